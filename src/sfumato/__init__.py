@@ -1,0 +1,26 @@
+"""Soft clustering for high-dimensional discrete data."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `sfumato --help` pays for neither Numba nor scikit-learn.
+_HOMES = {
+    "read_table": "sfumato.files.reader",
+}
+_MODULES = ("datasets", "metrics", "plot")
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in _MODULES:
+        return import_module(f"sfumato.{name}")
+    raise AttributeError(f"module 'sfumato' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

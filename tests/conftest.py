@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real data sets, which is not part of the repository."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SFUMATO_DATA", beside))
+    if not folder.is_dir():
+        pytest.skip("set SFUMATO_DATA to the folder of real data sets")
+    return folder
