@@ -1,0 +1,85 @@
+"""A column of text as its distinct cells, so that each is judged once."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.files.reading import ColumnReading
+
+_PROBE = 256
+
+
+class Column(NamedTuple):
+    """A typed column, with the conventions that its cells prove for the whole file."""
+
+    values: Any
+    reading: ColumnReading
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+class AmbiguousError(ValueError):
+    """Cells that can be read in two ways. Another column of the file may settle it."""
+
+    def __init__(self, message: str, convention: str, usual: str | None = None) -> None:
+        super().__init__(message)
+        self.convention = convention  # "decimal" or "date_order"
+        self.usual = usual  # the reading that is safe without further evidence, if there is one
+
+
+class Cells(NamedTuple):
+    """Row i holds `levels[codes[i]]`. Levels are trimmed, so two of them may be equal."""
+
+    levels: pa.Array
+    codes: np.ndarray | None  # None: a level for each row
+
+    @classmethod
+    def of(cls, text: pa.Array) -> "Cells":
+        # Hashing a column of measurements would cost more than parsing it.
+        if len(text) > _PROBE and len(pc.unique(text.slice(0, _PROBE))) > _PROBE * 0.8:
+            return cls(pc.utf8_trim_whitespace(text), None)
+        return cls(text, None).grouped()
+
+    def grouped(self) -> "Cells":
+        if self.codes is not None:
+            return self
+        encoded = self.levels.dictionary_encode()
+        return Cells(pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy())
+
+    def spread(self, by_level: np.ndarray) -> np.ndarray:
+        """One value a row, from one value a level."""
+        return by_level if self.codes is None else by_level.take(self.codes)
+
+    def counts(self) -> np.ndarray:
+        if self.codes is None:
+            return np.ones(len(self.levels), dtype=int)
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    def without(self, marks: frozenset[str]) -> tuple[pa.Array, list[str]]:
+        """The levels with these marks made null, and the marks that occur, blank aside."""
+        is_mark = pc.is_in(self.levels, _as_array(marks))
+        if not is_mark.true_count:
+            return self.levels, []
+        found = sorted(set(pc.unique(self.levels.filter(is_mark)).to_pylist()) - {""})
+        return pc.if_else(is_mark, pa.scalar(None, self.levels.type), self.levels), found
+
+    def sample(self, marks: Collection[str], size: int = 24) -> list[str]:
+        """A few of the levels that are not missing."""
+        first = [level for level in self.levels[:size].to_pylist() if level not in marks]
+        if first or len(self.levels) <= size:
+            return first
+        return self.without(frozenset(marks))[0].drop_null()[:size].to_pylist()
+
+
+@lru_cache(maxsize=64)
+def _as_array(marks: frozenset[str]) -> pa.Array:
+    return pa.array(sorted(marks), pa.string())
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Whether each cell matches; False for a null."""
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)

@@ -1,0 +1,161 @@
+"""CSV and TSV files as columns of text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import chardet
+import pyarrow as pa
+import pyarrow.csv
+from clevercsv import Detector
+
+from sfumato.files.grid import FOOTNOTE, Grid, columns_from_rows, trim
+from sfumato.files.layout import HEAD_ROWS, Layout, Row, find_layout
+from sfumato.files.options import ReadOptions, spelled
+from sfumato.files.reading import Reading, counted, listed
+from sfumato.files.source import Source
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_BYTES = 2**16
+_SNIFFED_LINES = 50
+_HEAD_CELLS = 500_000
+_DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
+
+
+def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+    data, encoding = _as_utf8(source, options.encoding)
+    separator = options.separator or _find_separator(data, options)
+    head, lines = _read_head(data, separator, options)
+    layout = find_layout(head, options)
+    skipped_lines = lines[min(layout.first_data_row, len(head))]
+    columns = _parse_regular(data, separator, skipped_lines, len(layout.names))
+    if columns is None:
+        rows = _checked_rows(data, separator, layout)
+        columns = columns_from_rows(rows, len(layout.names))
+    _check_last_quote(data, columns[-1])
+    shown_separator = separator if len(columns) > 1 else None
+    reading = Reading({}, source.name, "csv", encoding, shown_separator, None, layout.header_rows)
+    return trim(columns, layout), reading
+
+
+def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
+    data = source.read()
+    encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    if encoding is None:
+        raise ValueError(
+            f"{source.name} is not a table in a known format. If it is text, give "
+            f"{spelled('encoding')}."
+        )
+    try:
+        return data.decode(encoding).removeprefix("\ufeff").encode(), encoding.lower()
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise ValueError(
+            f"Line {line:,} of {source.name} is not {encoding} text. Give the right "
+            f"{spelled('encoding')}."
+        ) from None
+
+
+def _find_separator(data: bytes, options: ReadOptions) -> str:
+    lines = data[:_SNIFFED_BYTES].decode(errors="ignore").splitlines()[options.skip_rows or 0 :]
+    if lines and (declared := re.fullmatch(r'"?sep=([ -~\t])"?', lines[0])):
+        return declared[1]
+    lines = [line for line in lines if line.strip()][:_SNIFFED_LINES]
+    if _may_be_decimal_commas(lines):
+        if options.decimal == "," or (options.like and len(options.like.columns) == 1):
+            return ";"
+        if options.decimal is None and options.like is None:
+            example = next(line for line in lines if "," in line)
+            raise ValueError(
+                f"A line such as {example!r} is either one number or two columns. Give "
+                f"{spelled('decimal', ',')} for one, or {spelled('separator', ',')} for two."
+            )
+    dialect = Detector().detect("\n".join(lines), delimiters=list(_SEPARATORS))
+    if dialect is not None and dialect.delimiter:
+        return dialect.delimiter
+    # One column, or too few rows to tell: the first line decides.
+    return max(_SEPARATORS, key="".join(lines[:1]).count)
+
+
+def _may_be_decimal_commas(lines: Sequence[str]) -> bool:
+    body = lines[1:] if lines and not re.search("[,;\t|]", lines[0]) else lines
+    return any("," in line for line in body) and all(map(_DECIMAL_COMMA.fullmatch, body))
+
+
+def _row_reader(data: bytes, separator: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    return csv.reader(text, delimiter=separator, skipinitialspace=True)
+
+
+def _read_head(data: bytes, separator: str, options: ReadOptions) -> tuple[list[Row], list[int]]:
+    """The first rows, and how many lines lie before each row and after the last."""
+    reader = _row_reader(data, separator)
+    declared = (options.skip_rows or 0) + (options.header_rows or 0)
+    head: list[Row] = []
+    lines, n_cells = [0], 0
+    for row in islice(reader, HEAD_ROWS + declared):
+        head.append(list(map(str.strip, row)))
+        lines.append(reader.line_num)
+        n_cells += len(row)
+        if n_cells > _HEAD_CELLS and len(head) > declared + 12:
+            break
+    return head, lines
+
+
+def _parse_regular(
+    data: bytes, separator: str, skipped_lines: int, width: int
+) -> list[pa.ChunkedArray] | None:
+    """The columns by Arrow's fast parser, or None for a file that needs a look at each row."""
+    has_quotes = b'"' in data
+    if separator == " " or (has_quotes and f'{separator} "'.encode() in data):
+        return None
+    names = [str(place) for place in range(width)]
+    # Each block costs a chunk in every column, so wide tables get large blocks.
+    block_size = min(max(2**22, 2**12 * width), 2**30)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=skipped_lines, block_size=block_size
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return list(table.columns)
+
+
+def _checked_rows(data: bytes, separator: str, layout: Layout) -> Iterator[Row]:
+    """The data rows, one by one. A ragged row is an error, since its cells may have shifted."""
+    reader = _row_reader(data, separator)
+    width = len(layout.names)
+    for _ in islice(reader, layout.first_data_row):
+        pass
+    line = reader.line_num + 1
+    for row in reader:
+        if len(row) >= width and not "".join(row[width:]).strip():
+            yield row[:width]
+        elif len(row) == 1 and FOOTNOTE.match(row[0]):
+            layout.notes.append(f"Skipped line {line:,}: {listed(row)}.")
+        elif "".join(row).strip():
+            raise ValueError(
+                f"Line {line:,} has {counted(len(row), 'cell')}, but the table has "
+                f"{counted(width, 'column')}: {listed([separator.join(row)])}. Mend the line, "
+                f"or give the right {spelled('separator')} or {spelled('skip_rows')}."
+            )
+        line = reader.line_num + 1
+
+
+def _check_last_quote(data: bytes, last_column: pa.ChunkedArray) -> None:
+    """A quote that opens in the last column and never closes swallows the remaining rows."""
+    cell = last_column[-1].as_py() if len(last_column) else ""
+    if re.search("[\r\n]", cell.strip()) and data.endswith(b'"' + cell.encode()):
+        line = len(data[: -len(cell.encode())].splitlines())
+        raise ValueError(f"The quote that opens on line {line:,} is never closed. Mend the line.")

@@ -1,0 +1,171 @@
+"""From Arrow columns to a DataFrame whose dtypes say how to cluster each column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.files.cells import AmbiguousError, Column
+from sfumato.files.columns import Rules, declared_numbers, type_column
+from sfumato.files.grid import Grid
+from sfumato.files.marks import tidy
+from sfumato.files.names import respell, unique
+from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.reading import ATTRIBUTE, ColumnReading, Reading, listed
+from sfumato.files.ticks import find_ticks, tick_column
+
+
+def frame_from_arrow(table: pa.Table, options: ReadOptions, source: str = "") -> pd.DataFrame:
+    """Type a table whose numbers and dates are typed already, as in a Parquet file."""
+    names = unique([name or f"column_{place}" for place, name in enumerate(table.column_names, 1)])
+    return build_frame(Grid(names, table.columns, []), Reading({}, source), options)
+
+
+def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFrame:
+    """Type the columns, and attach the record of the decisions. Empties `grid.columns`."""
+    names = respell(grid.names, options.like.columns) if options.like else grid.names
+    rules = _rules_by_column(names, options)
+    columns, conventions = _type_columns(names, grid.columns, rules, reading, options)
+    for place in find_ticks(names, columns):
+        if rules[place].plan is None:
+            columns[place] = tick_column(~pd.isna(columns[place].values))
+    by_name = dict(zip(names, columns, strict=True))
+    _check_ordinal(by_name, options)
+    # Copying joins the numbers into one block, without which pandas is slow on wide tables.
+    is_wide = len(names) > 500
+    frame = pd.DataFrame({name: column.values for name, column in by_name.items()}, copy=is_wide)
+    frame.attrs[ATTRIBUTE] = reading._replace(
+        columns={name: column.reading for name, column in by_name.items()},
+        notes=grid.notes,
+        decimal=conventions["decimal"],
+        date_order=conventions["date_order"],
+    ).to_json()
+    return frame
+
+
+def _rules_by_column(names: Sequence[str], options: ReadOptions) -> list[Rules]:
+    plans = dict(options.like.columns) if options.like else {}
+    declared = {name: frozenset(plan.declared_missing) for name, plan in plans.items()}
+    for pattern, marks in options.missing.items():
+        for name in match_columns([pattern], names, "missing"):
+            declared[name] = declared.get(name, frozenset()) | {mark.strip() for mark in marks}
+    for option, kind in (("categorical", "category"), ("numeric", "number"), ("as_typed", "text")):
+        for name in match_columns(getattr(options, option), names, option):
+            plans[name] = ColumnReading(kind)
+    for pattern, levels in options.ordinal.items():
+        for name in match_columns([pattern], names, "ordinal"):
+            plans[name] = ColumnReading("ordered", list(dict.fromkeys(map(tidy, levels))))
+    return [
+        Rules(plans.get(name), declared.get(name, frozenset()), options.decimal, options.date_order)
+        for name in names
+    ]
+
+
+def _check_ordinal(columns: dict[str, Column], options: ReadOptions) -> None:
+    for pattern, levels in options.ordinal.items():
+        for name in match_columns([pattern], list(columns), "ordinal"):
+            if unplaced := columns[name].reading.levels[len(set(map(tidy, levels))) :]:
+                raise ValueError(
+                    f"Column {name!r} holds {listed(unplaced)}, which its order lacks. Add it to "
+                    "the order, or declare it missing."
+                )
+
+
+def _type_columns(
+    names: Sequence[str],
+    arrays: list[pa.ChunkedArray],
+    rules: Sequence[Rules],
+    reading: Reading,
+    options: ReadOptions,
+) -> tuple[list[Column], dict[str, str | None]]:
+    """Columns that are ambiguous wait until the others have shown the file's conventions."""
+    typed: dict[int, Column] = {}
+    waiting: dict[int, AmbiguousError] = {}
+    for place, name in enumerate(names):
+        try:
+            typed[place] = _type_named(name, arrays[place], rules[place])
+            arrays[place] = None  # frees the text
+        except AmbiguousError as error:
+            waiting[place] = error
+    conventions = {
+        convention: _convention(convention, list(typed.values()), options)
+        for convention in ("decimal", "date_order")
+    }
+    for place, doubt in waiting.items():
+        settled = conventions[doubt.convention] or _usual(doubt, reading.separator)
+        if settled is None:
+            raise ValueError(f"Column {names[place]!r}: {doubt}")
+        conventions[doubt.convention] = settled
+        known = rules[place]._replace(
+            decimal=conventions["decimal"], date_order=conventions["date_order"]
+        )
+        typed[place] = _type_named(names[place], arrays[place], known)
+    return [typed[place] for place in range(len(names))], conventions
+
+
+def _convention(name: str, columns: Sequence[Column], options: ReadOptions) -> str | None:
+    """The user's choice, else what the columns agree on, else that of the earlier file."""
+    proven = {getattr(column, name) for column in columns} - {None}
+    agreed = proven.pop() if len(proven) == 1 else None
+    return getattr(options, name) or agreed or getattr(options.like, name, None)
+
+
+def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
+    """Commas between cells go with a decimal point; semicolons go with either mark."""
+    if doubt.convention == "decimal" and separator in (",", ";"):
+        return "." if separator == "," else None
+    return doubt.usual
+
+
+def _type_named(name: str, array: pa.ChunkedArray, rules: Rules) -> Column:
+    try:
+        return _type_array(
+            array.chunk(0) if array.num_chunks == 1 else array.combine_chunks(), rules
+        )
+    except AmbiguousError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"Column {name!r}: {error}") from error
+
+
+def _type_array(array: pa.Array, rules: Rules) -> Column:
+    kind = rules.plan.kind if rules.plan else None
+    types = pa.types
+    if types.is_dictionary(array.type):
+        if kind is None and array.type.ordered:
+            levels = [tidy(level) for level in _as_text(array.dictionary).to_pylist()]
+            rules = rules._replace(plan=ColumnReading("ordered", list(dict.fromkeys(levels))))
+        elif kind is None and types.is_integer(array.type.value_type):
+            rules = rules._replace(plan=ColumnReading("category"))
+        return type_column(_as_text(array.dictionary).take(array.indices).fill_null(""), rules)
+    is_number = types.is_integer(array.type) or types.is_floating(array.type)
+    if kind in (None, "number") and (is_number or types.is_decimal(array.type)):
+        return _stored_numbers(array if is_number else array.cast(pa.float64()), rules)
+    if kind in (None, "date") and (types.is_timestamp(array.type) or types.is_date(array.type)):
+        dates = array.to_numpy(zero_copy_only=False).astype("datetime64[us]")
+        return Column(dates, ColumnReading("date"))
+    if kind in (None, "number") and types.is_duration(array.type):
+        seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+        return Column(seconds, ColumnReading("number"))
+    return type_column(_as_text(array), rules)
+
+
+def _stored_numbers(array: pa.Array, rules: Rules) -> Column:
+    values = array.to_numpy(zero_copy_only=False, writable=True)
+    if array.null_count and pa.types.is_integer(array.type) and (np.abs(values) >= 2**53).any():
+        return type_column(_as_text(array), rules)  # floats would round these IDs
+    if rules.declared and (is_gap := np.isin(values, declared_numbers(rules.declared))).any():
+        values = np.where(is_gap, np.nan, values)
+    return Column(values, ColumnReading("number", declared_missing=sorted(rules.declared)))
+
+
+def _as_text(array: pa.Array) -> pa.Array:
+    if array.type != pa.string():
+        try:
+            array = pc.cast(array, pa.string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records, raw bytes
+            cells = [None if cell is None else str(cell) for cell in array.to_pylist()]
+            array = pa.array(cells, pa.string())
+    return array.fill_null("") if array.null_count else array

@@ -1,0 +1,110 @@
+"""The data rows of a text table as columns, without the rows that are no data."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.files.layout import Layout, Row
+from sfumato.files.marks import GAP_MARKS, is_quantity
+from sfumato.files.reading import counted, listed
+
+FOOTNOTE = re.compile(
+    r"```|[*†©] ?\w.* |(sources?|notes?|quelle) ?:|(generated|exported|downloaded) |\(\d+ rows\)",
+    re.IGNORECASE,
+)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?", re.IGNORECASE)
+_BATCH_CELLS = 2_000_000
+
+
+class Grid(NamedTuple):
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+    notes: list[str]
+
+
+def columns_from_rows(rows: Iterable[Row], width: int) -> list[pa.ChunkedArray]:
+    """Text columns from rows of `width` cells, a batch at a time to bound Python's memory."""
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    rows = iter(rows)
+    while batch := list(islice(rows, max(100, _BATCH_CELLS // width))):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    return [pa.chunked_array(column, pa.string()) for column in chunks]
+
+
+def trim(columns: list[pa.ChunkedArray], layout: Layout) -> Grid:
+    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
+    keep = np.ones(len(columns[0]), dtype=bool)
+    notes = list(layout.notes)
+    blank = _rows_equal_to([""] * len(columns), columns)
+    keep[blank] = False
+    if inner := int((blank < np.flatnonzero(keep).max(initial=0)).sum()):
+        notes.append(f"Skipped {counted(inner, 'blank row')}.")
+    if layout.header and len(repeats := _header_repeats(layout.header, columns)):
+        keep[repeats] = False
+        notes.append(f"Skipped {counted(len(repeats), 'repeat')} of a header row.")
+    for place in np.flatnonzero(keep)[:0:-1]:
+        if not (label := _closing_label(columns, int(place))):
+            break
+        keep[place] = False
+        notes.append(f"Skipped the row {listed([label])} below the table.")
+    if not keep.any():
+        raise ValueError("The file has a header, but no data rows.")
+    if not keep.all():
+        mask = pa.array(keep)
+        columns = [column.filter(mask) for column in columns]
+    used = [
+        place
+        for place, column in enumerate(columns)
+        if any(row[place] for row in layout.header) or not _is_margin(column, place, layout)
+    ]
+    return Grid([layout.names[place] for place in used], [columns[place] for place in used], notes)
+
+
+def _is_margin(column: pa.ChunkedArray, place: int, layout: Layout) -> bool:
+    # With no header a column is known only by its place, so an empty one within the table stays.
+    if not layout.header and place < len(layout.names) - 1:
+        return False
+    return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py())
+
+
+def _rows_equal_to(row: Row, columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    """Row numbers; each column narrows the candidates, so the first usually settles it."""
+    candidates = np.arange(len(columns[0]))
+    for cell, column in zip(row, columns, strict=True):
+        if not len(candidates):
+            break
+        cells = column if len(candidates) == len(column) else column.take(candidates)
+        candidates = candidates[pc.equal(pc.utf8_trim_whitespace(cells), cell).to_numpy()]
+    return candidates
+
+
+def _header_repeats(header: Sequence[Row], columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    """Joined files repeat their header. So does a respondent who ticks every box of a table."""
+    first = set(pc.unique(columns[0]).slice(0, 3).to_pylist())
+    if first <= {"", header[-1][0]} or len(columns) == 1 or all(map(is_quantity, header[0])):
+        return np.empty(0, dtype=int)
+    return np.concatenate([_rows_equal_to(row, columns) for row in header])
+
+
+def _closing_label(columns: Sequence[pa.ChunkedArray], place: int) -> str | None:
+    """The text that marks this row as a total or a footnote, if it is one."""
+    words = []
+    n_filled = 0
+    for column in columns:
+        cell = column[place].as_py().strip()
+        n_filled += bool(cell)
+        if cell not in GAP_MARKS and not is_quantity(cell):
+            words.append((cell, column))
+            if len(words) > 1 or not (_TOTAL.fullmatch(cell) or FOOTNOTE.match(cell)):
+                return None
+    if not words or len(columns) == 1:
+        return None
+    label, column = words[0]
+    is_unique = pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() == 1
+    return label if is_unique and (n_filled == 1 or _TOTAL.fullmatch(label)) else None

@@ -1,0 +1,46 @@
+"""What single cells look like: missing marks, numbers, dates, and spellings of one label."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+MISSING_MARKS = frozenset(
+    {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN"}
+    | {"NaT", "NULL", "null", "Null", "\\N", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!"}
+    | {"#NAME?", "#NUM!", "#NV", "#WERT!", "./."}
+)
+# Among labels these may be answers ("-" beside "+"); among numbers and dates they are gaps.
+GAP_MARKS = MISSING_MARKS | {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+
+CURRENCY = "[$€£¥₹₩₽₺¢]"
+NUMBER_LIKE = re.compile(
+    rf"[-+(\u2212]?\s?{CURRENCY}?\s?-?[.,]?\d[\d.,'\u2019\uff0e\uff0c\s]*([eE][-+]?\d+)?"
+    rf"(%|{CURRENCY})?[-)]?|[-+]?(?i:inf|infinity)"
+)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+DATE_LIKE = re.compile(
+    r"(?:(?P<year_first>\d{4}[-/.]\d\d?[-/.]\d\d?)"
+    r"|(?P<year_last>\d\d?(?:[-/]\d\d?[-/](?:\d\d)?|\.\d\d?\.\d\d|\.\d\d\.)\d\d)"
+    rf"|\d\d?[- ]{_MONTH},?[- ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})"
+    r"(?P<time>(?:T|,? +)\d\d?:\d\d.{0,24})?"
+)
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
+
+
+@lru_cache(maxsize=2**16)
+def tidy(text: str) -> str:
+    """The text as it looks: composed accents, single spaces, nothing invisible."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+@lru_cache(maxsize=2**16)
+def spelling_key(text: str) -> str:
+    """What all spellings of one label share."""
+    key = unicodedata.normalize("NFKC", tidy(text)).casefold().replace("\u2019", "'")
+    key = re.sub(r" ?[-\u2013\u2014] ?", "-", key)
+    return re.sub(r"(?<=[^\W\d])\.$|(?<=^\d)\.0$|(?<=^\d\d)\.0$", "", key)

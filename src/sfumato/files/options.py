@@ -1,0 +1,84 @@
+"""The options that overrule the reader's guesses."""
+
+import codecs
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sfumato.files.reading import Reading, listed
+
+FORMATS = ("csv", "xlsx", "parquet", "npy", "npz", "mtx", "svmlight")
+SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keyword arguments of `read_table`, which documents them. None means: guess."""
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
+    skip_rows: int | None = None
+    header_rows: int | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column pattern
+    categorical: Sequence[str] = ()
+    ordinal: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    numeric: Sequence[str] = ()
+    as_typed: Sequence[str] = ()
+    like: Reading | None = None
+
+    def __post_init__(self) -> None:
+        choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise ValueError(f"{name} is {value!r}; use one of {listed(allowed, 9)}.")
+        for name in ("skip_rows", "header_rows"):
+            if (value := getattr(self, name)) is not None and not _is_count(value):
+                raise ValueError(f"{name} is {value!r}; use a number of rows, 0 or more.")
+        if self.separator is not None:
+            separator = SEPARATOR_WORDS.get(self.separator, self.separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+                raise ValueError(f"separator is {separator!r}; use one character, or 'tab'.")
+            object.__setattr__(self, "separator", separator)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"encoding is {self.encoding!r}; use a name such as 'utf-8' or 'cp1252'."
+            ) from None
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and value >= 0
+
+
+def spelled(option: str, value: str | None = None) -> str:
+    """An option as it is typed on the command line and in Python, for a message."""
+    flag = "--" + option.replace("_", "-")
+    if value is None:
+        return f"{flag} ({option}= in Python)"
+    return f"{flag} {value!r} ({option}={value!r} in Python)"
+
+
+def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) -> list[str]:
+    """The columns that a user means: by name, in any letter case, with `*` for any text."""
+    known = set(names)
+    matched: list[str] = []
+    for pattern in patterns:
+        if pattern in known:
+            matched.append(pattern)
+            continue
+        parts = map(re.escape, " ".join(pattern.split()).split("*"))
+        wanted = re.compile(".*".join(parts), re.IGNORECASE)
+        found = [name for name in names if wanted.fullmatch(name)]
+        if not found:
+            close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
+            hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."
+            raise ValueError(f"{option} names {pattern!r}, but there is no such column. {hint}")
+        matched += found
+    return list(dict.fromkeys(matched))

@@ -1,0 +1,128 @@
+"""`read_table`: a file as people save it, to a table that the estimators take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from sfumato.files import limits
+from sfumato.files.frame import build_frame, frame_from_arrow
+from sfumato.files.options import ReadOptions
+from sfumato.files.reading import reading_of
+from sfumato.files.source import Source, SourceLike, format_of, open_source, parsing
+
+
+def read_table(
+    source: SourceLike,
+    *,
+    like: Any = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | int | None = None,
+    skip_rows: int | None = None,
+    header_rows: int | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    missing: str | Sequence[Any] | Mapping[str, Any] = (),
+    categorical: str | Sequence[str] = (),
+    ordinal: Mapping[str, Sequence[Any]] | None = None,
+    numeric: str | Sequence[str] = (),
+    as_typed: str | Sequence[str] = (),
+) -> Any:
+    """Read a table or a matrix. What is not given is worked out from the file.
+
+    Parameters
+    ----------
+    source : path, "-" for standard input, or an open file
+        CSV, TSV, xlsx, Parquet, npy, npz, Matrix Market or svmlight, gzipped or not.
+    like : table from `read_table`, or fitted model
+        Read each column as it was read there. Use it for rows that a model is to score.
+    format : {"csv", "xlsx", "parquet", "npy", "npz", "mtx", "svmlight"}
+    encoding, separator : str
+        Of a text file.
+    sheet : str or int
+        A sheet's name, or its number from 1. By default the largest.
+    skip_rows, header_rows : int
+        The number of rows above the header, and in it; 0 header rows means none.
+    decimal : {".", ","}
+        Settles numbers such as 1,234.
+    date_order : {"dmy", "mdy"}
+        Settles dates such as 01/02/2024.
+    missing : values, or a dict from column to values
+        Further marks of a missing cell, such as -99.
+    categorical, numeric, as_typed : column names
+        Columns to read as unordered labels, as numbers, or as untouched text. In a name, `*`
+        stands for any text; `categorical="all"` means every column.
+    ordinal : dict from column to its levels, lowest first
+
+    Returns
+    -------
+    DataFrame for CSV, xlsx and Parquet; ndarray (memory-mapped) for npy; CSR array for sparse
+    formats. Rows x columns.
+    """
+    marks = missing if isinstance(missing, Mapping) else {"*": missing}
+    options = ReadOptions(
+        format=format,
+        encoding=encoding,
+        separator=separator,
+        sheet=sheet,
+        skip_rows=skip_rows,
+        header_rows=header_rows,
+        decimal=decimal,
+        date_order=date_order,
+        missing={column: texts for column in marks if (texts := _texts(marks[column]))},
+        categorical=["*"] if _texts(categorical) == ["all"] else _texts(categorical),
+        ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
+        numeric=_texts(numeric),
+        as_typed=_texts(as_typed),
+        like=reading_of(like),
+    )
+    n_columns = like.shape[-1] if hasattr(like, "shape") else getattr(like, "n_features_in_", None)
+    if like is not None and options.like is None and n_columns is None:
+        raise ValueError(f"like is a {type(like).__name__}; give a table or a fitted model.")
+    return read_with(source, options, n_columns)
+
+
+def _texts(values: Any) -> list[str]:
+    is_many = isinstance(values, Iterable) and not isinstance(values, str)
+    return [str(value) for value in (values if is_many else [values])]
+
+
+def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None = None) -> Any:
+    """`read_table` with its options in one object. Each format's library loads on first use."""
+    source = open_source(location)
+    format_name = options.format or format_of(source)
+    if format_name == "csv":
+        from sfumato.files.delimited import read_delimited
+
+        return build_frame(*read_delimited(source, options), options)
+    if format_name == "xlsx":
+        from sfumato.files.workbook import read_workbook
+
+        return build_frame(*read_workbook(source, options), options)
+    if format_name == "parquet":
+        return _read_parquet(source, options)
+    from sfumato.files.matrices import read_matrix
+
+    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed"):
+        if getattr(options, option):
+            raise ValueError(f"{option} applies to tables, but {source.name} holds a matrix.")
+    return read_matrix(source, format_name, n_columns)
+
+
+def _read_parquet(source: Source, options: ReadOptions) -> pd.DataFrame:
+    from pyarrow.parquet import ParquetFile
+
+    with source.open() as file:
+        with parsing(source, "Parquet", OSError):
+            parquet = ParquetFile(file)
+        n_rows, n_columns = parquet.metadata.num_rows, parquet.metadata.num_columns
+        limits.refuse_above(n_columns, limits.MAX_COLUMNS, "columns")
+        fix = "Give the command line the file's folder, which it reads piece by piece."
+        limits.refuse_above(n_rows * n_columns, limits.MAX_PARQUET_CELLS, "cells", fix)
+        if not n_rows * n_columns:
+            raise ValueError(f"{source.name} has no data rows.")
+        with parsing(source, "Parquet", OSError):
+            table = parquet.read()
+    return frame_from_arrow(table, options, source.name)

@@ -1,0 +1,96 @@
+"""The record of how a file was read, for `inspect`, the report and next month's file."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+# The record travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every
+# operation, which costs nothing for a string, and `to_parquet` can store it.
+ATTRIBUTE = "sfumato.reading"
+
+_SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+
+
+class ColumnReading(NamedTuple):
+    """How one column was read."""
+
+    kind: str  # "number", "category", "ordered", "tick", "date" or "text"
+    levels: Sequence[str] = ()
+    missing: Sequence[str] = ()  # the marks that were found, blank cells aside
+    notes: Sequence[str] = ()
+    declared_missing: Sequence[str] = ()  # the user's own marks, found or not
+
+
+class Reading(NamedTuple):
+    """How one file was read."""
+
+    columns: dict[str, ColumnReading]
+    source: str = ""
+    format: str = "parquet"
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_rows: int | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    notes: Sequence[str] = ()
+
+    def summary(self) -> str:
+        """The decisions about the whole file, in one line."""
+        parts = [self.format, self.encoding]
+        if self.separator:
+            parts.append(f"separated by {_SEPARATOR_NAMES.get(self.separator, self.separator)}")
+        if self.sheet:
+            parts.append(f"sheet {self.sheet!r}")
+        if self.header_rows is not None:
+            parts.append(counted(self.header_rows, "header row"))
+        if self.decimal == ",":
+            parts.append("decimal commas")
+        return ", ".join(filter(None, parts))
+
+    def all_notes(self) -> list[str]:
+        """Every decision that a reader of the result should know of, a sentence each."""
+        notes = list(self.notes)
+        marks = sorted({mark for column in self.columns.values() for mark in column.missing})
+        if marks:
+            notes.append(f"Read as missing: {listed(marks)}.")
+        for name, column in self.columns.items():
+            notes += [f"{name}: {note}." for note in column.notes]
+        return notes
+
+    def for_model(self, used: Collection[str]) -> "Reading":
+        """What scoring needs. Other columns become text, so that none of their cells is kept."""
+        columns = {
+            name: column._replace(missing=(), notes=()) if name in used else ColumnReading("text")
+            for name, column in self.columns.items()
+        }
+        return self._replace(columns=columns, source="", notes=())
+
+    def to_json(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Reading":
+        fields = json.loads(text)
+        columns = {name: ColumnReading(*column) for name, column in fields.pop("columns").items()}
+        return cls(columns, **fields)
+
+
+def reading_of(holder: Any) -> Reading | None:
+    """The record in a table from `read_table`, or in a model fitted on one; else None."""
+    if isinstance(holder, Reading):
+        return holder
+    attrs = getattr(holder, "attrs", None)
+    text = attrs.get(ATTRIBUTE) if attrs is not None else getattr(holder, "reading_", None)
+    return Reading.from_json(text) if isinstance(text, str) else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(values: Sequence[Any], most: int = 5) -> str:
+    """The first few values, quoted and cut short, for a message."""
+    texts = (str(value) for value in values[:most])
+    shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts)
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
