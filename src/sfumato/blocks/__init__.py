@@ -1,0 +1,1 @@
+"""Storage for encoded rows, each kind behind the same two products."""

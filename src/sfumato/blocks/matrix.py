@@ -1,0 +1,122 @@
+"""Encoded rows: the matrix Z, as blocks side by side."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, require, spans
+from sfumato.blocks.codes import Codes
+from sfumato.blocks.dense import Dense
+from sfumato.blocks.operand import Operand
+from sfumato.blocks.sparse import Sparse
+
+Block = Codes | Dense | Sparse
+
+# Sizes of a chunk, in rows and in vector operations for one product.
+_ROWS = 4096, 16384
+_USUAL_WORK = 2**19
+_WORK_WORTH_A_THREAD = 2**16
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Rows as features: one for each number column and one for each level of a nominal column.
+
+    A missing cell is zero in its column's features. If `has_gaps`, a gap feature for each column
+    follows the others, and is 1 where the cell is missing; `width` counts those too.
+    """
+
+    blocks: tuple[Block, ...]
+    width: int
+    has_gaps: bool = False
+    weights: Array | None = None  # (rows,) sample weights
+    residuals: Array | None = None  # (rows,) squared length that lies outside the features
+    blank: Array | None = None  # (rows,) True where no cell is observed
+    source: "Matrix | None" = None  # the same rows as the table's features, if these are mapped
+
+    @property
+    def n_rows(self) -> int:
+        return self.blocks[0].n_rows
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.blocks[0].values.dtype
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def values(self) -> Array:
+        """The (rows, width) array of a matrix made by `of` or `with_values`."""
+        (block,) = self.blocks
+        return block.values
+
+    @classmethod
+    def of(cls, values: Array, **per_row: Any) -> "Matrix":
+        """A plain (rows, width) array as a matrix."""
+        width = values.shape[1]
+        return cls(
+            (Dense(np.ascontiguousarray(values), np.arange(width)),), width, False, **per_row
+        )
+
+    def with_values(self, values: Array, residuals: Array | None = None) -> "Matrix":
+        """The same rows at new coordinates, shape (rows, any width)."""
+        kept = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
+        return Matrix.of(values, residuals=residuals, **kept)
+
+    def toarray(self, targets: Array | None = None, scales: Array | None = None) -> Array:
+        """Z written out, for few rows. Feature f may be scaled and added to column `targets[f]`."""
+        targets = np.arange(self.width) if targets is None else targets
+        scales = np.ones(self.width) if scales is None else scales
+        out = np.zeros((self.n_rows, targets.max() + 1), self.dtype)
+        for block in self.blocks:
+            block.add_into(out, targets, scales)
+        return out
+
+    def dot(self, operand: Operand) -> Array:
+        """The product that `operand` stands for, shape (lanes, rows)."""
+        require(operand.coefficients.shape[1:] == (self.width,), "number of features")
+        require(operand.squares is None or operand.squares.shape == (self.width,), "metric")
+        products = self.blocks[0].dot(operand)
+        for block in self.blocks[1:]:
+            products += block.dot(operand)
+        if operand.bias is not None:
+            products += operand.bias.astype(products.dtype)[:, None]
+        if operand.squares is not None and self.residuals is not None:
+            products += self.residuals
+        return products
+
+    def sums(self, weights: Array) -> Array:
+        """`weights @ Z`: (lanes, rows) to (lanes, width). Sample weights are not applied."""
+        require(weights.shape[1:] == (self.n_rows,), "number of rows")
+        totals = self.blocks[0].sums(weights, self.width)
+        for block in self.blocks[1:]:
+            totals += block.sums(weights, self.width)
+        return totals
+
+    def take(self, rows: slice | Array) -> "Matrix":
+        per_row = {"weights": self.weights, "residuals": self.residuals, "blank": self.blank}
+        taken: dict[str, Any] = {k: v[rows] for k, v in per_row.items() if v is not None}
+        blocks = tuple(block.take(rows) for block in self.blocks)
+        return replace(self, blocks=blocks, source=self.source and self.source.take(rows), **taken)
+
+    def split(self) -> list["Matrix"]:
+        """Chunks whose bounds depend on the data alone, so that threads cannot change a result."""
+        cost = max(sum(block.cost for block in self.blocks), 1)
+        if self.n_rows * cost < 2 * _WORK_WORTH_A_THREAD + 8 * self.width:
+            return [self]
+        # Each chunk also pays for a table of sums as wide as the matrix.
+        size = max(min(max(_USUAL_WORK / cost, _ROWS[0]), _ROWS[1]), 64 * self.width / cost)
+        n_chunks = 2 * int(np.ceil(self.n_rows / size / 2))
+        return [self.take(rows) for rows in spans(self.n_rows, -(-self.n_rows // n_chunks))]
+
+    def check(self) -> None:
+        """Refuse a matrix, read from a file, that would send a kernel out of bounds."""
+        require(self.blocks and self.dtype in (np.float32, np.float64), "blocks")
+        for block in self.blocks:
+            block.check(self.width)
+            require(block.n_rows == self.n_rows and block.values.dtype == self.dtype, "blocks")
+        for per_row in self.weights, self.residuals, self.blank:
+            require(per_row is None or per_row.shape == (self.n_rows,), "number of rows")

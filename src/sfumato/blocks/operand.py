@@ -1,0 +1,82 @@
+"""The small factor of a product with the rows, laid out once for each kind of block."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sfumato.arrays import Array
+from sfumato.blocks.lanes import LANES, aligned_zeros, n_panels
+from sfumato.engines.jit import kernel
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Stands for `coefficients @ Z.T + squares @ (Z * Z).T + bias[:, None]`.
+
+    A lane is one row of `coefficients`: a prototype, an axis or a landmark. With `squares` the
+    product is a squared distance, and the rows' residuals are added to it.
+    """
+
+    coefficients: Array  # (lanes, width)
+    squares: Array | None = None  # (width,)
+    bias: Array | None = None  # (lanes,)
+    _forms: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def n_lanes(self) -> int:
+        return len(self.coefficients)
+
+    def form(self, key: Hashable, build: Callable[[], Any]) -> Any:
+        """A layout that is built once and shared by all chunks of a pass."""
+        if key not in self._forms:
+            self._forms[key] = build()
+        return self._forms[key]
+
+    def panels(self, dtype: DTypeLike) -> tuple[Array, Array]:
+        """The coefficients as (panels, width, LANES), and the squares, zero if there are none."""
+
+        def build() -> tuple[Array, Array]:
+            squares = np.zeros(self.coefficients.shape[1]) if self.squares is None else self.squares
+            return to_panels(self.coefficients, dtype), squares.astype(dtype)
+
+        return self.form(np.dtype(dtype), build)
+
+
+def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
+    """(lanes, length) to zero-padded (panels, length, LANES)."""
+    panels = aligned_zeros((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
+    _interleave(np.ascontiguousarray(lanes, dtype), panels)
+    return panels
+
+
+def from_panels(panels: Array, n_lanes: int) -> Array:
+    """(panels, length, LANES) to (lanes, length)."""
+    lanes = np.empty((n_lanes, panels.shape[1]), panels.dtype)
+    _separate(panels, lanes)
+    return lanes
+
+
+_STRIP = 128  # elements transposed at a time, to stay in the first-level cache
+
+
+@kernel
+def _interleave(lanes: Array, panels: Array) -> None:
+    length = lanes.shape[1]
+    for start in range(0, length, _STRIP):
+        for lane in range(len(lanes)):
+            source, target = lanes[lane, start:], panels[lane // LANES, start:, lane % LANES]
+            for index in range(min(_STRIP, length - start)):
+                target[index] = source[index]
+
+
+@kernel
+def _separate(panels: Array, lanes: Array) -> None:
+    length = lanes.shape[1]
+    for start in range(0, length, _STRIP):
+        for lane in range(len(lanes)):
+            target, source = lanes[lane, start:], panels[lane // LANES, start:, lane % LANES]
+            for index in range(min(_STRIP, length - start)):
+                target[index] = source[index]

@@ -1,0 +1,25 @@
+"""The one place that says how kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import extending, njit
+
+# Callers leave out the first parameter of an intrinsic, which its declared type would not allow.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Full fastmath would assume that no cell is NaN.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a serial kernel that releases the GIL, cached on disk where that is possible."""
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the package nor the home folder can be written
+        return njit(**_OPTIONS)(function)
