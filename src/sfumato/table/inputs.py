@@ -1,0 +1,134 @@
+"""The containers that users hold, reduced to three: a pandas frame, an array and CSR."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from sfumato.arrays import Array
+
+Table: TypeAlias = pd.DataFrame | Array | sparse.csr_array
+Names = Sequence[Hashable] | None
+
+MAX_COLUMNS = 20_000_000
+
+
+def as_table(X: Any) -> Table:
+    """`X` as a frame, a 2-D array of numbers or a CSR array. Nothing is copied without need."""
+    if not isinstance(X, pd.DataFrame | np.ndarray) and nw.dependencies.is_into_dataframe(X):
+        X = nw.from_native(X, eager_only=True).to_pandas()
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else None, X.data)  # type: ignore[arg-type]
+    if isinstance(X, pd.DataFrame):
+        table = X
+    elif sparse.issparse(X):
+        table = _as_csr(X)
+    else:
+        table = _as_array_or_frame(X)
+    n_columns = table.shape[1]
+    if n_columns == 0:
+        raise ValueError(
+            f"Found 0 feature(s) (shape={table.shape}) while a minimum of 1 is required. "
+            "Pass a table with at least one column."
+        )
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    return table
+
+
+def _checked(X: Any, **options: Any) -> Any:
+    return check_array(
+        X, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0, **options
+    )
+
+
+def _as_csr(X: Any) -> sparse.csr_array:
+    table = sparse.csr_array(_checked(X, accept_sparse="csr", dtype=None))
+    if not within_bounds(table):
+        raise ValueError("The sparse matrix is damaged: an index lies outside its shape.")
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    return table
+
+
+def within_bounds(table: sparse.csr_array) -> bool:
+    """SciPy does not check this when a matrix is built or loaded, and kernels rely on it."""
+    rising = bool(np.all(np.diff(table.indptr) >= 0))
+    unsigned = table.indices.view(f"u{table.indices.itemsize}")
+    return rising and (not table.nnz or unsigned.max() < table.shape[1])
+
+
+def _as_array_or_frame(X: Any) -> Table:
+    if isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)  # NumPy would turn the numbers of a mixed row into text
+    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c"
+    array = X if is_ready else _checked(X, dtype=None)
+    return array if array.dtype.kind in "biuf" else pd.DataFrame(array)
+
+
+def names_of(X: Any, table: Table) -> list[Hashable] | None:
+    """The column names of a frame, which must be unique; None for any other container."""
+    if not (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)):
+        return None
+    columns = table.columns  # type: ignore[union-attr]
+    if not columns.is_unique:
+        repeated = columns[columns.duplicated()][0]
+        raise ValueError(f"Column name {repeated!r} appears twice. Give each column its own name.")
+    return [name if isinstance(name, str | int) else str(name) for name in columns.tolist()]
+
+
+def describe_column(names: Names, position: int) -> str:
+    return f"column {position if names is None else names[position]!r}"
+
+
+def positions_of(wanted: Any, names: Names, n_columns: int, parameter: str) -> Array:
+    """The positions that a parameter names, by name, position or mask. "all" is every column."""
+    if wanted is None:
+        return np.empty(0, np.int64)
+    if isinstance(wanted, str) and wanted == "all":
+        return np.arange(n_columns)
+    items = (
+        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    )
+    if len(items) == n_columns and all(isinstance(item, bool | np.bool_) for item in items):
+        return np.flatnonzero(items)
+    known = {name: position for position, name in enumerate(names or ())}
+
+    def position_of(item: Any) -> int:
+        if isinstance(item, Hashable) and item in known:
+            return known[item]
+        if isinstance(item, int | np.integer) and -n_columns <= item < n_columns:
+            return int(item) % n_columns
+        have = f"positions 0 to {n_columns - 1}" if names is None else preview(names)
+        raise ValueError(f"{parameter} names {item!r}, which is no column. The table has {have}.")
+
+    return np.array([position_of(item) for item in items], np.int64)
+
+
+def preview(items: Sequence[Any], most: int = 6) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + more
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Sample weights as a float64 copy, or None if there are none."""
+    if sample_weight is None:
+        return None
+    weights = np.array(np.asarray(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} in row {bad[0]}. Use finite weights of 0 or more."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+    return weights
