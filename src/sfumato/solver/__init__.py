@@ -1,0 +1,1 @@
+"""The one solver: membership rules, iteration, seeding, search and column weights."""

@@ -1,0 +1,103 @@
+"""Where prototypes start. Each function returns shape (members, clusters, features)."""
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData, draw_rows
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.input_space import GaussianInput
+from sfumato.spaces.kernels import within_cluster_distance
+
+_DENSITY_ROWS = 1000
+_CHIU_RADIUS, _CHIU_REACH = 0.5, 1.5
+
+
+def draw_by(chances: Array, count: int, rng: np.random.Generator) -> Array:
+    """`count` positions for each row of `chances`, in proportion to them."""
+    totals = np.cumsum(chances, axis=1, dtype=np.float64)
+    marks = rng.random((len(totals), count)) * totals[:, -1:]
+    drawn = [np.searchsorted(row, at, side="right") for row, at in zip(totals, marks, strict=True)]
+    return np.minimum(drawn, totals.shape[1] - 1)
+
+
+def spread_out(
+    space: Euclidean, rows: Matrix, n_members: int, n_clusters: int, rng: np.random.Generator
+) -> Array:
+    """Greedy k-means++ in the space's own distance, for all members at once."""
+    data, weights = LocalData.of(rows), rows.row_weights.astype(rows.dtype)
+    if rows.blank is not None and not rows.blank.all():
+        weights = weights * ~rows.blank
+    members = np.arange(n_members)
+    seeds = np.empty((n_members, n_clusters, space.features.width), rows.dtype)
+    nearest = np.full((n_members, rows.n_rows), np.inf, rows.dtype)
+    chances = np.tile(weights, (n_members, 1))
+    for cluster in range(n_clusters):
+        n_trials = 1 if cluster == 0 else 2 + (n_clusters > 4)
+        points = space.locate(rows.take(draw_by(chances, n_trials, rng).ravel()))
+        distance = _distances(space, data, points).reshape(n_members, n_trials, -1)
+        np.clip(distance, 0, nearest[:, None], out=distance)
+        best = np.argmin(distance @ weights, axis=1)
+        seeds[:, cluster] = points[members * n_trials + best]
+        nearest = distance[members, best]
+        chances = nearest * weights
+    return seeds
+
+
+def _distances(space: Euclidean, data: LocalData, points: Array) -> Array:
+    ruler = space.ruler(points, data.has_gaps)
+    return np.hstack(data.total(lambda chunk: ([space.measure(chunk, ruler)[0]],))[0])
+
+
+def random_memberships(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Memberships of shape (..., clusters, rows), which sum to 1 over clusters."""
+    membership = rng.random(shape)
+    return membership / membership.sum(axis=-2, keepdims=True)
+
+
+def from_memberships(space: Euclidean, rows: Matrix, membership: Array, m: float) -> Array:
+    """The u^m-weighted means for memberships of shape (members, clusters, rows)."""
+    weights = (membership**m * rows.row_weights).reshape(-1, rows.n_rows).astype(rows.dtype)
+    mean = np.tile(space.features.mean.astype(rows.dtype), (len(weights), 1))
+    prototypes = space.update(rows.sums(weights), weights.sum(axis=1), mean)
+    return prototypes.reshape(*membership.shape[:2], -1)
+
+
+def at_density_peaks(
+    space: Euclidean, rows: Matrix, n_clusters: int, rng: np.random.Generator
+) -> Array:
+    """Chiu's subtractive clustering, for one member."""
+    rows = rows.take(draw_rows(rows.n_rows, None, max(_DENSITY_ROWS, 4 * n_clusters), rng))
+    return space.locate(rows.take(density_peaks(space, rows, n_clusters)))[None]
+
+
+def density_peaks(space: Euclidean, rows: Matrix, n_clusters: int) -> Array:
+    """Positions of rows: take the highest potential, subtract its surroundings', and repeat."""
+    distances, sharpness = _potential_scale(space, rows, n_clusters)
+    potential = np.exp(-np.minimum(sharpness * distances, 40)) @ rows.row_weights
+    peaks = np.empty(n_clusters, np.int64)
+    for cluster in range(n_clusters):
+        peak = peaks[cluster] = np.argmax(potential)
+        reach = np.exp(-sharpness / _CHIU_REACH**2 * distances[peak])
+        potential -= max(potential[peak], 0) * reach
+        potential[distances[peak] * sharpness < 1e-4] -= rows.row_weights.sum()  # and its copies
+    return peaks
+
+
+def _potential_scale(space: Euclidean, rows: Matrix, n_clusters: int) -> tuple[Array, float]:
+    """Squared distances between the rows, and the rate at which potential falls with them."""
+    if isinstance(space, GaussianInput):
+        metric, sharpness = space.weights, space.gamma
+    else:
+        extent = space.features.by_feature(space.features.extent)
+        relative = space.weights / space.weights.max()
+        metric, sharpness = relative / np.where(extent > 0, extent, 1) ** 2, 4 / _CHIU_RADIUS**2
+    distances = Euclidean(space.features, metric).pairwise(rows, rows).astype(np.float64)
+    np.fill_diagonal(distances, np.inf)
+    floor = np.median(distances.min(axis=1)) if rows.n_rows > 1 else 0
+    np.fill_diagonal(distances, 0)
+    if sharpness * floor < 0.25:
+        return distances, sharpness
+    # In wide data even nearest neighbours are far apart, so only the excess tells rows apart.
+    excess = np.maximum(distances - floor, 0)
+    return excess, 1 / within_cluster_distance(excess, rows.row_weights, n_clusters)

@@ -1,0 +1,1 @@
+"""How distances arise: the input space, kernels and low-rank maps."""

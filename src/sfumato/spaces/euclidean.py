@@ -1,0 +1,141 @@
+"""Weighted squared distance in the table's own features, or in those of a low-rank map."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, require, spans
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+
+_CELLS_AT_A_TIME = 2**23  # of rows written out in full
+
+
+@dataclass(frozen=True)
+class Euclidean:
+    """d(x, v) = sum of `weights` times squared differences, over the cells that x has.
+
+    A missing cell costs the same in every cluster, its column's variance times `gap_share`, and
+    prototypes are means of observed cells. So a gap neither attracts a row nor shapes a cluster.
+    """
+
+    features: Features
+    weights: Array  # (features,)
+    gap_share: float = 1.0
+
+    @classmethod
+    def of(cls, features: Features, column_weights: Array | None = None) -> "Euclidean":
+        weights = np.ones(features.n_columns) if column_weights is None else column_weights
+        return cls(features, features.by_feature(weights))
+
+    @classmethod
+    def plain(cls, width: int) -> "Euclidean":
+        return cls.of(Features.plain(width))
+
+    @cached_property
+    def column_variance(self) -> Array:
+        return self.features.by_column(self.weights * self.features.variance)
+
+    # What the solver needs of every space.
+
+    def ruler(self, prototypes: Array, has_gaps: bool) -> Operand:
+        """The operand that measures squared distances to `prototypes`, shape (lanes, features)."""
+        weights = self.weights.astype(prototypes.dtype, copy=False)
+        coefficients = prototypes * (-2 * weights)
+        if not has_gaps:
+            lengths = -0.5 * np.einsum("lf,lf->l", coefficients, prototypes)
+            return Operand(coefficients, weights, lengths)
+        lengths = -0.5 * self.features.by_column(coefficients * prototypes)
+        gaps = (self.gap_share * self.column_variance).astype(lengths.dtype) - lengths
+        squares = np.append(weights, np.zeros(self.features.n_columns, weights.dtype))
+        return Operand(np.hstack([coefficients, gaps]), squares, lengths.sum(axis=1))
+
+    def measure(self, chunk: Matrix, ruler: Operand) -> tuple[Any, Any]:
+        """Distances (lanes, rows), and a factor on each row's pull on a prototype, if any."""
+        return chunk.dot(ruler), None
+
+    def update(self, sums: Array, mass: Array, previous: Array) -> Array:
+        """Prototypes from weighted sums (lanes, width) and their total weights (lanes,)."""
+        width = self.features.width
+        observed = mass = mass[:, None].astype(sums.dtype)
+        if sums.shape[1] > width:
+            observed = self.features.by_feature(mass - sums[:, width:])
+        enough = observed > 1e-5 * mass + np.finfo(previous.dtype).tiny
+        if enough.all():
+            return (sums[:, :width] / observed).astype(previous.dtype, copy=False)
+        return np.divide(sums[:, :width], observed, out=previous.copy(), where=enough)
+
+    def locate(self, rows: Matrix) -> Array:
+        """A few rows as points (rows, features), with the column's mean in a missing cell."""
+        points, width = rows.toarray(), self.features.width
+        if not rows.has_gaps:
+            return points
+        filling = self.features.by_feature(points[:, width:]) * self.features.mean
+        return points[:, :width] + filling.astype(points.dtype)
+
+    def distances(self, rows: Matrix, points: Array) -> Array:
+        """This space's distance from each row to each point, shape (points, rows)."""
+        return self.measure(rows, self.ruler(points, rows.has_gaps))[0]
+
+    # Products with the centred rows C = Z - mean, in which a missing cell is 0.
+
+    def projector(self, axes: Array, has_gaps: bool) -> Operand:
+        """The operand for `axes @ C.T`, where `axes` is (lanes, features). No weights apply."""
+        mean = self.features.mean.astype(axes.dtype, copy=False)
+        if not has_gaps:
+            return Operand(axes, None, -(axes @ mean))
+        at_mean = self.features.by_column(axes * mean)
+        return Operand(np.hstack([axes, at_mean]), None, -at_mean.sum(axis=1))
+
+    def project(self, rows: Matrix, axes: Array) -> Array:
+        return rows.dot(self.projector(axes, rows.has_gaps))
+
+    def centre_sums(self, sums: Array, mass: Array) -> Array:
+        """`W @ C` from `W @ Z` and the row sums of W."""
+        width = self.features.width
+        observed = mass[:, None]
+        if sums.shape[1] > width:
+            observed = self.features.by_feature(observed - sums[:, width:])
+        return sums[:, :width] - (observed * self.features.mean).astype(sums.dtype, copy=False)
+
+    def combine(self, rows: Matrix, weights: Array) -> Array:
+        """`weights @ C`: (lanes, rows) to (lanes, features)."""
+        return self.centre_sums(rows.sums(weights), weights.sum(axis=1))
+
+    # Between rows.
+
+    def lengths(self, rows: Matrix, origin: Array | None = None) -> Array:
+        """Each row's squared distance from `origin`, the mean by default; a gap is its variance."""
+        point = self.features.mean if origin is None else origin
+        return rows.dot(self.ruler(point[None].astype(rows.dtype), rows.has_gaps))[0]
+
+    def inner_products(self, rows: Matrix, others: Matrix, origin: Array | None = None) -> Array:
+        """Weighted inner products about `origin`, the mean by default; shape (others, rows)."""
+        if others.n_rows > rows.n_rows:  # only the smaller side is written out
+            return np.ascontiguousarray(self.inner_products(others, rows, origin).T)
+        mean, dtype = self.features.mean, rows.dtype
+        origin = mean if origin is None else origin
+        products = np.empty((others.n_rows, rows.n_rows), dtype)
+        for batch in spans(others.n_rows, max(_CELLS_AT_A_TIME // others.width, 16)):
+            axes = self.locate(others.take(batch))
+            axes -= origin.astype(dtype)
+            axes *= self.weights.astype(dtype)
+            products[batch] = self.project(rows, axes)
+            if origin is not mean:
+                products[batch] += (axes @ (mean - origin))[:, None]
+        return products
+
+    def pairwise(self, rows: Matrix, others: Matrix) -> Array:
+        """Expected squared distances, shape (others, rows): a gap is a draw from its column."""
+        distances = self.inner_products(rows, others)
+        distances *= -2
+        distances += self.lengths(rows)
+        distances += self.lengths(others)[:, None]
+        return np.maximum(distances, 0, out=distances)
+
+    def check(self) -> None:
+        self.features.check()
+        require(self.weights.shape == (self.features.width,), "feature weights")
