@@ -7,6 +7,17 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `sfumato --help` pays for neither Numba nor scikit-learn.
 _HOMES = {
+    "FCM": "sfumato.estimators.fcm",
+    "PFCM": "sfumato.estimators.fcm",
+    "IntuitionisticFCM": "sfumato.estimators.fcm",
+    "FuzzyKModes": "sfumato.estimators.fcm",
+    "KernelFCM": "sfumato.estimators.kernel",
+    "IKFCM": "sfumato.estimators.kernel",
+    "WeightedKernelFCM": "sfumato.estimators.weighted",
+    "ReliefF": "sfumato.estimators.relieff",
+    "CollapseWarning": "sfumato.estimators.warnings",
+    "NoStructureWarning": "sfumato.estimators.warnings",
+    "UnseenLevelsWarning": "sfumato.estimators.warnings",
     "read_table": "sfumato.files.reader",
 }
 _MODULES = ("datasets", "metrics", "plot")

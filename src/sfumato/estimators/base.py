@@ -1,0 +1,179 @@
+"""The life of a fit, the same for every clusterer. A subclass supplies `_solve`."""
+
+import sys
+import warnings
+from dataclasses import KW_ONLY, replace
+from typing import Any, Self
+
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sfumato.engines.data import Data, Statistics
+from sfumato.engines.threads import running
+from sfumato.estimators.parameters import check_parameters, generator_of
+from sfumato.estimators.sources import new_rows, training_rows
+from sfumato.estimators.tabular import TableEstimator, with_parameters
+from sfumato.estimators.warnings import CollapseWarning
+from sfumato.solver.distinct import count_distinct
+from sfumato.solver.fuzzifier import automatic_fuzzifier
+from sfumato.solver.iteration import Progress
+from sfumato.solver.model import Model, Summary, completed
+from sfumato.solver.overlap import coinciding_pairs
+from sfumato.solver.search import Plan
+from sfumato.solver.task import Fit, Task
+from sfumato.table.decoding import decode
+from sfumato.table.intake import encode
+
+_PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
+
+
+@with_parameters
+class SoftClusterer(ClusterMixin, TableEstimator):
+    """A clusterer that gives each row a membership in each cluster.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        "auto" compares the table with its columns shuffled, and keeps the scores in `k_scores_`.
+    m : float above 1, or "auto"
+        The fuzzifier: larger is softer. "auto" stays below the value at which clusters merge.
+    scale : "auto", "range", "standard", "tfidf" or None
+        How number columns are scaled. "tfidf" is for sparse counts.
+    init : "auto", "k-means++", "random", "density", or one row for each cluster
+        Where the search starts. Given rows, such as `cluster_centers_`, there is no search.
+    n_init : int
+        Restarts. They share each pass over a sample of the rows.
+    max_iter : int
+        The most iterations of one run.
+    tol : float
+        A run ends when prototypes move by less than this share of their spread; 0 never ends early.
+    device : "cpu" or "cuda"
+        Where the passes over the rows run.
+    verbose : bool or callable
+        Report each stage on standard error, or call `verbose(stage, done, most)` at each step.
+    """
+
+    n_clusters: int | str = 2
+    _: KW_ONLY
+    m: float | str = "auto"
+    scale: str | None = "auto"
+    init: Any = "auto"
+    n_init: int = 10
+    max_iter: int = 300
+    tol: float = 1e-5
+    device: str = "cpu"
+    verbose: int | Progress = 0
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`: a frame, an array or a sparse matrix. `y` is ignored."""
+        check_parameters(self)
+        self._forget()
+        with running(self.n_jobs):
+            task = self._task(self._training_rows(X, sample_weight))
+            fit = self._solve(task)
+            self._store(fit, task)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of highest membership, shape (rows,)."""
+        return self._collect(X, "labels")[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Memberships, shape (rows, clusters). Each row sums to 1."""
+        return self._collect(X, "memberships")[0]
+
+    def score_samples(self, X: Any) -> Any:
+        """Typicality in (0, 1], shape (rows,): 1/2 is usual, and a low row fits no cluster."""
+        return self._collect(X, "typicality")[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective. It does not compare across m, gamma or the number of clusters."""
+        check_is_fitted(self, "model_")
+        with running(self.n_jobs):
+            return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])
+
+    @property
+    def cluster_centers_(self) -> Any:
+        """One row for each cluster, in the input's own columns, labels and units."""
+        check_is_fitted(self, "schema_")
+        model = self.model_
+        return decode(self.schema_, model.prototypes if model.centres is None else model.centres)
+
+    def _solve(self, task: Task) -> Fit:
+        raise NotImplementedError
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
+        schema, data = training_rows(X, self._options(), sample_weight, self.device)
+        self._remember_columns(schema, X)
+        return data
+
+    def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        return new_rows(self.schema_, X, sample_weight, self.device, type(self).__name__)
+
+    def _collect(self, X: Any, result: str) -> Statistics:
+        check_is_fitted(self, "model_")
+        with running(self.n_jobs):
+            data = self._new_rows(X, labels_only=result == "labels")
+            return data.collect(getattr(self.model_, result))
+
+    def _task(self, data: Data) -> Task:
+        """The plan's `n_clusters` is 0 while it is still to be chosen."""
+        settings = {name: getattr(self, name) for name in _PLAN_PARAMETERS if hasattr(self, name)}
+        n_clusters = 0 if isinstance(self.n_clusters, str) else int(self.n_clusters)
+        start = None
+        if isinstance(self.init, str):
+            settings["init"] = self.init
+        elif not hasattr(self, "schema_"):
+            raise ValueError("A precomputed kernel has no centres to start from. Leave init unset.")
+        else:
+            start = encode(self.schema_, self.init, owner=type(self).__name__)[0]
+            if n_clusters not in (0, start.n_rows):
+                raise ValueError(f"init has {start.n_rows} rows, but n_clusters={n_clusters}.")
+            n_clusters = start.n_rows
+        if n_clusters and (n_distinct := count_distinct(data, n_clusters)) < n_clusters:
+            raise ValueError(
+                f"n_clusters={n_clusters} is more than the {n_distinct} distinct rows of the table "
+                f"(n_samples={data.n_rows}). Ask for fewer clusters."
+            )
+        plan = Plan(n_clusters, progress=self._progress(), **settings)
+        return Task(data, self.m, plan, generator_of(self.random_state), start)
+
+    def _progress(self) -> Progress | None:
+        if callable(self.verbose) or not self.verbose:
+            return self.verbose or None
+        name = type(self).__name__
+
+        def report(stage: str, done: int, most: int) -> None:
+            sys.stderr.write(f"[{name}] {stage} {done}/{most}\n")
+
+        return report
+
+    def _store(self, fit: Fit, task: Task) -> None:
+        schema = getattr(self, "schema_", None)
+        model, summary = completed(fit.model, fit.data, schema and schema.features)
+        self.model_: Model = replace(model, float32_results=bool(schema and schema.float32_input))
+        self.membership_, self.labels_ = fit.data.collect(self.model_.memberships)
+        self.n_clusters_, self.m_ = len(model.prototypes), model.rule.m
+        self.objective_, self.n_iter_ = float(summary.objective), fit.solution.n_iter
+        self.search_history_ = fit.solution.history
+        if hasattr(model.rule, "typicality"):
+            (self.cluster_typicality_,) = fit.data.collect(self.model_.cluster_typicality)
+        self._warn_of_collapse(fit, task, summary)
+
+    def _warn_of_collapse(self, fit: Fit, task: Task, summary: Summary) -> None:
+        pairs, n_clusters = coinciding_pairs(summary.products), self.n_clusters_
+        if not pairs:
+            return
+        if len(pairs) == n_clusters * (n_clusters - 1) // 2:
+            what = f"The fit collapsed: every membership is about 1/{n_clusters}"
+        else:
+            what = "Clusters {} and {} coincide".format(*pairs[0])
+        sample = fit.data.sample(task.plan.sample_size, task.rng)
+        safe_m = automatic_fuzzifier(fit.model.space, sample, n_clusters)
+        advice = "Ask for fewer clusters."
+        if safe_m < 0.999 * self.m_ and self.m != "auto":
+            advice = f'Use m={safe_m:.4g}, or m="auto".'
+        warnings.warn(f"{what} at m={self.m_:.4g}. {advice}", CollapseWarning, stacklevel=4)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")

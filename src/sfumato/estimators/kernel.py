@@ -1,0 +1,134 @@
+"""The kernel methods: kernel fuzzy c-means and the noise-robust IKFCM."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+from sfumato.engines.data import Data, LocalData
+from sfumato.estimators.base import SoftClusterer
+from sfumato.estimators.tabular import with_parameters
+from sfumato.solver.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
+from sfumato.solver.model import summarise
+from sfumato.solver.rules import NoiseCluster
+from sfumato.solver.task import Fit, Task
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.kernels import Kernel, automatic_gamma
+from sfumato.table.precomputed import new_gram, training_gram
+
+
+@with_parameters
+class KernelClusterer(SoftClusterer):
+    """A clusterer that works through a kernel.
+
+    Parameters
+    ----------
+    kernel : "auto", "linear", "rbf", "poly", "tanimoto", "precomputed" or a callable
+        A callable takes two matrices and returns the kernel between their rows. With
+        "precomputed", new rows are K(new, training), or the pair of that and K(x, x).
+    gamma : float or "auto"
+        "rbf" is exp(-gamma |x - y|^2) and "poly" is (gamma x.y + coef0)^degree.
+    degree : int
+        Of the "poly" kernel.
+    coef0 : float
+        Of the "poly" kernel.
+    rank : int, "auto" or None
+        Dimensions kept of the kernel's feature space. None keeps all, at n x n memory.
+    """
+
+    _: KW_ONLY
+    kernel: str | Callable[[Any, Any], Any] = "auto"
+    gamma: float | str = "auto"
+    degree: int = 3
+    coef0: float = 1.0
+    rank: int | str | None = "auto"
+
+    def _kernel_on(self, space: Euclidean, kind: Any) -> Kernel:
+        gamma = automatic_gamma(kind, space) if self.gamma == "auto" else float(self.gamma)
+        return Kernel(kind, space, gamma, self.degree, self.coef0)
+
+    def _remember_kernel(self, kind: Any, gamma: float | None) -> None:
+        self.kernel_, self.gamma_ = kind, gamma if kind in ("rbf", "poly") else None
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
+        if self.kernel != "precomputed":
+            return super()._training_rows(X, sample_weight)
+        if self.device != "cpu":
+            raise ValueError('A precomputed kernel runs on the CPU only. Pass device="cpu".')
+        matrix = training_gram(X, sample_weight)
+        self.n_features_in_, self.ignored_columns_ = matrix.width, {}
+        return LocalData.of(matrix)
+
+    def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        if self.kernel_ != "precomputed":
+            return super()._new_rows(X, sample_weight)
+        # K(x, x) adds the same to a row's distance from every prototype, so labels need none.
+        optional = labels_only or self.model_.embedding.unit_diagonal  # type: ignore[union-attr]
+        owner = type(self).__name__
+        return LocalData.of(new_gram(X, sample_weight, self.n_features_in_, optional, owner))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.kernel == "precomputed":
+            tags.input_tags.pairwise = True
+            tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = False
+        return tags
+
+
+@with_parameters
+class KernelFCM(KernelClusterer):
+    """Fuzzy c-means with distances measured through a kernel, which is Gaussian by default.
+
+    Up to 1,500 rows the kernel is exact. Beyond, a low-rank map keeps the cost linear in rows.
+
+    Parameters
+    ----------
+    prototypes : "feature" or "input"
+        Whether a prototype is a mean in the kernel's feature space, as in the paper, or a point
+        of the table. "input" needs the "rbf" or "linear" kernel.
+    """
+
+    _: KW_ONLY
+    prototypes: str = "feature"
+
+    def _solve(self, task: Task) -> Fit:
+        kind = "rbf" if self.kernel == "auto" else self.kernel
+        if self.prototypes == "input" and kind not in ("rbf", "linear"):
+            raise ValueError(
+                f'prototypes="input" has no update rule for kernel={kind!r}. '
+                'Use prototypes="feature", or the "rbf" or "linear" kernel.'
+            )
+        if kind == "precomputed":
+            self._remember_kernel(kind, None)
+            return fit_precomputed(task, self.rank)
+        space = Euclidean.of(self.schema_.features)
+        if self.prototypes == "input" and kind == "rbf":
+            fit = fit_in_input_space(task, space, self.gamma)
+            self._remember_kernel(kind, fit.model.space.gamma)  # type: ignore[attr-defined]
+            return fit
+        kernel = self._kernel_on(space, kind)
+        self._remember_kernel(kind, kernel.gamma)
+        return fit_in_feature_space(task, kernel, self.rank)
+
+
+@with_parameters
+class IKFCM(SoftClusterer):
+    """Noise-robust kernel fuzzy c-means: Gaussian input-space prototypes and a noise cluster.
+
+    Far rows barely pull on a prototype. `cluster_typicality_` (rows x clusters) holds the
+    memberships that are left once the noise cluster, at distance `delta_`, has taken its share.
+
+    Parameters
+    ----------
+    gamma : float or "auto"
+        The kernel is exp(-gamma |x - y|^2). "auto" comes from near pairs, and resists outliers.
+    """
+
+    _: KW_ONLY
+    gamma: float | str = "auto"
+
+    def _solve(self, task: Task) -> Fit:
+        plain = fit_in_input_space(task, Euclidean.of(self.schema_.features), self.gamma)
+        summary = summarise(plain.model, plain.data)
+        self.kernel_, self.gamma_ = "rbf", plain.model.space.gamma  # type: ignore[attr-defined]
+        self.delta_ = float(summary.distances) / summary.total_weight / len(summary.mass) or 1.0
+        return task.refit(plain, NoiseCluster(plain.solution.m, self.delta_))

@@ -1,0 +1,108 @@
+"""ReliefF as a scikit-learn feature selector."""
+
+from dataclasses import KW_ONLY, replace
+from numbers import Integral
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from sfumato.arrays import Array
+from sfumato.engines.data import draw_rows
+from sfumato.engines.threads import running
+from sfumato.estimators.parameters import check_parameters, generator_of
+from sfumato.estimators.tabular import TableEstimator, with_parameters
+from sfumato.solver.relieff import relieff
+from sfumato.table.inputs import as_table, names_of
+from sfumato.table.intake import find_columns, learn
+
+
+@with_parameters
+class ReliefF(SelectorMixin, TableEstimator):
+    """Scores columns by how they separate each row from its nearest neighbours in other classes.
+
+    `feature_importances_` holds the raw scores, one for each input column, between -1 and 1.
+
+    Parameters
+    ----------
+    n_features_to_select : int, share, or "auto"
+        How many columns `transform` keeps. "auto" keeps those that score above 0.
+    n_neighbors : int
+        Nearest hits, and nearest misses in each other class, for each row.
+    n_samples : int, optional
+        Score from this many random rows. By default every row is used, at a cost of rows squared.
+    """
+
+    n_features_to_select: int | float | str = "auto"
+    _: KW_ONLY
+    n_neighbors: int = 10
+    n_samples: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Score the columns of `X` against the class labels `y`."""
+        check_parameters(self)
+        self._forget()
+        with running(self.n_jobs):
+            schema, rows = learn(X, replace(self._options(), scale="range"), sample_weight)
+            classes = _classes(y, rows.n_rows)
+            counted = np.flatnonzero(rows.row_weights)
+            if len(np.unique(classes[counted])) < 2:
+                raise ValueError("y has 1 class. ReliefF needs rows of at least two classes.")
+            rng = generator_of(self.random_state)
+            queries = draw_rows(len(counted), None, self.n_samples or len(counted), rng)
+            n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
+            rows = rows if len(counted) == rows.n_rows else rows.take(counted)
+            score, _ = relieff(schema.features, rows, classes[counted], n_neighbors, queries)
+        self._remember_columns(schema, X)
+        self.feature_importances_ = schema.for_all_columns(score)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of `X`, in the kind of container that it came in."""
+        selected = self.get_support(indices=True)
+        table = as_table(X)
+        names = names_of(X, table)
+        sources = find_columns(self.schema_, selected, names, table.shape[1], "ReliefF")
+        if names is not None:
+            return (
+                X.iloc[:, sources]
+                if table is X
+                else nw.from_native(X)[:, sources.tolist()].to_native()
+            )
+        return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, sources]
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        used, wanted = self.schema_.used, self.n_features_to_select
+        scores = self.feature_importances_[used]
+        if isinstance(wanted, str):
+            count = int(np.sum(scores > 0))
+        else:
+            count = int(wanted if isinstance(wanted, Integral) else wanted * len(used))
+        mask = np.zeros(self.n_features_in_, bool)
+        mask[used[np.argsort(-scores, kind="stable")[: max(count, 1)]]] = True
+        return mask
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _classes(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise ValueError("ReliefF requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"y has {len(y)} labels, but X has {n_rows} rows.")
+    classes, labels = pd.factorize(y)
+    if classes.min() < 0:
+        raise ValueError(f"y is missing in row {np.argmin(classes)}. Leave such rows out.")
+    if y.dtype.kind == "f" and type_of_target(labels, input_name="y") == "continuous":
+        raise ValueError("y is continuous. ReliefF needs class labels, so cut it into classes.")
+    return classes

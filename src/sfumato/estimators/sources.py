@@ -1,0 +1,45 @@
+"""From what the user passed to rows on the engine that suits it."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from sfumato.engines.data import Data, LocalData
+from sfumato.estimators.warnings import UnseenLevelsWarning
+from sfumato.table.intake import encode, learn
+from sfumato.table.options import Options
+from sfumato.table.schema import Schema
+
+_LARGE_MAPPED_BYTES = 2**28
+
+
+def _engine_for(X: Any, device: str) -> Any:
+    """The module that takes `X` in place of the thread engine, if any. Loaded only when used."""
+    library = type(X).__module__.partition(".")[0]
+    if library == "dask" or (
+        isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES and device == "cpu"
+    ):
+        return import_module("sfumato.estimators.partitioned")
+    if device != "cpu" or library == "torch":
+        return import_module("sfumato.estimators.on_device")
+    return None
+
+
+def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> tuple[Schema, Data]:
+    if engine := _engine_for(X, device):
+        return engine.training_rows(X, options, sample_weight, device)
+    schema, matrix = learn(X, options, sample_weight)
+    return schema, LocalData.of(matrix)
+
+
+def new_rows(schema: Schema, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
+    if engine := _engine_for(X, device):
+        data, unseen = engine.new_rows(schema, X, sample_weight, device, owner)
+    else:
+        matrix, unseen = encode(schema, X, sample_weight, owner)
+        data = LocalData.of(matrix)
+    if unseen:
+        warnings.warn(UnseenLevelsWarning(unseen), stacklevel=5)
+    return data

@@ -1,0 +1,77 @@
+"""What every estimator shares: the column parameters, and what it learns about the columns."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from sfumato.table.options import Options
+from sfumato.table.schema import Schema
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Any) -> Any:
+    """Build `__init__` from the class's fields and its parents', and join their docstrings.
+
+    A class documents its own parameters under "Parameters", so each is described in one place.
+    """
+    heading = "\n\nParameters\n----------\n"
+    summary, _, cls._own_parameters = inspect.cleandoc(cls.__doc__ or "").partition(heading)
+    listed = [vars(parent).get("_own_parameters") for parent in cls.__mro__]
+    cls.__doc__ = summary + heading + "\n".join(filter(None, listed))
+    return dataclass(repr=False, eq=False)(cls)
+
+
+@with_parameters
+class TableEstimator(BaseEstimator):
+    """An estimator that takes a raw table.
+
+    Parameters
+    ----------
+    categorical : names, positions or "all", optional
+        Columns to read as unordered levels although they hold numbers.
+    ordinal : dict, optional
+        For each ordered column, its levels from lowest to highest.
+    ignore : names or positions, optional
+        Columns to leave out.
+    random_state : int or generator, optional
+        One seed gives one result, whatever `n_jobs` is.
+    n_jobs : int, optional
+        Threads to use; all cores by default.
+    """
+
+    _: KW_ONLY
+    categorical: Any = None
+    ordinal: Mapping[Any, Any] | None = None
+    ignore: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    # Fields of `Options` that are the class's own habits.
+    _habits: ClassVar[dict[str, Any]] = {}
+
+    def _options(self) -> Options:
+        given = {name: getattr(self, name) for name in ("scale", "keep") if hasattr(self, name)}
+        return Options(self.categorical, self.ordinal, self.ignore, **given, **self._habits)
+
+    def _forget(self) -> None:
+        """Drop the last fit, so that nothing of it outlives a fit on other data."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+
+    def _remember_columns(self, schema: Schema, X: Any) -> None:
+        self.schema_ = schema
+        self.n_features_in_ = schema.n_columns
+        self.ignored_columns_ = schema.left_out()
+        self.scale_ = schema.scale
+        self.reading_ = getattr(X, "attrs", {}).get("sfumato.reading")
+        if schema.names is not None and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
