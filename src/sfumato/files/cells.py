@@ -1,8 +1,9 @@
 """A column of text as its distinct cells, so that each is judged once."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,37 @@ class AmbiguousError(ValueError):
         self.usual = usual  # the reading that is safe without further evidence, if there is one
 
 
+@dataclass(frozen=True)
+class Coded:
+    """A column of text with few distinct cells: row i holds `labels[codes[i]]`."""
+
+    labels: list[str]
+    codes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> "Coded":
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.labels)) > 0
+        labels = [label for label, is_used in zip(self.labels, used, strict=True) if is_used]
+        return Coded(labels, (used.cumsum() - 1).astype(np.uint8)[codes])
+
+
+TextColumn: TypeAlias = pa.Array | pa.ChunkedArray | Coded
+
+
+def equal_to(column: TextColumn, cell: str) -> np.ndarray:
+    """Whether each row holds this cell, spaces around it aside."""
+    if isinstance(column, Coded):
+        return np.array([label.strip() == cell for label in column.labels])[column.codes]
+    return pc.equal(pc.utf8_trim_whitespace(column), cell).to_numpy(zero_copy_only=False)
+
+
+def cell_at(column: TextColumn, row: int) -> str:
+    return column.labels[column.codes[row]] if isinstance(column, Coded) else column[row].as_py()
+
+
 class Cells(NamedTuple):
     """Row i holds `levels[codes[i]]`. Levels are trimmed, so two of them may be equal."""
 
@@ -38,7 +70,9 @@ class Cells(NamedTuple):
     codes: np.ndarray | None  # None: a level for each row
 
     @classmethod
-    def of(cls, text: pa.Array) -> "Cells":
+    def of(cls, text: pa.Array | Coded) -> "Cells":
+        if isinstance(text, Coded):
+            return cls(trimmed(text.labels), text.codes)
         # Hashing a column of measurements would cost more than parsing it.
         if len(text) > _PROBE and len(pc.unique(text.slice(0, _PROBE))) > _PROBE * 0.8:
             return cls(pc.utf8_trim_whitespace(text), None)
@@ -73,6 +107,10 @@ class Cells(NamedTuple):
         if first or len(self.levels) <= size:
             return first
         return self.without(frozenset(marks))[0].drop_null()[:size].to_pylist()
+
+
+def trimmed(labels: Collection[str]) -> pa.Array:
+    return pc.utf8_trim_whitespace(pa.array(labels, pa.string()))
 
 
 @lru_cache(maxsize=64)

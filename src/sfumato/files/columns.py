@@ -2,6 +2,8 @@
 
 import math
 import re
+from bisect import bisect_left
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sfumato.files import limits
-from sfumato.files.cells import Cells, Column, matches
-from sfumato.files.dates import parse_dates
+from sfumato.files.cells import Cells, Coded, Column, matches, trimmed
+from sfumato.files.dates import from_serials, parse_dates
 from sfumato.files.labels import read_labels
 from sfumato.files.marks import DATE_LIKE, GAP_MARKS, MISSING_MARKS, NUMBER_LIKE, spelling_key
-from sfumato.files.numbers import parse_numbers
+from sfumato.files.numbers import parse_numbers, parse_plain_decimals
 from sfumato.files.order import parse_band
 from sfumato.files.reading import ColumnReading, counted, listed
 from sfumato.files.ticks import UNTICKED, tick_column
@@ -34,12 +36,60 @@ class Rules(NamedTuple):
     date_order: str | None = None
 
 
-def type_column(text: pa.Array, rules: Rules) -> Column:
+class _NeedsCountsError(Exception):
+    pass
+
+
+class _Levels(Cells):
+    """Distinct cells without their rows."""
+
+    def grouped(self) -> Cells:
+        return self
+
+    def counts(self) -> np.ndarray:
+        raise _NeedsCountsError
+
+
+def type_column(text: pa.Array | Coded, rules: Rules) -> Column:
     """Type a column of text that has no nulls."""
+    if isinstance(text, Coded):
+        return _type_by_levels(text, rules) or _type_cells(Cells.of(text), rules)
+    if rules.plan and rules.plan.kind == "text":
+        return _type_cells(Cells(text, None), rules)
+    may_be_numbers = not rules.declared and (not rules.plan or rules.plan.kind == "number")
+    if may_be_numbers and (values := parse_plain_decimals(text)) is not None:
+        return Column(values, ColumnReading("number"), ".")
+    return _type_cells(Cells.of(text), rules)
+
+
+def _type_by_levels(text: Coded, rules: Rules) -> Column | None:
+    """Wide tables repeat a few sets of levels, and most sets have only one reading."""
+    labels = tuple(sorted(text.labels))
+    plan = rules.plan and ColumnReading(rules.plan.kind, tuple(rules.plan.levels))
+    typed = _type_levels(labels, rules._replace(plan=plan))
+    if typed is None:
+        return None
+    places = [bisect_left(labels, label) for label in text.labels]
+    if isinstance(typed.values, pd.Categorical):
+        codes = typed.values.codes.take(places).take(text.codes)
+        values = pd.Categorical.from_codes(codes, dtype=typed.values.dtype, validate=False)
+    else:
+        values = typed.values.take(places).take(text.codes)
+    return Column(values, *typed[1:])
+
+
+@lru_cache(maxsize=4096)
+def _type_levels(labels: tuple[str, ...], rules: Rules) -> Column | None:
+    try:
+        return _type_cells(_Levels(trimmed(labels), None), rules)
+    except _NeedsCountsError:
+        return None
+
+
+def _type_cells(cells: Cells, rules: Rules) -> Column:
     kind = rules.plan.kind if rules.plan else None
     if kind == "text":
-        return _as_text(Cells(text, None), frozenset({""}))
-    cells = Cells.of(text)
+        return _as_text(cells, frozenset({""}))
     if kind == "tick":
         marks = UNTICKED | {spelling_key(mark) for mark in MISSING_MARKS | rules.declared}
         ticked = [spelling_key(level) not in marks for level in cells.levels.to_pylist()]
@@ -73,6 +123,10 @@ def _as_quantity(cells: Cells, rules: Rules) -> Column | None:
         column = _as_numbers(cells, marks, sample, rules)
         if column is not None:
             return column
+    if kind == "date" and _mostly(NUMBER_LIKE, sample) and not _mostly(DATE_LIKE, sample):
+        serials = parse_numbers(cells.without(marks)[0], sample, ".").values
+        if (dates := from_serials(serials)) is not None:
+            return Column(cells.spread(dates), ColumnReading("date"))
     if kind == "date" or _mostly(DATE_LIKE, sample):
         return _as_dates(cells.grouped(), marks, sample, rules)
     return None

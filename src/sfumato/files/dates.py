@@ -43,6 +43,17 @@ def parse_dates(text: pa.Array, example: str, order: str | None) -> Dates:
     return Dates(either[order], note=f"{example!r} is read {words} ({spelled('date_order')})")
 
 
+def from_serials(numbers: np.ndarray) -> np.ndarray | None:
+    """The dates that these numbers stand for in a spreadsheet, if all fall in 1995 to 2049."""
+    if (
+        numbers[0] < 34_700
+        or not 34_700 <= np.fmin.reduce(numbers) <= np.fmax.reduce(numbers) < 54_789
+    ):
+        return None
+    seconds = np.round(numbers.astype(float) * 86_400).astype("timedelta64[s]")
+    return np.datetime64("1899-12-30", "us") + seconds
+
+
 def _full_year(year: str) -> str:
     """Two digits stand for 1950 to 2049."""
     return year if len(year) != 2 else ("19" if year >= "50" else "20") + year

@@ -8,10 +8,9 @@ from itertools import islice
 from typing import Any
 
 import chardet
-import pyarrow as pa
-import pyarrow.csv
 from clevercsv import Detector
 
+from sfumato.files.cells import TextColumn, cell_at
 from sfumato.files.grid import FOOTNOTE, Grid, columns_from_rows, trim
 from sfumato.files.layout import HEAD_ROWS, Layout, Row, find_layout
 from sfumato.files.options import ReadOptions, spelled
@@ -19,9 +18,10 @@ from sfumato.files.reading import Reading, counted, listed
 from sfumato.files.source import Source
 
 _SEPARATORS = ",;\t|"
-_SNIFFED_BYTES = 2**16
+SCANNED_BYTES = 2**23  # below this, loading the compiled scanner costs more than it saves
+_SNIFFED_BYTES = 2**13
 _SNIFFED_LINES = 50
-_HEAD_CELLS = 500_000
+_HEAD_CELLS = 200_000
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 
 
@@ -30,12 +30,15 @@ def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]
     separator = options.separator or _find_separator(data, options)
     head, lines = _read_head(data, separator, options)
     layout = find_layout(head, options)
-    skipped_lines = lines[min(layout.first_data_row, len(head))]
-    columns = _parse_regular(data, separator, skipped_lines, len(layout.names))
+    columns = None
+    if len(data) > SCANNED_BYTES and separator != " ":
+        from sfumato.files.scanner import scan
+
+        start = _line_start(data, lines[min(layout.first_data_row, len(head))])
+        columns = scan(data, start, separator, len(layout.names))
     if columns is None:
-        rows = _checked_rows(data, separator, layout)
-        columns = columns_from_rows(rows, len(layout.names))
-    _check_last_quote(data, columns[-1])
+        columns = columns_from_rows(_checked_rows(data, separator, layout), len(layout.names))
+        _check_last_quote(data, columns[-1])
     shown_separator = separator if len(columns) > 1 else None
     reading = Reading({}, source.name, "csv", encoding, shown_separator, None, layout.header_rows)
     return trim(columns, layout), reading
@@ -43,7 +46,11 @@ def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]
 
 def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
     data = source.read()
-    encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    is_ascii = data.isascii()  # then no late accent can change the answer
+    judged = min(len(data), 2**16) if is_ascii else len(data)
+    encoding = encoding or chardet.detect(data, max_bytes=judged)["encoding"]
+    if is_ascii and encoding == "ascii":
+        return data, encoding
     if encoding is None:
         raise ValueError(
             f"{source.name} is not a table in a known format. If it is text, give "
@@ -60,10 +67,11 @@ def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
 
 
 def _find_separator(data: bytes, options: ReadOptions) -> str:
-    lines = data[:_SNIFFED_BYTES].decode(errors="ignore").splitlines()[options.skip_rows or 0 :]
+    start = _line_start(data, options.skip_rows or 0)
+    lines = data[start : start + _SNIFFED_BYTES].decode(errors="ignore").splitlines()
     if lines and (declared := re.fullmatch(r'"?sep=([ -~\t])"?', lines[0])):
         return declared[1]
-    lines = [line for line in lines if line.strip()][:_SNIFFED_LINES]
+    lines = [line.replace("\0", "") for line in lines if line.strip()][:_SNIFFED_LINES]
     if _may_be_decimal_commas(lines):
         if options.decimal == "," or (options.like and len(options.like.columns) == 1):
             return ";"
@@ -106,30 +114,10 @@ def _read_head(data: bytes, separator: str, options: ReadOptions) -> tuple[list[
     return head, lines
 
 
-def _parse_regular(
-    data: bytes, separator: str, skipped_lines: int, width: int
-) -> list[pa.ChunkedArray] | None:
-    """The columns by Arrow's fast parser, or None for a file that needs a look at each row."""
-    has_quotes = b'"' in data
-    if separator == " " or (has_quotes and f'{separator} "'.encode() in data):
-        return None
-    names = [str(place) for place in range(width)]
-    # Each block costs a chunk in every column, so wide tables get large blocks.
-    block_size = min(max(2**22, 2**12 * width), 2**30)
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=skipped_lines, block_size=block_size
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return list(table.columns)
+def _line_start(data: bytes, line: int) -> int:
+    """The position after this many lines."""
+    ends = islice(re.finditer(rb"\r\n?|\n|\Z", data), line)
+    return max((end.end() for end in ends), default=0)
 
 
 def _checked_rows(data: bytes, separator: str, layout: Layout) -> Iterator[Row]:
@@ -153,9 +141,9 @@ def _checked_rows(data: bytes, separator: str, layout: Layout) -> Iterator[Row]:
         line = reader.line_num + 1
 
 
-def _check_last_quote(data: bytes, last_column: pa.ChunkedArray) -> None:
+def _check_last_quote(data: bytes, last_column: TextColumn) -> None:
     """A quote that opens in the last column and never closes swallows the remaining rows."""
-    cell = last_column[-1].as_py() if len(last_column) else ""
+    cell = cell_at(last_column, -1) if len(last_column) else ""
     if re.search("[\r\n]", cell.strip()) and data.endswith(b'"' + cell.encode()):
         line = len(data[: -len(cell.encode())].splitlines())
         raise ValueError(f"The quote that opens on line {line:,} is never closed. Mend the line.")

@@ -1,5 +1,6 @@
 """From Arrow columns to a DataFrame whose dtypes say how to cluster each column."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,14 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sfumato.files.cells import AmbiguousError, Column
+from sfumato.engines.threads import parallel_map, running
+from sfumato.files.cells import AmbiguousError, Coded, Column, TextColumn
 from sfumato.files.columns import Rules, declared_numbers, type_column
+from sfumato.files.dates import from_serials
 from sfumato.files.grid import Grid
 from sfumato.files.marks import tidy
 from sfumato.files.names import respell, unique
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.reading import ATTRIBUTE, ColumnReading, Reading, listed
 from sfumato.files.ticks import find_ticks, tick_column
+
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
 
 
 def frame_from_arrow(table: pa.Table, options: ReadOptions, source: str = "") -> pd.DataFrame:
@@ -31,11 +36,12 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
     for place in find_ticks(names, columns):
         if rules[place].plan is None:
             columns[place] = tick_column(~pd.isna(columns[place].values))
+    for place, column in enumerate(columns):
+        if rules[place].plan is None and column.reading.kind == "number":
+            columns[place] = _spot_serial_dates(names[place], column)
     by_name = dict(zip(names, columns, strict=True))
     _check_ordinal(by_name, options)
-    # Copying joins the numbers into one block, without which pandas is slow on wide tables.
-    is_wide = len(names) > 500
-    frame = pd.DataFrame({name: column.values for name, column in by_name.items()}, copy=is_wide)
+    frame = pd.DataFrame({name: column.values for name, column in by_name.items()}, copy=False)
     frame.attrs[ATTRIBUTE] = reading._replace(
         columns={name: column.reading for name, column in by_name.items()},
         notes=grid.notes,
@@ -43,6 +49,19 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
         date_order=conventions["date_order"],
     ).to_json()
     return frame
+
+
+def _spot_serial_dates(name: str, column: Column) -> Column:
+    """A spreadsheet saves an unformatted date as a count of days. Only the name can confirm it."""
+    if (dates := from_serials(column.values)) is None:
+        return column
+    example = f"{np.fmin.reduce(column.values):g}"
+    meaning = np.datetime_as_string(np.nanmin(dates), "D")
+    if _DATE_NAME.search(name):
+        note = f"read as spreadsheet dates, in which {example} is {meaning}"
+        return Column(dates, column.reading._replace(kind="date", notes=[note]))
+    note = f"read as numbers, though {example} is also how a spreadsheet saves the date {meaning}"
+    return column._replace(reading=column.reading._replace(notes=[*column.reading.notes, note]))
 
 
 def _rules_by_column(names: Sequence[str], options: ReadOptions) -> list[Rules]:
@@ -75,7 +94,7 @@ def _check_ordinal(columns: dict[str, Column], options: ReadOptions) -> None:
 
 def _type_columns(
     names: Sequence[str],
-    arrays: list[pa.ChunkedArray],
+    arrays: list[TextColumn],
     rules: Sequence[Rules],
     reading: Reading,
     options: ReadOptions,
@@ -83,17 +102,22 @@ def _type_columns(
     """Columns that are ambiguous wait until the others have shown the file's conventions."""
     typed: dict[int, Column] = {}
     waiting: dict[int, AmbiguousError] = {}
-    for place, name in enumerate(names):
+
+    def attempt(place: int) -> None:
         try:
-            typed[place] = _type_named(name, arrays[place], rules[place])
+            typed[place] = _type_named(names[place], arrays[place], rules[place])
             arrays[place] = None  # frees the text
         except AmbiguousError as error:
             waiting[place] = error
+
+    # On short columns, threads would only queue for the interpreter.
+    with running(None if len(arrays[0]) >= 1000 else 1):
+        parallel_map(attempt, range(len(names)))
     conventions = {
         convention: _convention(convention, list(typed.values()), options)
         for convention in ("decimal", "date_order")
     }
-    for place, doubt in waiting.items():
+    for place, doubt in sorted(waiting.items()):
         settled = conventions[doubt.convention] or _usual(doubt, reading.separator)
         if settled is None:
             raise ValueError(f"Column {names[place]!r}: {doubt}")
@@ -119,11 +143,11 @@ def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
     return doubt.usual
 
 
-def _type_named(name: str, array: pa.ChunkedArray, rules: Rules) -> Column:
+def _type_named(name: str, array: TextColumn, rules: Rules) -> Column:
     try:
-        return _type_array(
-            array.chunk(0) if array.num_chunks == 1 else array.combine_chunks(), rules
-        )
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        return type_column(array, rules) if isinstance(array, Coded) else _type_array(array, rules)
     except AmbiguousError:
         raise
     except ValueError as error:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from sfumato.files.cells import TextColumn, cell_at, equal_to
 from sfumato.files.layout import Layout, Row
 from sfumato.files.marks import GAP_MARKS, is_quantity
 from sfumato.files.reading import counted, listed
@@ -18,16 +18,17 @@ FOOTNOTE = re.compile(
     re.IGNORECASE,
 )
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?", re.IGNORECASE)
+_NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
 
 
 class Grid(NamedTuple):
     names: list[str]
-    columns: list[pa.ChunkedArray]
+    columns: list[TextColumn]
     notes: list[str]
 
 
-def columns_from_rows(rows: Iterable[Row], width: int) -> list[pa.ChunkedArray]:
+def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
     """Text columns from rows of `width` cells, a batch at a time to bound Python's memory."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     rows = iter(rows)
@@ -37,8 +38,10 @@ def columns_from_rows(rows: Iterable[Row], width: int) -> list[pa.ChunkedArray]:
     return [pa.chunked_array(column, pa.string()) for column in chunks]
 
 
-def trim(columns: list[pa.ChunkedArray], layout: Layout) -> Grid:
+def trim(columns: list[TextColumn], layout: Layout) -> Grid:
     """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
+    if not len(columns[0]):
+        raise ValueError(_NO_ROWS)
     keep = np.ones(len(columns[0]), dtype=bool)
     notes = list(layout.notes)
     blank = _rows_equal_to([""] * len(columns), columns)
@@ -54,10 +57,10 @@ def trim(columns: list[pa.ChunkedArray], layout: Layout) -> Grid:
         keep[place] = False
         notes.append(f"Skipped the row {listed([label])} below the table.")
     if not keep.any():
-        raise ValueError("The file has a header, but no data rows.")
+        raise ValueError(_NO_ROWS)
     if not keep.all():
-        mask = pa.array(keep)
-        columns = [column.filter(mask) for column in columns]
+        rows = np.flatnonzero(keep)
+        columns = [column.take(rows) for column in columns]
     used = [
         place
         for place, column in enumerate(columns)
@@ -66,38 +69,39 @@ def trim(columns: list[pa.ChunkedArray], layout: Layout) -> Grid:
     return Grid([layout.names[place] for place in used], [columns[place] for place in used], notes)
 
 
-def _is_margin(column: pa.ChunkedArray, place: int, layout: Layout) -> bool:
+def _is_margin(column: TextColumn, place: int, layout: Layout) -> bool:
     # With no header a column is known only by its place, so an empty one within the table stays.
     if not layout.header and place < len(layout.names) - 1:
         return False
-    return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py())
+    return not cell_at(column, 0).strip() and bool(equal_to(column, "").all())
 
 
-def _rows_equal_to(row: Row, columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+def _rows_equal_to(row: Row, columns: Sequence[TextColumn]) -> np.ndarray:
     """Row numbers; each column narrows the candidates, so the first usually settles it."""
     candidates = np.arange(len(columns[0]))
     for cell, column in zip(row, columns, strict=True):
         if not len(candidates):
             break
         cells = column if len(candidates) == len(column) else column.take(candidates)
-        candidates = candidates[pc.equal(pc.utf8_trim_whitespace(cells), cell).to_numpy()]
+        candidates = candidates[equal_to(cells, cell)]
     return candidates
 
 
-def _header_repeats(header: Sequence[Row], columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.ndarray:
     """Joined files repeat their header. So does a respondent who ticks every box of a table."""
-    first = set(pc.unique(columns[0]).slice(0, 3).to_pylist())
-    if first <= {"", header[-1][0]} or len(columns) == 1 or all(map(is_quantity, header[0])):
+    if len(columns) == 1 or all(map(is_quantity, header[0])):
+        return np.empty(0, dtype=int)
+    if (equal_to(columns[0], header[-1][0]) | equal_to(columns[0], "")).all():
         return np.empty(0, dtype=int)
     return np.concatenate([_rows_equal_to(row, columns) for row in header])
 
 
-def _closing_label(columns: Sequence[pa.ChunkedArray], place: int) -> str | None:
+def _closing_label(columns: Sequence[TextColumn], place: int) -> str | None:
     """The text that marks this row as a total or a footnote, if it is one."""
     words = []
     n_filled = 0
     for column in columns:
-        cell = column[place].as_py().strip()
+        cell = cell_at(column, place).strip()
         n_filled += bool(cell)
         if cell not in GAP_MARKS and not is_quantity(cell):
             words.append((cell, column))
@@ -106,5 +110,5 @@ def _closing_label(columns: Sequence[pa.ChunkedArray], place: int) -> str | None
     if not words or len(columns) == 1:
         return None
     label, column = words[0]
-    is_unique = pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() == 1
+    is_unique = equal_to(column, label).sum() == 1
     return label if is_unique and (n_filled == 1 or _TOTAL.fullmatch(label)) else None

@@ -24,6 +24,8 @@ def read_labels(cells: Cells, plan: ColumnReading | None, declared: frozenset[st
     marks = {text for text in texts if text in MISSING_MARKS and text not in known}
     if "NA" in marks and not known and _are_short_codes(set(texts) - marks):
         marks.remove("NA")
+    if declared_keys := {spelling_key(mark) for mark in declared if len(mark) > 2}:
+        marks |= {text for text in texts if spelling_key(text) in declared_keys} - set(known)
     marks |= declared.intersection(texts)
     spelling = _merge_spellings(cells, texts, marks, known)
     levels = known + sorted(set(spelling.values()).difference(known))
@@ -78,15 +80,19 @@ def _merge_spellings(
     settled = set(known)
     for key, group in groups.items():
         if len(group) > 1 and not _case_matters(key, groups):
-            # Among equally common spellings "Yes" reads best.
-            best = max(group, key=lambda s: (s in settled, counts[s], s.istitle(), -len(s), s))
+            best = max(group, key=lambda s: (s in settled, counts[s], _plainness(s), s))
             spelling.update({text: best for text in group if text not in settled})
     return spelling
 
 
+def _plainness(text: str) -> tuple[bool, bool, int]:
+    """Among equally common spellings, "Yes" reads best."""
+    return text.isascii(), text.istitle(), -len(text)
+
+
 def _case_matters(key: str, keys: Collection[str]) -> bool:
     """AA, Aa and aa are genotypes, and A and a alleles; Y and y are both yes."""
-    if len(key) == 1:
+    if len(key) == 1 and key.isalpha():
         return not any(set(keys) <= initials for initials in _INITIALS)
     return bool(_GENOTYPE.fullmatch(key))
 

@@ -112,7 +112,9 @@ def _count_title_rows(head: Sequence[Row]) -> int:
 
 def _header_follows(head: Sequence[Row], start: int) -> bool:
     """Whether a header is still to come; a row with few cells may be the header, or data."""
-    size = sum(map(bool, head[start]))
+    size, rest = sum(map(bool, head[start])), head[start + 1 :]
+    if size == len(head[start]) and _has_row_names(rest, size) and _is_data(rest[0], rest[1:]):
+        return False
     for place in range(start + 1, len(head)):
         if sum(map(bool, head[place])) > max(size, 2) or (size == 1 and _is_words(head[place])):
             set_apart = len(head[start]) < len(head[place]) or not any(head[place - 1])
@@ -135,6 +137,8 @@ def _count_header_rows(rows: Sequence[Row]) -> int:
 
 
 def _continues_header(rows: Sequence[Row], place: int) -> bool:
+    if set(rows[place]) == {"", "-"}:  # units, for columns that have none
+        return True
     votes = _votes(rows[place], rows[place + 1 :])
     against = votes["quantity"] + votes["seen"]
     in_favour = votes["word among quantities"] + votes["unseen"] + votes["filler"]

@@ -17,7 +17,9 @@ def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
     rows = [[tidy(_MARKUP.sub(" ", cell)) for cell in row] for row in header]
     names = rows[0] if rows else [""] * width
     for row in rows[1:]:
-        names = _join(names, ["" if FILLER.fullmatch(cell) else cell for cell in row])
+        names = _join(
+            names, ["" if cell == "-" or FILLER.fullmatch(cell) else cell for cell in row]
+        )
     return unique([name or f"column_{place}" for place, name in enumerate(names, 1)])
 
 

@@ -24,12 +24,30 @@ def _pattern(decimal: str, thousands: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MAY_BE_THOUSANDS = r"^[-+]?(0|[1-9]\d{0,2}(\.\d{3})?)$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
+_is_surely_decimal = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,9}\.\d{0,5}[1-9]\d*").fullmatch
 
 
 class Numbers(NamedTuple):
     values: np.ndarray  # float64; NaN for a null and for a word
     decimal: str | None = None  # the mark that these cells prove
     note: str | None = None
+
+
+def parse_plain_decimals(text: pa.Array) -> np.ndarray | None:
+    """The short way for measurements: NaN for a blank, and None if any other cell is no number."""
+    if text.type != pa.string() or text.offset:
+        return None
+    if not any(map(_is_surely_decimal, text[:4].to_pylist())):
+        return None
+    _, offsets, characters = text.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1)
+    is_filled = pa.py_buffer(np.packbits(bounds[1:] > bounds[:-1], bitorder="little"))
+    filled = pa.Array.from_buffers(pa.string(), len(text), [is_filled, offsets, characters])
+    try:
+        values = filled.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    except pa.ArrowInvalid:
+        return None
+    return values if np.count_nonzero(np.isnan(values)) == filled.null_count else None
 
 
 def parse_numbers(text: pa.Array, sample: list[str], decimal: str | None) -> Numbers:

@@ -34,6 +34,16 @@ _BY_SUFFIX = {
 }
 _SVMLIGHT = re.compile(rb"(#.*\n)*[-+\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r?\n|$)")
 _HEAD_BYTES = 2**20
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    KeyError,
+    OverflowError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True)
@@ -109,10 +119,10 @@ def format_of(source: Source) -> str:
 @contextmanager
 def parsing(source: Source, format_name: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about damaged content into one plain message."""
-    damage = (ValueError, EOFError, KeyError, OverflowError, NotImplementedError, *errors)
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *errors)
     try:
         yield
-    except (*damage, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error) as error:
+    except damage as error:
         raise ValueError(
             f"{source.name} is damaged, or is not a file in {format_name} format: {error}"
         ) from error

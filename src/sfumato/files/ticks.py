@@ -41,11 +41,9 @@ def find_ticks(names: Sequence[str], columns: Sequence[Column]) -> list[int]:
             in_series = bool(siblings) and min(blank[p] for p in (place, *siblings)) >= 0.1
             names_itself = len(mark) > 1 and (name == mark or name.startswith(f"{mark} ("))
             is_tick = mark in _TICKS or (mark in _YES - {"1"} and blank[place] >= 0.25)
-            if (
-                (names_itself and (blank[place] or siblings))
-                or (blank[place] and is_tick)
-                or (in_series and (mark in _YES or not mark.isdigit()))
-            ):
+            stands_alone = blank[place] > 0 and (names_itself or is_tick)
+            is_option = in_series and (mark in _YES or not mark.isdigit())
+            if stands_alone or is_option or (names_itself and siblings):
                 found.append(place)
     return found
 
@@ -58,7 +56,7 @@ def _only_value(column: Column) -> str | None:
         return spelling_key(reading.levels[0])
     if reading.kind == "number" and column.values.dtype.kind == "f":
         values = column.values
-        if np.fmin.reduce(values) == 1 == np.fmax.reduce(values):
+        if not abs(values[0] - 1) > 0 and np.fmin.reduce(values) == 1 == np.fmax.reduce(values):
             return "1"
     return None
 

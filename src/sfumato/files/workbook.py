@@ -23,13 +23,18 @@ def read_workbook(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
         workbook = CalamineWorkbook.from_filelike(file)
     names = _candidate_sheets(workbook, options)
     with parsing(source, "xlsx", CalamineError):
-        sheets = map(workbook.get_sheet_by_name, names)
+        merges = b"opendocument" not in source.read(100)  # calamine lists none for ods
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
     margin = sheet.start[1] if sheet.start else 0
     head_rows = rows[: HEAD_ROWS + (options.skip_rows or 0)]
     head = [[_as_text(cell).strip() for cell in row[margin:]] for row in head_rows]
     layout = find_layout(head, options)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        # A value merged down over several rows holds for each of them.
+        for row in rows[top + 1 : bottom + 1] if top >= layout.first_data_row else ():
+            row[left : left + 1] = rows[top][left : left + 1]
     if len(names) > 1:
         layout.notes.append(
             f"Read {sheet.name!r}, the largest of the sheets {listed(names)}; "

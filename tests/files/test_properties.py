@@ -1,0 +1,101 @@
+"""Seeded random tables and random bytes."""
+
+import contextlib
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from sfumato import read_table
+from sfumato.files.cells import cell_at
+from sfumato.files.scanner import scan
+from sfumato.files.writer import write_table
+
+LABELS = ["red", "dark, blue", 'a "b"', "Zürich", "x;y", "a rather long label", "None", "北京"]
+
+
+def random_table(rng):
+    n_rows = int(rng.choice([12, 60, 400]))
+    makers = [
+        lambda: rng.integers(-3, 9, n_rows),
+        lambda: rng.integers(0, 10**9, n_rows),
+        lambda: np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows) * 100),
+        lambda: pd.Categorical(rng.choice([*LABELS, None], n_rows)),
+        lambda: np.datetime64("2020-01-01", "us") + rng.integers(0, 999, n_rows).astype("m8[D]"),
+    ]
+    columns = {f"column {j}": makers[rng.integers(5)]() for j in range(rng.integers(1, 8))}
+    return pd.DataFrame({"row": np.arange(n_rows), **columns})
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_round_trip_in_any_dialect(read, seed):
+    rng = np.random.default_rng(seed)
+    table, separator = random_table(rng), str(rng.choice(list(",;\t|")))
+    text = table.to_csv(
+        index=False,
+        sep=separator,
+        decimal=str(rng.choice([".", ","])),
+        na_rep=str(rng.choice(["", "NA", "?"])),
+        lineterminator=str(rng.choice(["\n", "\r\n"])),
+        quoting=int(rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
+    )
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16"])
+    assert_frame_equal(read(text.encode(encoding)), table, check_exact=True)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "parquet"])
+@pytest.mark.parametrize("seed", range(4))
+def test_written_tables_read_back(tmp_path, seed, suffix):
+    table = random_table(np.random.default_rng(seed))
+    write_table(table, tmp_path / f"table.{suffix}")
+    assert_frame_equal(read_table(tmp_path / f"table.{suffix}"), table, check_exact=True)
+
+
+def scanned_rows(text, width):
+    columns = scan(text.encode(), 0, ",", width)
+    return columns and [[cell_at(c, row) for c in columns] for row in range(len(columns[0]))]
+
+
+def test_scanner_agrees_with_the_csv_module_or_declines():
+    rng, n_accepted = np.random.default_rng(0), 0
+    for _ in range(3000):
+        text = "".join(rng.choice(["a", "é", ",", ",", '"', "\n", "\r\n", "\r", " "], 7))
+        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+        expected = [[cell.strip() for cell in row] for row in reader if row]
+        if rows := scanned_rows(text, 2):
+            assert [[cell.strip() for cell in row] for row in rows] == expected, repr(text)
+            n_accepted += 1
+    assert n_accepted > 100
+
+
+@pytest.mark.parametrize("n_levels", [3, 255, 256, 700])
+def test_scanner_keeps_cells_of_every_length(n_levels):
+    rng = np.random.default_rng(n_levels)
+    levels = ["".join(rng.choice(list('aaaab",\n'), n % 30)) + str(n) for n in range(n_levels)]
+    rows = [list(row) for row in zip(*(rng.permutation(levels * 3) for _ in range(5)), strict=True)]
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    assert scanned_rows(text.getvalue(), 5) == rows
+
+
+def test_random_text_gives_a_table_or_a_clear_error(read):
+    rng, n_read = np.random.default_rng(1), 0
+    pieces = [
+        *',,,;;\t\n\n\n"-.$% ',
+        "1",
+        "23",
+        "007",
+        "NA",
+        "x",
+        "1/2/2024",
+        "1e999",
+        "Total",
+        "\0",
+    ]
+    for _ in range(300):
+        with contextlib.suppress(ValueError):
+            n_read += len(read("".join(rng.choice(pieces, rng.integers(1, 14))))) > 0
+    assert n_read > 30
