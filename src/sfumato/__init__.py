@@ -14,10 +14,13 @@ _HOMES = {
     "KernelFCM": "sfumato.estimators.kernel",
     "IKFCM": "sfumato.estimators.kernel",
     "WeightedKernelFCM": "sfumato.estimators.weighted",
+    "NJWSpectral": "sfumato.estimators.spectral",
     "ReliefF": "sfumato.estimators.relieff",
     "CollapseWarning": "sfumato.estimators.warnings",
     "NoStructureWarning": "sfumato.estimators.warnings",
     "UnseenLevelsWarning": "sfumato.estimators.warnings",
+    "load": "sfumato.files.model_file",
+    "save": "sfumato.files.model_file",
     "read_table": "sfumato.files.reader",
 }
 _MODULES = ("datasets", "metrics", "plot")

@@ -1,0 +1,70 @@
+"""Spectral clustering, the method that the paper compares IKFCM with."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from sfumato.engines.data import Data
+from sfumato.estimators.base import SoftClusterer
+from sfumato.estimators.tabular import with_parameters
+from sfumato.solver.spectral import fit_spectral
+from sfumato.solver.task import Fit, Task
+from sfumato.spaces.euclidean import Euclidean
+
+
+@with_parameters
+class NJWSpectral(SoftClusterer):
+    """Spectral clustering (Ng, Jordan and Weiss), for clusters that are connected but not round.
+
+    k-means on the unit-length rows of a Gaussian graph's eigenvectors gives the labels, and the
+    distances to its centres give the memberships. `eigenvalues_` has one value for each cluster.
+    `score_samples` is low for a row that is far from its neighbours. `cluster_centers_` are
+    means of the table's rows, so that of a ring lies in its hole. It runs in memory, on the CPU.
+
+    Parameters
+    ----------
+    gamma : float or "auto"
+        The affinity is exp(-gamma |x - y|^2). "auto" comes from the distances between neighbours,
+        and widens the kernel around rows whose neighbours are further than usual.
+    n_neighbors : int or "auto"
+        Links of each row. "auto" links all pairs of up to 2,000 distinct rows, and 15 beyond.
+    n_samples : int or None
+        The most rows in the graph; the others are placed by their links to it, as new rows are.
+        None takes every row, at a cost of rows squared unless the table is narrow.
+    """
+
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    n_neighbors: int | str = "auto"
+    n_samples: int | None = 10_000
+
+    def _solve(self, task: Task) -> Fit:
+        space = Euclidean.of(self.schema_.features)
+        fit, self.eigenvalues_ = fit_spectral(
+            task, space, self.gamma, self.n_neighbors, self.n_samples
+        )
+        graph = fit.model.embedding.graph  # type: ignore[union-attr]
+        self.kernel_, self.gamma_, self.n_neighbors_ = "rbf", graph.gamma, graph.nodes.n_neighbors
+        return fit
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
+        return super()._training_rows(self._in_memory(X), sample_weight)
+
+    def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        return super()._new_rows(self._in_memory(X), sample_weight)
+
+    def _in_memory(self, X: Any) -> Any:
+        library = type(X).__module__.partition(".")[0]
+        if library == "dask":
+            raise ValueError(
+                "NJWSpectral cannot take Dask input: its graph needs the rows in one place. "
+                "Pass X.compute() or a sample of it, or use KernelFCM or WeightedKernelFCM."
+            )
+        if self.device != "cpu" or getattr(X, "is_cuda", False):
+            raise ValueError(
+                f"NJWSpectral runs on the CPU only, but got device={self.device!r} or a CUDA "
+                'tensor. Pass device="cpu" and host data, or use KernelFCM or WeightedKernelFCM.'
+            )
+        # Tensors and large memory maps would go to other engines.
+        return np.asarray(X) if library == "torch" or isinstance(X, np.memmap) else X

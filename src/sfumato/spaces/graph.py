@@ -1,0 +1,208 @@
+"""A Gaussian affinity graph on distinct rows, and how any other row links into it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from sfumato.arrays import Array, require, spans
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+from sfumato.engines.threads import parallel_map
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.neighbours import nearest
+
+_TREE_WIDTH = 8  # beyond this many features, a k-d tree visits most rows anyway
+_CELLS_AT_A_TIME = 2**19
+_EXPONENT_AT_REACH = 2.0  # the automatic width gives the last near neighbour an affinity of e^-2
+_LEAST_EXPONENT = -300.0  # keeps every degree above 0, and products clear of denormal numbers
+
+
+class Links(NamedTuple):
+    """From some rows to the nodes. A node's nearest node is itself."""
+
+    positions: Array  # (rows, count) nearest first
+    distances: Array  # (rows, count) squared
+    to_all: Array  # (rows, nodes) squared distances in a full graph, else (rows, 0)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Distinct rows, weighted by their copies. Distances are those of `space.pairwise`."""
+
+    space: Euclidean
+    rows: Matrix
+    n_neighbors: int  # of a row; with nodes - 1 of them the graph is full
+    n_near: int  # neighbours that tell how crowded a row's surroundings are
+
+    @property
+    def is_full(self) -> bool:
+        return self.n_neighbors >= self.rows.n_rows - 1
+
+    def links(self, rows: Matrix) -> Links:
+        use_tree = self.space.features.width <= _TREE_WIDTH and not self.is_full
+        if use_tree:
+            self._tree  # noqa: B018 (built once, before the threads need it)
+        size = 2048 if use_tree else self.batch_size
+        search = self._by_tree if use_tree else self._by_products
+        found = parallel_map(lambda batch: search(rows.take(batch)), spans(rows.n_rows, size))
+        return found[0] if len(found) == 1 else Links(*map(np.vstack, zip(*found, strict=True)))
+
+    @property
+    def batch_size(self) -> int:
+        return 16 * max(_CELLS_AT_A_TIME // (16 * max(self.rows.n_rows, self.rows.width)), 1)
+
+    def reach(self, links: Links) -> Array:
+        """Each row's squared distance to the last of its near neighbours."""
+        return links.distances[:, self.n_near]
+
+    @cached_property
+    def _lengths(self) -> Array:
+        return self.space.lengths(self.rows)
+
+    def _centred(self, rows: Matrix) -> tuple[Array, Array]:
+        """Points about the mean, and what their missing cells add to any squared distance."""
+        points = self.space.locate(rows) - self.space.features.mean.astype(rows.dtype)
+        if not rows.has_gaps:
+            return points, np.zeros(rows.n_rows)
+        on_gaps = np.append(np.zeros(points.shape[1]), self.space.column_variance)
+        return points, rows.dot(Operand(on_gaps[None]))[0]
+
+    def _by_products(self, rows: Matrix) -> Links:
+        points, for_gaps = self._centred(rows)
+        axes = points * (-2 * self.space.weights).astype(points.dtype)
+        projector = self.space.projector(axes, self.rows.has_gaps)
+        # A row's own terms are added after the choice: their rounding varies with the batch, and
+        # would decide among the equal distances that categories are full of.
+        partial = self.rows.dot(replace(projector, bias=None))
+        partial += self._lengths
+        own = (projector.bias - np.einsum("rf,rf->r", axes, points) / 2 + for_gaps)[:, None]
+        positions, least = nearest(partial, 1 + (self.n_near if self.is_full else self.n_neighbors))
+        to_all = partial + own if self.is_full else np.empty((rows.n_rows, 0))
+        return Links(positions, np.maximum(least + own, 0), to_all)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        points, for_gaps = self._centred(self.rows)
+        # A further coordinate, which is 0 for a query, carries the cost of a node's gaps.
+        return KDTree(np.column_stack([points * np.sqrt(self.space.weights), np.sqrt(for_gaps)]))
+
+    def _by_tree(self, rows: Matrix) -> Links:
+        points, for_gaps = self._centred(rows)
+        queries = np.pad(points * np.sqrt(self.space.weights), ((0, 0), (0, 1)))
+        distances, positions = self._tree.query(queries, 1 + self.n_neighbors)
+        # The tree answers an overflowed distance with a position past its end.
+        positions = np.minimum(positions, self.rows.n_rows - 1)
+        return Links(positions, distances**2 + for_gaps[:, None], np.empty((rows.n_rows, 0)))
+
+    def check(self) -> None:
+        self.space.check()
+        self.rows.check()
+        features = self.space.features
+        width = features.width + features.n_columns * self.rows.has_gaps
+        require(self.rows.width == width, "graph nodes")
+        require(0 <= self.n_near <= self.n_neighbors < self.rows.n_rows, "number of neighbours")
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The affinity of x and y is exp(-gamma s(x) s(y) |x - y|^2).
+
+    s is 1 unless the graph is `adaptive`. Then it falls for a row whose neighbours are further
+    than usual, so that a few stray rows do not become a cluster.
+    """
+
+    nodes: Nodes
+    gamma: float
+    adaptive: bool
+    sharpness: Array  # (nodes,) s
+
+    @classmethod
+    def of(cls, nodes: Nodes, links: Links, gamma: float | str) -> "Graph":
+        """The automatic width comes from the usual distance between near neighbours."""
+        if not isinstance(gamma, str):
+            return cls(nodes, float(gamma), False, np.ones(nodes.rows.n_rows))
+        graph = cls(nodes, _EXPONENT_AT_REACH / usual_reach(nodes, links), True, np.empty(0))
+        return replace(graph, sharpness=graph._sharpness(links))
+
+    def _sharpness(self, links: Links) -> Array:
+        if not self.adaptive:
+            return np.ones(len(links.positions))
+        return np.maximum(self.nodes.reach(links) * (self.gamma / _EXPONENT_AT_REACH), 1) ** -0.5
+
+    def _exponents(self, links: Links) -> Array:
+        rates = -self.gamma * self._sharpness(links)[:, None]
+        exponents = (links.to_all if self.nodes.is_full else links.distances) * rates
+        if self.adaptive:
+            exponents *= self.sharpness if self.nodes.is_full else self.sharpness[links.positions]
+        return exponents
+
+    def _other_copies(self) -> Array:
+        """The share of each node's weight that is left without the row itself."""
+        return 1 - 1 / np.maximum(self.nodes.rows.row_weights, 1)
+
+    def affinity(self, links: Links) -> Any:
+        """The symmetric matrix (nodes, nodes) from the nodes' own links: an array, or CSR.
+
+        The diagonal is 0 but for the links between a node's copies.
+        """
+        values = _exp(self._exponents(links))
+        if self.nodes.is_full:
+            np.fill_diagonal(values, np.diagonal(values) * self._other_copies())
+            return values
+        size, count = values.shape
+        is_self = links.positions == np.arange(size)[:, None]
+        values *= np.where(is_self, self._other_copies()[:, None], 1)
+        starts = np.arange(size + 1) * count
+        directed = csr_array((values.ravel(), links.positions.flatten(), starts), (size, size))
+        return directed.maximum(directed.T)
+
+    def average(self, links: Links, values: Array) -> Array:
+        """Affinity-weighted sums of the nodes' `values`, up to a factor for each row.
+
+        One copy of the nearest node is left out. For a node that is itself, as in the graph.
+        """
+        exponents, closest = self._exponents(links), links.positions[:, 0]
+        left = self._other_copies()[closest]
+        at_closest = np.arange(len(closest)), closest if self.nodes.is_full else 0
+        exponents[at_closest] += np.log(left, out=np.full(len(left), -1e300), where=left > 0)
+        exponents -= exponents.max(axis=1, keepdims=True)  # a far row still has a nearest side
+        weighted = values * self.nodes.rows.row_weights[:, None]
+        if self.nodes.is_full:
+            return _exp(exponents) @ weighted
+        return np.einsum("rn,rnc->rc", _exp(exponents), weighted[links.positions])
+
+    def check(self) -> None:
+        self.nodes.check()
+        require(self.gamma > 0 and self.sharpness.shape == (self.nodes.rows.n_rows,), "graph")
+
+
+def _exp(exponents: Array) -> Array:
+    return np.exp(np.clip(exponents, _LEAST_EXPONENT, 0, out=exponents), out=exponents)
+
+
+def usual_reach(nodes: Nodes, links: Links) -> float:
+    reach = nodes.reach(links)
+    return float(np.median(reach[reach > 0])) if reach.any() else 1.0
+
+
+def distinct_rows(rows: Matrix) -> tuple[Matrix, Array]:
+    """The distinct rows with the summed weights of their copies, and each row's place among them.
+
+    Copies would fill each other's lists of neighbours, and cut the graph into pieces.
+    """
+    directions = np.random.default_rng(0).standard_normal((4, rows.width)).astype(rows.dtype)
+    prints = rows.dot(Operand(directions))
+    order = np.argsort(prints[0], kind="stable")
+    prints = prints[:, order]
+    # BLAS may round the same row differently in different places.
+    rounding = 8 * np.finfo(rows.dtype).eps * np.abs(prints[:, 1:]).max(axis=0)
+    is_first = np.append(True, (np.abs(np.diff(prints)) > rounding).any(axis=0))
+    firsts = np.minimum.reduceat(order, np.flatnonzero(is_first))
+    places = np.empty(rows.n_rows, np.int64)
+    places[order] = np.argsort(np.argsort(firsts))[np.cumsum(is_first) - 1]
+    weights = np.bincount(places, rows.row_weights)
+    return replace(rows.take(np.sort(firsts)), weights=weights, blank=None), places

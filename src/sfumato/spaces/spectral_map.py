@@ -1,0 +1,164 @@
+"""Ng, Jordan and Weiss's coordinates: leading eigenvectors of a normalised affinity graph."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
+
+from sfumato.arrays import Array, require, spans, starts_of
+from sfumato.blocks.matrix import Matrix
+from sfumato.spaces.graph import Graph, Links, Nodes
+
+_WEAKEST_LINK = 1e-9  # of the normalised affinity; less is lost in an eigenvalue's rounding
+_DIRECT_NODES = 200
+_SHIFT = 1e-7
+_TOLERANCE = 1e-9  # tight, since Lanczos finds nearly equal eigenvalues only one after another
+_LINKS_AT_A_TIME = 2**19
+
+
+@dataclass(frozen=True)
+class SpectralMap:
+    """Places a row at the affinity-weighted mean of the nodes, scaled to unit length.
+
+    By the eigenvalue equation, that gives a node of a full graph its own row of the eigenvectors.
+    """
+
+    graph: Graph
+    values: Array  # (nodes, width) eigenvectors of the random walk, over their eigenvalues
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        nodes = self.graph.nodes
+        points = [self.points(nodes.links(part)) for part in in_batches(nodes, rows)]
+        return rows.with_values(np.concatenate(points))
+
+    def points(self, links: Links) -> Array:
+        sums = self.graph.average(links, self.values)
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        return sums / np.where(lengths > 0, lengths, 1)
+
+    def check(self) -> None:
+        self.graph.check()
+        require(self.values.ndim == 2 and len(self.values) == self.graph.nodes.rows.n_rows, "map")
+
+
+def in_batches(nodes: Nodes, rows: Matrix) -> list[Matrix]:
+    size = _LINKS_AT_A_TIME // (nodes.n_neighbors + 1)
+    return [rows.take(batch) for batch in spans(rows.n_rows, size)]
+
+
+def fit_spectral_map(graph: Graph, links: Links, width: int) -> tuple[SpectralMap, Array]:
+    """The map, and the `width` largest eigenvalues of D^-1/2 A D^-1/2."""
+    weights = graph.nodes.rows.row_weights
+    affinity = graph.affinity(links)
+    degrees = np.maximum(affinity @ weights, 1e-150)
+    matrix = _normalised(affinity, np.sqrt(weights / degrees))
+    pieces = _pieces(matrix)
+    if pieces.max() >= width:
+        pieces = _joined(graph.nodes, pieces, width)
+    # Each piece has the eigenvalue 1 with a known vector, and Lanczos would miss the repeats.
+    root = np.sqrt(weights * degrees)
+    known = (pieces[:, None] == np.arange(pieces.max() + 1)) * root[:, None]
+    known /= np.linalg.norm(known, axis=0)
+    values, vectors = _further_eigenpairs(matrix, known, width - known.shape[1])
+    values, vectors = np.append(np.ones(known.shape[1]), values), np.hstack([known, vectors])
+    walk = np.where(pieces[:, None] < 0, 0, vectors / root[:, None])
+    return SpectralMap(graph, walk / np.where(np.abs(values) > 1e-9, values, np.inf)), values
+
+
+def _normalised(affinity: Any, factors: Array) -> Any:
+    """Scaled in place on both sides. It stays an array only if one node links to all others."""
+    size = len(factors)
+    if sparse.issparse(affinity):
+        affinity.data *= np.repeat(factors, np.diff(affinity.indptr)) * factors[affinity.indices]
+        affinity.data[affinity.data < _WEAKEST_LINK] = 0
+        affinity.eliminate_zeros()
+        return affinity
+    affinity *= factors
+    affinity *= factors[:, None]
+    linked = affinity >= _WEAKEST_LINK
+    counts = np.count_nonzero(linked, axis=1)
+    if (counts - np.diagonal(linked)).max() == size - 1:
+        return affinity
+    cells = np.flatnonzero(linked)
+    columns, starts = (cells % size).astype(np.int32), starts_of(counts).astype(np.int32)
+    return sparse.csr_array((affinity.ravel()[cells], columns, starts), affinity.shape)
+
+
+def _pieces(matrix: Any) -> Array:
+    """Each node's connected component, or -1 for a node with no link at all."""
+    if not sparse.issparse(matrix):
+        return np.zeros(len(matrix), np.int64)
+    # In a symmetric graph the strong components are the components, and need no transpose.
+    labels = connected_components(matrix, connection="strong")[1]
+    return _renumbered(np.where(np.diff(matrix.indptr) > 0, labels, -1))
+
+
+def _renumbered(pieces: Array) -> Array:
+    return np.unique(pieces, return_inverse=True)[1] - (pieces.min() < 0)
+
+
+def _joined(nodes: Nodes, pieces: Array, n_wanted: int) -> Array:
+    """Join the lightest piece to the one that comes nearest to it, until `n_wanted` are left.
+
+    The eigenvectors say nothing about which pieces belong together.
+    """
+    pieces, linked = pieces.copy(), pieces >= 0
+    masses = np.bincount(pieces[linked], nodes.rows.row_weights[linked])
+    for _ in range(len(masses) - n_wanted):
+        lightest = np.argmin(masses)
+        members = np.flatnonzero(pieces == lightest)
+        some = nodes.rows.take(members[:: -(-len(members) // nodes.batch_size)])
+        distances = nodes.space.pairwise(nodes.rows, some).min(axis=0)
+        others = np.flatnonzero(linked & (pieces != lightest))
+        pieces[members] = host = pieces[others[np.argmin(distances[others])]]
+        masses[host], masses[lightest] = masses[host] + masses[lightest], np.inf
+    return _renumbered(pieces)
+
+
+def _further_eigenpairs(matrix: Any, known: Array, count: int) -> tuple[Array, Array]:
+    """The `count` leading eigenpairs, largest first, apart from the `known` ones of value 1."""
+    size = len(known)
+    if not count:
+        return np.empty(0), np.empty((size, 0))
+    if size <= max(_DIRECT_NODES, 8 * count):
+        full = matrix.toarray() if sparse.issparse(matrix) else matrix
+        leading = size - count, size - 1
+        values, vectors = linalg.eigh(full - 3 * known @ known.T, subset_by_index=leading)
+    elif _is_thin(matrix):
+        # Along a curve or a surface the eigenvalues crowd near 1, and inverting spreads them out.
+        shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(size) - matrix)
+        factors = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+
+        def apart(vector: Array) -> Array:
+            return vector - known @ (vector @ known)
+
+        inverses, vectors = _lanczos(lambda v: apart(factors.solve(apart(v))), size, count)
+        values = 1 + _SHIFT - 1 / inverses
+    else:
+        # Adding 1 keeps the wanted values away from 0, where a relative tolerance has no meaning.
+        values, vectors = _lanczos(lambda v: matrix @ v + v - 2 * known @ (v @ known), size, count)
+        values -= 1
+    return values[::-1], vectors[:, ::-1]
+
+
+def _lanczos(product: Any, size: int, count: int) -> tuple[Array, Array]:
+    operator = LinearOperator((size, size), product, dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(size)
+    return eigsh(operator, count, which="LA", v0=start, tol=_TOLERANCE, ncv=max(3 * count, 24))
+
+
+def _is_thin(matrix: Any) -> bool:
+    """Whether the matrix fits a band as narrow as a surface's, so that its factors stay sparse."""
+    size = matrix.shape[0]
+    widest = 10 * np.sqrt(size)
+    if not sparse.issparse(matrix) or matrix.nnz > size * widest / 2:
+        return False
+    places = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
+    return bool((np.repeat(places, np.diff(matrix.indptr)) - places[matrix.indices]).max() < widest)
