@@ -1,7 +1,7 @@
 """The life of a fit, the same for every clusterer. A subclass supplies `_solve`."""
 
 import sys
-import warnings
+from copy import deepcopy
 from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
@@ -13,18 +13,23 @@ from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters, generator_of
 from sfumato.estimators.sources import new_rows, training_rows
 from sfumato.estimators.tabular import TableEstimator, with_parameters
-from sfumato.estimators.warnings import CollapseWarning
+from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.solver.distinct import count_distinct
 from sfumato.solver.fuzzifier import automatic_fuzzifier
 from sfumato.solver.iteration import Progress
 from sfumato.solver.model import Model, Summary, completed
 from sfumato.solver.overlap import coinciding_pairs
+from sfumato.solver.recipe import Choice, choose_for_precomputed, choose_for_table
 from sfumato.solver.search import Plan
 from sfumato.solver.task import Fit, Task
 from sfumato.table.decoding import decode
 from sfumato.table.intake import encode
 
 _PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
+_NO_STRUCTURE = (
+    "No structure found: the rows group no better than with each column shuffled. "
+    "The {} clusters are an arbitrary split."
+)
 
 
 @with_parameters
@@ -34,7 +39,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     Parameters
     ----------
     n_clusters : int or "auto"
-        "auto" compares the table with its columns shuffled, and keeps the scores in `k_scores_`.
+        "auto" takes the best of `k_scores_`, a silhouette for each number from 2 to 20. It warns,
+        and `has_structure_` is False, if the rows group no better than with each column shuffled.
     m : float above 1, or "auto"
         The fuzzifier: larger is softer. "auto" stays below the value at which clusters merge.
     scale : "auto", "range", "standard", "tfidf" or None
@@ -70,6 +76,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         self._forget()
         with running(self.n_jobs):
             task = self._task(self._training_rows(X, sample_weight))
+            task = task if task.plan.n_clusters else self._with_chosen_n_clusters(task)
             fit = self._solve(task)
             self._store(fit, task)
         return self
@@ -101,6 +108,19 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     def _solve(self, task: Task) -> Fit:
         raise NotImplementedError
+
+    def _choice(self, task: Task) -> Choice:
+        if not hasattr(self, "schema_"):
+            return choose_for_precomputed(task)
+        return choose_for_table(task, self.schema_.features)
+
+    def _with_chosen_n_clusters(self, task: Task) -> Task:
+        # With a generator of its own, the choice leaves the fit as it would be with k given.
+        choice = self._choice(replace(task, rng=deepcopy(task.rng)))
+        self.k_scores_, self.has_structure_ = choice.scores, choice.has_structure
+        if choice.has_structure is False:
+            warn(NoStructureWarning(_NO_STRUCTURE.format(choice.n_clusters)))
+        return replace(task, plan=replace(task.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
         schema, data = training_rows(X, self._options(), sample_weight, self.device)
@@ -173,7 +193,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         advice = "Ask for fewer clusters."
         if safe_m < 0.999 * self.m_ and self.m != "auto":
             advice = f'Use m={safe_m:.4g}, or m="auto".'
-        warnings.warn(f"{what} at m={self.m_:.4g}. {advice}", CollapseWarning, stacklevel=4)
+        warn(CollapseWarning(f"{what} at m={self.m_:.4g}. {advice}"))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

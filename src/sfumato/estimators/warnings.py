@@ -1,9 +1,19 @@
 """What a fit or a prediction may have to tell its caller."""
 
+import sys
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
 from sfumato.table.inputs import preview
+
+
+def warn(warning: Warning) -> None:
+    """Issue a warning that points at the user's own call, however deep it arose."""
+    level = 2
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("sfumato."):
+        level += 1
+    warnings.warn(warning, stacklevel=level)
 
 
 class CollapseWarning(UserWarning):

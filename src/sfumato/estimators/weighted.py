@@ -1,7 +1,8 @@
 """The flagship: kernel fuzzy c-means with ReliefF column weights and a genetic search."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, replace
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,11 +11,18 @@ from sfumato.arrays import Array
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.solver.kernel_fits import fit_in_feature_space, fit_precomputed
 from sfumato.solver.model import Model
+from sfumato.solver.recipe import Choice, Recipe, choose_n_clusters, column_weights, fit_low_rank
 from sfumato.solver.relieff import literal_weights, relieff
+from sfumato.solver.study import Study, study_of, study_through
 from sfumato.solver.task import Fit, Task
 from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.kernel_map import (
+    KernelMap,
+    PrecomputedMap,
+    fit_kernel_map,
+    fit_precomputed_map,
+)
 from sfumato.table.inputs import positions_of
 
 _RELIEFF_ROWS = 3000
@@ -25,16 +33,21 @@ class WeightedKernelFCM(KernelClusterer):
     """The paper's method: cluster, weigh the columns by ReliefF, then search genetically.
 
     Whatever is left at "auto" is chosen from the data, and can be read from the fitted model.
-    `feature_weights_` has one weight for each input column; they sum to 1.
+    `feature_weights_` has one weight for each input column; they sum to 1. `rank_` is the number
+    of coordinates that the search ran in, and `smoothing_` the steps of smoothing taken.
+
+    With `kernel="auto"` the kernel is linear, of low rank, and learned so that clusters are round.
+    A kernel that is named is used as it is, and so is a named `scale`.
 
     Parameters
     ----------
     keep : names, positions or "all", optional
         Columns to use although they look like identifiers, timestamps or free text.
     smoothing : int, "auto" or None
-        Steps of averaging each row with its nearest neighbours.
+        Steps of averaging each row with its nearest neighbours. "auto" smooths sparse rows only.
     feature_weights : "auto", "relieff", None, or a weight for each column
-        "relieff" is the paper's literal rule. A dict gives weights by column; others then get 1.
+        "auto" fades the columns whose ReliefF score lacks evidence; "relieff" is the paper's
+        literal rule. A dict gives weights by column; others then get 1.
     n_neighbors : int
         ReliefF's nearest hits and misses.
     search : "genetic", "genetic-paper" or "restarts"
@@ -61,38 +74,97 @@ class WeightedKernelFCM(KernelClusterer):
         "scale_numbers": True,
         "sparse_scale": "tfidf",
     }
+    _steps: ClassVar[Recipe] = Recipe()  # the ablation switches them off
+
+    def _recipe(self) -> Recipe:
+        smoothing = self._steps.smoothing if self.smoothing == "auto" else int(self.smoothing or 0)
+        return replace(
+            self._steps,
+            rank=None if isinstance(self.rank, str | None) else int(self.rank),
+            smoothing=smoothing,
+            n_neighbors=self._n_neighbors(),
+            weigh=self._steps.weigh and _is_auto(self.feature_weights),
+        )
+
+    def _n_neighbors(self) -> int:
+        return 10 if _is_auto(self.n_neighbors) else int(self.n_neighbors)
+
+    def _study(self, task: Task) -> Study:
+        rescale = self._steps.rescale and self.scale == "auto"
+        return study_of(task, Euclidean.of(self.schema_.features), rescale)
+
+    def _choice(self, task: Task) -> Choice:
+        if self.kernel == "precomputed":
+            return super()._choice(task)
+        study = self._study(task)
+        if not isinstance(self.feature_weights, str | None):
+            study = study.weighted(self._given_weights())
+        return choose_n_clusters(study, self._recipe(), task.rng)
 
     def _solve(self, task: Task) -> Fit:
+        self.smoothing_ = 0
+        self.rank_: int | None = None
         if self.kernel == "precomputed":
             self._remember_kernel("precomputed", None)
-            return fit_precomputed(task, self.rank)
-        weights = self._column_weights(task)
+            assert isinstance(task.data, LocalData)
+            embedding = fit_precomputed_map(
+                task.data.source, self.rank, task.plan.n_clusters, task.rng
+            )
+            return self._fit_through(task, embedding)
+        study = cache(partial(self._study, task))  # the paper's configuration needs none
+        weights = self._column_weights(task, study)
         self.feature_weights_ = self.schema_.for_all_columns(weights / weights.sum())
-        return self._fit_weighted(task, weights)
+        return self._fit_weighted(task, study, weights / weights.mean())
 
-    def _fit_weighted(self, task: Task, weights: Array) -> Fit:
-        # Weights of mean 1 keep a given gamma's meaning, with or without them.
-        space = Euclidean.of(self.schema_.features, weights / weights.mean())
-        kernel = self._kernel_on(space, "rbf" if self.kernel == "auto" else self.kernel)
-        self._remember_kernel(kernel.kind, kernel.gamma)
-        fit = fit_in_feature_space(task, kernel, self.rank)
-        if fit.model.embedding is None:
-            return fit
-        judge = Model(space, fit.model.rule, np.empty(0))
-        return replace(fit, model=replace(fit.model, judge=judge))
-
-    def _column_weights(self, task: Task) -> Array:
+    def _column_weights(self, task: Task, study: Callable[[], Study]) -> Array:
         features = self.schema_.features
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
             return equal
+        if _is_auto(self.feature_weights):
+            return column_weights(study(), self._recipe(), task)
         if not isinstance(self.feature_weights, str):
             return self._given_weights()
         rows = task.data.sample(_RELIEFF_ROWS, task.rng)
         first = replace(task, data=LocalData.of(rows), plan=replace(task.plan, search="restarts"))
-        fit = self._fit_weighted(first, equal)
+        fit = self._fit_weighted(first, study, equal)
         (labels,) = fit.data.collect(fit.model.labels)
-        return literal_weights(relieff(features, rows, labels, self.n_neighbors).score)
+        return literal_weights(relieff(features, rows, labels, self._n_neighbors()).score)
+
+    def _fit_weighted(self, task: Task, study: Callable[[], Study], weights: Array) -> Fit:
+        """`weights` have a mean of 1, so that a given gamma means the same with or without them."""
+        space = Euclidean.of(self.schema_.features, weights)
+        kind = self.kernel
+        if kind == "auto":
+            kind = "linear" if self.gamma == "auto" else "rbf"
+        kernel = self._kernel_on(space, kind)
+        self._remember_kernel(kind, kernel.gamma)
+        if self.kernel == "auto" and kind == "linear" and self.rank is not None:
+            fit = self._fit_low_rank(task, study().weighted(weights), self._recipe())
+        elif kind != "linear" or not isinstance(self.rank, str | None):
+            embedding = fit_kernel_map(kernel, task.data, self.rank, task.plan.n_clusters, task.rng)
+            fit = self._fit_through(task, embedding)
+        elif self._recipe().smoothing:
+            fit = self._fit_smoothed(task, study_of(task, space))
+        else:
+            return task.fit(space)  # the table is its own feature space
+        judge = Model(space, fit.model.rule, np.empty(0))
+        return replace(fit, model=replace(fit.model, judge=judge))
+
+    def _fit_through(self, task: Task, embedding: KernelMap | PrecomputedMap) -> Fit:
+        if self._recipe().smoothing:
+            return self._fit_smoothed(task, study_through(task, embedding))
+        self.rank_ = embedding.width
+        return task.fit_mapped(embedding)
+
+    def _fit_smoothed(self, task: Task, study: Study) -> Fit:
+        """A kernel that the user chose is smoothed, and otherwise left as it is."""
+        return self._fit_low_rank(task, study, replace(self._recipe(), whiten=False))
+
+    def _fit_low_rank(self, task: Task, study: Study, recipe: Recipe) -> Fit:
+        fit = fit_low_rank(task, study, recipe)
+        self.smoothing_, self.rank_ = recipe.smoothing_steps(study), fit.model.prototypes.shape[1]
+        return fit
 
     def _given_weights(self) -> Array:
         schema, given = self.schema_, self.feature_weights
@@ -112,3 +184,7 @@ class WeightedKernelFCM(KernelClusterer):
                 f"{schema.n_columns} columns a weight of 0 or more, and one in use more than 0."
             )
         return weights[schema.used]
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"

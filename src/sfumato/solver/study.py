@@ -1,0 +1,155 @@
+"""A bounded sample of the rows, and what the flagship's recipe learns from it, step by step."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.sparse import Sparse
+from sfumato.engines.data import Data
+from sfumato.solver.fuzzifier import centred_on
+from sfumato.solver.relieff import relieff
+from sfumato.solver.task import Task
+from sfumato.spaces.conditioning import Bends, as_given, conditioned
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.kernel_map import KernelMap, PrecomputedMap
+from sfumato.spaces.low_rank import LowRankMap, usual_radius
+from sfumato.spaces.smoothing import averaged, neighbour_graph, ridge_axes
+from sfumato.spaces.spectrum import principal_axes
+
+_SAMPLE_ROWS = 10_000
+_FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
+_PASSES = 6
+_GRAPH_ROWS = 5_000
+_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
+_EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
+_LEAST_WEIGHT = 0.05
+_LEAST_SHARED = 0.05
+
+
+@dataclass(frozen=True)
+class Study:
+    """Rows in random order, as they come out of `before`, and the space that measures them."""
+
+    space: Euclidean
+    rows: Matrix
+    before: Bends | KernelMap | PrecomputedMap | None
+    steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
+    start: Matrix | None = None  # the user's centres, likewise
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self.space, self.rows)
+
+    def few_rows(self, n_clusters: int = 0) -> Matrix:
+        """Enough rows to find the clusters, once the axes are known."""
+        return _first(self.rows, max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
+
+    def weighted(self, column_weights: Array) -> "Study":
+        weights = self.space.weights * self.space.features.by_feature(column_weights)
+        return replace(self, space=replace(self.space, weights=weights))
+
+    def principal_axes(self, rank: int) -> Array:
+        """At most `rank` axes (rank, features); those along which no row varies are left out."""
+        values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
+        return axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
+
+    def smoothed_axes(self, axes: Array, n_steps: int, n_clusters: int) -> Array:
+        """Axes that place a row where `axes` place its neighbours."""
+        rows = _first(self.rows, _GRAPH_ROWS)
+        graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
+        points = averaged(graph, self.space.project(rows, axes).T, n_steps)
+        return ridge_axes(self.space, rows, points - points.mean(axis=0))
+
+    def shared_axes(self, axes: Array, rows: Matrix) -> Array:
+        """The axes, each shrunk to the share of its variance that comes from columns agreeing.
+
+        A lone yes/no column splits the rows perfectly, but it is no cluster.
+        """
+        features = self.space.features
+        own = np.square(axes) @ (features.variance * (self.steps > 0))
+        if features.nominal.any():  # the levels of a column exclude each other
+            at_mean = axes * (features.mean * features.by_feature(features.nominal))
+            own += np.square(at_mean).sum(axis=1) - np.square(features.by_column(at_mean)).sum(1)
+        points = self.space.project(rows, axes)
+        total = np.average(np.square(points), axis=1, weights=rows.weights)
+        shared = np.maximum(1 - own / np.maximum(total, 1e-30), 0) + _LEAST_SHARED
+        return axes * shared[:, None].astype(axes.dtype)
+
+    def rounding_spread(self, axes: Array) -> Array:
+        """The covariance (rank, rank) along `axes` of rounding each discrete cell to its step."""
+        levels = self.space.features.by_feature(self.space.features.nominal)
+        # A change of level moves two features.
+        return (axes * (self.steps**2 / np.where(levels, 6, 12))) @ axes.T
+
+    def placed(self, axes: Array, rows: Matrix, draw_in: bool = True) -> "Placed":
+        plain = LowRankMap(self.space, axes)
+        points = plain(rows)
+        if not draw_in:
+            return Placed(plain, points)
+        drawn_in = replace(plain, radius=usual_radius(points.values))
+        return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
+
+    def relieff_weights(self, labels: Array, n_neighbors: int) -> Array:
+        """Column weights of mean 1 that rise with the evidence for ReliefF's score, then level off.
+
+        So a column that says nothing fades, and no column can take over. `labels` are those of
+        the first rows.
+        """
+        features = self.space.features
+        size = min(int(np.clip(_RELIEFF_CELLS // features.n_columns, *_RELIEFF_ROWS)), len(labels))
+        queries = np.arange(min(size, _RELIEFF_QUERIES))
+        found = relieff(features, _first(self.rows, size), labels[:size], n_neighbors, queries)
+        evidence = np.maximum(found.score, 0) / np.maximum(found.error, 1e-9)
+        weights = _LEAST_WEIGHT + evidence**4 / (evidence**4 + _EVIDENCE**4)
+        return weights / weights.mean()
+
+
+class Placed(NamedTuple):
+    embedding: LowRankMap  # for rows of the study, which have been through `before`
+    rows: Matrix
+
+
+def is_sparse(space: Euclidean, rows: Matrix) -> bool:
+    only_sparse = len(rows.blocks) == 1 and isinstance(rows.blocks[0], Sparse)
+    return only_sparse and not space.features.nominal.any()
+
+
+def study_of(task: Task, space: Euclidean, rescale: bool = False) -> Study:
+    """The table's own features. With `rescale`, its number columns are conditioned."""
+    rows, features, start = _sample(task.data, task.rng), space.features, task.start
+    if is_sparse(space, rows):
+        columns = as_given(features, None, task.rng)
+    else:
+        columns = (conditioned if rescale else as_given)(features, rows, task.rng)
+    if columns.bends is not None:
+        rows, start = columns.bends(rows), start and columns.bends(start)
+    space = centred_on(Euclidean(columns.features, space.weights * columns.weights), rows)
+    return Study(space, rows, columns.bends, columns.steps, start)
+
+
+def study_through(task: Task, embedding: KernelMap | PrecomputedMap) -> Study:
+    """A kernel's feature space."""
+    rows = Matrix.of(
+        (mapped := embedding(_sample(task.data, task.rng))).values, weights=mapped.weights
+    )
+    space = centred_on(Euclidean.plain(embedding.width), rows)
+    return Study(space, rows, embedding, np.zeros(rows.width), task.start and embedding(task.start))
+
+
+def _sample(data: Data, rng: np.random.Generator) -> Matrix:
+    """Rows that are not blank, shuffled. Small whole weights become repeats, as they stand for."""
+    rows = data.sample(_SAMPLE_ROWS, rng)
+    weights, positions = rows.weights, np.arange(rows.n_rows)
+    if weights is not None and weights.sum() <= _SAMPLE_ROWS and np.all(weights % 1 == 0):
+        weights, positions = None, np.repeat(positions, rows.row_weights.astype(int))
+    if rows.blank is not None and not rows.blank.all():
+        positions = positions[~rows.blank[positions]]
+    weights = None if weights is None else weights / weights.mean()
+    return replace(rows, weights=weights, blank=None).take(rng.permutation(positions))
+
+
+def _first(rows: Matrix, count: int) -> Matrix:
+    return rows if rows.n_rows <= count else rows.take(slice(count))

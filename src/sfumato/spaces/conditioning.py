@@ -1,0 +1,130 @@
+"""Put number columns on a par with categories: straighten long tails, then scale them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array, namespace, require
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+
+_SKEWED = 1.0
+_POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
+_NUMBER_SIZE = 1.4  # a bell-shaped column then varies half as much as an even yes/no column
+_MOST_STEPS = 12  # distinct values of a number column that is still discrete
+_ROWS, _CELLS = (128, 2048), 2**21
+
+
+@dataclass(frozen=True)
+class Bends:
+    """Feature f becomes log(1 + b x) / b, with b = `curvature[f]`. It stays as it is at b = 0."""
+
+    curvature: Array  # (features + columns,) so that gap features have an entry too
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        return replace(rows, blocks=tuple(self._bend(block) for block in rows.blocks))
+
+    def _bend(self, block: Any) -> Any:
+        xp, values = namespace(block.values), block.values
+        curvature = xp.asarray(self.curvature, dtype=values.dtype, device=values.device)
+        curvature = curvature[block.features]
+        bent = curvature != 0
+        if not bent.any():
+            return block
+        values = values + 0
+        values[..., bent] = _logarithm(values[..., bent], curvature[bent])
+        return replace(block, values=values)
+
+    def check(self) -> None:
+        require(self.curvature.ndim == 1 and np.isfinite(self.curvature).all(), "curvature")
+
+
+def _logarithm(values: Any, curvature: Any) -> Any:
+    xp = namespace(values)
+    # Only a value well past the training rows' short end is clipped.
+    return xp.log1p(xp.clip(values * curvature, -0.95, None)) / curvature
+
+
+class Conditioned(NamedTuple):
+    features: Features  # after bending
+    weights: Array  # (features,)
+    bends: Bends | None
+    steps: Array  # (features,) between neighbouring values; 0 for a continuous number
+
+
+def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) -> Conditioned:
+    """Columns at the scale that they have. Without `rows`, all numbers count as continuous."""
+    steps = features.by_feature(features.nominal).astype(np.float64)
+    if rows is not None and not features.nominal.all():
+        cells = _number_cells(features, rows, rng)
+        steps[steps == 0] = _steps(features.extent[~features.nominal], _n_values(cells), cells)
+    return Conditioned(features, np.ones(features.width), None, steps)
+
+
+def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> Conditioned:
+    """Skewed numbers take a logarithm. Each is divided by the root of its deviation times range.
+
+    The deviation alone would blow up a column that is nearly always the same, and the range alone
+    would flatten one with a single far value.
+    """
+    plain = as_given(features, None, rng)
+    if features.nominal.all():
+        return plain
+    at, cells = plain.steps == 0, _number_cells(features, rows, rng)
+    extent, variance = features.extent.copy(), features.variance.copy()
+    n_values = _n_values(cells)
+    curvature = np.zeros(features.width + features.n_columns)
+    curvature[: features.width][at] = own = _curvature(cells) * (n_values > 2)
+    if (bent := own != 0).any():
+        cells = _logarithm(cells[bent], own[bent, None])
+        extent[np.flatnonzero(~features.nominal)[bent]] = np.nanmax(cells, 1) - np.nanmin(cells, 1)
+        variance[np.flatnonzero(at)[bent]] = np.nanvar(cells, axis=1)
+    ranges = extent[~features.nominal]
+    # Two values are a yes or a no, which differ by 2 as one-hot levels do.
+    size = np.where(n_values == 2, ranges**2 / 2, ranges * np.sqrt(variance[at]) / _NUMBER_SIZE)
+    plain.weights[at] = 1 / np.where(size > 0, size, 1)
+    plain.steps[at] = _steps(ranges, n_values, cells)
+    features = replace(features, extent=extent, variance=variance)
+    return Conditioned(
+        features, plain.weights, Bends(curvature) if bent.any() else None, plain.steps
+    )
+
+
+def _number_cells(features: Features, rows: Matrix, rng: np.random.Generator) -> Array:
+    """Some rows of each number column, sorted with gaps (NaN) last; shape (columns, rows)."""
+    numbers = ~features.nominal
+    n_numbers, size = int(numbers.sum()), int(np.clip(_CELLS // numbers.sum(), *_ROWS))
+    if rows.n_rows > size:
+        rows = rows.take(np.sort(rng.choice(rows.n_rows, size, replace=False)))
+    column, scales = features.column, np.ones(features.width)
+    if rows.has_gaps:
+        column = np.append(column, np.arange(features.n_columns))
+        scales = np.append(scales, np.full(features.n_columns, np.nan))
+    targets = np.where(numbers, np.cumsum(numbers) - 1, n_numbers)[column]
+    cells = np.ascontiguousarray(rows.toarray(targets, scales)[:, :n_numbers].T)
+    cells.sort(axis=1)
+    return cells
+
+
+def _n_values(cells: Array) -> Array:
+    return 1 + (cells[:, 1:] > cells[:, :-1]).sum(axis=1)
+
+
+def _steps(ranges: Array, n_values: Array, cells: Array) -> Array:
+    discrete = n_values <= max(min(_MOST_STEPS, cells.shape[1] // 4), 2)
+    return discrete * ranges / np.maximum(n_values - 1, 1)
+
+
+def _curvature(cells: Array) -> Array:
+    """For each column, 0 unless it is skewed. Values are centred on the training mean."""
+    observed = cells == cells
+    counts = np.maximum(observed.sum(axis=1), 1)
+    filled = np.where(observed, cells, 0)
+    apart = (filled - (filled.sum(axis=1) / counts).astype(cells.dtype)[:, None]) * observed
+    squares = apart * apart
+    variance = squares.sum(axis=1) / counts
+    third = np.einsum("ij,ij->i", squares, apart) / counts
+    short_end = np.where(third > 0, filled.min(axis=1), filled.max(axis=1))
+    skewed = (np.abs(third) > _SKEWED * variance**1.5) & (short_end * third < 0)
+    return np.divide(-1, _POLE * short_end, out=np.zeros(len(cells)), where=skewed)

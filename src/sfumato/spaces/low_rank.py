@@ -1,0 +1,91 @@
+"""The flagship's map from a row to a few coordinates: one narrow product, then small repairs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, namespace, require
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+from sfumato.spaces.conditioning import Bends
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.kernel_map import KernelMap, PrecomputedMap
+
+_LEAST_SHARE = 1 / 3  # of a row that is observed; an emptier row stays near the centre
+_FAR, _FARTHEST_SHARE = 2.0, 0.02
+
+
+@dataclass(frozen=True)
+class LowRankMap:
+    """Coordinates along `axes`, of the centred rows that come out of `before`.
+
+    A row with gaps is stretched to make up for them, so that such rows do not gather at the
+    centre. A row further out than `radius` is drawn in to it, so that it gets no cluster of its
+    own. A blank row keeps its place among the rows, but has no weight.
+    """
+
+    space: Euclidean
+    axes: Array  # (rank, features)
+    before: Bends | KernelMap | PrecomputedMap | None = None
+    radius: float | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.axes)
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        inner = rows if self.before is None else self.before(rows)
+        points = inner.dot(self._operand(inner.has_gaps))
+        xp = namespace(points)
+        if inner.has_gaps:
+            points = points[:-1] / xp.clip(points[-1], _LEAST_SHARE, None)
+        mapped = rows.with_values(self.drawn_in(points).T)
+        if rows.blank is None:
+            return mapped
+        counted = xp.asarray(~rows.blank, dtype=points.dtype)
+        return replace(mapped, weights=counted if rows.weights is None else counted * rows.weights)
+
+    def drawn_in(self, points: Any) -> Any:
+        """`points` (rank, rows), with none further out than the radius."""
+        if self.radius is None:
+            return points
+        return points * (self.radius / namespace(points).clip(_lengths(points), self.radius, None))
+
+    def _operand(self, has_gaps: bool) -> Operand:
+        """With gaps, a last lane gives the share of the axes that the row has cells for."""
+        operands = self.__dict__.setdefault("_operands", {})  # laid out once for all batches
+        if has_gaps not in operands:
+            operand = self.space.projector(self.axes, has_gaps)
+            if has_gaps:
+                features = self.space.features
+                parts = features.by_column(np.square(self.axes).sum(axis=0) * features.variance)
+                lane = np.append(np.zeros(features.width), -parts / (parts.sum() or 1))
+                coefficients = np.vstack([operand.coefficients, lane], dtype=self.axes.dtype)
+                operand = Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
+            operands[has_gaps] = operand
+        return operands[has_gaps]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_operands"}
+
+    def check(self) -> None:
+        self.space.check()
+        features = self.space.features
+        require(self.axes.ndim == 2 and self.axes.shape[1] == features.width, "axes")
+        require(len(self.axes) and np.isfinite(self.axes).all(), "axes")
+        require(self.radius is None or self.radius > 0, "radius")
+        if self.before is not None:
+            self.before.check()
+        if isinstance(self.before, Bends):
+            require(len(self.before.curvature) == features.width + features.n_columns, "curvature")
+
+
+def _lengths(points: Any) -> Any:
+    return namespace(points).sqrt((points * points).sum(axis=0))
+
+
+def usual_radius(points: Array) -> float | None:
+    """A radius with only a few far rows outside it. `points` is (rows, rank)."""
+    middle, edge = np.quantile(_lengths(points.T), [0.5, 1 - _FARTHEST_SHARE])
+    return float(max(_FAR * middle, edge)) or None
