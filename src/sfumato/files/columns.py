@@ -98,9 +98,10 @@ def _type_cells(cells: Cells, rules: Rules) -> Column:
         return column
     cells = cells.grouped()
     n_levels = len(cells.levels)
-    if kind is None and n_levels > _FEW_LABELS:
-        n_filled = cells.counts()[cells.without(MISSING_MARKS)[0].is_valid()].sum()
-        if n_levels > min(n_filled / 2, limits.MAX_LEVELS):
+    if kind is None and n_levels >= _FEW_NUMBERS:
+        n_filled = cells.counts()[np.asarray(cells.without(MISSING_MARKS)[0].is_valid())].sum()
+        is_varied = n_levels > max(_FEW_LABELS, min(n_filled / 2, limits.MAX_LEVELS))
+        if is_varied or n_levels >= n_filled >= _FEW_NUMBERS:
             return _as_text(cells, MISSING_MARKS | rules.declared)
     limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
     return read_labels(cells, rules.plan, rules.declared)

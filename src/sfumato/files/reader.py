@@ -8,7 +8,7 @@ import pandas as pd
 from sfumato.files import limits
 from sfumato.files.frame import build_frame, frame_from_arrow
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import ColumnReading, Reading, reading_of
 from sfumato.files.source import Source, SourceLike, format_of, open_source, parsing
 
 
@@ -76,12 +76,34 @@ def read_table(
         ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
         numeric=_texts(numeric),
         as_typed=_texts(as_typed),
-        like=reading_of(like),
+        like=reading_like(like),
     )
     n_columns = like.shape[-1] if hasattr(like, "shape") else getattr(like, "n_features_in_", None)
     if like is not None and options.like is None and n_columns is None:
         raise ValueError(f"like is a {type(like).__name__}; give a table or a fitted model.")
-    return read_with(source, options, n_columns)
+    table = read_with(source, options, n_columns)
+    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed"):
+        if getattr(options, option) and not isinstance(table, pd.DataFrame):
+            raise ValueError(f"{option} applies to tables, but this file holds a matrix.")
+    return table
+
+
+def reading_like(earlier: Any) -> Reading | None:
+    """How to read more rows for a table or a model, also one that never saw `read_table`."""
+    reading, schema = reading_of(earlier), None
+    if not isinstance(earlier, pd.DataFrame):
+        schema = getattr(earlier, "schema_", None)
+    if schema is None or schema.names is None:
+        return reading
+    reasons = {str(name): reason for name, reason in schema.left_out().items()}
+    if reading is None:
+        columns = {name: ColumnReading("text") for name in reasons}
+        for place in schema.used[schema.discrete[schema.used]].tolist():
+            levels = [str(level) for level in schema.vocabulary.levels(place)]
+            columns[str(schema.names[place])] = ColumnReading("category", levels)
+        reading = Reading(columns)
+    ids = [name for name, reason in reasons.items() if reason.startswith("identifier")]
+    return reading._replace(ids=ids) if reading.ids is None else reading
 
 
 def _texts(values: Any) -> list[str]:
@@ -105,9 +127,6 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         return _read_parquet(source, options)
     from sfumato.files.matrices import read_matrix
 
-    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed"):
-        if getattr(options, option):
-            raise ValueError(f"{option} applies to tables, but {source.name} holds a matrix.")
     return read_matrix(source, format_name, n_columns)
 
 

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     header_rows: int | None = None
     decimal: str | None = None
     date_order: str | None = None
+    ids: Sequence[str] | None = None  # the columns that `sfumato fit` copied to its result
     notes: Sequence[str] = ()
 
     def summary(self) -> str:

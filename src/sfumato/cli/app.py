@@ -1,0 +1,132 @@
+"""The commands and their exit codes. Each command loads its libraries only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import sfumato
+from sfumato.cli.arguments import (
+    AsJson,
+    ColumnArguments,
+    FileArguments,
+    FitArguments,
+    RunArguments,
+    with_groups,
+)
+from sfumato.cli.terminal import complain
+
+app = typer.Typer(
+    help="Soft clustering of tables: surveys, genotypes, word counts and mixed data.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+Data = Annotated[str, Argument(metavar="DATA", help="A table or matrix; - is standard input.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sfumato {sfumato.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@with_groups
+def inspect(
+    data: Data,
+    *,
+    every: Annotated[bool, Option("--all", help="List every column of a wide table.")] = False,
+    as_json: AsJson = False,
+    columns: ColumnArguments,
+    file: FileArguments,
+) -> None:
+    """Show how each column will be read."""
+    from sfumato.cli.inspecting import run_inspect
+
+    run_inspect(data, file, columns, every, as_json)
+
+
+@app.command()
+@with_groups
+def fit(
+    context: typer.Context,
+    data: Data,
+    *,
+    output: Annotated[
+        str | None,
+        Option("-o", "--output", metavar="FOLDER", help="By default NAME-clusters for NAME.csv."),
+    ] = None,
+    settings: FitArguments,
+    as_json: AsJson = False,
+    columns: ColumnArguments,
+    file: FileArguments,
+    run: RunArguments,
+) -> None:
+    """Cluster the rows and explain the clusters.
+
+    Writes memberships.csv, model.npz and report.html. Options that name a column can be repeated.
+    """
+    from sfumato.cli.fitting import run_fit
+
+    run_fit(data, output, file, columns, settings, run, as_json, words=context.obj)
+
+
+@app.command()
+@with_groups
+def predict(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model.npz, or its folder.")],
+    data: Data,
+    *,
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .csv.gz, .parquet or -.")
+    ] = "-",
+    as_json: AsJson = False,
+    file: FileArguments,
+    run: RunArguments,
+) -> None:
+    """Score new rows with a saved model."""
+    from sfumato.cli.predicting import run_predict
+
+    run_predict(model, data, output, file, run, as_json)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C."""
+    words = list(sys.argv[1:] if words is None else words)
+    try:
+        app(words, prog_name="sfumato", obj=words)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if os.environ.get("SFUMATO_DEBUG"):
+            raise
+        complain(f"Error: {_explained(error)}")
+        return 1
+    return 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Give a folder of smaller files, which is read piece by piece."
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"Unexpected {type(error).__name__}: {error}. Set SFUMATO_DEBUG=1 to see where."

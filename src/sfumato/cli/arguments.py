@@ -1,0 +1,111 @@
+"""The options of the commands, in groups. Imports stay light, so that `--help` is quick."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+ESTIMATORS = {
+    "weighted": "WeightedKernelFCM",
+    "fcm": "FCM",
+    "kernel": "KernelFCM",
+    "pfcm": "PFCM",
+    "ikfcm": "IKFCM",
+    "intuitionistic": "IntuitionisticFCM",
+    "kmodes": "FuzzyKModes",
+    "spectral": "NJWSpectral",
+}
+Method = StrEnum("Method", list(ESTIMATORS))  # type: ignore[misc]
+
+Text = str | None
+Texts = list[str] | None
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
+
+
+def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False, **settings)
+
+
+@dataclass(frozen=True)
+class FileArguments:
+    """How the file is laid out."""
+
+    format: Annotated[Text, _option("NAME", "csv, xlsx, parquet, npy, npz, mtx or svmlight.")] = (
+        None
+    )
+    sheet: Annotated[Text, _option("NAME", "A sheet's name, or its number from 1.")] = None
+    separator: Annotated[Text, _option("CHAR", "Between cells; also 'tab' or 'space'.")] = None
+    encoding: Annotated[Text, _option("NAME", "Such as utf-8 or cp1252.")] = None
+    skip_rows: Annotated[int | None, _option("N", "Rows above the header.", min=0)] = None
+    header_rows: Annotated[int | None, _option("N", "Rows in the header.", min=0)] = None
+    no_header: Annotated[bool, Option("--no-header", help="The first row is data.")] = False
+    decimal: Annotated[Text, _option("MARK", "'.' or ',': settles 1,234.")] = None
+    date_order: Annotated[Text, _option("ORDER", "dmy or mdy: settles 01/02/2024.")] = None
+    missing: Annotated[Texts, _option("[COLUMN=]MARK", "A further mark of a missing cell.")] = None
+    id: Annotated[Texts, _option("COLUMN", "An ID: left out, and copied to the result.")] = None
+
+
+@dataclass(frozen=True)
+class ColumnArguments:
+    """What the columns mean."""
+
+    ignore: Annotated[Texts, _option("COLUMN", "Leave a column out; * matches any text.")] = None
+    keep: Annotated[Texts, _option("COLUMN", "Use a column that looks like an ID or text.")] = None
+    categorical: Annotated[Texts, _option("COLUMN", "Read as unordered labels; or 'all'.")] = None
+    ordinal: Annotated[Texts, _option("COLUMN=A,B,C", "Read as levels in this order.")] = None
+    numeric: Annotated[Texts, _option("COLUMN", "Read as numbers.")] = None
+    as_typed: Annotated[Texts, _option("COLUMN", "Merge no spellings; only blank is missing.")] = (
+        None
+    )
+    weight: Annotated[Text, _option("COLUMN", "The column of row weights.")] = None
+
+
+@dataclass(frozen=True)
+class FitArguments:
+    """The method and its settings."""
+
+    clusters: Annotated[str, Option("-k", "--clusters", metavar="N", help="How many.")] = "auto"
+    method: Annotated[Method, Option(help="The clustering method.")] = Method["weighted"]
+    m: Annotated[Text, _option("NUMBER", "Above 1; larger is softer.", "-m", "--fuzzifier")] = None
+    set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
+    seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
+    terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None
+    no_report: Annotated[bool, Option("--no-report", help="Skip the analysis and report.")] = False
+
+
+@dataclass(frozen=True)
+class RunArguments:
+    """Where the work is done."""
+
+    jobs: Annotated[int | None, _option("N", "Threads; all cores by default.")] = None
+    device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter as its fields, so that commands can share options."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    shown = []
+    for name, parameter in own.items():
+        members = (
+            inspect.signature(groups[name]).parameters if name in groups else {name: parameter}
+        )
+        shown += [member.replace(kind=member.KEYWORD_ONLY) for member in members.values()]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            fields = {field.name: given.pop(field.name) for field in dataclasses.fields(group)}
+            given[name] = group(**fields)
+        command(**given)
+
+    run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return run

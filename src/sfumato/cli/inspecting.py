@@ -1,0 +1,105 @@
+"""`sfumato inspect`: how each column will be read."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.cli.arguments import ColumnArguments, FileArguments
+from sfumato.cli.loading import Input, id_columns, load_input
+from sfumato.cli.terminal import aligned, progress, say, say_json, shortened
+from sfumato.files.reading import ColumnReading, counted, listed, reading_of
+
+_LISTED_COLUMNS = 100
+_SHOWN_LEVELS = 7
+
+
+def run_inspect(
+    data: str, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
+) -> None:
+    with progress() as show:
+        show("reading", 0, 1)
+        loaded = load_input(data, file, columns)
+        facts = _inspect(loaded)
+    if as_json:
+        say_json(facts)
+        return
+    say(f"{counted(facts['rows'], 'row')} and {counted(facts['n_columns'], 'column')}")
+    say(facts["file"], *(f"Note: {note}" for note in facts["notes"]))
+    if facts["columns"]:
+        say("", *_listing(facts["columns"], every))
+    say("", f"{counted(facts['n_used'], 'column')} will be used.")
+
+
+def _inspect(loaded: Input) -> dict[str, Any]:
+    table, schema = loaded.table, loaded.schema()
+    left_out = schema.left_out() | loaded.left_out
+    facts = {"rows": table.shape[0], "n_columns": table.shape[1], "n_used": len(schema.used)}
+    if (reading := reading_of(table)) is None:
+        stored = f"{table.nnz:,} entries, " if schema.sparse else ""
+        kind = f"{'sparse' if schema.sparse else 'dense'} matrix, {stored}{table.dtype}"
+        reasons = Counter(left_out.values())
+        notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
+        return facts | {"file": kind, "notes": notes, "columns": []}
+    ids = set(id_columns(table, left_out))
+    columns = [
+        _column_facts(name, column, reading.columns[name])
+        | {"left_out": left_out.get(name), "id": name in ids}
+        for name, column in table.items()
+    ]
+    return facts | {"file": reading.summary(), "notes": list(reading.notes), "columns": columns}
+
+
+def _column_facts(name: str, column: pd.Series, reading: ColumnReading) -> dict[str, Any]:
+    values = column.to_numpy() if reading.kind in ("number", "date") else column.array
+    present = values[~pd.isna(values)]
+    facts = {"name": name, "kind": reading.kind, "missing_share": 1 - len(present) / len(values)}
+    facts |= {"missing_marks": list(reading.missing), "notes": list(reading.notes)}
+    facts |= {"n_distinct": len(pd.unique(present)), "levels": list(reading.levels), "range": None}
+    if len(present) and reading.kind == "number":
+        facts["range"] = [present.min().item(), present.max().item()]
+    elif len(present) and reading.kind == "date":
+        facts["range"] = np.datetime_as_string([present.min(), present.max()], "D").tolist()
+    return facts
+
+
+def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
+    """Of a wide table: the first columns, then those that are left out or have a note."""
+    shown = columns
+    if not every and len(columns) > _LISTED_COLUMNS:
+        notable = [column for column in columns[20:] if column["left_out"] or column["notes"]]
+        shown = columns[:20] + notable[: _LISTED_COLUMNS - 20]
+    rows = [["Column", "Kind", "Missing", "Values"]]
+    for column in shown:
+        name = column["name"] if every else shortened(column["name"], 40)
+        rows.append([name, column["kind"], _share(column["missing_share"]), _details(column)])
+    lines = aligned(rows, right=[2])
+    if len(shown) < len(columns):
+        kinds = Counter(column["kind"] for column in columns)
+        totals = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+        lines.append(f"{len(columns) - len(shown):,} more columns (--all). In all: {totals}.")
+    return lines
+
+
+def _share(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def _details(column: dict[str, Any]) -> str:
+    parts = []
+    if column["left_out"]:
+        copied = ", copied to the result" if column["id"] else ""
+        parts.append(f"left out: {column['left_out']}{copied}")
+    if levels := column["levels"]:
+        joiner = " < " if column["kind"] == "ordered" else " | "
+        more = f" and {len(levels) - _SHOWN_LEVELS:,} more" if len(levels) > _SHOWN_LEVELS else ""
+        parts.append(joiner.join(shortened(level, 30) for level in levels[:_SHOWN_LEVELS]) + more)
+    elif column["range"]:
+        low, high = (f"{end:.12g}" if isinstance(end, float) else end for end in column["range"])
+        parts.append(f"{low} to {high}, {column['n_distinct']:,} distinct")
+    elif column["n_distinct"]:
+        parts.append(f"{column['n_distinct']:,} distinct")
+    if column["missing_marks"]:
+        parts.append(f"{listed(column['missing_marks'])} read as missing")
+    return "; ".join(parts + column["notes"])

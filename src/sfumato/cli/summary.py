@@ -1,0 +1,86 @@
+"""What `sfumato fit` says about a fit: the facts for --json, and their short form in words."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sfumato.cli.terminal import aligned, shortened, some_notes
+from sfumato.files.reading import counted
+
+_SHOWN_COLUMNS = 5
+
+
+def fit_facts(
+    model: Any,
+    counts: np.ndarray,
+    left_out: dict[Hashable, str],
+    findings: Any,
+    terms: Sequence[str] | None,
+) -> dict[str, Any]:
+    clusters = [
+        {"cluster": cluster, "rows": int(count), "share": count / counts.sum(), "traits": ""}
+        for cluster, count in enumerate(counts)
+    ]
+    facts = {
+        "method": type(model).__name__,
+        "rows": int(counts.sum()),
+        "n_used": len(model.schema_.used),
+        "n_clusters": len(counts),
+        "m": getattr(model, "m_", None),
+        "clusters": clusters,
+        "column_weights": _column_weights(model, terms),
+        "left_out": left_out,
+        "verdict": [],
+    }
+    if findings is not None:
+        from sfumato.report import verdict
+
+        facts |= {"verdict": verdict(findings), "findings": findings.to_dict()}
+        for cluster in clusters:
+            cluster["traits"] = findings.description.headline(cluster["cluster"])
+    return facts
+
+
+def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, float]:
+    """The weight of each column in use, the weightiest first; empty if the method has none."""
+    if (weights := getattr(model, "feature_weights_", None)) is None:
+        return {}
+    name = terms.__getitem__ if terms else model.schema_.name
+    used = model.schema_.used
+    ranked = used[np.argsort(-weights[used], kind="stable")].tolist()
+    return {name(column): float(weights[column]) for column in ranked}
+
+
+def fit_lines(facts: dict[str, Any]) -> list[str]:
+    sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], 'column')}"
+    lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *facts["verdict"], ""]
+    rows = [["Cluster", "Rows", "Share", "What sets it apart" if facts["verdict"] else ""]]
+    for cluster in facts["clusters"]:
+        number, count, share, traits = cluster.values()
+        rows.append([str(number), f"{count:,}", f"{share:.0%}", traits])
+    lines += [*aligned(rows, right=[0, 1, 2]), ""]
+    weights = list(facts["column_weights"].items())
+    if weights and weights[0][1] > 1.001 * weights[-1][1]:
+        top = [f"{_short(name)} {100 * weight:.3g}%" for name, weight in weights[:_SHOWN_COLUMNS]]
+        lines.append(f"Weightiest columns: {', '.join(top)}")
+    elif weights:
+        lines.append("All columns weigh the same.")
+    lines += _left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
+    return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
+
+
+def _short(name: Hashable) -> str:
+    return shortened(name, 45) if isinstance(name, str) else f"column {name}"
+
+
+def _left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for name, reason in left_out.items():
+        by_reason[reason].append(name)
+    lines = []
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
+        lines.append(f"Left out ({reason}): {', '.join(map(_short, names[:_SHOWN_COLUMNS]))}{more}")
+    return lines

@@ -1,0 +1,116 @@
+"""All that reaches the terminal. Users' text is shown as text, never as control codes."""
+
+import json
+import math
+import re
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_MOST_NOTES = 8
+
+Progress = Callable[[str, int, int], None]
+
+
+def safe(text: str) -> str:
+    """Control characters and direction overrides as visible escapes."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(*lines: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        print(safe(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def complain(*lines: str) -> None:
+    say(*lines, stream=sys.stderr)
+
+
+def say_json(content: Any) -> None:
+    print(json.dumps(_plain(content), indent=2, allow_nan=False, default=str))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3].rstrip() + "..."
+
+
+def some_notes(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
+    lines = [prefix + note for note in notes[:_MOST_NOTES]]
+    if len(notes) > _MOST_NOTES:
+        lines.append(f"{prefix}{len(notes) - _MOST_NOTES:,} more; --json lists them all.")
+    return lines
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    """Rows as lines of padded cells. On a terminal the last cell wraps within its column."""
+    from rich.cells import cell_len
+
+    cells = [[safe(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [
+            gap + cell if place in right else cell + gap
+            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        lines += _wrapped("".join(cell + "  " for cell in padded[:-1]), padded[-1].rstrip())
+    return lines
+
+
+def _wrapped(start: str, rest: str) -> list[str]:
+    from textwrap import wrap
+
+    room = shutil.get_terminal_size().columns - len(start)
+    parts = wrap(rest, room) if sys.stdout.isatty() and 25 <= room < len(rest) else [rest]
+    return [(start + parts[0]).rstrip(), *(" " * len(start) + part for part in parts[1:])]
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Yield `show(stage, done, most)`, which draws a bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, most: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    stage_column = bars.TextColumn("{task.description}", markup=False)
+    parts = bars.SpinnerColumn("line"), stage_column, bars.BarColumn(), bars.TimeElapsedColumn()
+    console = Console(stderr=True)
+    with bars.Progress(*parts, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task("starting", total=None)
+
+        def show(stage: str, done: int, most: int) -> None:
+            # A bar that fills up would stop the clock, though more stages follow.
+            display.update(task, description=safe(stage), completed=done, total=most + 1)
+
+        yield show
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that holds, after the block, each distinct warning meant for users."""
+    distinct: list[Warning] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        yield distinct
+    messages = [record.message for record in caught if isinstance(record.message, Warning)]
+    distinct += {str(message): message for message in messages}.values()

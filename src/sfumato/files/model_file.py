@@ -1,0 +1,187 @@
+"""`save` and `load`: a fitted estimator as one npz file that holds JSON and plain arrays."""
+
+import hashlib
+import json
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+import sfumato
+from sfumato.arrays import require
+from sfumato.estimators.parameters import check_parameters
+from sfumato.files import limits
+from sfumato.files.atomic import PathLike, replacing
+from sfumato.files.reading import ColumnReading, reading_of
+from sfumato.files.state import ARRAY_KINDS, Encoder, conforms, decode
+
+FORMAT = "sfumato-model"
+VERSION = 1
+ESTIMATORS = (
+    "WeightedKernelFCM",
+    "FCM",
+    "KernelFCM",
+    "PFCM",
+    "IKFCM",
+    "IntuitionisticFCM",
+    "FuzzyKModes",
+    "NJWSpectral",
+    "ReliefF",
+)
+# Results for the training rows, which scoring does not need and their owners may not want shared.
+_PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_", "embedding_"}
+# These belong to the machine that runs the model.
+_NOT_SAVED = {"device", "n_jobs", "verbose"}
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted estimator to `path`, without pickle and without its per-row results."""
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        write_model(model, file)
+
+
+def write_model(model: Any, file: IO[bytes]) -> None:
+    name = type(model).__name__
+    if name not in ESTIMATORS or type(model) is not getattr(sfumato, name):
+        raise ValueError(f"Only sfumato's own estimators can be saved, not a {name}. Use pickle.")
+    check_is_fitted(model)
+    encoder = Encoder()
+    header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
+    header["estimator"] = name
+    for part, values in ("parameters", _parameters(model)), ("fitted", _fitted(model)):
+        header[part] = {key: _encoded(encoder, key, value) for key, value in values.items()}
+    write_members(header, encoder.arrays, file)
+
+
+def write_members(header: Mapping[str, Any], arrays: Mapping[str, Any], file: IO[bytes]) -> None:
+    members = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+    np.savez(file, digest=_digest(members), **members)
+
+
+def _encoded(encoder: Encoder, name: str, value: Any) -> Any:
+    try:
+        return encoder(value)
+    except ValueError as error:
+        raise ValueError(f"Cannot save {name}. {error}") from None
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    parameters = {k: v for k, v in model.get_params(deep=False).items() if k not in _NOT_SAVED}
+    if not isinstance(parameters["random_state"], int | np.integer):
+        parameters["random_state"] = None  # a generator has moved on since the fit
+    return parameters
+
+
+def _fitted(model: Any) -> dict[str, Any]:
+    fitted = {k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in _PER_ROW}
+    if isinstance(labels := vars(model).get("labels_"), np.ndarray):
+        fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
+    if fitted.get("reading_") and (reading := reading_of(model)):
+        used = reading.columns.keys() - model.ignored_columns_.keys()
+        used &= set(model.schema_.names)
+        fitted["reading_"] = reading.for_model(used).to_json()
+    return fitted
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _digest(members: Mapping[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256()
+    for name, array in sorted(members.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+class _RefusedError(ValueError):
+    """A refusal whose message is complete."""
+
+
+def load(path: PathLike) -> Any:
+    """Read an estimator written by `save`. No code from the file is run.
+
+    A damaged, altered or newer file raises ValueError.
+    """
+    path = Path(path).expanduser()
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            model = _restore(*read_members(file, path.name))
+            _check(model)
+        except _RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+        except Exception as error:  # whatever the content trips, the caller learns the same
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise ValueError(
+                f"{path.name} is damaged, or is not a sfumato model file: {cause}"
+            ) from error
+    return model
+
+
+def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays of a file whose size, version and digest are in order."""
+    archive = zipfile.ZipFile(file)
+    try:
+        limits.check_archive(archive, file.seek(0, 2))
+    except ValueError as error:
+        raise _RefusedError(f"{name} is too large for a model file. {error}") from None
+    if "header.npy" not in archive.namelist():
+        raise _RefusedError(f"{name} is not a sfumato model file; `sfumato fit` writes one.")
+    file.seek(0)
+    members = dict(np.load(file, allow_pickle=False))
+    header = json.loads(members["header"].tobytes())
+    require(header["format"] == FORMAT and header["version"] >= 1, "format")
+    if header["version"] > VERSION:
+        raise _RefusedError(
+            f"{name} has format version {header['version']}, and this sfumato reads up to "
+            f"version {VERSION}. Upgrade sfumato."
+        )
+    if not np.array_equal(members.pop("digest"), _digest(members)):
+        raise ValueError("its content has changed since it was saved.")
+    del members["header"]
+    require(all(array.dtype.kind in ARRAY_KINDS for array in members.values()), "array types")
+    return header, {
+        key: array.astype(array.dtype.newbyteorder("="), copy=False)
+        for key, array in members.items()
+    }
+
+
+def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    require(header["estimator"] in ESTIMATORS, "estimator")
+    require(not _NOT_SAVED & header["parameters"].keys(), "parameters")
+    require(all(map(_is_fitted_name, header["fitted"])), "attributes")
+    parameters = {name: decode(tree, arrays) for name, tree in header["parameters"].items()}
+    model = getattr(sfumato, header["estimator"])(**parameters)
+    vars(model).update({name: decode(tree, arrays) for name, tree in header["fitted"].items()})
+    return model
+
+
+def _check(model: Any) -> None:
+    """Shapes and index ranges first, which protects the kernels; then one row from end to end."""
+    check_parameters(model)
+    for value in vars(model).values():
+        if hasattr(value, "check"):
+            value.check()
+    if reading := reading_of(model):
+        for column in reading.columns.values():
+            hints = ColumnReading.__annotations__.values()
+            require(all(map(conforms, column, hints)), "reading")
+    schema = getattr(model, "schema_", None)
+    require(schema is None or schema.n_columns == model.n_features_in_, "number of columns")
+    if not hasattr(model, "n_clusters_"):
+        require(model.get_support().shape == model.feature_importances_.shape, "scores")
+    elif schema is None:
+        require(model.model_.embedding.columns.max() < model.n_features_in_, "kernel map")
+    elif hasattr(model, "predict_proba"):
+        shape = 1, schema.n_columns
+        row = sparse.csr_array(shape) if schema.sparse else np.full(shape, np.nan)
+        require(model.predict_proba(row).shape == (1, model.n_clusters_), "number of clusters")
+    if (counts := getattr(model, "training_counts_", None)) is not None:
+        require(counts.shape == (model.n_clusters_,) and counts.sum() > 0, "cluster sizes")
