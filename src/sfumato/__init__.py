@@ -22,6 +22,9 @@ _HOMES = {
     "load": "sfumato.files.model_file",
     "save": "sfumato.files.model_file",
     "read_table": "sfumato.files.reader",
+    "describe": "sfumato.analysis.description",
+    "stability": "sfumato.analysis.resampling",
+    "explain": "sfumato.analysis.unusual",
 }
 _MODULES = ("datasets", "metrics", "plot")
 

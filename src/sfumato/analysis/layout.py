@@ -1,0 +1,57 @@
+"""A flat map of the rows, as the model sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sfumato.analysis.profiles import ratio
+from sfumato.analysis.scored import Scored
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.solver.fuzzifier import centred_on
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.spectrum import principal_axes
+
+MAP_ROWS = 2000
+_MOST_AXES = 28
+_SPREAD_SHARE = 0.05  # lets plain spread pick the second direction when two clusters need one
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A sample of the rows on two axes of equal scale, which have no unit."""
+
+    points: Array  # (sample, 2)
+    membership: Array  # (sample, clusters)
+    centres: Array  # (clusters, 2) the middle of each cluster's points; NaN if it has none
+
+
+def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> Layout:
+    """Among the leading principal axes, the plane that spreads the clusters most.
+
+    Searching all directions would find a gap between any two groups of wide rows, even of noise.
+    """
+    chosen = scored.draw(size, rng)
+    if not len(chosen):
+        raise ValueError("Every row is blank, so there is nothing to map. Pass rows with cells.")
+    space, rows = _in_model_space(scored, scored.rows.take(chosen))
+    space = centred_on(space, rows)
+    _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MOST_AXES), n_passes=3)
+    scores = space.project(rows, axes).astype(np.float64)
+    scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
+    scores /= np.abs(scores).max() or 1
+    members = scored.labels[chosen] == np.arange(scored.n_clusters)[:, None]
+    sums = scores @ members.T
+    between = np.nan_to_num(ratio(sums, members.sum(axis=1))) @ sums.T
+    directions = np.linalg.eigh(between + _SPREAD_SHARE * scores @ scores.T)[1][:, :-3:-1]
+    points = scores.T @ directions
+    points *= np.where((points**3).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
+    centres = [np.median(points[own], axis=0) if own.any() else [np.nan] * 2 for own in members]
+    return Layout(points, scored.membership[chosen], np.array(centres))
+
+
+def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:
+    if not scored.has_table_model:
+        return Euclidean.of(scored.schema.features), rows
+    model = scored.estimator.model_
+    return model.space, model.place(rows)

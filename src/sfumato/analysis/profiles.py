@@ -1,0 +1,178 @@
+"""Each cluster's share of every level and mean of every number, from one pass over the rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.analysis.scored import Scored
+from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.blocks.dense import Dense
+from sfumato.blocks.matrix import Block, Matrix
+from sfumato.engines.data import Statistics, add_statistics
+from sfumato.engines.threads import parallel_map
+from sfumato.solver.model import Model
+from sfumato.table.cells import Kind
+from sfumato.table.schema import SPARSE_SCALES, Schema
+
+
+class Totals(NamedTuple):
+    """Sums over each cluster's rows. All but `rows` are weighted."""
+
+    rows: Array  # (clusters,)
+    weight: Array  # (clusters,)
+    membership: Array  # (clusters,) in the row's own cluster
+    entries: Array  # (clusters, entries)
+    gaps: Array  # (clusters, columns in use)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts rows by *entry*: a level of a nominal or ordinal column, or a number column."""
+
+    schema: Schema
+
+    @cached_property
+    def kinds(self) -> Array:
+        return self.schema.kinds[self.schema.used]
+
+    @cached_property
+    def starts(self) -> Array:
+        """(columns in use + 1,) each column's entries."""
+        n_levels = np.diff(self.schema.vocabulary.starts)[self.schema.used]
+        return starts_of(np.maximum(n_levels, 1))
+
+    @cached_property
+    def column(self) -> Array:
+        return owners_of(self.starts)
+
+    @cached_property
+    def counts_terms(self) -> bool:
+        """Whether a cell only counts as present or absent, as in a sparse table of words."""
+        schema, features = self.schema, self.schema.features
+        # A column that is mostly zeros has a mean below its deviation.
+        mostly_zeros = np.median(features.variance - features.mean**2) > 0
+        return schema.sparse and bool(schema.scale in SPARSE_SCALES or mostly_zeros)
+
+    def of_predicted(self, model: Model, chunk: Matrix) -> Statistics:
+        return self._count(chunk, *model.memberships(chunk))
+
+    def of_scored(self, scored: Scored) -> Statistics:
+        chunks = scored.rows.split()
+        bounds = starts_of(np.array([chunk.n_rows for chunk in chunks]))
+
+        def count(index: int) -> Statistics:
+            rows = slice(bounds[index], bounds[index + 1])
+            return self._count(chunks[index], scored.membership[rows], scored.labels[rows])
+
+        return add_statistics(parallel_map(count, range(len(chunks))))
+
+    def _count(self, chunk: Matrix, membership: Array, labels: Array) -> Statistics:
+        n_entries, n_clusters = self.starts[-1], membership.shape[1]
+        members = labels == np.arange(n_clusters)[:, None]
+        weights = members * chunk.row_weights
+        blocks = tuple(map(self._by_entry, chunk.blocks))
+        sums = Matrix(blocks, n_entries + len(self.kinds)).sums(weights).astype(np.float64)
+        sizes = members.sum(axis=1), weights.sum(axis=1), weights @ membership.max(axis=1)
+        return *sizes, sums[:, :n_entries], sums[:, n_entries:]
+
+    @cached_property
+    def _entry_of_feature(self) -> Array:
+        """An ordinal column's one feature maps to its first level. Gaps follow the entries."""
+        features = self.schema.features
+        shift = features.by_feature(self.starts[:-1] - features.starts[:-1])
+        gaps = self.starts[-1] + np.arange(features.n_columns)
+        return np.append(np.arange(features.width) + shift, gaps)
+
+    def _by_entry(self, block: Block) -> Block:
+        """The same cells, adding to entries in place of features."""
+        if self.schema.sparse:
+            present = (block.values != 0).astype(block.values.dtype)
+            return replace(block, values=present) if self.counts_terms else block
+        entries = self._entry_of_feature[block.features].astype(block.features.dtype)
+        if isinstance(block, Dense):
+            return replace(block, features=entries)
+        # The model holds an ordinal level as its scaled rank, which is undone here.
+        slots = np.flatnonzero(entries < self.starts[-1])
+        slots = slots[self.kinds[self.column[entries[slots]]] == Kind.ORDINAL]
+        columns, values = self.schema.used[self.column[entries[slots]]], block.values.copy()
+        ranks = values[slots] / self.schema.factor[columns] + self.schema.centre[columns]
+        entries[slots] += np.round(ranks).astype(entries.dtype)
+        values[slots] = 1
+        return replace(block, features=entries, values=values)
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Arrays have a row for each cluster, then one for everyone. Missing cells count in none."""
+
+    tally: Tally
+    totals: Totals
+
+    @cached_property
+    def weight(self) -> Array:
+        return _with_everyone(self.totals.weight)
+
+    @cached_property
+    def answered(self) -> Array:
+        """The weight of the rows that have a cell, by column in use."""
+        answered = self.weight[:, None] - _with_everyone(self.totals.gaps)
+        return np.where(answered > 1e-6 * self.weight[:, None], answered, 0)
+
+    @cached_property
+    def values(self) -> Array:
+        """By entry, a share or a mean in the user's units; NaN where no row has a cell."""
+        tally, schema = self.tally, self.tally.schema
+        values = ratio(_with_everyone(self.totals.entries), self.answered[:, tally.column])
+        if not tally.counts_terms:
+            numbers = np.flatnonzero(tally.kinds < Kind.ORDINAL)
+            columns, entries = schema.used[numbers], tally.starts[numbers]
+            values[:, entries] = (
+                values[:, entries] / schema.factor[columns] + schema.centre[columns]
+            )
+        shares = self.is_share[tally.column]
+        values[:, shares] = values[:, shares].clip(0, 1)
+        return values
+
+    @cached_property
+    def deviation(self) -> Array:
+        """By column in use, of a number or an ordinal rank in the training rows."""
+        schema, features = self.tally.schema, self.tally.schema.features
+        return np.sqrt(features.variance[features.starts[:-1]]) / schema.factor[schema.used]
+
+    @cached_property
+    def is_share(self) -> Array:
+        """By column in use: whether its values are shares of rows. A 0/1 column's mean is one."""
+        schema, kinds = self.tally.schema, self.tally.kinds
+        if self.tally.counts_terms:
+            return np.ones(len(kinds), bool)
+        mean = schema.centre[schema.used].clip(-1, 2)
+        spans_one = np.isclose(schema.features.extent / schema.factor[schema.used], 1)
+        only_ends = np.isclose(self.deviation.clip(max=2) ** 2, mean * (1 - mean), 1e-5, 0)
+        return (kinds >= Kind.ORDINAL) | (spans_one & only_ends)
+
+    def separation(self) -> Array:
+        """By column in use, the share of its variance that lies between clusters (eta squared)."""
+        tally, values = self.tally, self.values
+        offsets, everyone = np.nan_to_num(values[:-1] - values[-1]), np.nan_to_num(values[-1])
+        unit = np.where(self.is_share, 1, self.deviation)[tally.column]
+        squares = np.add.reduceat(np.nan_to_num(ratio(offsets, unit)) ** 2, tally.starts[:-1], 1)
+        variance = np.add.reduceat(everyone * (1 - everyone.clip(0, 1)), tally.starts[:-1])
+        variance[~self.is_share] = 1
+        if (ordinal := tally.kinds == Kind.ORDINAL).any():
+            ranks = np.arange(len(everyone)) - tally.starts[tally.column]
+            shifts = np.add.reduceat(offsets * ranks, tally.starts[:-1], 1)[:, ordinal]
+            squares[:, ordinal], variance[ordinal] = shifts**2, self.deviation[ordinal] ** 2
+        between = ratio((self.answered[:-1] * squares).sum(axis=0), self.answered[-1])
+        return np.nan_to_num(ratio(between, variance)).clip(0, 1)
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """NaN where there is nothing to divide by."""
+    undefined = np.full(np.broadcast(top, bottom).shape, np.nan)
+    return np.divide(top, bottom, out=undefined, where=bottom > 0)
+
+
+def _with_everyone(by_cluster: Array) -> Array:
+    return np.concatenate([by_cluster, by_cluster.sum(axis=0, keepdims=True)])

@@ -1,0 +1,180 @@
+"""`stability`: whether each cluster comes back when the model is fitted to other rows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from sfumato.analysis.description import check_count
+from sfumato.analysis.profiles import ratio
+from sfumato.analysis.scored import Scored, score_table
+from sfumato.arrays import Array
+from sfumato.engines.data import LocalData, draw_rows, sample_of
+from sfumato.engines.threads import parallel_map, running
+from sfumato.estimators.parameters import generator_of
+from sfumato.solver.distinct import count_distinct
+from sfumato.table.inputs import check_weights
+
+STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
+POOL_ROWS = 10_000
+_ROUND, _MOST_ROUNDS = 4, 3
+
+# Fits a fresh estimator to some rows of the pool, with their weights, and labels the whole pool.
+Refit = Callable[[Any, Array, Array | None], Array | None]
+
+
+def stability(
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    n_resamples: int | str = "auto",
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Fit the model afresh to random halves of the rows, and look for each cluster again.
+
+    Only the number of clusters is held fixed: column weights, the kernel and m are chosen anew.
+    Beyond 10,000 rows, the halves are those of a sample of that size.
+
+    Parameters
+    ----------
+    table : frame, array or sparse matrix
+        For a precomputed kernel, the kernel matrix of the training rows.
+    n_resamples : int or "auto"
+        "auto" takes 4 to 12, and stops when every cluster's grade is clear.
+
+    Returns
+    -------
+    By cluster: its `stability`, the mean overlap (Jaccard index, 0 to 1) with the closest cluster
+    of a refit; the `lowest` overlap; the number of `resamples`; and its `grade`, which is "stable"
+    from 0.75, "fair" from 0.6, "unstable" below, and "unknown" if there were too few rows.
+    """
+    check_is_fitted(model)
+    if n_resamples != "auto":
+        check_count("n_resamples", n_resamples)
+    rng = generator_of(random_state)
+    with running(model.n_jobs):
+        if hasattr(model, "schema_"):
+            return stability_of(score_table(model, table, sample_weight), n_resamples, rng)
+        return _stability_of_kernel(model, table, sample_weight, n_resamples, rng)
+
+
+def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
+    chosen = scored.draw(max(POOL_ROWS, 40 * scored.n_clusters), rng)
+    pool = scored.rows.take(chosen)
+
+    def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
+        rows = replace(pool.take(half), weights=weights)
+        data = LocalData.of(sample_of(rows, POOL_ROWS, generator_of(fresh.random_state)))
+        if count_distinct(data, scored.n_clusters) < scored.n_clusters:
+            return None
+        fresh.schema_ = scored.schema  # the rows are encoded once for all refits
+        return fresh._solve(fresh._task(data)).model.labels(pool)[0]
+
+    return _resample(scored.estimator, refit, scored.labels[chosen], pool.weights, n_resamples, rng)
+
+
+def _stability_of_kernel(
+    model: Any, kernel: Any, sample_weight: Any, n_resamples: int | str, rng: np.random.Generator
+) -> pd.DataFrame:
+    labels = model.predict(kernel)
+    if np.shape(kernel)[0] != np.shape(kernel)[1]:
+        raise ValueError(f"Pass the square kernel of the training rows, not {np.shape(kernel)}.")
+    weights = check_weights(sample_weight, len(labels))
+    chosen = draw_rows(len(labels), weights, POOL_ROWS, rng)
+    kernel = np.asarray(kernel)
+
+    def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
+        own = kernel[np.ix_(chosen[half], chosen[half])]
+        if len(np.unique(own.sum(axis=1))) < model.n_clusters_:
+            return None
+        return fresh.fit(own, sample_weight=weights).predict(kernel[np.ix_(chosen, chosen[half])])
+
+    weights = None if weights is None else weights[chosen]
+    return _resample(model, refit, labels[chosen], weights, n_resamples, rng)
+
+
+def _resample(
+    model: Any,
+    refit: Refit,
+    labels: Array,
+    weights: Array | None,
+    n_resamples: int | str,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    n_clusters = model.n_clusters_
+
+    def overlap(seed: int) -> Array:
+        half = _half(len(labels), weights, np.random.default_rng(seed))
+        found = refit(_fresh(model, seed), *half) if len(half[0]) >= n_clusters else None
+        if found is None:
+            return np.full(n_clusters, np.nan)
+        return best_overlaps(labels, found, weights, n_clusters)
+
+    overlaps: list[Array] = []
+    rounds = [_ROUND] * _MOST_ROUNDS if isinstance(n_resamples, str) else [n_resamples]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # a poor refit shows in its overlap
+        for size in rounds:
+            overlaps += parallel_map(overlap, rng.integers(2**31, size=size).tolist())
+            if _grades_are_clear(pd.DataFrame(overlaps)):
+                break
+    return _summary(pd.DataFrame(overlaps))
+
+
+def _fresh(model: Any, seed: int) -> Any:
+    """An unfitted copy that searches from scratch, on the CPU, in silence."""
+    known = model.get_params()
+    settings = {
+        "n_clusters": model.n_clusters_,
+        "random_state": seed,
+        "verbose": 0,
+        "device": "cpu",
+    }
+    if not isinstance(known.get("init", ""), str):
+        settings["init"] = "auto"
+    settings = {name: value for name, value in settings.items() if name in known}
+    return clone(type(model)(**{**known, **settings}))
+
+
+def _half(
+    n_rows: int, weights: Array | None, rng: np.random.Generator
+) -> tuple[Array, Array | None]:
+    """Positions and weights of a half, which varies as much as a bootstrap sample does.
+
+    A bootstrap's repeated rows would be each other's nearest neighbours. Small whole weights may
+    be counts of repeats, and a table of a few distinct rows needs those halved, not its rows.
+    """
+    if weights is not None and not np.any(weights % 1) and n_rows <= 200:
+        counts = rng.binomial(weights.astype(np.int64), 0.5)
+        return np.flatnonzero(counts), counts[counts > 0].astype(np.float64)
+    half = draw_rows(n_rows, None, (n_rows + 1) // 2, rng)
+    return half, None if weights is None else weights[half]
+
+
+def best_overlaps(labels: Array, others: Array, weights: Array | None, n_clusters: int) -> Array:
+    """Each cluster's Jaccard index with the closest of the `others`; NaN if it has no rows."""
+    shared = np.bincount(labels * n_clusters + others, weights, n_clusters**2)
+    shared = shared.reshape(n_clusters, n_clusters)
+    sizes = shared.sum(axis=1, keepdims=True)
+    either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, 0)
+    return ratio(shared, either).max(axis=1)
+
+
+def _grades_are_clear(overlaps: pd.DataFrame) -> bool:
+    distances = np.abs(overlaps.mean().to_numpy()[:, None] - [STABLE, FAIR]).min(axis=1)
+    return not np.any(distances < 3 * overlaps.sem().to_numpy())
+
+
+def _summary(overlaps: pd.DataFrame) -> pd.DataFrame:
+    mean = overlaps.mean().round(12)
+    shown = mean.round(2)  # so that a grade never contradicts the figure beside it
+    cases = [shown >= STABLE, shown >= FAIR, shown < FAIR]
+    grade = np.select(cases, ["stable", "fair", "unstable"], "unknown")
+    columns = {"stability": mean, "lowest": overlaps.min(), "resamples": overlaps.count()}
+    return pd.DataFrame({**columns, "grade": grade}).rename_axis("cluster")

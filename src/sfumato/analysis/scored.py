@@ -1,0 +1,126 @@
+"""A table with what a model says of each row: where every analysis starts."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+from sfumato.engines.data import LocalData, draw_rows
+from sfumato.estimators.warnings import UnseenLevelsWarning
+from sfumato.table.inputs import Table, as_table, names_of
+from sfumato.table.intake import encode, find_columns, learn
+from sfumato.table.options import Options
+from sfumato.table.schema import Schema
+
+
+@dataclass(frozen=True)
+class Scored:
+    estimator: Any
+    schema: Schema
+    table: Table
+    sources: Array  # (columns in use,) where each stands in `table`
+    rows: Matrix
+    membership: Array  # (rows, clusters)
+    labels: Array  # (rows,)
+
+    @property
+    def n_clusters(self) -> int:
+        return self.membership.shape[1]
+
+    @property
+    def has_table_model(self) -> bool:
+        """False for a precomputed kernel, whose model knows nothing of the table's columns."""
+        return hasattr(self.estimator, "schema_")
+
+    @cached_property
+    def typicality(self) -> Array:
+        return LocalData.of(self.rows).collect(self.estimator.model_.typicality)[0]
+
+    @cached_property
+    def blank_share(self) -> Array:
+        """The share of each row's cells that are missing."""
+        if not self.rows.has_gaps:
+            return np.zeros(self.rows.n_rows)
+        features = self.schema.features
+        is_gap = np.arange(self.rows.width)[None] >= features.width
+        counter = Operand(is_gap.astype(self.rows.dtype))
+        (gaps,) = LocalData.of(self.rows).collect(lambda chunk: (chunk.dot(counter)[0],))
+        return gaps.astype(np.float64) / features.n_columns
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Positions of at most `size` rows that have some weight and some answer."""
+        return draw_rows(
+            self.rows.n_rows, self.rows.row_weights * (self.blank_share < 1), size, rng
+        )
+
+    def cell(self, row: int, used_column: int) -> Any:
+        position = row, int(self.sources[used_column])
+        table = self.table
+        value = table.iat[position] if isinstance(table, pd.DataFrame) else table[position]
+        return value.item() if isinstance(value, np.generic) else value
+
+
+def score_table(
+    model: Any, X: Any, sample_weight: Any = None, membership: Array | None = None
+) -> Scored:
+    """Encode `X` and score it, unless its `membership` is at hand. Call it inside `running`."""
+    check_is_fitted(model)
+    if type(X).__module__.startswith("dask"):
+        raise ValueError(
+            "This needs rows in memory, but got a Dask collection. "
+            "Pass a sample, such as table.sample(frac=0.01).compute()."
+        )
+    X, owner = on_host(X), type(model).__name__
+    table = as_table(X)
+    if hasattr(model, "schema_"):
+        schema = model.schema_
+        rows, unseen = encode(schema, X, sample_weight, owner)
+        if unseen:
+            warnings.warn(UnseenLevelsWarning(unseen), stacklevel=3)
+    else:
+        membership = _training_membership(model, table.shape[0])
+        schema, rows = learn(X, Options(screen=True, scale_numbers=True), sample_weight)
+    if membership is None:
+        membership, labels = LocalData.of(rows).collect(model.model_.memberships)
+    elif membership.shape == (rows.n_rows, model.n_clusters_):
+        labels = membership.argmax(axis=1)
+    else:
+        wanted = rows.n_rows, model.n_clusters_
+        raise ValueError(f"membership has shape {membership.shape}; expected {wanted}.")
+    sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
+    return Scored(model, schema, table, sources, rows, membership, labels)
+
+
+def on_host(X: Any) -> Any:
+    return X.detach().cpu().numpy() if type(X).__module__.startswith("torch") else X
+
+
+def _training_membership(model: Any, n_rows: int) -> Array:
+    if len(getattr(model, "membership_", ())) != n_rows:
+        raise ValueError(
+            "A model of a precomputed kernel can describe only its training rows. Pass the "
+            f"{model.n_features_in_:,} rows that the kernel was computed from, in their order, and "
+            f"the model as fitted; this table has {n_rows:,}."
+        )
+    return model.membership_
+
+
+def column_names(schema: Schema, terms: Sequence[Hashable] | None) -> pd.Index:
+    """A name for each column of the table: the given `terms`, its own, or its position."""
+    if terms is None:
+        names = schema.names
+        return pd.RangeIndex(schema.n_columns) if names is None else pd.Index(names, dtype=object)
+    if len(terms) != schema.n_columns:
+        raise ValueError(
+            f"terms has {len(terms):,} names, but the table has {schema.n_columns:,} columns. "
+            "Give one name for each column, in order."
+        )
+    return pd.Index(np.asarray(terms).tolist(), dtype=object)

@@ -1,0 +1,144 @@
+"""`explain`: the cells that keep a row from fitting its cluster."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import words
+from sfumato.analysis.description import check_count
+from sfumato.analysis.profiles import Tally
+from sfumato.analysis.scored import Scored, column_names, score_table
+from sfumato.arrays import Array, spans
+from sfumato.engines.threads import running
+from sfumato.table.cells import Kind, as_label
+from sfumato.table.schema import Schema
+
+_COLUMNS = ["row", "cluster", "typicality", "column", "value", "usual", "share", "text"]
+_CELLS_AT_A_TIME = 2**22
+
+
+def explain(
+    model: Any,
+    table: Any,
+    rows: Any = None,
+    *,
+    n_rows: int = 10,
+    n_cells: int = 3,
+    terms: Sequence[Hashable] | None = None,
+) -> pd.DataFrame:
+    """The cells that put rows farthest from the centre of their own cluster.
+
+    Parameters
+    ----------
+    rows : positions in `table`, optional
+        By default the `n_rows` least typical rows, least first.
+    n_cells : int
+        The most cells for a row. A missing cell is never one of them.
+    terms : one name for each column, optional
+
+    Returns
+    -------
+    A row for each cell: the `row`'s position, its `cluster` and `typicality`, the `column`, its
+    `value`, what is `usual` in the cluster, the cell's `share` of the row's distance, and `text`.
+    """
+    check_count("n_rows", n_rows)
+    check_count("n_cells", n_cells)
+    with running(model.n_jobs):
+        scored = score_table(model, table)
+        if not scored.has_table_model:
+            raise ValueError("A precomputed kernel has no cells to explain. Fit the table itself.")
+        chosen = least_typical(scored, n_rows) if rows is None else _positions(rows, scored)
+        return explain_scored(scored, chosen, n_cells, column_names(scored.schema, terms))
+
+
+def _positions(rows: Any, scored: Scored) -> Array:
+    positions, n_rows = np.atleast_1d(rows), scored.rows.n_rows
+    if positions.dtype == bool and positions.shape == (n_rows,):
+        return np.flatnonzero(positions)
+    whole = positions.ndim == 1 and (positions.dtype.kind in "iu" or not positions.size)
+    if not whole or np.any((positions < -n_rows) | (positions >= n_rows)):
+        raise ValueError(f"rows={rows!r} is not valid. Give positions from 0 to {n_rows - 1}.")
+    return positions.astype(np.int64) % n_rows
+
+
+def least_typical(scored: Scored, most: int) -> Array:
+    """Positions of the rows that fit worst. Rows without weight or answers are passed over."""
+    eligible = np.flatnonzero((scored.blank_share < 1) & (scored.rows.row_weights > 0))
+    return eligible[smallest(scored.typicality[eligible], most)]
+
+
+def smallest(values: Array, most: int) -> Array:
+    """Positions of the `most` smallest values, smallest first, without sorting them all."""
+    if len(values) <= most:
+        return np.argsort(values, kind="stable")
+    close = np.flatnonzero(values <= np.partition(values, most - 1)[most - 1])
+    return close[np.argsort(values[close], kind="stable")[:most]]
+
+
+def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
+    schema, model, records = scored.schema, scored.estimator.model_, []
+    centres = model.prototypes if model.centres is None else model.centres
+    are_terms = Tally(schema).counts_terms
+    for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
+        rows = chosen[batch]
+        shares = _shares_of_distance(scored, rows, centres[scored.labels[rows]], are_terms)
+        for row, share in zip(rows.tolist(), shares, strict=True):
+            cluster = int(scored.labels[row])
+            about_row = row, cluster, float(scored.typicality[row])
+            for used in smallest(-share, min(n_cells, np.count_nonzero(share)) or 1):
+                if share[used] == 0:
+                    continue
+                name, value = names[schema.used[used]], scored.cell(row, used)
+                usual = None if are_terms else _usual(schema, centres[cluster], used)
+                text = _text(name, value, usual)
+                records.append((*about_row, name, value, usual, float(share[used]), text))
+    frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
+    numbers = {"row": int, "cluster": int, "typicality": float, "share": float}
+    return frame.astype({**numbers, "text": str})
+
+
+def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:
+    """(rows, columns in use), and 0 for a cell that is missing or is the usual one."""
+    features, model = scored.schema.features, scored.estimator.model_
+    judge = model.judge or model
+    weights = judge.space.weights if judge.embedding is None else 1
+    cells = scored.rows.take(rows).toarray().astype(np.float64)
+    points, gaps = cells[:, : features.width], cells[:, features.width :]
+    costs = features.by_column(weights * (points - centres) ** 2)
+    if gaps.size:
+        costs[gaps > 0] = 0
+    shares = costs / np.maximum(costs.sum(axis=1, keepdims=True), 1e-300)
+    if are_terms:
+        return shares * (points != 0)
+    schema = scored.schema
+    own = features.by_column(points * centres)
+    is_mode = own >= np.maximum.reduceat(centres, features.starts[:-1], axis=1)
+    steps = features.by_column(np.abs(points - centres)) / schema.factor[schema.used]
+    is_nearest = (schema.kinds[schema.used] == Kind.ORDINAL) & (steps <= 0.5)
+    return shares * ~((features.nominal & is_mode) | is_nearest)
+
+
+def _usual(schema: Schema, centre: Array, used: int) -> Any:
+    """The cluster's likeliest level, nearest ordered level, or mean."""
+    column, starts = schema.used[used], schema.features.starts
+    own, kind = centre[starts[used] : starts[used + 1]], schema.kinds[schema.used[used]]
+    mean = float(own[0]) / schema.factor[column] + schema.centre[column]
+    if kind < Kind.ORDINAL:
+        return words.day(mean) if kind == Kind.DATE else float(mean)
+    level = own.argmax() if kind == Kind.NOMINAL else round(mean)
+    return as_label(schema.vocabulary.labels[schema.vocabulary.starts[column] + level])
+
+
+def usual_text(usual: Any) -> str:
+    if usual is None:
+        return "rare in the cluster"
+    is_mean = isinstance(usual, float)
+    return (
+        f"usually about {words.number(usual)}" if is_mean else f"usually {words.cell_text(usual)}"
+    )
+
+
+def _text(name: Hashable, value: Any, usual: Any) -> str:
+    return f"{words.column_text(name)} = {words.cell_text(value)} ({usual_text(usual)})"

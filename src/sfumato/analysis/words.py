@@ -1,0 +1,80 @@
+"""Numbers and users' labels as short, harmless text."""
+
+import math
+import re
+from typing import Any
+
+import pandas as pd
+
+# Control characters drive terminals, and direction marks reorder the text that follows them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The name that a column gets under a two-row header: "option (question)".
+_UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
+
+
+def printable(value: Any) -> str:
+    return " ".join(_UNPRINTABLE.sub(" ", str(value)).split())
+
+
+def shortened(value: Any, most: int = 60) -> str:
+    """At most `most` characters. Both ends stay, as either may be what tells two labels apart."""
+    text = printable(value)
+    if len(text) <= most:
+        return text
+    head, tail = text[: (most - 3) * 3 // 5], text[len(text) - (most - 3) * 2 // 5 :]
+    return f"{head.rsplit(' ', 1)[0]} … {tail.split(' ', 1)[-1]}"
+
+
+def name_parts(name: Any) -> tuple[str, str]:
+    """A column's own name, and the question that it stands under, if any."""
+    if not isinstance(name, str):
+        return f"column {name}", ""
+    text = printable(name)
+    match = _UNDER_QUESTION.fullmatch(text) if len(text) < 2000 else None
+    return (match[1], match[2]) if match else (text, "")
+
+
+def column_text(name: Any, most: int = 70) -> str:
+    own, question = name_parts(name)
+    if not question:
+        return shortened(own, most)
+    return f"{shortened(own, most * 2 // 3)} ({shortened(question, most * 2 // 3)})"
+
+
+def percent(share: float) -> str:
+    """Whole percentages, in which 0% means none and 100% means all."""
+    if 1e-9 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-6 else f"{abs(share):.0%}"
+
+
+def number(value: float, beside: float | None = None) -> str:
+    """Three significant digits, or as many as tell `value` from the number `beside` it."""
+    if not math.isfinite(value):
+        return "–"  # noqa: RUF001
+    size = max(abs(value), abs(beside or 0))
+    if size == 0:
+        return "0"
+    first = math.floor(math.log10(size))
+    last = first - 2
+    if beside is not None and (gap := abs(value - beside)) > 1e-12 * size:
+        last = min(last, math.floor(math.log10(gap)))
+    if not -5 < first < 13:
+        return f"{value:.{first - last + 1}g}"
+    separator = "," if first > 3 else ""  # years keep their look
+    return f"{round(value, max(-last, 0)) + 0:{separator}.{max(-last, 0)}f}"
+
+
+def day(days: float) -> str:
+    """A number of days since 1970 as a date."""
+    return str(pd.Timestamp(round(days), unit="D").date()) if math.isfinite(days) else number(days)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return shortened(value).removesuffix(" 00:00:00")
+
+
+def joined(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
