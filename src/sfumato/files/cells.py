@@ -42,7 +42,8 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    def take(self, rows: np.ndarray | slice) -> "Coded":
+        """These rows, without the labels that none of them holds."""
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.labels)) > 0
         labels = [label for label, is_used in zip(self.labels, used, strict=True) if is_used]

@@ -163,7 +163,7 @@ def _type_array(array: pa.Array, rules: Rules) -> Column:
             rules = rules._replace(plan=ColumnReading("ordered", list(dict.fromkeys(levels))))
         elif kind is None and types.is_integer(array.type.value_type):
             rules = rules._replace(plan=ColumnReading("category"))
-        return type_column(_as_text(array.dictionary).take(array.indices).fill_null(""), rules)
+        return type_column(_as_coded(array), rules)
     is_number = types.is_integer(array.type) or types.is_floating(array.type)
     if kind in (None, "number") and (is_number or types.is_decimal(array.type)):
         return _stored_numbers(array if is_number else array.cast(pa.float64()), rules)
@@ -173,7 +173,17 @@ def _type_array(array: pa.Array, rules: Rules) -> Column:
     if kind in (None, "number") and types.is_duration(array.type):
         seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
         return Column(seconds, ColumnReading("number"))
+    if kind in ("category", "ordered", "tick") and (is_number or types.is_boolean(array.type)):
+        return type_column(_as_coded(array.dictionary_encode()), rules)
     return type_column(_as_text(array), rules)
+
+
+def _as_coded(array: pa.DictionaryArray) -> Coded | pa.Array:
+    labels = _as_text(array.dictionary)
+    if len(labels) > 254:
+        return labels.take(array.indices).fill_null("")
+    codes = array.indices.cast(pa.uint8()).fill_null(len(labels)).to_numpy()
+    return Coded([*labels.to_pylist(), ""], codes).take(slice(None))
 
 
 def _stored_numbers(array: pa.Array, rules: Rules) -> Column:

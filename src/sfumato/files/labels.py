@@ -1,5 +1,6 @@
 """Columns of labels: which cells are missing, which spellings are one level, and their order."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -28,7 +29,7 @@ def read_labels(cells: Cells, plan: ColumnReading | None, declared: frozenset[st
         marks |= {text for text in texts if spelling_key(text) in declared_keys} - set(known)
     marks |= declared.intersection(texts)
     spelling = _merge_spellings(cells, texts, marks, known)
-    levels = known + sorted(set(spelling.values()).difference(known))
+    levels = known + sorted(set(spelling.values()).difference(known), key=_digits_first)
     notes = _merge_notes(spelling)
     kind = plan.kind if plan else "category"
     if (plan is None or (kind == "ordered" and not known)) and (order := find_order(levels)):
@@ -42,6 +43,11 @@ def read_labels(cells: Cells, plan: ColumnReading | None, declared: frozenset[st
     codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
     reading = ColumnReading(kind, levels, sorted(marks - {""}), notes, sorted(declared))
     return Column(categorical(codes, levels, ordered=kind == "ordered"), reading)
+
+
+def _digits_first(label: str) -> tuple[float, str]:
+    """Sorts 2 before 10."""
+    return len(label) if label.isdigit() else math.inf, label
 
 
 def categorical(codes: np.ndarray, levels: Sequence[str], ordered: bool = False) -> pd.Categorical:

@@ -97,7 +97,12 @@ def reading_like(earlier: Any) -> Reading | None:
         return reading
     reasons = {str(name): reason for name, reason in schema.left_out().items()}
     if reading is None:
-        columns = {name: ColumnReading("text") for name in reasons}
+        from sfumato.table.cells import Kind
+
+        columns = {str(name): ColumnReading("number") for name in schema.names}
+        columns |= {name: ColumnReading("text") for name in reasons}
+        for place in schema.used[schema.kinds[schema.used] == Kind.DATE].tolist():
+            columns[str(schema.names[place])] = ColumnReading("date")
         for place in schema.used[schema.discrete[schema.used]].tolist():
             levels = [str(level) for level in schema.vocabulary.levels(place)]
             columns[str(schema.names[place])] = ColumnReading("category", levels)

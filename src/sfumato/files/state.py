@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import inspect
 import math
 import types
 import typing
@@ -33,6 +34,12 @@ STATE_CLASSES = {
     "KernelMap": "spaces.kernel_map",
     "PrecomputedMap": "spaces.kernel_map",
     "Kernel": "spaces.kernels",
+    "SpectralModel": "solver.spectral",
+    "Bends": "spaces.conditioning",
+    "Graph": "spaces.graph",
+    "Nodes": "spaces.graph",
+    "LowRankMap": "spaces.low_rank",
+    "SpectralMap": "spaces.spectral_map",
     "Schema": "table.schema",
     "Vocabulary": "table.vocabulary",
 }
@@ -81,7 +88,7 @@ class Encoder:
             return {"series": self([value.tolist(), value.index, value.index.name, value.name])}
         if isinstance(value, pd.DataFrame):
             return {"frame": self(dict(value.items()))}
-        what = "a function" if callable(value) else f"a {type(value).__name__}"
+        what = "a function" if inspect.isroutine(value) else f"a {type(value).__name__}"
         raise ValueError(f"A model file holds only data, and cannot hold {what}.")
 
 
