@@ -13,7 +13,7 @@ from sfumato.arrays import Array, require, within
 from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.operand import Operand, from_panels, to_panels
 from sfumato.blocks.packing import GROUPS_PER_TILE, MAX_SLOTS, Packed
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 
 # Tables are one line further apart than their size, so that they use different cache sets.
 _TABLE = (MAX_SLOTS + 8) * LANES
@@ -68,7 +68,7 @@ class Codes:
         require(within(self.features, width), "code features")
 
 
-@kernel
+@tight_kernel
 def _spread(cells: Array, slot_starts: Array, targets: Array, terms: Array, out: Array) -> None:
     for start in range(0, len(out), _STRIP):
         for column in range(len(cells)):
@@ -77,7 +77,7 @@ def _spread(cells: Array, slot_starts: Array, targets: Array, terms: Array, out:
                 out[row, targets[slot]] += terms[slot]
 
 
-@kernel
+@tight_kernel
 def _gather(
     words: Array,
     slot_starts: Array,
@@ -117,7 +117,7 @@ def _gather(
                 store(out, row * LANES, load(out, row * LANES) + total)
 
 
-@kernel
+@tight_kernel
 def _scatter(
     words: Array,
     slot_starts: Array,

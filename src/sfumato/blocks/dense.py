@@ -1,12 +1,16 @@
-"""Continuous columns, multiplied by BLAS."""
+"""Continuous columns, multiplied in registers when a factor is narrow and by BLAS otherwise."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sfumato.arrays import Array, require, within
+from sfumato.blocks.lanes import LANES, aligned, load, n_panels, splat, store, transpose
 from sfumato.blocks.operand import Operand
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
+
+_NARROW, _WIDE = 96, 16384
+_ROWS_IN_CACHE = 64
 
 
 @dataclass(frozen=True)
@@ -25,21 +29,43 @@ class Dense:
         return self.values.shape[1]
 
     def take(self, rows: slice | Array) -> "Dense":
-        return replace(self, values=self.values[rows])
+        return replace(self, values=np.ascontiguousarray(self.values[rows]))
 
     def _own(self, by_feature: Array) -> Array:
         if by_feature.shape[-1] != len(self.features):
             by_feature = by_feature[..., self.features]
-        return by_feature.astype(self.values.dtype, copy=False)
+        return np.ascontiguousarray(by_feature, self.values.dtype)
+
+    def _suits_blas(self, n_lanes: int) -> bool:
+        """BLAS copies its operands into its own layout first, which only large products repay."""
+        return (
+            self.n_rows < LANES
+            or min(n_lanes, len(self.features)) > _NARROW
+            or len(self.features) > _WIDE
+        )
 
     def dot(self, operand: Operand) -> Array:
-        products = self._own(operand.coefficients) @ self.values.T
-        if operand.squares is not None:
-            _add_squares(self.values, self._own(operand.squares), products)
+        values, coefficients = self.values, self._own(operand.coefficients)
+        squares = None if operand.squares is None else self._own(operand.squares)
+        if self._suits_blas(operand.n_lanes):
+            products = coefficients @ values.T
+            if squares is not None:
+                products += np.einsum("ij,ij,j->i", values, values, squares)
+            return products
+        strip = aligned((LANES * n_panels(values.shape[1]), LANES), values.dtype)
+        products = np.empty((operand.n_lanes, self.n_rows), values.dtype)
+        squares = np.zeros(values.shape[1], values.dtype) if squares is None else squares
+        _dot(values, coefficients, squares, strip, products)
         return products
 
     def sums(self, weights: Array, width: int) -> Array:
-        own = weights.astype(self.values.dtype, copy=False) @ self.values
+        values, weights = self.values, np.ascontiguousarray(weights, self.values.dtype)
+        if self._suits_blas(len(weights)):
+            own = weights @ values
+        else:
+            padded = np.zeros((len(weights), LANES * n_panels(values.shape[1])), values.dtype)
+            _sums(values, weights, padded)
+            own = padded[:, : values.shape[1]]
         if width == len(self.features):
             return own
         totals = np.zeros((len(weights), width), own.dtype)
@@ -51,20 +77,77 @@ class Dense:
         out[:, own] += self.values * self._own(scales)
 
     def check(self, width: int) -> None:
-        require(self.values.ndim == 2, "dense block")
+        require(self.values.ndim == 2 and self.values.flags.c_contiguous, "dense block")
         require(self.features.shape == self.values.shape[1:], "dense block")
         require(within(self.features, width), "dense features")
 
 
-@kernel
-def _add_squares(values: Array, squares: Array, products: Array) -> None:
-    norms = np.zeros(len(values), values.dtype)
-    for row in range(len(values)):
-        cells, total = values[row], norms[row]
-        for column in range(len(cells)):
-            total += cells[column] * cells[column] * squares[column]
-        norms[row] = total
-    for lane in range(len(products)):
-        out = products[lane]
-        for row in range(len(norms)):
-            out[row] += norms[row]
+@tight_kernel
+def _add_products(
+    vectors: Array,
+    reads: tuple[int, int, int],
+    scalars: Array,
+    first: int,
+    out: Array,
+    at: int,
+) -> None:
+    """out[l, at : at + 16] += the sum over j of vector j times scalars[l, first + j].
+
+    `reads` is the (offset, stride, count) of the vectors. Six lanes share each load.
+    """
+    offset, stride, count = reads
+    last = len(scalars) - 1
+    for lane in range(0, len(scalars), 6):
+        for_a, for_b = scalars[lane, first:], scalars[min(lane + 1, last), first:]
+        for_c, for_d = scalars[min(lane + 2, last), first:], scalars[min(lane + 3, last), first:]
+        for_e, for_f = scalars[min(lane + 4, last), first:], scalars[min(lane + 5, last), first:]
+        a = b = c = d = e = f = splat(out, 0)
+        for j in range(count):
+            vector = load(vectors, offset + j * stride)
+            a, b = a + vector * splat(out, for_a[j]), b + vector * splat(out, for_b[j])
+            c, d = c + vector * splat(out, for_c[j]), d + vector * splat(out, for_d[j])
+            e, f = e + vector * splat(out, for_e[j]), f + vector * splat(out, for_f[j])
+        totals = a, b, c, d, e, f
+        for index in range(min(6, len(scalars) - lane)):
+            place = (lane + index) * out.shape[1] + at
+            store(out, place, load(out, place) + totals[index])
+
+
+@tight_kernel
+def _dot(values: Array, coefficients: Array, squares: Array, strip: Array, out: Array) -> None:
+    """Sixteen rows at a time, turned so that a vector holds one column of them."""
+    n_rows, width = values.shape
+    for first in range(0, n_rows, LANES):
+        start = min(first, n_rows - LANES)  # the last strip overlaps the one before
+        for column in range(0, width, LANES):
+            at = start * width + column
+            if at + (LANES - 1) * width + LANES <= values.size:
+                transpose(values, (at, width, LANES), strip, (column * LANES, LANES, LANES))
+            else:
+                for own in range(column, min(column + LANES, width)):
+                    for row in range(LANES):
+                        strip[own, row] = values[start + row, own]
+        even = odd = splat(values, 0)
+        for column in range(width):
+            cells = load(strip, column * LANES)
+            even, odd = odd + cells * cells * splat(values, squares[column]), even
+        for lane in range(len(out)):
+            store(out, lane * n_rows + start, even + odd)
+        _add_products(strip, (0, LANES, width), coefficients, 0, out, start)
+
+
+@tight_kernel
+def _sums(values: Array, weights: Array, out: Array) -> None:
+    """`out` is padded, and its padding collects what a vector reads of the next row."""
+    n_rows, width = values.shape
+    n_safe = max(n_rows - (out.shape[1] - 1) // width, 0)
+    for start in range(0, n_safe, _ROWS_IN_CACHE):
+        count = min(_ROWS_IN_CACHE, n_safe - start)
+        for column in range(0, width, LANES):
+            _add_products(
+                values, (start * width + column, width, count), weights, start, out, column
+            )
+    for row in range(n_safe, n_rows):
+        for lane in range(len(out)):
+            for column in range(width):
+                out[lane, column] += weights[lane, row] * values[row, column]

@@ -21,12 +21,16 @@ LANES = 16
 _CACHE_LINE = 64
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, allocate: Any = np.empty) -> Array:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = allocate(size + _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return aligned(shape, dtype, np.zeros)
 
 
 def n_panels(n_lanes: int) -> int:
@@ -46,10 +50,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array_type, offset_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, arguments[0])
-    offset = context.cast(builder, arguments[1], offset_type, types.intp)
+def _address(context: Any, builder: Any, array_type: Any, value: Any, offset: Any) -> Any:
+    array = context.make_array(array_type)(context, builder, value)
     vector = context.get_value_type(Lanes(array_type.dtype))
     return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
 
@@ -57,17 +59,66 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        return builder.load(_address(context, builder, array, *arguments), align=4)
 
-    return Lanes(array.dtype)(array, offset), generate
+    return Lanes(array.dtype)(array, types.intp), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
 
-    return types.none(array, offset, Lanes(array.dtype)), generate
+    return types.none(array, types.intp, Lanes(array.dtype)), generate
+
+
+def _by_size(builder: Any, size: Any, at: Any, vector: Any, whole: Any, part: Any) -> None:
+    """Emit `whole()` for sixteen lanes, and otherwise `part(lane, its address)` for each lane."""
+    with builder.if_else(builder.icmp_signed("==", size, size.type(LANES)), likely=True) as arms:
+        with arms[0]:
+            whole()
+        with arms[1], cgutils.for_range(builder, size) as loop:
+            first = builder.bitcast(at, vector.element.as_pointer())
+            part(loop.index, builder.gep(first, [loop.index]))
+
+
+@intrinsic
+def load_part(_: Any, array: Any, offset: Any, size: Any) -> Any:
+    """The first `size` lanes, for the end of an array. The others are 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        at = _address(context, builder, array, *arguments[:2])
+        vector = context.get_value_type(signature.return_type)
+        value = cgutils.alloca_once_value(builder, vector([1.0] * LANES))
+
+        def part(lane: Any, cell: Any) -> None:
+            builder.store(
+                builder.insert_element(builder.load(value), builder.load(cell), lane), value
+            )
+
+        _by_size(
+            builder,
+            arguments[2],
+            at,
+            vector,
+            lambda: builder.store(builder.load(at, align=4), value),
+            part,
+        )
+        return builder.load(value)
+
+    return Lanes(array.dtype)(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_part(_: Any, array: Any, offset: Any, size: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        at, lanes = _address(context, builder, array, *arguments[:2]), arguments[3]
+        _by_size(
+            builder, arguments[2], at, lanes.type, lambda: builder.store(lanes, at, align=4),
+            lambda lane, cell: builder.store(builder.extract_element(lanes, lane), cell),
+        )  # fmt: skip
+
+    return types.none(array, types.intp, types.intp, Lanes(array.dtype)), generate
 
 
 @intrinsic
@@ -100,6 +151,55 @@ def capped_difference(_: Any, left: Any, right: Any, cap: Any) -> Any:
     return left(left, right, cap), generate
 
 
+def _choice(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
+
+        return left(left, right), generate
+
+    return choose
+
+
+minimum, maximum = _choice("<"), _choice(">")
+
+
+@intrinsic
+def transpose(_: Any, source: Any, reads: Any, target: Any, writes: Any) -> Any:
+    """Transpose a 16 x 16 square. `reads` and `writes` are (offset, stride, count) of its lines.
+
+    Lines past the count that is read are zero, and those past the count written are dropped.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def places(side: int) -> list[tuple[Any, Any]]:
+            """Each line's address, held at the last real line, and whether the line is real."""
+            offset, stride, count = cgutils.unpack_tuple(builder, arguments[side + 1])
+            found = []
+            for line in map(count.type, range(LANES)):
+                real = builder.icmp_signed("<", line, count)
+                held = builder.select(real, line, builder.sub(count, count.type(1)))
+                at = builder.add(offset, builder.mul(held, stride))
+                found.append(
+                    (_address(context, builder, signature.args[side], arguments[side], at), real)
+                )
+            return found
+
+        zero = ir.Constant(context.get_value_type(Lanes(source.dtype)), None)
+        lines = [builder.select(real, builder.load(at, align=4), zero) for at, real in places(0)]
+        half, mask = LANES // 2, ir.VectorType(ir.IntType(32), LANES)
+        zips = [mask([first + i // 2 + i % 2 * LANES for i in range(LANES)]) for first in (0, half)]
+        for _ in range(4):  # four perfect shuffles of sixteen lines are a transposition
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in zips]
+        for line, (at, _) in reversed(list(zip(lines, places(2), strict=True))):
+            builder.store(line, at, align=4)
+
+    triple = types.UniTuple(types.intp, 3)
+    return types.none(source, triple, target, triple), generate
+
+
 def _define(operation: Any, instruction: str) -> None:
     @type_callable(operation)
     def infer(_: Any) -> Any:
@@ -113,3 +213,4 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

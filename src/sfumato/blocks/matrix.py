@@ -8,14 +8,15 @@ import numpy as np
 from sfumato.arrays import Array, require, spans
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
+from sfumato.blocks.lanes import LANES, n_panels
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.sparse import Sparse
 
 Block = Codes | Dense | Sparse
 
 # Sizes of a chunk, in rows and in vector operations for one product.
-_ROWS = 4096, 16384
-_USUAL_WORK = 2**19
+_ROWS = 4096, 32768
+_USUAL_WORK = 2**20
 _WORK_WORTH_A_THREAD = 2**16
 
 
@@ -110,7 +111,9 @@ class Matrix:
         # Each chunk also pays for a table of sums as wide as the matrix.
         size = max(min(max(_USUAL_WORK / cost, _ROWS[0]), _ROWS[1]), 64 * self.width / cost)
         n_chunks = 2 * int(np.ceil(self.n_rows / size / 2))
-        return [self.take(rows) for rows in spans(self.n_rows, -(-self.n_rows // n_chunks))]
+        # An odd number of vectors keeps the lanes of a product out of each other's cache sets.
+        size = LANES * (n_panels(-(-self.n_rows // n_chunks)) | 1)
+        return [self.take(rows) for rows in spans(self.n_rows, size)]
 
     def check(self) -> None:
         """Refuse a matrix, read from a file, that would send a kernel out of bounds."""

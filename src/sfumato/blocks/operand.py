@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sfumato.arrays import Array
-from sfumato.blocks.lanes import LANES, aligned_zeros, n_panels
-from sfumato.engines.jit import kernel
+from sfumato.blocks.lanes import LANES, aligned, n_panels, transpose
+from sfumato.engines.jit import tight_kernel
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Operand:
 
 def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
     """(lanes, length) to zero-padded (panels, length, LANES)."""
-    panels = aligned_zeros((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
+    panels = aligned((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
     _interleave(np.ascontiguousarray(lanes, dtype), panels)
     return panels
 
@@ -59,24 +59,29 @@ def from_panels(panels: Array, n_lanes: int) -> Array:
     return lanes
 
 
-_STRIP = 128  # elements transposed at a time, to stay in the first-level cache
-
-
-@kernel
+@tight_kernel
 def _interleave(lanes: Array, panels: Array) -> None:
-    length = lanes.shape[1]
-    for start in range(0, length, _STRIP):
-        for lane in range(len(lanes)):
-            source, target = lanes[lane, start:], panels[lane // LANES, start:, lane % LANES]
-            for index in range(min(_STRIP, length - start)):
-                target[index] = source[index]
+    n_lanes, length = lanes.shape
+    whole = length - length % LANES
+    for panel in range(len(panels)):
+        first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
+        for start in range(0, whole, LANES):
+            at = (panel * length + start) * LANES
+            transpose(lanes, (first * length + start, length, count), panels, (at, LANES, LANES))
+        for index in range(whole, length):
+            for lane in range(LANES):
+                panels[panel, index, lane] = lanes[first + lane, index] if lane < count else 0
 
 
-@kernel
+@tight_kernel
 def _separate(panels: Array, lanes: Array) -> None:
-    length = lanes.shape[1]
-    for start in range(0, length, _STRIP):
-        for lane in range(len(lanes)):
-            target, source = lanes[lane, start:], panels[lane // LANES, start:, lane % LANES]
-            for index in range(min(_STRIP, length - start)):
-                target[index] = source[index]
+    n_lanes, length = lanes.shape
+    whole = length - length % LANES
+    for panel in range(len(panels)):
+        first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
+        for start in range(0, whole, LANES):
+            at = (panel * length + start) * LANES
+            transpose(panels, (at, LANES, LANES), lanes, (first * length + start, length, count))
+        for index in range(whole, length):
+            for lane in range(count):
+                lanes[first + lane, index] = panels[panel, index, lane]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array, require, spans, starts_of
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
 GROUPS_PER_TILE = 8
@@ -35,7 +35,9 @@ class Packed:
     def unpack(self) -> Array:
         """Each cell's slot within its column, shape (columns, rows), uint8."""
         cells = np.empty((len(self.slot_starts) - 1, self.n_rows), np.uint8)
-        _unpack(self.words, self.slot_starts, self.group_starts, cells)
+        _unpack(
+            self.words, self.slot_starts, self.group_starts, np.empty(MAX_SLOTS, np.uint8), cells
+        )
         return cells
 
     def check(self) -> None:
@@ -72,7 +74,7 @@ def _plan(n_slots: Array, max_entries: int) -> tuple[Array, Array, Array]:
     return starts_of(sizes), tiles, places.astype(np.uint64) << (8 * bytes_in).astype(np.uint64)
 
 
-@kernel
+@tight_kernel
 def _group(n_slots: Array, max_entries: int, groups: Array, places: Array) -> None:
     group, entries = 0, 1
     for column in range(len(n_slots)):
@@ -82,7 +84,7 @@ def _group(n_slots: Array, max_entries: int, groups: Array, places: Array) -> No
         entries *= n_slots[column]
 
 
-@kernel
+@tight_kernel
 def _pack(
     cells: Array,
     columns: Array,
@@ -103,9 +105,10 @@ def _pack(
                 target[row] += np.uint64(slot) * place
 
 
-@kernel
-def _unpack(words: Array, slot_starts: Array, group_starts: Array, cells: Array) -> None:
-    digits = np.empty(MAX_SLOTS, np.uint8)
+@tight_kernel
+def _unpack(
+    words: Array, slot_starts: Array, group_starts: Array, digits: Array, cells: Array
+) -> None:
     for group in range(len(group_starts) - 1):
         source = words[group // GROUPS_PER_TILE]
         shift, place = np.uint64(8 * (group % GROUPS_PER_TILE)), 1

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array, owners_of, require, starts_of, within
 from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.operand import Operand, from_panels, to_panels
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Sparse:
         require(within(self.features, width), "sparse features")
 
 
-@kernel
+@tight_kernel
 def _gather(
     values: Array,
     features: Array,
@@ -91,7 +91,7 @@ def _gather(
             store(out, row * LANES, total)
 
 
-@kernel
+@tight_kernel
 def _scatter(
     values: Array, features: Array, row_starts: Array, panels: Array, totals: Array
 ) -> None:

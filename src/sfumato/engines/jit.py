@@ -17,9 +17,14 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial kernel that releases the GIL, cached on disk where that is possible."""
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # neither the package nor the home folder can be written
-        return njit(**_OPTIONS)(function)
+        return njit(**_OPTIONS, **options)(function)
+
+
+def tight_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so need not count references to the slices it takes."""
+    return kernel(function, _nrt=False)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -25,35 +25,25 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(_n_cores(), 4), thread_name_prefix="sfumato")
 
 
-class _SerialBlas:
-    """Counts its users, because the limit is process-wide and fits may overlap."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.controller: ThreadpoolController | None = None
-        self.limit: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.users == 0:
-                self.controller = self.controller or ThreadpoolController().select(user_api="blas")
-                self.limit = self.controller.limit(limits=1)
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if self.users == 0:
-                self.limit.restore_original_limits()
+@cache
+def _blas() -> tuple[ThreadpoolController, threading.Lock]:
+    return ThreadpoolController().select(user_api="blas"), threading.Lock()
 
 
-_serial_blas = _SerialBlas()
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    """A thread that finds the limit in place leaves it alone, or it would later "restore" it."""
+    controller, lock = _blas()
+    with ExitStack() as stack:
+        with lock:
+            if any(library.num_threads != 1 for library in controller.lib_controllers):
+                stack.enter_context(controller.limit(limits=1))
+        yield
 
 
 def _after_fork() -> None:
     _pool.cache_clear()
-    _serial_blas.lock = threading.Lock()
+    _blas.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -66,7 +56,7 @@ def running(n_jobs: int | None = None) -> Iterator[None]:
     n_jobs = n_jobs or -1
     token = _n_threads.set(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
     try:
-        with _serial_blas:
+        with _serial_blas():
             yield
     finally:
         _n_threads.reset(token)
@@ -88,7 +78,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
                 return
             results[index] = function(items[index])
 
-    helpers = [_pool().submit(work) for _ in range(n_helpers)]
+    def help_out() -> None:
+        with _serial_blas():  # some builds of BLAS keep a limit for each thread
+            work()
+
+    helpers = [_pool().submit(help_out) for _ in range(n_helpers)]
     token = _n_threads.set(1)
     try:
         work()

@@ -67,12 +67,10 @@ class ReliefF(SelectorMixin, TableEstimator):
         table = as_table(X)
         names = names_of(X, table)
         sources = find_columns(self.schema_, selected, names, table.shape[1], "ReliefF")
+        if isinstance(X, pd.DataFrame):
+            return X.iloc[:, sources]
         if names is not None:
-            return (
-                X.iloc[:, sources]
-                if table is X
-                else nw.from_native(X)[:, sources.tolist()].to_native()
-            )
+            return nw.from_native(X)[:, sources.tolist()].to_native()
         return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, sources]
 
     def _get_support_mask(self) -> Array:

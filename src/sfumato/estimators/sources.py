@@ -1,13 +1,12 @@
 """From what the user passed to rows on the engine that suits it."""
 
-import warnings
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from sfumato.engines.data import Data, LocalData
-from sfumato.estimators.warnings import UnseenLevelsWarning
+from sfumato.estimators.warnings import UnseenLevelsWarning, warn
 from sfumato.table.intake import encode, learn
 from sfumato.table.options import Options
 from sfumato.table.schema import Schema
@@ -41,5 +40,5 @@ def new_rows(schema: Schema, X: Any, sample_weight: Any, device: str, owner: str
         matrix, unseen = encode(schema, X, sample_weight, owner)
         data = LocalData.of(matrix)
     if unseen:
-        warnings.warn(UnseenLevelsWarning(unseen), stacklevel=5)
+        warn(UnseenLevelsWarning(unseen))
     return data

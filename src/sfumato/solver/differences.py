@@ -14,7 +14,7 @@ from sfumato.blocks.lanes import LANES, aligned_zeros, capped_difference, load, 
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import from_panels, to_panels
 from sfumato.blocks.sparse import Sparse
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 
 
 def differences_of(features: Features, rows: Matrix) -> "TableDifferences | SparseDifferences":
@@ -115,7 +115,7 @@ class SparseDifferences:
 _ROWS_TOGETHER = 4  # rows that share each load of the queries
 
 
-@kernel
+@tight_kernel
 def _table_distances(cells: Array, panels: Array, totals: Array) -> None:
     n_rows, n_columns = cells.shape
     one = splat(cells, 1)
@@ -147,7 +147,7 @@ def _table_distances(cells: Array, panels: Array, totals: Array) -> None:
             store(out, rows[3] * LANES, d)
 
 
-@kernel
+@tight_kernel
 def _table_scores(
     cells: Array, expected: Array, queries: Array, neighbours: Array, shares: Array, scores: Array
 ) -> None:
@@ -163,7 +163,7 @@ def _table_scores(
                 out[column] += share * (from_b if a != a else from_a if b != b else difference)
 
 
-@kernel
+@tight_kernel
 def _sparse_distances(
     values: Array, columns: Array, row_starts: Array, panel: Array, totals: Array
 ) -> None:

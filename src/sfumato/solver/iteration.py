@@ -14,7 +14,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Data, Statistics
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 from sfumato.solver.rules import Fuzzy
 from sfumato.spaces.euclidean import Euclidean
 
@@ -112,7 +112,7 @@ def _has_settled(space: Euclidean, before: Array, after: Array, tol: float) -> A
     return shift <= tol**2 * (spread + 1e-6 * length) + rounding
 
 
-@kernel
+@tight_kernel
 def _measure_move(before: Array, after: Array, weights: Array, sizes: Array) -> None:
     """Each member's squared shift, spread between neighbouring prototypes, and length."""
     for member in range(len(after)):

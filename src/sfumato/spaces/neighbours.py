@@ -3,7 +3,7 @@
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 
 _STRIP = 32
 
@@ -23,7 +23,7 @@ def nearest(
     return positions, least
 
 
-@kernel
+@tight_kernel
 def _select(distances: Array, start: int, stop: int, positions: Array, least: Array) -> None:
     last = least.shape[1] - 1
     for query in range(len(distances)):

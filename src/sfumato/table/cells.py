@@ -290,7 +290,7 @@ def _extremes(values: Array) -> tuple[Array, Array, Array]:
 
     lows, highs, has_nans = zip(*parallel_map(scan, _row_spans(values)), strict=True)
     low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
-    return low.astype(np.float64), high.astype(np.float64), np.array(has_nans).any(axis=0)
+    return low.astype(np.float64), high.astype(np.float64), np.max(has_nans, axis=0)
 
 
 def are_whole(values: Array, sources: Array) -> Array:
@@ -301,7 +301,7 @@ def are_whole(values: Array, sources: Array) -> Array:
             undecided = np.flatnonzero(whole)
             part = values[rows]
             if 4 * len(undecided) > values.shape[1]:  # cheaper than picking the columns out
-                whole &= ~np.any(np.floor(part) < part, axis=0)[sources]  # type: ignore[index]
+                whole &= ~np.any(np.floor(part) < part, axis=0)[sources]
             elif len(undecided):
                 part = part[:, sources[undecided]]
                 whole[undecided] = ~np.any(np.floor(part) < part, axis=0)

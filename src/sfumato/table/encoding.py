@@ -16,7 +16,7 @@ from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.engines.data import LocalData
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 from sfumato.table.cells import Cells, Coded, Kind, Measured, as_label, days_of
 from sfumato.table.schema import Schema
@@ -109,7 +109,7 @@ def _scale_into(scaled: Array, targets: Array, schema: Schema, part: Measured) -
     )
 
 
-@kernel
+@tight_kernel
 def _scale(
     values: Array,
     centre: Array,
@@ -177,7 +177,7 @@ def _damp(counts: Array) -> None:
     counts[:] = np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
 
 
-@kernel
+@tight_kernel
 def _weigh_rows(
     values: Array,
     columns: Array,

@@ -65,7 +65,8 @@ def within_bounds(table: sparse.csr_array) -> bool:
 
 def _as_array_or_frame(X: Any) -> Table:
     if isinstance(X, list | tuple):
-        X = np.array(X, dtype=object)  # NumPy would turn the numbers of a mixed row into text
+        plain = np.array(X)  # turns the numbers of a mixed row into text
+        X = plain if plain.dtype.kind in "biufc" else np.array(X, dtype=object)
     is_ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c"
     array = X if is_ready else _checked(X, dtype=None)
     return array if array.dtype.kind in "biuf" else pd.DataFrame(array)

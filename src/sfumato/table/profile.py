@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
 from sfumato.engines.data import add_statistics
-from sfumato.engines.jit import kernel
+from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 from sfumato.table.cells import Cells, Coded, Kind, Measured, are_whole
 from sfumato.table.inputs import Names, describe_column
@@ -172,7 +172,7 @@ def _add_distinct(profile: Profile, part: Measured) -> None:
             profile.monotone[part.columns[index]] = rising or falling
 
 
-@kernel
+@tight_kernel
 def _scan_sparse(
     values: Array,
     columns: Array,
