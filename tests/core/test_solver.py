@@ -1,0 +1,173 @@
+"""Seeded properties of the membership rules, the iteration and the searches."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
+from sfumato.engines.data import LocalData
+from sfumato.solver.iteration import Problem, iterate
+from sfumato.solver.partition import partition
+from sfumato.solver.rules import Fuzzy, NoiseCluster, Possibilistic
+from sfumato.solver.seeding import spread_out
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.spaces.input_space import GaussianInput, Modes
+from sfumato.table.intake import learn
+from sfumato.table.options import Options
+from tests.core.support import mixed_table, random_table
+
+IRIS = load_iris().data
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("m", [1.001, 1.05, 1.3, 2, 7])
+@pytest.mark.parametrize("noise", [np.inf, 1.2])
+def test_memberships_follow_the_formula(dtype, m, noise):
+    rng = np.random.default_rng(0)
+    distance = np.exp(rng.normal(0, min(3 * (m - 1), 8), (2, 5, 777))).astype(dtype)
+    logits = -np.log(np.concatenate([distance, np.full((2, 1, 777), noise)], axis=1)) / (m - 1)
+    expected = np.exp(logits - logits.max(axis=1, keepdims=True))
+    expected /= expected.sum(axis=1, keepdims=True)
+    tolerance = 30 * np.finfo(dtype).eps / min(m - 1, 1)
+    assert_allclose(partition(distance.copy(), m, noise=noise)[0], expected[:, :5], atol=tolerance)
+    raised, cost = partition(distance.copy(), m, raised=True, noise=noise)
+    assert_allclose(raised, expected[:, :5] ** m, atol=tolerance)
+    to_noise = expected[:, 5] ** m * noise if noise < np.inf else 0
+    assert_allclose(cost, (expected[:, :5] ** m * distance).sum(axis=1) + to_noise, rtol=tolerance)
+
+
+def test_a_row_on_two_prototypes_is_shared_between_them():
+    membership, cost = partition(np.array([[[0.0], [3.0], [-1e-17]]]), 1.5)
+    assert_allclose(membership.ravel(), [0.5, 0, 0.5])
+    assert cost.item() < 1e-200
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng, 90)
+    schema, matrix = learn(table, Options(), rng.random(90) if seed % 2 else None)
+    plain = Euclidean.of(schema.features, rng.random(table.shape[1]) + 0.1)
+    scale = plain.column_variance.sum()
+    spaces = [plain, GaussianInput(plain.features, plain.weights, gamma=1 / scale)]
+    space = [*spaces, Modes(plain.features, plain.weights)][seed % 3]
+    m = rng.choice([1.01, 1.2, 2.0])
+    rules = [Fuzzy(m), NoiseCluster(m, scale), Possibilistic(m, 1, 2, 2.5, rng.random(4) + scale)]
+    problem = Problem(LocalData.of(matrix), space, rules[seed // 3 % 3])
+    return problem, spread_out(space, matrix, 3, 4, rng)
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_the_objective_never_rises(seed):
+    problem, prototypes = random_problem(seed)
+    prototypes, objectives = problem.step(prototypes)[0], []
+    for _ in range(15):
+        prototypes, objective, _ = problem.step(prototypes)
+        objectives.append(objective)
+    assert np.all(np.diff(objectives, axis=0) <= 1e-9 * objectives[0])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_members_that_share_a_pass_end_where_they_would_alone(seed):
+    problem, starts = random_problem(seed)
+    together = iterate(problem, starts, 20, 1e-3)
+    for member, start in enumerate(starts):
+        alone = iterate(problem, start[None], 20, 1e-3)
+        assert_allclose(together.prototypes[member], alone.prototypes[0], atol=1e-7)
+        assert together.n_iter[member] == alone.n_iter[0]
+
+
+@pytest.mark.filterwarnings("ignore::sfumato.CollapseWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_memberships_sum_to_one(seed):
+    rng = np.random.default_rng(seed)
+    estimator = [FCM, KernelFCM, FuzzyKModes, WeightedKernelFCM][seed % 4]
+    table = random_table(rng, 60).assign(x=rng.normal(size=60))
+    membership = estimator(int(rng.integers(1, 6)), random_state=0).fit(table).membership_
+    assert membership.min() >= 0
+    assert_allclose(membership.sum(axis=1), 1, rtol=1e-12)
+
+
+def test_tol_zero_runs_every_iteration():
+    assert FCM(3, tol=0, max_iter=37, n_init=1, random_state=0).fit(IRIS).n_iter_ == 37
+
+
+@pytest.mark.parametrize("search", ["genetic", "genetic-paper", "restarts"])
+@pytest.mark.parametrize("init", ["k-means++", "random", "density"])
+def test_every_search_and_start_finds_planted_clusters(search, init):
+    table, labels = mixed_table()
+    model = WeightedKernelFCM(3, search=search, init=init, random_state=0).fit(table)
+    assert adjusted_rand_score(labels, model.labels_) > 0.97
+    assert np.all(np.diff(model.search_history_[:, 1]) <= 0)
+
+
+def tanimoto(left, right):
+    shared = left @ right.T
+    unions = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - shared
+    return np.divide(shared, unions, out=np.ones_like(shared), where=unions > 0)
+
+
+KERNELS = {
+    "rbf": lambda left, right: rbf_kernel(left, right, gamma=0.2),
+    "poly": lambda left, right: polynomial_kernel(left, right, 3, 0.2, 1),
+    "linear": lambda left, right: left @ right.T,
+    "tanimoto": tanimoto,
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("form", ["dense", "sparse", "callable", "precomputed"])
+def test_feature_space_distances_are_exact_for_new_rows(name, form):
+    bits = datasets.make_bits(100, 20, flipped=0.1)[0].astype(float)
+    bits[[3, 4, 95]] = 0
+    old, new, kernel = bits[:80], bits[80:], KERNELS[name]
+    given = {"callable": kernel, "precomputed": "precomputed"}.get(form, name)
+    model = KernelFCM(3, m=1.2, kernel=given, gamma=0.2, tol=1e-10, random_state=0)
+    diagonal = np.diagonal(kernel(new, new))
+    if form == "precomputed":
+        found = model.fit(kernel(old, old)).predict_proba((kernel(new, old), diagonal))
+    else:
+        hold = sparse.csr_array if form == "sparse" else np.asarray
+        found = model.fit(hold(old)).predict_proba(hold(new))
+    shares = model.membership_**1.2 / (model.membership_**1.2).sum(axis=0)
+    lengths = np.einsum("ic,ij,jc->c", shares, kernel(old, old), shares)
+    expected = (diagonal[:, None] - 2 * kernel(new, old) @ shares + lengths) ** -5.0
+    assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+def test_a_precomputed_kernel_asks_for_the_diagonal_only_when_it_matters():
+    model = KernelFCM(3, kernel="precomputed", random_state=0).fit(IRIS @ IRIS.T)
+    assert np.array_equal(model.predict(IRIS[:7] @ IRIS.T), model.labels_[:7])
+    assert not hasattr(model, "cluster_centers_")
+    with pytest.raises(ValueError, match=r"K\(x, x\)"):
+        model.predict_proba(IRIS[:7] @ IRIS.T)
+    model.fit(rbf_kernel(IRIS))
+    assert_allclose(
+        model.predict_proba(rbf_kernel(IRIS[:7], IRIS)), model.membership_[:7], atol=1e-8
+    )
+
+
+def test_a_low_rank_kernel_is_close_to_the_exact_one():
+    exact = KernelFCM(3, m=1.5, random_state=0).fit(IRIS)
+    low_rank = KernelFCM(3, m=1.5, rank=20, random_state=0).fit(IRIS)
+    assert_allclose(low_rank.membership_, exact.membership_, atol=2e-3)
+
+
+def test_fuzzy_k_modes_counts_mismatches_with_the_modes():
+    planted = datasets.make_categorical(200, 15, 3, fidelity=0.7)
+    model = FuzzyKModes(3, m=1.5, random_state=0).fit(planted.table)
+    assert sorted(model.cluster_centers_.tolist()) == sorted(planted.templates.tolist())
+    mismatches = (planted.table[:, None] != model.cluster_centers_).sum(axis=2)
+    assert model.objective_ == pytest.approx((model.membership_**1.5 * mismatches).sum())
+
+
+def test_sparse_and_dense_input_give_one_fit():
+    counts, _ = datasets.make_counts(200, 100, 3, topical=0.7)
+    start = counts[:3].toarray()
+    dense = FCM(3, m=1.02, init=start).fit(counts.toarray())
+    compressed = FCM(3, m=1.02, init=start).fit(counts)
+    assert_allclose(compressed.membership_, dense.membership_, atol=1e-6)
+    assert_allclose(compressed.cluster_centers_, dense.cluster_centers_, atol=1e-6)
