@@ -32,6 +32,7 @@ def notes(series):
         ("1001", "1002", "A17", "1004"),
         ("12345678901234567890", "12345678901234567891"),
         ("+4915112345678", "+4915112345679"),
+        ("5 kg", "500 g"),
         ("$5", "€5", "£7"),
         ("=1+1", "<script>", "$10_$20"),
         ("1.2.3", "1.10.0", "2.0.1"),
@@ -81,6 +82,7 @@ def test_mostly_distinct_text_is_untouched(column):
         (("12,34,567", "100"), [1234567, 100]),
         (("$1,200.50", "$3", "-$4"), [1200.5, 3, -4]),
         (("12,5 €", "3 €"), [12.5, 3]),
+        (("60 kg", "81.5 kg"), [60, 81.5]),
         (("12%", "7.5%"), [12, 7.5]),
         (("(3.5)", "2-", "\u22121", "+4"), [-3.5, -2, -1, 4]),
         (("\uff11\uff12", "3"), [12, 3]),
@@ -170,6 +172,8 @@ def test_day_or_month_first(column, read):
         ("Very dissatisfied", "Somewhat dissatisfied", "Neutral", "Satisfied"),
         ("Never", "Rarely", "Sometimes", "Often", "Always"),
         ("low", "medium", "high"),
+        ("1 - Poor", "2", "9", "10 - Superb"),
+        ("3 = Never", "2 = Sometimes", "1 = Always"),
     ],
 )
 def test_bands_and_scales_are_ordered(column, levels):
@@ -188,6 +192,7 @@ def test_bands_and_scales_are_ordered(column, levels):
         ("Agree", "Disagree", "Unfamiliar"),
         ("Very happy", "Very tired", "Somewhat hungry"),
         ("01", "02", "03"),
+        ("1 - North", "2 - South", "3 - East"),
     ],
 )
 def test_no_order_is_made_up(column, levels):

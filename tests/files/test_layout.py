@@ -84,7 +84,13 @@ def test_encoding_option(read):
 
 
 @pytest.mark.parametrize(
-    "cells", [["red", "dark blue", "red"], [1.5, 2.25, 3.0], ["a-b", "c:d", "e f"]]
+    "cells",
+    [
+        ["red", "dark blue", "red"],
+        [1.5, 2.25, 3.0],
+        ["a-b", "c:d", "e f"],
+        ["a;b", "a", "a;b;c"] * 4,
+    ],
 )
 def test_one_column(read, cells):
     assert read("\n".join(["x", *map(str, cells)])).to_dict("list") == {"x": cells}
@@ -179,6 +185,49 @@ def test_first_row_without_a_header_is_data(read, text):
 )
 def test_unusual_headers(read, text, names):
     assert list(read(text)) == names
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Report, by Sales, 2024\n",
+        "# made by x, y\n# version 2\n",
+        "Exported:,2024-01-01\nBy:,Sales\n\n",
+    ],
+)
+@pytest.mark.parametrize("table", ["a,b,c,d\n1,2,3,4\n5,6,7,8\n", CLEAN])
+def test_remarks_above_the_table(read, above, table):
+    assert_frame_equal(read(above + table), read(table))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("g,h\n0|1,1|1\n0|0,0|1\n", {"g": ["0|1", "0|0"], "h": ["1|1", "0|1"]}),
+        ("A,B\nA,B\nB,B\nA,A\n", {"A": ["A", "B", "A"], "B": ["B", "B", "A"]}),
+        ("x1,x2\nx4,x5\nx7,x8\n", {"x1": ["x4", "x7"], "x2": ["x5", "x8"]}),
+        ("Title\n\nx\n1\n2\n", {"x": [1, 2]}),
+        ("By:,me\n\na,b\n1,2\n", {"a": [1], "b": [2]}),
+        ("Age:,Town:\n30,Oslo\n41,Rome\n", {"Age:": [30, 41], "Town:": ["Oslo", "Rome"]}),
+        ("# of cars,town\n1,Oslo\n2,Rome\n", {"# of cars": [1, 2], "town": ["Oslo", "Rome"]}),
+        ("a b\n1.5 2\n3 4\n5 6\n", {"a": [1.5, 3, 5], "b": [2, 4, 6]}),
+        ("| a | b |\n|---|---|\n| 1 | x |\n", {"a": [1], "b": ["x"]}),
+    ],
+)
+def test_tables_that_invite_a_wrong_guess(read, text, expected):
+    assert read(text).to_dict("list") == expected
+
+
+@pytest.mark.parametrize("label", ["", "Yhteensä"])
+def test_a_last_row_of_sums(read, label):
+    text = "g,a,b\n" + "x,1,2.5\ny,3,0.5\n" * 3
+    assert_frame_equal(read(text + f"{label},12,9\n"), read(text))
+    assert len(read(text + f"{label},12,8\n")) == 7
+
+
+def test_other_text_formats_are_named(read):
+    with pytest.raises(ValueError, match="is JSON"):
+        read('{"a":1,"b":2}\n{"a":2,"b":3}\n')
 
 
 def test_options_overrule_the_layout(read):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -22,11 +23,20 @@ SCANNED_BYTES = 2**23  # below this, loading the compiled scanner costs more tha
 _SNIFFED_BYTES = 2**13
 _SNIFFED_LINES = 50
 _HEAD_CELLS = 200_000
+_SPACED = re.compile(r"[-+\d.eE ]+")
+_OTHER_FORMATS = {
+    "JSON": rb'(\[\s*)?\{\s*"',
+    "ARFF": rb"(%.*\s+)*@relation ",
+    "HTML or XML": rb"<(!doctype|html|\?xml)",
+}
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 
 
 def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     data, encoding = _as_utf8(source, options.encoding)
+    for name, start_of_file in _OTHER_FORMATS.items() if options.format is None else ():
+        if re.match(start_of_file, data[:_SNIFFED_BYTES], re.IGNORECASE):
+            raise ValueError(f"{source.name} is {name}, which is not read. Save it as CSV.")
     separator = options.separator or _find_separator(data, options)
     head, lines = _read_head(data, separator, options)
     layout = find_layout(head, options)
@@ -81,11 +91,36 @@ def _find_separator(data: bytes, options: ReadOptions) -> str:
                 f"A line such as {example!r} is either one number or two columns. Give "
                 f"{spelled('decimal', ',')} for one, or {spelled('separator', ',')} for two."
             )
-    dialect = Detector().detect("\n".join(lines), delimiters=list(_SEPARATORS))
-    if dialect is not None and dialect.delimiter:
-        return dialect.delimiter
-    # One column, or too few rows to tell: the first line decides.
-    return max(_SEPARATORS, key="".join(lines[:1]).count)
+    if _is_spaced(lines):
+        return " "
+    # Alone, the detector takes the bar of a genotype such as 0|1, though the header has none.
+    evenness = {separator: _evenness(lines, separator) for separator in _SEPARATORS}
+    likely = [separator for separator in evenness if evenness[separator] == max(evenness.values())]
+    later = lines[len(lines) // 2 : -1]
+    if (
+        len(later) >= 4
+        and likely[0] not in lines[0]
+        and _evenness(later, likely[0]) < 0.7 * len(later)
+        and '"' not in "".join(later)
+    ):
+        return ","  # one column of lists, such as milk;bread
+    dialect = Detector().detect("\n".join(lines), delimiters=likely)
+    return dialect.delimiter if dialect is not None and dialect.delimiter else likely[0]
+
+
+def _evenness(lines: Sequence[str], separator: str) -> int:
+    """The most lines that this separator splits into one number of cells, other than 1."""
+    sizes = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
+    return max(sizes.values(), default=0)
+
+
+def _is_spaced(lines: Sequence[str]) -> bool:
+    """Numbers with spaces between them, as `numpy.savetxt` writes."""
+    whole = [line for line in lines[:-1] if line[0] != "#"] or lines
+    sizes = {len(line.split()) for line in whole}
+    return min(sizes, default=0) > 1 == len(sizes) and all(
+        map(_SPACED.fullmatch, whole[1:] or whole)
+    )
 
 
 def _may_be_decimal_commas(lines: Sequence[str]) -> bool:

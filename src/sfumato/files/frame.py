@@ -1,5 +1,6 @@
 """From Arrow columns to a DataFrame whose dtypes say how to cluster each column."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -33,6 +34,9 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
     names = respell(grid.names, options.like.columns) if options.like else grid.names
     rules = _rules_by_column(names, options)
     columns, conventions = _type_columns(names, grid.columns, rules, reading, options)
+    if reading.format != "parquet" and _ends_in_sums(columns):
+        columns = [_without_last_row(column) for column in columns]
+        grid.notes.append("Skipped the last row, which holds the sums of the columns.")
     for place in find_ticks(names, columns):
         if rules[place].plan is None:
             columns[place] = tick_column(~pd.isna(columns[place].values))
@@ -49,6 +53,27 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
         date_order=conventions["date_order"],
     ).to_json()
     return frame
+
+
+def _ends_in_sums(columns: Sequence[Column]) -> bool:
+    """Whether the last row is a total, under a label in any language or under none."""
+    n_sums = 0
+    for values in (column.values for column in columns if column.reading.kind == "number"):
+        if len(values) < 6:
+            return False
+        if not np.isnan(values[-1]):
+            if not math.isclose(values[-1], np.nansum(values[:-1]), rel_tol=1e-6):
+                return False
+            n_sums += np.count_nonzero(values[:-1] > 0) >= 5
+    return n_sums >= 2
+
+
+def _without_last_row(column: Column) -> Column:
+    values = column.values[:-1]
+    if column.reading.kind == "category" and not (values == column.values[-1]).any():
+        values = values.remove_unused_categories()
+        return Column(values, column.reading._replace(levels=list(values.categories)))
+    return column._replace(values=values)
 
 
 def _spot_serial_dates(name: str, column: Column) -> Column:

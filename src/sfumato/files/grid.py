@@ -88,12 +88,16 @@ def _rows_equal_to(row: Row, columns: Sequence[TextColumn]) -> np.ndarray:
 
 
 def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.ndarray:
-    """Joined files repeat their header. So does a respondent who ticks every box of a table."""
+    """Joined files repeat their header. Answers may equal it too, but then not only there."""
     if len(columns) == 1 or all(map(is_quantity, header[0])):
         return np.empty(0, dtype=int)
-    if (equal_to(columns[0], header[-1][0]) | equal_to(columns[0], "")).all():
-        return np.empty(0, dtype=int)
-    return np.concatenate([_rows_equal_to(row, columns) for row in header])
+    repeats = [_rows_equal_to(row, columns) for row in header]
+    only_there = len(repeats[0]) > 0 and all(
+        equal_to(column, cell).sum() <= sum(map(len, repeats))
+        for cell, column in zip(header[0], columns, strict=True)
+        if cell
+    )
+    return np.concatenate(repeats) if only_there else np.empty(0, dtype=int)
 
 
 def _closing_label(columns: Sequence[TextColumn], place: int) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sfumato.files import limits
 from sfumato.files.marks import GAP_MARKS, is_quantity, spelling_key
-from sfumato.files.names import FILLER, column_names, respell
+from sfumato.files.names import FILLER, RULE, column_names, respell
 from sfumato.files.options import ReadOptions, spelled
 from sfumato.files.reading import Reading, counted, listed
 
@@ -17,6 +17,7 @@ Row = Sequence[str]
 HEAD_ROWS = 200
 _JUDGED_COLUMNS = 120
 _MAX_HEADER_ROWS = 3
+_NON_ANSWERS = {"refused", "unknown", "missing", "no answer"}
 
 
 class Layout(NamedTuple):
@@ -59,6 +60,8 @@ def _layout(head: Sequence[Row], start: int, header_rows: int) -> Layout:
     notes = []
     if titles := [next(filter(None, row)) for row in head[:start] if any(row)]:
         notes.append(f"Skipped {counted(len(titles), 'row')} above the table: {listed(titles, 2)}.")
+    if len(header) > 1:
+        notes.append(f"The names come from {len(header)} header rows.")
     if not header:
         notes.append(f"The first row is read as data; {spelled('header_rows')} overrules that.")
     return Layout(start, header_rows, column_names(header, width), header, notes)
@@ -101,24 +104,36 @@ def _count_title_rows(head: Sequence[Row]) -> int:
         below = head[start + 1] if start + 1 < len(head) else ()
         if not cells or cells[0].startswith(("```", "sep=", "##")):
             continue
-        if len(cells) > 2 and not (len(row) < length - 1 and cells[0].startswith("#")):
-            return start
         is_pair = len(cells) == 2 and any(a and b for a, b in pairwise(row))
-        narrow = len(cells) < usual and (len(cells) == 1 or is_pair or not any(below))
-        if not (narrow or len(row) < length - 1) or not _header_follows(head, start):
+        narrow = len(cells) < min(usual, 3) and (len(cells) == 1 or is_pair or not any(below))
+        is_detail = len(cells) <= 2 and cells[0].endswith(":")
+        is_remark = cells[0].startswith("# ") or is_detail or (usual == 1 and not any(below))
+        if not (narrow or is_remark or len(row) < length):
+            return start
+        if not (
+            _header_follows(head, start, len(cells))
+            or (is_remark and _header_follows(head, start, 0))
+        ):
             return start
     return 0
 
 
-def _header_follows(head: Sequence[Row], start: int) -> bool:
-    """Whether a header is still to come; a row with few cells may be the header, or data."""
-    size, rest = sum(map(bool, head[start])), head[start + 1 :]
-    if size == len(head[start]) and _has_row_names(rest, size) and _is_data(rest[0], rest[1:]):
-        return False
+def _header_follows(head: Sequence[Row], start: int, size: int) -> bool:
+    """Whether a header of more than `size` cells is to come, and row `start` is not the header."""
     for place in range(start + 1, len(head)):
-        if sum(map(bool, head[place])) > max(size, 2) or (size == 1 and _is_words(head[place])):
-            set_apart = len(head[start]) < len(head[place]) or not any(head[place - 1])
-            return set_apart or not _is_data(head[place], head[place + 1 :])
+        row, body = head[place], head[place + 1 :]
+        if not any(row) or row[0].startswith("# ") or row[0].endswith(":"):
+            continue
+        if size == 0:
+            votes = _votes(row, body)
+            return bool(votes["word among quantities"] or votes["unseen"] > 1) and not votes["seen"]
+        if sum(map(bool, row)) > max(size, 2) or (size == 1 and _is_words(row)):
+            if (
+                _has_row_names(head[place:], size)
+                and not _votes(row, body)["word among quantities"]
+            ):
+                return False
+            return not any(head[place - 1]) or not _is_data(row, body)
     return False
 
 
@@ -137,10 +152,13 @@ def _count_header_rows(rows: Sequence[Row]) -> int:
 
 
 def _continues_header(rows: Sequence[Row], place: int) -> bool:
-    if set(rows[place]) == {"", "-"}:  # units, for columns that have none
-        return True
+    cells = set(rows[place])
+    if cells == {"", "-"} or (any(cells) and all(map(RULE.fullmatch, cells - {""}))):
+        return True  # units for columns that have none, or a line under the names
+    if any(spelling_key(cell) in _NON_ANSWERS for cell in cells) and "Response" not in cells:
+        return False
     votes = _votes(rows[place], rows[place + 1 :])
-    against = votes["quantity"] + votes["seen"]
+    against = votes["quantity"] + votes["seen"] + votes["alike"]
     in_favour = votes["word among quantities"] + votes["unseen"] + votes["filler"]
     # One odd cell is a unit only if no other cell of the row could be an answer.
     alone = len(rows[0]) > 1 and votes["word among quantities"] == 1 and not votes["no evidence"]
@@ -154,17 +172,19 @@ def _is_data(row: Row, body: Sequence[Row]) -> bool:
     if len(quantities) == len(cells):
         return bool(cells) and not _numbers_the_columns(cells, body)
     votes = _votes(row, body)
-    if votes["word among quantities"] or votes["unseen"] > votes["seen"] / 4:
+    if votes["word among quantities"] or votes["unseen"] > (votes["seen"] + votes["alike"]) / 4:
         return False
     if votes["quantity"]:
         return not (votes["no evidence"] and _is_axis(quantities))
-    repeated_header = row in body and len(set(cells)) == len(cells)
-    return votes["seen"] > 1 and votes["seen"] > len(cells) / 2 and not repeated_header
+    if len(set(cells)) < len(cells):  # names seldom repeat; answers do
+        return votes["seen"] > len(cells[:_JUDGED_COLUMNS]) / 2
+    return votes["seen"] == len(cells) > 1 and row not in body and cells != sorted(cells)
 
 
 def _numbers_the_columns(cells: Sequence[str], body: Sequence[Row]) -> bool:
-    """Whether a row is the 0, 1, 2... that pandas writes above an array."""
-    if len(cells) < 2 or list(cells) != [str(place) for place in range(len(cells))]:
+    """Whether a row is the 0, 1, 2... that pandas writes above an array, or 1, 2, 3, 4..."""
+    first = 1 if cells[0] == "1" and len(cells) > 3 else 0
+    if len(cells) < 2 or list(cells) != [str(first + place) for place in range(len(cells))]:
         return False
     last = [row[-1] for row in body if row and row[-1] not in GAP_MARKS]
     return len(last) > 4 and all(
@@ -207,7 +227,7 @@ def _vote(cell: str, below: Sequence[str]) -> str:
     if spelling_key(cell) in levels:
         return "seen"
     if any(map(str.isdigit, cell)) and _shape(cell) in map(_shape, sample):
-        return "seen"
+        return "alike"
     return "unseen" if len(below) >= 8 and len(levels) <= len(below) / 4 else "no evidence"
 
 

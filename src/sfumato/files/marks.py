@@ -13,9 +13,10 @@ MISSING_MARKS = frozenset(
 GAP_MARKS = MISSING_MARKS | {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
 
 CURRENCY = "[$€£¥₹₩₽₺¢]"
+UNIT = " (?:[kcm]?[gml]|lbs?|mi|ft|in|m?s|sec|min|h|hrs|hours|days|years|yrs|°[CF]|USD|EUR|GBP|CHF)"
 NUMBER_LIKE = re.compile(
     rf"[-+(\u2212]?\s?{CURRENCY}?\s?-?[.,]?\d[\d.,'\u2019\uff0e\uff0c\s]*([eE][-+]?\d+)?"
-    rf"(%|{CURRENCY})?[-)]?|[-+]?(?i:inf|infinity)"
+    rf"(%|{CURRENCY}|{UNIT})?[-)]?|[-+]?(?i:inf|infinity)"
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 DATE_LIKE = re.compile(

@@ -8,6 +8,7 @@ from sfumato.files.marks import spelling_key, tidy
 
 # What survey tools put under a question that has no options to name.
 FILLER = re.compile(r'(Open-Ended )?Response|\{"ImportId":.*')
+RULE = re.compile(":?-{3,}:?")
 _MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
 _INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
 
@@ -18,7 +19,11 @@ def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
     names = rows[0] if rows else [""] * width
     for row in rows[1:]:
         names = _join(
-            names, ["" if cell == "-" or FILLER.fullmatch(cell) else cell for cell in row]
+            names,
+            [
+                "" if cell == "-" or RULE.fullmatch(cell) or FILLER.fullmatch(cell) else cell
+                for cell in row
+            ],
         )
     return unique([name or f"column_{place}" for place, name in enumerate(names, 1)])
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sfumato.files.cells import AmbiguousError, matches
-from sfumato.files.marks import CURRENCY
+from sfumato.files.marks import CURRENCY, UNIT
 from sfumato.files.options import spelled
 
 
@@ -93,12 +93,14 @@ def _cast(text: pa.Array, decimal: str, thousands: str) -> np.ndarray:
 
 
 def _undecorate(text: pa.Array) -> pa.Array:
-    """Plain digits and a leading minus; a currency or percent sign goes if all cells share it."""
+    """Plain digits and a leading minus; a currency or a unit goes if the column has only one."""
     text = pc.utf8_normalize(text, "NFKC")
     text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), "\u2019", "'")
-    units = pc.extract_regex(text, f"(?P<unit>%|{CURRENCY})").drop_null().field("unit").unique()
+    units = (
+        pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{UNIT}$)").drop_null().field("unit").unique()
+    )
     if len(units) == 1:
-        text = pc.replace_substring_regex(text, f" ?[{units[0].as_py()}] ?", "")
+        text = pc.replace_substring_regex(text, rf" ?\Q{units[0].as_py()}\E ?", "")
     return pc.replace_substring_regex(text, r"^\(([\d., ']+)\)$|^([\d., ']+)-$", r"-\1\2")
 
 

@@ -68,6 +68,7 @@ _STRENGTHS = {
     "not at all": -7,
 }
 _GRADED = re.compile(rf"(?:({'|'.join(sorted(filter(None, _STRENGTHS), key=len)[::-1])}) )?(\w+)")
+_NUMBERED = re.compile(r"(\d\d?)(?:[-.:=) (]+([^\W\d][^()]*)\)?)?")
 _NEUTRAL = re.compile(r"neutral|undecided|neither \w+ n?or \w+( \(neutral\))?")
 
 
@@ -139,6 +140,17 @@ def _order_scale(labels: Sequence[str]) -> list[str] | None:
     if len(labels) < 3:
         return None
     keys = [spelling_key(label) for label in labels]
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, keys)))
+    if len(numbered) == len(keys) == len({int(found[1]) for found in numbered}):
+        keys = [found[2] or "" for found in numbered]
+        # Words at the ends only mark a rating; words on all codes may just name regions.
+        levels = sorted(labels, key=lambda label: int(re.split(r"\D", spelling_key(label))[0]))
+        if (
+            sum(map(bool, keys)) in (2, 3)
+            and not all(keys)
+            and not any(map(str.isdigit, levels[:: len(levels) - 1]))
+        ):
+            return levels
     for ranks in (*(_ladder_ranks(keys, ladder) for ladder in _LADDERS), _graded_ranks(keys)):
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]
