@@ -79,7 +79,8 @@ class Nodes:
         # would decide among the equal distances that categories are full of.
         partial = self.rows.dot(replace(projector, bias=None))
         partial += self._lengths
-        own = (projector.bias - np.einsum("rf,rf->r", axes, points) / 2 + for_gaps)[:, None]
+        own = projector.bias - np.einsum("rf,rf->r", axes, points) / 2 + for_gaps
+        own = own.astype(np.float64)[:, None]
         positions, least = nearest(partial, 1 + (self.n_near if self.is_full else self.n_neighbors))
         to_all = partial + own if self.is_full else np.empty((rows.n_rows, 0))
         return Links(positions, np.maximum(least + own, 0), to_all)
