@@ -1,0 +1,166 @@
+"""python -m benchmarks.speed [PART ...] [--data DIR]: print Markdown tables of time and memory."""
+
+import argparse
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.speed import work
+from benchmarks.speed.measure import duration, heading, isolated, row, speedup
+from benchmarks.speed.tables import Shape
+
+WIDE = Shape(100_000, 1_000, n_informative=50)
+FLOATS = Shape(1_000_000, 32, kind="float32")
+COUNTS = Shape(200_000, 50_000, kind="counts")
+MEDIUM = Shape(20_000, 100)
+FRAME = Shape(1_000_000, 100, container="pandas")
+ESTIMATORS = [
+    work.FLAGSHIP, "FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes",
+    "NJWSpectral",
+]  # fmt: skip
+ODD_SHAPES = [
+    Shape(50_000, 500, n_levels=2, fidelity=0.25),
+    Shape(50_000, 100, n_levels=50, fidelity=0.2),
+    Shape(100_000, 200, n_clusters=2, fidelity=0.15),
+    Shape(50_000, 200, n_clusters=100),
+    Shape(500, 200_000, fidelity=0.1),
+    Shape(5_000_000, 20, fidelity=0.6),
+    Shape(50_000, 200, missing=0.2, fidelity=0.3),
+]
+_COMPARISON = "Work", "sfumato", "Peer", "Peer's time", "Speed-up"
+
+
+def iterations(_: Path | None) -> None:
+    heading("One FCM iteration", "Table", "sfumato", "One read", "KMeans", "scikit-fuzzy")
+    for shape, m in (WIDE, 1.01), (FLOATS, 1.3), (replace(FLOATS, kind="float64"), 1.3):
+        ours = isolated(work.iteration, shape, m)
+        peers = [isolated(peer, shape) for peer in (work.iteration_k_means, work.iteration_skfuzzy)]
+        beside = [f"{duration(peer.seconds)} ({speedup(ours, peer)})" for peer in peers]
+        read = isolated(work.one_read, shape)
+        row(shape, duration(ours.seconds), duration(read.seconds), *beside)
+
+
+def fits(data: Path | None) -> None:
+    heading("Whole fits at the defaults, encoding included", *_COMPARISON)
+    for shape in WIDE, COUNTS:
+        ours = isolated(work.fit, shape)
+        for n_init in 10, 1:
+            peer = isolated(work.fit_k_means, shape, n_init)
+            row(f"Flagship, {shape}", ours, f"KMeans(n_init={n_init})", peer, speedup(ours, peer))
+    for name in ("splice", "mushroom") if data else ():
+        ours, peer = (
+            isolated(f, data / f"{name}.csv") for f in (work.fit_file, work.fit_file_stepmix)
+        )
+        row(f"Flagship, {name}", ours, "StepMix(n_init=5)", peer, speedup(ours, peer))
+    ours, peer = isolated(work.fit, MEDIUM, "FuzzyKModes"), isolated(work.fit_k_modes, MEDIUM)
+    row(f"FuzzyKModes, {MEDIUM}", ours, "KModes(n_init=1)", peer, speedup(ours, peer))
+    for shape in Shape(3_000, 1_000), Shape(3_000, 1_000, kind="float64"):
+        ours, peer = isolated(work.relieff, shape), isolated(work.relieff_fast_select, shape)
+        row(f"ReliefF, {shape}", ours, "fast-select", peer, speedup(ours, peer))
+    row("Flagship, Iris, choosing k", isolated(work.fit_iris), "", "", "")
+
+
+def predictions(_: Path | None) -> None:
+    heading("predict, beside the encoder and KMeans.predict", "Rows", "sfumato", "Peer", "Speed-up")
+    cases = [(replace(FRAME, container=held), None) for held in ("pandas", "array")]
+    cases += [
+        (replace(FRAME, n_rows=100_000, container=c), None) for c in ("strings", "polars", "arrow")
+    ]
+    cases += [(FLOATS, None), (COUNTS, None)]
+    cases += [(replace(MEDIUM, container=held), 1) for held in ("pandas", "strings", "array")]
+    for shape, n_rows in cases:
+        ours, peer = (isolated(work.predict, shape, n_rows, is_peer) for is_peer in (False, True))
+        times = duration(ours.seconds), duration(peer.seconds)
+        row(f"One row of {shape}" if n_rows else shape, *times, speedup(ours, peer))
+
+
+def estimators(_: Path | None) -> None:
+    bases = [MEDIUM, Shape(20_000, 32, kind="float64"), Shape(10_000, 5_000, kind="counts")]
+    for base in bases:
+        shapes = [replace(base, n_rows=n_rows) for n_rows in (1_000, base.n_rows, 10 * base.n_rows)]
+        heading(f"Every estimator, {base.kind}", "", *shapes)
+        for name in ESTIMATORS:
+            row(name, *(isolated(work.fit, shape, name) for shape in shapes))
+        row("KMeans(n_init=10)", *(isolated(work.fit_k_means, shape, 10) for shape in shapes))
+
+
+def shapes(_: Path | None) -> None:
+    heading(
+        "Other shapes and containers", "Table", "Flagship", "FCM", "KMeans(n_init=1)", "Speed-ups"
+    )
+    held = [replace(MEDIUM, container=held) for held in ("pandas", "strings", "polars", "arrow")]
+    for shape in *ODD_SHAPES, *held:
+        ours = [isolated(work.fit, shape, name) for name in (work.FLAGSHIP, "FCM")]
+        peer = isolated(work.fit_k_means, shape, 1)
+        row(shape, *ours, peer, ", ".join(speedup(result, peer) for result in ours))
+
+
+def explanations(_: Path | None) -> None:
+    heading("Explaining a fit", "Table", "describe", "Report", "sfumato fit, whole process")
+    for n_rows, n_columns in (1_000, 100), (20_000, 100), (200_000, 100), (2_000, 10_000):
+        shape = Shape(n_rows, n_columns, container="pandas")
+        times = [isolated(work.explain, shape, as_report) for as_report in (False, True)]
+        row(shape, *(duration(t.seconds) for t in (*times, isolated(work.command_line, shape))))
+    heading("sfumato fit -k 4 on a 1,000-row survey", "Run", "Whole process")
+    for label, first_run in ("First after installing", True), ("Later", False):
+        row(label, duration(isolated(work.command_line, None, first_run).seconds))
+
+
+def scaling(_: Path | None) -> None:
+    heading("Growth of the flagship's fit", "Table", "Result", "Time", "Memory")
+    base = Shape(50_000, 500, n_informative=50)
+    first = isolated(work.fit, base)
+    row(base, first, "", "")
+    for shape in replace(base, n_rows=500_000), replace(base, n_columns=5_000):
+        grown = isolated(work.fit, shape)
+        row(shape, grown, speedup(first, grown), f"{grown.peak_mb / first.peak_mb:.1f}x")
+    heading("Threads", "Work", "One thread", "Two threads", "Speed-up")
+    for shape, m in (WIDE, 1.01), (FLOATS, 1.3):
+        one, two = (isolated(work.iteration, shape, m, n_jobs) for n_jobs in (1, 2))
+        row(f"Iteration, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
+    for shape in WIDE, COUNTS:
+        one, two = (isolated(work.fit, shape, work.FLAGSHIP, {"n_jobs": n}) for n in (1, 2))
+        row(f"Flagship, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
+
+
+def kernels(_: Path | None) -> None:
+    """The work that leans on our own kernels, for `portability` to run on two instruction sets."""
+    for shape, m in (WIDE, 1.01), (FLOATS, 1.3), (replace(FLOATS, kind="float64"), 1.3):
+        row(f"Iteration, {shape}", duration(isolated(work.iteration, shape, m).seconds))
+    for shape in WIDE, COUNTS:
+        row(f"Flagship, {shape}", isolated(work.fit, shape))
+    row("ReliefF, 3,000 x 1,000", duration(isolated(work.relieff, Shape(3_000, 1_000)).seconds))
+
+
+def portability(_: Path | None) -> None:
+    avx2 = {
+        "NUMBA_CPU_NAME": "x86-64-v3",
+        "NUMBA_CPU_FEATURES": "",
+        "OPENBLAS_CORETYPE": "Haswell",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    }
+    for title, environment in ("As compiled for this processor", {}), ("Held to AVX2", avx2):
+        heading(title, "Work", "Result")
+        command = [sys.executable, "-m", "benchmarks.speed", "kernels"]
+        subprocess.run(command, env=os.environ | environment, check=True)
+
+
+PARTS = [iterations, fits, predictions, estimators, shapes, explanations, scaling, portability]
+
+
+def main() -> None:
+    known = {part.__name__: part for part in (*PARTS, kernels)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(known)}")
+    parser.add_argument("--data", type=Path, help="a folder with splice.csv and mushroom.csv")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(known):
+        parser.error(f"no part is called {', '.join(unknown)}")
+    for part in [known[name] for name in arguments.parts] or PARTS:
+        part(arguments.data)
+
+
+if __name__ == "__main__":
+    main()
