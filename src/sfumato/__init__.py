@@ -25,6 +25,7 @@ _HOMES = {
     "describe": "sfumato.analysis.description",
     "stability": "sfumato.analysis.resampling",
     "explain": "sfumato.analysis.unusual",
+    "html_report": "sfumato.report",
 }
 _MODULES = ("datasets", "metrics", "plot")
 

@@ -70,6 +70,16 @@ class Description:
         """The share of each column's variance that lies between the clusters, largest first."""
         return self._ranked(self.profiles.separation(), "separation")
 
+    @property
+    def explained(self) -> float:
+        """The columns' mean separation: how much of the table's variation the clusters capture."""
+        return float(self.separation.mean())
+
+    @property
+    def counts_terms(self) -> bool:
+        """Whether the table is sparse, and its traits are terms that a row has or lacks."""
+        return self.profiles.tally.counts_terms
+
     def _ranked(self, by_used_column: Array, name: str) -> pd.Series:
         index = self.names[self.profiles.tally.schema.used].rename("column")
         series = pd.Series(by_used_column, index, name=name)
@@ -96,7 +106,7 @@ class Description:
     def headline(self, cluster: int, n_traits: int = 2) -> str:
         """The cluster in one line."""
         traits = self.traits_of(cluster)
-        if self.profiles.tally.counts_terms and traits:
+        if self.counts_terms and traits:
             return ", ".join(trait.subject for trait in traits[: 3 * n_traits])
         return "; ".join(trait.text for trait in traits[:n_traits]) or self.without_traits(cluster)
 

@@ -25,6 +25,15 @@ class Layout:
     membership: Array  # (sample, clusters)
     centres: Array  # (clusters, 2) the middle of each cluster's points; NaN if it has none
 
+    def frame(self) -> tuple[Array, Array]:
+        """The lowest and highest corner of a view that a few far rows cannot blow up."""
+        low, high = np.quantile(self.points, [0.01, 0.99], axis=0)
+        reach = (high - low).max() / 4 or np.inf
+        inner = np.maximum(self.points.min(axis=0), low - reach)
+        outer = np.minimum(self.points.max(axis=0), high + reach)
+        centres = np.vstack([self.centres, inner, outer])
+        return np.nanmin(centres, axis=0), np.nanmax(centres, axis=0)
+
 
 def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> Layout:
     """Among the leading principal axes, the plane that spreads the clusters most.
@@ -32,8 +41,6 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> Layout:
     Searching all directions would find a gap between any two groups of wide rows, even of noise.
     """
     chosen = scored.draw(size, rng)
-    if not len(chosen):
-        raise ValueError("Every row is blank, so there is nothing to map. Pass rows with cells.")
     space, rows = _in_model_space(scored, scored.rows.take(chosen))
     space = centred_on(space, rows)
     _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MOST_AXES), n_passes=3)

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import ratio
+from sfumato.analysis.refitting import fresh_copy, refitted_labels
 from sfumato.analysis.scored import Scored, score_table
 from sfumato.arrays import Array
-from sfumato.engines.data import LocalData, draw_rows, sample_of
+from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
-from sfumato.solver.distinct import count_distinct
 from sfumato.table.inputs import check_weights
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
@@ -69,12 +68,7 @@ def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generato
     pool = scored.rows.take(chosen)
 
     def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
-        rows = replace(pool.take(half), weights=weights)
-        data = LocalData.of(sample_of(rows, POOL_ROWS, generator_of(fresh.random_state)))
-        if count_distinct(data, scored.n_clusters) < scored.n_clusters:
-            return None
-        fresh.schema_ = scored.schema  # the rows are encoded once for all refits
-        return fresh._solve(fresh._task(data)).model.labels(pool)[0]
+        return refitted_labels(fresh, replace(pool.take(half), weights=weights), pool)
 
     return _resample(scored.estimator, refit, scored.labels[chosen], pool.weights, n_resamples, rng)
 
@@ -111,7 +105,7 @@ def _resample(
 
     def overlap(seed: int) -> Array:
         half = _half(len(labels), weights, np.random.default_rng(seed))
-        found = refit(_fresh(model, seed), *half) if len(half[0]) >= n_clusters else None
+        found = refit(fresh_copy(model, seed), *half) if len(half[0]) >= n_clusters else None
         if found is None:
             return np.full(n_clusters, np.nan)
         return best_overlaps(labels, found, weights, n_clusters)
@@ -125,21 +119,6 @@ def _resample(
             if _grades_are_clear(pd.DataFrame(overlaps)):
                 break
     return _summary(pd.DataFrame(overlaps))
-
-
-def _fresh(model: Any, seed: int) -> Any:
-    """An unfitted copy that searches from scratch, on the CPU, in silence."""
-    known = model.get_params()
-    settings = {
-        "n_clusters": model.n_clusters_,
-        "random_state": seed,
-        "verbose": 0,
-        "device": "cpu",
-    }
-    if not isinstance(known.get("init", ""), str):
-        settings["init"] = "auto"
-    settings = {name: value for name, value in settings.items() if name in known}
-    return clone(type(model)(**{**known, **settings}))
 
 
 def _half(
@@ -169,6 +148,10 @@ def best_overlaps(labels: Array, others: Array, weights: Array | None, n_cluster
 def _grades_are_clear(overlaps: pd.DataFrame) -> bool:
     distances = np.abs(overlaps.mean().to_numpy()[:, None] - [STABLE, FAIR]).min(axis=1)
     return not np.any(distances < 3 * overlaps.sem().to_numpy())
+
+
+def not_measured(n_clusters: int) -> pd.DataFrame:
+    return _summary(pd.DataFrame([np.full(n_clusters, np.nan)]))
 
 
 def _summary(overlaps: pd.DataFrame) -> pd.DataFrame:

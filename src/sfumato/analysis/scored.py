@@ -1,6 +1,5 @@
 """A table with what a model says of each row: where every analysis starts."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import LocalData, draw_rows
-from sfumato.estimators.warnings import UnseenLevelsWarning
+from sfumato.estimators.warnings import UnseenLevelsWarning, warn
 from sfumato.table.inputs import Table, as_table, names_of
 from sfumato.table.intake import encode, find_columns, learn
 from sfumato.table.options import Options
@@ -30,6 +29,7 @@ class Scored:
     rows: Matrix
     membership: Array  # (rows, clusters)
     labels: Array  # (rows,)
+    n_rows: int  # of the whole input, of which `table` may be a sample
 
     @property
     def n_clusters(self) -> int:
@@ -69,7 +69,11 @@ class Scored:
 
 
 def score_table(
-    model: Any, X: Any, sample_weight: Any = None, membership: Array | None = None
+    model: Any,
+    X: Any,
+    sample_weight: Any = None,
+    membership: Array | None = None,
+    n_rows: int | None = None,
 ) -> Scored:
     """Encode `X` and score it, unless its `membership` is at hand. Call it inside `running`."""
     check_is_fitted(model)
@@ -84,7 +88,7 @@ def score_table(
         schema = model.schema_
         rows, unseen = encode(schema, X, sample_weight, owner)
         if unseen:
-            warnings.warn(UnseenLevelsWarning(unseen), stacklevel=3)
+            warn(UnseenLevelsWarning(unseen))
     else:
         membership = _training_membership(model, table.shape[0])
         schema, rows = learn(X, Options(screen=True, scale_numbers=True), sample_weight)
@@ -96,7 +100,7 @@ def score_table(
         wanted = rows.n_rows, model.n_clusters_
         raise ValueError(f"membership has shape {membership.shape}; expected {wanted}.")
     sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
-    return Scored(model, schema, table, sources, rows, membership, labels)
+    return Scored(model, schema, table, sources, rows, membership, labels, n_rows or rows.n_rows)
 
 
 def on_host(X: Any) -> Any:

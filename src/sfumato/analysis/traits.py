@@ -59,6 +59,12 @@ class Trait(NamedTuple):
         return words.percent(value) if self.is_share else words.day(value)
 
     @property
+    def contrasts(self) -> Array:
+        """(clusters,) the difference from everyone, scaled so that the largest is 1 in size."""
+        differences = np.nan_to_num(self.by_cluster - self.overall)
+        return differences / (np.abs(differences).max() or 1)
+
+    @property
     def figures(self) -> tuple[str, str]:
         return self.show(self.in_cluster, self.overall), self.show(self.overall, self.in_cluster)
 

@@ -87,9 +87,8 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
         for row, share in zip(rows.tolist(), shares, strict=True):
             cluster = int(scored.labels[row])
             about_row = row, cluster, float(scored.typicality[row])
-            for used in smallest(-share, min(n_cells, np.count_nonzero(share)) or 1):
-                if share[used] == 0:
-                    continue
+            telling = np.flatnonzero(share)
+            for used in telling[smallest(-share[telling], n_cells)]:
                 name, value = names[schema.used[used]], scored.cell(row, used)
                 usual = None if are_terms else _usual(schema, centres[cluster], used)
                 text = _text(name, value, usual)

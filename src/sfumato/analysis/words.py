@@ -13,7 +13,7 @@ _UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
 
 
 def printable(value: Any) -> str:
-    return " ".join(_UNPRINTABLE.sub(" ", str(value)).split())
+    return _UNPRINTABLE.sub(" ", str(value)).strip()
 
 
 def shortened(value: Any, most: int = 60) -> str:
@@ -48,15 +48,15 @@ def percent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-6 else f"{abs(share):.0%}"
 
 
-def number(value: float, beside: float | None = None) -> str:
-    """Three significant digits, or as many as tell `value` from the number `beside` it."""
+def number(value: float, beside: float | None = None, digits: int = 3) -> str:
+    """So many significant `digits`, or as many as tell `value` from the number `beside` it."""
     if not math.isfinite(value):
         return "–"  # noqa: RUF001
     size = max(abs(value), abs(beside or 0))
     if size == 0:
         return "0"
     first = math.floor(math.log10(size))
-    last = first - 2
+    last = first - digits + 1
     if beside is not None and (gap := abs(value - beside)) > 1e-12 * size:
         last = min(last, math.floor(math.log10(gap)))
     if not -5 < first < 13:

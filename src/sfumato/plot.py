@@ -1,0 +1,167 @@
+"""The report's charts in matplotlib. Each draws on `ax` or a new figure, and returns the axes."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import PercentFormatter
+from sklearn.utils.validation import check_is_fitted
+
+from sfumato.analysis import words
+from sfumato.analysis.description import Description, check_count
+from sfumato.analysis.layout import MAP_ROWS, lay_out
+from sfumato.analysis.resampling import FAIR, STABLE
+from sfumato.analysis.scored import column_names, score_table
+from sfumato.engines.threads import running
+from sfumato.estimators.parameters import generator_of
+from sfumato.report import exhibits
+from sfumato.report.colours import UNDECIDED, colour_of, shades
+
+__all__ = [
+    "column_weights",
+    "comparison",
+    "k_scores",
+    "membership_map",
+    "profile",
+    "sizes",
+    "stability",
+]
+_INK = "#1c2330"
+
+
+def membership_map(
+    model: Any, table: Any, *, n_rows: int = MAP_ROWS, random_state: Any = 0, ax: Axes | None = None
+) -> Axes:
+    """At most `n_rows` rows in two dimensions, fading to grey where they lie between clusters."""
+    check_count("n_rows", n_rows)
+    with running(model.n_jobs):
+        layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
+    ax = _axes(ax, 6.4, 4.8)
+    size = float(np.clip(12_000 / len(layout.points), 8, 36))
+    points = layout.points.clip(*layout.frame())
+    ax.scatter(*points.T, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
+    for cluster, centre in enumerate(layout.centres):
+        if np.isfinite(centre).all():
+            ring = {"boxstyle": "circle", "fc": "white", "ec": colour_of(cluster), "lw": 2}
+            ax.text(*centre, s=str(cluster), ha="center", va="center", weight="bold", bbox=ring)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set(xticks=[], yticks=[])
+    ax.spines[["left", "bottom"]].set_visible(False)
+    return ax
+
+
+def sizes(description: Description, *, ax: Axes | None = None) -> Axes:
+    """Each cluster's share of the rows, from the result of `describe`."""
+    ax = _cluster_bars(description.sizes["share"], ax)
+    ax.set_xlabel("Share of the rows")
+    return ax
+
+
+def stability(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each cluster's overlap with the refits, from the result of `sfumato.stability`."""
+    ax = _cluster_bars(result["stability"], ax)
+    ax.axvline(STABLE, color=_INK, linewidth=1, label="stable")
+    ax.axvline(FAIR, color=_INK, linewidth=1, linestyle=":", label="fair")
+    ax.set(xlim=(0, 1), xlabel="Overlap with refits to halves of the rows")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def profile(description: Description, cluster: int, *, ax: Axes | None = None) -> Axes:
+    """One cluster's traits, strongest first, each with its figure and everyone's."""
+    traits = description.traits_of(cluster)
+    labels = [trait.subject for trait in traits]
+    ax = _bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
+    figures = [" vs ".join(trait.figures) for trait in traits]
+    ax.bar_label(ax.containers[-1], figures, padding=4)  # type: ignore[arg-type]
+    ax.margins(x=0.3)
+    ax.set(title=f"Cluster {cluster} vs everyone", xlabel="Strength of the difference")
+    return ax
+
+
+def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
+    """The leading traits of the 12 largest clusters: blue above everyone, and orange below."""
+    clusters = exhibits.largest(description, exhibits.MOST_COMPARED)
+    traits = exhibits.compared_traits(description, clusters)
+    ax = _axes(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
+    scale = LinearSegmentedColormap.from_list("contrast", ["#efc499", "white", "#a4c0de"])
+    if traits:
+        contrasts = [trait.contrasts[clusters] for trait in traits]
+        ax.imshow(contrasts, cmap=scale, vmin=-1, vmax=1, aspect="auto")
+    for row, trait in enumerate(traits):
+        for place, value in enumerate(trait.by_cluster[clusters]):
+            ax.text(place, row, trait.show(value, trait.in_cluster), ha="center", va="center")
+    _label_rows(ax, [trait.subject for trait in traits])
+    ax.set_xticks(range(len(clusters)), list(map(str, clusters)))
+    ax.set_xlabel("Cluster")
+    return ax
+
+
+def column_weights(
+    model: Any,
+    *,
+    n_columns: int = 15,
+    terms: Sequence[Hashable] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The `n_columns` largest of the model's `feature_weights_`."""
+    check_is_fitted(model)
+    check_count("n_columns", n_columns)
+    if not hasattr(model, "feature_weights_"):
+        raise ValueError(
+            f"This {type(model).__name__} has no column weights. Fit WeightedKernelFCM on a "
+            "table, or see describe(model, table).separation."
+        )
+    schema = model.schema_
+    weights = pd.Series(model.feature_weights_, column_names(schema, terms)).iloc[schema.used]
+    leading = weights.nlargest(n_columns)
+    ax = _bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("Share of the total weight")
+    return ax
+
+
+def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The score of each number of clusters that `n_clusters="auto"` tried."""
+    check_is_fitted(model)
+    if not hasattr(model, "k_scores_"):
+        raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')
+    ax, scores = _axes(ax, 6.4, 2.8), model.k_scores_
+    colours = [_INK if k == model.n_clusters_ else UNDECIDED for k in scores]
+    ax.bar(list(scores), list(scores.values()), color=colours)
+    ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Silhouette")
+    return ax
+
+
+def _axes(ax: Axes | None, width: float, height: float) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # not before: it picks a backend, and keeps its figures
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _bars(labels: list[str], lengths: Iterable[float], colours: Any, ax: Axes | None) -> Axes:
+    width = 4.5 + 0.075 * max(map(len, labels), default=0)
+    ax = _axes(ax, width, min(1.2 + 0.3 * len(labels), 30))
+    ax.barh(range(len(labels)), list(lengths), color=colours)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    _label_rows(ax, labels)
+    return ax
+
+
+def _cluster_bars(shares: pd.Series, ax: Axes | None) -> Axes:
+    labels = [f"Cluster {cluster}" for cluster in shares.index]
+    ax = _bars(labels, shares.fillna(0), list(map(colour_of, shares.index)), ax)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def _label_rows(ax: Axes, labels: list[str]) -> None:
+    # A label such as "$10_$20" is no formula.
+    ax.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
+    ax.tick_params(axis="y", length=0)

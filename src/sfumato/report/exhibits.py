@@ -1,0 +1,114 @@
+"""The report's charts and tables as plain values, each of bounded size. The template draws them."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import words
+from sfumato.analysis.description import Description
+from sfumato.analysis.layout import Layout
+from sfumato.analysis.traits import Trait
+from sfumato.report.colours import shades
+from sfumato.report.findings import Findings
+
+MOST_CARDS, MOST_LISTED, MOST_COMPARED = 24, 200, 12
+_COLUMNS_SHOWN, _NAMES_SHOWN, _COMPARED_TRAITS = 12, 20, 16
+_MAP_WIDTH, _MAP_HEIGHTS, _MAP_MARGIN = 1000, (420, 760), 40
+
+
+def largest(description: Description, most: int) -> list[int]:
+    """The `most` largest clusters, in order of their numbers."""
+    return sorted(description.sizes["share"].nlargest(most).index.tolist())
+
+
+def compared_traits(description: Description, clusters: list[int]) -> list[Trait]:
+    """The leading traits of the clusters, taken in turns, with each column once."""
+    by_cluster = [description.traits_of(cluster) for cluster in clusters]
+    ranked = [(rank, trait) for traits in by_cluster for rank, trait in enumerate(traits)]
+    chosen: dict[Hashable, Trait] = {}
+    for _, trait in sorted(ranked, key=lambda pair: pair[0]):
+        chosen.setdefault(trait.column, trait)
+    most = min(max(3 * len(clusters), 8), _COMPARED_TRAITS)
+    return sorted(list(chosen.values())[:most], key=lambda trait: trait.cluster)
+
+
+class Ranking(NamedTuple):
+    """The columns that lead, with what the rest come to."""
+
+    separation: pd.Series
+    weights: list[float] | None  # of the same columns; None if all columns weigh the same
+    n_others: int
+    others_weight: float
+
+
+def column_ranking(description: Description) -> Ranking:
+    separation, weights = description.separation, description.column_weights
+    leading = separation.iloc[:_COLUMNS_SHOWN]
+    n_others = len(separation) - len(leading)
+    if weights is None or weights.iloc[0] <= 1.001 * weights.iloc[-1]:
+        return Ranking(leading, None, n_others, 0)
+    own = weights[~weights.index.duplicated()][leading.index].tolist()
+    return Ranking(leading, own, n_others, max(1 - sum(own), 0))
+
+
+class Map(NamedTuple):
+    """In SVG units."""
+
+    width: int
+    height: int
+    dot: int
+    paths: dict[str, str]  # by colour, a stroke of no length for each row
+    centres: list[tuple[int, int, int]]  # cluster, x, y
+
+
+def map_of(layout: Layout, labelled: list[int]) -> Map:
+    """Rows far outside the others are drawn at the edge, so that they do not shrink the rest."""
+    low, high = layout.frame()
+    extent = np.maximum(high - low, 1e-9)
+    room = np.array([_MAP_WIDTH, _MAP_HEIGHTS[1]]) - 2 * _MAP_MARGIN
+    scale = (room / extent).min()
+    height = int(np.clip(extent[1] * scale + 2 * _MAP_MARGIN, *_MAP_HEIGHTS))
+
+    def place(points: Any) -> list[list[int]]:
+        offsets = (points.clip(low, high) - (low + high) / 2) * [scale, -scale]
+        return np.round(offsets + np.array([_MAP_WIDTH, height]) / 2).astype(int).tolist()
+
+    strokes = defaultdict(list)
+    for colour, (x, y) in zip(shades(layout.membership), place(layout.points), strict=True):
+        strokes[colour].append(f"M{x} {y}h0")
+    shown = [cluster for cluster in labelled if np.isfinite(layout.centres[cluster]).all()]
+    centres = [(k, x, y) for k, (x, y) in zip(shown, place(layout.centres[shown]), strict=True)]
+    dot = int(np.clip(300 / np.sqrt(len(layout.points)), 8, 16))
+    paths = {colour: "".join(own) for colour, own in strokes.items()}
+    return Map(_MAP_WIDTH, height, dot, paths, centres)
+
+
+def left_out_by_reason(findings: Findings) -> list[tuple[str, int, list[str]]]:
+    """Each reason, the number of its columns, and the first of their names."""
+    by_reason = defaultdict(list)
+    for name, reason in findings.left_out.items():
+        by_reason[reason].append(name)
+    return [
+        (reason, len(names), [words.column_text(name) for name in names[:_NAMES_SHOWN]])
+        for reason, names in by_reason.items()
+    ]
+
+
+def between_examples(findings: Findings) -> list[tuple[str, list[tuple[int, float]]]]:
+    """Each row's name, and its two highest memberships with their clusters."""
+    rows = zip(findings.between.examples.tolist(), findings.between_membership, strict=True)
+    return [
+        (findings.row_names[row], [(int(k), own[k]) for k in np.argsort(-own, kind="stable")[:2]])
+        for row, own in rows
+    ]
+
+
+def unusual_examples(findings: Findings) -> list[tuple[str, list[Any]]]:
+    """Each row's name, and its cells."""
+    return [
+        (findings.row_names[row], list(cells.itertuples()))
+        for row, cells in findings.unusual.groupby("row", sort=False)
+    ]

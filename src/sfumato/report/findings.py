@@ -1,0 +1,177 @@
+"""Every analysis that the report shows, done once."""
+
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import words
+from sfumato.analysis.between import Between, far_out, in_between
+from sfumato.analysis.description import Description, describe_scored
+from sfumato.analysis.layout import MAP_ROWS, Layout, lay_out
+from sfumato.analysis.refitting import choice_for
+from sfumato.analysis.resampling import POOL_ROWS, not_measured, stability_of
+from sfumato.analysis.scored import Scored, score_table
+from sfumato.analysis.unusual import explain_scored, least_typical
+from sfumato.arrays import Array
+from sfumato.engines.threads import running
+from sfumato.files.reading import Reading, reading_of
+from sfumato.solver.overlap import coinciding_pairs, membership_products
+from sfumato.solver.recipe import Choice
+from sfumato.table.screening import Reason
+
+_EXAMPLES, _CELLS = 6, 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    """What `examine` found. It holds nothing as long as the table."""
+
+    model: Any
+    description: Description
+    stability: pd.DataFrame
+    choice: Choice
+    coinciding: list[tuple[int, int]]  # pairs of clusters with the same members
+    layout: Layout
+    between: Between
+    between_membership: Array  # (examples, clusters)
+    unusual: pd.DataFrame  # as from `explain`
+    n_unusual: int | None  # None for a precomputed kernel
+    row_names: dict[int, str]  # of the rows that are shown, by position
+    n_rows: int  # of the whole input
+    n_blank: int
+    weighted: bool
+    left_out: dict[Hashable, str]
+    reading: Reading | None
+    source: str
+    command: str | None
+
+    @property
+    def n_examined(self) -> int:
+        return int(self.description.sizes["rows"].sum())
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.stability)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists, numbers and text, ready for JSON."""
+        clusters = self.description.sizes.join(self.stability).reset_index()
+        names = self.unusual["row"].map(self.row_names)
+        return {
+            "rows": self.n_rows,
+            "rows_examined": self.n_examined,
+            "blank_rows": self.n_blank,
+            "has_structure": self.choice.has_structure,
+            "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
+            "clusters": _records(clusters),
+            "traits": _records(self.description.traits),
+            "in_between_share": self.between.share,
+            "in_between_pairs": _records(self.between.pairs),
+            "unusual_rows": self.n_unusual,
+            "unusual_cells": _records(self.unusual.assign(name=names)),
+        }
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(frame.to_json(orient="records", date_format="iso", default_handler=str))
+
+
+def examine(
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    source: str | None = None,
+    command: str | None = None,
+    left_out: Mapping[Hashable, str] | None = None,
+    n_rows: int | None = None,
+    terms: Sequence[Hashable] | None = None,
+    membership: Array | None = None,
+) -> Findings:
+    """Analyse a fit for `render_html` and `verdict`. The same input gives the same findings.
+
+    Parameters
+    ----------
+    model : a fitted clusterer
+    table : frame, array, sparse matrix or Dask collection
+        The rows to report on. A Dask collection is sampled.
+    sample_weight : (rows,), optional
+    source : str, optional
+        What to call the data. By default the file that `read_table` read.
+    command : str, optional
+        The command line that repeats the run.
+    left_out : dict, optional
+        Reasons, by column, to show in place of the model's own.
+    n_rows : int, optional
+        Rows of the whole input, if `table` is a sample of it.
+    terms : one name for each column, optional
+    membership : (rows, clusters), optional
+        `model.predict_proba(table)`, if it is at hand.
+    """
+    rng = np.random.default_rng(0)
+    with running(model.n_jobs):
+        scored = score_table(model, table, sample_weight, membership, n_rows)
+        pool = scored.draw(POOL_ROWS, rng)
+        description = describe_scored(scored, terms=terms)
+        between = in_between(scored, _EXAMPLES)
+        unusual, n_unusual = _unusual(scored, description.names)
+        names = description.names
+        reasons = zip(
+            names[scored.schema.reasons > 0], scored.schema.left_out().values(), strict=True
+        )
+        left_out = dict(reasons) | dict(left_out or {})
+        reading = reading_of(table)
+        return Findings(
+            model=model,
+            description=description,
+            stability=(
+                stability_of(scored, "auto", rng)
+                if scored.has_table_model
+                else not_measured(scored.n_clusters)
+            ),
+            choice=choice_for(scored, rng),
+            coinciding=coinciding_pairs(membership_products(scored.membership[pool].T, None)),
+            layout=lay_out(scored, MAP_ROWS, rng),
+            between=between,
+            between_membership=scored.membership[between.examples],
+            unusual=unusual,
+            n_unusual=n_unusual,
+            row_names=_row_names(scored, [*between.examples.tolist(), *unusual["row"]], left_out),
+            n_rows=scored.n_rows,
+            n_blank=int(np.sum(scored.blank_share == 1)),
+            weighted=sample_weight is not None,
+            left_out=left_out,
+            reading=reading,
+            source=source or (reading.source if reading else ""),
+            command=command,
+        )
+
+
+def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]:
+    if not scored.has_table_model:
+        return pd.DataFrame({"row": []}, dtype=int), None
+    is_far, rows = far_out(scored), least_typical(scored, _EXAMPLES)
+    return explain_scored(scored, rows[is_far[rows]], _CELLS, names), int(is_far.sum())
+
+
+def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]) -> dict[int, str]:
+    """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
+    table = scored.table
+    is_sample = scored.n_rows > table.shape[0]
+    numbered = {row: f"{'Sample row' if is_sample else 'Row'} {row + 1:,}" for row in rows}
+    if not isinstance(table, pd.DataFrame):
+        return numbered
+    declared = getattr(reading_of(scored.estimator), "ids", None) or ()
+    screened = [name for name, why in left_out.items() if why == Reason.IDENTIFIER.text]
+    if ids := [name for name in (*declared, *screened) if name in table.columns]:
+        title, labels = words.column_text(ids[0], 24), table[ids[0]].array
+    elif not table.index.equals(pd.RangeIndex(len(table))):
+        title, labels = words.shortened(table.index.name or "Index", 24), table.index
+    else:
+        return numbered
+    known = [row for row in rows if pd.isna(labels[row]) is not True]
+    return numbered | {row: f"{title} {words.cell_text(labels[row])}" for row in known}

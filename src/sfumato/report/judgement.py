@@ -1,0 +1,132 @@
+"""The verdict on a fit, in words that need no statistics."""
+
+from typing import NamedTuple
+
+from sfumato.analysis import words
+from sfumato.files.reading import counted
+from sfumato.report.findings import Findings
+
+_NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
+_MOST_NAMED = 8
+
+
+class Answer(NamedTuple):
+    question: str
+    short: str
+    sentence: str  # makes sense without the other two
+    tone: str  # "good", "mixed", "bad" or "plain"
+
+
+def verdict(findings: Findings) -> list[str]:
+    """Three plain answers: is the structure real, why this many clusters, and which ones hold."""
+    return [answer.sentence for answer in answers(findings)]
+
+
+def answers(findings: Findings) -> list[Answer]:
+    return [_structure(findings), _number(findings), _reliability(findings)]
+
+
+def headline(findings: Findings) -> str:
+    n_clusters, grades = findings.n_clusters, findings.stability["grade"]
+    n_stable = int((grades == "stable").sum())
+    if n_clusters == 1:
+        return "All rows in one cluster"
+    if _has_collapsed(findings):
+        return "The fit failed: its clusters are all the same"
+    if findings.choice.has_structure is False:
+        if n_stable == n_clusters:
+            return f"{n_clusters} clusters that repeat, but may not be natural groups"
+        return "No real clusters were found"
+    if (grades == "unknown").all():
+        return f"{n_clusters} clusters, not tested for stability"
+    if n_stable == n_clusters:
+        return f"{n_clusters} clusters, and {'both' if n_clusters == 2 else 'all'} hold up"
+    if n_stable:
+        return f"{n_clusters} clusters, of which {n_stable} hold{'s' * (n_stable == 1)} up well"
+    return f"A real pattern, but its {n_clusters} clusters are only a rough guide"
+
+
+def _has_collapsed(findings: Findings) -> bool:
+    return 0 < len(findings.coinciding) == findings.n_clusters * (findings.n_clusters - 1) // 2
+
+
+def _structure(findings: Findings) -> Answer:
+    question, found = "Is the structure real?", findings.choice.has_structure
+    if found is None:
+        sentence = "The structure was not tested against chance, which needs the table's columns."
+        return Answer(question, "Not tested", sentence, "plain")
+    if not found:
+        sentence = (
+            "No structure was found: the rows group no better than they do with each column "
+            "shuffled. Do not read the clusters as natural groups on this evidence."
+        )
+        return Answer(question, "No", sentence, "bad")
+    sentence = (
+        "The structure is real: the columns go together more than they do when each is shuffled. "
+        f"The clusters account for {words.percent(findings.description.explained)} of the "
+        "differences between rows."
+    )
+    return Answer(question, "Yes", sentence, "good")
+
+
+def _number(findings: Findings) -> Answer:
+    n_clusters, scores = findings.n_clusters, findings.choice.scores
+    question = f"Why {counted(n_clusters, 'cluster')}?"
+    was_chosen = hasattr(findings.model, "k_scores_")
+    asked = f"The number of clusters was set to {n_clusters}"
+    if len(scores) < 2:
+        sentence = "The rows are too few to try other numbers." if was_chosen else f"{asked}."
+        return Answer(
+            question, "The only choice" if was_chosen else "Set by hand", sentence, "plain"
+        )
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    best, tried = ranked[0], f"{min(scores)} to {max(scores)}"
+    close = [k for k in ranked[1:] if scores[k] >= _NEARLY_AS_GOOD * scores[best] > 0]
+    if was_chosen:
+        sentence = f"Of {tried} clusters, {best} separate the rows best"
+        rivals = words.joined([str(k) for k in sorted(close[:3])]) if close else ""
+        sentence += f", though {rivals} come close." if close else "."
+        return Answer(question, "Best, narrowly" if close else "The best fit", sentence, "plain")
+    if n_clusters == best or n_clusters in close:
+        how = "is also the best" if n_clusters == best else f"is nearly as good as {best}, the best"
+        return Answer(question, "Set by hand", f"{asked}, which {how} of {tried}.", "plain")
+    sentence = f"{asked}. Left to choose from {tried}, the method would take {best}."
+    return Answer(question, "Set by hand", sentence, "plain")
+
+
+def _reliability(findings: Findings) -> Answer:
+    question, grades = "Which clusters can you rely on?", findings.stability["grade"]
+    n_stable, n_clusters = int((grades == "stable").sum()), findings.n_clusters
+    if findings.coinciding:
+        which = "All clusters" if _has_collapsed(findings) else _named(list(findings.coinciding[0]))
+        sentence = f"{which} have the same members. Fit again with fewer clusters, or a lower m."
+        return Answer(question, "Refit first", sentence[0].upper() + sentence[1:], "bad")
+    if (grades == "unknown").all():
+        return Answer(question, "Not tested", "Stability could not be measured.", "plain")
+    outcomes = {
+        "stable": "came back",
+        "fair": "partly came back",
+        "unstable": "did not come back",
+        "unknown": "had too few rows to test",
+    }
+    parts = []
+    for grade, outcome in outcomes.items():
+        if clusters := grades.index[grades == grade].tolist():
+            who = "every cluster" if len(clusters) == n_clusters else _named(clusters)
+            everywhere = grade == "unstable" and len(clusters) == n_clusters
+            parts.append("no cluster came back" if everywhere else f"{who} {outcome}")
+    sentence = f"In fresh fits to random halves of the rows, {'; '.join(parts)}."
+    if n_stable == n_clusters:
+        return Answer(question, "Both" if n_clusters == 2 else "All of them", sentence, "good")
+    if n_stable:
+        return Answer(question, f"{n_stable} of {n_clusters}", sentence, "mixed")
+    partly = (grades == "fair").any()
+    return Answer(
+        question, "None fully" if partly else "None", sentence, "mixed" if partly else "bad"
+    )
+
+
+def _named(clusters: list[int]) -> str:
+    if len(clusters) > _MOST_NAMED:
+        return f"{len(clusters)} clusters"
+    return f"cluster{'s' * (len(clusters) > 1)} {words.joined(list(map(str, clusters)))}"

@@ -1,0 +1,85 @@
+"""Findings as one HTML page, with no script and nothing to fetch."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+from sfumato.analysis import words
+from sfumato.analysis.between import CLEAR_LEAD
+from sfumato.analysis.resampling import FAIR, POOL_ROWS, STABLE
+from sfumato.analysis.unusual import usual_text
+from sfumato.files.reading import counted
+from sfumato.report import exhibits, settings
+from sfumato.report.colours import UNDECIDED, colour_of
+from sfumato.report.findings import Findings, examine
+from sfumato.report.judgement import answers, headline
+
+
+def html_report(
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    source: str | None = None,
+    terms: Sequence[Hashable] | None = None,
+) -> str:
+    """The report on a fitted clusterer and a table, as self-contained HTML.
+
+    The arguments are those of `describe`. `source` is what the page calls the data.
+    """
+    return render_html(examine(model, table, sample_weight, source=source, terms=terms))
+
+
+def render_html(findings: Findings) -> str:
+    description = findings.description
+    compared = exhibits.largest(description, exhibits.MOST_COMPARED)
+    carded = exhibits.largest(description, exhibits.MOST_CARDS)
+    return _template().render(
+        findings=findings,
+        description=description,
+        headline=headline(findings),
+        answers=answers(findings),
+        clusters=list(description.sizes.join(findings.stability).itertuples()),
+        listed=exhibits.largest(description, exhibits.MOST_LISTED),
+        carded=carded,
+        compared=compared,
+        compared_traits=exhibits.compared_traits(description, compared),
+        ranking=exhibits.column_ranking(description),
+        map=exhibits.map_of(findings.layout, carded),
+        between_examples=exhibits.between_examples(findings),
+        unusual_examples=exhibits.unusual_examples(findings),
+        left_out=exhibits.left_out_by_reason(findings),
+        notes=findings.reading.all_notes() if findings.reading else [],
+        constructor=settings.constructor(findings.model),
+        values_used=settings.values_used(findings.model),
+        versions=settings.versions(),
+    )
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sfumato.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": words.percent,
+        "small_percent": lambda share: f"{words.number(100 * share, digits=2)}%",
+        "short": words.shortened,
+        "printable": words.printable,
+        "cell": words.cell_text,
+        "column": words.column_text,
+        "usual": usual_text,
+        "colour": colour_of,
+        "counted": counted,
+        "thousands": "{:,}".format,
+        "length_of_bar": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
+    }
+    constants = {"STABLE": STABLE, "FAIR": FAIR, "CLEAR_LEAD": CLEAR_LEAD, "POOL_ROWS": POOL_ROWS}
+    environment.globals |= {"name_parts": words.name_parts, "UNDECIDED": UNDECIDED, **constants}
+    return environment.get_template("report.html")

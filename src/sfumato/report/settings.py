@@ -1,0 +1,54 @@
+"""What it takes to repeat a fit, as text."""
+
+from importlib.metadata import version
+from typing import Any
+
+import sfumato
+from sfumato.analysis import words
+
+_OF_THE_MACHINE = {"verbose", "n_jobs"}
+_LONGEST_VALUE = 2000
+_CHOICES = {
+    "n_clusters_": "clusters",
+    "m_": "m",
+    "kernel_": "kernel",
+    "gamma_": "gamma",
+    "rank_": "rank",
+    "smoothing_": "smoothing",
+    "scale_": "scale",
+    "n_iter_": "iterations",
+}
+
+
+def constructor(model: Any) -> str:
+    """Python that builds the estimator. A value too large to print, or a function, is `...`."""
+    defaults = type(model)().get_params()
+    given = {name: _literal(value) for name, value in model.get_params(deep=False).items()}
+    changed = [
+        f"{name}={text}"
+        for name, text in given.items()
+        if name not in _OF_THE_MACHINE and text != _literal(defaults[name])
+    ]
+    return f"sfumato.{type(model).__name__}({', '.join(changed)})"
+
+
+def _literal(value: Any) -> str:
+    text = repr(value.tolist() if hasattr(value, "tolist") else value)
+    is_plain = isinstance(value, str | int | float | list | tuple | dict | range | None)
+    return text if (is_plain or hasattr(value, "tolist")) and len(text) <= _LONGEST_VALUE else "..."
+
+
+def values_used(model: Any) -> dict[str, str]:
+    found = {label: getattr(model, name, None) for name, label in _CHOICES.items()}
+    return {label: _shown(value) for label, value in found.items() if value is not None}
+
+
+def _shown(value: Any) -> str:
+    if callable(value):
+        return "a function"
+    return f"{value:.4g}" if isinstance(value, float) else words.shortened(value)
+
+
+def versions() -> str:
+    others = [f"{name} {version(name)}" for name in ("numpy", "numba", "pandas")]
+    return ", ".join([f"sfumato {sfumato.__version__}", *others])
