@@ -35,7 +35,7 @@ def test_the_file_is_all_it_needs(run, survey):
     assert (outcome.code, outcome.err) == (0, "")
     assert outcome.out.startswith("4 clusters from 600 rows and 14 columns.")
     assert "Left out (identifier): Respondent ID" in outcome.out
-    assert "Weightiest columns:" in outcome.out
+    assert "Weightiest columns" in outcome.out
     folder = Path("synthetic_survey-clusters")
     assert sorted(os.listdir(folder)) == ["memberships.csv", "model.npz", "report.html"]
     assert "sfumato fit" in (folder / "report.html").read_text("utf-8")
@@ -106,7 +106,7 @@ def test_weights(run):
 
 
 def test_sparse_matrix_with_terms(run):
-    counts, topics = make_counts(200, 150, 3)
+    counts, topics = make_counts(200, 150, 3, topical=0.9)
     sparse.save_npz("counts.npz", counts)
     Path("terms.txt").write_text("\n".join(f"word{n}" for n in range(150)))
     outcome = run("fit", "counts.npz", "-k", 3, "--terms", "terms.txt", "-o", "out")

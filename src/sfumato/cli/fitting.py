@@ -53,8 +53,7 @@ def run_fit(
         loaded = load_input(data, file, columns)
         terms = _read_terms(settings.terms, loaded.table)
         left_out = _set_columns(model, loaded)
-        if "verbose" in model.get_params():
-            model.set_params(verbose=show)
+        model.set_params(verbose=show)
         model.fit(loaded.table, sample_weight=loaded.weights)
         left_out = model.ignored_columns_ | left_out
         ids = id_columns(loaded.table, left_out)

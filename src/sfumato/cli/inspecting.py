@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
 from sfumato.cli.loading import Input, id_columns, load_input
-from sfumato.cli.terminal import aligned, progress, say, say_json, shortened
+from sfumato.cli.terminal import aligned, progress, say, say_json
 from sfumato.files.reading import ColumnReading, counted, listed, reading_of
 
 _LISTED_COLUMNS = 100
@@ -72,8 +73,8 @@ def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
         shown = columns[:20] + notable[: _LISTED_COLUMNS - 20]
     rows = [["Column", "Kind", "Missing", "Values"]]
     for column in shown:
-        name = column["name"] if every else shortened(column["name"], 40)
-        rows.append([name, column["kind"], _share(column["missing_share"]), _details(column)])
+        name = column["name"] if every else column_text(column["name"], 36)
+        rows.append([name, column["kind"], percent(column["missing_share"]), _details(column)])
     lines = aligned(rows, right=[2])
     if len(shown) < len(columns):
         kinds = Counter(column["kind"] for column in columns)
@@ -82,19 +83,14 @@ def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
     return lines
 
 
-def _share(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
 def _details(column: dict[str, Any]) -> str:
     parts = []
     if column["left_out"]:
         copied = ", copied to the result" if column["id"] else ""
         parts.append(f"left out: {column['left_out']}{copied}")
     if levels := column["levels"]:
-        joiner = " < " if column["kind"] == "ordered" else " | "
         more = f" and {len(levels) - _SHOWN_LEVELS:,} more" if len(levels) > _SHOWN_LEVELS else ""
-        parts.append(joiner.join(shortened(level, 30) for level in levels[:_SHOWN_LEVELS]) + more)
+        parts.append(" | ".join(shortened(level, 30) for level in levels[:_SHOWN_LEVELS]) + more)
     elif column["range"]:
         low, high = (f"{end:.12g}" if isinstance(end, float) else end for end in column["range"])
         parts.append(f"{low} to {high}, {column['n_distinct']:,} distinct")

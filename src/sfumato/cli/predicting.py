@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.analysis.words import percent
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.cli.loading import matrix_input, read_options
 from sfumato.cli.results import result_table
@@ -107,8 +108,8 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     for cluster in facts["clusters"]:
         number, count, share, before, shifted = cluster.values()
         change = f"{'grew' if share > before else 'shrank'} beyond chance" if shifted else ""
-        earlier = "" if before is None else f"{before:.0%}"
-        rows.append([str(number), f"{count:,}", f"{share:.0%}", earlier, change])
+        earlier = "" if before is None else percent(before)
+        rows.append([str(number), f"{count:,}", percent(share), earlier, change])
     unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
     lines = [f"Scored {counted(facts['rows'], 'row')}.", "", *aligned(rows, right=range(4)), ""]
     lines += some_notes(unseen, "Not seen in training, so missing: ") + some_notes(facts["notes"])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.cli.terminal import aligned, shortened, some_notes
+from sfumato.analysis.words import column_text, percent
+from sfumato.cli.terminal import aligned, some_notes
 from sfumato.files.reading import counted
 
 _SHOWN_COLUMNS = 5
@@ -59,20 +60,24 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     rows = [["Cluster", "Rows", "Share", "What sets it apart" if facts["verdict"] else ""]]
     for cluster in facts["clusters"]:
         number, count, share, traits = cluster.values()
-        rows.append([str(number), f"{count:,}", f"{share:.0%}", traits])
+        rows.append([str(number), f"{count:,}", percent(share), traits])
     lines += [*aligned(rows, right=[0, 1, 2]), ""]
-    weights = list(facts["column_weights"].items())
-    if weights and weights[0][1] > 1.001 * weights[-1][1]:
-        top = [f"{_short(name)} {100 * weight:.3g}%" for name, weight in weights[:_SHOWN_COLUMNS]]
-        lines.append(f"Weightiest columns: {', '.join(top)}")
-    elif weights:
-        lines.append("All columns weigh the same.")
+    lines += _weight_lines(list(facts["column_weights"].items()))
     lines += _left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 
 
-def _short(name: Hashable) -> str:
-    return shortened(name, 45) if isinstance(name, str) else f"column {name}"
+def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
+    if not weights:
+        return []
+    n_level = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
+    if n_level == len(weights):
+        return ["All columns weigh the same.", ""]
+    tie = f" ({n_level:,} share the top weight)" if n_level > _SHOWN_COLUMNS else ""
+    rows = [
+        [f"{100 * weight:.3g}%", column_text(name)] for name, weight in weights[:_SHOWN_COLUMNS]
+    ]
+    return [f"Weightiest columns{tie}:", *("  " + line for line in aligned(rows, right=[0])), ""]
 
 
 def _left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
@@ -82,5 +87,7 @@ def _left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
     lines = []
     for reason, names in by_reason.items():
         more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
-        lines.append(f"Left out ({reason}): {', '.join(map(_short, names[:_SHOWN_COLUMNS]))}{more}")
+        lines.append(
+            f"Left out ({reason}): {', '.join(map(column_text, names[:_SHOWN_COLUMNS]))}{more}"
+        )
     return lines

@@ -46,10 +46,6 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 3].rstrip() + "..."
-
-
 def some_notes(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
     lines = [prefix + note for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:

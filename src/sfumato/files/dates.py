@@ -1,6 +1,5 @@
 """Dates and timestamps in their common spellings."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -61,18 +60,16 @@ def _full_year(year: str) -> str:
 
 def _parse(cells: pd.Series) -> np.ndarray:
     """Times with an offset become UTC; none depends on the machine's time zone."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas warns when it parses cell by cell
-        dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-        values = dates.to_numpy("datetime64[us]", copy=True)
-        rest = cells[np.isnat(values)].dropna()
-        rest = rest[[bool(DATE_LIKE.fullmatch(cell)) for cell in rest]]
-        if len(rest):
-            # A zone's name, as in "3:15 PM EST", does not tell its offset.
-            rest = rest.str.replace(r" (?![AP]M$)[A-Z]{2,5}([-+]\d\d?)?$", "", regex=True)
-            rest = rest[~rest.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d\d?[-/.]\d")]
-            dates = pd.to_datetime(rest, format="mixed", errors="coerce", utc=True)
-            values[rest.index] = dates.to_numpy("datetime64[us]")
+    dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+    values = dates.to_numpy("datetime64[us]", copy=True)
+    rest = cells[np.isnat(values)].dropna()
+    rest = rest[[bool(DATE_LIKE.fullmatch(cell)) for cell in rest]]
+    if len(rest):
+        # A zone's name, as in "3:15 PM EST", does not tell its offset.
+        rest = rest.str.replace(r" (?![AP]M$)[A-Z]{2,5}([-+]\d\d?)?$", "", regex=True)
+        rest = rest[~rest.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d\d?[-/.]\d")]
+        dates = pd.to_datetime(rest, format="mixed", errors="coerce", utc=True)
+        values[rest.index] = dates.to_numpy("datetime64[us]")
     return values
 
 

@@ -20,6 +20,7 @@ from sfumato.files.source import Source
 
 _SEPARATORS = ",;\t|"
 SCANNED_BYTES = 2**23  # below this, loading the compiled scanner costs more than it saves
+_BYTES_PER_COLUMN = 1024  # that take as long to read row by row as one more column does
 _SNIFFED_BYTES = 2**13
 _SNIFFED_LINES = 50
 _HEAD_CELLS = 200_000
@@ -41,7 +42,7 @@ def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]
     head, lines = _read_head(data, separator, options)
     layout = find_layout(head, options)
     columns = None
-    if len(data) > SCANNED_BYTES and separator != " ":
+    if len(data) + _BYTES_PER_COLUMN * len(layout.names) > SCANNED_BYTES and separator != " ":
         from sfumato.files.scanner import scan
 
         start = _line_start(data, lines[min(layout.first_data_row, len(head))])

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -110,8 +109,7 @@ def load(path: PathLike) -> Any:
     A damaged, altered or newer file raises ValueError.
     """
     path = Path(path).expanduser()
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with path.open("rb") as file, np.errstate(all="ignore"):
         try:
             model = _restore(*read_members(file, path.name))
             _check(model)
