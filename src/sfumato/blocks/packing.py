@@ -35,9 +35,7 @@ class Packed:
     def unpack(self) -> Array:
         """Each cell's slot within its column, shape (columns, rows), uint8."""
         cells = np.empty((len(self.slot_starts) - 1, self.n_rows), np.uint8)
-        _unpack(
-            self.words, self.slot_starts, self.group_starts, np.empty(MAX_SLOTS, np.uint8), cells
-        )
+        _unpack(self.words, self.slot_starts, self.group_starts, cells)
         return cells
 
     def check(self) -> None:
@@ -52,11 +50,14 @@ class Packed:
         require(np.all(np.diff(bits[groups]) < np.log2(MAX_SLOTS + 0.5)), "code groups")
 
 
-def pack(cells: Array, columns: Array, lows: Array, n_slots: Array) -> Packed:
-    """Pack `cells[:, columns]`, where a cell's slot is its value less `lows`, and NaN is slot 0."""
+def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: int = 0) -> Packed:
+    """Pack `cells[:, columns]`, where a cell's slot is its value less `lows`, and NaN is slot 0.
+
+    Batches with the same `n_planned`, in place of their own number of rows, share one layout.
+    """
     n_rows = len(cells)
     # Building a group's table must cost less than the lookups that it saves.
-    group_starts, tiles, places = _plan(n_slots, min(_MAX_GROUP_ENTRIES, n_rows // 4))
+    group_starts, tiles, places = _plan(n_slots, min(_MAX_GROUP_ENTRIES, (n_planned or n_rows) // 4))
     words = np.zeros((len(group_starts) // GROUPS_PER_TILE, n_rows), np.uint64)
     parallel_map(
         lambda rows: _pack(cells, columns, lows, tiles, places, rows.start, rows.stop, words),
@@ -106,16 +107,15 @@ def _pack(
 
 
 @tight_kernel
-def _unpack(
-    words: Array, slot_starts: Array, group_starts: Array, digits: Array, cells: Array
-) -> None:
+def _unpack(words: Array, slot_starts: Array, group_starts: Array, cells: Array) -> None:
     for group in range(len(group_starts) - 1):
         source = words[group // GROUPS_PER_TILE]
         shift, place = np.uint64(8 * (group % GROUPS_PER_TILE)), 1
         for column in range(group_starts[group], group_starts[group + 1]):
-            n_slots = slot_starts[column + 1] - slot_starts[column]
-            for entry in range(MAX_SLOTS):
-                digits[entry] = np.uint32(entry) // np.uint32(place) % np.uint32(n_slots)
+            n_slots, target = slot_starts[column + 1] - slot_starts[column], cells[column]
+            # For a byte, multiplying by these and dropping 16 bits is an exact division.
+            own, higher = np.uint32(65536 // place + 1), np.uint32(65536 // (place * n_slots) + 1)
             for row in range(len(source)):
-                cells[column, row] = digits[(source[row] >> shift) & np.uint64(255)]
+                code = np.uint32((source[row] >> shift) & np.uint64(255))
+                target[row] = (code * own >> 16) - (code * higher >> 16) * np.uint32(n_slots)
             place *= n_slots

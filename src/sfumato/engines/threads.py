@@ -62,6 +62,11 @@ def running(n_jobs: int | None = None) -> Iterator[None]:
         _n_threads.reset(token)
 
 
+def n_threads() -> int:
+    """How many threads the enclosing `running` allows."""
+    return _n_threads.get()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The calling thread takes its share of the work."""
     n_helpers = min(_n_threads.get(), len(items)) - 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
+from sfumato.table.inputs import is_lazy
 from sfumato.table.intake import encode, learn
 from sfumato.table.options import Options
 from sfumato.table.schema import Schema
@@ -14,12 +15,15 @@ from sfumato.table.schema import Schema
 _LARGE_MAPPED_BYTES = 2**28
 
 
+def is_partitioned(X: Any) -> bool:
+    """Whether `X` is read a piece at a time: a Dask collection, or a large memory-mapped array."""
+    return is_lazy(X) or (isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES)
+
+
 def _engine_for(X: Any, device: str) -> Any:
     """The module that takes `X` in place of the thread engine, if any. Loaded only when used."""
     library = type(X).__module__.partition(".")[0]
-    if library == "dask" or (
-        isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES and device == "cpu"
-    ):
+    if is_lazy(X) or (device == "cpu" and is_partitioned(X)):
         return import_module("sfumato.estimators.partitioned")
     if device != "cpu" or library == "torch":
         return import_module("sfumato.estimators.on_device")

@@ -21,7 +21,7 @@ from sfumato.table.inputs import Names, describe_column
 
 MAX_LEVELS = 10_000_000
 # Whole numbers with more values than this are multiplied faster by BLAS than by lookup.
-_MAX_NUMBER_SLOTS = 16
+MAX_NUMBER_SLOTS = 16
 _CELLS_AT_A_TIME = 2**24
 _CELLS_WORTH_A_THREAD = 2**20
 EPOCH, DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
@@ -116,6 +116,35 @@ def as_label(value: Any) -> Any:
     return value if isinstance(value, int) else str(value)
 
 
+def labels_of(levels: Any, names: Names, column: int) -> list[Any]:
+    """The distinct values of a column as labels."""
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"Found {len(levels):,} levels in {describe_column(names, column)}; the limit "
+            f"is {MAX_LEVELS:,}. Leave it out with ignore."
+        )
+    labels = [as_label(level) for level in levels.tolist()]
+    if np.inf in labels or -np.inf in labels:
+        raise infinity_error(names, column)
+    return labels
+
+
+def span_few_values(low: Array, high: Array, has_nan: Array, discrete: Array) -> Array:
+    """Whether each column, if its numbers are whole, gets a slot for each of them."""
+    with np.errstate(over="ignore"):
+        n_slots = high - low + 1 + has_nan
+    return (n_slots <= np.where(discrete, MAX_SLOTS, MAX_NUMBER_SLOTS)) & (abs(low) < 2**52)
+
+
+def number_slots(low: Array, high: Array, has_nan: Array) -> tuple[Array, Array, Array]:
+    """The number that slot 0 would hold in each column, the slots' boundaries, and the slots."""
+    firsts = (low - has_nan).astype(np.int64)
+    starts = starts_of(high.astype(np.int64) - firsts + 1)
+    slots = (firsts - starts[:-1])[owners_of(starts)] + np.arange(starts[-1], dtype=float)
+    slots[starts[:-1][has_nan]] = np.nan
+    return firsts, starts, slots
+
+
 @dataclass
 class _Parser:
     cells: Cells
@@ -175,17 +204,12 @@ class _Parser:
         if (infinite := np.isinf(low) | np.isinf(high)).any():
             raise infinity_error(self.names, int(columns[infinite][0]))
         discrete = self.discrete[columns]
-        with np.errstate(over="ignore"):
-            n_slots = high - low + 1 + has_nan
-        small = (n_slots <= np.where(discrete, MAX_SLOTS, _MAX_NUMBER_SLOTS)) & (abs(low) < 2**52)
+        small = span_few_values(low, high, has_nan, discrete)
         if values.dtype.kind == "f" and small.any():
             small[small] = are_whole(values, sources[small])
         if small.any():
-            firsts = (low - has_nan)[small].astype(np.int64)
-            packed = pack(values, sources[small], firsts, n_slots[small].astype(np.int64))
-            starts = packed.slot_starts
-            slots = (firsts - starts[:-1])[owners_of(starts)] + np.arange(starts[-1], dtype=float)
-            slots[starts[:-1][has_nan[small]]] = np.nan
+            firsts, starts, slots = number_slots(low[small], high[small], has_nan[small])
+            packed = pack(values, sources[small], firsts, np.diff(starts))
             self.cells.coded.append(Coded(columns[small], packed, starts, slots))
         for index in np.flatnonzero(discrete & ~small):
             self.labelled.append((int(columns[index]), values[:, sources[index]]))
@@ -217,14 +241,7 @@ class _Parser:
                     f"Cannot read {describe_column(self.names, column)}: each argument must be a "
                     f"string, a number or a date, not a list or mapping ({error})."
                 ) from error
-        if len(levels) > MAX_LEVELS:
-            raise ValueError(
-                f"Found {len(levels):,} levels in {describe_column(self.names, column)}; the limit "
-                f"is {MAX_LEVELS:,}. Leave it out with ignore."
-            )
-        labels = [as_label(level) for level in levels.tolist()]
-        if np.inf in labels or -np.inf in labels:
-            raise infinity_error(self.names, column)
+        labels = labels_of(levels, self.names, column)
         first = -1 if codes.min() < 0 else 0
         narrow = np.int8 if len(labels) < 128 else np.int32
         return _Labels(column, codes.astype(narrow, copy=False), first, [None] * -first + labels)

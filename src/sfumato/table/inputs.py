@@ -1,5 +1,6 @@
 """The containers that users hold, reduced to three: a pandas frame, an array and CSR."""
 
+import sys
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -17,8 +18,24 @@ Names = Sequence[Hashable] | None
 MAX_COLUMNS = 20_000_000
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def refuse_lazy(X: Any) -> None:
+    if is_lazy(X):
+        raise ValueError(
+            "This method needs all rows in memory at once, so it cannot be distributed over a "
+            "Dask collection. Pass X.compute() or a sample, or use WeightedKernelFCM or another "
+            "method with prototypes, and a kernel that is not precomputed."
+        )
+
+
 def as_table(X: Any) -> Table:
     """`X` as a frame, a 2-D array of numbers or a CSR array. Nothing is copied without need."""
+    refuse_lazy(X)
+    X = on_host(X)
     if not isinstance(X, pd.DataFrame | np.ndarray) and nw.dependencies.is_into_dataframe(X):
         X = nw.from_native(X, eager_only=True).to_pandas()
     if isinstance(X, np.ma.MaskedArray):
@@ -38,6 +55,18 @@ def as_table(X: Any) -> Table:
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
     return table
+
+
+def on_host(X: Any) -> Any:
+    """A PyTorch tensor as a NumPy or SciPy array. Anything else passes unchanged."""
+    if not isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return X
+    X = X.detach().cpu()
+    X = X.float() if X.is_floating_point() and X.itemsize < 4 else X  # NumPy has no bfloat16
+    if X.layout == sys.modules["torch"].strided:
+        return X.numpy()
+    X = X.to_sparse_coo().coalesce()
+    return sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), tuple(X.shape))
 
 
 def _checked(X: Any, **options: Any) -> Any:
@@ -120,7 +149,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Sample weights as a float64 copy, or None if there are none."""
     if sample_weight is None:
         return None
-    weights = np.array(np.asarray(sample_weight), np.float64)
+    weights = np.array(np.asarray(on_host(sample_weight)), np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -59,7 +59,7 @@ def encode(
     weights = check_weights(sample_weight, table.shape[0])
     sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
     if schema.sparse:
-        return encode_sparse(schema, _finite_entries(csr_array(table)), weights), {}
+        return encode_sparse(schema, finite_entries(csr_array(table)), weights), {}
     dense = table.toarray() if issparse(table) else table  # type: ignore[union-attr]
     cells = parse(dense, schema.used, sources, schema.discrete, schema.names)
     return encode_cells(schema, cells, weights)
@@ -91,7 +91,7 @@ def find_columns(schema: Schema, wanted: Array, names: Names, n_columns: int, ow
     return np.array([positions[name] for name in needed])
 
 
-def _finite_entries(table: csr_array) -> csr_array:
+def finite_entries(table: csr_array) -> csr_array:
     """The table with NaN entries as 0, which is what a sparse cell is when nothing is known."""
     if table.dtype.kind != "f" or np.isfinite(table.data).all():
         return table
@@ -104,23 +104,35 @@ def _with_entries(table: csr_array, entries: Array) -> csr_array:
     return csr_array((entries, table.indices, table.indptr), table.shape)
 
 
-def _learn_sparse(
-    table: csr_array, declared: Declared, options: Options, weights: Array | None
-) -> tuple[Schema, Matrix]:
+def sparse_scale(declared: Declared, options: Options, least_entry: float) -> str | None:
+    """How sparse rows are scaled. Options that do not apply to them are refused."""
     if declared.discrete.any():
         raise ValueError(
             "categorical and ordinal do not apply to sparse input, whose cells are numbers. "
             "Pass a data frame or a dense array, or leave them unset."
         )
-    table = _finite_entries(table)
     scale = options.sparse_scale if options.scale == "auto" else options.scale
-    if scale == "tfidf" and table.data.min(initial=0) < 0:
-        if options.scale == "tfidf":
-            raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
-        scale = None
+    if scale != "tfidf" or least_entry >= 0:
+        return scale
+    if options.scale == "tfidf":
+        raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
+    return None
+
+
+def profile_entries(scale: str | None, table: csr_array, weights: Array | None) -> Profile:
+    """The profile of a sparse table that `build_schema` needs for `scale`."""
     counted = _with_entries(table, table.data != 0) if scale in SPARSE_SCALES else table
     profile = profile_sparse(counted, weights)
     profile.float32_input = table.dtype == np.float32
+    return profile
+
+
+def _learn_sparse(
+    table: csr_array, declared: Declared, options: Options, weights: Array | None
+) -> tuple[Schema, Matrix]:
+    table = finite_entries(table)
+    scale = sparse_scale(declared, options, table.data.min(initial=0))
+    profile = profile_entries(scale, table, weights)
     schema = build_schema(profile, declared, replace(options, scale=scale), None, sparse=True)
     matrix = encode_sparse(schema, table, weights)
     return (_with_row_moments(schema, matrix) if scale == "tfidf" else schema), matrix
@@ -129,6 +141,10 @@ def _learn_sparse(
 def _with_row_moments(schema: Schema, matrix: Matrix) -> Schema:
     """Unit length ties a row's cells together, so their moments are known only afterwards."""
     encoded = matrix.blocks[0].to_csr(matrix.width)  # type: ignore[union-attr]
-    profile = profile_sparse(encoded, matrix.weights)
+    return with_moments(schema, profile_sparse(encoded, matrix.weights))
+
+
+def with_moments(schema: Schema, profile: Profile) -> Schema:
+    """The schema with the moments of sparse rows that are already encoded."""
     moments = {"mean": profile.mean, "variance": profile.deviation**2, "extent": profile.high}
     return replace(schema, features=replace(schema.features, **moments))

@@ -7,10 +7,11 @@ from sklearn.utils import check_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.table.inputs import check_weights
+from sfumato.table.inputs import check_weights, refuse_lazy
 
 
 def _as_gram(X: Any) -> Array:
+    refuse_lazy(X)
     return check_array(X, dtype=[np.float64, np.float32], input_name="the precomputed kernel")
 
 

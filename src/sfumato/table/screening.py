@@ -54,6 +54,7 @@ def screen(
         return reasons
     nominal = profile.kinds == Kind.NOMINAL
     n_observed = np.round(profile.n_rows * profile.observed / profile.total_weight)
+    n_levels = np.maximum(n_levels, nominal * profile.n_distinct)  # counted, but too many to list
     mostly_distinct = (n_levels >= _MIN_DISTINCT) & (n_levels >= n_observed / 2)
     suspects = {
         Reason.CONSTANT: np.where(nominal, n_levels == 1, profile.low == profile.high),

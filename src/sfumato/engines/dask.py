@@ -1,0 +1,177 @@
+"""Partitions as Dask tasks, on a `distributed` cluster or on Dask's threads in this process."""
+
+import operator
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+import dask
+import numpy as np
+from dask.base import get_scheduler
+from dask.optimization import cull
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from sfumato.arrays import Array, spans
+from sfumato.engines.data import Statistics
+from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM
+from sfumato.engines.shelf import Kept, Shelf
+from sfumato.engines.threads import n_threads, running
+
+# Up to this, a function rides in its tasks. Beyond, each worker fetches it once, a hop later.
+_INLINE_BYTES = 2**21
+_SHARE_OF_WORKER_MEMORY = 1 / 4
+
+Graph = dict[Any, Any]
+
+
+def _client() -> Any:
+    """The `distributed` client that Dask would use now, if any."""
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def _name(step: str) -> str:
+    return f"sfumato-{step}-{uuid4().hex}"
+
+
+@dataclass(frozen=True)
+class DaskParts:
+    """`Parts` whose steps nest in one expression, so that a pass is one task a partition."""
+
+    graph: Graph
+    expressions: list[Any]
+
+    @classmethod
+    def of(cls, collection: Any) -> "DaskParts":
+        """The partitions of a frame, or the chunks of an array that is split by rows alone."""
+        blocks = list(np.ravel(np.array(collection.to_delayed(), object)))
+        return cls(dict(blocks[0].dask), [TaskRef(block.key) for block in blocks])
+
+    def __len__(self) -> int:
+        return len(self.expressions)
+
+    def apply(self, function: Callable[..., Any], *others: Any) -> "DaskParts":
+        graph, sent = dict(self.graph), function
+        if _client() is not None:
+            # As bytes, the scheduler need not unpack it and no task can alter another's copy.
+            sent = cloudpickle.dumps(function)
+            if len(sent) * len(self) > _INLINE_BYTES:  # type: ignore[arg-type]
+                key = _name("function")
+                graph[key], sent = DataNode(key, sent), TaskRef(key)
+        columns = [self.expressions]
+        for other in others:
+            if isinstance(other, list):
+                columns.append([DataNode(None, item) for item in other])
+            else:
+                graph |= other.graph
+                columns.append(other.expressions)
+        return DaskParts(
+            graph, [Task(None, _run, sent, *row) for row in zip(*columns, strict=True)]
+        )
+
+    def select(self, partitions: Sequence[int]) -> "DaskParts":
+        return replace(self, expressions=[self.expressions[index] for index in partitions])
+
+    def _tasks(self, step: str, wrap: Callable[[Any], Any]) -> tuple[Graph, list[Any]]:
+        name = _name(step)
+        keys = [(name, index) for index in range(len(self))]
+        tasks = {k: Task(k, wrap, value) for k, value in zip(keys, self.expressions, strict=True)}
+        return self.graph | tasks, keys
+
+    def keep(self) -> "DaskParts":
+        if _client() is not None:
+            # The scheduler remembers how each was made, and makes it again if its worker dies.
+            graph, keys = self._tasks("keep", Kept)
+            futures = _compute(graph, keys, sync=False)
+            loads = [Task(None, operator.call, TaskRef(key)) for key in keys]
+            return DaskParts(dict(zip(keys, futures, strict=True)), loads)
+        shelf = Shelf(dask.config.get("temporary-directory", None))
+        loaders = _compute(*self._tasks("keep", shelf.put))
+        pairs = zip(loaders, self.expressions, strict=True)
+        loads = [Task(None, operator.call, load) if load else again for load, again in pairs]
+        return DaskParts({} if all(loaders) else self.graph, loads)
+
+    def room(self) -> int:
+        if (client := _client()) is None:
+            return LOCAL_ROOM
+        limits = [worker["memory_limit"] or LOCAL_ROOM for worker in _workers(client)]
+        return int(_SHARE_OF_WORKER_MEMORY * sum(limits))
+
+    def gather(self) -> list[Any]:
+        return list(_compute(*self._tasks("gather", _same)))
+
+    def reduce(self, combine: Callable[[list[Any]], Any]) -> Any:
+        graph, keys = self._tasks("pass", _same)
+        while len(keys) > FAN_IN:
+            name, groups = _name("combine"), [keys[group] for group in spans(len(keys), FAN_IN)]
+            keys = [(name, index) for index in range(len(groups))]
+            for key, group in zip(keys, groups, strict=True):
+                graph[key] = Task(key, combine, List(*map(TaskRef, group)))
+        return combine(list(_compute(graph, keys)))
+
+    def stream(self) -> Iterator[Any]:
+        graph, keys = self._tasks("stream", _same)
+        if (client := _client()) is None:
+            for group in spans(len(keys), n_threads()):
+                yield from _compute(graph, keys[group])
+            return
+        lead = 2 * sum(worker["nthreads"] for worker in _workers(client))
+        ahead: deque[Any] = deque()
+        for key in keys:
+            ahead.extend(_compute(graph, [key], sync=False))
+            if len(ahead) > lead:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+    def join(self, sizes: Array) -> Statistics:
+        """Dask arrays. The smallest partition is computed now, for their shapes and types."""
+        import dask.array as da
+
+        (examples,) = self.select([int(np.argmin(sizes))]).apply(_without_rows).gather()
+        graph, keys = self._tasks("rows", _same)
+        arrays = []
+        for field, example in enumerate(examples):
+            name, rest = _name("result"), example.shape[1:]
+            blocks = [(name, index, *(0 for _ in rest)) for index in range(len(keys))]
+            tasks = {
+                block: Task(block, operator.getitem, TaskRef(key), field)
+                for block, key in zip(blocks, keys, strict=True)
+            }
+            chunks = (tuple(sizes.tolist()), *((length,) for length in rest))
+            arrays.append(da.Array(graph | tasks, name, chunks, meta=example))
+        return tuple(arrays)
+
+
+def _workers(client: Any) -> list[dict[str, Any]]:
+    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+
+def _compute(graph: Graph, keys: list[Any], **options: Any) -> Any:
+    graph, _ = cull(graph, keys)
+    if (client := _client()) is not None:
+        with warnings.catch_warnings():
+            # Wide prototypes are large. Scattering them, as this advises, would lose them
+            # with a worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.get(graph, keys, **options)
+    if get_scheduler() is dask.get:
+        return dask.get(graph, keys)
+    return dask.threaded.get(graph, keys, num_workers=n_threads())
+
+
+def _run(function: Any, *arguments: Any) -> Any:
+    with running(1):  # Dask has a task on every core already
+        return (pickle.loads(function) if isinstance(function, bytes) else function)(*arguments)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _without_rows(arrays: Statistics) -> Statistics:
+    return tuple(array[:0].copy() for array in arrays)
