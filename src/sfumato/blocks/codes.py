@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sfumato.arrays import Array, require, within
+from sfumato.arrays import Array, require, spans, within
 from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.operand import Operand, from_panels, to_panels
 from sfumato.blocks.packing import GROUPS_PER_TILE, MAX_SLOTS, Packed
 from sfumato.engines.jit import tight_kernel
+from sfumato.engines.threads import parallel_map
 
 # Tables are one line further apart than their size, so that they use different cache sets.
 _TABLE = (MAX_SLOTS + 8) * LANES
 _BYTE = np.uint64(255)
 _STRIP = 64
+_FEW_ROWS, _TILES_FOR_A_THREAD = 2048, 64
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,42 @@ class Codes:
 
     def dot(self, operand: Operand) -> Array:
         panels, squares = operand.panels(self.values.dtype)
-        products = aligned_zeros((len(panels), self.n_rows, LANES), self.values.dtype)
-        _gather(*self._arguments(), panels, squares, products)
-        return from_panels(products, operand.n_lanes)
+
+        def gather(tiles: slice) -> Array:
+            products = aligned_zeros((len(panels), self.n_rows, LANES), self.values.dtype)
+            _gather(*self._arguments(tiles), panels, squares, products)
+            return products
+
+        first, *rest = parallel_map(gather, self._tile_spans())
+        return from_panels(sum(rest, first), operand.n_lanes)
 
     def sums(self, weights: Array, width: int) -> Array:
         totals = aligned_zeros((n_panels(len(weights)), width, LANES), self.values.dtype)
-        _scatter(*self._arguments(), to_panels(weights, self.values.dtype), totals)
+        panels = to_panels(weights, self.values.dtype)
+        # No two tiles add to the same feature.
+        parallel_map(
+            lambda tiles: _scatter(*self._arguments(tiles), panels, totals), self._tile_spans()
+        )
         return from_panels(totals, len(weights))
 
     def add_into(self, out: Array, targets: Array, scales: Array) -> None:
         terms = np.where(self.values == 0, 0, self.values * scales[self.features]).astype(out.dtype)
         _spread(self.packed.unpack(), self.packed.slot_starts, targets[self.features], terms, out)
 
-    def _arguments(self) -> tuple[Array, ...]:
+    @property
+    def is_wide(self) -> bool:
+        """Whether threads are better given some of the columns each than some of the rows."""
+        return self.n_rows < _FEW_ROWS and len(self.packed.words) >= 2 * _TILES_FOR_A_THREAD
+
+    def _tile_spans(self) -> list[slice]:
+        n_tiles = len(self.packed.words)
+        return spans(n_tiles, _TILES_FOR_A_THREAD if self.is_wide else n_tiles)
+
+    def _arguments(self, tiles: slice) -> tuple[Array, ...]:
         packed = self.packed
         tables = aligned_zeros((GROUPS_PER_TILE * _TABLE,), self.values.dtype)
-        plan = packed.slot_starts, packed.group_starts
-        return packed.words, *plan, self.features, self.values, tables
+        plan = packed.slot_starts, packed.group_starts[GROUPS_PER_TILE * tiles.start :]
+        return packed.words[tiles], *plan, self.features, self.values, tables
 
     def check(self, width: int) -> None:
         self.packed.check()
@@ -158,6 +178,7 @@ def _scatter(
                                 store(tables, kept, load(tables, kept) + part)
                                 store(tables, kept + at, zero)
                         slot = slot_starts[column] + digit
-                        at = features[slot] * LANES
-                        store(out, at, load(out, at) + total * splat(tables, values[slot]))
+                        if values[slot] != 0:  # a slot that is left out has no feature of its own
+                            at = features[slot] * LANES
+                            store(out, at, load(out, at) + total * splat(tables, values[slot]))
                 store(tables, table, zero)

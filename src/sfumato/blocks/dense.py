@@ -50,7 +50,9 @@ class Dense:
         if self._suits_blas(operand.n_lanes):
             products = coefficients @ values.T
             if squares is not None:
-                products += np.einsum("ij,ij,j->i", values, values, squares)
+                lengths = np.empty(self.n_rows, values.dtype)
+                _squared_lengths(values, squares, lengths)
+                products += lengths
             return products
         strip = aligned((LANES * n_panels(values.shape[1]), LANES), values.dtype)
         products = np.empty((operand.n_lanes, self.n_rows), values.dtype)
@@ -80,6 +82,15 @@ class Dense:
         require(self.values.ndim == 2 and self.values.flags.c_contiguous, "dense block")
         require(self.features.shape == self.values.shape[1:], "dense block")
         require(within(self.features, width), "dense features")
+
+
+@tight_kernel
+def _squared_lengths(values: Array, squares: Array, lengths: Array) -> None:
+    for row in range(len(values)):
+        cells, total = values[row], values.dtype.type(0)
+        for column in range(len(cells)):
+            total += cells[column] * cells[column] * squares[column]
+        lengths[row] = total
 
 
 @tight_kernel

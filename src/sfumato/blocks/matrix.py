@@ -1,7 +1,7 @@
 """Encoded rows: the matrix Z, as blocks side by side."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Matrix:
     blank: Array | None = None  # (rows,) True where no cell is observed
     source: "Matrix | None" = None  # the same rows as the table's features, if these are mapped
 
+    working_cells: ClassVar[int] = 2**22  # of a temporary array, such as a part of a Gram matrix
+
     @property
     def n_rows(self) -> int:
         return self.blocks[0].n_rows
@@ -66,6 +68,13 @@ class Matrix:
         """The same rows at new coordinates, shape (rows, any width)."""
         kept = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
         return Matrix.of(values, residuals=residuals, **kept)
+
+    def asarray(self, values: Any) -> Any:
+        """`values` at the precision of these rows, and where their products are."""
+        return np.asarray(values, self.dtype)
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        return np.empty(shape, self.dtype)
 
     def toarray(self, targets: Array | None = None, scales: Array | None = None) -> Array:
         """Z written out, for few rows. Feature f may be scaled and added to column `targets[f]`."""
@@ -106,7 +115,8 @@ class Matrix:
     def split(self) -> list["Matrix"]:
         """Chunks whose bounds depend on the data alone, so that threads cannot change a result."""
         cost = max(sum(block.cost for block in self.blocks), 1)
-        if self.n_rows * cost < 2 * _WORK_WORTH_A_THREAD + 8 * self.width:
+        wide = any(isinstance(block, Codes) and block.is_wide for block in self.blocks)
+        if wide or self.n_rows * cost < 2 * _WORK_WORTH_A_THREAD + 8 * self.width:
             return [self]
         # Each chunk also pays for a table of sums as wide as the matrix.
         size = max(min(max(_USUAL_WORK / cost, _ROWS[0]), _ROWS[1]), 64 * self.width / cost)

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sfumato.arrays import Array
+from sfumato.arrays import Array, spans
 from sfumato.blocks.lanes import LANES, aligned, n_panels, transpose
 from sfumato.engines.jit import tight_kernel
+from sfumato.engines.threads import parallel_map
+
+_SPAN = 2**16  # a thread's share of a long transposition
 
 
 @dataclass(frozen=True)
@@ -48,40 +51,49 @@ class Operand:
 def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
     """(lanes, length) to zero-padded (panels, length, LANES)."""
     panels = aligned((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
-    _interleave(np.ascontiguousarray(lanes, dtype), panels)
+    _in_spans(_interleave, np.ascontiguousarray(lanes, dtype), panels)
     return panels
 
 
 def from_panels(panels: Array, n_lanes: int) -> Array:
     """(panels, length, LANES) to (lanes, length)."""
     lanes = np.empty((n_lanes, panels.shape[1]), panels.dtype)
-    _separate(panels, lanes)
+    _in_spans(_separate, lanes, panels)
     return lanes
 
 
+def _in_spans(copy: Any, lanes: Array, panels: Array) -> None:
+    if lanes.shape[1] <= _SPAN:
+        copy(lanes, panels, 0, lanes.shape[1])
+    else:
+        parallel_map(
+            lambda at: copy(lanes, panels, at.start, at.stop), spans(lanes.shape[1], _SPAN)
+        )
+
+
 @tight_kernel
-def _interleave(lanes: Array, panels: Array) -> None:
+def _interleave(lanes: Array, panels: Array, begin: int, end: int) -> None:
     n_lanes, length = lanes.shape
-    whole = length - length % LANES
+    whole = end - (end - begin) % LANES
     for panel in range(len(panels)):
         first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
-        for start in range(0, whole, LANES):
+        for start in range(begin, whole, LANES):
             at = (panel * length + start) * LANES
             transpose(lanes, (first * length + start, length, count), panels, (at, LANES, LANES))
-        for index in range(whole, length):
+        for index in range(whole, end):
             for lane in range(LANES):
                 panels[panel, index, lane] = lanes[first + lane, index] if lane < count else 0
 
 
 @tight_kernel
-def _separate(panels: Array, lanes: Array) -> None:
+def _separate(lanes: Array, panels: Array, begin: int, end: int) -> None:
     n_lanes, length = lanes.shape
-    whole = length - length % LANES
+    whole = end - (end - begin) % LANES
     for panel in range(len(panels)):
         first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
-        for start in range(0, whole, LANES):
+        for start in range(begin, whole, LANES):
             at = (panel * length + start) * LANES
             transpose(panels, (at, LANES, LANES), lanes, (first * length + start, length, count))
-        for index in range(whole, length):
+        for index in range(whole, end):
             for lane in range(count):
                 lanes[first + lane, index] = panels[panel, index, lane]

@@ -57,7 +57,9 @@ def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: i
     """
     n_rows = len(cells)
     # Building a group's table must cost less than the lookups that it saves.
-    group_starts, tiles, places = _plan(n_slots, min(_MAX_GROUP_ENTRIES, (n_planned or n_rows) // 4))
+    group_starts, tiles, places = _plan(
+        n_slots, min(_MAX_GROUP_ENTRIES, (n_planned or n_rows) // 4)
+    )
     words = np.zeros((len(group_starts) // GROUPS_PER_TILE, n_rows), np.uint64)
     parallel_map(
         lambda rows: _pack(cells, columns, lows, tiles, places, rows.start, rows.stop, words),

@@ -33,7 +33,9 @@ class Sparse:
         return 2 * len(self.values) / max(self.n_rows, 1)  # each entry is a cache miss
 
     def to_csr(self, width: int) -> csr_array:
-        return csr_array((self.values, self.features, self.row_starts), (self.n_rows, width))
+        # SciPy would copy the features to 64 bits to match the starts.
+        starts = self.row_starts.astype(np.int32 if len(self.values) < 2**31 else np.int64)
+        return csr_array((self.values, self.features, starts), (self.n_rows, width))
 
     def take(self, rows: slice | Array) -> "Sparse":
         firsts = self.row_starts[:-1][rows]

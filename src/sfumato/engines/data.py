@@ -89,18 +89,31 @@ class LocalData:
         return self.source.has_gaps and not (self.stored_maps or self.pending_maps)
 
     def _each(self, function: Callable[[Chunk], Any]) -> list[Any]:
-        return parallel_map(lambda chunk: function(_through(self.pending_maps, chunk)), self.chunks)
+        return parallel_map(lambda chunk: function(through(self.pending_maps, chunk)), self.chunks)
 
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         return add_statistics(self._each(function))
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
-        return tuple(np.concatenate(field) for field in zip(*self._each(function), strict=True))
+        if len(self.chunks) == 1:
+            return self._each(function)[0]
+        # Results go straight to their place, so that they are never held twice.
+        like = function(through(self.pending_maps, self.chunks[0].take(slice(1))))
+        results = [np.empty((self.n_rows, *one.shape[1:]), one.dtype, order="F") for one in like]
+        starts = starts_of(np.array([chunk.n_rows for chunk in self.chunks]))
+
+        def fill(index: int) -> None:
+            parts = function(through(self.pending_maps, self.chunks[index]))
+            for result, part in zip(results, parts, strict=True):
+                result[starts[index] : starts[index + 1]] = part
+
+        parallel_map(fill, range(len(self.chunks)))
+        return tuple(results)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         if len(self.chunks) == 1:
-            return _through(self.pending_maps, sample_of(self.chunks[0], size, rng))
-        return _through(self.stored_maps + self.pending_maps, sample_of(self.source, size, rng))
+            return through(self.pending_maps, sample_of(self.chunks[0], size, rng))
+        return through(self.stored_maps + self.pending_maps, sample_of(self.source, size, rng))
 
     def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> "LocalData":
         maps = (*self.pending_maps, function)
@@ -109,7 +122,7 @@ class LocalData:
         return LocalData(self.source, self._each(function), self.stored_maps + maps)
 
 
-def _through(maps: tuple[Callable[[Chunk], Chunk], ...], chunk: Chunk) -> Chunk:
+def through(maps: tuple[Callable[[Chunk], Chunk], ...], chunk: Chunk) -> Chunk:
     for function in maps:
         chunk = function(chunk)
     return chunk

@@ -83,7 +83,8 @@ class TableDifferences:
         _table_scores(
             self.cells, self.expected, queries, neighbours, shares.astype(np.float32), scores
         )
-        return weights @ scores, weights @ np.square(scores)
+        weights = (weights / (unit := weights.max())).astype(np.float32)
+        return unit * (weights @ scores), unit * (weights @ np.square(scores, out=scores))
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ class SparseDifferences:
         return weights @ scores, weights @ scores.power(2)
 
 
+_COLUMNS_IN_CACHE = 1024
 _ROWS_TOGETHER = 4  # rows that share each load of the queries
 
 
@@ -151,16 +153,19 @@ def _table_distances(cells: Array, panels: Array, totals: Array) -> None:
 def _table_scores(
     cells: Array, expected: Array, queries: Array, neighbours: Array, shares: Array, scores: Array
 ) -> None:
-    for index in range(len(queries)):
-        own, own_expected, out = cells[queries[index]], expected[queries[index]], scores[index]
-        for place in range(neighbours.shape[1]):
-            neighbour, share = neighbours[index, place], shares[index, place]
-            other, other_expected = cells[neighbour], expected[neighbour]
-            for column in range(len(own)):
-                a, b = own[column], other[column]
-                from_a, from_b = own_expected[column], other_expected[column]
-                difference = min(abs(a - b), np.float32(1))
-                out[column] += share * (from_b if a != a else from_a if b != b else difference)
+    for first in range(0, cells.shape[1], _COLUMNS_IN_CACHE):
+        strip = slice(first, first + _COLUMNS_IN_CACHE)
+        for index in range(len(queries)):
+            own, own_expected = cells[queries[index]][strip], expected[queries[index]][strip]
+            out = scores[index][strip]
+            for place in range(neighbours.shape[1]):
+                neighbour, share = neighbours[index, place], shares[index, place]
+                other, other_expected = cells[neighbour][strip], expected[neighbour][strip]
+                for column in range(len(own)):
+                    a, b = own[column], other[column]
+                    from_a, from_b = own_expected[column], other_expected[column]
+                    difference = min(abs(a - b), np.float32(1))
+                    out[column] += share * (from_b if a != a else from_a if b != b else difference)
 
 
 @tight_kernel

@@ -58,7 +58,8 @@ def relieff(
         neighbours = np.hstack([positions for positions, _ in found])
         return differences.moments(own, neighbours, np.hstack(shares), weights[own])
 
-    size = LANES * int(np.clip(_DISTANCES_AT_A_TIME // (LANES * len(order)), 1, 16))
+    longest = max(len(order), features.n_columns // 16)
+    size = LANES * int(np.clip(_DISTANCES_AT_A_TIME // (LANES * longest), 1, 4))
     total, squares = add_statistics(parallel_map(moments, spans(len(queries), size)))
     mass = weights[queries].sum()
     score, n_effective = total / mass, mass**2 / np.square(weights[queries]).sum()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array, require, spans
+from sfumato.arrays import Array, namespace, require, spans
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
@@ -96,10 +96,11 @@ class Euclidean:
     def centre_sums(self, sums: Array, mass: Array) -> Array:
         """`W @ C` from `W @ Z` and the row sums of W."""
         width = self.features.width
-        observed = mass[:, None]
+        observed = mass[:, None].astype(sums.dtype)
         if sums.shape[1] > width:
             observed = self.features.by_feature(observed - sums[:, width:])
-        return sums[:, :width] - (observed * self.features.mean).astype(sums.dtype, copy=False)
+        centred = observed * self.features.mean.astype(sums.dtype)
+        return np.subtract(sums[:, :width], centred, out=centred)
 
     def combine(self, rows: Matrix, weights: Array) -> Array:
         """`weights @ C`: (lanes, rows) to (lanes, features)."""
@@ -114,18 +115,19 @@ class Euclidean:
 
     def inner_products(self, rows: Matrix, others: Matrix, origin: Array | None = None) -> Array:
         """Weighted inner products about `origin`, the mean by default; shape (others, rows)."""
-        if others.n_rows > rows.n_rows:  # only the smaller side is written out
+        # Only the smaller side is written out, and never one that is on a card.
+        if others.n_rows > rows.n_rows and type(others) is type(rows):
             return np.ascontiguousarray(self.inner_products(others, rows, origin).T)
         mean, dtype = self.features.mean, rows.dtype
         origin = mean if origin is None else origin
-        products = np.empty((others.n_rows, rows.n_rows), dtype)
+        products = rows.empty((others.n_rows, rows.n_rows))
         for batch in spans(others.n_rows, max(_CELLS_AT_A_TIME // others.width, 16)):
             axes = self.locate(others.take(batch))
             axes -= origin.astype(dtype)
             axes *= self.weights.astype(dtype)
             products[batch] = self.project(rows, axes)
             if origin is not mean:
-                products[batch] += (axes @ (mean - origin))[:, None]
+                products[batch] += rows.asarray(axes @ (mean - origin))[:, None]
         return products
 
     def pairwise(self, rows: Matrix, others: Matrix) -> Array:
@@ -133,8 +135,8 @@ class Euclidean:
         distances = self.inner_products(rows, others)
         distances *= -2
         distances += self.lengths(rows)
-        distances += self.lengths(others)[:, None]
-        return np.maximum(distances, 0, out=distances)
+        distances += rows.asarray(self.lengths(others))[:, None]
+        return namespace(distances).clip(distances, 0, None, out=distances)
 
     def check(self) -> None:
         self.features.check()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sfumato.arrays import Array, spans
+from sfumato.arrays import Array, namespace, spans
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
@@ -24,14 +24,14 @@ from sfumato.table.schema import Schema
 Unseen = dict[Hashable, list[Any]]
 _CELLS_AT_A_TIME = 2**17
 # Beyond this many standard units a new value is clipped, so that its square stays finite.
-_FARTHEST = {np.float32: 1e16, np.float64: 1e152}
+FARTHEST = {np.float32: 1e16, np.float64: 1e152}
 
 
 def encode_cells(schema: Schema, cells: Cells, weights: Array | None) -> tuple[Matrix, Unseen]:
     """The rows as a matrix, and the levels that the schema does not know, which become gaps."""
     features = schema.features
     unseen: Unseen = {}
-    blocks: list[Block] = [_coded_block(schema, part, unseen) for part in cells.coded]
+    blocks: list[Block] = [part.block(*slot_terms(schema, part, unseen)) for part in cells.coded]
     blocks += _measured_blocks(schema, cells.measured)
     has_gaps = schema.has_gaps or any(block.features.max() >= features.width for block in blocks)
     width = features.width + features.n_columns * has_gaps
@@ -39,7 +39,8 @@ def encode_cells(schema: Schema, cells: Cells, weights: Array | None) -> tuple[M
     return (_mark_blank_rows(matrix, features.n_columns) if has_gaps else matrix), unseen
 
 
-def _coded_block(schema: Schema, part: Coded, unseen: Unseen) -> Block:
+def slot_terms(schema: Schema, part: Coded, unseen: Unseen) -> tuple[Array, Array]:
+    """The feature that each slot adds to, and what it adds."""
     columns, slots = part.slot_columns, part.slots
     used = schema.reasons[columns] == 0
     present = pd.notna(slots) & used
@@ -63,7 +64,7 @@ def _coded_block(schema: Schema, part: Coded, unseen: Unseen) -> Block:
     features = np.where(known, firsts, schema.features.width + index) * used
     scaled = (numbers - schema.centre[columns]) * schema.factor[columns]
     values = np.where(known & ~nominal, scaled, 1.0) * used
-    return part.block(features, values.astype(schema.dtype))
+    return features, values.astype(schema.dtype)
 
 
 def _as_numbers(slots: Array, kinds: Array) -> Array:
@@ -100,7 +101,7 @@ def _in_use(schema: Schema, part: Measured) -> Measured:
 
 def _scale_into(scaled: Array, targets: Array, schema: Schema, part: Measured) -> None:
     centre, factor = schema.centre[part.columns], schema.factor[part.columns]
-    limit = _FARTHEST[schema.dtype]
+    limit = FARTHEST[schema.dtype]
     parallel_map(
         lambda rows: _scale(
             part.values, centre, factor, limit, targets, *rows.indices(len(scaled))[:2], scaled
@@ -135,9 +136,13 @@ def _gap_block(schema: Schema, part: Measured) -> Codes:
     return Codes(packed, features, np.tile(np.array([0, 1], schema.dtype), len(gappy)))
 
 
+def gap_counter(matrix: Matrix, n_columns: int) -> Operand:
+    """The operand that counts each row's missing cells."""
+    return Operand((np.arange(matrix.width)[None] >= matrix.width - n_columns).astype(matrix.dtype))
+
+
 def _mark_blank_rows(matrix: Matrix, n_columns: int) -> Matrix:
-    is_gap = np.arange(matrix.width)[None] >= matrix.width - n_columns
-    counter = Operand(is_gap.astype(matrix.dtype))
+    counter = gap_counter(matrix, n_columns)
     (n_missing,) = LocalData.of(matrix).collect(lambda chunk: (chunk.dot(counter)[0],))
     blank = n_missing > n_columns - 0.5
     return replace(matrix, blank=blank) if blank.any() else matrix
@@ -162,7 +167,7 @@ def encode_sparse(schema: Schema, table: csr_array, weights: Array | None) -> Ma
         if schema.scale == "presence":
             values[:] = values != 0
         elif schema.scale == "tfidf":
-            _damp(values)
+            damp(values)
         unit = schema.scale == "tfidf"
         _weigh_rows(
             values, columns, starts - starts[0], features, factor, unit, block.features[entries]
@@ -172,9 +177,10 @@ def encode_sparse(schema: Schema, table: csr_array, weights: Array | None) -> Ma
     return Matrix((block,), schema.features.width, weights=weights)
 
 
-def _damp(counts: Array) -> None:
+def damp(counts: Array) -> None:
     """1 + log(count) from a count of 1 upward, so that a repeated word does not swamp a row."""
-    counts[:] = np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
+    xp = namespace(counts)
+    counts[:] = xp.clip(counts, None, 1) + xp.log(xp.clip(counts, 1, None))
 
 
 @tight_kernel
@@ -188,12 +194,15 @@ def _weigh_rows(
     row_features: Array,
 ) -> None:
     for row in range(len(row_starts) - 1):
+        entries = slice(row_starts[row], row_starts[row + 1])
+        own, own_columns, own_features = values[entries], columns[entries], row_features[entries]
         squared_length = 0.0
-        for entry in range(row_starts[row], row_starts[row + 1]):
-            values[entry] *= factor[columns[entry]]
-            row_features[entry] = features[columns[entry]]
-            squared_length += np.float64(values[entry]) ** 2
+        for entry in range(len(own)):
+            column = np.uint32(own_columns[entry])
+            value = own[entry] * factor[column]
+            own[entry], own_features[entry] = value, features[column]
+            squared_length += value * value
         if unit_length and squared_length > 0:
             shrink = 1 / np.sqrt(squared_length)
-            for entry in range(row_starts[row], row_starts[row + 1]):
-                values[entry] *= shrink
+            for entry in range(len(own)):
+                own[entry] *= shrink

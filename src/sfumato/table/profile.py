@@ -51,6 +51,40 @@ class Profile:
         levels = np.empty(0, np.int64), np.empty(0), np.empty(0)
         return cls(n_rows, total, kinds, *moments, counts, monotone, *levels, {})  # type: ignore[call-arg]
 
+    def frame_of(self, columns: Array) -> tuple[Array, Array]:
+        """Moments are taken within [-1, 1], so that neither huge values nor an offset harms them."""
+        low, high = self.low[columns], self.high[columns]
+        return low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
+
+    def set_range(self, columns: Array, low: Array, high: Array) -> None:
+        self.low[columns], self.high[columns] = np.nan_to_num(low), np.nan_to_num(high)
+
+    def set_moments(self, columns: Array, observed: Array, sums: Array, squares: Array) -> None:
+        """From weighted sums of the values in the columns' frame, and of their squares."""
+        middle, unit = self.frame_of(columns)
+        mean, mean_square = np.array([sums, squares]) / np.where(observed > 0, observed, 1)
+        self.observed[columns], self.mean[columns] = observed, middle + unit * mean
+        self.deviation[columns] = unit * np.sqrt(np.maximum(mean_square - mean**2, 0))
+
+    def set_sparse_moments(self, unit: float, sums: Array, squares: Array) -> None:
+        """From weighted sums of every column's entries over `unit`, and of their squares."""
+        self.observed[:], mean = self.total_weight, sums / self.total_weight
+        self.mean = mean * unit
+        self.deviation = np.sqrt(np.maximum(squares / self.total_weight - mean**2, 0)) * unit
+
+    def has_room_for_identifiers(self, columns: Array) -> Array:
+        n_observed = self.n_rows * self.observed[columns] / self.total_weight
+        return self.high[columns] / 2 - self.low[columns] / 2 > n_observed / 8
+
+    def count_distinct(self, column: int, values: Any, unique: Any = pd.unique) -> None:
+        """Of a column of whole numbers, unless its first rows already repeat a lot."""
+        values = values[values == values]
+        head = values[:_ROWS_TO_SPOT_REPEATS]
+        if 4 * len(unique(head)) > len(head):
+            self.n_distinct[column] = len(unique(values))
+            rising, falling = (values[1:] > values[:-1]).all(), (values[1:] < values[:-1]).all()
+            self.monotone[column] = bool(rising or falling)
+
 
 def profile_cells(
     cells: Cells, declared: Declared, weights: Array | None, names: Names, all_coded_nominal: bool
@@ -78,17 +112,19 @@ def profile_sparse(table: csr_array, weights: Array | None) -> Profile:
     n_rows, n_columns = table.shape
     profile = Profile.empty(n_rows, n_columns, weights)
     profile.single_precision = table.dtype != np.float64
-    profile.observed[:] = profile.total_weight
     row_weights = np.ones(n_rows) if weights is None else weights
     unit = float(max(table.data.max(initial=0), -float(table.data.min(initial=0)))) or 1.0
-    sums, squares = np.zeros((2, n_columns))
-    _scan_sparse(
-        table.data, table.indices, table.indptr, row_weights, 1 / unit,
-        sums, squares, profile.low, profile.high,
-    )  # fmt: skip
-    mean = sums / profile.total_weight
-    profile.mean = mean * unit
-    profile.deviation = np.sqrt(np.maximum(squares / profile.total_weight - mean**2, 0)) * unit
+
+    def scan(rows: slice) -> Array:
+        found, starts = np.zeros((n_columns, 4)), table.indptr[rows.start : rows.stop + 1]
+        _scan_sparse(table.data, table.indices, starts, row_weights[rows], 1 / unit, found)
+        return found
+
+    n_parts = int(np.clip(table.nnz // (16 * n_columns + 2**18), 1, 16))
+    parts = np.array(parallel_map(scan, spans(n_rows, -(-n_rows // n_parts))))
+    sums, squares = parts[..., :2].sum(axis=0).T
+    profile.low, profile.high = parts[..., 2].min(axis=0), parts[..., 3].max(axis=0)
+    profile.set_sparse_moments(unit, sums, squares)
     return profile
 
 
@@ -133,9 +169,8 @@ def _ranked(profile: Profile, columns: Array, slots: Array, names: Names) -> Arr
 
 
 def _add_measured(profile: Profile, part: Measured, weights: Array | None) -> None:
-    low, high = np.nan_to_num(part.low), np.nan_to_num(part.high)
-    # Moments are taken within [-1, 1], so that neither huge values nor a far offset harms them.
-    middle, unit = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
+    profile.set_range(part.columns, part.low, part.high)
+    middle, unit = profile.frame_of(part.columns)
     has_nan = part.has_nan.any()
 
     def moments(rows: slice) -> tuple[Array, Array, Array]:
@@ -150,43 +185,24 @@ def _add_measured(profile: Profile, part: Measured, weights: Array | None) -> No
         return observed, row_weights @ values, row_weights @ np.square(values, out=values)
 
     batches = spans(len(part.values), max(_CELLS_AT_A_TIME // len(unit), 64))
-    observed, sums, squares = add_statistics(parallel_map(moments, batches))
-    mean, mean_square = np.array([sums, squares]) / np.where(observed > 0, observed, 1)
-    own = part.columns
-    profile.observed[own], profile.low[own], profile.high[own] = observed, low, high
-    profile.mean[own] = middle + unit * mean
-    profile.deviation[own] = unit * np.sqrt(np.maximum(mean_square - mean**2, 0))
+    profile.set_moments(part.columns, *add_statistics(parallel_map(moments, batches)))
 
 
 def _add_distinct(profile: Profile, part: Measured) -> None:
     """Count distinct values where a column of whole numbers has room to be an identifier."""
-    n_observed = profile.n_rows * profile.observed[part.columns] / profile.total_weight
-    roomy = np.flatnonzero(part.high / 2 - part.low / 2 > n_observed / 8)
+    roomy = np.flatnonzero(profile.has_room_for_identifiers(part.columns))
     for index in roomy[are_whole(part.values, roomy)]:
-        values = part.values[:, index]
-        values = values[values == values]
-        head = values[:_ROWS_TO_SPOT_REPEATS]
-        if 4 * len(np.unique(head)) > len(head):
-            profile.n_distinct[part.columns[index]] = len(pd.unique(values))
-            rising, falling = np.all(values[1:] > values[:-1]), np.all(values[1:] < values[:-1])
-            profile.monotone[part.columns[index]] = rising or falling
+        profile.count_distinct(part.columns[index], part.values[:, index])
 
 
 @tight_kernel
 def _scan_sparse(
-    values: Array,
-    columns: Array,
-    row_starts: Array,
-    weights: Array,
-    factor: float,
-    sums: Array,
-    squares: Array,
-    low: Array,
-    high: Array,
+    values: Array, columns: Array, row_starts: Array, weights: Array, factor: float, found: Array
 ) -> None:
+    """A row of `found` is a column's sum, sum of squares, least and greatest: one cache line."""
     for row in range(len(weights)):
-        for entry in range(row_starts[row], row_starts[row + 1]):
-            column, value = columns[entry], np.float64(values[entry])
-            sums[column] += weights[row] * value * factor
-            squares[column] += weights[row] * (value * factor) ** 2
-            low[column], high[column] = min(low[column], value), max(high[column], value)
+        for entry in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
+            own, value = found[np.uint32(columns[entry])], np.float64(values[entry])
+            own[0] += weights[row] * value * factor
+            own[1] += weights[row] * (value * factor) ** 2
+            own[2], own[3] = min(own[2], value), max(own[3], value)
