@@ -20,6 +20,7 @@ from sfumato.estimators.sources import new_rows
 from sfumato.table.inputs import positions_of
 
 N_TRAITS, N_TERMS = 6, 10
+_DECISIVE, _SLIGHT = 0.4, 0.1  # separations
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,8 +54,8 @@ class Description:
     def traits(self) -> pd.DataFrame:
         """A row for each trait: `cluster`, `column`, `level`, `relation`, its value `in_cluster`
         and `overall`, the share of the cluster that `answered`, its `strength` and its `text`."""
-        rows = [(*trait[:-1], trait.text) for trait in self.found]
-        frame = pd.DataFrame(rows, columns=[*Trait._fields[:-1], "text"], dtype=object)
+        rows = [(*trait[:-2], trait.text) for trait in self.found]
+        frame = pd.DataFrame(rows, columns=[*Trait._fields[:-2], "text"], dtype=object)
         numbers = dict.fromkeys(["in_cluster", "overall", "answered", "strength"], float)
         return frame.astype({"cluster": int, "relation": str, "text": str, **numbers})
 
@@ -71,9 +72,13 @@ class Description:
         return self._ranked(self.profiles.separation(), "separation")
 
     @property
-    def explained(self) -> float:
-        """The columns' mean separation: how much of the table's variation the clusters capture."""
-        return float(self.separation.mean())
+    def restated_columns(self) -> list[Hashable]:
+        """The few columns that the clusters merely split on, if they differ in nothing else."""
+        separation = self.separation
+        leading = separation[separation >= _DECISIVE]
+        others = separation.iloc[len(leading) :]
+        few = len(leading) < min(len(self.sizes), 4) and len(leading) < len(others)
+        return leading.index.tolist() if few and others.max() < _SLIGHT else []
 
     @property
     def counts_terms(self) -> bool:

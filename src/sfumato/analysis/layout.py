@@ -13,7 +13,7 @@ from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.spectrum import principal_axes
 
 MAP_ROWS = 2000
-_MOST_AXES = 28
+_MOST_AXES, _MOST_CLUSTERS = 28, 100
 _SPREAD_SHARE = 0.05  # lets plain spread pick the second direction when two clusters need one
 
 
@@ -48,13 +48,24 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> Layout:
     scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
     scores /= np.abs(scores).max() or 1
     members = scored.labels[chosen] == np.arange(scored.n_clusters)[:, None]
-    sums = scores @ members.T
-    between = np.nan_to_num(ratio(sums, members.sum(axis=1))) @ sums.T
-    directions = np.linalg.eigh(between + _SPREAD_SHARE * scores @ scores.T)[1][:, :-3:-1]
-    points = scores.T @ directions
+    points = scores.T @ _clearest_plane(scores, members[members.any(axis=1)])
     points *= np.where((points**3).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
     centres = [np.median(points[own], axis=0) if own.any() else [np.nan] * 2 for own in members]
     return Layout(points, scored.membership[chosen], np.array(centres))
+
+
+def _clearest_plane(scores: Array, members: Array) -> Array:
+    """Two orthonormal directions (axes, 2), for `scores` (axes, rows) and `members` (k, rows).
+
+    Each pair of clusters has the same say, or one far cluster would hide all the others.
+    """
+    sizes = members.sum(axis=1)
+    means = members @ scores.T / sizes[:, None]
+    shown = means[np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]]
+    gaps = (shown[:, None] - shown).reshape(-1, len(scores))
+    gaps = np.nan_to_num(ratio(gaps, np.linalg.norm(gaps, axis=1, keepdims=True)))
+    between, spread = gaps.T @ gaps / len(gaps), scores @ scores.T
+    return np.linalg.eigh(between + _SPREAD_SHARE * spread / (spread.trace() or 1))[1][:, :-3:-1]
 
 
 def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:

@@ -13,11 +13,14 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import LocalData, draw_rows
+from sfumato.estimators.sources import is_partitioned
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-from sfumato.table.inputs import Table, as_table, names_of
+from sfumato.table.inputs import Table, as_table, check_weights, names_of
 from sfumato.table.intake import encode, find_columns, learn
 from sfumato.table.options import Options
 from sfumato.table.schema import Schema
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**26
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,14 @@ def score_table(
     membership: Array | None = None,
     n_rows: int | None = None,
 ) -> Scored:
-    """Encode `X` and score it, unless its `membership` is at hand. Call it inside `running`."""
+    """Encode `X` and score it, unless its `membership` is at hand. Call it inside `running`.
+
+    Input that is read a piece at a time is sampled.
+    """
     check_is_fitted(model)
-    if type(X).__module__.startswith("dask"):
-        raise ValueError(
-            "This needs rows in memory, but got a Dask collection. "
-            "Pass a sample, such as table.sample(frac=0.01).compute()."
-        )
+    if is_partitioned(X):
+        X, sample_weight, n_rows = _sampled(X, sample_weight)
+        membership = None
     X, owner = on_host(X), type(model).__name__
     table = as_table(X)
     if hasattr(model, "schema_"):
@@ -101,6 +105,18 @@ def score_table(
         raise ValueError(f"membership has shape {membership.shape}; expected {wanted}.")
     sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
     return Scored(model, schema, table, sources, rows, membership, labels, n_rows or rows.n_rows)
+
+
+def _sampled(X: Any, sample_weight: Any) -> tuple[Any, Array | None, int]:
+    """Rows from all partitions, their weights, and the number of rows in all."""
+    from sfumato.estimators.partitioned import sample_table
+
+    size = int(np.clip(_SAMPLE_CELLS // X.shape[1], *_SAMPLE_ROWS))
+    table, n_rows = sample_table(X, size, seed=0)
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None:  # the same draw as that of the rows
+        weights = weights[draw_rows(n_rows, None, size, np.random.default_rng(0))]
+    return table, weights, n_rows
 
 
 def on_host(X: Any) -> Any:

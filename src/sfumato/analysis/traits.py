@@ -12,10 +12,12 @@ from sfumato.analysis.profiles import Profiles, ratio
 from sfumato.arrays import Array
 from sfumato.table.cells import Kind, as_label
 
-_LEAST_STRENGTH = 0.08
+_LEAST_STRENGTH = 0.06
 # "Has it" reads better than "lacks it", and one level better than a range, if about as strong.
 _LACK_DISCOUNT, _RANGE_DISCOUNT = 0.6, 0.9
+_SHARED_DISCOUNT = 0.5  # for a trait that another cluster has as strongly
 _MOST_UNDER_A_QUESTION = 3
+_FULL_CONTRAST = 0.5, 1.5  # of a share, and of a mean in standard deviations
 
 
 class Trait(NamedTuple):
@@ -28,8 +30,9 @@ class Trait(NamedTuple):
     in_cluster: float  # a share of the rows that have the cell, or their mean
     overall: float
     answered: float  # the share of the cluster that has the cell
-    strength: float  # about the difference in standard deviations, less its uncertainty
+    strength: float  # at most the difference in standard deviations; it ranks the traits
     by_cluster: Array  # (clusters,) what `in_cluster` is in each
+    contrasts: Array  # (clusters,) from -1 to 1: how far each lies below or above everyone
 
     @property
     def is_share(self) -> bool:
@@ -59,12 +62,6 @@ class Trait(NamedTuple):
         return words.percent(value) if self.is_share else words.day(value)
 
     @property
-    def contrasts(self) -> Array:
-        """(clusters,) the difference from everyone, scaled so that the largest is 1 in size."""
-        differences = np.nan_to_num(self.by_cluster - self.overall)
-        return differences / (np.abs(differences).max() or 1)
-
-    @property
     def figures(self) -> tuple[str, str]:
         return self.show(self.in_cluster, self.overall), self.show(self.overall, self.in_cluster)
 
@@ -85,8 +82,10 @@ def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trai
     """Each cluster's strongest traits, strongest first, at most one for a column."""
     candidates, traits = _candidates(profiles), []
     columns = profiles.tally.column[candidates.entry]
+    extremes = _extremes(candidates.values)
     for cluster in range(len(profiles.totals.rows)):
         strength = _strengths(profiles, candidates, cluster)
+        strength *= _exclusiveness(candidates.values, extremes, cluster)
         order = np.flatnonzero(strength > _LEAST_STRENGTH)
         order = order[np.argsort(-strength[order], kind="stable")]
         best_of_column = order[np.sort(np.unique(columns[order], return_index=True)[1])]
@@ -137,6 +136,20 @@ def _strengths(profiles: Profiles, candidates: _Candidates, cluster: int) -> Arr
     return np.nan_to_num((np.abs(effect) - error) * discount * coverage)
 
 
+def _extremes(values: Array) -> Array:
+    """Each candidate's two lowest and two highest values among the clusters, shape (4, n)."""
+    ranked = np.sort(np.where(np.isnan(values), values[-1], values), axis=0)
+    return ranked[[0, 1, -2, -1]]
+
+
+def _exclusiveness(values: Array, extremes: Array, cluster: int) -> Array:
+    """1 if no other cluster differs from everyone in the same way, and less as one comes close."""
+    own, everyone = values[cluster], values[-1]
+    lead = np.where(own > everyone, own - extremes[2], extremes[1] - own)
+    alone = np.nan_to_num(ratio(lead, np.abs(own - everyone))).clip(0, 1)
+    return _SHARED_DISCOUNT + (1 - _SHARED_DISCOUNT) * alone
+
+
 def _trait(
     profiles: Profiles,
     names: pd.Index,
@@ -160,8 +173,23 @@ def _trait(
     else:
         relation = "mean date" if tally.kinds[used] == Kind.DATE else "mean"
     answered = profiles.answered[cluster, used] / profiles.weight[cluster]
-    figures = map(float, (values[cluster], values[-1], answered, strength))
-    return Trait(cluster, names[column], level, relation, *figures, values[:-1].copy())  # type: ignore[call-arg,arg-type]
+    full = (
+        _FULL_CONTRAST[0]
+        if profiles.is_share[used]
+        else _FULL_CONTRAST[1] * profiles.deviation[used]
+    )
+    return Trait(
+        cluster=cluster,
+        column=names[column],
+        level=level,
+        relation=relation,
+        in_cluster=float(values[cluster]),
+        overall=float(values[-1]),
+        answered=float(answered),
+        strength=float(strength),
+        by_cluster=values[:-1].copy(),
+        contrasts=np.nan_to_num((values[:-1] - values[-1]) / full).clip(-1, 1),
+    )
 
 
 def _varied(traits: list[Trait], most: int) -> list[Trait]:

@@ -12,6 +12,7 @@ from sfumato.analysis.profiles import Tally
 from sfumato.analysis.scored import Scored, column_names, score_table
 from sfumato.arrays import Array, spans
 from sfumato.engines.threads import running
+from sfumato.estimators.sources import is_partitioned
 from sfumato.table.cells import Kind, as_label
 from sfumato.table.schema import Schema
 
@@ -45,6 +46,11 @@ def explain(
     """
     check_count("n_rows", n_rows)
     check_count("n_cells", n_cells)
+    if is_partitioned(table):
+        raise ValueError(
+            "explain needs its rows in memory, but this table is read a piece at a time. "
+            "Find the rows with model.score_samples(table), and pass only those."
+        )
     with running(model.n_jobs):
         scored = score_table(model, table)
         if not scored.has_table_model:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,21 @@ from sfumato.report.findings import Findings
 MOST_CARDS, MOST_LISTED, MOST_COMPARED = 24, 200, 12
 _COLUMNS_SHOWN, _NAMES_SHOWN, _COMPARED_TRAITS = 12, 20, 16
 _MAP_WIDTH, _MAP_HEIGHTS, _MAP_MARGIN = 1000, (420, 760), 40
+_LABEL = 54  # between the centres of two labels
 
 
 def largest(description: Description, most: int) -> list[int]:
     """The `most` largest clusters, in order of their numbers."""
     return sorted(description.sizes["share"].nlargest(most).index.tolist())
+
+
+def by_question(traits: list[Trait]) -> list[tuple[str, list[Trait]]]:
+    """Traits under one question come together, so that the question is shown once."""
+    groups: dict[tuple[str, int], list[Trait]] = defaultdict(list)
+    for place, trait in enumerate(traits):
+        question = words.name_parts(trait.column)[1]
+        groups[question, 0 if question else place].append(trait)
+    return [(question, own) for (question, _), own in groups.items()]
 
 
 def compared_traits(description: Description, clusters: list[int]) -> list[Trait]:
@@ -80,10 +91,23 @@ def map_of(layout: Layout, labelled: list[int]) -> Map:
     for colour, (x, y) in zip(shades(layout.membership), place(layout.points), strict=True):
         strokes[colour].append(f"M{x} {y}h0")
     shown = [cluster for cluster in labelled if np.isfinite(layout.centres[cluster]).all()]
-    centres = [(k, x, y) for k, (x, y) in zip(shown, place(layout.centres[shown]), strict=True)]
+    places = _apart(place(layout.centres[shown]), height)
+    centres = [(cluster, x, y) for cluster, (x, y) in zip(shown, places, strict=True)]
     dot = int(np.clip(300 / np.sqrt(len(layout.points)), 8, 16))
     paths = {colour: "".join(own) for colour, own in strokes.items()}
     return Map(_MAP_WIDTH, height, dot, paths, centres)
+
+
+def _apart(places: list[list[int]], height: int) -> list[list[int]]:
+    """Each label at the nearest spot where it covers no earlier one."""
+    steps = np.arange(-12, 13) * _LABEL // 3
+    moves = np.array(sorted(product(steps, steps), key=lambda move: np.hypot(*move)))
+    taken = np.empty((0, 2), int)
+    for place in places:
+        spots = (place + moves).clip(_MAP_MARGIN, [_MAP_WIDTH - _MAP_MARGIN, height - _MAP_MARGIN])
+        is_free = (np.linalg.norm(spots[:, None] - taken, axis=2) >= _LABEL).all(axis=1)
+        taken = np.vstack([taken, spots[is_free.argmax()]])
+    return taken.tolist()
 
 
 def left_out_by_reason(findings: Findings) -> list[tuple[str, int, list[str]]]:

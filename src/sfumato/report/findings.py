@@ -23,7 +23,7 @@ from sfumato.solver.overlap import coinciding_pairs, membership_products
 from sfumato.solver.recipe import Choice
 from sfumato.table.screening import Reason
 
-_EXAMPLES, _CELLS = 6, 3
+_EXAMPLES, _CELLS = 5, 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)

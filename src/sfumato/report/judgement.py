@@ -37,13 +37,21 @@ def headline(findings: Findings) -> str:
         if n_stable == n_clusters:
             return f"{n_clusters} clusters that repeat, but may not be natural groups"
         return "No real clusters were found"
+    if restated := findings.description.restated_columns:
+        return f"{n_clusters} clusters that mostly restate {_few(len(restated))}"
     if (grades == "unknown").all():
         return f"{n_clusters} clusters, not tested for stability"
     if n_stable == n_clusters:
-        return f"{n_clusters} clusters, and {'both' if n_clusters == 2 else 'all'} hold up"
+        return f"{n_clusters} clusters, {'both' if n_clusters == 2 else 'all'} stable"
     if n_stable:
-        return f"{n_clusters} clusters, of which {n_stable} hold{'s' * (n_stable == 1)} up well"
+        return (
+            f"{n_clusters} clusters, of which {n_stable} {'is' if n_stable == 1 else 'are'} stable"
+        )
     return f"A real pattern, but its {n_clusters} clusters are only a rough guide"
+
+
+def _few(n_columns: int) -> str:
+    return "one column" if n_columns == 1 else f"{n_columns} columns"
 
 
 def _has_collapsed(findings: Findings) -> bool:
@@ -61,10 +69,15 @@ def _structure(findings: Findings) -> Answer:
             "shuffled. Do not read the clusters as natural groups on this evidence."
         )
         return Answer(question, "No", sentence, "bad")
+    if restated := findings.description.restated_columns:
+        names = words.joined([f"“{words.column_text(name)}”" for name in restated])
+        sentence = (
+            "The structure is weak: the rows group better than shuffled ones, but the clusters "
+            f"split on {names} and differ little in anything else."
+        )
+        return Answer(question, "Weakly", sentence, "mixed")
     sentence = (
-        "The structure is real: the columns go together more than they do when each is shuffled. "
-        f"The clusters account for {words.percent(findings.description.explained)} of the "
-        "differences between rows."
+        "The structure is real: the rows group more tightly than they do with each column shuffled."
     )
     return Answer(question, "Yes", sentence, "good")
 
@@ -83,14 +96,16 @@ def _number(findings: Findings) -> Answer:
     best, tried = ranked[0], f"{min(scores)} to {max(scores)}"
     close = [k for k in ranked[1:] if scores[k] >= _NEARLY_AS_GOOD * scores[best] > 0]
     if was_chosen:
-        sentence = f"Of {tried} clusters, {best} separate the rows best"
-        rivals = words.joined([str(k) for k in sorted(close[:3])]) if close else ""
-        sentence += f", though {rivals} come close." if close else "."
+        sentence = (
+            f"Every number of clusters from {tried} was tried, and {best} kept them apart best."
+        )
+        if close:
+            sentence += f" {words.joined([str(k) for k in sorted(close[:3])])} came close."
         return Answer(question, "Best, narrowly" if close else "The best fit", sentence, "plain")
     if n_clusters == best or n_clusters in close:
         how = "is also the best" if n_clusters == best else f"is nearly as good as {best}, the best"
         return Answer(question, "Set by hand", f"{asked}, which {how} of {tried}.", "plain")
-    sentence = f"{asked}. Left to choose from {tried}, the method would take {best}."
+    sentence = f"{asked}. Of the numbers from {tried}, {best} keeps them apart best."
     return Answer(question, "Set by hand", sentence, "plain")
 
 

@@ -74,6 +74,7 @@ def _template() -> Any:
         "printable": words.printable,
         "cell": words.cell_text,
         "column": words.column_text,
+        "by_question": exhibits.by_question,
         "usual": usual_text,
         "colour": colour_of,
         "counted": counted,
