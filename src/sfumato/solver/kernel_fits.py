@@ -27,12 +27,12 @@ def fit_precomputed(task: Task, rank: int | str | None) -> Fit:
 
 
 def fit_in_input_space(task: Task, space: Euclidean, gamma: float | str) -> Fit:
-    """The automatic width is one over the usual squared distance within a cluster."""
+    """The automatic width is one over twice the usual squared distance within a cluster."""
     n_clusters = task.plan.n_clusters
     rows = task.data.sample(max(_ROWS_FOR_WIDTH, 4 * n_clusters), task.rng)
     if isinstance(gamma, str):
         distances = space.pairwise(rows, rows)
-        gamma = 1 / within_cluster_distance(distances, rows.row_weights, n_clusters)
+        gamma = 0.5 / within_cluster_distance(distances, rows.row_weights, n_clusters)
     if task.m == "auto":
         embedding = fit_kernel_map(
             Kernel("rbf", space, gamma), LocalData.of(rows), None, 0, task.rng
