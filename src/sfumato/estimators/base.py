@@ -9,6 +9,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sfumato.engines.data import Data, Statistics
+from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters, generator_of
 from sfumato.estimators.sources import new_rows, training_rows
@@ -194,6 +195,18 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         if safe_m < 0.999 * self.m_ and self.m != "auto":
             advice = f'Use m={safe_m:.4g}, or m="auto".'
         warn(CollapseWarning(f"{what} at m={self.m_:.4g}. {advice}"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that was fitted on a card still predicts where there is none."""
+        super().__setstate__(state)
+        if self.device != "cpu" and hasattr(self, "model_"):
+            try:
+                find_device(str(self.device))
+            except ValueError:
+                warn(
+                    UserWarning(f'There is no {self.device} here. The model now has device="cpu".')
+                )
+                self.device = "cpu"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

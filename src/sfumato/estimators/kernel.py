@@ -49,16 +49,24 @@ class KernelClusterer(SoftClusterer):
     def _remember_kernel(self, kind: Any, gamma: float | None) -> None:
         self.kernel_, self.gamma_ = kind, gamma if kind in ("rbf", "poly") else None
 
+    def _refuse_card(self, kind: Any, X: Any) -> None:
+        on_card = self.device != "cpu" or getattr(X, "is_cuda", False)
+        if on_card and (callable(kind) or kind == "precomputed"):
+            raise ValueError(
+                "A callable or precomputed kernel runs on the CPU only. "
+                'Pass device="cpu" and data that is on the host.'
+            )
+
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
+        self._refuse_card(self.kernel, X)
         if self.kernel != "precomputed":
             return super()._training_rows(X, sample_weight)
-        if self.device != "cpu":
-            raise ValueError('A precomputed kernel runs on the CPU only. Pass device="cpu".')
         matrix = training_gram(X, sample_weight)
         self.n_features_in_, self.ignored_columns_ = matrix.width, {}
         return LocalData.of(matrix)
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        self._refuse_card(self.kernel_, X)
         if self.kernel_ != "precomputed":
             return super()._new_rows(X, sample_weight)
         # K(x, x) adds the same to a row's distance from every prototype, so labels need none.

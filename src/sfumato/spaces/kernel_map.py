@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from sfumato.arrays import Array, require, spans, within
+from sfumato.arrays import Array, namespace, require, spans, within
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, draw_rows
 from sfumato.spaces.kernels import Kernel
@@ -17,7 +17,6 @@ from sfumato.spaces.kernels import Kernel
 EXACT_ROWS = 1500
 _DEFAULT_RANK = 128
 _MIN_LANDMARKS = 512
-_GRAM_CELLS = 2**22
 MAX_BYTES = 8 * 2**30
 
 
@@ -32,10 +31,13 @@ class KernelMap:
         return self.basis.shape[1]
 
     def __call__(self, rows: Matrix) -> Matrix:
-        batches = spans(rows.n_rows, max(_GRAM_CELLS // len(self.basis), len(self.basis)))
+        batches = spans(rows.n_rows, max(rows.working_cells // len(self.basis), len(self.basis)))
         parts = [rows.take(batch) for batch in batches] if len(batches) > 1 else [rows]
-        points = [self.kernel.gram(part, self.landmarks).T @ self.basis for part in parts]
-        return _with_residuals(rows, np.concatenate(points), self.kernel.diagonal(rows))
+        basis = rows.asarray(self.basis)
+        points = [self.kernel.gram(part, self.landmarks).T @ basis for part in parts]
+        return _with_residuals(
+            rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows)
+        )
 
     def check(self) -> None:
         self.kernel.check()
@@ -65,8 +67,9 @@ class PrecomputedMap:
 
 
 def _with_residuals(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
-    residuals = np.maximum(diagonal - np.einsum("ij,ij->i", points, points), 0)
-    return rows.with_values(points.astype(rows.dtype, copy=False), residuals.astype(rows.dtype))
+    xp = namespace(points)
+    residuals = xp.clip(diagonal - xp.einsum("ij,ij->i", points, points), 0, None)
+    return rows.with_values(rows.asarray(points), rows.asarray(residuals))
 
 
 def fit_kernel_map(

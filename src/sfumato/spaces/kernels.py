@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array, require, spans
+from sfumato.arrays import Array, namespace, require, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.sparse import Sparse
@@ -32,17 +32,19 @@ class Kernel:
         if self.kind == "rbf":
             exponent = self.space.pairwise(rows, others)
             exponent *= -self.gamma
-            return np.exp(np.maximum(exponent, -40, out=exponent), out=exponent)
+            xp = namespace(exponent)
+            return xp.exp(xp.clip(exponent, -40, None, out=exponent), out=exponent)
         if self.kind == "linear":  # centring changes no distance, and saves precision
             return self.space.inner_products(rows, others)
         space = self._presence_space() if self.kind == "tanimoto" else self.space
         products = space.inner_products(rows, others, space.features.origin)
         if self.kind == "poly":
             return self._polynomial(products)
-        unions = self._lengths(space, rows) + self._lengths(space, others)[:, None] - products
-        typical = space.column_variance.sum()
-        both_empty = unions <= 1e3 * np.finfo(unions.dtype).eps * typical
-        return np.where(both_empty, 1, products / np.where(both_empty, 1, unions))
+        lengths = rows.asarray(self._lengths(space, others))
+        unions = self._lengths(space, rows) + lengths[:, None] - products
+        xp, typical = namespace(unions), space.column_variance.sum()
+        both_empty = unions <= float(1e3 * np.finfo(rows.dtype).eps * typical)
+        return xp.where(both_empty, 1, products / xp.where(both_empty, 1, unions))
 
     def diagonal(self, rows: Matrix) -> Array:
         """K(x, x) for each row."""
@@ -53,7 +55,7 @@ class Kernel:
             return self.space.lengths(rows)
         if self.kind == "poly":
             return self._polynomial(self._lengths(self.space, rows))
-        return np.ones(rows.n_rows, rows.dtype)
+        return rows.asarray(np.ones(rows.n_rows))
 
     def _presence_space(self) -> Euclidean:
         return replace(self.space, weights=self.space.weights * self.space.features.presence)
@@ -95,7 +97,7 @@ class Kernel:
 
 
 def _finite(values: Array, cause: str) -> Array:
-    if not np.isfinite(values).all():
+    if not namespace(values).isfinite(values).all():
         raise ValueError(f"The kernel is not finite with {cause}. Scale the columns or change it.")
     return values
 
