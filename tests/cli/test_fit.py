@@ -105,6 +105,11 @@ def test_weights(run):
     assert np.allclose(memberships()["membership_0"], expected[:, 0], atol=1e-6)
 
 
+def test_a_row_without_a_weight(run):
+    outcome = run("fit", small_table(w=[1, None] * 20), *QUICK, "--weight", "w")
+    assert "'w' holds no number in data row 2" in outcome.err
+
+
 def test_sparse_matrix_with_terms(run):
     counts, topics = make_counts(200, 150, 3, topical=0.9)
     sparse.save_npz("counts.npz", counts)
@@ -142,7 +147,7 @@ def test_a_collapse_is_a_warning_on_standard_error(run, survey):
         (["--set", "kernal=rbf"], "no setting 'kernal'"),
         (["--set", "kernel"], "NAME=VALUE"),
         (["--ordinal", "a"], "size=small,medium,large"),
-        (["--weight", "a"], "'a' holds no number in data row 1"),
+        (["--weight", "a"], "'a': numbers are expected"),
         (["--device", "tpu"], "device='tpu'"),
         (["-o", "in.csv"], "needs a folder"),
     ],

@@ -264,5 +264,10 @@ def test_later_cells_are_read_like_the_first(column, first, later, expected):
     assert values(column(*later, separator=";", like=like)) == expected
 
 
+def test_a_column_of_numbers_that_turned_into_text(column):
+    with pytest.raises(ValueError, match=r"'x': numbers are expected.*'18-29'"):
+        column(*["18-29"] * 10, like=column("20", "25"))
+
+
 def test_declared_marks_carry_over(column):
     assert values(column("9", "2", like=column("1", "2", missing=9))) == [None, 2]

@@ -57,12 +57,16 @@ def _column_facts(name: str, column: pd.Series, reading: ColumnReading) -> dict[
     present = values[~pd.isna(values)]
     facts = {"name": name, "kind": reading.kind, "missing_share": 1 - len(present) / len(values)}
     facts |= {"missing_marks": list(reading.missing), "notes": list(reading.notes)}
-    facts |= {"n_distinct": len(pd.unique(present)), "levels": list(reading.levels), "range": None}
+    facts |= {"n_distinct": _count_distinct(present), "levels": list(reading.levels), "range": None}
     if len(present) and reading.kind == "number":
         facts["range"] = [present.min().item(), present.max().item()]
     elif len(present) and reading.kind == "date":
         facts["range"] = np.datetime_as_string([present.min(), present.max()], "D").tolist()
     return facts
+
+
+def _count_distinct(values: Any) -> int:
+    return len(pd.unique(values) if isinstance(values, np.ndarray) else values.unique())
 
 
 def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:

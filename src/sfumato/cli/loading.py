@@ -1,7 +1,6 @@
 """From the command line's options to a table, and to what its columns are for."""
 
 import csv
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,9 +16,8 @@ from sfumato.files.reader import read_with
 from sfumato.files.reading import Reading, reading_of
 from sfumato.table.intake import learn
 from sfumato.table.schema import Schema
-from sfumato.table.screening import Reason
+from sfumato.table.screening import ID_NAME, Reason
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
 _LONGEST_ID = 64
 
 
@@ -167,7 +165,7 @@ def id_columns(table: Any, left_out: dict[Hashable, str]) -> list[str]:
 
 
 def _names_rows(column: pd.Series) -> bool:
-    if _ID_NAME.search(str(column.name)):
+    if ID_NAME.search(str(column.name)):
         return True
     cells = column.iloc[:10_000].dropna().astype(str)
     is_distinct = cells.nunique() >= 0.9 * min(len(column), 10_000)

@@ -223,6 +223,11 @@ def _settle_words(cells: Cells, values: np.ndarray, is_word: np.ndarray) -> list
         notes.append(f"{listed(bounded, 3)} read as the bound itself")
     if lost := [word for word, bound in bounds.items() if math.isnan(bound)]:
         n_cells = int(cells.counts()[is_word & np.isnan(values)].sum())
+        if n_cells >= 10 and n_cells > cells.counts()[~np.isnan(values)].sum():
+            raise ValueError(
+                f"numbers are expected, but most cells hold text such as {listed(lost, 3)}. "
+                "Mend the cells, or declare that text missing."
+            )
         notes.append(f"no number in {counted(n_cells, 'cell')}, read as missing: {listed(lost, 3)}")
     return notes
 

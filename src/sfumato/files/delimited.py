@@ -97,14 +97,8 @@ def _find_separator(data: bytes, options: ReadOptions) -> str:
     # Alone, the detector takes the bar of a genotype such as 0|1, though the header has none.
     evenness = {separator: _evenness(lines, separator) for separator in _SEPARATORS}
     likely = [separator for separator in evenness if evenness[separator] == max(evenness.values())]
-    later = lines[len(lines) // 2 : -1]
-    if (
-        len(later) >= 4
-        and likely[0] not in lines[0]
-        and _evenness(later, likely[0]) < 0.7 * len(later)
-        and '"' not in "".join(later)
-    ):
-        return ","  # one column of lists, such as milk;bread
+    if _is_one_column_of_lists(lines, likely[0]):
+        return ","
     dialect = Detector().detect("\n".join(lines), delimiters=likely)
     return dialect.delimiter if dialect is not None and dialect.delimiter else likely[0]
 
@@ -113,6 +107,14 @@ def _evenness(lines: Sequence[str], separator: str) -> int:
     """The most lines that this separator splits into one number of cells, other than 1."""
     sizes = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
     return max(sizes.values(), default=0)
+
+
+def _is_one_column_of_lists(lines: Sequence[str], mark: str) -> bool:
+    """Cells such as milk;bread, under a header without the mark, split into all sizes."""
+    later = lines[len(lines) // 2 : -1]
+    if len(later) < 4 or mark in lines[0] or '"' in "".join(later):
+        return False
+    return _evenness(later, mark) < 0.7 * len(later)
 
 
 def _is_spaced(lines: Sequence[str]) -> bool:

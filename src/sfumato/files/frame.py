@@ -64,7 +64,7 @@ def _ends_in_sums(columns: Sequence[Column]) -> bool:
         if not np.isnan(values[-1]):
             if not math.isclose(values[-1], np.nansum(values[:-1]), rel_tol=1e-6):
                 return False
-            n_sums += np.count_nonzero(values[:-1] > 0) >= 5
+            n_sums += int(np.count_nonzero(values[:-1] > 0) >= 5)
     return n_sums >= 2
 
 

@@ -143,14 +143,10 @@ def _order_scale(labels: Sequence[str]) -> list[str] | None:
     numbered = list(filter(None, map(_NUMBERED.fullmatch, keys)))
     if len(numbered) == len(keys) == len({int(found[1]) for found in numbered}):
         keys = [found[2] or "" for found in numbered]
+        rungs = sorted(zip((int(found[1]) for found in numbered), keys, labels, strict=True))
         # Words at the ends only mark a rating; words on all codes may just name regions.
-        levels = sorted(labels, key=lambda label: int(re.split(r"\D", spelling_key(label))[0]))
-        if (
-            sum(map(bool, keys)) in (2, 3)
-            and not all(keys)
-            and not any(map(str.isdigit, levels[:: len(levels) - 1]))
-        ):
-            return levels
+        if rungs[0][1] and rungs[-1][1] and not all(keys) and sum(map(bool, keys)) <= 3:
+            return [label for *_, label in rungs]
     for ranks in (*(_ladder_ranks(keys, ladder) for ladder in _LADDERS), _graded_ranks(keys)):
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]

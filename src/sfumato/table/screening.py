@@ -12,7 +12,7 @@ from sfumato.table.options import Declared
 from sfumato.table.profile import Profile
 
 # "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
 _MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
 
 
@@ -80,5 +80,5 @@ def _identifiers(profile: Profile, n_observed: Array, names: Names) -> Array:
     marks = distinct & (fills_range | serial)
     if names is not None:
         for column in np.flatnonzero(varied & (n_distinct >= n_observed / 4)).tolist():
-            marks[column] |= bool(_ID_NAME.search(str(names[column])))
+            marks[column] |= bool(ID_NAME.search(str(names[column])))
     return marks
