@@ -47,7 +47,8 @@ def plain_njw(table, gamma, n_clusters, n_neighbors=None):
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "n_columns", "gamma"), [(90, 3, 0.2), (300, 12, 0.03), (400, 2, 1.0)]
+    ("n_rows", "n_columns", "gamma"),
+    [(90, 3, 0.2), (300, 12, 0.03), (400, 2, 1.0), (1100, 12, 0.03)],
 )
 def test_a_full_graph_gives_the_textbook_coordinates(n_rows, n_columns, gamma):
     table, _ = make_blobs(n_rows, n_columns, centers=4, cluster_std=2, random_state=1)
@@ -66,11 +67,18 @@ def test_a_sparse_graph_gives_the_textbook_eigenvalues(n_rows, n_columns):
     assert_allclose(model.eigenvalues_, plain_njw(table, 1, 4, 8)[0], atol=1e-7)
 
 
-@pytest.mark.parametrize("n_rows", [300, 3000])
-def test_defaults_find_rings_and_moons_in_any_unit(n_rows):
+@pytest.mark.parametrize("n_rows", [300, 1100, 3000])
+def test_defaults_find_rings_and_moons(n_rows):
     for table, labels in rings(n_rows), make_moons(n_rows, noise=0.05, random_state=0):
-        for moved in table, table * 1e-8, table * 1e150, table + 1e9:
-            assert matched_errors(labels, fit(moved, 2).labels_) == 0
+        assert matched_errors(labels, fit(table, 2).labels_) == 0
+
+
+@both_graphs
+def test_units_and_precision_do_not_matter(n_neighbors):
+    table, _ = make_moons(400, noise=0.08, random_state=0)
+    expected = fit(table, 3, n_neighbors=n_neighbors).labels_
+    for moved in table * 1e-8, table * 1e150, table + 1e9, table.astype(np.float32):
+        assert matched_errors(expected, fit(moved, 3, n_neighbors=n_neighbors).labels_) == 0
 
 
 def test_defaults_are_exact_and_clear_on_wide_data():

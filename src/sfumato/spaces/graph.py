@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from sfumato.arrays import Array, require, spans
+from sfumato.blocks.lanes import LANES
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.threads import parallel_map
@@ -16,7 +17,8 @@ from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.neighbours import nearest
 
 _TREE_WIDTH = 8  # beyond this many features, a k-d tree visits most rows anyway
-_CELLS_AT_A_TIME = 2**19
+_CELLS_AT_A_TIME = 2**18
+_CACHED_LINKS = 2**16
 _EXPONENT_AT_REACH = 2.0  # the automatic width gives the last near neighbour an affinity of e^-2
 _LEAST_EXPONENT = -300.0  # keeps every degree above 0, and products clear of denormal numbers
 
@@ -27,6 +29,14 @@ class Links(NamedTuple):
     positions: Array  # (rows, count) nearest first
     distances: Array  # (rows, count) squared
     to_all: Array  # (rows, nodes) squared distances in a full graph, else (rows, 0)
+
+    def take(self, rows: slice) -> "Links":
+        return Links(*(values[rows] for values in self))
+
+    def batches(self) -> list[slice]:
+        """Few enough rows to stay in the cache through several operations."""
+        width = max(self.positions.shape[1], self.to_all.shape[1])
+        return spans(len(self.positions), _CACHED_LINKS // width)
 
 
 @dataclass(frozen=True)
@@ -48,12 +58,16 @@ class Nodes:
             self._tree  # noqa: B018 (built once, before the threads need it)
         size = 2048 if use_tree else self.batch_size
         search = self._by_tree if use_tree else self._by_products
-        found = parallel_map(lambda batch: search(rows.take(batch)), spans(rows.n_rows, size))
-        return found[0] if len(found) == 1 else Links(*map(np.vstack, zip(*found, strict=True)))
+        near = rows.n_rows, 1 + (self.n_near if self.is_full else self.n_neighbors)
+        to_all = np.empty((rows.n_rows, self.rows.n_rows * self.is_full))
+        links = Links(np.empty(near, np.int64), np.empty(near), to_all)
+        batches = spans(rows.n_rows, size)
+        parallel_map(lambda batch: search(rows.take(batch), links.take(batch)), batches)
+        return links
 
     @property
     def batch_size(self) -> int:
-        return 16 * max(_CELLS_AT_A_TIME // (16 * max(self.rows.n_rows, self.rows.width)), 1)
+        return LANES * max(_CELLS_AT_A_TIME // LANES // max(self.rows.n_rows, self.rows.width), 1)
 
     def reach(self, links: Links) -> Array:
         """Each row's squared distance to the last of its near neighbours."""
@@ -71,7 +85,7 @@ class Nodes:
         on_gaps = np.append(np.zeros(points.shape[1]), self.space.column_variance)
         return points, rows.dot(Operand(on_gaps[None]))[0]
 
-    def _by_products(self, rows: Matrix) -> Links:
+    def _by_products(self, rows: Matrix, out: Links) -> None:
         points, for_gaps = self._centred(rows)
         axes = points * (-2 * self.space.weights).astype(points.dtype)
         projector = self.space.projector(axes, self.rows.has_gaps)
@@ -81,9 +95,10 @@ class Nodes:
         partial += self._lengths
         own = projector.bias - np.einsum("rf,rf->r", axes, points) / 2 + for_gaps
         own = own.astype(np.float64)[:, None]
-        positions, least = nearest(partial, 1 + (self.n_near if self.is_full else self.n_neighbors))
-        to_all = partial + own if self.is_full else np.empty((rows.n_rows, 0))
-        return Links(positions, np.maximum(least + own, 0), to_all)
+        out.positions[:], least = nearest(partial, out.positions.shape[1])
+        np.maximum(least + own, 0, out=out.distances)
+        if self.is_full:
+            np.add(partial, own, out=out.to_all)
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -91,13 +106,13 @@ class Nodes:
         # A further coordinate, which is 0 for a query, carries the cost of a node's gaps.
         return KDTree(np.column_stack([points * np.sqrt(self.space.weights), np.sqrt(for_gaps)]))
 
-    def _by_tree(self, rows: Matrix) -> Links:
+    def _by_tree(self, rows: Matrix, out: Links) -> None:
         points, for_gaps = self._centred(rows)
         queries = np.pad(points * np.sqrt(self.space.weights), ((0, 0), (0, 1)))
         distances, positions = self._tree.query(queries, 1 + self.n_neighbors)
         # The tree answers an overflowed distance with a position past its end.
-        positions = np.minimum(positions, self.rows.n_rows - 1)
-        return Links(positions, distances**2 + for_gaps[:, None], np.empty((rows.n_rows, 0)))
+        np.minimum(positions, self.rows.n_rows - 1, out=out.positions)
+        np.add(distances**2, for_gaps[:, None], out=out.distances)
 
     def check(self) -> None:
         self.space.check()
@@ -141,6 +156,7 @@ class Graph:
             exponents *= self.sharpness if self.nodes.is_full else self.sharpness[links.positions]
         return exponents
 
+    @cached_property
     def _other_copies(self) -> Array:
         """The share of each node's weight that is left without the row itself."""
         return 1 - 1 / np.maximum(self.nodes.rows.row_weights, 1)
@@ -150,13 +166,16 @@ class Graph:
 
         The diagonal is 0 but for the links between a node's copies.
         """
-        values = _exp(self._exponents(links))
+        values = np.empty_like(links.to_all if self.nodes.is_full else links.distances)
+        parallel_map(
+            lambda rows: _exp(self._exponents(links.take(rows)), values[rows]), links.batches()
+        )
         if self.nodes.is_full:
-            np.fill_diagonal(values, np.diagonal(values) * self._other_copies())
-            return values
+            np.fill_diagonal(values, np.diagonal(values) * self._other_copies)
+            return _mirrored(values)
         size, count = values.shape
         is_self = links.positions == np.arange(size)[:, None]
-        values *= np.where(is_self, self._other_copies()[:, None], 1)
+        values *= np.where(is_self, self._other_copies[:, None], 1)
         starts = np.arange(size + 1) * count
         directed = csr_array((values.ravel(), links.positions.flatten(), starts), (size, size))
         return directed.maximum(directed.T)
@@ -166,23 +185,36 @@ class Graph:
 
         One copy of the nearest node is left out. For a node that is itself, as in the graph.
         """
+        weighted = values * self.nodes.rows.row_weights[:, None]
+        parts = parallel_map(lambda rows: self._sums(links.take(rows), weighted), links.batches())
+        return np.concatenate(parts)
+
+    def _sums(self, links: Links, weighted: Array) -> Array:
         exponents, closest = self._exponents(links), links.positions[:, 0]
-        left = self._other_copies()[closest]
+        left = self._other_copies[closest]
         at_closest = np.arange(len(closest)), closest if self.nodes.is_full else 0
         exponents[at_closest] += np.log(left, out=np.full(len(left), -1e300), where=left > 0)
         exponents -= exponents.max(axis=1, keepdims=True)  # a far row still has a nearest side
-        weighted = values * self.nodes.rows.row_weights[:, None]
+        affinities = _exp(exponents, exponents)
         if self.nodes.is_full:
-            return _exp(exponents) @ weighted
-        return np.einsum("rn,rnc->rc", _exp(exponents), weighted[links.positions])
+            return affinities @ weighted
+        return np.einsum("rn,rnc->rc", affinities, weighted[links.positions])
 
     def check(self) -> None:
         self.nodes.check()
         require(self.gamma > 0 and self.sharpness.shape == (self.nodes.rows.n_rows,), "graph")
 
 
-def _exp(exponents: Array) -> Array:
-    return np.exp(np.clip(exponents, _LEAST_EXPONENT, 0, out=exponents), out=exponents)
+def _exp(exponents: Array, out: Array) -> Array:
+    return np.exp(np.clip(exponents, _LEAST_EXPONENT, 0, out=exponents), out=out)
+
+
+def _mirrored(square: Array) -> Array:
+    """Exactly symmetric. Rounding in the distances could else lift an eigenvalue above 1."""
+    for rows in spans(len(square), 64):
+        square[rows, rows] = np.maximum(square[rows, rows], square[rows, rows].T)
+        square[rows.stop :, rows] = square[rows, rows.stop :].T
+    return square
 
 
 def usual_reach(nodes: Nodes, links: Links) -> float:

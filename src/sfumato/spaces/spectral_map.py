@@ -1,19 +1,23 @@
 """Ng, Jordan and Weiss's coordinates: leading eigenvectors of a normalised affinity graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import blas
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
-from sfumato.arrays import Array, require, spans, starts_of
+from sfumato.arrays import Array, require, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.spaces.graph import Graph, Links, Nodes
 
 _WEAKEST_LINK = 1e-9  # of the normalised affinity; less is lost in an eigenvalue's rounding
-_DIRECT_NODES = 200
+_DIRECT_NODES, _CHOLESKY_NODES = 150, 1000
+_SPARSE_SHARE = 0.2
 _SHIFT = 1e-7
 _TOLERANCE = 1e-9  # tight, since Lanczos finds nearly equal eigenvalues only one after another
 _LINKS_AT_A_TIME = 2**19
@@ -58,8 +62,9 @@ def fit_spectral_map(graph: Graph, links: Links, width: int) -> tuple[SpectralMa
     weights = graph.nodes.rows.row_weights
     affinity = graph.affinity(links)
     degrees = np.maximum(affinity @ weights, 1e-150)
-    matrix = _normalised(affinity, np.sqrt(weights / degrees))
-    pieces = _pieces(matrix)
+    normalised = _sparse_normalised if sparse.issparse(affinity) else _full_normalised
+    matrix, pieces = normalised(affinity, np.sqrt(weights / degrees))
+    pieces = _renumbered(pieces)
     if pieces.max() >= width:
         pieces = _joined(graph.nodes, pieces, width)
     # Each piece has the eigenvalue 1 with a known vector, and Lanczos would miss the repeats.
@@ -72,32 +77,43 @@ def fit_spectral_map(graph: Graph, links: Links, width: int) -> tuple[SpectralMa
     return SpectralMap(graph, walk / np.where(np.abs(values) > 1e-9, values, np.inf)), values
 
 
-def _normalised(affinity: Any, factors: Array) -> Any:
-    """Scaled in place on both sides. It stays an array only if one node links to all others."""
-    size = len(factors)
-    if sparse.issparse(affinity):
-        affinity.data *= np.repeat(factors, np.diff(affinity.indptr)) * factors[affinity.indices]
-        affinity.data[affinity.data < _WEAKEST_LINK] = 0
-        affinity.eliminate_zeros()
-        return affinity
+def _sparse_normalised(affinity: Any, factors: Array) -> tuple[Any, Array]:
+    affinity.data *= np.repeat(factors, np.diff(affinity.indptr)) * factors[affinity.indices]
+    affinity.data[affinity.data < _WEAKEST_LINK] = 0
+    affinity.eliminate_zeros()
+    return affinity, _sparse_pieces(affinity)
+
+
+def _full_normalised(affinity: Array, factors: Array) -> tuple[Any, Array]:
+    """The matrix, as CSR if it is large and most of it is negligible, and its pieces."""
     affinity *= factors
     affinity *= factors[:, None]
-    linked = affinity >= _WEAKEST_LINK
-    counts = np.count_nonzero(linked, axis=1)
-    if (counts - np.diagonal(linked)).max() == size - 1:
-        return affinity
+    size, linked = len(factors), affinity >= _WEAKEST_LINK
+    if size <= _CHOLESKY_NODES or np.count_nonzero(linked) > _SPARSE_SHARE * linked.size:
+        return affinity, _full_pieces(linked)
     cells = np.flatnonzero(linked)
-    columns, starts = (cells % size).astype(np.int32), starts_of(counts).astype(np.int32)
-    return sparse.csr_array((affinity.ravel()[cells], columns, starts), affinity.shape)
+    starts = np.searchsorted(cells, np.arange(size + 1) * size)
+    indices = (cells % size).astype(np.int32), starts.astype(np.int32)
+    matrix = sparse.csr_array((affinity.ravel()[cells], *indices), affinity.shape)
+    return matrix, _sparse_pieces(matrix)
 
 
-def _pieces(matrix: Any) -> Array:
+def _sparse_pieces(matrix: Any) -> Array:
     """Each node's connected component, or -1 for a node with no link at all."""
-    if not sparse.issparse(matrix):
-        return np.zeros(len(matrix), np.int64)
     # In a symmetric graph the strong components are the components, and need no transpose.
     labels = connected_components(matrix, connection="strong")[1]
-    return _renumbered(np.where(np.diff(matrix.indptr) > 0, labels, -1))
+    return np.where(np.diff(matrix.indptr) > 0, labels, -1)
+
+
+def _full_pieces(linked: Array) -> Array:
+    """The same for a boolean array, which SciPy would first convert at several times the cost."""
+    pieces, waiting = np.full(len(linked), -1), np.asarray(linked.any(axis=1))
+    while waiting.any():
+        front = first = np.flatnonzero(waiting)[:1]
+        while len(front):
+            pieces[front], waiting[front] = first, False
+            front = np.flatnonzero(linked[front].any(axis=0) & waiting)
+    return pieces
 
 
 def _renumbered(pieces: Array) -> Array:
@@ -131,34 +147,49 @@ def _further_eigenpairs(matrix: Any, known: Array, count: int) -> tuple[Array, A
         full = matrix.toarray() if sparse.issparse(matrix) else matrix
         leading = size - count, size - 1
         values, vectors = linalg.eigh(full - 3 * known @ known.T, subset_by_index=leading)
-    elif _is_thin(matrix):
+    elif solve := _shifted_solver(matrix):
         # Along a curve or a surface the eigenvalues crowd near 1, and inverting spreads them out.
-        shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(size) - matrix)
-        factors = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-
         def apart(vector: Array) -> Array:
             return vector - known @ (vector @ known)
 
-        inverses, vectors = _lanczos(lambda v: apart(factors.solve(apart(v))), size, count)
+        inverses, vectors = _lanczos(lambda v: apart(solve(apart(v))), size, count)
         values = 1 + _SHIFT - 1 / inverses
     else:
+        times = matrix.dot if sparse.issparse(matrix) else partial(blas.dsymv, 1.0, matrix.T)
         # Adding 1 keeps the wanted values away from 0, where a relative tolerance has no meaning.
-        values, vectors = _lanczos(lambda v: matrix @ v + v - 2 * known @ (v @ known), size, count)
+        values, vectors = _lanczos(lambda v: times(v) + v - 2 * known @ (v @ known), size, count)
         values -= 1
     return values[::-1], vectors[:, ::-1]
+
+
+def _shifted_solver(matrix: Any) -> Callable[[Array], Array] | None:
+    """Solves ((1 + shift) I - matrix) x = b, if the factors come cheap. It may spoil `matrix`."""
+    size = matrix.shape[0]
+    if sparse.issparse(matrix):
+        if not _is_thin(matrix):
+            return None
+        shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(size) - matrix)
+        return splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
+    if size > _CHOLESKY_NODES:
+        return None
+    shifted = np.negative(matrix, out=matrix)
+    shifted[shifted > -(_WEAKEST_LINK**2)] = 0  # their products would be denormal, and slow
+    shifted.flat[:: size + 1] += 1 + _SHIFT
+    factor, _ = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+    return lambda b: blas.dtrsv(factor, blas.dtrsv(factor, b, lower=1), lower=1, trans=1)
 
 
 def _lanczos(product: Any, size: int, count: int) -> tuple[Array, Array]:
     operator = LinearOperator((size, size), product, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(size)
-    return eigsh(operator, count, which="LA", v0=start, tol=_TOLERANCE, ncv=max(3 * count, 24))
+    return eigsh(operator, count, which="LA", v0=start, tol=_TOLERANCE, ncv=max(3 * count, 16))
 
 
 def _is_thin(matrix: Any) -> bool:
     """Whether the matrix fits a band as narrow as a surface's, so that its factors stay sparse."""
     size = matrix.shape[0]
     widest = 10 * np.sqrt(size)
-    if not sparse.issparse(matrix) or matrix.nnz > size * widest / 2:
+    if matrix.nnz > size * widest / 2:
         return False
     places = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
     return bool((np.repeat(places, np.diff(matrix.indptr)) - places[matrix.indices]).max() < widest)
