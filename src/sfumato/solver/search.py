@@ -1,7 +1,7 @@
 """Search for the best prototypes on a sample, then polish them on all rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData
-from sfumato.solver.fuzzifier import LEAST_M, automatic_fuzzifier
+from sfumato.solver.fuzzifier import LEAST_M, automatic_fuzzifier, centred_on
 from sfumato.solver.genetic import evolve
 from sfumato.solver.genetic_paper import evolve_memberships
 from sfumato.solver.iteration import Population, Problem, Progress, iterate
@@ -25,12 +25,14 @@ from sfumato.solver.seeding import (
 )
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.input_space import GaussianInput
+from sfumato.spaces.spectrum import principal_axes
 
 SEARCHES = "genetic", "genetic-paper", "restarts"
 INITS = "auto", "k-means++", "random", "density"
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
 # Members only need to be ranked; the winner is then taken to full precision.
 _SEARCH_TOL = 3e-3
+_WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
 _PROTOTYPE_CELLS = 2**24  # of the restarts that share a pass
 _AUTOMATIC_GENERATIONS = {"genetic": 12, "genetic-paper": 100}
 _PATIENCE = 3  # generations with no gain, after which an automatic search ends
@@ -143,12 +145,29 @@ def _search_tol(plan: Plan) -> float:
 def _restarts(
     problem: Problem, rows: Matrix, plan: Plan, rng: np.random.Generator
 ) -> Iterator[tuple[Population, int]]:
+    if plan.init == "auto" and rows.width > _WIDE and not isinstance(problem.space, GaussianInput):
+        start = _from_principal_axes(problem, rows, plan, rng)
+        population = iterate(problem, start, plan.max_iter, _search_tol(plan))
+        yield population, int(population.n_iter.sum())
+        return
     n_starts = 1 if plan.init == "density" else plan.n_init
     at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
     for batch in spans(n_starts, at_once):
         start = _starts(problem, rows, plan, batch.stop - batch.start, batch.start == 0, rng)
         population = iterate(problem, start, plan.max_iter, _search_tol(plan))
         yield population, int(population.n_iter.sum())
+
+
+def _from_principal_axes(
+    problem: Problem, rows: Matrix, plan: Plan, rng: np.random.Generator
+) -> Array:
+    """One start: the best of the restarts along a few axes, where a pass costs next to nothing."""
+    space = centred_on(problem.space, rows)
+    axes = principal_axes(space, rows, plan.n_clusters + _SPARE_AXES, n_passes=3)[1]
+    points, plain = rows.with_values(space.project(rows, axes).T), Euclidean.plain(len(axes))
+    found = search_sample(points, plain, "auto", replace(plan, init="k-means++"), rng)
+    membership, _ = partition(plain.distances(points, found.prototypes)[None], found.m)
+    return from_memberships(problem.space, rows, membership, found.m)
 
 
 def _generations(

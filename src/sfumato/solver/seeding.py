@@ -9,6 +9,7 @@ from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.input_space import GaussianInput
 from sfumato.spaces.kernels import within_cluster_distance
 
+_LEAST_SIGNAL = 0.05
 _DENSITY_ROWS = 1000
 _CHIU_RADIUS, _CHIU_REACH = 0.5, 1.5
 
@@ -41,6 +42,23 @@ def spread_out(
         seeds[:, cluster] = points[members * n_trials + best]
         nearest = distance[members, best]
         chances = nearest * weights
+    return seeds if isinstance(space, GaussianInput) else _drawn_in(space, rows, seeds, nearest)
+
+
+def _drawn_in(space: Euclidean, rows: Matrix, seeds: Array, nearest: Array) -> Array:
+    """Seeds shrunk towards the mean, where rows are hardly nearer to them than to any row.
+
+    A row of wide data is mostly its own noise. As a prototype it would attract rows by being
+    short rather than by being like them, and the others would be left with one row each.
+    """
+    between_rows = 2 * float(np.median(space.lengths(rows)))
+    signal = 1 - float(np.median(nearest)) / between_rows if between_rows else 1
+    if signal > 0.5:
+        return seeds
+    mean = space.features.mean.astype(seeds.dtype)
+    seeds -= mean
+    seeds *= max(signal, _LEAST_SIGNAL)
+    seeds += mean
     return seeds
 
 

@@ -52,7 +52,7 @@ class Profile:
         return cls(n_rows, total, kinds, *moments, counts, monotone, *levels, {})  # type: ignore[call-arg]
 
     def frame_of(self, columns: Array) -> tuple[Array, Array]:
-        """Middle and half range. Moments within [-1, 1] suffer from no huge value or offset."""
+        """Middle and half range. Within [-1, 1], no huge value or offset harms a moment."""
         low, high = self.low[columns], self.high[columns]
         return low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
 
