@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,9 +24,9 @@ from benchmarks.suite import read_dataset
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import running
-from sfumato.solver.iteration import Problem
+from sfumato.solver.iteration import Problem, iterate
 from sfumato.solver.rules import Fuzzy
-from sfumato.solver.search import Plan, Solution, polish, search
+from sfumato.solver.search import Plan, Solution, search
 from sfumato.spaces.euclidean import Euclidean
 
 SETS = "soybean_large", "audiology", "semeion", "wap", "cnae9", "microbov"
@@ -72,10 +72,8 @@ class Arena:
     n_clusters: int
 
     @classmethod
-    def of(cls, folder: Path, name: str, estimator: str) -> "Arena":
-        table, labels = read_dataset(folder, name)
-        settings = {"scale": "tfidf"} if estimator == "FCM" and hasattr(table, "nnz") else {}
-        model = getattr(sfumato, estimator)(len(set(labels)), random_state=0, **settings)
+    def of(cls, model, table) -> "Arena":
+        """The space that `model` learns for `table`."""
         with warnings.catch_warnings(action="ignore"):
             model.fit(table)
         rows = model.model_.place(model._new_rows(table).source)
@@ -124,11 +122,17 @@ class Arena:
                 found = self.restarts(meter, budget - POLISH_STEPS, seed)
             else:
                 found = self.search(seed, search=kind, n_generations=generations)
-            plan = replace(Plan(self.n_clusters), max_iter=POLISH_STEPS, tol=0)
-            prototypes = polish(self.problem, found, plan).prototypes
-        seconds = time.perf_counter() - start
-        objective = float(self.problem.step(prototypes[None])[1][0])
-        return {"objective": objective, "steps": meter.steps, "seconds": seconds}
+            objective = self.polished(found)
+        return {
+            "objective": objective,
+            "steps": meter.steps,
+            "seconds": time.perf_counter() - start,
+        }
+
+    def polished(self, found: Solution) -> float:
+        """J after the same number of further steps for every search."""
+        final = iterate(self.problem, found.prototypes[None], POLISH_STEPS, tol=0)
+        return float(final.objective[0])
 
 
 def contest(arena: Arena, budget: int, seed: int) -> Iterator[dict]:
@@ -170,7 +174,11 @@ def main() -> None:
     arguments = parser.parse_args()
     runs = []
     for name in arguments.sets:
-        arena = Arena.of(arguments.data, name, arguments.space)
+        table, labels = read_dataset(arguments.data, name)
+        model = getattr(sfumato, arguments.space)(len(set(labels)), random_state=0)
+        if hasattr(table, "nnz"):
+            model.set_params(scale="tfidf")
+        arena = Arena.of(model, table)
         with running(1):  # the meter is not shared between threads
             for seed in range(arguments.seeds):
                 runs += [run | {"set": name} for run in contest(arena, arguments.steps, seed)]
