@@ -7,16 +7,19 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.solver.choosing import MOST_CLUSTERS, Sweep, sweep
-from sfumato.solver.fuzzifier import automatic_fuzzifier
-from sfumato.solver.iteration import Problem
+from sfumato.solver.fuzzifier import GREATEST_M, automatic_fuzzifier
+from sfumato.solver.iteration import Problem, iterate
 from sfumato.solver.model import Model
+from sfumato.solver.overlap import coinciding_pairs, membership_products
 from sfumato.solver.partition import partition
+from sfumato.solver.refining import refined
 from sfumato.solver.rules import Fuzzy
-from sfumato.solver.search import Plan, polish, search, search_below
+from sfumato.solver.search import Plan, Solution, polish, search, search_below
 from sfumato.solver.shuffling import has_structure
-from sfumato.solver.study import Placed, Study, study_of, study_through
+from sfumato.solver.study import SAMPLE_ROWS, Placed, Study, study_of, study_through
 from sfumato.solver.task import Fit, Task
 from sfumato.solver.whitening import whitening
 from sfumato.spaces.euclidean import Euclidean
@@ -27,9 +30,10 @@ _PRECOMPUTED_RANK = 32
 _LEAST_RANK, _LEAST_SPARSE_RANK = 8, 28
 _SPARSE_SMOOTHING = 2
 _FIRST_M, _FIRST_GENERATIONS = 1.05, 2
-_WHITENING_M = 1.3
-_SOFTNESS = 4.0
-_ROUNDS = 1
+_WHITENING_M = 1.2
+_SPARSE_REFINEMENTS = 3
+_SEARCH_SOFTNESS, _SOFTNESS = 2.0, 4.0
+_LABELS_KEPT, _BACK_OFF, _SOFTENING_STEPS = 0.96, 0.7, 40
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ class Recipe:
     share: bool = True
     whiten: bool = True
     draw_in: bool = True
-    calibrate: bool = True
+    soften: bool = True
+    refine: bool = True
 
     def smoothing_steps(self, study: Study) -> int:
         return _SPARSE_SMOOTHING * study.is_sparse if self.smoothing is None else self.smoothing
@@ -98,12 +103,8 @@ def column_weights(study: Study, recipe: Recipe, task: Task) -> Array:
     weights = np.ones(study.space.features.n_columns)
     if not recipe.weigh or study.is_sparse or task.plan.n_clusters < 2:
         return weights
-    for _ in range(_ROUNDS):
-        current = study.weighted(weights)
-        axes = recipe.axes(current, task.plan.n_clusters)
-        labels = _first_look(current, recipe, axes, task)[0].argmax(axis=0)
-        weights = study.relieff_weights(labels, recipe.n_neighbors)
-    return weights
+    membership, _ = _first_look(study, recipe, recipe.axes(study, task.plan.n_clusters), task)
+    return study.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
 
 
 def learn_map(study: Study, recipe: Recipe, task: Task) -> LowRankMap:
@@ -133,15 +134,39 @@ def fit_low_rank(task: Task, study: Study, recipe: Recipe) -> Fit:
     """The user's search on the sample's images, then the polish on all rows."""
     embedding = learn_map(study, recipe, task)
     space, n_clusters = Euclidean.plain(embedding.width), task.plan.n_clusters
-    rows = replace(embedding, before=None)(study.few_rows(n_clusters))
+    rows = embedding.after(study.few_rows(n_clusters))
     plan = task.plan_in(space, embedding)
     if isinstance(task.m, str):
-        m = automatic_fuzzifier(space, rows, n_clusters)
-        if recipe.calibrate:
-            m = min(m, 1 + _SOFTNESS / embedding.width)
+        m = min(automatic_fuzzifier(space, rows, n_clusters), 1 + _SEARCH_SOFTNESS / rows.width)
         found = search_below(rows, space, m, plan, task.rng)
+        found = _softened(rows, found) if recipe.soften else found
     else:
         found = search(rows, space, task.m, plan, task.rng)
+    if recipe.refine and task.data.n_rows > SAMPLE_ROWS:
+        model = Model(space, Fuzzy(found.m), found.prototypes)
+        for _ in range(_SPARSE_REFINEMENTS if study.is_sparse else 1):
+            embedding = refined(embedding, model, task.data, study.few_rows(n_clusters))
     data = task.data.map(embedding)
     solution = polish(Problem(data, space, Fuzzy(found.m)), found, plan)
     return Fit(Model(space, Fuzzy(solution.m), solution.prototypes, embedding), data, solution)
+
+
+def _softened(rows: Matrix, found: Solution) -> Solution:
+    """Raise m towards 1 + 4 / rank, as far as the clusters stay what they are.
+
+    At 1 + 2 / rank, memberships are about the posterior of round Gaussian clusters. Real clusters
+    are not those, and twice that softness is better calibrated.
+    """
+    space, m = Euclidean.plain(rows.width), min(1 + _SOFTNESS / rows.width, GREATEST_M)
+    data, labels = LocalData.of(rows), space.distances(rows, found.prototypes).argmin(axis=0)
+    while m > found.m:
+        moved = iterate(
+            Problem(data, space, Fuzzy(m)), found.prototypes[None], _SOFTENING_STEPS, 1e-3
+        )
+        distances = space.distances(rows, moved.prototypes[0])
+        kept = np.average(distances.argmin(axis=0) == labels, weights=rows.weights)
+        products = membership_products(partition(distances[None], m)[0][0], rows.weights)
+        if kept >= _LABELS_KEPT and not coinciding_pairs(products):
+            return found._replace(prototypes=moved.prototypes[0], m=m)
+        m = 1 + (m - 1) * _BACK_OFF
+    return found

@@ -12,21 +12,29 @@ from sfumato.engines.data import Data
 from sfumato.solver.fuzzifier import centred_on
 from sfumato.solver.relieff import relieff
 from sfumato.solver.task import Task
-from sfumato.spaces.conditioning import Bends, as_given, conditioned
+from sfumato.spaces.conditioning import Bends, as_flags, as_given, conditioned
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.kernel_map import KernelMap, PrecomputedMap
 from sfumato.spaces.low_rank import LowRankMap, usual_radius
-from sfumato.spaces.smoothing import averaged, neighbour_graph, ridge_axes
+from sfumato.spaces.smoothing import (
+    affordable_rows,
+    averaged,
+    holds_counts,
+    neighbour_graph,
+    ridge_axes,
+)
 from sfumato.spaces.spectrum import principal_axes
 
-_SAMPLE_ROWS = 10_000
+SAMPLE_ROWS = 10_000
 _FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
 _PASSES = 6
-_GRAPH_ROWS = 5_000
 _RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
 _EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
+_RATIO = 8.0  # the variance ratio that does the same
+_GRADE = 0.5  # extra weight of the best score
 _LEAST_WEIGHT = 0.05
 _LEAST_SHARED = 0.05
+_ONE_HOT_LEVELS = 50
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,8 @@ class Study:
 
     @property
     def is_sparse(self) -> bool:
-        return is_sparse(self.space, self.rows)
+        """Whether the rows are like documents. A one-hot table is stored so, but is not."""
+        return holds_counts(self.space, self.rows) and not _is_one_hot(self.rows)
 
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""
@@ -58,7 +67,7 @@ class Study:
 
     def smoothed_axes(self, axes: Array, n_steps: int, n_clusters: int) -> Array:
         """Axes that place a row where `axes` place its neighbours."""
-        rows = _first(self.rows, _GRAPH_ROWS)
+        rows = _first(self.rows, affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
         points = averaged(graph, self.space.project(rows, axes).T, n_steps)
         return ridge_axes(self.space, rows, points - points.mean(axis=0))
@@ -87,7 +96,7 @@ class Study:
     def placed(self, axes: Array, rows: Matrix, draw_in: bool = True) -> "Placed":
         plain = LowRankMap(self.space, axes)
         points = plain(rows)
-        if not draw_in:
+        if not draw_in or self.is_sparse:  # sparse rows are of one length
             return Placed(plain, points)
         drawn_in = replace(plain, radius=usual_radius(points.values))
         return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
@@ -95,16 +104,28 @@ class Study:
     def relieff_weights(self, labels: Array, n_neighbors: int) -> Array:
         """Column weights of mean 1 that rise with the evidence for ReliefF's score, then level off.
 
-        So a column that says nothing fades, and no column can take over. `labels` are those of
-        the first rows.
+        So a column that says nothing fades, and no column can take over. ReliefF misses a weak
+        column, so none fades whose means plainly differ between the clusters. `labels` are those
+        of the first rows.
         """
         features = self.space.features
         size = min(int(np.clip(_RELIEFF_CELLS // features.n_columns, *_RELIEFF_ROWS)), len(labels))
         queries = np.arange(min(size, _RELIEFF_QUERIES))
         found = relieff(features, _first(self.rows, size), labels[:size], n_neighbors, queries)
         evidence = np.maximum(found.score, 0) / np.maximum(found.error, 1e-9)
-        weights = _LEAST_WEIGHT + evidence**4 / (evidence**4 + _EVIDENCE**4)
+        odds = (evidence / _EVIDENCE) ** 4 + (self._variance_ratio(labels) / _RATIO) ** 4
+        grade = np.maximum(found.score, 0) / max(found.score.max(), 1e-30)
+        weights = _LEAST_WEIGHT + odds / (1 + odds) * (1 + _GRADE * grade)
         return weights / weights.mean()
+
+    def _variance_ratio(self, labels: Array) -> Array:
+        """Each column's variance between the clusters, over what chance would give."""
+        rows, features = _first(self.rows, len(labels)), self.space.features
+        members = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
+        by_chance = np.square(members).sum(axis=1)[:, None]
+        between = (np.square(self.space.combine(rows, members)) / by_chance).sum(axis=0)
+        expected = features.by_column(features.variance) * max(len(members) - 1, 1)
+        return features.by_column(between) / np.maximum(expected, 1e-30)
 
 
 class Placed(NamedTuple):
@@ -112,16 +133,20 @@ class Placed(NamedTuple):
     rows: Matrix
 
 
-def is_sparse(space: Euclidean, rows: Matrix) -> bool:
-    only_sparse = len(rows.blocks) == 1 and isinstance(rows.blocks[0], Sparse)
-    return only_sparse and not space.features.nominal.any()
+def _is_one_hot(rows: Matrix) -> bool:
+    """Every row has the same number of entries, and that is no small share of the columns."""
+    (block,) = rows.blocks
+    assert isinstance(block, Sparse)
+    sizes = np.diff(block.row_starts)
+    return bool(np.all(sizes == sizes[0]) and sizes[0] * _ONE_HOT_LEVELS >= rows.width)
 
 
 def study_of(task: Task, space: Euclidean, rescale: bool = False) -> Study:
     """The table's own features. With `rescale`, its number columns are conditioned."""
     rows, features, start = _sample(task.data, task.rng), space.features, task.start
-    if is_sparse(space, rows):
-        columns = as_given(features, None, task.rng)
+    if holds_counts(space, rows):
+        one_hot = rescale and _is_one_hot(rows)
+        columns = as_flags(features) if one_hot else as_given(features, None, task.rng)
     else:
         columns = (conditioned if rescale else as_given)(features, rows, task.rng)
     if columns.bends is not None:
@@ -141,9 +166,9 @@ def study_through(task: Task, embedding: KernelMap | PrecomputedMap) -> Study:
 
 def _sample(data: Data, rng: np.random.Generator) -> Matrix:
     """Rows that are not blank, shuffled. Small whole weights become repeats, as they stand for."""
-    rows = data.sample(_SAMPLE_ROWS, rng)
+    rows = data.sample(SAMPLE_ROWS, rng)
     weights, positions = rows.weights, np.arange(rows.n_rows)
-    if weights is not None and weights.sum() <= _SAMPLE_ROWS and np.all(weights % 1 == 0):
+    if weights is not None and weights.sum() <= SAMPLE_ROWS and np.all(weights % 1 == 0):
         weights, positions = None, np.repeat(positions, rows.row_weights.astype(int))
     if rows.blank is not None and not rows.blank.all():
         positions = positions[~rows.blank[positions]]

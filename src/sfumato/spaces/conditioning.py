@@ -9,7 +9,7 @@ from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 
-_SKEWED = 1.0
+_SKEWED = 2.0
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
 _NUMBER_SIZE = 1.4  # a bell-shaped column then varies half as much as an even yes/no column
 _MOST_STEPS = 12  # distinct values of a number column that is still discrete
@@ -60,6 +60,12 @@ def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) 
         cells = _number_cells(features, rows, rng)
         steps[steps == 0] = _steps(features.extent[~features.nominal], _n_values(cells), cells)
     return Conditioned(features, np.ones(features.width), None, steps)
+
+
+def as_flags(features: Features) -> Conditioned:
+    """Columns that are each present or absent, all made one size."""
+    extent = np.where(features.extent > 0, features.extent, 1)
+    return Conditioned(features, 1 / extent**2, None, extent)
 
 
 def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> Conditioned:

@@ -35,10 +35,14 @@ class LowRankMap:
         return len(self.axes)
 
     def __call__(self, rows: Matrix) -> Matrix:
-        inner = rows if self.before is None else self.before(rows)
-        points = inner.dot(self._operand(inner.has_gaps))
+        mapped = self.after(rows if self.before is None else self.before(rows))
+        return replace(mapped, source=rows.source or rows)
+
+    def after(self, rows: Matrix) -> Matrix:
+        """The images of rows that have been through `before` already."""
+        points = rows.dot(self._operand(rows.has_gaps))
         xp = namespace(points)
-        if inner.has_gaps:
+        if rows.has_gaps:
             points = points[:-1] / xp.clip(points[-1], _LEAST_SHARE, None)
         mapped = rows.with_values(self.drawn_in(points).T)
         if rows.blank is None:

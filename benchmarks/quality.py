@@ -1,0 +1,240 @@
+"""How well the flagship's defaults recover known classes, beside other libraries.
+
+python -m benchmarks.quality --data DIR [--parts sets halves auto planted ablation]
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks import planted
+from benchmarks.runs import Method, run, run_peers
+from benchmarks.suite import Dataset, load_suite
+from sfumato import WeightedKernelFCM
+from sfumato.datasets import make_categorical
+from sfumato.estimators.warnings import CollapseWarning
+
+OURS = "sfumato"
+PEERS_GIVEN_K = ["kmeans", "spectral", "skfuzzy", "kmodes", "stepmix"]
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "the whole recipe": {},
+    "no conditioning of numbers": {"rescale": False},
+    "no shrinking of lone columns": {"share": False},
+    "no column weights": {"weigh": False},
+    "no whitening": {"whiten": False},
+    "no smoothing": {"smoothing": 0},
+    "no drawing in of far rows": {"draw_in": False},
+    "no softening": {"soften": False},
+    "no refining on all rows": {"refine": False},
+}
+
+
+def flagship(dataset: Dataset, seed: int, kind: type = WeightedKernelFCM, **given: Any) -> Any:
+    """Memberships with nothing set but k. Tables go in as they were read, with nothing declared."""
+    given.setdefault("n_clusters", dataset.n_classes)
+    with warnings.catch_warnings(action="error", category=CollapseWarning):
+        return kind(random_state=seed, **given).fit(dataset.table).membership_
+
+
+@dataclass
+class Benchmark:
+    datasets: list[Dataset]
+    n_seeds: int
+    cache: Path
+
+    def scores(self, methods: dict[str, Method], datasets: list[Dataset] | None = None) -> Any:
+        datasets = datasets or self.datasets
+        records = [
+            run(name, method, dataset, seed)
+            for name, method in methods.items()
+            for dataset in datasets
+            for seed in range(self.n_seeds)
+        ]
+        return means(records, datasets)
+
+    @cached_property
+    def peers(self) -> pd.DataFrame:
+        return means(run_peers(self.datasets, self.n_seeds, self.cache), self.datasets)
+
+    @cached_property
+    def ours(self) -> pd.DataFrame:
+        flagship(self.datasets[0], 0)  # compiling is not part of the time
+        return self.scores({OURS: flagship})
+
+
+def means(records: list[dict[str, Any]], datasets: list[Dataset]) -> pd.DataFrame:
+    """One row for each method and set, averaged over seeds."""
+    table = pd.DataFrame(records).dropna(subset="ari").drop(columns="seed")
+    table = table.groupby(["method", "dataset"], sort=False).mean().reset_index()
+    facts = pd.DataFrame(
+        [dataset[:3] for dataset in datasets], columns=["dataset", "family", "half"]
+    )
+    return table.merge(facts)
+
+
+def by_group(table: pd.DataFrame, value: str) -> pd.DataFrame:
+    """Means of `value` for each method: by family, by half, and over all sets."""
+    parts = [table.pivot_table(value, "method", by, sort=False) for by in ("family", "half")]
+    return pd.concat([*parts, table.groupby("method")[value].mean().rename("all")], axis=1)
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    """As a Markdown table."""
+
+    def cell(value: Any) -> str:
+        return (
+            ("" if np.isnan(value) else f"{value:.3f}") if isinstance(value, float) else str(value)
+        )
+
+    rows = [["", *table.columns], ["---"] * (1 + table.shape[1]), *table.itertuples()]
+    print(f"\n## {title}\n", *("| " + " | ".join(map(cell, row)) + " |" for row in rows), sep="\n")
+
+
+def report_sets(bench: Benchmark) -> None:
+    peers = bench.peers[bench.peers["method"].isin(PEERS_GIVEN_K)]
+    table = pd.concat([bench.ours, peers])
+    for value in "ari", "nmi", "accuracy", "brier", "seconds":
+        show(f"{value} by set", table.pivot_table(value, "dataset", "method", sort=False))
+        show(f"Mean {value}, over the sets that a method ran on", by_group(table, value))
+    ours = bench.ours.set_index("dataset")
+    for value in "ari", "brier":
+        same_sets = peers.assign(ours=peers["dataset"].map(ours[value]))
+        show(f"Our mean {value} on the sets that each peer ran on", by_group(same_sets, "ours"))
+    ari = peers.pivot_table("ari", "dataset", "method", sort=False)
+    best = pd.DataFrame({OURS: ours["ari"], "peer": ari.idxmax(axis=1), "ari": ari.max(axis=1)})
+    show("Sets where a peer is ahead by more than .03", best[best["ari"] > best[OURS] + 0.03])
+    behind = ours.index[ours["ari"] < ari["kmeans"].reindex(ours.index) - 0.1]
+    print(f"\nThe best peer for each set, picked by the labels: {best['ari'].mean():.3f}")
+    print(f"More than .10 below k-means: {', '.join(behind) or 'none'}")
+    print(f"Brier score of our hard labels: {ours['brier_hard'].mean():.3f}")
+
+
+def half_and_half(dataset: Dataset, seed: int) -> dict[str, float]:
+    order = np.random.default_rng(seed).permutation(len(dataset.classes))
+    rows = getattr(dataset.table, "iloc", dataset.table)
+    fitted, new = np.array_split(order, 2)
+    with warnings.catch_warnings(action="ignore"):  # of levels that the fitted half lacks
+        model = WeightedKernelFCM(dataset.n_classes, random_state=seed).fit(rows[fitted])
+        return {
+            "fitted half": adjusted_rand_score(dataset.classes[fitted], model.labels_),
+            "other half": adjusted_rand_score(dataset.classes[new], model.predict(rows[new])),
+        }
+
+
+def report_halves(bench: Benchmark) -> None:
+    records = [
+        {"method": name, "dataset": dataset.name, "seed": seed, "ari": ari}
+        for dataset in bench.datasets
+        for seed in range(bench.n_seeds)
+        for name, ari in half_and_half(dataset, seed).items()
+    ]
+    show(
+        "ARI of a model fitted on half of the rows", by_group(means(records, bench.datasets), "ari")
+    )
+
+
+def report_auto(bench: Benchmark) -> None:
+    auto = bench.scores({"sfumato, k chosen": partial(flagship, n_clusters="auto")})
+    peer = bench.peers[bench.peers["method"] == "kmeans_silhouette"]
+    show("ARI when k is not given", by_group(pd.concat([auto, peer]), "ari"))
+    ratios = auto["seconds"].to_numpy() / bench.ours["seconds"].to_numpy()
+    total = auto["seconds"].sum() / bench.ours["seconds"].sum()
+    print(
+        f"\nTime with k chosen over time with k given: {total:.1f} in all, {ratios.max():.1f} at most"
+    )
+    tables = [dataset for dataset in bench.datasets if dataset.family != "text"]
+    found = [
+        choose(planted.shuffled(dataset.table, seed), seed)[0].has_structure_
+        for dataset in tables
+        for seed in range(bench.n_seeds)
+    ]
+    print(f"No structure reported on {found.count(False)} of {len(found)} shuffled real tables")
+    missed = [
+        dataset.name for dataset in bench.datasets if not choose(dataset.table, 0)[0].has_structure_
+    ]
+    print(f"No structure reported on real sets: {', '.join(missed) or 'none'}")
+
+
+def choose(table: Any, seed: int, n_clusters: int | str = "auto") -> tuple[Any, float]:
+    """The fitted model, and the seconds that it took."""
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model = WeightedKernelFCM(n_clusters, random_state=seed).fit(table)
+    return model, time.perf_counter() - start
+
+
+def report_planted(bench: Benchmark) -> None:
+    records = []
+    for name, shape in planted.SHAPES.items():
+        for k, seed in np.ndindex(11, bench.n_seeds):
+            table = make_categorical(n_clusters=k + 2, random_state=100 * k + seed, **shape).frame()
+            (model, seconds), given = choose(table, seed), choose(table, seed, k + 2)[1]
+            mixed, mixed_seconds = choose(planted.shuffled(table, seed), seed)
+            right = model.n_clusters_ == k + 2 and model.has_structure_
+            records.append(
+                (name, right, not mixed.has_structure_, seconds / given, mixed_seconds / given)
+            )
+    columns = ["shape", "true k", "shuffled: no structure", "time / one fit", "the same, shuffled"]
+    table = pd.DataFrame(records, columns=columns).set_index("shape").astype(float)
+    summary = table.groupby("shape", sort=False).mean()
+    summary.loc[f"all {len(table)}"] = table.mean()
+    show("Planted tables with k from 2 to 12", summary)
+
+
+def report_ablation(bench: Benchmark) -> None:
+    methods: dict[str, Method] = {}
+    for name, switches in ABLATIONS.items():
+        steps = replace(WeightedKernelFCM._steps, **switches)
+        methods[name] = partial(
+            flagship, kind=type("Ablated", (WeightedKernelFCM,), {"_steps": steps})
+        )
+    methods["restarts for the genetic search"] = partial(flagship, search="restarts")
+    methods['feature_weights="relieff"'] = partial(flagship, feature_weights="relieff")
+    methods['kernel="rbf"'] = partial(flagship, kernel="rbf")
+    table = bench.scores(methods)
+    show("Ablation: ARI", by_group(table, "ari").assign(brier=by_group(table, "brier")["all"]))
+    stress = bench.scores(methods, list(planted.stress_sets()))
+    show(
+        "Ablation: ARI on synthetic tables",
+        stress.pivot_table("ari", "method", "dataset", sort=False),
+    )
+
+
+PARTS: dict[str, Callable[[Benchmark], None]] = {
+    "sets": report_sets,
+    "halves": report_halves,
+    "auto": report_auto,
+    "planted": report_planted,
+    "ablation": report_ablation,
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="folder with peer-scores.csv")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", help="names of sets, families or halves")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path("out/quality-peers.jsonl"),
+        help="peers' scores; delete it to run them again",
+    )
+    options = parser.parse_args(arguments)
+    bench = Benchmark(list(load_suite(options.data, options.only)), options.seeds, options.cache)
+    for part in options.parts:
+        PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()
