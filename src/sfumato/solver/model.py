@@ -179,7 +179,8 @@ def completed(model: Model, data: Data, features: Features | None) -> tuple[Mode
     assert model.centres is not None
     judge = replace(model.judge, prototypes=model.centres.astype(model.prototypes.dtype))
     rows = data.sample(_ROWS_FOR_SCALE, np.random.default_rng(0))
-    on_sample = Summary(*_summarise(judge, False, rows.source or rows))
+    rows = replace(rows.source or rows, weights=rows.weights)  # a map may give blank rows none
+    on_sample = Summary(*_summarise(judge, False, rows))
     return replace(model, judge=_with_usual_distance(judge, on_sample)), summary
 
 
