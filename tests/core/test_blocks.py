@@ -68,6 +68,16 @@ def test_arrays_multiply_in_their_own_precision(dtype, shape):
             assert_products(matrix, dense.astype(float), rng, 100 * np.finfo(dtype).eps)
 
 
+def test_threads_share_the_columns_of_a_wide_table():
+    rng = np.random.default_rng(0)
+    table = rng.integers(4, size=(24, 18_000))
+    table[:4] = np.arange(4)[:, None]
+    _, matrix = learn(table, Options(categorical="all"))
+    assert matrix.blocks[0].is_wide
+    with running(2):
+        assert_products(matrix, np.eye(4)[table].reshape(24, -1), rng, 1e-5)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_packing_loses_nothing(seed):
     rng = np.random.default_rng(seed)

@@ -164,6 +164,12 @@ def test_fuzzy_k_modes_counts_mismatches_with_the_modes():
     assert model.objective_ == pytest.approx((model.membership_**1.5 * mismatches).sum())
 
 
+def test_very_wide_tables_start_from_their_principal_axes():
+    planted = datasets.make_categorical(160, 3000, 8, fidelity=0.15)
+    model = FCM(8, categorical="all", random_state=0).fit(planted.table)
+    assert adjusted_rand_score(planted.labels, model.labels_) > 0.97
+
+
 def test_sparse_and_dense_input_give_one_fit():
     counts, _ = datasets.make_counts(200, 100, 3, topical=0.7)
     start = counts[:3].toarray()

@@ -14,6 +14,10 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from sfumato import FCM, CollapseWarning, UnseenLevelsWarning, WeightedKernelFCM, datasets
+from sfumato.engines.data import LocalData
+from sfumato.solver.distinct import count_distinct
+from sfumato.table.intake import learn
+from sfumato.table.options import Options
 from tests.core.support import every_clusterer, make, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -173,6 +177,11 @@ def test_too_few_rows_is_an_error_with_both_counts(name):
     with pytest.raises(ValueError, match=r"n_clusters=5 .* 4 distinct rows"):
         make(name, 5).fit(pd.concat([table.head(4)] * 100))
     assert sorted(make(name, 4).fit(table.head(4)).labels_) == [0, 1, 2, 3]
+
+
+def test_wide_float32_rows_are_all_counted_as_distinct():
+    table = datasets.make_categorical(100, 9000).table
+    assert count_distinct(LocalData.of(learn(table, Options(categorical="all"))[1]), 100) == 100
 
 
 WIDE = {"bits": datasets.make_bits(), "blobs": make_blobs(150, 500, random_state=0, cluster_std=6)}

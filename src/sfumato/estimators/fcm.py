@@ -81,7 +81,7 @@ class IntuitionisticFCM(FCM):
 class FuzzyKModes(SoftClusterer):
     """Fuzzy k-modes (Huang and Ng): the distance counts a row's mismatches with a cluster's mode.
 
-    Integer columns that span at most 16 values are levels here, and a sparse cell is present or
+    Integer columns that span at most 64 values are levels here, and a sparse cell is present or
     absent. Other numbers keep their means, as in k-prototypes.
     """
 

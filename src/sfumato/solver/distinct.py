@@ -16,7 +16,7 @@ def count_distinct(data: Data, enough: int) -> int:
     """The number of distinct rows of positive weight, counted no further than `enough`."""
     sample = data.sample(_FIRST_LOOK + 4 * enough, np.random.default_rng(0))
     # Rows that differ have different lengths along a random direction.
-    direction = Operand(np.random.default_rng(0).random((1, sample.width), sample.dtype) + 0.5)
+    direction = Operand(np.random.default_rng(0).random((1, sample.width), sample.dtype) - 0.5)
     find = partial(_distinct_lengths, direction, enough)
     lengths = find(sample)[0]
     if len(lengths) < enough:

@@ -20,8 +20,8 @@ from sfumato.engines.threads import parallel_map
 from sfumato.table.inputs import Names, describe_column
 
 MAX_LEVELS = 10_000_000
-# Whole numbers with more values than this are multiplied faster by BLAS than by lookup.
-MAX_NUMBER_SLOTS = 16
+# Whole numbers with more values than this are multiplied faster as floats than by lookup.
+MAX_NUMBER_SLOTS = 64
 _CELLS_AT_A_TIME = 2**24
 _CELLS_WORTH_A_THREAD = 2**20
 EPOCH, DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
