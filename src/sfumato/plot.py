@@ -8,13 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
-from sklearn.utils.validation import check_is_fitted
 
 from sfumato.analysis import words
 from sfumato.analysis.description import Description, check_count
 from sfumato.analysis.layout import MAP_ROWS, lay_out
 from sfumato.analysis.resampling import FAIR, STABLE
-from sfumato.analysis.scored import column_names, score_table
+from sfumato.analysis.scored import check_clusterer, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
 from sfumato.report import exhibits
@@ -36,6 +35,7 @@ def membership_map(
     model: Any, table: Any, *, n_rows: int = MAP_ROWS, random_state: Any = 0, ax: Axes | None = None
 ) -> Axes:
     """At most `n_rows` rows in two dimensions, fading to grey where they lie between clusters."""
+    check_clusterer(model)
     check_count("n_rows", n_rows)
     with running(model.n_jobs):
         layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
@@ -108,7 +108,7 @@ def column_weights(
     ax: Axes | None = None,
 ) -> Axes:
     """The `n_columns` largest of the model's `feature_weights_`."""
-    check_is_fitted(model)
+    check_clusterer(model)
     check_count("n_columns", n_columns)
     if not hasattr(model, "feature_weights_"):
         raise ValueError(
@@ -126,7 +126,7 @@ def column_weights(
 
 def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
     """The score of each number of clusters that `n_clusters="auto"` tried."""
-    check_is_fitted(model)
+    check_clusterer(model)
     if not hasattr(model, "k_scores_"):
         raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')
     ax, scores = _axes(ax, 6.4, 2.8), model.k_scores_

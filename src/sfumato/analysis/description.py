@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from sfumato.analysis import words
 from sfumato.analysis.profiles import Profiles, Tally, Totals, ratio
-from sfumato.analysis.scored import Scored, column_names, on_host, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, column_names, on_host, score_table
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
 from sfumato.engines.threads import running
@@ -158,7 +157,7 @@ def describe(
     terms : one name for each column, optional
         For input without names, such as a vectorizer's `get_feature_names_out()`.
     """
-    check_is_fitted(model)
+    check_clusterer(model)
     if n_traits is not None:
         check_count("n_traits", n_traits)
     with running(model.n_jobs):

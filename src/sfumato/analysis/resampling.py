@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import ratio
 from sfumato.analysis.refitting import fresh_copy, refitted_labels
-from sfumato.analysis.scored import Scored, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
@@ -22,6 +21,7 @@ from sfumato.table.inputs import check_weights
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
 POOL_ROWS = 10_000
 _ROUND, _MOST_ROUNDS = 4, 3
+_WORK_FOR_ONE_ROUND = 2**21  # vector operations in a pass; beyond, more rounds take seconds
 
 # Fits a fresh estimator to some rows of the pool, with their weights, and labels the whole pool.
 Refit = Callable[[Any, Array, Array | None], Array | None]
@@ -45,7 +45,7 @@ def stability(
     table : frame, array or sparse matrix
         For a precomputed kernel, the kernel matrix of the training rows.
     n_resamples : int or "auto"
-        "auto" takes 4 to 12, and stops when every cluster's grade is clear.
+        "auto" takes 4 to 12, and stops when every cluster's grade is clear. A large job gets 4.
 
     Returns
     -------
@@ -53,7 +53,7 @@ def stability(
     of a refit; the `lowest` overlap; the number of `resamples`; and its `grade`, which is "stable"
     from 0.75, "fair" from 0.6, "unstable" below, and "unknown" if there were too few rows.
     """
-    check_is_fitted(model)
+    check_clusterer(model)
     if n_resamples != "auto":
         check_count("n_resamples", n_resamples)
     rng = generator_of(random_state)
@@ -70,6 +70,9 @@ def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generato
     def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
         return refitted_labels(fresh, replace(pool.take(half), weights=weights), pool)
 
+    work = pool.n_rows * (sum(block.cost for block in pool.blocks) + 4 * scored.n_clusters)
+    if n_resamples == "auto" and work > _WORK_FOR_ONE_ROUND:
+        n_resamples = _ROUND
     return _resample(scored.estimator, refit, scored.labels[chosen], pool.weights, n_resamples, rng)
 
 

@@ -13,6 +13,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import LocalData, draw_rows
+from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.sources import is_partitioned
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
 from sfumato.table.inputs import Table, as_table, check_weights, names_of
@@ -71,6 +72,15 @@ class Scored:
         return value.item() if isinstance(value, np.generic) else value
 
 
+def check_clusterer(model: Any) -> None:
+    if not isinstance(model, SoftClusterer):
+        raise ValueError(
+            f"model is a {type(model).__name__}, but must be one of sfumato's clusterers. "
+            "From a pipeline, pass its last step and the table that this step receives."
+        )
+    check_is_fitted(model)
+
+
 def score_table(
     model: Any,
     X: Any,
@@ -82,7 +92,6 @@ def score_table(
 
     Input that is read a piece at a time is sampled.
     """
-    check_is_fitted(model)
     if is_partitioned(X):
         X, sample_weight, n_rows = _sampled(X, sample_weight)
         membership = None

@@ -9,7 +9,7 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import Tally
-from sfumato.analysis.scored import Scored, column_names, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.arrays import Array, spans
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import is_partitioned
@@ -44,6 +44,7 @@ def explain(
     A row for each cell: the `row`'s position, its `cluster` and `typicality`, the `column`, its
     `value`, what is `usual` in the cluster, the cell's `share` of the row's distance, and `text`.
     """
+    check_clusterer(model)
     check_count("n_rows", n_rows)
     check_count("n_cells", n_cells)
     if is_partitioned(table):

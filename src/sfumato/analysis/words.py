@@ -62,7 +62,8 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
     if not -5 < first < 13:
         return f"{value:.{first - last + 1}g}"
     separator = "," if first > 3 else ""  # years keep their look
-    return f"{round(value, max(-last, 0)) + 0:{separator}.{max(-last, 0)}f}"
+    text = f"{value:z{separator}.{max(-last, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def day(days: float) -> str:

@@ -14,7 +14,7 @@ from sfumato.analysis.description import Description, describe_scored
 from sfumato.analysis.layout import MAP_ROWS, Layout, lay_out
 from sfumato.analysis.refitting import choice_for
 from sfumato.analysis.resampling import POOL_ROWS, not_measured, stability_of
-from sfumato.analysis.scored import Scored, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.engines.threads import running
@@ -112,6 +112,7 @@ def examine(
     membership : (rows, clusters), optional
         `model.predict_proba(table)`, if it is at hand.
     """
+    check_clusterer(model)
     rng = np.random.default_rng(0)
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
