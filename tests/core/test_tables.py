@@ -95,6 +95,15 @@ def test_being_blank_is_no_trait(name):
     assert_recovers(make(name).fit(table), planted.labels)
 
 
+@pytest.mark.parametrize("name", ["FCM", "IKFCM", "FuzzyKModes", "WeightedKernelFCM"])
+def test_skipping_questions_does_not_make_a_row_unusual(name):
+    table = datasets.make_categorical(450, 60, 3, fidelity=0.8).frame()
+    model = make(name).fit(table)
+    whole = model.score_samples(table)
+    table.iloc[:, :42] = None
+    assert np.median(model.score_samples(table)) == pytest.approx(np.median(whole), abs=0.02)
+
+
 @every_clusterer
 def test_infinity_is_an_error_that_names_the_column(name):
     table, _ = mixed_table()

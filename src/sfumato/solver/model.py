@@ -40,7 +40,7 @@ class Model:
     embedding: Embedding | None = None
     centres: Array | None = None  # (clusters, table's features), if there is an embedding
     usual_distance: float = 1.0  # from a training row to its nearest prototype, on average
-    judge: "Model | None" = None  # gives the typicality, if this model's space hides outliers
+    judge: "Model | None" = None  # gives the typicality, among the table's own features
     float32_results: bool = False
 
     def place(self, rows: Matrix) -> Matrix:
@@ -174,14 +174,27 @@ def completed(model: Model, data: Data, features: Features | None) -> tuple[Mode
         model = replace(
             model, centres=Euclidean.of(features).update(summary.sums, summary.mass, mean)
         )
-    if model.judge is None:
+    if model.embedding is not None and model.judge is None:
         return _with_usual_distance(model, summary), summary
-    assert model.centres is not None
-    judge = replace(model.judge, prototypes=model.centres.astype(model.prototypes.dtype))
+    judge = model
+    if model.judge is not None and model.centres is not None:
+        judge = replace(model.judge, prototypes=model.centres.astype(model.prototypes.dtype))
     rows = data.sample(_ROWS_FOR_SCALE, np.random.default_rng(0))
     rows = replace(rows.source or rows, weights=rows.weights)  # a map may give blank rows none
+    judge = replace(judge, space=replace(judge.space, gap_share=_share_within(judge, rows)))
     on_sample = Summary(*_summarise(judge, False, rows))
     return replace(model, judge=_with_usual_distance(judge, on_sample)), summary
+
+
+def _share_within(model: Model, rows: Matrix) -> float:
+    """The share of the observed cells' variance that lies within clusters.
+
+    For typicality a gap costs this much, as a usual cell does: not answering is not unusual.
+    """
+    observed = Euclidean(model.space.features, model.space.weights, gap_share=0)
+    within = observed.distances(rows, model.prototypes).min(axis=0) @ rows.row_weights
+    total = observed.lengths(rows) @ rows.row_weights
+    return float(np.clip(within / total, 0, 1)) if total > 0 else 1.0
 
 
 def _with_usual_distance(model: Model, summary: Summary) -> Model:
