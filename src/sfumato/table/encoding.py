@@ -177,7 +177,7 @@ def encode_sparse(schema: Schema, table: csr_array, weights: Array | None) -> Ma
     return Matrix((block,), schema.features.width, weights=weights)
 
 
-def damp(counts: Array) -> None:
+def damp(counts: Any) -> None:
     """1 + log(count) from a count of 1 upward, so that a repeated word does not swamp a row."""
     xp = namespace(counts)
     counts[:] = xp.clip(counts, None, 1) + xp.log(xp.clip(counts, 1, None))

@@ -59,11 +59,12 @@ def as_table(X: Any) -> Table:
 
 def on_host(X: Any) -> Any:
     """A PyTorch tensor as a NumPy or SciPy array. Anything else passes unchanged."""
-    if not isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ())):
+    torch: Any = sys.modules.get("torch")
+    if torch is None or not isinstance(X, torch.Tensor):
         return X
     X = X.detach().cpu()
     X = X.float() if X.is_floating_point() and X.itemsize < 4 else X  # NumPy has no bfloat16
-    if X.layout == sys.modules["torch"].strided:
+    if X.layout == torch.strided:
         return X.numpy()
     X = X.to_sparse_coo().coalesce()
     return sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), tuple(X.shape))
