@@ -46,6 +46,7 @@ def test_every_dtype_fits_as_it_is(name):
     )
     model = make(name).fit(table)
     assert_recovers(model, labels)
+    assert_array_equal(model.predict(table), model.labels_)
     assert list(model.cluster_centers_.columns) == list(table.columns)
     assert set(model.cluster_centers_["both"]) == {1, "two", 3.5}
 
@@ -173,9 +174,17 @@ def test_units_do_not_matter_to_the_flagship(factor, offset):
     assert adjusted_rand_score(expected.labels_, found.labels_) == 1
 
 
-def test_squares_that_would_overflow_are_refused():
+@pytest.mark.parametrize("size", [1e200, 1e-200, np.float32(1e25), np.float32(1e-25)])
+def test_squares_that_a_float_cannot_hold_are_refused(size):
+    table = np.array([[size], [size / 3], [-size]])
     with pytest.raises(ValueError, match=r"column 0.*scale"):
-        FCM().fit(np.array([[1e200], [0], [-1e200]]))
+        FCM().fit(table)
+    assert FCM(scale="standard", random_state=0).fit(table).labels_.tolist() == [0, 0, 1]
+
+
+def test_a_path_is_told_apart_from_a_table():
+    with pytest.raises(ValueError, match=r"read_table\('survey.csv'\)"):
+        FCM().fit("survey.csv")
 
 
 @every_clusterer

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Sequence
+from os import PathLike
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -94,10 +95,14 @@ def within_bounds(table: sparse.csr_array) -> bool:
 
 
 def _as_array_or_frame(X: Any) -> Table:
+    if isinstance(X, str | PathLike):
+        raise ValueError(f"Expected a table, not a path. Pass sfumato.read_table({str(X)!r}).")
+    if isinstance(X, np.ndarray):
+        X = np.asarray(X)  # a matrix or a memory map as a plain array
     if isinstance(X, list | tuple):
         plain = np.array(X)  # turns the numbers of a mixed row into text
         X = plain if plain.dtype.kind in "biufc" else np.array(X, dtype=object)
-    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c"
+    is_ready = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind != "c"
     array = X if is_ready else _checked(X, dtype=None)
     return array if array.dtype.kind in "biuf" else pd.DataFrame(array)
 

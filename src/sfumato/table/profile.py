@@ -94,7 +94,7 @@ def profile_cells(
     profile.float32_input = profile.single_precision and cells.float_types == {np.dtype("float32")}
     profile.kinds[list(cells.kinds)] = list(cells.kinds.values())
     for part in cells.coded if all_coded_nominal else ():
-        profile.kinds[part.columns] = Kind.NOMINAL
+        profile.kinds[part.columns[profile.kinds[part.columns] != Kind.DATE]] = Kind.NOMINAL
     profile.kinds[declared.nominal] = Kind.NOMINAL
     profile.kinds[list(declared.orders)] = Kind.ORDINAL
     orders = cells.orders | declared.orders

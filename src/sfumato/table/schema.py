@@ -160,12 +160,12 @@ def _factors(profile: Profile, scale: str | None) -> Array:
 
 def _refuse_overflow(profile: Profile, factor: Array, names: Names, single: bool) -> None:
     limit = 1e15 if single else 1e151
-    too_wide = np.flatnonzero((profile.high / 2 - profile.low / 2) * factor > limit)
-    if len(too_wide):
-        column = int(too_wide[0])
+    reach = np.where(profile.kinds == Kind.NOMINAL, 1, profile.high / 2 - profile.low / 2) * factor
+    column = int(np.argmax(reach))
+    if reach[column] > limit or 0 < reach[column] < 1e4 / limit:
         raise ValueError(
-            f"Values in {describe_column(names, column)} reach {profile.high[column]:.3g}, and "
-            'their squares would overflow. Pass scale="standard".'
+            f"Values in {describe_column(names, column)} reach {profile.high[column]:.3g}, and a "
+            'float cannot hold their squares. Pass scale="standard".'
         )
 
 
