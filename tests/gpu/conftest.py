@@ -1,0 +1,43 @@
+"""These tests run on a card if there is one, and otherwise in Triton's interpreter."""
+
+import os
+
+import pytest
+
+from sfumato.engines import devices
+
+
+@pytest.fixture(scope="session")
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # read when Triton and the kernels are imported
+    pytest.importorskip("triton")
+    return torch
+
+
+@pytest.fixture
+def card(torch, monkeypatch):
+    """The device that `device="cuda"` stands for."""
+    if torch.cuda.is_available():
+        return devices.find_device("cuda")
+
+    def refuse(*_, **__):
+        raise TypeError("NumPy cannot read a tensor that is on a card.")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    monkeypatch.setattr(devices, "find_device", lambda name: torch.device("cpu"))
+    monkeypatch.setattr("sfumato.engines.cuda.free_bytes", lambda device: 2**32)
+    return torch.device("cpu")
+
+
+@pytest.fixture
+def small_card(card, monkeypatch):
+    """A card with a given number of free bytes, whose passes need next to no working memory."""
+
+    def shrink(n_bytes):
+        monkeypatch.setattr("sfumato.engines.cuda.free_bytes", lambda device: n_bytes)
+        monkeypatch.setattr("sfumato.engines.cuda._WORKING_BYTES", 0)
+        monkeypatch.setattr("sfumato.engines.cuda._CHUNK_SHARE", 1 / 2)
+
+    return shrink

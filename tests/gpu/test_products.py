@@ -1,0 +1,144 @@
+"""The device's products and membership step against the CPU's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array, random_array
+
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+from sfumato.datasets import make_categorical, make_survey
+from sfumato.engines.data import LocalData
+from sfumato.estimators.on_device import training_rows
+from sfumato.solver.iteration import Problem
+from sfumato.solver.partition import partition
+from sfumato.solver.rules import Fuzzy
+from sfumato.spaces.euclidean import Euclidean
+from sfumato.table.intake import encode, learn
+from sfumato.table.options import Options
+
+
+def many_levels(rng):
+    return pd.DataFrame({"code": (np.arange(301) % 290).astype(str), "x": rng.normal(size=301)})
+
+
+def counts(rng):
+    table = random_array((300, 400), density=0.02, rng=rng, dtype=np.float32).toarray()
+    table[:, 7], table[3], table[4] = 1, 2, 0  # a long column, a long row and an empty one
+    return csr_array(table)
+
+
+TABLES = {
+    "levels": lambda rng: make_categorical(131, 70, missing=0.1).frame(),
+    "whole numbers": lambda rng: rng.integers(3, size=(77, 9)).astype(np.float32),
+    "dense": lambda rng: rng.normal(size=(300, 5)).astype(np.float32),
+    "mixed": lambda rng: make_survey(90)[0],
+    "many levels": many_levels,
+    "sparse": counts,
+    "one cell": lambda rng: np.ones((1, 1)),
+}
+
+
+def on_card(matrix, card):
+    from sfumato.blocks.cuda.matrix import DeviceMatrix
+
+    return DeviceMatrix.streaming(matrix, card)
+
+
+def assert_close(found, expected, digits=None):
+    found = found.cpu().numpy() if hasattr(found, "cpu") else found
+    tolerance = 10.0 ** -(digits or (5 if expected.dtype == np.float32 else 12))
+    assert found.shape == expected.shape
+    assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_products_equal_those_of_the_cpu_blocks(card, kind):
+    rng = np.random.default_rng(0)
+    matrix = learn(TABLES[kind](rng), Options())[1]
+    n_lanes = 19 if kind == "whole numbers" else 3
+    lanes, bias = rng.normal(size=(n_lanes, matrix.width)), rng.normal(size=n_lanes)
+    operand = Operand(lanes, rng.random(matrix.width), bias)
+    weights = rng.random((n_lanes, matrix.n_rows)) ** 8 * 10.0 ** rng.integers(-9, 9, (n_lanes, 1))
+    rows = on_card(matrix, card).loaded()
+    assert_close(rows.dot(operand), matrix.dot(operand))
+    for found, expected in zip(rows.sums(weights), matrix.sums(weights), strict=True):
+        assert_close(found, expected)
+
+
+@pytest.mark.parametrize("kind", ["mixed", "many levels"])
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_slice_of_the_rows_is_the_same_wherever_it_is_cut(card, kind, loaded):
+    matrix = learn(TABLES[kind](np.random.default_rng(0)), Options())[1]
+    operand = Operand(np.random.default_rng(1).normal(size=(2, matrix.width)))
+    rows = on_card(matrix, card).take(slice(5, 80))
+    part = (rows.loaded() if loaded else rows).take(slice(6, 37))
+    assert_close(part.dot(operand), matrix.dot(operand)[:, 11:42])
+
+
+def test_a_long_sum_of_bits_is_exact(torch, card, monkeypatch):
+    from sfumato.blocks.cuda import bits, codes
+
+    monkeypatch.setattr(bits, "_STEPS", (2, 2))  # several programs share each sum
+    cells = np.random.default_rng(0).integers(256, size=(1300, 1), dtype=np.uint8)
+    found = codes.bits_of_cells(torch.from_numpy(cells).to(card), np.array([0, 256]))
+    counted = found.transposed.dot(torch.ones((1, len(cells)), device=card))
+    assert_array_equal(counted.cpu().numpy()[0], np.bincount(cells[:, 0], minlength=256))
+
+
+def test_one_far_value_does_not_blur_the_other_rows(card):
+    table = make_categorical(60, 4).table.astype(np.float32)
+    schema = learn(table, Options())[0]
+    table[:, 0], table[0, 0] = np.nan, 99_999
+    matrix = encode(schema, table)[0]
+    ruler = Euclidean.of(schema.features).ruler(np.eye(2, 4, dtype=np.float32), True)
+    assert_close(on_card(matrix, card).dot(ruler)[:, 1:], matrix.dot(ruler)[:, 1:])
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")  # the interpreter takes log2(0) in NumPy
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("m", "settings"),
+    [(2, {}), (1.001, {"raised": True}), (1.3, {"noise": 2.0}), (7, {"raised": True, "noise": 1})],
+)
+def test_memberships_equal_the_cpus(torch, card, dtype, m, settings):
+    distance = np.random.default_rng(0).uniform(1, 3, (2, 5, 301)).astype(dtype)
+    distance[0, 1, 0], distance[0, :2, 1], distance[1, 0, 2], distance[1, :, 3] = 0, 0, -1e-7, 1e30
+    found = partition(torch.tensor(distance, device=card), m, **settings)
+    membership, cost = partition(distance, m, **settings)
+    assert_close(found[0], membership, 4 if dtype == np.float32 else 10)
+    assert_allclose(found[1].cpu().numpy(), cost, rtol=1e-5, atol=1e-20)
+
+
+@pytest.mark.parametrize(("width", "n_clusters"), [(1, 1), (32, 10), (45, 17)])
+def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
+    from sfumato.blocks.cuda.dense import DeviceDense
+    from sfumato.solver.cuda import FusingData
+
+    monkeypatch.setattr("sfumato.solver.cuda._FUSED_PROGRAMS", 2)
+    monkeypatch.delattr(DeviceDense, "dot")  # only the fused kernel can take the step
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(203, width)).astype(np.float32)
+    per_row = {"weights": rng.random(203), "residuals": rng.random(203, np.float32)}
+    matrix = Matrix.of(values, **per_row if width > 32 else {})
+    space = Euclidean.of(Euclidean.plain(width).features, rng.random(width))
+    found, expected = (
+        Problem(data, space, Fuzzy(1.4)).step(values[None, :n_clusters] + 0.1)
+        for data in (FusingData.of(on_card(matrix, card), None), LocalData.of(matrix))
+    )
+    for own, other in zip(found, expected, strict=True):
+        assert_allclose(own, other, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("m", [1.01, 2])
+def test_one_step_agrees_with_the_cpu(card, m):
+    table = make_categorical(150, 21, missing=0.2).frame().assign(x=np.linspace(0, 1, 150))
+    schema, data = training_rows(table, Options(), None, "cuda")
+    matrix, space = encode(schema, table)[0], Euclidean.of(schema.features)
+    start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
+    found, expected = (
+        Problem(rows, space, Fuzzy(m)).step(start) for rows in (data, LocalData.of(matrix))
+    )
+    for own, other in zip(found, expected, strict=True):
+        assert_allclose(own, other, rtol=1e-9, atol=1e-9)

@@ -1,0 +1,122 @@
+"""Tensors are read on the card exactly as arrays are read on the host."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sfumato
+from sfumato.blocks.operand import Operand
+from sfumato.datasets import make_categorical, make_counts
+from sfumato.engines.data import sample_of
+from sfumato.estimators.on_device import new_rows, training_rows
+from sfumato.table.intake import encode, learn
+from sfumato.table.options import Options
+
+
+def awkward_table(n_rows=280):
+    """An ID, answers, two kinds of level, a measurement, a constant, an empty column; gaps."""
+    rng, index = np.random.default_rng(0), np.arange(n_rows)
+    answers, noise = rng.integers(-1, 3, n_rows), rng.normal(size=n_rows)
+    columns = index + 1000, answers, answers / 2, index % 270 * 3, 1e3 + noise, 0 * noise
+    table = np.column_stack([*columns, np.full(n_rows, np.nan)])
+    table[:, 1:5][rng.random((n_rows, 4)) < 0.02] = table[9, 1:] = np.nan
+    return table
+
+
+def assert_same_tree(found, expected):
+    if isinstance(expected, dict):
+        for name in expected:
+            assert_same_tree(found[name], expected[name])
+    elif isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-7)
+    else:
+        assert_array_equal(found, expected)
+
+
+def assert_same_rows(data, matrix):
+    operand = Operand(np.random.default_rng(0).normal(size=(2, matrix.width)))
+    (found,) = data.collect(lambda rows: (rows.dot(operand).T,))
+    assert_allclose(found, matrix.dot(operand).T, rtol=1e-5, atol=1e-5)
+    assert data.has_gaps == matrix.has_gaps
+
+
+def assert_read_alike(table, tensor, options, weights=None):
+    schema, matrix = learn(table, options, weights)
+    found, data = training_rows(tensor, options, weights, "cuda")
+    assert_same_tree(asdict(found), asdict(schema))
+    assert_same_rows(data, matrix)
+    return data, matrix
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_awkward_tensor(torch, card, monkeypatch, weighted):
+    monkeypatch.setattr("sfumato.table.cuda.cells._SLAB_CELLS", 700)
+    table = awkward_table()
+    options = Options(categorical=[2, 3], screen=True)
+    weights = np.arange(len(table)) % 29 / 2 if weighted else None
+    data, matrix = assert_read_alike(table, torch.tensor(table, device=card), options, weights)
+    assert_array_equal(data.collect(lambda rows: (rows.blank,))[0], matrix.blank)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16"])
+def test_narrow_types(torch, card, dtype):
+    table = (make_categorical(30, 3).table * [1, 1, 40] - [0, 0, 1]).clip(0).astype(dtype)
+    assert_read_alike(table, torch.from_numpy(table).to(card), Options(scale="range"))
+
+
+@pytest.mark.parametrize("scale", [None, "tfidf", "presence"])
+def test_sparse_tensors(torch, card, scale):
+    table = make_counts(30, 40, length=5)[0].astype(np.float32)
+    tensor = torch.tensor(table.toarray(), device=card).to_sparse_coo()
+    data, matrix = assert_read_alike(table, tensor, Options(sparse_scale=scale))
+    sample = data.sample(30, np.random.default_rng(0))
+    assert_allclose(sample.toarray(), matrix.toarray(), rtol=1e-5)
+
+
+def test_unseen_levels_are_reported(torch, card):
+    table = make_categorical(30, 3).table.astype(float)
+    schema = learn(table, Options(categorical="all"))[0]
+    table[0, 0], table[1, 2] = 9, 0.5
+    data, unseen = new_rows(schema, torch.tensor(table, device=card), None, "cuda", "FCM")
+    assert unseen == {0: [9], 2: [0.5]}
+    assert_same_rows(data, encode(schema, table)[0])
+
+
+def test_the_host_gets_only_a_sample_of_a_tensor(torch, card, monkeypatch):
+    monkeypatch.setattr(
+        "sfumato.table.cuda.intake.sample_of",  # samples are larger than a table that tests can use
+        lambda rows, size, rng: sample_of(rows, min(size, 100), rng),
+    )
+    table = np.random.default_rng(0).normal(size=(1000, 9)).astype(np.float32)
+    settings = {"m": 1.1, "max_iter": 2, "init": table[:2]}
+    expected = sfumato.FCM(2, **settings).fit(table)
+    sizes, to_host = [], torch.Tensor.cpu
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda t: sizes.append(t.numel()) or to_host(t))
+    tensor = torch.tensor(table, device=card, requires_grad=True)
+    found = sfumato.FCM(2, device="cuda", **settings).fit(tensor)
+    assert_allclose(found.membership_, expected.membership_, atol=1e-4)
+    assert 100 * 9 in sizes and max(sizes) <= found.membership_.size
+
+
+def test_a_tensor_on_the_host_needs_no_card(torch):
+    table = make_categorical(40, 5).table
+    tensor, weights = torch.tensor(table, dtype=torch.bfloat16), torch.ones(40)
+    found = sfumato.FCM(random_state=0).fit(tensor, sample_weight=weights)
+    assert_array_equal(found.labels_, sfumato.FCM(random_state=0).fit_predict(table))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([[0.5, 1], [2, np.inf]], "infinity .* column 1"),
+        ([1.0, 2, 3], "2D array"),
+        ([[1j, 2], [3, 4]], "Complex"),
+        ([[np.nan], [np.nan]], "None of the 1 columns"),
+        (np.empty((0, 2)), "0 rows"),
+    ],
+)
+def test_bad_tensors_get_the_usual_errors(torch, card, cells, message):
+    with pytest.raises(ValueError, match=message):
+        sfumato.FCM(device="cuda").fit(torch.tensor(cells, device=card))
