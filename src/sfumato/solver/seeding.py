@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sfumato.arrays import Array
+from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData, draw_rows
 from sfumato.spaces.euclidean import Euclidean
@@ -92,7 +92,10 @@ def at_density_peaks(
 def density_peaks(space: Euclidean, rows: Matrix, n_clusters: int) -> Array:
     """Positions of rows: take the highest potential, subtract its surroundings', and repeat."""
     distances, sharpness = _potential_scale(space, rows, n_clusters)
-    potential = np.exp(-np.minimum(sharpness * distances, 40)) @ rows.row_weights
+    potential = np.concatenate([
+        np.exp(-np.minimum(sharpness * distances[some], 40)) @ rows.row_weights
+        for some in spans(rows.n_rows, 64)
+    ])  # fmt: skip
     peaks = np.empty(n_clusters, np.int64)
     for cluster in range(n_clusters):
         peak = peaks[cluster] = np.argmax(potential)
@@ -110,12 +113,13 @@ def _potential_scale(space: Euclidean, rows: Matrix, n_clusters: int) -> tuple[A
         extent = space.features.by_feature(space.features.extent)
         relative = space.weights / space.weights.max()
         metric, sharpness = relative / np.where(extent > 0, extent, 1) ** 2, 4 / _CHIU_RADIUS**2
-    distances = Euclidean(space.features, metric).pairwise(rows, rows).astype(np.float64)
+    distances = Euclidean(space.features, metric).pairwise(rows, rows)
+    distances = distances.astype(np.float64, copy=False)
     np.fill_diagonal(distances, np.inf)
     floor = np.median(distances.min(axis=1)) if rows.n_rows > 1 else 0
     np.fill_diagonal(distances, 0)
     if sharpness * floor < 0.25:
         return distances, sharpness
     # In wide data even nearest neighbours are far apart, so only the excess tells rows apart.
-    excess = np.maximum(distances - floor, 0)
+    excess = np.maximum(np.subtract(distances, floor, out=distances), 0, out=distances)
     return excess, 1 / within_cluster_distance(excess, rows.row_weights, n_clusters)

@@ -13,6 +13,7 @@ from sfumato.blocks.sparse import Sparse
 from sfumato.spaces.euclidean import Euclidean
 
 KERNEL_NAMES = "linear", "rbf", "poly", "tanimoto", "precomputed"
+_ROWS_FOR_QUANTILE = 400
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,13 @@ def within_cluster_distance(distances: Array, weights: Array, n_clusters: int) -
 
     Far rows only add far pairs, so outliers barely move it. `distances` is (rows, rows).
     """
-    upper = np.triu_indices(len(distances), 1)
-    pairs, pair_weights = distances[upper], weights[upper[0]] * weights[upper[1]]
+    some = slice(None, None, -(-len(distances) // _ROWS_FOR_QUANTILE))
+    distances, weights = distances[some, some], weights[some]
+    upper = ~np.tri(len(distances), dtype=bool)
+    pairs = distances[upper]
     apart = pairs > 1e-6 * np.median(pairs) if len(pairs) else pairs > 0  # copies say nothing
     if not apart.any():
         return 1.0
-    share = 0.5 / n_clusters
-    return float(
-        np.quantile(pairs[apart], share, weights=pair_weights[apart], method="inverted_cdf")
-    )
+    # A weighted quantile sorts all pairs, which equal weights do not need.
+    shares = np.outer(weights, weights)[upper][apart] if np.ptp(weights) else None
+    return float(np.quantile(pairs[apart], 0.5 / n_clusters, weights=shares, method="inverted_cdf"))
