@@ -66,8 +66,9 @@ def against_njw() -> Finding:
     verdicts = {}
     for ax, (unit, table), gain in zip(axes, tables.items(), ("time", "memory"), strict=True):
         lines(ax, table, ax is axes[0], ylabel=unit, xscale="log", yscale="log")
-        least = table.drop(columns="IKFCM").min(axis=1)
-        verdicts[f"IKFCM takes less {gain} than any form of NJW"] = verdict(table["IKFCM"] < least)
+        for name in table.columns.drop("IKFCM"):
+            both = table[["IKFCM", name]].dropna()
+            verdicts[f"IKFCM takes less {gain} than {name}"] = verdict(both["IKFCM"] < both[name])
     return Finding(
         "Fits of a planted table with 40 four-level columns and 3 clusters. Memory is the peak "
         "of traced allocations. NJW's default graph has at most 10,000 rows. The lowest "
