@@ -18,6 +18,7 @@ PARTS = {
     "outliers": noise.outliers,
     "parameters": noise.parameters,
     "closeness": noise.closeness,
+    "responders": noise.responders,
     "shapes": shapes.rings_and_moons,
     "cost": cost.against_njw,
     "spectral": cost.against_scikit_learn,

@@ -1,4 +1,7 @@
-"""IKFCM against PFCM: outliers, sensitivity to parameters, and what memberships mean."""
+"""IKFCM against PFCM: outliers, sensitivity to parameters, and what memberships mean.
+
+The last part is the library's own claim, not the paper's: that typicality finds careless rows.
+"""
 
 from itertools import product
 
@@ -12,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.paper.findings import Finding, bars, lines, panels, verdict
 from benchmarks.paper.iris import IRIS, errors
-from sfumato import FCM, IKFCM, PFCM
-from sfumato.datasets import add_outliers
+from sfumato import FCM, IKFCM, PFCM, WeightedKernelFCM
+from sfumato.datasets import add_outliers, make_categorical
 
 _SEEDS = range(20)
 _METHODS = FCM, PFCM, IKFCM
@@ -156,5 +159,36 @@ def closeness() -> Finding:
             )
             for name in ("membership", "typicality")
         },
+        figure,
+    )
+
+
+def _typicalities(n_clusters, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the real rows and of the random ones, from one fit of both."""
+    real = make_categorical(2000, 40, 3, fidelity=0.6, random_state=seed).table
+    table = np.vstack([real, np.random.default_rng([seed, 1]).integers(4, size=(200, 40))])
+    model = WeightedKernelFCM(n_clusters, categorical="all", random_state=seed).fit(table)
+    typicality = model.score_samples(table)
+    return typicality[: len(real)], typicality[len(real) :]
+
+
+def responders() -> Finding:
+    runs = {f"n_clusters={k}": [_typicalities(k, seed) for seed in range(10)] for k in (3, "auto")}
+    found = pd.DataFrame({
+        name: [100 * np.mean(random < np.quantile(real, 0.01)) for real, random in pairs]
+        for name, pairs in runs.items()
+    })  # fmt: skip
+    figure, (ax,) = panels(height=2.4)
+    real, random = runs["n_clusters=3"][0]
+    ax.hist([real, random], 50, stacked=True, label=["real rows", "random responders"])
+    ax.axvline(np.quantile(real, 0.01), color="grey", linestyle=":", label="cut")
+    ax.set(xlabel="typicality", ylabel="rows")
+    ax.legend(frameon=False, fontsize="small")
+    return Finding(
+        "Per cent of 200 random responders that WeightedKernelFCM's score_samples finds among "
+        "2,000 planted rows (40 four-level columns, 3 clusters, template probability 0.6), at a "
+        "cut that flags 1% of the real rows. 10 seeds.",
+        found.agg(["mean", "min"]).T,
+        {"typicality finds 90% of the random responders": verdict(found >= 90)},
         figure,
     )
