@@ -21,13 +21,14 @@ _HOMES = {
     "UnseenLevelsWarning": "sfumato.estimators.warnings",
     "load": "sfumato.files.model_file",
     "save": "sfumato.files.model_file",
+    "read_partitions": "sfumato.files.partitioned",
     "read_table": "sfumato.files.reader",
     "describe": "sfumato.analysis.description",
     "stability": "sfumato.analysis.resampling",
     "explain": "sfumato.analysis.unusual",
     "html_report": "sfumato.report",
 }
-_MODULES = ("datasets", "metrics", "plot")
+_MODULES = ("datasets", "metrics", "plot", "report")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -41,12 +41,12 @@ def membership_map(
         layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
     ax = _axes(ax, 6.4, 4.8)
     size = float(np.clip(12_000 / len(layout.points), 8, 36))
-    points = layout.points.clip(*layout.frame())
-    ax.scatter(*points.T, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
-    for cluster, centre in enumerate(layout.centres):
-        if np.isfinite(centre).all():
+    across, up = layout.points.clip(*layout.frame()).T
+    ax.scatter(across, up, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
+    for cluster, (x, y) in enumerate(layout.centres):
+        if np.isfinite(x):
             ring = {"boxstyle": "circle", "fc": "white", "ec": colour_of(cluster), "lw": 2}
-            ax.text(*centre, s=str(cluster), ha="center", va="center", weight="bold", bbox=ring)
+            ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
     ax.spines[["left", "bottom"]].set_visible(False)

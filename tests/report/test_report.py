@@ -170,6 +170,10 @@ def test_free_text_stays_out_of_the_page(survey):
     table["Comment"] = [f"private remark {row}" for row in range(len(table))]
     page = sfumato.html_report(quiet_fit(sfumato.WeightedKernelFCM(4), table), table)
     assert "private remark" not in page and "Row 8" in page
+    table["user_id"] = [f"u{row}" for row in range(len(table))]
+    assert "user_id u7" in sfumato.html_report(
+        quiet_fit(sfumato.WeightedKernelFCM(4), table), table
+    )
 
 
 def test_the_printed_settings_rebuild_the_estimator():

@@ -1,8 +1,7 @@
 """The report's charts and tables as plain values, each of bounded size. The template draws them."""
 
 from collections import defaultdict
-from collections.abc import Hashable
-from itertools import product
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,14 +35,19 @@ def by_question(traits: list[Trait]) -> list[tuple[str, list[Trait]]]:
 
 
 def compared_traits(description: Description, clusters: list[int]) -> list[Trait]:
-    """The leading traits of the clusters, taken in turns, with each column once."""
-    by_cluster = [description.traits_of(cluster) for cluster in clusters]
-    ranked = [(rank, trait) for traits in by_cluster for rank, trait in enumerate(traits)]
-    chosen: dict[Hashable, Trait] = {}
-    for _, trait in sorted(ranked, key=lambda pair: pair[0]):
-        chosen.setdefault(trait.column, trait)
+    """The leading traits of the clusters, taken in turns, without repeats."""
     most = min(max(3 * len(clusters), 8), _COMPARED_TRAITS)
-    return sorted(list(chosen.values())[:most], key=lambda trait: trait.cluster)
+    chosen: list[Trait] = []
+    for turn in zip_longest(*map(description.traits_of, clusters)):
+        for trait in filter(None, turn):
+            if len(chosen) < most and not any(_say_the_same(trait, other) for other in chosen):
+                chosen.append(trait)
+    return sorted(chosen, key=lambda trait: trait.cluster)
+
+
+def _say_the_same(trait: Trait, other: Trait) -> bool:
+    """The shares of "no" repeat those of "yes", with the sign turned."""
+    return trait.column == other.column and np.allclose(abs(trait.contrasts), abs(other.contrasts))
 
 
 class Ranking(NamedTuple):

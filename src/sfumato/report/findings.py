@@ -21,7 +21,7 @@ from sfumato.engines.threads import running
 from sfumato.files.reading import Reading, reading_of
 from sfumato.solver.overlap import coinciding_pairs, membership_products
 from sfumato.solver.recipe import Choice
-from sfumato.table.screening import Reason
+from sfumato.table.screening import ID_NAME, Reason
 
 _EXAMPLES, _CELLS = 5, 3
 
@@ -146,7 +146,7 @@ def examine(
             n_blank=int(np.sum(scored.blank_share == 1)),
             weighted=sample_weight is not None,
             left_out=left_out,
-            reading=reading,
+            reading=_about_used_columns(reading, left_out),
             source=source or (reading.source if reading else ""),
             command=command,
         )
@@ -159,6 +159,21 @@ def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]
     return explain_scored(scored, rows[is_far[rows]], _CELLS, names), int(is_far.sum())
 
 
+def _is_id(name: Hashable, reason: str) -> bool:
+    useless = reason in (Reason.EMPTY.text, Reason.CONSTANT.text)
+    return reason == Reason.IDENTIFIER.text or (not useless and bool(ID_NAME.search(str(name))))
+
+
+def _about_used_columns(
+    reading: Reading | None, left_out: Mapping[Hashable, str]
+) -> Reading | None:
+    """Notes quote cells, and those of a column that was left out may be private."""
+    if reading is None:
+        return None
+    used = {name: column for name, column in reading.columns.items() if name not in left_out}
+    return reading._replace(columns=used)
+
+
 def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]) -> dict[int, str]:
     """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
     table = scored.table
@@ -166,9 +181,7 @@ def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]
     numbered = {row: f"{'Sample row' if is_sample else 'Row'} {row + 1:,}" for row in rows}
     if not isinstance(table, pd.DataFrame):
         return numbered
-    declared = getattr(reading_of(scored.estimator), "ids", None) or ()
-    screened = [name for name, why in left_out.items() if why == Reason.IDENTIFIER.text]
-    if ids := [name for name in (*declared, *screened) if name in table.columns]:
+    if ids := [name for name, why in left_out.items() if _is_id(name, why) and name in table]:
         title, labels = words.column_text(ids[0], 24), table[ids[0]].array
     elif not table.index.equals(pd.RangeIndex(len(table))):
         title, labels = words.shortened(table.index.name or "Index", 24), table.index

@@ -1,0 +1,98 @@
+"""Runs the examples of README.md and docs/, a page at a time, in a folder that holds examples/.
+
+A page's `python` blocks share one namespace. Of a shell block, the `sfumato` commands are run.
+To leave a block out, put `<!-- not run: REASON -->` on the line before it.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import sfumato
+from sfumato.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(
+    r"(?P<skipped><!-- not run: \S.*-->\s*)?^(?P<indent> *)```(?P<language>\w*)\n"
+    r"(?P<code>(?:.*\n)*?)(?P=indent)```$",
+    re.MULTILINE,
+)
+COMMAND = re.compile(r"^(?:\$ )?((?:.*\| *)?(?:\.venv/bin/)?sfumato .*)", re.MULTILINE)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def examples(text):
+    """Each example's kind, its first line's number and its code."""
+    for block in BLOCK.finditer(text):
+        code = re.sub(f"(?m)^{block['indent']}", "", block["code"])
+        line = text.count("\n", 0, block.start("code")) + 1
+        if block["skipped"]:
+            continue
+        if block["language"] == "python":
+            yield "python", line, code
+        elif block["language"] in ("console", "sh", "bash", "shell"):
+            for command in COMMAND.findall(code.replace("\\\n", " ")):
+                yield "shell", line, command.replace(".venv/bin/", "")
+
+
+def run_command(command):
+    """The exit code. Only pipes and redirections pay for a process of their own."""
+    words = shlex.split(command, comments=True)
+    if not {"|", "<", ">", "&&"} & set(words):
+        return main(words[1:])
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    shell = ["bash", "-o", "pipefail", "-c", command]
+    return subprocess.run(shell, env={**os.environ, "PATH": path}).returncode
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(examples(page.read_text("utf-8")))], ids=lambda p: p.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for name, example in ("survey", "synthetic_survey"), ("next", "synthetic_survey_next_month"):
+        shutil.copy(ROOT / "examples" / f"{example}.csv", tmp_path / f"{name}.csv")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for kind, line, code in examples(page.read_text("utf-8")):
+        if kind == "python":
+            exec(compile("\n" * (line - 1) + code, str(page), "exec"), namespace)
+        else:
+            assert run_command(code) == 0, f"{page.name}, line {line}: {code}"
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+def test_examples_are_found_and_marked_ones_are_passed_over():
+    text = (
+        "<!-- not run: needs a GPU -->\n```python\nskipped\n```\n"
+        "```console\n$ sfumato fit a.csv \\\n-k 2\nsome output\n$ make test\n```\n"
+        "- item\n  ```python\n  x = 1\n  ```\n"
+    )
+    found = list(examples(text))
+    assert found == [("shell", 6, "sfumato fit a.csv  -k 2"), ("python", 13, "x = 1\n")]
+
+
+@each_page
+def test_links_and_pictures_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", re.sub(r"`[^`]*`", "", prose))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    public = {*sfumato.__all__, *sfumato.plot.__all__}
+    for name in sfumato.__all__:
+        if hasattr(kind := getattr(sfumato, name), "get_params"):
+            public |= set(kind().get_params())
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    assert public - set(re.findall(r"\w+", quoted)) == set()
