@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -27,7 +27,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-Data = Annotated[str, Argument(metavar="DATA", help="A table or matrix; - is standard input.")]
+Data = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA",
+        help="A table or matrix; several Parquet or CSV files, or their folder; a PLINK .bed "
+        "file; or - for standard input.",
+    ),
+]
+
+
+def _location(names: list[str]) -> Any:
+    from sfumato.files.pieces import FileList
+
+    return names[0] if len(names) == 1 else FileList(names)
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,7 +71,7 @@ def inspect(
     """Show how each column will be read."""
     from sfumato.cli.inspecting import run_inspect
 
-    run_inspect(data, file, columns, every, as_json)
+    run_inspect(_location(data), file, columns, every, as_json)
 
 
 @app.command()
@@ -83,7 +96,7 @@ def fit(
     """
     from sfumato.cli.fitting import run_fit
 
-    run_fit(data, output, file, columns, settings, run, as_json, words=context.obj)
+    run_fit(_location(data), output, file, columns, settings, run, as_json, words=context.obj)
 
 
 @app.command()
@@ -102,7 +115,7 @@ def predict(
     """Score new rows with a saved model."""
     from sfumato.cli.predicting import run_predict
 
-    run_predict(model, data, output, file, run, as_json)
+    run_predict(model, _location(data), output, file, run, as_json)
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -84,6 +84,9 @@ class RunArguments:
 
     jobs: Annotated[int | None, _option("N", "Threads; all cores by default.")] = None
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "A Dask cluster whose workers read the input in pieces.")
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,13 +4,13 @@ import difflib
 import json
 import os
 import shlex
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import sfumato
 from sfumato.cli.arguments import (
@@ -20,15 +20,24 @@ from sfumato.cli.arguments import (
     FitArguments,
     RunArguments,
 )
-from sfumato.cli.loading import Input, id_columns, load_input
+from sfumato.cli.loading import Input, id_columns, in_pieces, input_files, load_input, workers_for
 from sfumato.cli.results import result_table
 from sfumato.cli.summary import fit_facts, fit_lines
-from sfumato.cli.terminal import collected_warnings, complain, progress, say, say_json, some_notes
+from sfumato.cli.terminal import (
+    Progress,
+    collected_warnings,
+    complain,
+    progress,
+    say,
+    say_json,
+    some_notes,
+)
 from sfumato.estimators.parameters import check_parameters
-from sfumato.files.atomic import refuse_overwriting, replacing
+from sfumato.files.atomic import PathLike, refuse_overwriting, replacing
 from sfumato.files.model_file import write_model
 from sfumato.files.reading import listed, reading_of
 from sfumato.files.writer import write_table
+from sfumato.table.inputs import is_lazy
 from sfumato.table.screening import Reason
 
 _FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
@@ -37,7 +46,7 @@ _COLUMN_PARAMETERS = {"ignore", "keep", "categorical", "ordinal", "verbose"}
 
 
 def run_fit(
-    data: str,
+    data: PathLike,
     output: str | None,
     file: FileArguments,
     columns: ColumnArguments,
@@ -48,9 +57,14 @@ def run_fit(
 ) -> None:
     model = _estimator(settings, run)
     paths = _output_paths(data, output, settings)
-    with collected_warnings() as warned, progress() as show:
+    if settings.method == "spectral" and in_pieces(data, run):
+        raise ValueError(
+            "--method spectral needs all rows in memory at once, so it cannot be distributed. "
+            "Choose another method, or give one file."
+        )
+    with workers_for(data, run), collected_warnings() as warned, progress() as show:
         show("reading", 0, 1)
-        loaded = load_input(data, file, columns)
+        loaded = load_input(data, file, columns, run)
         terms = _read_terms(settings.terms, loaded.table)
         left_out = _set_columns(model, loaded)
         model.set_params(verbose=show)
@@ -59,25 +73,27 @@ def run_fit(
         ids = id_columns(loaded.table, left_out)
         if reading := reading_of(model):
             model.reading_ = reading._replace(ids=ids).to_json()
-        result = result_table(model, loaded.table, ids, is_training=True)
-        findings = page = None
-        if not settings.no_report:
-            from sfumato.report import examine, render_html
+        findings = None
+        with _staged(paths) as staged:
+            counts, shown = _write_memberships(model, loaded, ids, staged["memberships"], show)
+            model.training_counts_ = counts
+            with staged["model"].open("wb") as model_file:
+                write_model(model, model_file)
+            if not settings.no_report:
+                from sfumato.report import examine, render_html
 
-            show("describing the clusters", 0, 1)
-            findings = examine(
-                model,
-                loaded.table,
-                sample_weight=loaded.weights,
-                source=Path(data).name if data != "-" else "standard input",
-                command=shlex.join(["sfumato", *words]),
-                left_out=left_out,
-                terms=terms,
-            )
-            page = render_html(findings)
-        show("writing", 0, 1)
-        _write(paths, [result], model, page)
-    counts = np.bincount(result["cluster"], minlength=model.n_clusters_)
+                show("describing the clusters", 0, 1)
+                findings = examine(
+                    model,
+                    shown.table,
+                    sample_weight=shown.weights,
+                    source=Path(data).name if data != "-" else "standard input",
+                    command=shlex.join(["sfumato", *words]),
+                    left_out=left_out,
+                    n_rows=int(counts.sum()),
+                    terms=terms,
+                )
+                staged["report"].write_text(render_html(findings), "utf-8", errors="replace")
     facts = fit_facts(model, counts, left_out, findings, terms)
     facts |= {"files": paths, "notes": loaded.notes, "warnings": list(map(str, warned))}
     if settings.no_report and (earlier := paths["model"].with_name(_FILES["report"])).exists():
@@ -122,7 +138,7 @@ def _value(text: str) -> Any:
         return None if text.lower() == "none" else text
 
 
-def _output_paths(data: str, output: str | None, settings: FitArguments) -> dict[str, Path]:
+def _output_paths(data: PathLike, output: str | None, settings: FitArguments) -> dict[str, Path]:
     """The files to write, checked before the work starts."""
     stem = Path(Path(data).name.removesuffix(".gz")).stem.strip("*-.") or "sfumato"
     folder = Path(output or f"{stem}-clusters").expanduser()
@@ -134,7 +150,7 @@ def _output_paths(data: str, output: str | None, settings: FitArguments) -> dict
     paths = {role: folder / name for role, name in _FILES.items()}
     if settings.no_report:
         del paths["report"]
-    refuse_overwriting(filter(None, [data, settings.terms]), paths.values())
+    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), paths.values())
     return paths
 
 
@@ -162,15 +178,26 @@ def _set_columns(model: Any, loaded: Input) -> dict[Hashable, str]:
     return left_out
 
 
-def _write(
-    paths: dict[str, Path], results: Iterable[pd.DataFrame], model: Any, page: str | None
-) -> None:
+def _write_memberships(
+    model: Any, loaded: Input, ids: list[str], path: Path, show: Progress
+) -> tuple[np.ndarray, Input]:
+    """Returns the rows in each cluster, and the rows to report on: a sample if they are lazy."""
+    show("writing", 0, 1)
+    if not is_lazy(loaded.table):
+        write_table(result_table(model, loaded.table, ids, is_training=True), path)
+        return np.bincount(model.labels_, minlength=model.n_clusters_), loaded
+    from sfumato.cli.cluster import Scoring, sample_size
+
+    share = sample_size(model.n_features_in_) / len(model.labels_)
+    write_table(scoring := Scoring(model, loaded.table, ids, show, share), path)
+    sample = scoring.sample()
+    weights = None if loaded.weights is None else sample[loaded.weights.name].to_numpy(float)
+    return scoring.counts, replace(loaded, table=sample, weights=weights)
+
+
+@contextmanager
+def _staged(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
     """No earlier file is replaced until all the new ones are complete."""
     paths["model"].parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        staged = {role: stack.enter_context(replacing(path)) for role, path in paths.items()}
-        write_table(results, staged["memberships"])
-        with staged["model"].open("wb") as file:
-            write_model(model, file)
-        if page is not None:
-            staged["report"].write_text(page, "utf-8", errors="replace")
+        yield {role: stack.enter_context(replacing(path)) for role, path in paths.items()}

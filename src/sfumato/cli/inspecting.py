@@ -8,16 +8,20 @@ import pandas as pd
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
+from sfumato.cli.cluster import sample_size
 from sfumato.cli.loading import Input, id_columns, load_input
 from sfumato.cli.terminal import aligned, progress, say, say_json
+from sfumato.estimators.partitioned import sample_table
+from sfumato.files.atomic import PathLike
 from sfumato.files.reading import ColumnReading, counted, listed, reading_of
+from sfumato.table.inputs import is_lazy
 
 _LISTED_COLUMNS = 100
 _SHOWN_LEVELS = 7
 
 
 def run_inspect(
-    data: str, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
+    data: PathLike, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
 ) -> None:
     with progress() as show:
         show("reading", 0, 1)
@@ -36,7 +40,16 @@ def run_inspect(
 def _inspect(loaded: Input) -> dict[str, Any]:
     table, schema = loaded.table, loaded.schema()
     left_out = schema.left_out() | loaded.left_out
-    facts = {"rows": table.shape[0], "n_columns": table.shape[1], "n_used": len(schema.used)}
+    n_rows, notes = None, []
+    if is_lazy(table):
+        table, n_rows = sample_table(table, sample_size(table.shape[1]))
+        if len(table) < n_rows:
+            notes = [f"Missing shares and ranges are those of a sample of {len(table):,} rows."]
+    facts = {
+        "rows": n_rows or table.shape[0],
+        "n_columns": table.shape[1],
+        "n_used": len(schema.used),
+    }
     if (reading := reading_of(table)) is None:
         stored = f"{table.nnz:,} entries, " if schema.sparse else ""
         kind = f"{'sparse' if schema.sparse else 'dense'} matrix, {stored}{table.dtype}"
@@ -49,7 +62,11 @@ def _inspect(loaded: Input) -> dict[str, Any]:
         | {"left_out": left_out.get(name), "id": name in ids}
         for name, column in table.items()
     ]
-    return facts | {"file": reading.summary(), "notes": list(reading.notes), "columns": columns}
+    return facts | {
+        "file": reading.summary(),
+        "notes": [*reading.notes, *notes],
+        "columns": columns,
+    }
 
 
 def _column_facts(name: str, column: pd.Series, reading: ColumnReading) -> dict[str, Any]:

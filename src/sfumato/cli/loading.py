@@ -2,19 +2,24 @@
 
 import csv
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sfumato.cli.arguments import ColumnArguments, FileArguments
+from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.engines.threads import running
+from sfumato.estimators.sources import schema_of
 from sfumato.estimators.weighted import WeightedKernelFCM
+from sfumato.files.atomic import PathLike
 from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.pieces import is_partitioned, list_files
+from sfumato.files.plink import ID_COLUMNS, is_plink
 from sfumato.files.reader import read_with
 from sfumato.files.reading import Reading, reading_of
-from sfumato.table.intake import learn
+from sfumato.table.inputs import is_lazy
 from sfumato.table.schema import Schema
 from sfumato.table.screening import ID_NAME, Reason
 
@@ -30,7 +35,7 @@ class Input:
     ids: list[str] = field(default_factory=list)
     keep: list[Any] = field(default_factory=list)
     categorical: Any = None  # for a matrix; a table says it through its dtypes
-    weights: np.ndarray | None = None
+    weights: Any = None  # lazy if the table is
 
     @property
     def notes(self) -> list[str]:
@@ -46,7 +51,7 @@ class Input:
         """How the flagship would read each column."""
         with running():
             options = WeightedKernelFCM(**self.column_parameters())._options()
-            return learn(self.table, options, self.weights)[0]
+            return schema_of(self.table, options, self.weights)
 
 
 def read_options(
@@ -87,9 +92,52 @@ def _parse_order(entry: str) -> tuple[str, list[str]]:
     return column, order
 
 
-def load_input(data: str, file: FileArguments, columns: ColumnArguments) -> Input:
-    table = read_with(data, read_options(file, columns))
-    if isinstance(table, pd.DataFrame):
+def in_pieces(data: PathLike, run: RunArguments | None = None) -> bool:
+    """Whether the input is read through Dask."""
+    if run is None or run.scheduler is None:
+        return is_partitioned(data)
+    if data == "-":
+        raise ValueError("Workers cannot read standard input; give --scheduler files instead.")
+    return True
+
+
+def input_files(data: PathLike) -> list[Any]:
+    return list_files(data) if is_partitioned(data) and not is_plink(data) else [data]
+
+
+def workers_for(data: PathLike, run: RunArguments) -> AbstractContextManager[None]:
+    if not in_pieces(data, run):
+        return nullcontext()
+    from sfumato.cli.cluster import scheduler
+
+    return scheduler(run)
+
+
+def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
+    """The .fam file's two columns name the individuals."""
+    return replace(file, id=file.id or list(ID_COLUMNS)) if is_plink(data) else file
+
+
+def read_input(
+    data: PathLike, options: ReadOptions, run: RunArguments | None, n_columns: int | None = None
+) -> Any:
+    if not in_pieces(data, run):
+        return read_with(data, options, n_columns)
+    from sfumato.files.partitioned import read_partitions_with
+
+    return read_partitions_with(data, options)
+
+
+def load_input(
+    data: PathLike, file: FileArguments, columns: ColumnArguments, run: RunArguments | None = None
+) -> Input:
+    file = with_plink_ids(data, file)
+    table = read_input(data, read_options(file, columns), run)
+    if is_plink(data):  # its counts stay numbers, so the estimator must be told
+        patterns = read_options(file, columns).categorical
+        levels = match_columns(patterns, list(table.columns), "--categorical")
+        return replace(table_input(table, file, columns), categorical=levels)
+    if hasattr(table, "columns"):
         return table_input(table, file, columns)
     return matrix_input(table, file, columns)
 
@@ -114,16 +162,25 @@ def table_input(table: pd.DataFrame, file: FileArguments, columns: ColumnArgumen
     name, *others = named([columns.weight], "--weight")
     if others:
         raise ValueError(f"--weight {columns.weight!r} matches several columns; name one.")
-    return replace(loaded, left_out=left_out | {name: "row weights"}, weights=_weights(table[name]))
+    column: Any = table[name]
+    if is_lazy(column):
+        weights = column.map_partitions(_piece_weights, meta=(name, float))
+    else:
+        weights = _weights(column)
+    return replace(loaded, left_out=left_out | {name: "row weights"}, weights=weights)
 
 
-def _weights(column: pd.Series) -> np.ndarray:
+def _piece_weights(column: pd.Series) -> pd.Series:
+    return pd.Series(_weights(column, " of a file or piece"), column.index)
+
+
+def _weights(column: pd.Series, within: str = "") -> np.ndarray:
     weights = column.to_numpy(float)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         seen = "no number" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
         raise ValueError(
-            f"The weight column {column.name!r} holds {seen} in data row {bad[0] + 1:,}. "
-            "Give each row a weight of 0 or more."
+            f"The weight column {column.name!r} holds {seen} in data row {bad[0] + 1:,}"
+            f"{within}. Give each row a weight of 0 or more."
         )
     return weights
 
@@ -153,8 +210,12 @@ def matrix_input(matrix: Any, file: FileArguments, columns: ColumnArguments) -> 
 
 def id_columns(table: Any, left_out: dict[Hashable, str]) -> list[str]:
     """The columns that name rows, among those left out. Comments and timestamps do not."""
-    if not isinstance(table, pd.DataFrame):
+    if not (left_out and hasattr(table, "columns")):
         return []
+    if is_lazy(table):
+        from sfumato.cli.cluster import first_rows
+
+        table = first_rows(table[[name for name in table.columns if name in left_out]])
     suspects = Reason.FREE_TEXT.text, Reason.IGNORED.text
     return [
         name

@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sfumato.analysis.words import percent
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
-from sfumato.cli.loading import matrix_input, read_options
+from sfumato.cli.loading import (
+    input_files,
+    matrix_input,
+    read_input,
+    read_options,
+    with_plink_ids,
+    workers_for,
+)
 from sfumato.cli.results import result_table
 from sfumato.cli.terminal import (
     aligned,
@@ -21,35 +27,50 @@ from sfumato.cli.terminal import (
     some_notes,
 )
 from sfumato.estimators.warnings import UnseenLevelsWarning
-from sfumato.files.atomic import refuse_overwriting
+from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
 from sfumato.files.options import match_columns
-from sfumato.files.reader import read_with, reading_like
+from sfumato.files.reader import reading_like
 from sfumato.files.reading import Reading, counted, listed, reading_of
 from sfumato.files.writer import check_table_path, write_table
+from sfumato.table.inputs import is_lazy
 
 # A share has shifted if it moved by this many standard errors, and by enough to matter.
 _SHIFT_ERRORS, _SHIFT_SHARE = 3, 0.02
 
 
 def run_predict(
-    model_path: str, data: str, output: str, file: FileArguments, run: RunArguments, as_json: bool
+    model_path: str,
+    data: PathLike,
+    output: str,
+    file: FileArguments,
+    run: RunArguments,
+    as_json: bool,
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
     path = Path(model_path) / "model.npz" if Path(model_path).is_dir() else Path(model_path)
     check_table_path(output)
-    refuse_overwriting([path, data], [output])
+    refuse_overwriting([path, *input_files(data)], [output])
     model = _load_model(path, run)
     like = reading_like(model)
-    with collected_warnings() as warned, progress() as show:
+    file = with_plink_ids(data, file)
+    with workers_for(data, run), collected_warnings() as warned, progress() as show:
         show("reading", 0, 1)
-        table = read_with(data, read_options(file, like=like), model.n_features_in_)
+        table = read_input(data, read_options(file, like=like), run, model.n_features_in_)
         notes = reading.all_notes() if (reading := reading_of(table)) else []
         show("scoring", 0, 1)
-        result = result_table(model, _with_model_names(table, model), _ids(table, file, like))
-    write_table(result, output)
-    counts = np.bincount(result["cluster"], minlength=model.n_clusters_)
+        ids, table = _ids(table, file, like), _with_model_names(table, model)
+        if is_lazy(table):
+            from sfumato.cli.cluster import Scoring
+
+            write_table(scoring := Scoring(model, table, ids, show), output)
+            counts, result = scoring.counts, None
+        else:
+            result = result_table(model, table, ids)
+    if result is not None:  # after the progress bar, which may share the terminal
+        write_table(result, output)
+        counts = np.bincount(result["cluster"], minlength=model.n_clusters_)
     facts = {"rows": int(counts.sum()), "clusters": _shares(model, counts), "output": output}
     facts |= {"unseen_levels": _unseen_levels(warned), "notes": notes}
     others = [str(warning) for warning in warned if not isinstance(warning, UnseenLevelsWarning)]
@@ -75,10 +96,13 @@ def _with_model_names(table: Any, model: Any) -> Any:
 
 
 def _ids(table: Any, file: FileArguments, like: Reading | None) -> list[str]:
-    if not isinstance(table, pd.DataFrame):
+    if not hasattr(table, "columns"):
         return matrix_input(table, file, ColumnArguments()).ids
-    wanted = {*match_columns(file.id or (), list(table), "--id"), *((like and like.ids) or ())}
-    return [name for name in table if name in wanted]
+    wanted = {
+        *match_columns(file.id or (), list(table.columns), "--id"),
+        *((like and like.ids) or ()),
+    }
+    return [name for name in table.columns if name in wanted]
 
 
 def _unseen_levels(warned: list[Warning]) -> dict[Any, list[Any]]:

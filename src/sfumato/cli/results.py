@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.engines.data import Data, Statistics
 from sfumato.engines.threads import running
 from sfumato.files.names import unique
+from sfumato.solver.model import Model
 
 _DECIMALS = 6
 
@@ -17,12 +19,16 @@ def result_table(
 ) -> pd.DataFrame:
     """Score `table`. For the training rows, the results of the fit are used."""
     with running(model.n_jobs):
-        rows = model._new_rows(table)  # encoded once for both results
-        if is_training:
-            membership, labels = model.membership_, model.labels_
-        else:
-            membership, labels = rows.collect(model.model_.memberships)
-        (typicality,) = rows.collect(model.model_.typicality)
+        known = (model.membership_, model.labels_) if is_training else None
+        return result_frame(model.model_, model._new_rows(table), table, ids, known)
+
+
+def result_frame(
+    model: Model, rows: Data, table: Any, ids: Sequence[str], known: Statistics | None = None
+) -> pd.DataFrame:
+    """The same from `table`'s encoded `rows`, whose memberships and labels may be `known`."""
+    membership, labels = known or rows.collect(model.memberships)
+    (typicality,) = rows.collect(model.typicality)
     rounded = np.asarray(membership, float).round(_DECIMALS)
     results = {"cluster": np.asarray(labels)}
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}

@@ -51,6 +51,10 @@ class DaskParts:
         blocks = list(np.ravel(np.array(collection.to_delayed(), object)))
         return cls(dict(blocks[0].dask), [TaskRef(block.key) for block in blocks])
 
+    @classmethod
+    def of_values(cls, values: list[Any]) -> "DaskParts":
+        return cls({}, [DataNode(None, value) for value in values])
+
     def __len__(self) -> int:
         return len(self.expressions)
 

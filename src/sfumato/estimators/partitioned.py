@@ -1,6 +1,7 @@
 """Dask collections and large memory-mapped arrays, as tables in partitions."""
 
 import operator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,11 @@ def new_rows(
     schema: Schema, X: Any, sample_weight: Any, device: str, owner: str
 ) -> tuple[Data, Unseen]:
     return partitioned.encode(schema, _table_of(X, sample_weight, device), owner)
+
+
+def schema_of(X: Any, options: Options, sample_weight: Any) -> Schema:
+    """How each column of a frame or a dense array would be read."""
+    return partitioned.learn_schema(_table_of(X, sample_weight, "cpu"), options)
 
 
 def sample_table(X: Any, n_rows: int, seed: int = 0) -> tuple[Any, int]:
@@ -92,18 +98,21 @@ def _table_of(X: Any, sample_weight: Any, device: str) -> PartitionedTable:
     if device != "cpu":
         raise ValueError(f'Dask input runs on CPUs, but device={device!r}. Pass device="cpu".')
     parts, example = parts_of(X), _example(X)
-    weights = None if sample_weight is None else _weights(sample_weight, X, _sizes(X, parts))
     if isinstance(example, pd.DataFrame):
-        names = names_of(example, as_table(example))
-        return PartitionedTable(parts, names, example.shape[1], weights)
-    if np.isnan(X.shape[1]):
+        table = PartitionedTable(parts, names_of(example, as_table(example)), example.shape[1])
+    elif np.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
-    is_sparse, parses_small = sparse.issparse(example), X.dtype.kind != "f"
-    return PartitionedTable(parts, None, X.shape[1], weights, is_sparse, parses_small)
+    else:
+        habits = {"sparse": sparse.issparse(example), "parses_small": X.dtype.kind != "f"}
+        table = PartitionedTable(parts, None, X.shape[1], **habits)  # type: ignore[arg-type]
+    if sample_weight is None:
+        return table
+    sizes = _sizes(X, parts)
+    return replace(table, weights=_weights(sample_weight, X, sizes), n_rows=int(sizes.sum()))
 
 
 def _weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
-    """The weights, cut where the rows are. Lazy ones stay lazy."""
+    """The weights, cut where the rows are. Lazy ones stay with the workers."""
     n_rows = int(sizes.sum())
     if not (is_lazy(sample_weight) and is_lazy(X)):
         weights = check_weights(sample_weight, n_rows)
@@ -111,12 +120,22 @@ def _weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
         return np.split(weights, starts_of(sizes)[1:-1])
     from sfumato.engines.dask import DaskParts
 
-    lazy = sample_weight.copy() if hasattr(sample_weight, "chunks") else sample_weight.values
-    if np.isnan(lazy.shape).any():
-        lazy.compute_chunk_sizes()
-    if lazy.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {lazy.shape}; expected ({n_rows},).")
-    return DaskParts.of(lazy.rechunk((tuple(sizes.tolist()),)))
+    if sample_weight.ndim != 1:
+        raise ValueError(f"sample_weight is {sample_weight.ndim}-D; expected shape ({n_rows},).")
+    parts = DaskParts.of(sample_weight).apply(_as_weights).keep()
+    if (own := np.array(parts.apply(len).gather())).sum() != n_rows:
+        raise ValueError(f"sample_weight has shape ({own.sum()},); expected ({n_rows},).")
+    if np.array_equal(own, sizes):
+        return parts
+    return DaskParts.of(parts.apply(_in_tuple).join(own)[0].rechunk((tuple(sizes.tolist()),)))
+
+
+def _as_weights(values: Any) -> Array:
+    return np.array(values, np.float64)  # a copy, since a view would keep its whole partition
+
+
+def _in_tuple(values: Array) -> tuple[Array]:
+    return (values,)
 
 
 def _sizes(X: Any, parts: Parts) -> Array:

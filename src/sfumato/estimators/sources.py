@@ -37,6 +37,13 @@ def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> 
     return schema, LocalData.of(matrix)
 
 
+def schema_of(X: Any, options: Options, sample_weight: Any) -> Schema:
+    """How each column of a table that is not on a device would be read."""
+    if is_partitioned(X):
+        return _engine_for(X, "cpu").schema_of(X, options, sample_weight)
+    return learn(X, options, sample_weight)[0]
+
+
 def new_rows(schema: Schema, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
     if engine := _engine_for(X, device):
         data, unseen = engine.new_rows(schema, X, sample_weight, device, owner)

@@ -55,6 +55,14 @@ def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]
     return trim(columns, layout), reading
 
 
+def header_of(start: Source, options: ReadOptions) -> tuple[bytes, int]:
+    """From the start of a file: its bytes before the first data row, and the header's rows."""
+    data, _ = _as_utf8(start, options.encoding)
+    head, lines = _read_head(data, options.separator or _find_separator(data, options), options)
+    layout, raw = find_layout(head, options), start.read()
+    return raw[: _line_start(raw, lines[min(layout.first_data_row, len(head))])], layout.header_rows
+
+
 def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
     data = source.read()
     is_ascii = data.isascii()  # then no late accent can change the answer

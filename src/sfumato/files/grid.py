@@ -22,6 +22,10 @@ _NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
 
 
+class NoRowsError(ValueError):
+    """An error in a file by itself, but not in one of many."""
+
+
 class Grid(NamedTuple):
     names: list[str]
     columns: list[TextColumn]
@@ -41,7 +45,7 @@ def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
 def trim(columns: list[TextColumn], layout: Layout) -> Grid:
     """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
     if not len(columns[0]):
-        raise ValueError(_NO_ROWS)
+        raise NoRowsError(_NO_ROWS)
     keep = np.ones(len(columns[0]), dtype=bool)
     notes = list(layout.notes)
     blank = _rows_equal_to([""] * len(columns), columns)
@@ -57,7 +61,7 @@ def trim(columns: list[TextColumn], layout: Layout) -> Grid:
         keep[place] = False
         notes.append(f"Skipped the row {listed([label])} below the table.")
     if not keep.any():
-        raise ValueError(_NO_ROWS)
+        raise NoRowsError(_NO_ROWS)
     if not keep.all():
         rows = np.flatnonzero(keep)
         columns = [column.take(rows) for column in columns]

@@ -61,8 +61,8 @@ def read_table(
     DataFrame for CSV, xlsx and Parquet; ndarray (memory-mapped) for npy; CSR array for sparse
     formats. Rows x columns.
     """
-    marks = missing if isinstance(missing, Mapping) else {"*": missing}
-    options = ReadOptions(
+    options = options_of(
+        like=like,
         format=format,
         encoding=encoding,
         separator=separator,
@@ -71,12 +71,11 @@ def read_table(
         header_rows=header_rows,
         decimal=decimal,
         date_order=date_order,
-        missing={column: texts for column in marks if (texts := _texts(marks[column]))},
-        categorical=["*"] if _texts(categorical) == ["all"] else _texts(categorical),
-        ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
-        numeric=_texts(numeric),
-        as_typed=_texts(as_typed),
-        like=reading_like(like),
+        missing=missing,
+        categorical=categorical,
+        ordinal=ordinal,
+        numeric=numeric,
+        as_typed=as_typed,
     )
     n_columns = like.shape[-1] if hasattr(like, "shape") else getattr(like, "n_features_in_", None)
     if like is not None and options.like is None and n_columns is None:
@@ -86,6 +85,28 @@ def read_table(
         if getattr(options, option) and not isinstance(table, pd.DataFrame):
             raise ValueError(f"{option} applies to tables, but this file holds a matrix.")
     return table
+
+
+def options_of(
+    like: Any = None,
+    missing: Any = (),
+    categorical: Any = (),
+    ordinal: Mapping[str, Sequence[Any]] | None = None,
+    numeric: Any = (),
+    as_typed: Any = (),
+    **layout: Any,
+) -> ReadOptions:
+    """The keyword arguments of `read_table` in one object."""
+    marks = missing if isinstance(missing, Mapping) else {"*": missing}
+    return ReadOptions(
+        missing={column: texts for column in marks if (texts := _texts(marks[column]))},
+        categorical=["*"] if _texts(categorical) == ["all"] else _texts(categorical),
+        ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
+        numeric=_texts(numeric),
+        as_typed=_texts(as_typed),
+        like=reading_like(like),
+        **layout,
+    )
 
 
 def reading_like(earlier: Any) -> Reading | None:

@@ -31,6 +31,7 @@ class PartitionedTable:
     names: list[Hashable] | None
     n_columns: int
     weights: Parts | list[Array] | None = None  # of (rows,) arrays
+    n_rows: int | None = None  # known if there are weights
     sparse: bool = False
     # Whether parsed cells are worth storing. Parsing leaves an array of floats as large as it was.
     parses_small: bool = True
@@ -75,19 +76,21 @@ def learn(table: PartitionedTable, options: Options) -> tuple[Schema, Partitione
     declared = options.resolve(table.names, table.n_columns)
     if table.sparse:
         return _learn_sparse(table, declared, options)
-    cells, survey, declared = _agreed_survey(table, declared, options)
-    if options.screen or survey.crowded.any():
-        survey = _with_distinct_counts(table, cells, survey, declared, options)
+    schema, survey, cells = _surveyed(table, declared, options)
     profile = survey.profile
-    schema = build_schema(profile, declared, options, table.names)
     n_numbers = _few_whole_numbers(survey) * (profile.high - profile.low + 1)
     joiner = TableJoiner.of(schema, schema.missing_share > 0, profile.low, n_numbers)
-    if table.weights is None:
+    if table.weights is None or profile.n_rows == table.n_rows:  # no row was set aside
         encoded = cells.apply(partial(_encode_cells, schema)).keep()
     else:
         encoded = table.batches().apply(partial(_encode, schema, table.names, "")).keep()
     del cells  # lets a worker drop a partition's cells as soon as they are encoded
     return schema, _as_data(schema, encoded, joiner)[0]
+
+
+def learn_schema(table: PartitionedTable, options: Options) -> Schema:
+    """How `learn` would read each column of a table that is not sparse."""
+    return _surveyed(table, options.resolve(table.names, table.n_columns), options)[0]
 
 
 def encode(schema: Schema, table: PartitionedTable, owner: str) -> tuple[PartitionedData, Unseen]:
@@ -98,6 +101,15 @@ def encode(schema: Schema, table: PartitionedTable, owner: str) -> tuple[Partiti
 
 
 # Surveying the columns.
+
+
+def _surveyed(
+    table: PartitionedTable, declared: Declared, options: Options
+) -> tuple[Schema, Survey, Parts]:
+    cells, survey, declared = _agreed_survey(table, declared, options)
+    if options.screen or survey.crowded.any():
+        survey = _with_distinct_counts(table, cells, survey, declared, options)
+    return build_schema(survey.profile, declared, options, table.names), survey, cells
 
 
 def _parse(declared: Declared, names: Any, batch: _Batch | None) -> _Batch | None:
@@ -251,7 +263,7 @@ def _encode_cells(schema: Schema, batch: _Batch | None) -> _Encoded | None:
         return None
     cells: Cells = batch.table
     in_use = [part for part in cells.coded if (schema.reasons[part.columns] == Reason.USED).any()]
-    return _Encoded(encode_cells(schema, replace(cells, coded=in_use), None)[0], {})
+    return _Encoded(encode_cells(schema, replace(cells, coded=in_use), batch.weights)[0], {})
 
 
 def _encode(schema: Schema, names: Any, owner: str, batch: _Batch | None) -> _Encoded | None:

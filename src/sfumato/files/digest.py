@@ -1,0 +1,160 @@
+"""The distinct cells of all pieces, as a small table from which each column's reading is decided.
+
+Files are often sorted, so no single piece can say what a column holds.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.files.cells import Coded, TextColumn
+from sfumato.files.grid import Grid
+from sfumato.files.pieces import Piece
+from sfumato.files.reading import Reading, listed
+
+MOST_VALUES = 4096  # kept of one column
+_STAND_IN_CELLS = 2**24
+
+
+@dataclass(frozen=True)
+class Values:
+    kind: pa.DataType
+    counts: dict[Any, int]  # None counts the gaps; an ordered dictionary keeps its order
+
+    def merged(self, other: "Values") -> "Values":
+        kind = _common_type(self, other)
+        first, second = self._as(kind), other._as(kind)
+        if len(second) > len(first):  # the longer order is the more complete
+            first, second = second, first
+        counts = Counter(first)
+        counts.update(second)
+        return Values(kind, _thinned(counts))
+
+    def _as(self, kind: pa.DataType) -> dict[Any, int]:
+        if kind != pa.string() or self.kind == kind:
+            return self.counts
+        return {value if value is None else _text(value): n for value, n in self.counts.items()}
+
+    def stand_in(self, n_rows: int) -> pa.Array:
+        """A column with every value at least once, and otherwise in proportion."""
+        counts = np.array(list(self.counts.values()))
+        present = counts > 0
+        spare = (counts - present) * (n_rows - present.sum()) // max((counts - present).sum(), 1)
+        repeats = present + spare
+        repeats[np.argmax(counts)] += n_rows - repeats.sum()
+        rows = np.repeat(np.arange(len(counts)), repeats)
+        if not pa.types.is_dictionary(self.kind):
+            return pa.array(list(self.counts), self.kind).take(rows)
+        levels = pa.array(list(self.counts), self.kind.value_type)
+        places = pa.array(np.cumsum(levels.is_valid()) - 1, mask=np.array(levels.is_null()))
+        return pa.DictionaryArray.from_arrays(
+            places.take(rows), levels.drop_null(), ordered=self.kind.ordered
+        )
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _common_type(first: Values, second: Values) -> pa.DataType:
+    if first.kind == second.kind or second.counts.keys() <= {None}:
+        return first.kind
+    if first.counts.keys() <= {None}:
+        return second.kind
+    schemas = [pa.schema([("column", values.kind)]) for values in (first, second)]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return pa.string()
+
+
+def _thinned(counts: dict[Any, int]) -> dict[Any, int]:
+    values = list(counts)
+    if len(values) <= MOST_VALUES:
+        return counts
+    return {values[i]: counts[values[i]] for i in _kept(np.array(list(counts.values())))}
+
+
+def _kept(counts: np.ndarray) -> np.ndarray:
+    """Of too many values: the commonest, such as marks of a gap, and others from all over."""
+    if len(counts) <= MOST_VALUES:
+        return np.arange(len(counts))
+    ranked, half = np.argsort(-counts, kind="stable"), MOST_VALUES // 2
+    return np.sort(
+        np.append(ranked[:half], ranked[np.linspace(half, len(counts) - 1, half, dtype=int)])
+    )
+
+
+def _values_of(column: TextColumn) -> Values:
+    if isinstance(column, Coded):
+        counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
+        return Values(pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n})
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+        array = pa.array(
+            [cell and str(cell) for cell in array[:MOST_VALUES].to_pylist()], pa.string()
+        )
+    if not (is_dictionary := pa.types.is_dictionary(array.type)):
+        array = array.dictionary_encode()
+    levels, kind = array.dictionary, array.type
+    counts = np.bincount(array.indices.drop_null().to_numpy(), minlength=len(levels))
+    if not (kind.ordered or (is_dictionary and pa.types.is_integer(kind.value_type))):
+        kind = pa.string() if pa.types.is_large_string(levels.type) else levels.type
+        wanted = (counts > 0) & ~np.array(pc.is_null(levels, nan_is_null=True))
+        levels, counts = levels.filter(wanted), counts[wanted]
+    gaps = {None: int(n)} if (n := len(array) - counts.sum()) else {}
+    kept = _kept(counts)
+    found = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
+    return Values(kind, _thinned(found | gaps))
+
+
+@dataclass(frozen=True)
+class Digest:
+    source: str  # the first file's name
+    reading: Reading  # its decisions about the file as a whole
+    columns: dict[str, Values]
+    notes: list[str]
+
+    def stand_in(self) -> tuple[Grid, bool]:
+        """The small table, and whether its counts of cells are the true ones."""
+        columns = self.columns.values()
+        n_rows = max(sum(values.counts.values()) for values in columns)
+        n_values = max(len(values.counts) for values in columns)
+        size = min(n_rows, MOST_VALUES, max(_STAND_IN_CELLS // len(columns), 4 * n_values, 256))
+        arrays = [values.stand_in(size) for values in columns]
+        return Grid(list(self.columns), arrays, list(self.notes)), size == n_rows
+
+
+def digest_of(listed_in_full: Collection[str], piece: Piece) -> Digest | None:
+    """Numbers that a Parquet footer sums up are not read, unless they are `listed_in_full`."""
+    ranges = {name: facts for name, facts in piece.ranges().items() if name not in listed_in_full}
+    columns = {name: Values(kind, counts) for name, (kind, counts) in ranges.items()}
+    reading, notes = Reading({}), []
+    for grid, reading in piece.grids(skipped=ranges):  # noqa: B007
+        columns |= dict(zip(grid.names, map(_values_of, grid.columns), strict=True))
+        notes += [f"{piece.path.name}: {note}" for note in grid.notes]
+    ordered = {name: columns[name] for name in piece.names() or columns}
+    return Digest(piece.path.name, reading, ordered, notes) if columns else None
+
+
+def merge_digests(parts: list[Digest | None]) -> Digest | None:
+    """None stands for a piece with no rows."""
+    first, *others = [digest for digest in parts if digest is not None] or [None]
+    if first is None:
+        return None
+    columns, notes = dict(first.columns), dict.fromkeys(first.notes)
+    for other in filter(None, others):
+        for lacking, having in (other, first), (first, other):
+            if absent := [name for name in having.columns if name not in lacking.columns]:
+                raise ValueError(
+                    f"{lacking.source} lacks the columns {listed(absent)}, which {having.source} "
+                    "has. Give files with the same columns."
+                )
+        columns = {name: values.merged(other.columns[name]) for name, values in columns.items()}
+        notes |= dict.fromkeys(other.notes)
+    return Digest(first.source, first.reading, columns, list(notes))

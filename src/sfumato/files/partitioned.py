@@ -1,0 +1,147 @@
+"""`read_partitions`: many files, or PLINK genotypes, as one Dask DataFrame."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.engines.threads import running
+from sfumato.files.atomic import PathLike
+from sfumato.files.digest import Digest, digest_of, merge_digests
+from sfumato.files.frame import build_frame
+from sfumato.files.names import respell
+from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.pieces import FileList, Piece, pieces_of
+from sfumato.files.plink import is_plink, open_genotypes
+from sfumato.files.reader import options_of
+from sfumato.files.reading import ATTRIBUTE, Reading, counted, reading_of
+
+
+def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> Any:
+    """Read a table that need not fit in memory, by the rules and options of `read_table`.
+
+    Parameters
+    ----------
+    location : path, or a list of files
+        A folder, a list or a pattern such as "events/*.csv" of Parquet or of CSV files with the
+        same columns; one such file; or a PLINK .bed file. Workers must see it at the same path.
+
+    Returns
+    -------
+    A Dask DataFrame. Each column's kind and levels are decided from all the files.
+    """
+    if not isinstance(location, str | os.PathLike):
+        if not location:
+            raise ValueError("The list of files is empty.")
+        location = FileList(location)
+    return read_partitions_with(location, options_of(**options))
+
+
+def require_dask() -> Any:
+    try:
+        import dask.dataframe
+    except ImportError as error:
+        raise ImportError(
+            'Folders, patterns and PLINK files are read with Dask: pip install "sfumato[dask]".'
+        ) from error
+    return dask
+
+
+def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
+    """`read_partitions` with its options in one object."""
+    dask = require_dask()
+    read: Any
+    pieces: list[Any]
+    if is_plink(location):
+        genotypes, pieces, reading = open_genotypes(Path(location).expanduser(), options)
+        read = genotypes.read
+        example = read((slice(0, 1), pieces[0][1].iloc[:1]))
+    else:
+        pieces = pieces_of(location, options)
+        example, reading = _settle(location, pieces, options)
+        layout = ReadOptions(decimal=options.decimal, date_order=options.date_order, like=reading)
+        read = _Reader(layout, example.iloc[:0].copy())
+    with dask.config.set({"dataframe.convert-string": False}):
+        table = dask.dataframe.from_map(
+            read, pieces, meta=example.iloc[:0], label="read", enforce_metadata=False
+        )
+    table.attrs = {ATTRIBUTE: reading.to_json()}
+    return table
+
+
+def _settle(
+    location: PathLike, pieces: list[Piece], options: ReadOptions
+) -> tuple[pd.DataFrame, Reading]:
+    """A stand-in for the whole table, typed, and the reading that every piece will follow."""
+    from sfumato.engines.dask import DaskParts
+
+    digest: Digest | None = None
+    if pieces:
+        declared = [*options.categorical, *options.ordinal]
+        names = pieces[0].names()
+        in_full = set(match_columns(declared, names, "categorical or ordinal")) if names else set()
+        with running():
+            digests = DaskParts.of_values(pieces).apply(partial(digest_of, in_full))
+            digest = digests.reduce(merge_digests)
+    if digest is None:
+        raise ValueError(f"{os.fspath(location)} has no data rows.")
+    grid, is_exact = digest.stand_in()
+    n_files = len({piece.path for piece in pieces})
+    grid.notes.insert(0, f"Read {counted(n_files, 'file')} as one table.")
+    # As "parquet", its last row is not taken for a total: the stand-in's rows are made up.
+    example = build_frame(grid, digest.reading._replace(format="parquet"), options)
+    reading = reading_of(example)
+    assert reading is not None
+    columns = {
+        name: column if is_exact else column._replace(notes=list(map(_uncounted, column.notes)))
+        for name, column in reading.columns.items()
+    }
+    example.attrs.clear()
+    source = Path(location).absolute().name
+    return example, reading._replace(columns=columns, source=source, format=digest.reading.format)
+
+
+def _uncounted(note: str) -> str:
+    return re.sub(r" in [\d,]+ cells?,", " in some cells,", note, count=1)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    options: ReadOptions
+    empty: pd.DataFrame
+
+    def __call__(self, piece: Piece) -> pd.DataFrame:
+        like, columns = self.options.like, {}
+        assert like is not None
+        for grid, reading in piece.grids():
+            known = like.columns.keys() >= set(grid.names)
+            names = grid.names if known else respell(grid.names, like.columns)
+            own = like._replace(columns={name: like.columns[name] for name in names})
+            try:
+                frame = build_frame(grid, reading, replace(self.options, like=own))
+            except ValueError as error:
+                raise ValueError(f"{piece.path.name}: {error}") from error
+            frame.attrs.clear()
+            columns |= dict(frame.items())
+        if not columns:
+            return self.empty
+        typed = {
+            name: _conformed(columns[name], dtype, like.columns[name].missing)
+            for name, dtype in self.empty.dtypes.items()
+        }
+        return pd.DataFrame(typed, copy=False)
+
+
+def _conformed(column: pd.Series, dtype: Any, missing_marks: Any) -> Any:
+    """The column as it would be in the whole table, where a gap elsewhere makes integers floats."""
+    if isinstance(dtype, pd.StringDtype) and missing_marks:
+        return column.mask(column.isin(missing_marks)).array
+    if isinstance(dtype, np.dtype) and column.dtype != dtype and np.can_cast(column.dtype, dtype):
+        return column.to_numpy(dtype)
+    return column.array
