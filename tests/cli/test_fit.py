@@ -160,6 +160,12 @@ def test_bad_input_gives_one_line_and_writes_nothing(run, words, message):
     assert os.listdir() == ["in.csv"]
 
 
+def test_a_stale_report_is_pointed_out(run):
+    os.mkdir("out")
+    Path("out/report.html").touch()
+    assert "report.html is from an earlier run" in run("fit", small_table(), *QUICK).err
+
+
 def test_the_input_is_never_overwritten(run):
     os.mkdir("out")
     os.rename(small_table(), "out/memberships.csv")

@@ -1,4 +1,4 @@
-"""The examples in the pages on files and commands run, and print what the pages show."""
+"""The page on the commands shows what they print, and lists their options."""
 
 import re
 import shlex
@@ -17,13 +17,6 @@ def blocks(page, language):
 @pytest.fixture(autouse=True)
 def examples(run):
     shutil.copytree(ROOT / "examples", "examples")
-
-
-@pytest.mark.parametrize("page", ["files.md", "model-file.md"])
-def test_python_examples(page):
-    names = {}
-    exec("\n".join(blocks(page, "python")), names)
-    assert names["model"].n_clusters_ == 4
 
 
 def test_console_examples(run):

@@ -66,13 +66,7 @@ def run_fit(
         show("reading", 0, 1)
         loaded = load_input(data, file, columns, run)
         terms = _read_terms(settings.terms, loaded.table)
-        left_out = _set_columns(model, loaded)
-        model.set_params(verbose=show)
-        model.fit(loaded.table, sample_weight=loaded.weights)
-        left_out = model.ignored_columns_ | left_out
-        ids = id_columns(loaded.table, left_out)
-        if reading := reading_of(model):
-            model.reading_ = reading._replace(ids=ids).to_json()
+        left_out, ids = _fit(model, loaded, show)
         findings = None
         with _staged(paths) as staged:
             counts, shown = _write_memberships(model, loaded, ids, staged["memberships"], show)
@@ -80,24 +74,45 @@ def run_fit(
             with staged["model"].open("wb") as model_file:
                 write_model(model, model_file)
             if not settings.no_report:
-                from sfumato.report import examine, render_html
-
                 show("describing the clusters", 0, 1)
-                findings = examine(
+                findings = _write_report(
                     model,
-                    shown.table,
-                    sample_weight=shown.weights,
+                    shown,
+                    staged["report"],
                     source=Path(data).name if data != "-" else "standard input",
                     command=shlex.join(["sfumato", *words]),
                     left_out=left_out,
-                    n_rows=int(counts.sum()),
                     terms=terms,
                 )
-                staged["report"].write_text(render_html(findings), "utf-8", errors="replace")
     facts = fit_facts(model, counts, left_out, findings, terms)
     facts |= {"files": paths, "notes": loaded.notes, "warnings": list(map(str, warned))}
-    if settings.no_report and (earlier := paths["model"].with_name(_FILES["report"])).exists():
-        facts["warnings"].append(f"{earlier} is from an earlier run.")
+    _announce(facts, as_json)
+
+
+def _fit(model: Any, loaded: Input, show: Progress) -> tuple[dict[Hashable, str], list[str]]:
+    """Returns why each unused column is left out, and the ID columns."""
+    left_out = _set_columns(model, loaded)
+    model.set_params(verbose=show).fit(loaded.table, sample_weight=loaded.weights)
+    left_out = model.ignored_columns_ | left_out
+    ids = id_columns(loaded.table, left_out)
+    if reading := reading_of(model):
+        model.reading_ = reading._replace(ids=ids).to_json()
+    return left_out, ids
+
+
+def _write_report(model: Any, shown: Input, path: Path, **context: Any) -> Any:
+    from sfumato.report import examine, render_html
+
+    n_rows = int(model.training_counts_.sum())
+    findings = examine(model, shown.table, shown.weights, n_rows=n_rows, **context)
+    path.write_text(render_html(findings), "utf-8", errors="replace")
+    return findings
+
+
+def _announce(facts: dict[str, Any], as_json: bool) -> None:
+    report = facts["files"]["model"].with_name(_FILES["report"])
+    if "report" not in facts["files"] and report.exists():
+        facts["warnings"].append(f"{report} is from an earlier run.")
     if as_json:
         say_json(facts)
     else:
