@@ -11,6 +11,7 @@ from sfumato.estimators.tabular import with_parameters
 from sfumato.solver.spectral import fit_spectral
 from sfumato.solver.task import Fit, Task
 from sfumato.spaces.euclidean import Euclidean
+from sfumato.table.inputs import is_lazy, on_host
 
 
 @with_parameters
@@ -21,6 +22,7 @@ class NJWSpectral(SoftClusterer):
     distances to its centres give the memberships. `eigenvalues_` has one value for each cluster.
     `score_samples` is low for a row that is far from its neighbours. `cluster_centers_` are
     means of the table's rows, so that of a ring lies in its hole. It runs in memory, on the CPU.
+    `n_clusters="auto"` looks for round clusters, so give the number for other shapes.
 
     Parameters
     ----------
@@ -55,8 +57,7 @@ class NJWSpectral(SoftClusterer):
         return super()._new_rows(self._in_memory(X), sample_weight)
 
     def _in_memory(self, X: Any) -> Any:
-        library = type(X).__module__.partition(".")[0]
-        if library == "dask":
+        if is_lazy(X):
             raise ValueError(
                 "NJWSpectral cannot take Dask input: its graph needs the rows in one place. "
                 "Pass X.compute() or a sample of it, or use KernelFCM or WeightedKernelFCM."
@@ -67,4 +68,4 @@ class NJWSpectral(SoftClusterer):
                 'tensor. Pass device="cpu" and host data, or use KernelFCM or WeightedKernelFCM.'
             )
         # Tensors and large memory maps would go to other engines.
-        return np.asarray(X) if library == "torch" or isinstance(X, np.memmap) else X
+        return np.asarray(X) if isinstance(X, np.memmap) else on_host(X)
