@@ -25,6 +25,12 @@ class Layout:
     membership: Array  # (sample, clusters)
     centres: Array  # (clusters, 2) the middle of each cluster's points; NaN if it has none
 
+    def radius(self, cluster: int) -> float:
+        """The distance from its centre within which nine in ten of a cluster's points lie."""
+        own = self.points[self.membership.argmax(axis=1) == cluster]
+        distances = np.linalg.norm(own - self.centres[cluster], axis=1)
+        return float(np.quantile(distances, 0.9)) if len(own) else 0.0
+
     def frame(self) -> tuple[Array, Array]:
         """The lowest and highest corner of a view that a few far rows cannot blow up."""
         low, high = np.quantile(self.points, [0.01, 0.99], axis=0)

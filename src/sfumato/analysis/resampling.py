@@ -1,6 +1,5 @@
 """`stability`: whether each cluster comes back when the model is fitted to other rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,10 +12,11 @@ from sfumato.analysis.profiles import ratio
 from sfumato.analysis.refitting import fresh_copy, refitted_labels
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
-from sfumato.table.inputs import check_weights
+from sfumato.table.precomputed import training_gram
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
 POOL_ROWS = 10_000
@@ -82,18 +82,15 @@ def _stability_of_kernel(
     labels = model.predict(kernel)
     if np.shape(kernel)[0] != np.shape(kernel)[1]:
         raise ValueError(f"Pass the square kernel of the training rows, not {np.shape(kernel)}.")
-    weights = check_weights(sample_weight, len(labels))
-    chosen = draw_rows(len(labels), weights, POOL_ROWS, rng)
-    kernel = np.asarray(kernel)
+    gram = training_gram(kernel, sample_weight)
+    chosen = draw_rows(gram.n_rows, gram.weights, POOL_ROWS, rng)
+    pool = gram.take(chosen)
 
     def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
-        own = kernel[np.ix_(chosen[half], chosen[half])]
-        if len(np.unique(own.sum(axis=1))) < model.n_clusters_:
-            return None
-        return fresh.fit(own, sample_weight=weights).predict(kernel[np.ix_(chosen, chosen[half])])
+        rows = Matrix.of(pool.values[:, chosen[half]], residuals=pool.residuals)
+        return refitted_labels(fresh, replace(rows.take(half), weights=weights), rows)
 
-    weights = None if weights is None else weights[chosen]
-    return _resample(model, refit, labels[chosen], weights, n_resamples, rng)
+    return _resample(model, refit, labels[chosen], pool.weights, n_resamples, rng)
 
 
 def _resample(
@@ -115,12 +112,10 @@ def _resample(
 
     overlaps: list[Array] = []
     rounds = [_ROUND] * _MOST_ROUNDS if isinstance(n_resamples, str) else [n_resamples]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a poor refit shows in its overlap
-        for size in rounds:
-            overlaps += parallel_map(overlap, rng.integers(2**31, size=size).tolist())
-            if _grades_are_clear(pd.DataFrame(overlaps)):
-                break
+    for size in rounds:
+        overlaps += parallel_map(overlap, rng.integers(2**31, size=size).tolist())
+        if _grades_are_clear(pd.DataFrame(overlaps)):
+            break
     return _summary(pd.DataFrame(overlaps))
 
 

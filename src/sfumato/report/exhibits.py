@@ -95,7 +95,9 @@ def map_of(layout: Layout, labelled: list[int]) -> Map:
     for colour, (x, y) in zip(shades(layout.membership), place(layout.points), strict=True):
         strokes[colour].append(f"M{x} {y}h0")
     shown = [cluster for cluster in labelled if np.isfinite(layout.centres[cluster]).all()]
-    places = _apart(place(layout.centres[shown]), height)
+    # A label stands beside a cluster that is small enough to hide under it.
+    lifts = [[0, _LABEL * (layout.radius(cluster) * scale < _LABEL / 2)] for cluster in shown]
+    places = _apart((np.array(place(layout.centres[shown])) - lifts).tolist(), height)
     centres = [(cluster, x, y) for cluster, (x, y) in zip(shown, places, strict=True)]
     dot = int(np.clip(300 / np.sqrt(len(layout.points)), 8, 16))
     paths = {colour: "".join(own) for colour, own in strokes.items()}

@@ -164,6 +164,13 @@ def _is_id(name: Hashable, reason: str) -> bool:
     return reason == Reason.IDENTIFIER.text or (not useless and bool(ID_NAME.search(str(name))))
 
 
+def _has_own_index(table: pd.DataFrame, is_sample: bool) -> bool:
+    index = table.index
+    if is_sample and index.name is None and index.dtype.kind in "iu":
+        return False  # such numbers often start again in each partition
+    return not index.equals(pd.RangeIndex(len(table)))
+
+
 def _about_used_columns(
     reading: Reading | None, left_out: Mapping[Hashable, str]
 ) -> Reading | None:
@@ -183,7 +190,7 @@ def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]
         return numbered
     if ids := [name for name, why in left_out.items() if _is_id(name, why) and name in table]:
         title, labels = words.column_text(ids[0], 24), table[ids[0]].array
-    elif not table.index.equals(pd.RangeIndex(len(table))):
+    elif _has_own_index(table, is_sample):
         title, labels = words.shortened(table.index.name or "Index", 24), table.index
     else:
         return numbered

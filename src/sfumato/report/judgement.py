@@ -101,6 +101,8 @@ def _number(findings: Findings) -> Answer:
         )
         if close:
             sentence += f" {words.joined([str(k) for k in sorted(close[:3])])} came close."
+        else:
+            sentence += f" The next best was {ranked[1]}."
         return Answer(question, "Best, narrowly" if close else "The best fit", sentence, "plain")
     if n_clusters == best or n_clusters in close:
         how = "is also the best" if n_clusters == best else f"is nearly as good as {best}, the best"

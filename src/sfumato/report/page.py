@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
 from sfumato.analysis.resampling import FAIR, POOL_ROWS, STABLE
@@ -33,6 +35,7 @@ def html_report(
 def render_html(findings: Findings) -> str:
     description = findings.description
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
+    traits = exhibits.compared_traits(description, compared)
     carded = exhibits.largest(description, exhibits.MOST_CARDS)
     return _template().render(
         findings=findings,
@@ -43,7 +46,8 @@ def render_html(findings: Findings) -> str:
         listed=exhibits.largest(description, exhibits.MOST_LISTED),
         carded=carded,
         compared=compared,
-        compared_traits=exhibits.compared_traits(description, compared),
+        compared_traits=traits,
+        compared_has_blanks=any(np.isnan(trait.by_cluster[compared]).any() for trait in traits),
         ranking=exhibits.column_ranking(description),
         map=exhibits.map_of(findings.layout, carded),
         between_examples=exhibits.between_examples(findings),
