@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs, make_circles, make_moons
-from sklearn.utils.estimator_checks import check_estimator
 
 import sfumato
 from sfumato import NJWSpectral
@@ -79,13 +78,6 @@ def test_units_and_precision_do_not_matter(n_neighbors):
     expected = fit(table, 3, n_neighbors=n_neighbors).labels_
     for moved in table * 1e-8, table * 1e150, table + 1e9, table.astype(np.float32):
         assert matched_errors(expected, fit(moved, 3, n_neighbors=n_neighbors).labels_) == 0
-
-
-def test_defaults_are_exact_and_clear_on_wide_data():
-    for table, labels in make_bits(), make_blobs(150, 500, centers=3, random_state=0):
-        model = fit(table, 3)
-        assert matched_errors(labels, model.labels_) == 0
-        assert model.membership_.max(axis=1).mean() > 0.9
 
 
 def test_100000_rows_fit_in_little_memory():
@@ -193,17 +185,6 @@ def test_sparse_input_equals_dense():
     assert_allclose(fit(csr_array(table), 3).membership_, fit(table, 3).membership_, atol=1e-4)
 
 
-def test_centres_are_in_the_users_labels_and_start_a_fit():
-    table, labels = survey()
-    model = fit(table, 4)
-    assert matched_errors(labels, model.labels_) <= 15
-    assert set(model.cluster_centers_["Home"]) <= {"Rents", "Owns"}
-    assert_array_equal(fit(table, 4, init=model.cluster_centers_).labels_, model.labels_)
-    with pytest.warns(sfumato.UnseenLevelsWarning):
-        unseen = model.predict_proba(table.assign(Home="Boat"))
-    assert_allclose(unseen, model.predict_proba(table.assign(Home=None)))
-
-
 def test_one_seed_gives_one_result_on_any_threads():
     table = make_categorical(2500, 30).frame()
     one, two = (fit(table, 3, n_jobs=n_jobs, n_samples=2200) for n_jobs in (1, 2))
@@ -242,9 +223,3 @@ def test_dask_is_refused_before_anything_is_computed():
     failing = array.from_array(IRIS).map_blocks(lambda block: 1 / 0, meta=IRIS[:0])
     with pytest.raises(ValueError, match="cannot take Dask input"):
         fit(failing, 3)
-
-
-def test_scikit_learn_checks():
-    reason = "the check expects a classifier wherever there is a predict_proba"
-    expected = {f"check_estimator_sparse_{kind}": reason for kind in ("array", "matrix")}
-    check_estimator(NJWSpectral(n_init=2), expected_failed_checks=expected, on_skip=None)

@@ -6,7 +6,7 @@ import pytest
 
 import sfumato
 
-TEXTBOOK = ["FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes"]
+TEXTBOOK = ["FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes", "NJWSpectral"]
 every_clusterer = pytest.mark.parametrize("name", [*TEXTBOOK, "WeightedKernelFCM"])
 
 

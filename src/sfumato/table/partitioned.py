@@ -167,7 +167,7 @@ def _few_whole_numbers(survey: Survey) -> Array:
     profile = survey.profile
     gappy = profile.observed < profile.total_weight * (1 - 1e-12)
     narrow = profile.high / 2 - profile.low / 2 <= (MAX_NUMBER_SLOTS - 1 - gappy) / 2
-    return survey.coded & narrow & (profile.kinds <= Kind.DATE) & (profile.observed > 0)
+    return survey.coded & narrow & (profile.kinds == Kind.NUMBER) & (profile.observed > 0)
 
 
 def _tally(numbers: Array, labels: Array, batch: _Batch | None) -> dict[int, Any]:
