@@ -148,9 +148,7 @@ def report_auto(bench: Benchmark) -> None:
     show("ARI when k is not given", by_group(pd.concat([auto, peer]), "ari"))
     ratios = auto["seconds"].to_numpy() / bench.ours["seconds"].to_numpy()
     total = auto["seconds"].sum() / bench.ours["seconds"].sum()
-    print(
-        f"\nTime with k chosen over time with k given: {total:.1f} in all, {ratios.max():.1f} at most"
-    )
+    print(f"\nTime with k chosen / with k given: {total:.1f} in all, {ratios.max():.1f} at most")
     tables = [dataset for dataset in bench.datasets if dataset.family != "text"]
     found = [
         choose(planted.shuffled(dataset.table, seed), seed)[0].has_structure_

@@ -27,13 +27,13 @@ from sfumato.spaces.kernel_map import fit_precomputed_map
 from sfumato.spaces.low_rank import LowRankMap
 
 _PRECOMPUTED_RANK = 32
-_LEAST_RANK, _LEAST_SPARSE_RANK = 8, 28
+_RANK_EACH, _LEAST_RANK, _LEAST_SPARSE_RANK = 2, 12, 60
 _SPARSE_SMOOTHING = 2
 _FIRST_M, _FIRST_GENERATIONS = 1.05, 2
-_WHITENING_M = 1.2
+_WHITENING_M = 1.15
 _SPARSE_REFINEMENTS = 3
-_SEARCH_SOFTNESS, _SOFTNESS = 2.0, 4.0
-_LABELS_KEPT, _BACK_OFF, _SOFTENING_STEPS = 0.96, 0.7, 40
+_SEARCH_SOFTNESS, _SOFTNESS = 1.0, 4.0
+_LABELS_KEPT, _BACK_OFF, _SOFTENING_STEPS = 0.99, 0.7, 40
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Recipe:
 
     def axes(self, study: Study, n_clusters: int) -> Array:
         least = _LEAST_SPARSE_RANK if study.is_sparse else _LEAST_RANK
-        axes = study.principal_axes(self.rank or max(2 * n_clusters, least))
+        axes = study.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
         n_steps = self.smoothing_steps(study)
         return study.smoothed_axes(axes, n_steps, n_clusters) if n_steps else axes
 

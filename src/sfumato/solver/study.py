@@ -28,6 +28,7 @@ from sfumato.spaces.spectrum import principal_axes
 SAMPLE_ROWS = 10_000
 _FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
 _PASSES = 6
+_LEAST_SMOOTHED_RANK = 8
 _RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
 _EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
 _RATIO = 8.0  # the variance ratio that does the same
@@ -70,7 +71,11 @@ class Study:
         rows = _first(self.rows, affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
         points = averaged(graph, self.space.project(rows, axes).T, n_steps)
-        return ridge_axes(self.space, rows, points - points.mean(axis=0))
+        points -= points.mean(axis=0)
+        if n_clusters:
+            directions = np.linalg.eigh(points.T @ points)[1][:, ::-1]
+            points = points @ directions[:, : max(n_clusters, _LEAST_SMOOTHED_RANK)]
+        return ridge_axes(self.space, rows, points)
 
     def shared_axes(self, axes: Array, rows: Matrix) -> Array:
         """The axes, each shrunk to the share of its variance that comes from columns agreeing.

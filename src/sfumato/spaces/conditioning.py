@@ -10,6 +10,7 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 
 _SKEWED = 2.0
+_RARE = 0.1
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
 _NUMBER_SIZE = 1.4  # a bell-shaped column then varies half as much as an even yes/no column
 _MOST_STEPS = 12  # distinct values of a number column that is still discrete
@@ -75,6 +76,7 @@ def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> C
     would flatten one with a single far value.
     """
     plain = as_given(features, None, rng)
+    plain.weights[:] = _rarity(features.variance, plain.steps > 0)
     if features.nominal.all():
         return plain
     at, cells = plain.steps == 0, _number_cells(features, rows, rng)
@@ -89,12 +91,18 @@ def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> C
     ranges = extent[~features.nominal]
     # Two values are a yes or a no, which differ by 2 as one-hot levels do.
     size = np.where(n_values == 2, ranges**2 / 2, ranges * np.sqrt(variance[at]) / _NUMBER_SIZE)
-    plain.weights[at] = 1 / np.where(size > 0, size, 1)
+    rarity = _rarity(variance[at] / np.maximum(ranges**2, 1e-300), n_values == 2)
+    plain.weights[at] = rarity / np.where(size > 0, size, 1)
     plain.steps[at] = _steps(ranges, n_values, cells)
     features = replace(features, extent=extent, variance=variance)
     return Conditioned(
         features, plain.weights, Bends(curvature) if bent.any() else None, plain.steps
     )
+
+
+def _rarity(variance: Array, applies: Array) -> Array:
+    """The weight of a 0/1 feature: 1 if it is even, and up to 3.3 if it is nearly always alike."""
+    return np.where(applies, np.sqrt((1 + _RARE) / (4 * variance + _RARE)), 1)
 
 
 def _number_cells(features: Features, rows: Matrix, rng: np.random.Generator) -> Array:

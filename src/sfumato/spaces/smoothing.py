@@ -20,6 +20,7 @@ _RANK_OFFSET = 2  # neighbour number r, from 0, weighs 1 / (r + offset)
 _QUERIES = 128
 _DENSE_ROWS, _MOST_PRODUCTS = 3_000, 10**9
 _RIDGE_STEPS = 8
+_PENALTY = 0.3
 
 
 def holds_counts(space: Euclidean, rows: Matrix) -> bool:
@@ -96,12 +97,12 @@ def _subtract_products(
 def ridge_axes(space: Euclidean, rows: Matrix, targets: Array) -> Array:
     """Axes (rank, features) along which the rows lie near `targets` (rows, rank).
 
-    The penalty is a row's mean squared length. Conjugate gradients on the normal equations,
+    The penalty is a share of a row's mean squared length. Conjugate gradients on the normal equations,
     started from zero, need only the two block products.
     """
     dtype = rows.dtype
     weights, row_weights = space.weights.astype(dtype), rows.row_weights.astype(dtype)
-    penalty = float(space.lengths(rows).mean())
+    penalty = _PENALTY * float(space.lengths(rows).mean())
     axes = np.zeros((targets.shape[1], space.features.width), dtype)
     residual = space.combine(rows, np.ascontiguousarray(targets.T, dtype) * row_weights)
     direction, size = residual.copy(), _dots(residual * weights, residual)
