@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 import torch
 from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 import sfumato
@@ -67,7 +68,9 @@ def awkward_tables():
     yield "100,003 x 29 float32", make_blobs(100_003, 29, 11), 11
     yield "20,011 x 131 float64, 5% missing", make_blobs(20_011, 131, 5, np.float64, 0.05), 5
     yield "30,011 x 14 mixed, 3% missing", make_survey(30_011)[0].iloc[:, 1:], 4
-    yield "20,003 x 5,003 sparse counts", make_counts(20_003, 5_003, 6, topical=0.5)[0], 6
+    # On short or raw counts some textbook fits collapse, and their labels are rounding noise.
+    counts = make_counts(20_003, 5_003, 6, length=200, topical=0.8)[0].astype(np.float32)
+    yield "20,003 x 5,003 sparse tf-idf", TfidfTransformer().fit_transform(counts), 6
 
 
 def on_both(model, table):
