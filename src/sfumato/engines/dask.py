@@ -5,7 +5,9 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
@@ -119,18 +121,13 @@ class DaskParts:
 
     def stream(self) -> Iterator[Any]:
         graph, keys = self._tasks("stream", _same)
-        if (client := _client()) is None:
-            for group in spans(len(keys), n_threads()):
-                yield from _compute(graph, keys[group])
+        if (client := _client()) is not None:
+            lead = 2 * sum(worker["nthreads"] for worker in _workers(client))
+            yield from _in_order((_compute(graph, [key], sync=False)[0] for key in keys), lead)
             return
-        lead = 2 * sum(worker["nthreads"] for worker in _workers(client))
-        ahead: deque[Any] = deque()
-        for key in keys:
-            ahead.extend(_compute(graph, [key], sync=False))
-            if len(ahead) > lead:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+        with ThreadPoolExecutor(n_threads()) as pool:
+            futures = (pool.submit(dask.get, cull(graph, key)[0], key) for key in keys)
+            yield from _in_order(futures, n_threads() - 1)
 
     def join(self, sizes: Array) -> Statistics:
         """Dask arrays. The smallest partition is computed now, for their shapes and types."""
@@ -149,6 +146,16 @@ class DaskParts:
             chunks = (tuple(sizes.tolist()), *((length,) for length in rest))
             arrays.append(da.Array(graph | tasks, name, chunks, meta=example))
         return tuple(arrays)
+
+
+def _in_order(futures: Iterator[Any], lead: int) -> Iterator[Any]:
+    """The results, with `lead` more futures started while the caller is busy with one."""
+    started = deque(islice(futures, lead))
+    for future in futures:
+        started.append(future)
+        yield started.popleft().result()
+    while started:
+        yield started.popleft().result()
 
 
 def _workers(client: Any) -> list[dict[str, Any]]:

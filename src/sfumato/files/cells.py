@@ -37,7 +37,7 @@ class Coded:
     """A column of text with few distinct cells: row i holds `labels[codes[i]]`."""
 
     labels: list[str]
-    codes: np.ndarray
+    codes: np.ndarray  # uint8
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -45,9 +45,13 @@ class Coded:
     def take(self, rows: np.ndarray | slice) -> "Coded":
         """These rows, without the labels that none of them holds."""
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.labels)) > 0
+        # Counting is slow, and the first rows show most labels. Bytes are searched fast.
+        used, cells = np.bincount(codes[:_PROBE], minlength=len(self.labels)) > 0, codes.tobytes()
+        used[~used] = [code in cells for code in np.flatnonzero(~used).tolist()]
         labels = [label for label, is_used in zip(self.labels, used, strict=True) if is_used]
-        return Coded(labels, (used.cumsum() - 1).astype(np.uint8)[codes])
+        if used[: len(labels)].all():
+            return Coded(labels, codes)
+        return Coded(labels, (used.cumsum() - 1).astype(np.uint8).take(codes))
 
 
 TextColumn: TypeAlias = pa.Array | pa.ChunkedArray | Coded

@@ -20,7 +20,6 @@ from sfumato.arrays import spans
 from sfumato.files import limits
 from sfumato.files.atomic import PathLike
 from sfumato.files.cells import Coded
-from sfumato.files.delimited import header_of, read_delimited
 from sfumato.files.grid import Grid, NoRowsError
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
@@ -180,6 +179,8 @@ class TextPiece:
     span: tuple[int, int] | None = None
 
     def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
+        from sfumato.files.delimited import read_delimited  # its sniffer is slow to load
+
         source = self._source()
         try:
             grid, reading = read_delimited(source, self.options)
@@ -226,6 +227,8 @@ def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
     keyed = [(path, _keys(path.relative_to(root))) for path in files]
     if formats == {"parquet"}:
         return [piece for path, keys in keyed for piece in _parquet_pieces(path, keys)]
+    from sfumato.files.delimited import header_of
+
     layout = ReadOptions(
         "csv", options.encoding, options.separator, None, options.skip_rows, options.header_rows,
         options.decimal, like=options.like,
@@ -282,6 +285,8 @@ def _head(path: Path) -> Source | None:
 def _text_pieces(path: Path, keys: dict[str, str], options: ReadOptions) -> list[TextPiece]:
     if path.stat().st_size <= 2 * PIECE_BYTES or (head := _head(path)) is None:
         return [TextPiece(path, keys, options)]
+    from sfumato.files.delimited import header_of
+
     header = header_of(head, options)[0]
     cuts = _record_ends(path, len(header))
     return [TextPiece(path, keys, options, header, span) for span in pairwise(cuts)]
