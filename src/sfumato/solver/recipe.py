@@ -23,16 +23,17 @@ from sfumato.solver.study import SAMPLE_ROWS, Placed, Study, study_of, study_thr
 from sfumato.solver.task import Fit, Task
 from sfumato.solver.whitening import whitening
 from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.kernel_map import fit_precomputed_map
+from sfumato.spaces.kernel_map import PrecomputedMap, fit_precomputed_map
 from sfumato.spaces.low_rank import LowRankMap
 
-_PRECOMPUTED_RANK = 32
-_RANK_EACH, _LEAST_RANK, _LEAST_SPARSE_RANK = 2, 12, 60
+_RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
+_LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 8  # before and after smoothing
+_SWEEP_RANK = MOST_CLUSTERS + 8
 _SPARSE_SMOOTHING = 2
 _FIRST_M, _FIRST_GENERATIONS = 1.05, 2
 _WHITENING_M = 1.15
 _SPARSE_REFINEMENTS = 3
-_SEARCH_SOFTNESS, _SOFTNESS = 1.0, 4.0
+_SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
 _LABELS_KEPT, _BACK_OFF, _SOFTENING_STEPS = 0.99, 0.7, 40
 
 
@@ -58,7 +59,10 @@ class Recipe:
         least = _LEAST_SPARSE_RANK if study.is_sparse else _LEAST_RANK
         axes = study.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
         n_steps = self.smoothing_steps(study)
-        return study.smoothed_axes(axes, n_steps, n_clusters) if n_steps else axes
+        if not n_steps:
+            return axes
+        rank = self.rank or max(n_clusters, _LEAST_SMOOTHED_RANK)
+        return study.smoothed_axes(axes, n_steps, rank, n_clusters)
 
     def for_first_look(self, study: Study, axes: Array, n_clusters: int = 0) -> Placed:
         rows = study.few_rows(n_clusters)
@@ -70,18 +74,22 @@ class Recipe:
 class Choice(NamedTuple):
     n_clusters: int
     scores: dict[int, float]
-    has_structure: bool | None  # None where there are no columns to shuffle
+    has_structure: bool | None  # None where there are no two columns to shuffle
 
 
 def choose_n_clusters(study: Study, recipe: Recipe, rng: np.random.Generator) -> Choice:
+    """Sweep, weigh the columns by the best clusters found, and sweep again."""
+
     def look(study: Study) -> Sweep:
-        axes = replace(recipe, rank=recipe.rank or MOST_CLUSTERS + 8).axes(study, 0)
+        axes = replace(recipe, rank=recipe.rank or _SWEEP_RANK).axes(study, 0)
         return sweep(recipe.for_first_look(study, axes).rows, rng)
 
     found = look(study)
     if recipe.weigh and not study.is_sparse:
         found = look(study.weighted(study.relieff_weights(found.labels, recipe.n_neighbors)))
-    return Choice(found.n_clusters, found.scores, has_structure(study.space, study.rows, rng))
+    testable = study.space.features.n_columns > 1 and not isinstance(study.before, PrecomputedMap)
+    verdict = has_structure(study.space, study.rows, rng) if testable else None
+    return Choice(found.n_clusters, found.scores, verdict)
 
 
 def choose_for_table(task: Task, features: Features) -> Choice:
@@ -92,10 +100,8 @@ def choose_for_table(task: Task, features: Features) -> Choice:
 
 def choose_for_precomputed(task: Task) -> Choice:
     assert isinstance(task.data, LocalData)
-    embedding = fit_precomputed_map(task.data.source, _PRECOMPUTED_RANK, 0, task.rng)
-    return choose_n_clusters(
-        study_through(task, embedding), Recipe(weigh=False), task.rng
-    )._replace(has_structure=None)
+    embedding = fit_precomputed_map(task.data.source, _SWEEP_RANK, 0, task.rng)
+    return choose_n_clusters(study_through(task, embedding), Recipe(weigh=False), task.rng)
 
 
 def column_weights(study: Study, recipe: Recipe, task: Task) -> Array:
@@ -103,15 +109,16 @@ def column_weights(study: Study, recipe: Recipe, task: Task) -> Array:
     weights = np.ones(study.space.features.n_columns)
     if not recipe.weigh or study.is_sparse or task.plan.n_clusters < 2:
         return weights
-    membership, _ = _first_look(study, recipe, recipe.axes(study, task.plan.n_clusters), task)
+    membership = _first_look(study, recipe, recipe.axes(study, task.plan.n_clusters), task)
     return study.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
 
 
 def learn_map(study: Study, recipe: Recipe, task: Task) -> LowRankMap:
+    """The leading axes, smoothed for sparse rows and whitened for a table."""
     n_clusters = task.plan.n_clusters
     axes, rows = recipe.axes(study, n_clusters), study.few_rows(n_clusters)
     if recipe.whiten and not study.is_sparse and n_clusters > 1:
-        membership, m = _first_look(study, recipe, axes, task)
+        membership = _first_look(study, recipe, axes, task)
         points = study.placed(axes, rows, recipe.draw_in).rows
         m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
         matrix = whitening(points, membership, m, study.rounding_spread(axes))
@@ -119,7 +126,7 @@ def learn_map(study: Study, recipe: Recipe, task: Task) -> LowRankMap:
     return replace(study.placed(axes, rows, recipe.draw_in).embedding, before=study.before)
 
 
-def _first_look(study: Study, recipe: Recipe, axes: Array, task: Task) -> tuple[Array, float]:
+def _first_look(study: Study, recipe: Recipe, axes: Array, task: Task) -> Array:
     """Memberships (clusters, rows) of the study's first rows, from a short search."""
     embedding, rows = recipe.for_first_look(study, axes, task.plan.n_clusters)
     space, m = Euclidean.plain(len(axes)), _FIRST_M
@@ -127,7 +134,7 @@ def _first_look(study: Study, recipe: Recipe, axes: Array, task: Task) -> tuple[
     if study.start is not None:
         plan = replace(plan, init=embedding(study.start).values)
     found = search(rows, space, m, plan, task.rng)
-    return partition(space.distances(rows, found.prototypes)[None], m)[0][0], m
+    return partition(space.distances(rows, found.prototypes)[None], m)[0][0]
 
 
 def fit_low_rank(task: Task, study: Study, recipe: Recipe) -> Fit:
@@ -152,10 +159,10 @@ def fit_low_rank(task: Task, study: Study, recipe: Recipe) -> Fit:
 
 
 def _softened(rows: Matrix, found: Solution) -> Solution:
-    """Raise m towards 1 + 4 / rank, as far as the clusters stay what they are.
+    """Raise m towards 1 + 3 / rank, as far as the clusters stay what they are.
 
     At 1 + 2 / rank, memberships are about the posterior of round Gaussian clusters. Real clusters
-    are not those, and twice that softness is better calibrated.
+    are not those, and a little more softness is better calibrated.
     """
     space, m = Euclidean.plain(rows.width), min(1 + _SOFTNESS / rows.width, GREATEST_M)
     data, labels = LocalData.of(rows), space.distances(rows, found.prototypes).argmin(axis=0)
@@ -166,7 +173,8 @@ def _softened(rows: Matrix, found: Solution) -> Solution:
         distances = space.distances(rows, moved.prototypes[0])
         kept = np.average(distances.argmin(axis=0) == labels, weights=rows.weights)
         products = membership_products(partition(distances[None], m)[0][0], rows.weights)
-        if kept >= _LABELS_KEPT and not coinciding_pairs(products):
+        settled = moved.n_iter[0] < _SOFTENING_STEPS  # or it may be on its way to a collapse
+        if settled and kept >= _LABELS_KEPT and not coinciding_pairs(products):
             return found._replace(prototypes=moved.prototypes[0], m=m)
         m = 1 + (m - 1) * _BACK_OFF
     return found

@@ -21,6 +21,7 @@ from sfumato.spaces.smoothing import (
     averaged,
     holds_counts,
     neighbour_graph,
+    neighbour_noise,
     ridge_axes,
 )
 from sfumato.spaces.spectrum import principal_axes
@@ -28,7 +29,6 @@ from sfumato.spaces.spectrum import principal_axes
 SAMPLE_ROWS = 10_000
 _FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
 _PASSES = 6
-_LEAST_SMOOTHED_RANK = 8
 _RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
 _EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
 _RATIO = 8.0  # the variance ratio that does the same
@@ -66,16 +66,16 @@ class Study:
         values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
         return axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
 
-    def smoothed_axes(self, axes: Array, n_steps: int, n_clusters: int) -> Array:
-        """Axes that place a row where `axes` place its neighbours."""
+    def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
+        """At most `rank` axes that place a row where `axes` place its neighbours."""
         rows = _first(self.rows, affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
-        points = averaged(graph, self.space.project(rows, axes).T, n_steps)
+        own = self.space.project(rows, axes).T
+        points = averaged(graph, own, n_steps)
         points -= points.mean(axis=0)
-        if n_clusters:
-            directions = np.linalg.eigh(points.T @ points)[1][:, ::-1]
-            points = points @ directions[:, : max(n_clusters, _LEAST_SMOOTHED_RANK)]
-        return ridge_axes(self.space, rows, points)
+        directions = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :rank]
+        noise = neighbour_noise(graph, own @ directions)
+        return ridge_axes(self.space, rows, points @ directions, noise)
 
     def shared_axes(self, axes: Array, rows: Matrix) -> Array:
         """The axes, each shrunk to the share of its variance that comes from columns agreeing.

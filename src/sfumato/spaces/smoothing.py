@@ -20,7 +20,7 @@ _RANK_OFFSET = 2  # neighbour number r, from 0, weighs 1 / (r + offset)
 _QUERIES = 128
 _DENSE_ROWS, _MOST_PRODUCTS = 3_000, 10**9
 _RIDGE_STEPS = 8
-_PENALTY = 0.3
+_NOISE_RANGE = 0.1, 30.0
 
 
 def holds_counts(space: Euclidean, rows: Matrix) -> bool:
@@ -52,6 +52,16 @@ def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
     for _ in range(n_steps):
         points = walk @ points
     return points
+
+
+def neighbour_noise(graph: csr_array, points: Array) -> float:
+    """A ridge penalty that grows as neighbours share less of a row's coordinates `points`.
+
+    The axes then follow what many rows have in common, rather than each row's chance neighbours.
+    """
+    others = graph - diags_array(graph.diagonal())
+    shared = np.vdot(points, averaged(others, points, 1)) / max(np.vdot(points, points), 1e-30)
+    return float(np.clip(2 * ((1 - shared) / max(shared, 1e-9)) ** 2, *_NOISE_RANGE))
 
 
 def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
@@ -94,15 +104,15 @@ def _subtract_products(
                 own[np.uint32(term_rows[other])] -= value * term_values[other]
 
 
-def ridge_axes(space: Euclidean, rows: Matrix, targets: Array) -> Array:
+def ridge_axes(space: Euclidean, rows: Matrix, targets: Array, noise: float) -> Array:
     """Axes (rank, features) along which the rows lie near `targets` (rows, rank).
 
-    The penalty is a share of a row's mean squared length. Conjugate gradients on the normal equations,
-    started from zero, need only the two block products.
+    The penalty is `noise` times a row's mean squared length. Conjugate gradients on the normal
+    equations, started from zero, need only the two block products.
     """
     dtype = rows.dtype
     weights, row_weights = space.weights.astype(dtype), rows.row_weights.astype(dtype)
-    penalty = _PENALTY * float(space.lengths(rows).mean())
+    penalty = noise * float(space.lengths(rows).mean())
     axes = np.zeros((targets.shape[1], space.features.width), dtype)
     residual = space.combine(rows, np.ascontiguousarray(targets.T, dtype) * row_weights)
     direction, size = residual.copy(), _dots(residual * weights, residual)

@@ -1,0 +1,79 @@
+"""The number of clusters, and the verdict on whether there is any structure."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score as ari
+
+from benchmarks.planted import shuffled
+from sfumato import FCM, KernelFCM, WeightedKernelFCM
+from sfumato.datasets import make_categorical, make_counts, make_survey
+from sfumato.estimators.warnings import NoStructureWarning
+
+
+def fit(table, **given):
+    return WeightedKernelFCM(random_state=0, **given).fit(table)
+
+
+@pytest.mark.parametrize("n_clusters", range(2, 13))
+def test_the_planted_number_is_found(n_clusters):
+    model = fit(make_categorical(600, 40, n_clusters, random_state=n_clusters).frame())
+    assert model.n_clusters_ == max(model.k_scores_, key=model.k_scores_.get) == n_clusters
+    assert list(model.k_scores_) == list(range(2, 21))
+    assert model.has_structure_
+
+
+def test_the_number_is_found_in_surveys_counts_and_few_columns():
+    assert fit(make_survey()[0]).n_clusters_ == 4
+    assert fit(make_counts(1000, 2000, 6, topical=0.5)[0]).n_clusters_ == 6
+    assert fit(make_categorical(1500, 300, 5, n_informative=20).frame()).n_clusters_ == 5
+
+
+def test_a_chosen_number_gives_the_fit_of_that_number():
+    table = make_survey(300)[0]
+    chosen = fit(table)
+    assert np.array_equal(chosen.membership_, fit(table, n_clusters=chosen.n_clusters_).membership_)
+
+
+def unstructured_tables():
+    rng = np.random.default_rng(0)
+    yield shuffled(make_survey()[0], 0)
+    yield shuffled(make_categorical(300, 100, 3, missing=0.2).frame(), 0)
+    yield rng.exponential(size=(400, 6))
+    yield pd.DataFrame(rng.integers(300, size=(3000, 3)).astype(str))
+    yield csr_array(rng.permuted(make_counts(400, 500, topical=0.6)[0].toarray(), axis=0))
+
+
+@pytest.mark.parametrize("table", list(unstructured_tables()))
+def test_shuffled_columns_have_no_structure(table):
+    with pytest.warns(NoStructureWarning, match="arbitrary"):
+        assert fit(table).has_structure_ is False
+
+
+def test_uncorrelated_blobs_have_structure():
+    centres = [[0, 0], [8, 0], [-8, 0], [0, 8], [0, -8]]
+    points, classes = make_blobs(500, centers=centres, random_state=0)
+    model = fit(points)
+    assert model.has_structure_
+    assert ari(classes, model.labels_) > 0.99
+
+
+def test_one_column_gets_a_number_but_no_verdict():
+    model = fit(make_blobs(300, centers=[[0], [10], [20]], random_state=0)[0])
+    assert (model.n_clusters_, model.has_structure_) == (3, None)
+
+
+@pytest.mark.filterwarnings("ignore:No structure")
+@pytest.mark.parametrize(("n_distinct", "repeats"), [(2, 1), (3, 1), (2, 50), (3, 50), (7, 30)])
+def test_the_number_never_passes_the_distinct_rows(n_distinct, repeats):
+    table = np.repeat(np.random.default_rng(0).normal(size=(n_distinct, 5)), repeats, axis=0)
+    assert fit(table).n_clusters_ == (n_distinct if repeats > 1 else 2)
+
+
+def test_the_other_methods_choose_too():
+    points = make_blobs(300, 6, centers=4, random_state=0)[0]
+    assert FCM("auto", random_state=0).fit(points).n_clusters_ == 4
+    precomputed = KernelFCM("auto", kernel="precomputed", random_state=0).fit(points @ points.T)
+    assert (precomputed.n_clusters_, precomputed.has_structure_) == (4, None)
