@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sfumato
 from sfumato import FCM, KernelFCM, UnseenLevelsWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
-from sfumato.engines import partitions, shelf
+from sfumato.engines import shelf
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -130,6 +130,23 @@ def test_sample_weights(cut, survey, form, least):
     assert_same_fit(lazy.fit(cut(survey, CUTS["even"]), sample_weight=lazy_weights), local)
 
 
+def test_labels_line_up_with_the_frame_that_dask_reads(tmp_path, cut, survey):
+    dd = pytest.importorskip("dask.dataframe")
+    cut(survey.drop(columns="Area"), CUTS["empty"]).to_parquet(tmp_path)
+    columns = ["Home", "Weekly spend"]
+    table = dd.read_parquet(tmp_path)[columns]
+    table["cluster"] = FCM(2, random_state=0).fit_predict(table)
+    expected = FCM(2, random_state=0).fit_predict(survey[columns])
+    assert_array_equal(table.compute()["cluster"], expected)
+
+
+def test_an_array_of_words():
+    X = np.random.default_rng(0).choice(["a", "b", "c"], (90, 5))
+    lazy, local = (FCM(2, random_state=0).fit(rows) for rows in (da.from_array(X, (40, 5)), X))
+    assert_same_fit(lazy, local)
+    assert_array_equal(local.predict(da.from_array(X, (50, 2))).compute(), local.labels_)
+
+
 def test_sparse_chunks():
     counts, _ = make_counts(300, 100, 3)
     local = WeightedKernelFCM(3, random_state=0).fit(counts)
@@ -163,7 +180,7 @@ def test_short_memory_changes_nothing(monkeypatch, cut, survey, disk_bytes):
     roomy, usage = fit(), shelf.shutil.disk_usage(".")._replace(free=disk_bytes)
     monkeypatch.setattr(shelf, "MEMORY_BYTES", 0)
     monkeypatch.setattr(shelf.shutil, "disk_usage", lambda _: usage)
-    monkeypatch.setattr(partitions, "LOCAL_ROOM", 0)
+    monkeypatch.setattr("sfumato.engines.dask.LOCAL_ROOM", 0)
     copy = pickle.loads(pickle.dumps(fit()))
     assert_array_equal(copy.membership_.compute(), roomy.membership_.compute())
 

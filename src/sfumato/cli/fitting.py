@@ -204,6 +204,8 @@ def _write_memberships(
     from sfumato.cli.cluster import Scoring, sample_size
 
     share = sample_size(model.n_features_in_) / len(model.labels_)
+    for name in [name for name, value in vars(model).items() if is_lazy(value)]:
+        delattr(model, name)  # frees the encoded rows; the files are read again, for their IDs
     write_table(scoring := Scoring(model, loaded.table, ids, show, share), path)
     sample = scoring.sample()
     weights = None if loaded.weights is None else sample[loaded.weights.name].to_numpy(float)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 from uuid import uuid4
 
@@ -50,7 +50,12 @@ class DaskParts:
     @classmethod
     def of(cls, collection: Any) -> "DaskParts":
         """The partitions of a frame, or the chunks of an array that is split by rows alone."""
-        blocks = list(np.ravel(np.array(collection.to_delayed(), object)))
+        if hasattr(collection, "simplify"):
+            # Unused columns are not read, but small partitions are not joined either, so that
+            # results line up with the frame.
+            blocks = collection.simplify().to_delayed(optimize_graph=False)
+        else:
+            blocks = collection.to_delayed().ravel()
         return cls(dict(blocks[0].dask), [TaskRef(block.key) for block in blocks])
 
     @classmethod
@@ -133,16 +138,15 @@ class DaskParts:
         """Dask arrays. The smallest partition is computed now, for their shapes and types."""
         import dask.array as da
 
-        (examples,) = self.select([int(np.argmin(sizes))]).apply(_without_rows).gather()
+        (examples,) = self.select([int(np.argmin(sizes[sizes > 0]))]).apply(_without_rows).gather()
         graph, keys = self._tasks("rows", _same)
         arrays = []
         for field, example in enumerate(examples):
             name, rest = _name("result"), example.shape[1:]
-            blocks = [(name, index, *(0 for _ in rest)) for index in range(len(keys))]
-            tasks = {
-                block: Task(block, operator.getitem, TaskRef(key), field)
-                for block, key in zip(blocks, keys, strict=True)
-            }
+            blocks = [(name, index, *(0 for _ in rest)) for index in range(len(sizes))]
+            tasks: Graph = {block: DataNode(block, example) for block in blocks}
+            for block, key in zip(compress(blocks, sizes), keys, strict=True):
+                tasks[block] = Task(block, operator.getitem, TaskRef(key), field)
             chunks = (tuple(sizes.tolist()), *((length,) for length in rest))
             arrays.append(da.Array(graph | tasks, name, chunks, meta=example))
         return tuple(arrays)

@@ -44,7 +44,7 @@ class Parts(Protocol):
         """The values in order, with only a few computed ahead."""
 
     def join(self, sizes: Array) -> Statistics:
-        """Tuples of arrays with these numbers of rows, joined field by field."""
+        """Tuples of arrays, joined field by field. A 0 among their `sizes` has no partition."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class LocalParts:
             yield from group.gather()
 
     def join(self, sizes: Array) -> Statistics:
-        starts, joined = starts_of(sizes), []
+        starts, joined = starts_of(sizes[sizes > 0]), []
         for index, arrays in enumerate(self.stream()):
             if not index:
                 joined = [np.empty((starts[-1], *a.shape[1:]), a.dtype) for a in arrays]
@@ -113,10 +113,10 @@ Maps = tuple[Callable[[Chunk], Chunk], ...]
 
 @dataclass(frozen=True)
 class PartitionedData:
-    """The `Data` protocol over `Parts`. No partition is empty."""
+    """The `Data` protocol over `Parts`, which leave out the input's empty partitions."""
 
     source: Parts  # of matrices, as encoded
-    sizes: Array  # (partitions,) rows
+    sizes: Array  # rows in each of the input's partitions, so that lazy results line up with it
     counted: Array  # (partitions,) rows of positive weight
     source_has_gaps: bool
     joiner: Joiner
@@ -155,7 +155,7 @@ class PartitionedData:
         if keep:
             mapped = self._each(function, list)
             (first_bytes,) = mapped.select([0]).apply(size_of).gather()
-            if first_bytes / self.sizes[0] * self.n_rows <= mapped.room():
+            if first_bytes / self.sizes[self.sizes > 0][0] * self.n_rows <= mapped.room():
                 stored_maps = self.stored_maps + maps
                 return replace(self, stored=mapped.keep(), stored_maps=stored_maps, pending_maps=())
         return replace(self, pending_maps=maps)

@@ -127,7 +127,8 @@ def _weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
         raise ValueError(f"sample_weight has shape ({own.sum()},); expected ({n_rows},).")
     if np.array_equal(own, sizes):
         return parts
-    return DaskParts.of(parts.apply(_in_tuple).join(own)[0].rechunk((tuple(sizes.tolist()),)))
+    (joined,) = parts.select(np.flatnonzero(own).tolist()).apply(_in_tuple).join(own)
+    return DaskParts.of(joined.rechunk((tuple(sizes.tolist()),)))
 
 
 def _as_weights(values: Any) -> Array:

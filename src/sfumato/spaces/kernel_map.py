@@ -11,7 +11,7 @@ from scipy import linalg
 
 from sfumato.arrays import Array, namespace, require, spans, within
 from sfumato.blocks.matrix import Matrix
-from sfumato.engines.data import Data, draw_rows
+from sfumato.engines.data import Data, LocalData, draw_rows
 from sfumato.spaces.kernels import Kernel
 
 EXACT_ROWS = 1500
@@ -75,7 +75,7 @@ def _with_residuals(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
 def fit_kernel_map(
     kernel: Kernel, data: Data, rank: int | str | None, n_clusters: int, rng: np.random.Generator
 ) -> KernelMap:
-    n_landmarks, n_axes = _sizes(data.n_rows, rank, n_clusters)
+    n_landmarks, n_axes = _sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
     landmarks = replace(data.sample(n_landmarks, rng), weights=None, blank=None)
     return KernelMap(kernel, landmarks, _basis(kernel.gram(landmarks, landmarks), n_axes))
 
@@ -90,15 +90,18 @@ def fit_precomputed_map(
     return PrecomputedMap(columns, _basis(gram[np.ix_(columns, columns)], n_axes), unit_diagonal)
 
 
-def _sizes(n_rows: int, rank: int | str | None, n_clusters: int) -> tuple[int, int]:
+def _sizes(
+    n_rows: int, rank: int | str | None, n_clusters: int, stored: bool = True
+) -> tuple[int, int]:
     """How many landmarks to draw and axes to keep. `rank=None` asks for the exact kernel."""
     if rank is None or (rank == "auto" and n_rows <= EXACT_ROWS):
         n_landmarks = n_axes = max(n_rows, EXACT_ROWS)
     else:
         n_axes = max(_DEFAULT_RANK, 4 * n_clusters) if rank == "auto" else int(rank)
         n_landmarks = max(_MIN_LANDMARKS, 2 * n_axes)
-    # The Gram matrix, its eigenvectors and their workspace, then every row's coordinates.
-    needed = 8 * (4 * min(n_landmarks, n_rows) ** 2 + n_rows * min(n_axes, n_rows))
+    # The Gram matrix, its eigenvectors and their workspace, then every row's coordinates. Other
+    # engines make those anew when they do not fit.
+    needed = 8 * (4 * min(n_landmarks, n_rows) ** 2 + stored * n_rows * min(n_axes, n_rows))
     if needed > MAX_BYTES and rank != "auto":
         raise ValueError(
             f"rank={rank!r} on {n_rows:,} rows needs about {needed / 2**30:,.0f} GB; the limit is "

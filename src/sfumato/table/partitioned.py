@@ -317,6 +317,6 @@ def _as_data(
     matrices = encoded.select(filled.tolist())
     matrices = matrices.apply(partial(_matrix, has_gaps * schema.features.n_columns))
     data = PartitionedData(
-        matrices, np.array(sizes)[filled], np.array(counted)[filled], has_gaps, joiner
+        matrices, np.array(sizes), np.array(counted)[filled], has_gaps, joiner
     )
     return data, merge_unseen(unseen)
