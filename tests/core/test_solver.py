@@ -177,3 +177,10 @@ def test_sparse_and_dense_input_give_one_fit():
     compressed = FCM(3, m=1.02, init=start).fit(counts)
     assert_allclose(compressed.membership_, dense.membership_, atol=1e-6)
     assert_allclose(compressed.cluster_centers_, dense.cluster_centers_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_low_rank_kernel_on_many_terms_does_not_collapse():
+    counts, labels = datasets.make_counts(6000, 5000, 6, topical=0.5)
+    model = KernelFCM(6, scale="tfidf", random_state=0).fit(counts)
+    assert adjusted_rand_score(labels, model.labels_) > 0.8

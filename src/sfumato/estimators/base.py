@@ -193,8 +193,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         safe_m = automatic_fuzzifier(fit.model.space, sample, n_clusters)
         advice = "Ask for fewer clusters."
         if safe_m < 0.999 * self.m_ and self.m != "auto":
-            advice = f'Use m={safe_m:.4g}, or m="auto".'
-        warn(CollapseWarning(f"{what} at m={self.m_:.4g}. {advice}"))
+            advice = f'Use m={safe_m:.6g}, or m="auto".'
+        warn(CollapseWarning(f"{what} at m={self.m_:.6g}. {advice}"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model that was fitted on a card still predicts where there is none."""

@@ -12,7 +12,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.spectrum import principal_axes
 
-LEAST_M, GREATEST_M = 1.001, 2.0
+LEAST_M, GREATEST_M = 1.00005, 2.0  # below the least, float32 rounding would move memberships
 _SHARE_OF_BOUND = 0.4
 
 
