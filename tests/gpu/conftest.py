@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 
 from sfumato.engines import devices
@@ -20,7 +21,8 @@ def torch():
 def card(torch, monkeypatch):
     """The device that `device="cuda"` stands for."""
     if torch.cuda.is_available():
-        return devices.find_device("cuda")
+        yield devices.find_device("cuda")
+        return
 
     def refuse(*_, **__):
         raise TypeError("NumPy cannot read a tensor that is on a card.")
@@ -28,7 +30,9 @@ def card(torch, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "__array__", refuse)
     monkeypatch.setattr(devices, "find_device", lambda name: torch.device("cpu"))
     monkeypatch.setattr("sfumato.engines.cuda.free_bytes", lambda device: 2**32)
-    return torch.device("cpu")
+    monkeypatch.setattr("sfumato.blocks.cuda.bits._TILE_ROWS", 128)  # small tables span several
+    with np.errstate(divide="ignore"):  # the interpreter takes log2(0) in NumPy
+        yield torch.device("cpu")
 
 
 @pytest.fixture

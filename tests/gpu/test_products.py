@@ -1,5 +1,7 @@
 """The device's products and membership step against the CPU's."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,11 +98,16 @@ def test_one_far_value_does_not_blur_the_other_rows(card):
     assert_close(on_card(matrix, card).dot(ruler)[:, 1:], matrix.dot(ruler)[:, 1:])
 
 
-@pytest.mark.filterwarnings("ignore:divide by zero")  # the interpreter takes log2(0) in NumPy
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("m", "settings"),
-    [(2, {}), (1.001, {"raised": True}), (1.3, {"noise": 2.0}), (7, {"raised": True, "noise": 1})],
+    [
+        (2, {}),
+        (1 + 1e-12, {}),
+        (1.001, {"raised": True}),
+        (1.3, {"noise": 2.0}),
+        (7, {"raised": True, "noise": 1}),
+    ],
 )
 def test_memberships_equal_the_cpus(torch, card, dtype, m, settings):
     distance = np.random.default_rng(0).uniform(1, 3, (2, 5, 301)).astype(dtype)
@@ -129,6 +136,18 @@ def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
     )
     for own, other in zip(found, expected, strict=True):
         assert_allclose(own, other, rtol=1e-4, atol=1e-5)
+
+
+def test_the_programs_own_low_precision_does_not_leak_in(torch, card, request):
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
+    table = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+    data, operand = training_rows(table, Options(), None, "cuda")[1], Operand(table)
+    with torch.autocast(card.type):
+        (found,) = data.collect(lambda rows: (rows.dot(operand).T,))
+    assert_close(found, (table - table.mean(axis=0)) @ table.T)
+    assert matmul.fp32_precision == "tf32"
 
 
 @pytest.mark.parametrize("m", [1.01, 2])

@@ -1,7 +1,7 @@
 """The CUDA engine: chunks stay on the card while there is room, and the rest are streamed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -42,7 +42,8 @@ def working_on(device: torch.device) -> Iterator[None]:
     precision, matmul.fp32_precision = matmul.fp32_precision, "ieee"
     try:
         card = torch.cuda.device(device if device.type == "cuda" else -1)
-        with card, torch.autocast(device.type, enabled=False):
+        casting = torch.is_autocast_enabled(device.type)
+        with card, torch.autocast(device.type, enabled=False) if casting else nullcontext():
             yield
     finally:
         matmul.fp32_precision = precision
@@ -104,7 +105,14 @@ class DeviceData:
             totals = next(results)
             for result in results:  # on the card, which then never waits for the host
                 totals = add_statistics([tuple(map(_widened, totals)), result])
-            return tuple(map(on_host, totals))
+            return self._fetched(totals)
+
+    def _fetched(self, values: Statistics) -> Statistics:
+        """The copies are queued while the card still works, and awaited together."""
+        sent = [v.to("cpu", non_blocking=True) if torch.is_tensor(v) else v for v in values]
+        if self.device.type == "cuda":
+            torch.cuda.current_stream().synchronize()
+        return tuple(v.numpy().copy() if torch.is_tensor(v) else v for v in sent)
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         fields, start = None, 0

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sfumato.blocks.cuda import COMPILED
+from sfumato.blocks.cuda import COMPILED, power_of_two, tiles
 from sfumato.blocks.cuda.dense import DeviceDense
 from sfumato.blocks.cuda.matrix import DeviceMatrix
 from sfumato.engines.cuda import DeviceData
@@ -22,8 +22,7 @@ from sfumato.spaces.euclidean import Euclidean
 
 _TILE_CELLS = 2048
 _FUSED_CELLS = 4096  # of the prototypes, whose sums stay in registers
-_FUSED_PROGRAMS = 2048
-_FUSED: Any = dict(cells=2048, warps=4, stages=2, precision="tf32x3", flipped=False)
+_FUSED_PROGRAMS = 2112  # 16 for each multiprocessor of an H100
 
 
 @lru_cache(maxsize=16)
@@ -42,9 +41,9 @@ def _partition_tensor(
     distance = distance.contiguous()
     n_members, n_clusters, n_rows = distance.shape
     cost = distance.new_empty((n_members, n_rows))
-    clusters = triton.next_power_of_2(n_clusters)
+    clusters = power_of_two(n_clusters)
     rows = max(_TILE_CELLS // clusters, 1)
-    _partition[(n_members * triton.cdiv(n_rows, rows),)](
+    _partition[(n_members * tiles(n_rows, rows),)](
         distance, n_clusters, n_rows, _settings(fuzzifier, noise, distance.dtype, distance.device),
         cost, raised, bool(noise < math.inf), clusters, rows,
     )  # fmt: skip
@@ -72,20 +71,20 @@ def _is_dense(chunk: DeviceMatrix) -> bool:
 
 
 def _padded(size: int) -> int:
-    return max(triton.next_power_of_2(size), 16)
+    return max(power_of_two(size), 16)
 
 
 def _fused_step(step: Step, chunk: Any) -> Statistics:
     """For each cluster: its weighted sums, their total weight, and a part of J."""
     (n_lanes, width), values = step.ruler.coefficients.shape, chunk.blocks[0].values
     lanes, columns = _padded(n_lanes), _padded(width)
-    rows = max(_FUSED["cells"] // max(lanes, columns), 16)
-    n_programs = min(triton.cdiv(chunk.n_rows, rows), _FUSED_PROGRAMS)
+    rows = max(_TILE_CELLS // max(lanes, columns), 16)
+    n_programs = min(tiles(chunk.n_rows, rows), _FUSED_PROGRAMS)
     parts = values.new_empty((n_programs, n_lanes, width + 2))
     _step[(n_programs,)](
         values, chunk.n_rows, width, chunk.weights, chunk.residuals, *chunk.terms(step.ruler),
         n_lanes, _settings(step.rule.m, math.inf, values.dtype, values.device), parts,
-        rows, columns, lanes, _FUSED["precision"], num_warps=_FUSED["warps"], num_stages=_FUSED["stages"],
+        rows, columns, lanes, num_stages=2,
     )  # fmt: skip
     return (parts.sum(dim=0, dtype=torch.float64),)
 
@@ -105,20 +104,26 @@ def _power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
 @triton.jit
 def _ratio(nearest: tl.tensor, distance: tl.tensor) -> tl.tensor:
     """Exactly 1 for the nearest: a rounded division, raised to a high power, could give 0."""
-    return tl.where(distance > nearest, nearest / distance, 1)
+    if COMPILED and distance.dtype == tl.float32:
+        inverse = tl.inline_asm_elementwise(
+            "rcp.approx.ftz.f32 $0, $1;", "=f,f", [distance], tl.float32, is_pure=True, pack=1
+        )
+    else:
+        inverse = 1 / distance
+    return tl.where(distance > nearest, nearest * inverse, 1)
 
 
 @triton.jit
-def _product(left: tl.tensor, right: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
-    """Nearly float32, from three products of the 11-bit parts that the tensor cores take."""
-    if PRECISION == "own":
-        left_high = (left.to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)
-        right_high = (right.to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)
-        small = tl.dot(left - left_high, right_high, input_precision="tf32")
-        small = tl.dot(left_high, right - right_high, small, input_precision="tf32")
-        return tl.dot(left_high, right_high, small, input_precision="tf32")
-    else:
-        return tl.dot(left, right, input_precision=PRECISION)
+def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    """Nearly float32, from three products of the 11-bit parts that the tensor cores take.
+
+    Triton's "tf32x3" does the same, but its checks for infinity make the step a fifth slower.
+    """
+    left_high = (left.to(tl.int32, bitcast=True) & -(2**13)).to(tl.float32, bitcast=True)
+    right_high = (right.to(tl.int32, bitcast=True) & -(2**13)).to(tl.float32, bitcast=True)
+    small = tl.dot(left - left_high, right_high, input_precision="tf32")
+    small = tl.dot(left_high, right - right_high, small, input_precision="tf32")
+    return tl.dot(left_high, right_high, small, input_precision="tf32")
 
 
 @triton.jit
@@ -187,7 +192,6 @@ def _step(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     LANES: tl.constexpr,
-    PRECISION: tl.constexpr,
 ) -> None:
     column, lane = tl.arange(0, COLUMNS), tl.arange(0, LANES)
     used, real = column < width, lane < n_lanes
@@ -203,13 +207,13 @@ def _step(
         own = tl.sum(cells * cells * metric[None, :], axis=1)
         if residuals is not None:
             own += tl.load(residuals + row, there, 0)
-        distance = _product(cells, linear, PRECISION) + own[:, None] + lengths
+        distance = _product(cells, linear) + own[:, None] + lengths
         raised, cost = _memberships(distance, real[None, :], settings, True, False)
         counted = there.to(tl.float32)
         if row_weights is not None:
             counted = tl.load(row_weights + row, there, 0).to(tl.float32)
         raised *= counted[:, None]
-        sums += _product(tl.trans(raised), cells, PRECISION)
+        sums += _product(tl.trans(raised), cells)
         mass += raised
         objective += cost * counted
     out = parts + (tl.program_id(0) * n_lanes + lane) * (width + 2)

@@ -15,18 +15,18 @@ import triton.language as tl
 from torch import Tensor
 
 from sfumato.arrays import Array
-from sfumato.blocks.cuda import COMPILED
+from sfumato.blocks.cuda import COMPILED, tiles
 
 _LANES, _LIMBS = 16, 4
-_TILE_ROWS, _TILE_BYTES = 128, 32
-_WARPS, _STAGES = 4, 2
+_TILE_ROWS, _TILE_BYTES = 512, 32
+_LAUNCH = {"num_warps": 8, "num_stages": 3}
 _BUSY_PROGRAMS = 1024  # fewer would leave parts of a large card idle
 _STEPS = 16, 2**14  # of one program: enough to be worth a launch, too few to overflow
 _STRIP, _TESTED_ROWS = 1024, 64
 
 
 def padded_bytes(n_columns: int) -> int:
-    return _TILE_BYTES * triton.cdiv(n_columns, 8 * _TILE_BYTES)
+    return _TILE_BYTES * tiles(n_columns, 8 * _TILE_BYTES)
 
 
 class Digits(NamedTuple):
@@ -46,7 +46,10 @@ class Digits(NamedTuple):
 
 @dataclass(frozen=True)
 class Bits:
-    """Cell (i, k) is bit `k // n` of `planes[i, k % n]`, for rows of n bytes, junk padded."""
+    """Cell (i, k) is bit `k // n` of `planes[i, k % n]`, for rows of n bytes.
+
+    Bits past the last column are arbitrary: the other factor is zero there.
+    """
 
     planes: Tensor  # (rows, bytes) uint8
     n_columns: int
@@ -57,7 +60,7 @@ class Bits:
         shape = len(cells), len(digits.offset)
         n_rows, n_columns = shape[::-1] if transposed else shape
         planes = cells.new_empty((n_rows, padded_bytes(n_columns)))
-        grid = (triton.cdiv(n_rows, _TESTED_ROWS) * (planes.shape[1] // _TILE_BYTES),)
+        grid = (tiles(n_rows, _TESTED_ROWS) * (planes.shape[1] // _TILE_BYTES),)
         _find_digits[grid](
             cells, cells.stride(0), torch.from_numpy(digits.tests()).to(cells.device), *shape,
             planes, planes.shape[1], transposed, _TESTED_ROWS, _TILE_BYTES,
@@ -84,19 +87,19 @@ class Bits:
 
     def _rounded_dot(self, lanes: Tensor, largest: Tensor, remainder: bool) -> Tensor:
         (n_rows, n_bytes), n_lanes = self.planes.shape, len(lanes)
-        n_panels, n_steps = triton.cdiv(n_lanes, _LANES), n_bytes // _TILE_BYTES
+        n_panels, n_steps = tiles(n_lanes, _LANES), n_bytes // _TILE_BYTES
         limbs = lanes.new_empty((n_lanes * _LIMBS, 8 * n_bytes), dtype=torch.int8)
-        _cut_limbs[(n_lanes * triton.cdiv(8 * n_bytes, _STRIP),)](
+        _cut_limbs[(n_lanes * tiles(8 * n_bytes, _STRIP),)](
             lanes, largest, self.n_columns, limbs, 8 * n_bytes, remainder, _STRIP
         )
-        n_programs = triton.cdiv(n_rows, _TILE_ROWS) * n_panels
-        steps = min(max(triton.cdiv(n_steps * n_programs, _BUSY_PROGRAMS), _STEPS[0]), _STEPS[1])
-        n_parts = triton.cdiv(n_steps, steps)
+        n_programs = tiles(n_rows, _TILE_ROWS) * n_panels
+        steps = min(max(tiles(n_steps * n_programs, _BUSY_PROGRAMS), _STEPS[0]), _STEPS[1])
+        n_parts = tiles(n_steps, steps)
         dtype = lanes.dtype if n_parts == 1 else torch.float64
         parts = lanes.new_empty((n_parts, n_lanes, n_rows), dtype=dtype)
         _multiply[(n_programs, n_parts)](
             self.planes, n_rows, n_bytes, limbs, largest, n_lanes, steps * _TILE_BYTES, parts,
-            remainder, _TILE_ROWS, _TILE_BYTES, _LANES, num_warps=_WARPS, num_stages=_STAGES,
+            remainder, _TILE_ROWS, _TILE_BYTES, _LANES, **_LAUNCH,
         )  # fmt: skip
         return parts[0] if n_parts == 1 else parts.sum(dim=0).to(lanes.dtype)
 

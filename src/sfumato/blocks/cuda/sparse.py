@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from sfumato.blocks.cuda import tiles
+
 _TILE_ROWS, _TILE_ENTRIES, _LANES = 16, 8, 16
 _PIECE = 256  # entries; a common term's column would otherwise hold up its whole tile
 
@@ -43,7 +45,7 @@ class DeviceSparse:
         table, (starts, joining) = coefficients.T.contiguous(), self._pieces
         n_pieces, n_lanes = len(starts) - 1, len(coefficients)
         products = table.new_empty((n_lanes, n_pieces))
-        _gather[(triton.cdiv(n_pieces, _TILE_ROWS) * triton.cdiv(n_lanes, _LANES),)](
+        _gather[(tiles(n_pieces, _TILE_ROWS) * tiles(n_lanes, _LANES),)](
             self.values, self.features, starts, n_pieces, table, squares, n_lanes, products,
             _TILE_ROWS, _TILE_ENTRIES, _LANES,
         )  # fmt: skip
