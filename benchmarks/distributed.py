@@ -71,7 +71,7 @@ def started_cluster(scratch: Path, memory_limit: str) -> Iterator[tuple[str, lis
     common = "--host", LOOPBACK, "--no-dashboard", "--scheduler-file", contact
     common += "--dashboard-address", f"{LOOPBACK}:0"
     worker = "--nthreads", 1, "--memory-limit", memory_limit, "--local-directory", scratch
-    commands = [("scheduler", "--port", 0), *[("worker", *worker)] * 2]
+    commands = [("scheduler", "--port", 0), ("worker", "--nworkers", 2, *worker)]
     processes = [python("dask", *words, *common, stderr=subprocess.DEVNULL) for words in commands]
     try:
         with Client(scheduler_file=contact) as client:

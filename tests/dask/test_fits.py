@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,25 @@ def test_encoded_rows_stay_with_the_workers(client):
     # A worker spills by these sizes, so they must be those of the arrays.
     assert sum(size >= 10_000 * 10 * 8 for size in blocks) == 4
     assert model.labels_.chunks == ((10_000,) * 4,)
+
+
+def test_workers_that_stay_paused_give_an_error(monkeypatch, client):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    def wait_until_all_are(status):
+        while {w["status"] for w in client.scheduler_info()["workers"].values()} != {status}:
+            time.sleep(0.02)
+
+    monkeypatch.setattr("sfumato.engines.dask._SECONDS_BETWEEN_LOOKS", 0.01)
+    client.run(pause_above, 1e-9)
+    try:
+        wait_until_all_are("paused")
+        with pytest.raises(ValueError, match="paused for lack of memory"):
+            FCM().fit(da.eye(4))
+    finally:
+        client.run(pause_above, 0.8)
+        wait_until_all_are("running")
 
 
 def test_a_worker_killed_during_a_fit_changes_nothing(client, cut, survey):

@@ -105,7 +105,8 @@ class Scoring:
     def __iter__(self) -> Iterator[pd.DataFrame]:
         model, parts = self.model, parts_of(self.table)
         score = partial(_score, model.schema_, model.model_, self.ids, self.share_sampled)
-        self.counts, unseen = np.zeros(model.n_clusters_, np.int64), {}
+        self.counts = np.zeros(model.n_clusters_, np.int64)
+        unseen: Unseen = {}
         for done, piece in enumerate(parts.apply(score, list(range(len(parts)))).stream(), 1):
             self.show("writing", done, len(parts))
             if piece is not None:

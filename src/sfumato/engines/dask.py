@@ -27,6 +27,7 @@ from sfumato.engines.threads import n_threads, running
 # Up to this, a function rides in its tasks. Beyond, each worker fetches it once, a hop later.
 _INLINE_BYTES = 2**21
 _SHARE_OF_WORKER_MEMORY = 1 / 4
+_SECONDS_BETWEEN_LOOKS, _MOST_STALLS = 5.0, 12
 
 Graph = dict[Any, Any]
 
@@ -66,11 +67,12 @@ class DaskParts:
         return len(self.expressions)
 
     def apply(self, function: Callable[..., Any], *others: Any) -> "DaskParts":
-        graph, sent = dict(self.graph), function
+        graph = dict(self.graph)
+        sent: Any = function
         if _client() is not None:
             # As bytes, the scheduler need not unpack it and no task can alter another's copy.
             sent = cloudpickle.dumps(function)
-            if len(sent) * len(self) > _INLINE_BYTES:  # type: ignore[arg-type]
+            if len(sent) * len(self) > _INLINE_BYTES:
                 key = _name("function")
                 graph[key], sent = DataNode(key, sent), TaskRef(key)
         columns = [self.expressions]
@@ -94,10 +96,10 @@ class DaskParts:
         return self.graph | tasks, keys
 
     def keep(self) -> "DaskParts":
-        if _client() is not None:
+        if (client := _client()) is not None:
             # The scheduler remembers how each was made, and makes it again if its worker dies.
             graph, keys = self._tasks("keep", Kept)
-            futures = _compute(graph, keys, sync=False)
+            futures = _submit(client, graph, keys)
             loads = [Task(None, operator.call, TaskRef(key)) for key in keys]
             return DaskParts(dict(zip(keys, futures, strict=True)), loads)
         shelf = Shelf(dask.config.get("temporary-directory", None))
@@ -128,11 +130,13 @@ class DaskParts:
         graph, keys = self._tasks("stream", _same)
         if (client := _client()) is not None:
             lead = 2 * sum(worker["nthreads"] for worker in _workers(client))
-            yield from _in_order((_compute(graph, [key], sync=False)[0] for key in keys), lead)
+            for started in _ahead((_submit(client, graph, [key]) for key in keys), lead):
+                yield from _results(client, started)
             return
         with ThreadPoolExecutor(n_threads()) as pool:
             futures = (pool.submit(dask.get, cull(graph, key)[0], key) for key in keys)
-            yield from _in_order(futures, n_threads() - 1)
+            for future in _ahead(futures, n_threads() - 1):
+                yield future.result()
 
     def join(self, sizes: Array) -> Statistics:
         """Dask arrays. The smallest partition is computed now, for their shapes and types."""
@@ -152,28 +156,53 @@ class DaskParts:
         return tuple(arrays)
 
 
-def _in_order(futures: Iterator[Any], lead: int) -> Iterator[Any]:
-    """The results, with `lead` more futures started while the caller is busy with one."""
+def _ahead(futures: Iterator[Any], lead: int) -> Iterator[Any]:
+    """The same, with `lead` more futures started while the caller is busy with one."""
     started = deque(islice(futures, lead))
     for future in futures:
         started.append(future)
-        yield started.popleft().result()
+        yield started.popleft()
     while started:
-        yield started.popleft().result()
+        yield started.popleft()
 
 
 def _workers(client: Any) -> list[dict[str, Any]]:
     return list(client.scheduler_info(n_workers=-1)["workers"].values())
 
 
-def _compute(graph: Graph, keys: list[Any], **options: Any) -> Any:
-    graph, _ = cull(graph, keys)
+def _submit(client: Any, graph: Graph, keys: list[Any]) -> list[Any]:
+    with warnings.catch_warnings():
+        # Wide prototypes are large. Scattered, as this advises, they would be lost with a worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.get(cull(graph, keys)[0], keys, sync=False)
+
+
+def _results(client: Any, futures: list[Any]) -> list[Any]:
+    """Dask pauses a worker that is short of memory, and would wait for ever if all are."""
+    from distributed import wait
+
+    n_stalls = 0
+    for future in futures:
+        while not future.done():
+            try:
+                wait(future, timeout=_SECONDS_BETWEEN_LOOKS)
+            except TimeoutError:
+                statuses = {worker["status"] for worker in _workers(client)}
+                n_stalls = n_stalls + 1 if statuses == {"paused"} else 0
+            if n_stalls > _MOST_STALLS:
+                raise ValueError(
+                    "Every Dask worker has paused for lack of memory. Raise their memory limit, "
+                    "or use smaller partitions."
+                )
+        if future.status == "error":
+            future.result()  # raises without waiting for the others
+    return client.gather(futures)
+
+
+def _compute(graph: Graph, keys: list[Any]) -> Any:
     if (client := _client()) is not None:
-        with warnings.catch_warnings():
-            # Wide prototypes are large. Scattering them, as this advises, would lose them
-            # with a worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return client.get(graph, keys, **options)
+        return _results(client, _submit(client, graph, keys))
+    graph, _ = cull(graph, keys)
     if get_scheduler() is dask.get:
         return dask.get(graph, keys)
     return dask.threaded.get(graph, keys, num_workers=n_threads())

@@ -104,7 +104,7 @@ def _table_of(X: Any, sample_weight: Any, device: str) -> PartitionedTable:
         raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
     else:
         habits = {"sparse": sparse.issparse(example), "parses_small": X.dtype.kind != "f"}
-        table = PartitionedTable(parts, None, X.shape[1], **habits)  # type: ignore[arg-type]
+        table = PartitionedTable(parts, None, X.shape[1], **habits)
     if sample_weight is None:
         return table
     sizes = _sizes(X, parts)

@@ -144,11 +144,11 @@ def digest_of(listed_in_full: Collection[str], piece: Piece) -> Digest | None:
 
 def merge_digests(parts: list[Digest | None]) -> Digest | None:
     """None stands for a piece with no rows."""
-    first, *others = [digest for digest in parts if digest is not None] or [None]
-    if first is None:
+    if not (digests := [digest for digest in parts if digest is not None]):
         return None
+    first, *others = digests
     columns, notes = dict(first.columns), dict.fromkeys(first.notes)
-    for other in filter(None, others):
+    for other in others:
         for lacking, having in (other, first), (first, other):
             if absent := [name for name in having.columns if name not in lacking.columns]:
                 raise ValueError(

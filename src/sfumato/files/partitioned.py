@@ -117,7 +117,8 @@ class _Reader:
     empty: pd.DataFrame
 
     def __call__(self, piece: Piece) -> pd.DataFrame:
-        like, columns = self.options.like, {}
+        like = self.options.like
+        columns: dict[str, pd.Series] = {}
         assert like is not None
         for grid, reading in piece.grids():
             known = like.columns.keys() >= set(grid.names)

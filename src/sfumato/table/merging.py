@@ -136,7 +136,8 @@ def _merge_profiles(profiles: list[Profile]) -> Profile:
         float32_input=bool(stacked("float32_input").all()),
         **levels,
     )
-    return replace(merged, **dict(zip(_LEVEL_FIELDS, nominal_levels(merged), strict=True)))
+    merged.level_columns, merged.level_labels, merged.level_weights = nominal_levels(merged)
+    return merged
 
 
 class Tally(NamedTuple):
