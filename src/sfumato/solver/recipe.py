@@ -34,7 +34,8 @@ _FIRST_M, _FIRST_GENERATIONS = 1.05, 2
 _WHITENING_M = 1.15
 _SPARSE_REFINEMENTS = 3
 _SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
-_LABELS_KEPT, _BACK_OFF, _SOFTENING_STEPS = 0.99, 0.7, 40
+_LABELS_KEPT, _BACK_OFF = 0.99, 0.7
+_SETTLING_STEPS, _SETTLING_TOL = 40, 1e-3
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,13 @@ def fit_low_rank(task: Task, study: Study, recipe: Recipe) -> Fit:
     return Fit(Model(space, Fuzzy(solution.m), solution.prototypes, embedding), data, solution)
 
 
+def _settled(rows: Matrix, found: Solution, m: float) -> Solution:
+    """Where a few plain steps on `rows` lead from `found`."""
+    problem = Problem(LocalData.of(rows), Euclidean.plain(rows.width), Fuzzy(m))
+    moved = iterate(problem, found.prototypes[None], _SETTLING_STEPS, _SETTLING_TOL)
+    return found._replace(prototypes=moved.prototypes[0], m=m, n_iter=int(moved.n_iter[0]))
+
+
 def _softened(rows: Matrix, found: Solution) -> Solution:
     """Raise m towards 1 + 3 / rank, as far as the clusters stay what they are.
 
@@ -165,16 +173,14 @@ def _softened(rows: Matrix, found: Solution) -> Solution:
     are not those, and a little more softness is better calibrated.
     """
     space, m = Euclidean.plain(rows.width), min(1 + _SOFTNESS / rows.width, GREATEST_M)
-    data, labels = LocalData.of(rows), space.distances(rows, found.prototypes).argmin(axis=0)
+    labels = space.distances(rows, found.prototypes).argmin(axis=0)
     while m > found.m:
-        moved = iterate(
-            Problem(data, space, Fuzzy(m)), found.prototypes[None], _SOFTENING_STEPS, 1e-3
-        )
-        distances = space.distances(rows, moved.prototypes[0])
+        moved = _settled(rows, found, m)
+        distances = space.distances(rows, moved.prototypes)
         kept = np.average(distances.argmin(axis=0) == labels, weights=rows.weights)
         products = membership_products(partition(distances[None], m)[0][0], rows.weights)
-        settled = moved.n_iter[0] < _SOFTENING_STEPS  # or it may be on its way to a collapse
+        settled = moved.n_iter < _SETTLING_STEPS  # or it may be on its way to a collapse
         if settled and kept >= _LABELS_KEPT and not coinciding_pairs(products):
-            return found._replace(prototypes=moved.prototypes[0], m=m)
+            return moved
         m = 1 + (m - 1) * _BACK_OFF
     return found

@@ -60,7 +60,8 @@ def neighbour_noise(graph: csr_array, points: Array) -> float:
     The axes then follow what many rows have in common, rather than each row's chance neighbours.
     """
     others = graph - diags_array(graph.diagonal())
-    shared = np.vdot(points, averaged(others, points, 1)) / max(np.vdot(points, points), 1e-30)
+    total = max(float(np.vdot(points, points)), 1e-30)
+    shared = float(np.vdot(points, averaged(others, points, 1))) / total
     return float(np.clip(2 * ((1 - shared) / max(shared, 1e-9)) ** 2, *_NOISE_RANGE))
 
 
