@@ -3,7 +3,7 @@ import io
 import pytest
 
 from sfumato import read_table
-from sfumato.files import delimited
+from sfumato.files import delimited, numbers
 
 
 @pytest.fixture(params=["row by row", "compiled scanner"])
@@ -11,6 +11,7 @@ def read(request, monkeypatch):
     """`read_table` on text or bytes, by the path of small files and by that of large ones."""
     if request.param == "compiled scanner":
         monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
+        monkeypatch.setattr(numbers, "COMPILED_ROWS", 0)
 
     def read(content, **options):
         data = content.encode() if isinstance(content, str) else content

@@ -54,6 +54,22 @@ def test_written_tables_read_back(tmp_path, seed, suffix):
     assert_frame_equal(read_table(tmp_path / f"table.{suffix}"), table, check_exact=True)
 
 
+@pytest.mark.parametrize("odd", [None, "1.2.3", "-", ".", "1e3", "1-2", "0.1234567890123456789"])
+def test_measurements_are_rounded_as_python_does(read, odd):
+    rng = np.random.default_rng(0)
+    cells = ["0.5", "", ".25", "7.", "-3"]
+    cells += [
+        f"{rng.normal() * 10.0 ** rng.integers(6):.{rng.integers(4, 9)}f}" for _ in range(400)
+    ]
+    expected = [float(cell or "nan") for cell in cells]
+    rows = [f"r,{cell}" for cell in [*cells, odd or "1"]]
+    values = read("\n".join(["a,x", *rows]))["x"].to_numpy()
+    np.testing.assert_array_equal(values[:-1], expected)
+    np.testing.assert_equal(
+        values[-1], np.nan if odd in ("1.2.3", "-", ".", "1-2") else float(odd or 1)
+    )
+
+
 def scanned_rows(text, width):
     columns = scan(text.encode(), 0, ",", width)
     return columns and [[cell_at(c, row) for c in columns] for row in range(len(columns[0]))]

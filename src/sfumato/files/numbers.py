@@ -25,6 +25,9 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MAY_BE_THOUSANDS = r"^[-+]?(0|[1-9]\d{0,2}(\.\d{3})?)$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
 _is_surely_decimal = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,9}\.\d{0,5}[1-9]\d*").fullmatch
+COMPILED_ROWS = 50_000  # from here a kernel, twice as fast as Arrow, is worth loading
+# Made once: on a wide table, `Array.cast` spends as long on these as on the cells.
+_TO_FLOAT = pc.CastOptions(pa.float64())
 
 
 class Numbers(NamedTuple):
@@ -37,14 +40,22 @@ def parse_plain_decimals(text: pa.Array) -> np.ndarray | None:
     """The short way for measurements: NaN for a blank, and None if any other cell is no number."""
     if text.type != pa.string() or text.offset:
         return None
-    if not any(map(_is_surely_decimal, text[:4].to_pylist())):
+    if not any(_is_surely_decimal(text[row].as_py()) for row in range(min(len(text), 8))):
         return None
     _, offsets, characters = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1)
+    if len(text) >= COMPILED_ROWS:
+        from sfumato.files.decimals import parse_short_decimals
+
+        values = np.empty(len(text))
+        if parse_short_decimals(np.frombuffer(characters, np.uint8), bounds, values):
+            return values
     is_filled = pa.py_buffer(np.packbits(bounds[1:] > bounds[:-1], bitorder="little"))
     filled = pa.Array.from_buffers(pa.string(), len(text), [is_filled, offsets, characters])
     try:
-        values = filled.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        values = pc.call_function("cast", [filled], _TO_FLOAT).to_numpy(
+            zero_copy_only=False, writable=True
+        )
     except pa.ArrowInvalid:
         return None
     return values if np.count_nonzero(np.isnan(values)) == filled.null_count else None

@@ -5,17 +5,20 @@ Arrow's parser alone takes as long as `pandas.read_csv`, before a single cell is
 
 import math
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sfumato.arrays import starts_of
 from sfumato.engines.jit import kernel
 from sfumato.engines.threads import parallel_map, running
 from sfumato.files.cells import Coded, TextColumn
 
 _QUOTE, _NEWLINE, _RETURN, _SPACE = b'"\n\r '
 _MAX_LEVELS = 255
+_PARTS = 8
 _SLOT_BITS = 10
 # Columns are walked in groups, a run of rows at a time, so that the cells stay in the cache.
 _GROUP, _RUN = 128, 128
@@ -32,21 +35,49 @@ class _Split(NamedTuple):
 
 def scan(data: bytes, start: int, separator: str, width: int) -> list[TextColumn] | None:
     """The columns of the UTF-8 rows from byte `start`, or None if any row is irregular."""
+    if start >= len(data):
+        return None
     if start < 8 or not data.endswith(b"\n"):  # a cell is read as the 8 bytes up to its end
         data, start = b"".join((bytes(8), memoryview(data)[start:], b"\n")), 8
     octets = np.frombuffer(data, np.uint8)
-    most_rows = min(_count_lines(octets), len(data) // width) + 1
-    starts, ends = np.empty(most_rows, np.int64), np.empty(most_rows * width, np.uint32)
-    n_rows = _split(octets, start, ord(separator), width, starts, ends)
-    if n_rows < 1:
-        return None
     words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
-    split = _Split(octets, words, starts[:n_rows], ends[: n_rows * width].reshape(n_rows, width))
+    # A quoted cell may hold a line end, and then no line is known to start a row.
+    n_parts = 1 if data.find(b'"', start) >= 0 else _PARTS
+    steps = np.linspace(start, len(data) - 1, n_parts + 1)[1:].astype(int).tolist()
+    bounds = [start, *(data.index(b"\n", step) + 1 for step in steps)]
+    with running():
+        rows = _split_parts(octets, bounds, ord(separator), width)
+    if rows is None:
+        return None
+    split = _Split(octets, words, *rows)
     size = math.ceil(width / max(2, math.ceil(width / _GROUP)))
     groups = [range(width)[first : first + size] for first in range(0, width, size)]
     with running():
         parts = parallel_map(partial(_read_group, data, split), groups)
     return [column for part in parts for column in part]
+
+
+def _split_parts(
+    data: np.ndarray, bounds: list[int], separator: int, width: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The `starts` and `ends` of all rows, with the bytes between `bounds` split in parallel."""
+    parts = list(pairwise(bounds))
+    n_lines = parallel_map(lambda part: _count_lines(data[part[0] : part[1]]), parts)
+    room = np.minimum(n_lines, np.diff(bounds) // width)
+    firsts = starts_of(room)
+    starts, ends = np.empty(firsts[-1], np.int64), np.empty((firsts[-1], width), np.uint32)
+
+    def split(part: int) -> int:
+        (begin, end), own = parts[part], slice(firsts[part], firsts[part + 1])
+        return _split(data[:end], begin, separator, width, starts[own], ends[own].reshape(-1))
+
+    n_rows = np.array(parallel_map(split, range(len(parts))))
+    if n_rows.min() < 0 or not n_rows.any():
+        return None
+    if np.array_equal(n_rows[:-1], room[:-1]):
+        return starts[: n_rows.sum()], ends[: n_rows.sum()]
+    used = np.arange(len(starts)) < np.repeat(firsts[:-1] + n_rows, room)  # some lines were empty
+    return starts[used], ends[used]
 
 
 def _read_group(data: bytes, split: _Split, group: range) -> list[TextColumn]:
@@ -108,8 +139,12 @@ def _split(
     n_cells = np.uint64(0)  # unsigned, which spares the test for a negative index
     while position < len(data):
         byte = data[np.uint64(position)]
-        if n_cells >= np.uint64(len(ends)):
-            return -1
+        if n_cells >= np.uint64(len(ends)):  # there is no room for more than empty lines
+            if byte not in (_NEWLINE, _RETURN) or position != row_start:
+                return -1
+            position += 1
+            row_start = position
+            continue
         ends[n_cells] = position - row_start
         n_cells += np.uint64(byte == separator)
         position += 1
