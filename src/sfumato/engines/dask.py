@@ -1,12 +1,16 @@
 """Partitions as Dask tasks, on a `distributed` cluster or on Dask's threads in this process."""
 
+import ctypes
 import operator
+import os
 import pickle
+import platform
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress, islice
 from typing import Any
 from uuid import uuid4
@@ -28,6 +32,7 @@ from sfumato.engines.threads import n_threads, running
 _INLINE_BYTES = 2**21
 _SHARE_OF_WORKER_MEMORY = 1 / 4
 _SECONDS_BETWEEN_LOOKS, _MOST_STALLS = 5.0, 12
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 Graph = dict[Any, Any]
 
@@ -138,11 +143,10 @@ class DaskParts:
             for future in _ahead(futures, n_threads() - 1):
                 yield future.result()
 
-    def join(self, sizes: Array) -> Statistics:
-        """Dask arrays. The smallest partition is computed now, for their shapes and types."""
+    def join(self, sizes: Array, examples: Statistics) -> Statistics:
+        """Dask arrays."""
         import dask.array as da
 
-        (examples,) = self.select([int(np.argmin(sizes[sizes > 0]))]).apply(_without_rows).gather()
         graph, keys = self._tasks("rows", _same)
         arrays = []
         for field, example in enumerate(examples):
@@ -209,13 +213,21 @@ def _compute(graph: Graph, keys: list[Any]) -> Any:
 
 
 def _run(function: Any, *arguments: Any) -> Any:
+    if isinstance(function, bytes):
+        _reuse_scratch_memory()
+        function = pickle.loads(function)
     with running(1):  # Dask has a task on every core already
-        return (pickle.loads(function) if isinstance(function, bytes) else function)(*arguments)
+        return function(*arguments)
+
+
+@cache
+def _reuse_scratch_memory() -> None:
+    """Dask has glibc hand freed memory straight back to the system. Each chunk then pays again
+    for the pages of its scratch arrays, which doubles the time of a pass."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, n_bytes in (_M_TRIM_THRESHOLD, 2**24), (_M_MMAP_THRESHOLD, 2**22):
+            ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
 def _same(value: Any) -> Any:
     return value
-
-
-def _without_rows(arrays: Statistics) -> Statistics:
-    return tuple(array[:0].copy() for array in arrays)

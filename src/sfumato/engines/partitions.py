@@ -43,8 +43,11 @@ class Parts(Protocol):
     def stream(self) -> Iterator[Any]:
         """The values in order, with only a few computed ahead."""
 
-    def join(self, sizes: Array) -> Statistics:
-        """Tuples of arrays, joined field by field. A 0 among their `sizes` has no partition."""
+    def join(self, sizes: Array, examples: Statistics) -> Statistics:
+        """Tuples of arrays, joined field by field. `examples` are such arrays with no rows.
+
+        A 0 among the partitions' `sizes` stands for an empty one that is not among these.
+        """
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,10 @@ class LocalParts:
         for group in self._groups():
             yield from group.gather()
 
-    def join(self, sizes: Array) -> Statistics:
-        starts, joined = starts_of(sizes[sizes > 0]), []
+    def join(self, sizes: Array, examples: Statistics) -> Statistics:
+        starts = starts_of(sizes[sizes > 0])
+        joined = [np.empty((starts[-1], *array.shape[1:]), array.dtype) for array in examples]
         for index, arrays in enumerate(self.stream()):
-            if not index:
-                joined = [np.empty((starts[-1], *a.shape[1:]), a.dtype) for a in arrays]
             for whole, array in zip(joined, arrays, strict=True):
                 whole[starts[index] : starts[index + 1]] = array
         return tuple(joined)
@@ -118,7 +120,7 @@ class PartitionedData:
     source: Parts  # of matrices, as encoded
     sizes: Array  # rows in each of the input's partitions, so that lazy results line up with it
     counted: Array  # (partitions,) rows of positive weight
-    source_has_gaps: bool
+    example: Chunk  # one row as encoded, from which the shapes and sizes of results are learnt
     joiner: Joiner
     stored: Parts | None = None  # of lists of chunks, after `stored_maps`
     stored_maps: Maps = ()
@@ -130,17 +132,22 @@ class PartitionedData:
 
     @property
     def has_gaps(self) -> bool:
-        return self.source_has_gaps and not (self.stored_maps or self.pending_maps)
+        return self.example.has_gaps and not (self.stored_maps or self.pending_maps)
 
     def _each(self, function: Callable[[Chunk], Any], combine: Callable[[list], Any]) -> Parts:
         parts = self.source if self.stored is None else self.stored
         return parts.apply(partial(_over_chunks, (*self.pending_maps, function), combine))
 
+    def _examples(self, n_rows: int) -> Chunk:
+        rows = self.example.take(np.zeros(n_rows, np.int64))
+        return _chain(self.stored_maps + self.pending_maps, rows)
+
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         return self._each(function, add_statistics).reduce(add_statistics)
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
-        return self._each(function, _concatenate).join(self.sizes)
+        examples = tuple(array[:0] for array in function(self._examples(1)))
+        return self._each(function, _concatenate).join(self.sizes, examples)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         """The very rows that the thread engine draws from the same table with the same `rng`."""
@@ -152,12 +159,12 @@ class PartitionedData:
 
     def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> "PartitionedData":
         maps = (*self.pending_maps, function)
-        if keep:
-            mapped = self._each(function, list)
-            (first_bytes,) = mapped.select([0]).apply(size_of).gather()
-            if first_bytes / self.sizes[self.sizes > 0][0] * self.n_rows <= mapped.room():
-                stored_maps = self.stored_maps + maps
-                return replace(self, stored=mapped.keep(), stored_maps=stored_maps, pending_maps=())
+        one, two = (size_of(function(self._examples(n_rows))) for n_rows in (1, 2))
+        if keep and (two - one) * self.n_rows <= self.source.room():
+            stored = self._each(function, list).keep()
+            return replace(
+                self, stored=stored, stored_maps=self.stored_maps + maps, pending_maps=()
+            )
         return replace(self, pending_maps=maps)
 
 

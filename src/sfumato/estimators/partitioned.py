@@ -127,7 +127,8 @@ def _weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
         raise ValueError(f"sample_weight has shape ({own.sum()},); expected ({n_rows},).")
     if np.array_equal(own, sizes):
         return parts
-    (joined,) = parts.select(np.flatnonzero(own).tolist()).apply(_in_tuple).join(own)
+    filled = parts.select(np.flatnonzero(own).tolist())
+    (joined,) = filled.apply(_in_tuple).join(own, (np.empty(0),))
     return DaskParts.of(joined.rechunk((tuple(sizes.tolist()),)))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -252,10 +253,10 @@ class _Encoded(NamedTuple):
 
 
 class _Facts(NamedTuple):
-    n_rows: int
-    n_counted: int
+    sizes: list[tuple[int, int]]  # of each partition: its rows, and those of positive weight
     has_gaps: bool
     unseen: Unseen
+    example: Matrix | None
 
 
 def _encode_cells(schema: Schema, batch: _Batch | None) -> _Encoded | None:
@@ -279,10 +280,16 @@ def _encode(schema: Schema, names: Any, owner: str, batch: _Batch | None) -> _En
 
 def _facts(encoded: _Encoded | None) -> _Facts:
     if encoded is None:
-        return _Facts(0, 0, False, {})
+        return _Facts([(0, 0)], False, {}, None)
     matrix = encoded.matrix
-    n_counted = matrix.n_rows if matrix.weights is None else np.count_nonzero(matrix.weights)
-    return _Facts(matrix.n_rows, int(n_counted), matrix.has_gaps, encoded.unseen)
+    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights))
+    return _Facts([sizes], matrix.has_gaps, encoded.unseen, matrix.take(np.zeros(1, np.int64)))
+
+
+def _merge_facts(parts: list[_Facts]) -> _Facts:
+    sizes, gaps, unseen, examples = zip(*parts, strict=True)
+    example = next(filter(None, examples), None)
+    return _Facts(list(chain(*sizes)), any(gaps), merge_unseen(unseen), example)
 
 
 def _matrix(n_gap_features: int, encoded: _Encoded) -> Matrix:
@@ -306,17 +313,15 @@ def merge_unseen(parts: Any) -> Unseen:
 def _as_data(
     schema: Schema, encoded: Parts, joiner: Joiner | None
 ) -> tuple[PartitionedData, Unseen]:
-    sizes, counted, gaps, unseen = zip(*encoded.apply(_facts).gather(), strict=True)
-    if not any(counted):
-        raise _no_rows(any(sizes))
-    has_gaps, filled = any(gaps), np.flatnonzero(sizes)
+    both_sizes, has_gaps, unseen, example = encoded.apply(_facts).reduce(_merge_facts)
+    sizes, counted = np.array(both_sizes).T
+    if not counted.any():
+        raise _no_rows(sizes.any())
     if schema.sparse:
         joiner = SparseJoiner()
     elif joiner is None or has_gaps != schema.has_gaps:
         joiner = TableJoiner.of(schema, np.full(schema.n_columns, has_gaps))
-    matrices = encoded.select(filled.tolist())
-    matrices = matrices.apply(partial(_matrix, has_gaps * schema.features.n_columns))
-    data = PartitionedData(
-        matrices, np.array(sizes), np.array(counted)[filled], has_gaps, joiner
-    )
-    return data, merge_unseen(unseen)
+    as_matrix = partial(_matrix, has_gaps * schema.features.n_columns)
+    matrices = encoded.select(np.flatnonzero(sizes).tolist()).apply(as_matrix)
+    example = as_matrix(_Encoded(example, {}))
+    return PartitionedData(matrices, sizes, counted[sizes > 0], example, joiner), unseen
