@@ -331,7 +331,7 @@ def test_integer_weights_equal_repeated_rows(name):
         ({"categorical": ["colour"]}, "categorical names 'colour'"),
         ({"ignore": "all"}, "None of the 12 columns"),
         ({"ordinal": {"q0": ["L0", "L0"]}}, "ordinal gives"),
-        ({"scale": "tfidf"}, "sparse input"),
+        ({"scale": "tfidf"}, "needs counts, but column 'q0'"),
         ({"n_clusters": 2.5}, "n_clusters=2.5"),
         ({"feature_weights": [1, 2]}, "12 columns"),
         ({"search": "annealing"}, "'genetic'"),
@@ -340,6 +340,25 @@ def test_integer_weights_equal_repeated_rows(name):
 def test_a_bad_parameter_is_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         WeightedKernelFCM(3).set_params(**parameters).fit(mixed_table()[0])
+
+
+def test_counts_give_one_result_whether_dense_or_sparse():
+    counts, _ = datasets.make_counts(300, 1000, 3, topical=0.5)
+    table = pd.DataFrame(counts.toarray()).add_prefix("term").assign(document=np.arange(300))
+    expected = WeightedKernelFCM(3, random_state=0).fit(counts).membership_
+    model = WeightedKernelFCM(3, random_state=0).fit(table)
+    assert (model.scale_, model.ignored_columns_["document"]) == ("tfidf", "identifier")
+    assert_allclose(model.membership_, expected, atol=1e-4)
+    assert_allclose(model.predict_proba(table.iloc[:9, ::-1]), expected[:9], atol=1e-4)
+    assert list(model.cluster_centers_.columns) == list(table.columns)
+    with pytest.raises(ValueError, match="column 'term7'"):
+        model.predict(table.assign(term7="many"))
+
+    asked = FCM(3, scale="tfidf", random_state=0)
+    assert_allclose(
+        asked.fit(counts.toarray()).membership_, asked.fit(counts).membership_, atol=1e-4
+    )
+    assert WeightedKernelFCM(3, scale="standard").fit(table).scale_ == "standard"
 
 
 def test_a_damaged_sparse_matrix_is_refused():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
@@ -51,8 +52,8 @@ def _inspect(loaded: Input) -> dict[str, Any]:
         "n_used": len(schema.used),
     }
     if (reading := reading_of(table)) is None:
-        stored = f"{table.nnz:,} entries, " if schema.sparse else ""
-        kind = f"{'sparse' if schema.sparse else 'dense'} matrix, {stored}{table.dtype}"
+        stored = f"{table.nnz:,} entries, " if issparse(table) else ""
+        kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{table.dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         return facts | {"file": kind, "notes": notes, "columns": []}

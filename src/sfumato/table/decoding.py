@@ -28,7 +28,8 @@ def decode(schema: Schema, points: Array) -> Array | pd.DataFrame:
     """
     features, used = schema.features, schema.used
     has_value = (schema.reasons == Reason.CONSTANT) | (schema.reasons == Reason.USED)
-    numbers = np.tile(np.where(has_value | schema.sparse, schema.centre, np.nan), (len(points), 1))
+    never_stored = schema.sparse & (schema.reasons == Reason.EMPTY)
+    numbers = np.tile(np.where(has_value | never_stored, schema.centre, np.nan), (len(points), 1))
     numbers[:, used] += points[:, features.starts[:-1]] / schema.factor[used]
     if features.nominal.any():
         numbers[:, used[features.nominal]] = modal_levels(features, points)[:, features.nominal]

@@ -9,9 +9,18 @@ from scipy.sparse import csr_array, issparse
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.table.cells import Cells, infinity_error, parse
+from sfumato.table.cells import Cells, Kind, infinity_error, parse
+from sfumato.table.counts import as_counts, looks_like_counts
 from sfumato.table.encoding import Unseen, encode_cells, encode_sparse
-from sfumato.table.inputs import Names, Table, as_table, check_weights, names_of, preview
+from sfumato.table.inputs import (
+    Names,
+    Table,
+    as_table,
+    check_weights,
+    describe_column,
+    names_of,
+    preview,
+)
 from sfumato.table.options import Declared, Options
 from sfumato.table.profile import Profile, profile_cells, profile_sparse
 from sfumato.table.schema import SPARSE_SCALES, Schema, build_schema
@@ -33,8 +42,39 @@ def learn(X: Any, options: Options, sample_weight: Any = None) -> tuple[Schema, 
     if isinstance(table, csr_array):
         return _learn_sparse(table, declared, options, weights)
     cells, profile = survey(table, names, declared, options, weights)
-    schema = build_schema(profile, declared, options, names)
+    as_terms = options.scale == "tfidf"
+    schema = build_schema(
+        profile, declared, replace(options, scale=None) if as_terms else options, names
+    )
+    if options.scale == "auto" and options.sparse_scale == "tfidf":
+        as_terms = looks_like_counts(table, profile, schema.used)
+    if as_terms:
+        return _learn_counts(table, schema, declared, options, weights)
     return schema, encode_cells(schema, cells, weights)[0]
+
+
+def _learn_counts(
+    table: pd.DataFrame | Array,
+    dense: Schema,
+    declared: Declared,
+    options: Options,
+    weights: Array | None,
+) -> tuple[Schema, Matrix]:
+    """The columns that `dense` uses, as sparse counts. It keeps its say on the others."""
+    used = dense.reasons == 0
+    if np.any(other := used & (dense.kinds != Kind.NUMBER)):
+        raise ValueError(
+            f'scale="tfidf" needs counts, but {describe_column(dense.names, int(np.argmax(other)))} '
+            "holds no numbers. Leave it out with ignore."
+        )
+    counts = as_counts(table, dense.used, dense.used, dense.n_columns, dense.names)
+    declared = replace(declared, nominal=np.zeros_like(used), orders={})
+    schema, matrix = _learn_sparse(counts, declared, options, weights)
+    kept: dict[str, Any] = {
+        name: getattr(dense, name) for name in ("names", "kinds", "vocabulary", "float32_input")
+    }
+    reasons, centre = np.where(used, schema.reasons, dense.reasons), np.where(used, 0, dense.centre)
+    return replace(schema, reasons=reasons, centre=centre, **kept), matrix
 
 
 def survey(
@@ -59,7 +99,9 @@ def encode(
     weights = check_weights(sample_weight, table.shape[0])
     sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
     if schema.sparse:
-        return encode_sparse(schema, finite_entries(csr_array(table)), weights), {}
+        if not isinstance(table, csr_array):
+            table = as_counts(table, schema.used, sources, schema.n_columns, schema.names)
+        return encode_sparse(schema, finite_entries(table, schema.names), weights), {}
     dense = table.toarray() if issparse(table) else table  # type: ignore[union-attr]
     cells = parse(dense, schema.used, sources, schema.discrete, schema.names)
     return encode_cells(schema, cells, weights)
@@ -91,12 +133,12 @@ def find_columns(schema: Schema, wanted: Array, names: Names, n_columns: int, ow
     return np.array([positions[name] for name in needed])
 
 
-def finite_entries(table: csr_array) -> csr_array:
+def finite_entries(table: csr_array, names: Names = None) -> csr_array:
     """The table with NaN entries as 0, which is what a sparse cell is when nothing is known."""
     if table.dtype.kind != "f" or np.isfinite(table.data).all():
         return table
     if (infinite := np.isinf(table.data)).any():
-        raise infinity_error(None, int(table.indices[infinite][0]))
+        raise infinity_error(names, int(table.indices[infinite][0]))
     return _with_entries(table, np.nan_to_num(table.data))
 
 
