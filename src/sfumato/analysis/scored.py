@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.operand import Operand
 from sfumato.engines.data import LocalData, draw_rows
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.sources import is_partitioned
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-from sfumato.table.inputs import Table, as_table, check_weights, names_of
+from sfumato.table.encoding import gap_counter
+from sfumato.table.inputs import Table, as_table, check_weights, names_of, on_host
 from sfumato.table.intake import encode, find_columns, learn
 from sfumato.table.options import Options
 from sfumato.table.schema import Schema
@@ -54,8 +54,7 @@ class Scored:
         if not self.rows.has_gaps:
             return np.zeros(self.rows.n_rows)
         features = self.schema.features
-        is_gap = np.arange(self.rows.width)[None] >= features.width
-        counter = Operand(is_gap.astype(self.rows.dtype))
+        counter = gap_counter(self.rows, features.n_columns)
         (gaps,) = LocalData.of(self.rows).collect(lambda chunk: (chunk.dot(counter)[0],))
         return gaps.astype(np.float64) / features.n_columns
 
@@ -126,10 +125,6 @@ def _sampled(X: Any, sample_weight: Any) -> tuple[Any, Array | None, int]:
     if weights is not None:  # the same draw as that of the rows
         weights = weights[draw_rows(n_rows, None, size, np.random.default_rng(0))]
     return table, weights, n_rows
-
-
-def on_host(X: Any) -> Any:
-    return X.detach().cpu().numpy() if type(X).__module__.startswith("torch") else X
 
 
 def _training_membership(model: Any, n_rows: int) -> Array:
