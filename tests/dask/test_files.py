@@ -85,6 +85,14 @@ def test_long_files_keep_their_rare_levels_and_their_identifiers(tmp_path):
     assert list(reading_of(lazy).columns["often"].levels) == ["Never", "Sometimes", "Always"]
 
 
+def test_one_file_of_codes_among_many_of_numbers_is_noticed(monkeypatch, tmp_path):
+    monkeypatch.setattr("sfumato.files.digest.MOST_VALUES", 200)
+    for number in range(10):
+        codes = [f"{'X' * (number == 2)}{1000 * number + row + 1}" for row in range(300)]
+        pd.DataFrame({"code": codes, "a": 1}).to_csv(tmp_path / f"{number}.csv", index=False)
+    assert read_partitions(tmp_path).compute()["code"].notna().all()
+
+
 def test_folder_names_are_columns_and_types_may_differ(tmp_path):
     for region, columns in {
         "north": {"a": [1, 2], "b": [None, None], "c": [1, 2], "__null_dask_index__": [0, 1]},

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -74,20 +75,23 @@ def _common_type(first: Values, second: Values) -> pa.DataType:
 
 
 def _thinned(counts: dict[Any, int]) -> dict[Any, int]:
-    values = list(counts)
-    if len(values) <= MOST_VALUES:
+    """Of too many values: the commonest, such as marks of a gap, and others chosen by a hash, so
+    that each piece keeps its share through any number of merges."""
+    if len(counts) <= MOST_VALUES:
         return counts
-    return {values[i]: counts[values[i]] for i in _kept(np.array(list(counts.values())))}
+    shuffled = sorted(counts, key=lambda value: crc32(repr(value).encode()))
+    commonest = sorted(shuffled, key=counts.__getitem__, reverse=True)[: MOST_VALUES // 2]
+    kept = list(dict.fromkeys(commonest + shuffled))[:MOST_VALUES]
+    return {value: counts[value] for value in kept}
 
 
-def _kept(counts: np.ndarray) -> np.ndarray:
-    """Of too many values: the commonest, such as marks of a gap, and others from all over."""
+def _candidates(counts: np.ndarray) -> np.ndarray:
+    """A quicker cut, within one piece: the commonest values, and others from all over."""
     if len(counts) <= MOST_VALUES:
         return np.arange(len(counts))
     ranked, half = np.argsort(-counts, kind="stable"), MOST_VALUES // 2
-    return np.sort(
-        np.append(ranked[:half], ranked[np.linspace(half, len(counts) - 1, half, dtype=int)])
-    )
+    spread = np.linspace(half, len(counts) - 1, half, dtype=int)
+    return np.sort(np.append(ranked[:half], ranked[spread]))
 
 
 def _values_of(column: TextColumn) -> Values:
@@ -108,7 +112,7 @@ def _values_of(column: TextColumn) -> Values:
         wanted = (counts > 0) & ~np.array(pc.is_null(levels, nan_is_null=True))
         levels, counts = levels.filter(wanted), counts[wanted]
     gaps = {None: int(n)} if (n := len(array) - counts.sum()) else {}
-    kept = _kept(counts)
+    kept = _candidates(counts)
     found = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
     return Values(kind, _thinned(found | gaps))
 

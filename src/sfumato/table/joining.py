@@ -49,30 +49,32 @@ class TableJoiner:
         return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.schema.used]
 
     def pack(self, rows: Matrix) -> _Rows:
-        batches = spans(rows.n_rows, _CELLS_AT_A_TIME // len(self.schema.used))
-        return _stacked([self._pack_batch(rows.take(batch)) for batch in batches])
-
-    def _pack_batch(self, rows: Matrix) -> _Rows:
-        cells, packed = self._cells(rows), None
-        if len(columns := self.schema.used[self._fits_a_byte]):
-            gappy = self.gappy[columns]
-            packed = pack(
-                np.rint(cells), np.flatnonzero(self._fits_a_byte), self.lows[columns] - gappy,
-                self.n_values[columns] + gappy, _PLANNED_ROWS,
-            )  # fmt: skip
-        return _Rows(packed, cells[:, ~self._fits_a_byte], rows.weights)
-
-    def _cells(self, rows: Matrix) -> Array:
-        """Shape (rows, columns in use): a number in its own units, a level's position, or NaN."""
         schema, features = self.schema, self.schema.features
+        # With these, `toarray` gives a cell for each column: a scaled number, a level's position,
+        # or NaN.
         targets, nominal = features.column, features.nominal
         scales = np.where(nominal[targets], np.arange(len(targets)) - features.starts[targets], 1.0)
         if rows.has_gaps:
             targets = np.append(targets, np.arange(features.n_columns))
             scales = np.append(scales, np.full(features.n_columns, np.nan))
-        cells = rows.toarray(targets, scales) / np.where(nominal, 1.0, schema.factor[schema.used])
-        cells += np.where(nominal, 0, schema.centre[schema.used])
-        return cells
+        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // len(schema.used)))
+        return _stacked([self._pack(b.toarray(targets, scales), b.weights) for b in batches])
+
+    def _pack(self, cells: Array, weights: Array | None) -> _Rows:
+        schema, small, packed = self.schema, self._fits_a_byte, None
+        used, nominal = schema.used, schema.features.nominal
+        factor = np.where(nominal, 1.0, schema.factor[used])
+        centre = np.where(nominal, 0.0, schema.centre[used])
+        others = cells[:, ~small] / factor[~small] + centre[~small]
+        if small.any():
+            cells /= np.where(small, factor, 1).astype(cells.dtype)
+            cells += np.where(small, centre - self.lows[used], 0).astype(cells.dtype)
+            gappy = self.gappy[used[small]].astype(np.int64)
+            n_slots = self.n_values[used[small]] + gappy
+            packed = pack(
+                np.rint(cells, cells), np.flatnonzero(small), -gappy, n_slots, _PLANNED_ROWS
+            )
+        return _Rows(packed, others, weights)
 
     def join(self, packed: list[_Rows]) -> Matrix:
         rows, schema = _stacked(packed), self.schema
