@@ -63,7 +63,7 @@ def test_a_small_far_cluster_is_not_drawn_in():
 def test_smoothing_helps_word_counts_and_carries_to_new_rows():
     counts, classes = make_counts(4000, 5000, 10, length=60, topical=0.3)
     smoothed, plain = fit(counts[:3000], 10), fit(counts[:3000], 10, smoothing=None)
-    assert (smoothed.smoothing_, plain.smoothing_) == (2, 0)
+    assert (smoothed.smoothing_, plain.smoothing_) == (3, 0)
     assert ari(classes[:3000], smoothed.labels_) > ari(classes[:3000], plain.labels_) + 0.1
     assert ari(classes[3000:], smoothed.predict(counts[3000:])) > 0.5
     assert np.array_equal(smoothed.predict(counts[:3000]), smoothed.labels_)

@@ -29,8 +29,8 @@ from sfumato.spaces.low_rank import LowRankMap
 _RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
 _LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 8  # before and after smoothing
 _SWEEP_RANK = MOST_CLUSTERS + 8
-_SPARSE_SMOOTHING = 2
-_FIRST_M, _FIRST_GENERATIONS = 1.05, 2
+_SPARSE_SMOOTHING = 3
+_FIRST_M, _FIRST_GENERATIONS = 1.1, 2
 _WHITENING_M = 1.15
 _SPARSE_REFINEMENTS = 3
 _SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
@@ -110,7 +110,8 @@ def column_weights(study: Study, recipe: Recipe, task: Task) -> Array:
     weights = np.ones(study.space.features.n_columns)
     if not recipe.weigh or study.is_sparse or task.plan.n_clusters < 2:
         return weights
-    membership = _first_look(study, recipe, recipe.axes(study, task.plan.n_clusters), task)
+    leading = recipe.axes(study, task.plan.n_clusters)[: task.plan.n_clusters]
+    membership = _first_look(study, recipe, leading, task)
     return study.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
 
 

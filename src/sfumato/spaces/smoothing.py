@@ -43,7 +43,10 @@ def neighbour_graph(space: Euclidean, rows: Matrix, most: int) -> csr_array:
     positions = _nearest_rows(space, rows, count)
     weights = np.tile(1 / (np.arange(count, dtype=np.float32) + _RANK_OFFSET), n_rows)
     graph = csr_array((weights, positions.ravel(), np.arange(n_rows + 1) * count), (n_rows, n_rows))
-    return graph + graph.T
+    graph = graph + graph.T
+    # A hub, which is near very many rows, would otherwise pull them all together.
+    evened = diags_array(1 / graph.sum(axis=1))
+    return evened @ graph @ evened
 
 
 def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
