@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sfumato.blocks.cuda import COMPILED, power_of_two, tiles
+from sfumato.blocks.cuda import COMPILED, OPTIONS, power_of_two, tiles
 from sfumato.blocks.cuda.dense import DeviceDense
 from sfumato.blocks.cuda.matrix import DeviceMatrix
 from sfumato.engines.cuda import DeviceData
@@ -45,7 +45,7 @@ def _partition_tensor(
     rows = max(_TILE_CELLS // clusters, 1)
     _partition[(n_members * tiles(n_rows, rows),)](
         distance, n_clusters, n_rows, _settings(fuzzifier, noise, distance.dtype, distance.device),
-        cost, raised, bool(noise < math.inf), clusters, rows,
+        cost, raised, bool(noise < math.inf), clusters, rows, **OPTIONS,
     )  # fmt: skip
     return distance, cost
 
@@ -84,7 +84,7 @@ def _fused_step(step: Step, chunk: Any) -> Statistics:
     _step[(n_programs,)](
         values, chunk.n_rows, width, chunk.weights, chunk.residuals, *chunk.terms(step.ruler),
         n_lanes, _settings(step.rule.m, math.inf, values.dtype, values.device), parts,
-        rows, columns, lanes, num_stages=2,
+        rows, columns, lanes, num_stages=2, **OPTIONS,
     )  # fmt: skip
     return (parts.sum(dim=0, dtype=torch.float64),)
 

@@ -5,6 +5,8 @@ import triton.language as tl
 
 # False in Triton's interpreter, which runs kernels on the CPU and knows no assembly.
 COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
+# For every launch: Triton warns that its default for fused multiply-adds is changing.
+OPTIONS = {"enable_fp_fusion": True}
 
 
 # Triton's own versions of these take microseconds, during which the card would wait.

@@ -15,11 +15,12 @@ import triton.language as tl
 from torch import Tensor
 
 from sfumato.arrays import Array
-from sfumato.blocks.cuda import COMPILED, tiles
+from sfumato.blocks.cuda import COMPILED, OPTIONS, tiles
 
 _LANES, _LIMBS = 16, 4
-_TILE_ROWS, _TILE_BYTES = 512, 32
-_LAUNCH = {"num_warps": 8, "num_stages": 3}
+_TILE_ROWS, _TILE_BYTES = 256, 64
+# Few registers let two programs share a multiprocessor, so that one loads while the other works.
+_LAUNCH = OPTIONS | {"num_warps": 8, "num_stages": 2, "maxnreg": 128}
 _BUSY_PROGRAMS = 1024  # fewer would leave parts of a large card idle
 _STEPS = 16, 2**14  # of one program: enough to be worth a launch, too few to overflow
 _STRIP, _TESTED_ROWS = 1024, 64
@@ -63,7 +64,7 @@ class Bits:
         grid = (tiles(n_rows, _TESTED_ROWS) * (planes.shape[1] // _TILE_BYTES),)
         _find_digits[grid](
             cells, cells.stride(0), torch.from_numpy(digits.tests()).to(cells.device), *shape,
-            planes, planes.shape[1], transposed, _TESTED_ROWS, _TILE_BYTES,
+            planes, planes.shape[1], transposed, _TESTED_ROWS, _TILE_BYTES, **OPTIONS,
         )  # fmt: skip
         return cls(planes, n_columns)
 
@@ -90,7 +91,7 @@ class Bits:
         n_panels, n_steps = tiles(n_lanes, _LANES), n_bytes // _TILE_BYTES
         limbs = lanes.new_empty((n_lanes * _LIMBS, 8 * n_bytes), dtype=torch.int8)
         _cut_limbs[(n_lanes * tiles(8 * n_bytes, _STRIP),)](
-            lanes, largest, self.n_columns, limbs, 8 * n_bytes, remainder, _STRIP
+            lanes, largest, self.n_columns, limbs, 8 * n_bytes, remainder, _STRIP, **OPTIONS
         )
         n_programs = tiles(n_rows, _TILE_ROWS) * n_panels
         steps = min(max(tiles(n_steps * n_programs, _BUSY_PROGRAMS), _STEPS[0]), _STEPS[1])

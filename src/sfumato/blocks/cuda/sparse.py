@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sfumato.blocks.cuda import tiles
+from sfumato.blocks.cuda import OPTIONS, tiles
 
 _TILE_ROWS, _TILE_ENTRIES, _LANES = 16, 8, 16
 _PIECE = 256  # entries; a common term's column would otherwise hold up its whole tile
@@ -47,7 +47,7 @@ class DeviceSparse:
         products = table.new_empty((n_lanes, n_pieces))
         _gather[(tiles(n_pieces, _TILE_ROWS) * tiles(n_lanes, _LANES),)](
             self.values, self.features, starts, n_pieces, table, squares, n_lanes, products,
-            _TILE_ROWS, _TILE_ENTRIES, _LANES,
+            _TILE_ROWS, _TILE_ENTRIES, _LANES, **OPTIONS,
         )  # fmt: skip
         return products if joining is None else joining.dot(products)
 
