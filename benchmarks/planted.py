@@ -44,6 +44,9 @@ def stress_sets() -> Iterator[Dataset]:
     classes = rng.integers(3, size=500)
     logarithms = rng.normal(0, 1.5, (3, 8))[classes] + rng.normal(size=(500, 8))
     yield named("long tails", np.exp(logarithms), classes)
+    classes, habits = rng.integers(4, size=1000), rng.normal(0, 0.8, (1000, 1))
+    opinions = rng.normal(3, 0.7, (4, 25))[classes] + habits + rng.normal(size=(1000, 25))
+    yield named("yea-sayers", np.clip(np.round(opinions), 1, 5), classes)
     # The two wild rows take the first class, which costs every variant the same.
     wild = add_outliers(iris.data.to_numpy(), 2, reach=30)
     yield named("Iris + 2 wild", wild, np.append(iris.target, [0, 0]))

@@ -32,6 +32,7 @@ _SWEEP_RANK = MOST_CLUSTERS + 8
 _SPARSE_SMOOTHING = 3
 _FIRST_M, _FIRST_GENERATIONS = 1.1, 2
 _WHITENING_M = 1.15
+_CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
 _SPARSE_REFINEMENTS = 3
 _SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
 _LABELS_KEPT, _BACK_OFF = 0.99, 0.7
@@ -49,6 +50,7 @@ class Recipe:
     weigh: bool = True
     share: bool = True
     whiten: bool = True
+    level: bool = True
     draw_in: bool = True
     soften: bool = True
     refine: bool = True
@@ -120,12 +122,31 @@ def learn_map(study: Study, recipe: Recipe, task: Task) -> LowRankMap:
     n_clusters = task.plan.n_clusters
     axes, rows = recipe.axes(study, n_clusters), study.few_rows(n_clusters)
     if recipe.whiten and not study.is_sparse and n_clusters > 1:
-        membership = _first_look(study, recipe, axes, task)
-        points = study.placed(axes, rows, recipe.draw_in).rows
-        m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
-        matrix = whitening(points, membership, m, study.rounding_spread(axes))
-        axes = matrix.astype(axes.dtype) @ axes
+        axes = _whitened(study, recipe, axes, task)
     return replace(study.placed(axes, rows, recipe.draw_in).embedding, before=study.before)
+
+
+def _whitened(study: Study, recipe: Recipe, axes: Array, task: Task) -> Array:
+    """Axes along which the clusters are round, from the start that leaves them the least volume.
+
+    One start takes the axes as they are. The other levels the leading ones, since a trend that runs
+    through all clusters, such as a habit of agreeing, would have the first cut it into slices.
+    """
+    n_clusters = task.plan.n_clusters
+    points = study.placed(axes, study.few_rows(n_clusters), recipe.draw_in).rows
+    m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
+    floor = study.rounding_spread(axes)
+
+    def from_start(start: Array) -> Array:
+        return whitening(points, _first_look(study, recipe, start, task), m, floor)
+
+    matrix = from_start(axes)
+    if recipe.level and study.start is None:
+        sizes = np.maximum(points.values.std(axis=0), 1e-30)
+        other = from_start(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None])
+        if np.linalg.slogdet(other)[1] > np.linalg.slogdet(matrix)[1] + _CLEARLY_TIGHTER:
+            matrix = other
+    return matrix.astype(axes.dtype) @ axes
 
 
 def _first_look(study: Study, recipe: Recipe, axes: Array, task: Task) -> Array:
