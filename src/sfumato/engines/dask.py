@@ -17,7 +17,6 @@ from uuid import uuid4
 
 import cloudpickle
 import dask
-import numpy as np
 from dask.base import get_scheduler
 from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
