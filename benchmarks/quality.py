@@ -31,7 +31,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no shrinking of lone columns": {"share": False},
     "no column weights": {"weigh": False},
     "no whitening": {"whiten": False},
-    "no second start for the whitening": {"level": False},
+    "no second start for the whitening": {"second_start": False},
     "no smoothing": {"smoothing": 0},
     "no drawing in of far rows": {"draw_in": False},
     "no softening": {"soften": False},

@@ -29,7 +29,7 @@ def stress():
     [
         ("Iris + yes/no", 0.8),
         ("long tails", 0.75),
-        ("yea-sayers", 0.4),
+        ("yea-sayers", 0.8),
         ("Iris + 2 wild", 0.6),
         ("40,000 documents", 0.99),
     ],

@@ -50,7 +50,7 @@ class Recipe:
     weigh: bool = True
     share: bool = True
     whiten: bool = True
-    level: bool = True
+    second_start: bool = True
     draw_in: bool = True
     soften: bool = True
     refine: bool = True
@@ -129,7 +129,7 @@ def learn_map(study: Study, recipe: Recipe, task: Task) -> LowRankMap:
 def _whitened(study: Study, recipe: Recipe, axes: Array, task: Task) -> Array:
     """Axes along which the clusters are round, from the start that leaves them the least volume.
 
-    One start takes the axes as they are. The other levels the leading ones, since a trend that runs
+    One start takes the axes as they are. The other damps the leading ones, since a trend that runs
     through all clusters, such as a habit of agreeing, would have the first cut it into slices.
     """
     n_clusters = task.plan.n_clusters
@@ -141,9 +141,9 @@ def _whitened(study: Study, recipe: Recipe, axes: Array, task: Task) -> Array:
         return whitening(points, _first_look(study, recipe, start, task), m, floor)
 
     matrix = from_start(axes)
-    if recipe.level and study.start is None:
+    if recipe.second_start and study.start is None:
         sizes = np.maximum(points.values.std(axis=0), 1e-30)
-        other = from_start(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None])
+        other = from_start(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
         if np.linalg.slogdet(other)[1] > np.linalg.slogdet(matrix)[1] + _CLEARLY_TIGHTER:
             matrix = other
     return matrix.astype(axes.dtype) @ axes
