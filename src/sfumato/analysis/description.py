@@ -11,12 +11,12 @@ import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.profiles import Profiles, Tally, Totals, ratio
-from sfumato.analysis.scored import Scored, check_clusterer, column_names, on_host, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import new_rows
-from sfumato.table.inputs import positions_of
+from sfumato.table.inputs import on_host, positions_of
 
 N_TRAITS, N_TERMS = 6, 10
 _DECISIVE, _SLIGHT = 0.4, 0.1  # separations
