@@ -27,7 +27,7 @@ OURS = "sfumato"
 PEERS_GIVEN_K = ["kmeans", "spectral", "skfuzzy", "kmodes", "stepmix"]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "the whole recipe": {},
-    "no conditioning of numbers": {"rescale": False},
+    "no conditioning of columns": {"rescale": False},
     "no shrinking of lone columns": {"share": False},
     "no column weights": {"weigh": False},
     "no whitening": {"whiten": False},

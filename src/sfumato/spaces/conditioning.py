@@ -12,7 +12,7 @@ from sfumato.blocks.matrix import Matrix
 _SKEWED = 2.0
 _RARE = 0.1
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
-_NUMBER_SIZE = 1.4  # a bell-shaped column then varies half as much as an even yes/no column
+_NUMBER_SIZE = 2.8  # a bell-shaped column then varies as much as an even yes/no column
 _MOST_STEPS = 12  # distinct values of a number column that is still discrete
 _ROWS, _CELLS = (128, 2048), 2**21
 
