@@ -1,4 +1,4 @@
-"""Put number columns on a par with categories: straighten long tails, then scale them."""
+"""Put columns on a par: straighten long tails, scale numbers, and weigh rare levels up."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 
-_SKEWED = 2.0
-_RARE = 0.1
+_SKEWED = 2.0  # the skewness of an exponential distribution
+_RARE = 0.1  # bounds the weight of a rare level
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
 _NUMBER_SIZE = 2.8  # a bell-shaped column then varies as much as an even yes/no column
 _MOST_STEPS = 12  # distinct values of a number column that is still discrete
@@ -75,29 +75,37 @@ def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> C
     The deviation alone would blow up a column that is nearly always the same, and the range alone
     would flatten one with a single far value.
     """
-    plain = as_given(features, None, rng)
-    plain.weights[:] = _rarity(features.variance, plain.steps > 0)
-    if features.nominal.all():
-        return plain
-    at, cells = plain.steps == 0, _number_cells(features, rows, rng)
-    extent, variance = features.extent.copy(), features.variance.copy()
+    levels = features.by_feature(features.nominal)
+    weights, steps = _rarity(features.variance, levels), levels.astype(np.float64)
+    if levels.all():
+        return Conditioned(features, weights, None, steps)
+    cells = _number_cells(features, rows, rng)
     n_values = _n_values(cells)
-    curvature = np.zeros(features.width + features.n_columns)
-    curvature[: features.width][at] = own = _curvature(cells) * (n_values > 2)
-    if (bent := own != 0).any():
-        cells = _logarithm(cells[bent], own[bent, None])
-        extent[np.flatnonzero(~features.nominal)[bent]] = np.nanmax(cells, 1) - np.nanmin(cells, 1)
-        variance[np.flatnonzero(at)[bent]] = np.nanvar(cells, axis=1)
-    ranges = extent[~features.nominal]
+    features, bends = _straightened(features, cells, _curvature(cells) * (n_values > 2))
+    ranges, variance = features.extent[~features.nominal], features.variance[~levels]
     # Two values are a yes or a no, which differ by 2 as one-hot levels do.
-    size = np.where(n_values == 2, ranges**2 / 2, ranges * np.sqrt(variance[at]) / _NUMBER_SIZE)
-    rarity = _rarity(variance[at] / np.maximum(ranges**2, 1e-300), n_values == 2)
-    plain.weights[at] = rarity / np.where(size > 0, size, 1)
-    plain.steps[at] = _steps(ranges, n_values, cells)
-    features = replace(features, extent=extent, variance=variance)
-    return Conditioned(
-        features, plain.weights, Bends(curvature) if bent.any() else None, plain.steps
-    )
+    size = np.where(n_values == 2, ranges**2 / 2, ranges * np.sqrt(variance) / _NUMBER_SIZE)
+    rarity = _rarity(variance / np.maximum(ranges**2, 1e-300), n_values == 2)
+    weights[~levels] = rarity / np.where(size > 0, size, 1)
+    steps[~levels] = _steps(ranges, n_values, cells)
+    return Conditioned(features, weights, bends, steps)
+
+
+def _straightened(
+    features: Features, cells: Array, curvature: Array
+) -> tuple[Features, Bends | None]:
+    """The features' statistics once each number column has taken its `curvature`."""
+    bent = curvature != 0
+    if not bent.any():
+        return features, None
+    columns = np.flatnonzero(~features.nominal)[bent]
+    cells = _logarithm(cells[bent], curvature[bent, None])
+    extent, variance = features.extent.copy(), features.variance.copy()
+    extent[columns] = np.nanmax(cells, axis=1) - np.nanmin(cells, axis=1)
+    variance[features.starts[columns]] = np.nanvar(cells, axis=1)
+    by_feature = np.zeros(features.width + features.n_columns)
+    by_feature[features.starts[columns]] = curvature[bent]
+    return replace(features, extent=extent, variance=variance), Bends(by_feature)
 
 
 def _rarity(variance: Array, applies: Array) -> Array:
