@@ -35,6 +35,7 @@ from sfumato.engines.dask import DaskParts
 COLUMNS, INFORMATIVE, CLUSTERS, FIDELITY = 200, 50, 10, 0.6
 LEVELS = pa.array(["A", "C", "G", "T"])
 ROWS_IN_A_FILE = 250_000
+TURNS = 5
 LOOPBACK = "127.0.0.1"
 STEPS_THAT_STAY = "batch", "parse", "encode_cells", "matrix", "LowRankMap", "memberships"
 
@@ -123,14 +124,11 @@ def large(n_rows: int, on_workers: bool, folder: Path | None, memory_limit: str)
     print(f"  {found.max() + 1} clusters found, {CLUSTERS} planted; ARI {score:.4f}")
 
 
-def timed(fit: Callable[[], Any], repeats: int) -> tuple[float, np.ndarray]:
-    """The least seconds to fit and to get all labels, and those labels."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        labels = np.asarray(fit().labels_)
-        times.append(time.perf_counter() - start)
-    return min(times), labels
+def timed(model: Any, X: Any) -> tuple[float, np.ndarray]:
+    """The seconds to fit and to get all labels, and those labels."""
+    start = time.perf_counter()
+    labels = np.asarray(model.fit(X).labels_)
+    return time.perf_counter() - start, labels
 
 
 def one_hot(cells: np.ndarray) -> np.ndarray:
@@ -192,12 +190,14 @@ def speed(n_rows: int, with_peer: bool) -> None:
             lazy = da.from_array(planted.table, (n_rows // 8, -1), name=False).persist()
         wait(lazy)
         client.rebalance()
-        print(f"{n_rows:,} x {COLUMNS}, {CLUSTERS} clusters; fit and all labels, best of 3")
+        print(f"{n_rows:,} x {COLUMNS}, {CLUSTERS} clusters; fit and all labels, best of {TURNS}")
         print("| Method | Two threads, s | Two workers, s | Ratio | ARI |\n|---|---|---|---|---|")
         on_workers = {}
         for name, model in models.items():
-            local, _ = timed(lambda model=model: model.fit(planted.table), 3)
-            on_workers[name], labels = timed(lambda model=model: model.fit(lazy), 3)
+            # In turns, so that a slow spell of the machine falls on both.
+            turns = [timed(model, X) for _ in range(TURNS) for X in (planted.table, lazy)]
+            seconds, labels = [turn[0] for turn in turns], turns[-1][1]
+            local, on_workers[name] = min(seconds[::2]), min(seconds[1::2])
             figures = local, on_workers[name], on_workers[name] / local
             score = adjusted_rand_score(planted.labels, labels)
             print(f"| {name} | {' | '.join(f'{x:.2f}' for x in figures)} | {score:.3f} |")
@@ -207,7 +207,7 @@ def speed(n_rows: int, with_peer: bool) -> None:
             chunks = (lazy.chunks[0], (COLUMNS * len(LEVELS),))
             wide = lazy.map_blocks(one_hot, chunks=chunks, dtype=np.float32).persist()
             wait(wide)
-            seconds, labels = timed(lambda: KMeans(CLUSTERS, random_state=0).fit(wide), 1)
+            seconds, labels = timed(KMeans(CLUSTERS, random_state=0), wide)
             score = adjusted_rand_score(planted.labels, labels)
             print(f"dask-ml KMeans, one run on the ready one-hot: {seconds:.1f} s, ARI {score:.3f}")
             for name, ours in on_workers.items():

@@ -157,7 +157,7 @@ def test_labels_line_up_with_the_frame_that_dask_reads(tmp_path, cut, survey):
     table = dd.read_parquet(tmp_path)[columns]
     table["cluster"] = FCM(2, random_state=0).fit_predict(table)
     expected = FCM(2, random_state=0).fit_predict(survey[columns])
-    assert_array_equal(table.compute()["cluster"], expected)
+    assert_array_equal(table["cluster"].compute(), expected)
 
 
 def test_an_array_of_words():
