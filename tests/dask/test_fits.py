@@ -245,3 +245,11 @@ def test_a_method_that_cannot_be_distributed_says_so_before_it_starts(start):
 def test_bad_input_is_refused(settings, shape, weights, message):
     with pytest.raises(ValueError, match=message):
         FCM(**settings).fit(da.ones(shape, chunks=4), sample_weight=weights)
+
+
+def test_dense_word_counts_are_read_as_they_are_in_memory():
+    counts = make_counts(300, 800, 3, topical=0.5)[0].toarray()
+    local = WeightedKernelFCM(3, random_state=0).fit(counts)
+    lazy = WeightedKernelFCM(3, random_state=0).fit(da.from_array(counts, ((100, 0, 200), -1)))
+    assert lazy.scale_ == local.scale_ == "tfidf"
+    assert_same_fit(lazy, local, 1e-4)

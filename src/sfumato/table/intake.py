@@ -9,15 +9,14 @@ from scipy.sparse import csr_array, issparse
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.table.cells import Cells, Kind, infinity_error, parse
-from sfumato.table.counts import as_counts, looks_like_counts
+from sfumato.table import counts
+from sfumato.table.cells import Cells, infinity_error, parse
 from sfumato.table.encoding import Unseen, encode_cells, encode_sparse
 from sfumato.table.inputs import (
     Names,
     Table,
     as_table,
     check_weights,
-    describe_column,
     names_of,
     preview,
 )
@@ -42,39 +41,15 @@ def learn(X: Any, options: Options, sample_weight: Any = None) -> tuple[Schema, 
     if isinstance(table, csr_array):
         return _learn_sparse(table, declared, options, weights)
     cells, profile = survey(table, names, declared, options, weights)
-    as_terms = options.scale == "tfidf"
-    schema = build_schema(
-        profile, declared, replace(options, scale=None) if as_terms else options, names
+    schema = build_schema(profile, declared, counts.before_counting(options), names)
+    if not counts.are_counts(
+        schema, profile, options, lambda: counts.tally_cells(table, schema.used)
+    ):
+        return schema, encode_cells(schema, cells, weights)[0]
+    terms, matrix = _learn_sparse(
+        counts.as_counts(table, schema), counts.as_numbers(declared), options, weights
     )
-    if options.scale == "auto" and options.sparse_scale == "tfidf":
-        as_terms = looks_like_counts(table, profile, schema.used)
-    if as_terms:
-        return _learn_counts(table, schema, declared, options, weights)
-    return schema, encode_cells(schema, cells, weights)[0]
-
-
-def _learn_counts(
-    table: pd.DataFrame | Array,
-    dense: Schema,
-    declared: Declared,
-    options: Options,
-    weights: Array | None,
-) -> tuple[Schema, Matrix]:
-    """The columns that `dense` uses, as sparse counts. It keeps its say on the others."""
-    used = dense.reasons == 0
-    if np.any(other := used & (dense.kinds != Kind.NUMBER)):
-        raise ValueError(
-            f'scale="tfidf" needs counts, but {describe_column(dense.names, int(np.argmax(other)))} '
-            "holds no numbers. Leave it out with ignore."
-        )
-    counts = as_counts(table, dense.used, dense.used, dense.n_columns, dense.names)
-    declared = replace(declared, nominal=np.zeros_like(used), orders={})
-    schema, matrix = _learn_sparse(counts, declared, options, weights)
-    kept: dict[str, Any] = {
-        name: getattr(dense, name) for name in ("names", "kinds", "vocabulary", "float32_input")
-    }
-    reasons, centre = np.where(used, schema.reasons, dense.reasons), np.where(used, 0, dense.centre)
-    return replace(schema, reasons=reasons, centre=centre, **kept), matrix
+    return counts.with_dense_columns(terms, schema), matrix
 
 
 def survey(
@@ -100,7 +75,7 @@ def encode(
     sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
     if schema.sparse:
         if not isinstance(table, csr_array):
-            table = as_counts(table, schema.used, sources, schema.n_columns, schema.names)
+            table = counts.as_counts(table, schema, sources)
         return encode_sparse(schema, finite_entries(table, schema.names), weights), {}
     dense = table.toarray() if issparse(table) else table  # type: ignore[union-attr]
     cells = parse(dense, schema.used, sources, schema.discrete, schema.names)

@@ -12,7 +12,7 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.partitions import Joiner, PartitionedData, Parts
-from sfumato.table import intake
+from sfumato.table import counts, intake
 from sfumato.table.cells import MAX_LEVELS, MAX_NUMBER_SLOTS, Cells, Kind, parse
 from sfumato.table.encoding import Unseen, encode_cells
 from sfumato.table.inputs import as_table, check_weights, describe_column, names_of, preview
@@ -79,6 +79,12 @@ def learn(table: PartitionedTable, options: Options) -> tuple[Schema, Partitione
         return _learn_sparse(table, declared, options)
     schema, survey, cells = _surveyed(table, declared, options)
     profile = survey.profile
+    tallies = table.batches().apply(partial(_tally, schema.used))
+    if counts.are_counts(schema, profile, options, lambda: tallies.reduce(sum)):
+        parts = table.batches().apply(partial(_as_counts, schema))
+        as_sparse = replace(table, parts=parts, names=None, sparse=True)
+        terms, data = _learn_sparse(as_sparse, counts.as_numbers(declared), options)
+        return counts.with_dense_columns(terms, schema), data
     n_numbers = _few_whole_numbers(survey) * (profile.high - profile.low + 1)
     joiner = TableJoiner.of(schema, schema.missing_share > 0, profile.low, n_numbers)
     if table.weights is None or profile.n_rows == table.n_rows:  # no row was set aside
@@ -110,7 +116,11 @@ def _surveyed(
     cells, survey, declared = _agreed_survey(table, declared, options)
     if options.screen or survey.crowded.any():
         survey = _with_distinct_counts(table, cells, survey, declared, options)
-    return build_schema(survey.profile, declared, options, table.names), survey, cells
+    return (
+        build_schema(survey.profile, declared, counts.before_counting(options), table.names),
+        survey,
+        cells,
+    )
 
 
 def _parse(declared: Declared, names: Any, batch: _Batch | None) -> _Batch | None:
@@ -223,6 +233,14 @@ def _survey_encoded(encoded: "_Encoded | None") -> Survey | None:
     matrix = encoded.matrix
     entries = matrix.blocks[0].to_csr(matrix.width)  # type: ignore[union-attr]
     return _survey_sparse(profile_sparse, _Batch(entries, matrix.weights))
+
+
+def _tally(used: Array, batch: _Batch | None) -> Array:
+    return np.zeros(3, np.int64) if batch is None else counts.tally_cells(batch.table, used)
+
+
+def _as_counts(schema: Schema, batch: _Batch | None) -> Any:
+    return np.empty((0, 0)) if batch is None else counts.as_counts(batch.table, schema)
 
 
 def _learn_sparse(
