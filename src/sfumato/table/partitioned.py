@@ -79,7 +79,7 @@ def learn(table: PartitionedTable, options: Options) -> tuple[Schema, Partitione
         return _learn_sparse(table, declared, options)
     schema, survey, cells = _surveyed(table, declared, options)
     profile = survey.profile
-    tallies = table.batches().apply(partial(_tally, schema.used))
+    tallies = table.batches().apply(partial(_tally_cells, schema.used))
     if counts.are_counts(schema, profile, options, lambda: tallies.reduce(sum)):
         parts = table.batches().apply(partial(_as_counts, schema))
         as_sparse = replace(table, parts=parts, names=None, sparse=True)
@@ -235,7 +235,7 @@ def _survey_encoded(encoded: "_Encoded | None") -> Survey | None:
     return _survey_sparse(profile_sparse, _Batch(entries, matrix.weights))
 
 
-def _tally(used: Array, batch: _Batch | None) -> Array:
+def _tally_cells(used: Array, batch: _Batch | None) -> Array:
     return np.zeros(3, np.int64) if batch is None else counts.tally_cells(batch.table, used)
 
 
