@@ -95,6 +95,11 @@ def test_a_chunk_that_exhausts_the_card_is_halved(torch, card):
     table = np.random.default_rng(0).normal(size=(1001, 2))
     data = training_rows(table, Options(), None, "cuda")[1]
     assert_allclose(data.collect(values_of)[0], table - table.mean(axis=0), atol=1e-12)
+    mapped = data.map(lambda rows: rows.with_values(2 * values_of(rows)[0]))
+    twice, once = mapped.collect(lambda rows: (rows.values, rows.source.values))
+    assert len(mapped.chunks) == 4
+    assert_array_equal(twice, 2 * once)
+    assert_array_equal(once, data.collect(values_of)[0])
 
 
 def test_too_few_distinct_rows_are_refused(card):
