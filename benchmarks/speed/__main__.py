@@ -120,7 +120,7 @@ def scaling(_: Path | None) -> None:
     for shape, m in (WIDE, 1.01), (FLOATS, 1.3):
         one, two = (isolated(work.iteration, shape, m, n_jobs) for n_jobs in (1, 2))
         row(f"Iteration, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
-    for shape in WIDE, COUNTS:
+    for shape in WIDE, replace(WIDE, n_rows=1_000_000), COUNTS:
         one, two = (isolated(work.fit, shape, work.FLAGSHIP, {"n_jobs": n}) for n in (1, 2))
         row(f"Flagship, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
 

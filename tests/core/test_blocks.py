@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sfumato.blocks.operand import Operand
+from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.packing import pack
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map, running
+from sfumato.solver.partition import nearest_cluster
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.neighbours import nearest
 from sfumato.spaces.spectrum import principal_axes
@@ -92,6 +93,21 @@ def test_four_level_columns_take_a_third_of_a_byte():
     table = np.random.default_rng(0).integers(4, size=(2000, 240))
     (block,) = learn(table, Options(categorical="all"))[1].blocks
     assert block.packed.words.nbytes == table.size / 3
+
+
+@pytest.mark.parametrize("n_lanes", [3, 16, 20, 47])
+def test_many_rows_are_turned_and_labelled_as_numpy_would(n_lanes):
+    lanes = np.random.default_rng(0).integers(50, size=(n_lanes, 5003)).astype(np.float32)
+    assert row_major(lanes.T).flags.c_contiguous
+    assert_array_equal(row_major(lanes.T), lanes.T)
+    assert_array_equal(nearest_cluster(lanes), lanes.argmin(axis=0))
+
+
+def test_extremes_are_found_in_any_row_of_a_long_narrow_table():
+    table = np.random.default_rng(0).random((5003, 3))
+    table[0, 0], table[2500, 1], table[-1, 2], table[7, 1] = -4, 9, 6, np.nan
+    schema, _ = learn(table, Options())
+    assert_allclose(schema.features.extent, np.nanmax(table, 0) - np.nanmin(table, 0))
 
 
 def test_chunks_cover_the_rows_in_order():

@@ -53,6 +53,14 @@ def test_ties_go_to_the_earlier_row():
     )
 
 
+def test_long_rows_follow_the_definition():
+    rng = np.random.default_rng(0)
+    table, labels = pd.DataFrame(rng.normal(size=(90, 140))), rng.integers(3, size=90)
+    table = table.mask(rng.random(table.shape) < 0.02)
+    found = ReliefF().fit(table, labels).feature_importances_
+    assert_allclose(found, plain_relieff(table, labels, 10), atol=1e-5)
+
+
 def test_sparse_input_scores_like_dense():
     rng = np.random.default_rng(0)
     values, labels = (

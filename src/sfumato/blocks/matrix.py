@@ -9,7 +9,7 @@ from sfumato.arrays import Array, require, spans
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.lanes import LANES, n_panels
-from sfumato.blocks.operand import Operand
+from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.sparse import Sparse
 
 Block = Codes | Dense | Sparse
@@ -60,9 +60,7 @@ class Matrix:
     def of(cls, values: Array, **per_row: Any) -> "Matrix":
         """A plain (rows, width) array as a matrix."""
         width = values.shape[1]
-        return cls(
-            (Dense(np.ascontiguousarray(values), np.arange(width)),), width, False, **per_row
-        )
+        return cls((Dense(row_major(values), np.arange(width)),), width, False, **per_row)
 
     def with_values(self, values: Array, residuals: Array | None = None) -> "Matrix":
         """The same rows at new coordinates, shape (rows, any width)."""

@@ -12,6 +12,7 @@ from sfumato.blocks.lanes import LANES, aligned, n_panels, transpose
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
+_WORTH_TURNING = 4096
 _SPAN = 2**16  # a thread's share of a long transposition
 
 
@@ -62,6 +63,20 @@ def from_panels(panels: Array, n_lanes: int) -> Array:
     return lanes
 
 
+def row_major(values: Array) -> Array:
+    """A 2-D array in C order. A transposed product is turned faster here than by NumPy."""
+    if (
+        values.flags.c_contiguous
+        or not values.flags.f_contiguous
+        or len(values) < _WORTH_TURNING
+        or values.shape[1] < LANES
+    ):
+        return np.ascontiguousarray(values)
+    turned = np.empty(values.shape, values.dtype)
+    _turn(values.T, turned)
+    return turned
+
+
 def _in_spans(copy: Any, lanes: Array, panels: Array) -> None:
     if lanes.shape[1] <= _SPAN:
         copy(lanes, panels, 0, lanes.shape[1])
@@ -97,3 +112,17 @@ def _separate(lanes: Array, panels: Array, begin: int, end: int) -> None:
         for index in range(whole, end):
             for lane in range(count):
                 lanes[first + lane, index] = panels[panel, index, lane]
+
+
+@tight_kernel
+def _turn(lanes: Array, out: Array) -> None:
+    n_lanes, length = lanes.shape
+    whole = length - length % LANES
+    for start in range(0, whole, LANES):
+        for panel in range(0, n_lanes, LANES):
+            first = min(panel, n_lanes - LANES)  # the last panel overlaps the one before
+            reads = first * length + start, length, LANES
+            transpose(lanes, reads, out, (start * n_lanes + first, n_lanes, LANES))
+    for index in range(whole, length):
+        for lane in range(n_lanes):
+            out[index, lane] = lanes[lane, index]

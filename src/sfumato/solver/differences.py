@@ -3,18 +3,29 @@
 With levels numbered and numbers divided by their range, both are min(|a - b|, 1).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfumato.arrays import Array, owners_of
+from sfumato.arrays import Array, owners_of, spans
 from sfumato.blocks.features import Features
-from sfumato.blocks.lanes import LANES, aligned_zeros, capped_difference, load, splat, store
+from sfumato.blocks.lanes import (
+    LANES,
+    aligned,
+    aligned_zeros,
+    capped_difference,
+    load,
+    splat,
+    store,
+)
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import from_panels, to_panels
 from sfumato.blocks.sparse import Sparse
 from sfumato.engines.jit import tight_kernel
+from sfumato.engines.threads import parallel_map
+
+_MOST_ROWS_STORED, _COLUMNS_WORTH_STORING = 6000, 128
 
 
 def differences_of(features: Features, rows: Matrix) -> "TableDifferences | SparseDifferences":
@@ -64,12 +75,33 @@ class TableDifferences:
     expected: Array  # (rows, columns) difference from a gap; unread if there is none
     amends: Array | None  # (rows, 2 x gappy columns)
 
+    between_all: Array | None = None  # (rows, rows), before amends
+
+    def for_every_row(self) -> "TableDifferences":
+        """With each pair measured once instead of twice, if the rows are few and long."""
+        n_rows, n_columns = self.cells.shape
+        if n_rows > _MOST_ROWS_STORED or n_columns < _COLUMNS_WORTH_STORING:
+            return self
+        between = np.empty((n_rows, n_rows), np.float32)
+
+        def fill(batch: slice) -> None:
+            part = between[batch, batch.start :] = self._measure(batch, batch.start)
+            between[batch.start :, batch] = part.T
+
+        parallel_map(fill, spans(n_rows, 4 * LANES))
+        return replace(self, between_all=between)
+
+    def _measure(self, queries: Array | slice, first_row: int) -> Array:
+        own, others = self.cells[queries], self.cells[first_row:]
+        panels = to_panels(own, np.float32)
+        totals = aligned((len(panels), len(others), LANES), np.float32)
+        _table_distances(others, panels, totals)
+        return from_panels(totals, len(own))
+
     def distances(self, queries: Array) -> Array:
         """Summed differences, shape (queries, rows)."""
-        panels = to_panels(self.cells[queries], np.float32)
-        totals = aligned_zeros((len(panels), len(self.cells), LANES), np.float32)
-        _table_distances(self.cells, panels, totals)
-        distances = from_panels(totals, len(queries))
+        stored = self.between_all
+        distances = self._measure(queries, 0) if stored is None else stored[queries]
         if self.amends is not None:
             swapped = np.roll(self.amends[queries], self.amends.shape[1] // 2, axis=1)
             distances += swapped @ self.amends.T
@@ -90,6 +122,9 @@ class TableDifferences:
 @dataclass(frozen=True)
 class SparseDifferences:
     table: csr_array
+
+    def for_every_row(self) -> "SparseDifferences":
+        return self
 
     def distances(self, queries: Array) -> Array:
         table, own = self.table, self.table[queries]

@@ -12,7 +12,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Data, Statistics
 from sfumato.solver.overlap import membership_products
-from sfumato.solver.partition import partition
+from sfumato.solver.partition import nearest_cluster, partition
 from sfumato.solver.rules import Fuzzy
 from sfumato.spaces.euclidean import Euclidean
 
@@ -69,14 +69,14 @@ class Model:
     def memberships(self, rows: Matrix) -> Statistics:
         """Memberships (rows, clusters) and labels (rows,)."""
         distance = self.distances(rows)
-        labels = distance.argmin(axis=0)
+        labels = nearest_cluster(distance)
         membership = self._result(partition(distance[None], self.rule.m)[0][0])
         if membership.dtype != distance.dtype:
             membership /= membership.sum(axis=0)
         return membership.T, labels
 
     def labels(self, rows: Matrix) -> Statistics:
-        return (self.distances(rows).argmin(axis=0),)
+        return (nearest_cluster(self.distances(rows)),)
 
     def _result(self, values: Any) -> Any:
         xp = namespace(values)

@@ -21,6 +21,8 @@ from sfumato.blocks.lanes import (
 from sfumato.blocks.power import power
 from sfumato.engines.jit import tight_kernel
 
+_WORTH_A_KERNEL = 4096  # rows
+
 
 @singledispatch
 def partition(
@@ -42,6 +44,25 @@ def partition(
     strip = aligned((distance.shape[1], LANES), number)
     _partition(distance, settings, raised, bool(noise < limits.max), strip, cost)
     return distance, cost
+
+
+def nearest_cluster(distance: Any) -> Any:
+    """The first cluster at the least distance, for distances (clusters, rows)."""
+    if not isinstance(distance, np.ndarray) or distance.shape[1] < _WORTH_A_KERNEL:
+        return distance.argmin(axis=0)
+    labels = np.zeros(distance.shape[1], np.int64)
+    _argmin(distance, distance[0].copy(), labels)
+    return labels
+
+
+@tight_kernel
+def _argmin(distance: Array, least: Array, labels: Array) -> None:
+    for cluster in range(1, len(distance)):
+        own = distance[cluster]
+        for row in range(len(own)):
+            nearer = own[row] < least[row]
+            labels[row] = cluster if nearer else labels[row]
+            least[row] = own[row] if nearer else least[row]
 
 
 @tight_kernel

@@ -40,6 +40,8 @@ def relieff(
     classes, weights = classes[order], rows.row_weights[order]
     starts, priors = starts_of(np.bincount(classes)), np.bincount(classes, weights) / weights.sum()
     differences = differences_of(features, rows.take(order))
+    if len(queries) == len(order):
+        differences = differences.for_every_row()
 
     def moments(batch: slice) -> tuple[Array, Array]:
         own = queries[batch]

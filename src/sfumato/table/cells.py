@@ -24,6 +24,7 @@ MAX_LEVELS = 10_000_000
 MAX_NUMBER_SLOTS = 64
 _CELLS_AT_A_TIME = 2**24
 _CELLS_WORTH_A_THREAD = 2**20
+_LONG_ROW = 2048
 EPOCH, DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
 
 
@@ -294,15 +295,25 @@ def _row_spans(values: Array) -> list[slice]:
     return spans(len(values), max(_CELLS_WORTH_A_THREAD // values.shape[1], 4096))
 
 
+def _down_columns(extreme: np.ufunc, part: Array) -> Array:
+    """NumPy pays for each row that it reduces, so short rows are first laid end to end."""
+    n_joined = _LONG_ROW // part.shape[1]
+    if n_joined > 1 and len(part) > 4 * n_joined and part.flags.c_contiguous:
+        n_whole = len(part) - len(part) % n_joined
+        joined = extreme.reduce(part[:n_whole].reshape(-1, n_joined * part.shape[1]))
+        part = np.vstack([joined.reshape(n_joined, -1), part[n_whole:]])
+    return extreme.reduce(part)
+
+
 def _extremes(values: Array) -> tuple[Array, Array, Array]:
     """Each column's least and greatest value (NaN if it is empty), and whether it holds a NaN."""
 
     def scan(rows: slice) -> tuple[Array, Array, Array]:
         part = values[rows]
-        low, high = part.min(axis=0), part.max(axis=0)
+        low, high = _down_columns(np.minimum, part), _down_columns(np.maximum, part)
         has_nan = low != low
         if has_nan.any():
-            low, high = np.fmin.reduce(part), np.fmax.reduce(part)
+            low, high = _down_columns(np.fmin, part), _down_columns(np.fmax, part)
         return low, high, has_nan
 
     lows, highs, has_nans = zip(*parallel_map(scan, _row_spans(values)), strict=True)

@@ -121,10 +121,13 @@ def _scale(
     end_row: int,
     scaled: Array,
 ) -> None:
+    in_place = len(targets) == scaled.shape[1]  # the loop then vectorises
     for row in range(first_row, end_row):
+        source, target = values[row], scaled[row]
         for column in range(len(targets)):
-            value = (values[row, column] - centre[column]) * factor[column]
-            scaled[row, targets[column]] = min(max(value, -limit), limit) if value == value else 0
+            value = (source[column] - centre[column]) * factor[column]
+            value = limit if value > limit else -limit if value < -limit else value
+            target[column if in_place else targets[column]] = value if value == value else 0
 
 
 def _gap_block(schema: Schema, part: Measured) -> Codes:
