@@ -114,6 +114,14 @@ def test_a_refit_forgets_the_last_table():
     assert not hasattr(model, "feature_names_in_")
 
 
+def test_a_refit_that_fails_leaves_the_last_fit_whole():
+    table, _ = mixed_table()
+    model = WeightedKernelFCM(3, random_state=0).fit(table)
+    with pytest.raises(ValueError, match="distinct rows"):
+        model.fit(np.eye(2))
+    assert_array_equal(model.predict(table), model.labels_)
+
+
 def test_progress_goes_to_a_callback_or_standard_error(capsys):
     stages = []
     FCM(verbose=lambda stage, done, most: stages.append(stage)).fit(np.eye(4))

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
-from sfumato.estimators.parameters import check_parameters, generator_of
+from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.sources import new_rows, training_rows
 from sfumato.estimators.tabular import TableEstimator, with_parameters
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
@@ -73,9 +73,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`: a frame, an array or a sparse matrix. `y` is ignored."""
-        check_parameters(self)
-        self._forget()
-        with running(self.n_jobs):
+        with self._fitting():
             task = self._task(self._training_rows(X, sample_weight))
             task = task if task.plan.n_clusters else self._with_chosen_n_clusters(task)
             fit = self._solve(task)

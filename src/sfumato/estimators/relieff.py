@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
-from sfumato.engines.threads import running
-from sfumato.estimators.parameters import check_parameters, generator_of
+from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.tabular import TableEstimator, with_parameters
 from sfumato.solver.relieff import relieff
 from sfumato.table.inputs import as_table, names_of
@@ -44,9 +43,7 @@ class ReliefF(SelectorMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Score the columns of `X` against the class labels `y`."""
-        check_parameters(self)
-        self._forget()
-        with running(self.n_jobs):
+        with self._fitting():
             schema, rows = learn(X, replace(self._options(), scale="range"), sample_weight)
             classes = _classes(y, rows.n_rows)
             counted = np.flatnonzero(rows.row_weights)
@@ -57,8 +54,8 @@ class ReliefF(SelectorMixin, TableEstimator):
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
             rows = rows if len(counted) == rows.n_rows else rows.take(counted)
             score, _ = relieff(schema.features, rows, classes[counted], n_neighbors, queries)
-        self._remember_columns(schema, X)
-        self.feature_importances_ = schema.for_all_columns(score)
+            self._remember_columns(schema, X)
+            self.feature_importances_ = schema.for_all_columns(score)
         return self
 
     def transform(self, X: Any) -> Any:

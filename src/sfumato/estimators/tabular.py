@@ -1,13 +1,16 @@
 """What every estimator shares: the column parameters, and what it learns about the columns."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sfumato.engines.threads import running
+from sfumato.estimators.parameters import check_parameters
 from sfumato.table.options import Options
 from sfumato.table.schema import Schema
 
@@ -57,10 +60,22 @@ class TableEstimator(BaseEstimator):
         given = {name: getattr(self, name) for name in ("scale", "keep") if hasattr(self, name)}
         return Options(self.categorical, self.ordinal, self.ignore, **given, **self._habits)
 
-    def _forget(self) -> None:
-        """Drop the last fit, so that nothing of it outlives a fit on other data."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Nothing of the last fit outlives a new one, and all of it outlives one that fails."""
+        check_parameters(self)
+        state = vars(self)
+        before = state.copy()
+        for name in before:
+            if name.endswith("_") and not name.startswith("_"):
+                del state[name]
+        try:
+            with running(self.n_jobs):
+                yield
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
 
     def _remember_columns(self, schema: Schema, X: Any) -> None:
         self.schema_ = schema
