@@ -1,5 +1,6 @@
 """These tests run on a card if there is one, and otherwise in Triton's interpreter."""
 
+import importlib
 import os
 
 import numpy as np
@@ -14,6 +15,7 @@ def torch():
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"  # read when Triton and the kernels are imported
     pytest.importorskip("triton")
+    importlib.import_module("sfumato.solver.cuda")  # registers the device's membership step
     return torch
 
 
