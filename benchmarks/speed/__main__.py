@@ -59,6 +59,9 @@ def fits(data: Path | None) -> None:
     for shape in Shape(3_000, 1_000), Shape(3_000, 1_000, kind="float64"):
         ours, peer = isolated(work.relieff, shape), isolated(work.relieff_fast_select, shape)
         row(f"ReliefF, {shape}", ours, "fast-select", peer, speedup(ours, peer))
+    frame = replace(WIDE, container="pandas")
+    choosing = isolated(work.fit, frame, work.FLAGSHIP, {"n_clusters": "auto"})
+    row(f"Flagship, choosing k, {frame}", choosing, "", "", "")
     row("Flagship, Iris, choosing k", isolated(work.fit_iris), "", "", "")
 
 

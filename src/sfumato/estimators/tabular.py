@@ -64,7 +64,7 @@ class TableEstimator(BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         """Nothing of the last fit outlives a new one, and all of it outlives one that fails."""
         check_parameters(self)
-        state = vars(self)
+        state = self.__dict__
         before = state.copy()
         for name in before:
             if name.endswith("_") and not name.startswith("_"):
