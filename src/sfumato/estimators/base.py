@@ -45,7 +45,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     m : float above 1, or "auto"
         The fuzzifier: larger is softer. "auto" stays below the value at which clusters merge.
     scale : "auto", "range", "standard", "tfidf" or None
-        How number columns are scaled. "tfidf" is for sparse counts.
+        How number columns are scaled. "tfidf" is for word counts.
     init : "auto", "k-means++", "random", "density", or one row for each cluster
         Where the search starts. Given rows, such as `cluster_centers_`, there is no search.
     n_init : int
