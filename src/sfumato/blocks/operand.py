@@ -49,6 +49,22 @@ class Operand:
         return self.form(np.dtype(dtype), build)
 
 
+class KeepsOperand:
+    """For fitted state that multiplies many batches by one operand, laid out only once."""
+
+    def _build_operand(self, has_gaps: bool) -> Operand:
+        raise NotImplementedError
+
+    def _operand(self, has_gaps: bool) -> Operand:
+        kept = self.__dict__.setdefault("_operands", {})
+        if has_gaps not in kept:
+            kept[has_gaps] = self._build_operand(has_gaps)
+        return kept[has_gaps]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_operands"}
+
+
 def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
     """(lanes, length) to zero-padded (panels, length, LANES)."""
     panels = aligned((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)

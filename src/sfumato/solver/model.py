@@ -9,7 +9,7 @@ import numpy as np
 from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.operand import Operand
+from sfumato.blocks.operand import KeepsOperand, Operand
 from sfumato.engines.data import Data, Statistics
 from sfumato.solver.overlap import membership_products
 from sfumato.solver.partition import nearest_cluster, partition
@@ -31,7 +31,7 @@ class Embedding(Protocol):
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(KeepsOperand):
     """Rows go through `embedding`, if any; `space` measures their distance to `prototypes`."""
 
     space: Euclidean
@@ -50,19 +50,13 @@ class Model:
     def distances(self, rows: Matrix) -> Any:
         """Shape (clusters, rows). A row with no observed cell is equally far from all."""
         placed = self.place(rows)
-        distance = self.space.measure(placed, self._ruler(placed.has_gaps))[0]
+        distance = self.space.measure(placed, self._operand(placed.has_gaps))[0]
         if rows.blank is not None:
             distance[:, rows.blank] = distance[:, rows.blank].mean(axis=0)
         return distance
 
-    def _ruler(self, has_gaps: bool) -> Operand:
-        rulers = self.__dict__.setdefault("_rulers", {})  # laid out once for all batches
-        if has_gaps not in rulers:
-            rulers[has_gaps] = self.space.ruler(self.prototypes, has_gaps)
-        return rulers[has_gaps]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_rulers"}
+    def _build_operand(self, has_gaps: bool) -> Operand:
+        return self.space.ruler(self.prototypes, has_gaps)
 
     # Functions for `Data.collect`. Results have rows first.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.operand import Operand
+from sfumato.blocks.operand import KeepsOperand, Operand
 from sfumato.spaces.conditioning import Bends
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.kernel_map import KernelMap, PrecomputedMap
@@ -17,7 +17,7 @@ _FAR, _FARTHEST_SHARE = 2.0, 0.02
 
 
 @dataclass(frozen=True)
-class LowRankMap:
+class LowRankMap(KeepsOperand):
     """Coordinates along `axes`, of the centred rows that come out of `before`.
 
     A row with gaps is stretched to make up for them, so that such rows do not gather at the
@@ -56,22 +56,16 @@ class LowRankMap:
             return points
         return points * (self.radius / namespace(points).clip(_lengths(points), self.radius, None))
 
-    def _operand(self, has_gaps: bool) -> Operand:
+    def _build_operand(self, has_gaps: bool) -> Operand:
         """With gaps, a last lane gives the share of the axes that the row has cells for."""
-        operands = self.__dict__.setdefault("_operands", {})  # laid out once for all batches
-        if has_gaps not in operands:
-            operand = self.space.projector(self.axes, has_gaps)
-            if has_gaps:
-                features = self.space.features
-                parts = features.by_column(np.square(self.axes).sum(axis=0) * features.variance)
-                lane = np.append(np.zeros(features.width), -parts / (parts.sum() or 1))
-                coefficients = np.vstack([operand.coefficients, lane], dtype=self.axes.dtype)
-                operand = Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
-            operands[has_gaps] = operand
-        return operands[has_gaps]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_operands"}
+        operand = self.space.projector(self.axes, has_gaps)
+        if not has_gaps:
+            return operand
+        features = self.space.features
+        parts = features.by_column(np.square(self.axes).sum(axis=0) * features.variance)
+        lane = np.append(np.zeros(features.width), -parts / (parts.sum() or 1))
+        coefficients = np.vstack([operand.coefficients, lane], dtype=self.axes.dtype)
+        return Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
 
     def check(self) -> None:
         self.space.check()
