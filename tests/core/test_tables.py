@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from sfumato import FCM, CollapseWarning, UnseenLevelsWarning, WeightedKernelFCM, datasets
+from sfumato import FCM, CollapseWarning, ReliefF, UnseenLevelsWarning, WeightedKernelFCM, datasets
 from sfumato.engines.data import LocalData
 from sfumato.solver.distinct import count_distinct
 from sfumato.table.intake import learn
@@ -301,6 +301,22 @@ def test_ordinal_levels_are_ranks():
     assert set(declared.cluster_centers_["level"]) < set(order)
     with pytest.raises(ValueError, match="'top' in column 'level'"):
         FCM(ordinal={"level": order[:3]}).fit(table)
+
+
+@pytest.mark.parametrize("columns", [["grade"], ["grade", "size"]])
+@pytest.mark.parametrize("n_missing", [0, 20])
+def test_an_ordered_column_of_many_levels_is_no_sparse_matrix(columns, n_missing):
+    rng, labels = np.random.default_rng(0), np.arange(900) % 3
+    ranks = labels * 400 + rng.integers(150, size=900)
+    ranks[900 - n_missing :] = -1
+    grade = pd.Categorical.from_codes(ranks, range(1000), ordered=True)
+    table = pd.DataFrame({"grade": grade, "size": rng.normal(6 * labels)})[columns]
+    numbers = table.assign(grade=np.where(ranks < 0, np.nan, ranks))
+    assert_recovers(make("WeightedKernelFCM").fit(table), labels[:880])
+    scores = [ReliefF().fit(form, labels).feature_importances_ for form in (table, numbers)]
+    assert_allclose(*scores, atol=1e-4)
+    model = make("KernelFCM", kernel=lambda left, right: left @ right.T, scale="standard", m=2)
+    assert model.fit(table).objective_ == pytest.approx(model.fit(numbers).objective_, rel=1e-5)
 
 
 @every_clusterer

@@ -8,6 +8,7 @@ import numpy as np
 from sfumato.arrays import Array, require, spans
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
+from sfumato.blocks.features import Features
 from sfumato.blocks.lanes import LANES, n_panels
 from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.sparse import Sparse
@@ -66,6 +67,14 @@ class Matrix:
         """The same rows at new coordinates, shape (rows, any width)."""
         kept = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
         return Matrix.of(values, residuals=residuals, **kept)
+
+    def holds_counts(self, features: Features) -> bool:
+        """Whether one sparse block holds every cell as a plain number, as sparse input does.
+
+        A table's columns of very many levels are stored in a sparse block too.
+        """
+        alone = len(self.blocks) == 1 and isinstance(self.blocks[0], Sparse)
+        return alone and not (self.has_gaps or features.nominal.any())
 
     def asarray(self, values: Any) -> Any:
         """`values` at the precision of these rows, and where their products are."""

@@ -30,8 +30,8 @@ _MOST_ROWS_STORED, _COLUMNS_WORTH_STORING = 6000, 128
 
 def differences_of(features: Features, rows: Matrix) -> "TableDifferences | SparseDifferences":
     inverse_range = 1 / np.where(features.extent > 0, features.extent, 1)
-    if isinstance(rows.blocks[0], Sparse) and not features.nominal.any() and len(rows.blocks) == 1:
-        table = rows.blocks[0].to_csr(rows.width).multiply(inverse_range).tocsr()
+    if isinstance(block := rows.blocks[0], Sparse) and rows.holds_counts(features):
+        table = block.to_csr(rows.width).multiply(inverse_range).tocsr()
         return SparseDifferences(csr_array(table, dtype=np.float32))
     column = features.column
     levels = np.arange(features.width) - features.starts[column]

@@ -14,7 +14,6 @@ from sfumato.engines.data import Data, Statistics
 from sfumato.solver.model import Model
 from sfumato.solver.partition import partition
 from sfumato.spaces.low_rank import LowRankMap
-from sfumato.spaces.smoothing import holds_counts
 
 
 def refined(embedding: LowRankMap, model: Model, data: Data, sample: Matrix) -> LowRankMap:
@@ -25,7 +24,7 @@ def refined(embedding: LowRankMap, model: Model, data: Data, sample: Matrix) -> 
     space, axes = embedding.space, embedding.axes
     sums, mass = data.total(partial(_cluster_sums, embedding, model))
     means = space.centre_sums(sums, mass) / np.maximum(mass, 1e-30)[:, None]
-    if holds_counts(space, sample):  # a common term varies more, so its mean says less
+    if sample.holds_counts(space.features):  # a common term varies more, so its mean says less
         means /= space.features.variance + space.features.variance.mean() + 1e-30
     apart, within = _split(model.prototypes)
     candidates = np.vstack([means * space.weights, within @ axes], dtype=axes.dtype)

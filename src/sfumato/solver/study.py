@@ -8,7 +8,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.sparse import Sparse
-from sfumato.engines.data import Data
+from sfumato.engines.data import Data, sample_of
 from sfumato.solver.fuzzifier import centred_on
 from sfumato.solver.relieff import relieff
 from sfumato.solver.task import Task
@@ -19,7 +19,6 @@ from sfumato.spaces.low_rank import LowRankMap, usual_radius
 from sfumato.spaces.smoothing import (
     affordable_rows,
     averaged,
-    holds_counts,
     neighbour_graph,
     neighbour_noise,
     ridge_axes,
@@ -51,7 +50,7 @@ class Study:
     @property
     def is_sparse(self) -> bool:
         """Whether the rows are like documents. A one-hot table is stored so, but is not."""
-        return holds_counts(self.space, self.rows) and not _is_one_hot(self.rows)
+        return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
 
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""
@@ -149,7 +148,7 @@ def _is_one_hot(rows: Matrix) -> bool:
 def study_of(task: Task, space: Euclidean, rescale: bool = False) -> Study:
     """The table's own features. With `rescale`, its number columns are conditioned."""
     rows, features, start = _sample(task.data, task.rng), space.features, task.start
-    if holds_counts(space, rows):
+    if rows.holds_counts(space.features):
         one_hot = rescale and _is_one_hot(rows)
         columns = as_flags(features) if one_hot else as_given(features, None, task.rng)
     else:
@@ -171,10 +170,8 @@ def study_through(task: Task, embedding: KernelMap | PrecomputedMap) -> Study:
 
 def _sample(data: Data, rng: np.random.Generator) -> Matrix:
     """Rows that are not blank, shuffled. Small whole weights become repeats, as they stand for."""
-    rows = data.sample(SAMPLE_ROWS, rng)
+    rows = sample_of(data.sample(SAMPLE_ROWS, rng), SAMPLE_ROWS, rng)
     weights, positions = rows.weights, np.arange(rows.n_rows)
-    if weights is not None and weights.sum() <= SAMPLE_ROWS and np.all(weights % 1 == 0):
-        weights, positions = None, np.repeat(positions, rows.row_weights.astype(int))
     if rows.blank is not None and not rows.blank.all():
         positions = positions[~rows.blank[positions]]
     weights = None if weights is None else weights / weights.mean()

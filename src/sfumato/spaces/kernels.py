@@ -88,8 +88,8 @@ class Kernel:
 
     def _for_callable(self, rows: Matrix) -> Any:
         features, root = self.space.features, np.sqrt(self.space.weights)
-        if isinstance(rows.blocks[0], Sparse) and not features.nominal.any():
-            return rows.blocks[0].to_csr(rows.width).multiply(root).tocsr()
+        if isinstance(block := rows.blocks[0], Sparse) and rows.holds_counts(features):
+            return block.to_csr(rows.width).multiply(root).tocsr()
         return (self.space.locate(rows) - features.origin) * root
 
     def check(self) -> None:

@@ -23,15 +23,10 @@ _RIDGE_STEPS = 8
 _NOISE_RANGE = 0.1, 30.0
 
 
-def holds_counts(space: Euclidean, rows: Matrix) -> bool:
-    """Whether the rows came as a sparse matrix, rather than as columns of very many levels."""
-    return isinstance(rows.blocks[0], Sparse) and not space.features.nominal.any()
-
-
 def affordable_rows(space: Euclidean, rows: Matrix) -> int:
     """How many such rows a graph may have: every pair of them is compared."""
     block = rows.blocks[0]
-    if not (isinstance(block, Sparse) and holds_counts(space, rows)):
+    if not (isinstance(block, Sparse) and rows.holds_counts(space.features)):
         return _DENSE_ROWS
     shared_terms = np.square(np.bincount(block.features) / rows.n_rows).sum()  # of a pair
     return max(int(np.sqrt(_MOST_PRODUCTS / max(shared_terms, 1))), _DENSE_ROWS // 2)
@@ -71,7 +66,7 @@ def neighbour_noise(graph: csr_array, points: Array) -> float:
 def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
     """Sparse rows are near by the cosine: by distance, short rows would be near everything."""
     block = rows.blocks[0]
-    if not (isinstance(block, Sparse) and holds_counts(space, rows)):
+    if not (isinstance(block, Sparse) and rows.holds_counts(space.features)):
         return nearest(space.pairwise(rows, rows), count)[0]
     table = csr_array(block.to_csr(rows.width).multiply(np.sqrt(space.weights)), dtype=np.float32)
     lengths = np.sqrt(table.multiply(table).sum(axis=1))
