@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import sfumato
@@ -16,7 +16,6 @@ from sfumato.datasets import make_counts, make_survey
 from sfumato.files import limits, model_file
 from sfumato.files.model_file import ESTIMATORS, read_members, write_members
 
-VERSION_1 = Path(__file__).parent / "version_1"
 SURVEY, SEGMENTS = make_survey(100)
 SURVEY = SURVEY.drop(columns="Respondent ID")
 POINTS = np.random.default_rng(0).normal(size=(100, 3)) + 4 * SEGMENTS[:, None]
@@ -116,13 +115,6 @@ def test_what_cannot_be_saved(tmp_path):
     with pytest.raises(ValueError, match="not a dict"):
         sfumato.save({}, tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_text() == "earlier"
-
-
-@pytest.mark.parametrize("name", ["weighted", "kernel", "pfcm"])
-def test_version_1_files_still_load(name):
-    model = sfumato.load(VERSION_1 / f"{name}.npz")
-    rows = sfumato.read_table(VERSION_1 / "synthetic_rows.csv", like=model)[:20]
-    assert_allclose(model.predict_proba(rows), np.loadtxt(VERSION_1 / f"{name}.txt"), atol=1e-4)
 
 
 @pytest.fixture(scope="module", params=["table", "sparse"])

@@ -70,7 +70,8 @@ class KernelClusterer(SoftClusterer):
         if self.kernel_ != "precomputed":
             return super()._new_rows(X, sample_weight)
         # K(x, x) adds the same to a row's distance from every prototype, so labels need none.
-        optional = labels_only or self.model_.embedding.unit_diagonal  # type: ignore[union-attr]
+        kernel_map: Any = getattr(self.model_.embedding, "before", self.model_.embedding)
+        optional = labels_only or kernel_map.unit_diagonal
         owner = type(self).__name__
         return LocalData.of(new_gram(X, sample_weight, self.n_features_in_, optional, owner))
 

@@ -176,7 +176,8 @@ def _check(model: Any) -> None:
     if not hasattr(model, "n_clusters_"):
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
     elif schema is None:
-        require(model.model_.embedding.columns.max() < model.n_features_in_, "kernel map")
+        kernel_map = getattr(model.model_.embedding, "before", model.model_.embedding)
+        require(kernel_map.columns.max() < model.n_features_in_, "kernel map")
     elif hasattr(model, "predict_proba"):
         shape = 1, schema.n_columns
         row = sparse.csr_array(shape) if schema.sparse else np.full(shape, np.nan)
