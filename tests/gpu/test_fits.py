@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs
 
 import sfumato
 from sfumato.datasets import make_categorical, make_counts, make_survey
-from sfumato.estimators.on_device import training_rows
+from sfumato.estimators.sources import training_rows
 from sfumato.table.options import Options
 
 SHORT = {"max_iter": 2, "tol": 0, "random_state": 0}

@@ -10,9 +10,10 @@ from scipy.sparse import csr_array, random_array
 
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
+from sfumato.blocks.packing import pack
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.engines.data import LocalData
-from sfumato.estimators.on_device import training_rows
+from sfumato.estimators.sources import training_rows
 from sfumato.solver.iteration import Problem
 from sfumato.solver.partition import partition
 from sfumato.solver.rules import Fuzzy
@@ -84,7 +85,8 @@ def test_a_long_sum_of_bits_is_exact(torch, card, monkeypatch):
 
     monkeypatch.setattr(bits, "_STEPS", (2, 2))  # several programs share each sum
     cells = np.random.default_rng(0).integers(256, size=(1300, 1), dtype=np.uint8)
-    found = codes.bits_of_cells(torch.from_numpy(cells).to(card), np.array([0, 256]))
+    packed = pack(cells, np.array([0]), np.array([0]), np.array([256]))
+    found = codes.bits_of_packed(packed, slice(None), card)
     counted = found.transposed.dot(torch.ones((1, len(cells)), device=card))
     assert_array_equal(counted.cpu().numpy()[0], np.bincount(cells[:, 0], minlength=256))
 

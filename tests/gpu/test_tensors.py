@@ -1,4 +1,4 @@
-"""Tensors are read on the card exactly as arrays are read on the host."""
+"""Tensors are read exactly as arrays are."""
 
 from dataclasses import asdict
 
@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sfumato
 from sfumato.blocks.operand import Operand
 from sfumato.datasets import make_categorical, make_counts
-from sfumato.engines.data import sample_of
-from sfumato.estimators.on_device import new_rows, training_rows
+from sfumato.estimators.sources import new_rows, training_rows
 from sfumato.table.intake import encode, learn
 from sfumato.table.options import Options
 
@@ -51,8 +50,7 @@ def assert_read_alike(table, tensor, options, weights=None):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_an_awkward_tensor(torch, card, monkeypatch, weighted):
-    monkeypatch.setattr("sfumato.table.cuda.cells._SLAB_CELLS", 700)
+def test_an_awkward_tensor(torch, card, weighted):
     table = awkward_table()
     options = Options(categorical=[2, 3], screen=True)
     weights = np.arange(len(table)) % 29 / 2 if weighted else None
@@ -84,20 +82,13 @@ def test_unseen_levels_are_reported(torch, card):
     assert_same_rows(data, encode(schema, table)[0])
 
 
-def test_the_host_gets_only_a_sample_of_a_tensor(torch, card, monkeypatch):
-    monkeypatch.setattr(
-        "sfumato.table.cuda.intake.sample_of",  # samples are larger than a table that tests can use
-        lambda rows, size, rng: sample_of(rows, min(size, 100), rng),
-    )
+def test_a_tensor_that_tracks_gradients(torch, card):
     table = np.random.default_rng(0).normal(size=(1000, 9)).astype(np.float32)
     settings = {"m": 1.1, "max_iter": 2, "init": table[:2]}
     expected = sfumato.FCM(2, **settings).fit(table)
-    sizes, to_host = [], torch.Tensor.cpu
-    monkeypatch.setattr(torch.Tensor, "cpu", lambda t: sizes.append(t.numel()) or to_host(t))
     tensor = torch.tensor(table, device=card, requires_grad=True)
     found = sfumato.FCM(2, device="cuda", **settings).fit(tensor)
     assert_allclose(found.membership_, expected.membership_, atol=1e-4)
-    assert 100 * 9 in sizes and max(sizes) <= found.membership_.size
 
 
 def test_a_tensor_on_the_host_needs_no_card(torch):

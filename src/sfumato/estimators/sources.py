@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sfumato.engines.data import Data, LocalData
+from sfumato.estimators.on_device import card_for, on_card
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
 from sfumato.table.inputs import is_lazy
 from sfumato.table.intake import encode, learn
@@ -22,19 +23,17 @@ def is_partitioned(X: Any) -> bool:
 
 def _engine_for(X: Any, device: str) -> Any:
     """The module that takes `X` in place of the thread engine, if any. Loaded only when used."""
-    library = type(X).__module__.partition(".")[0]
     if is_lazy(X) or (device == "cpu" and is_partitioned(X)):
         return import_module("sfumato.estimators.partitioned")
-    if device != "cpu" or library == "torch":
-        return import_module("sfumato.estimators.on_device")
     return None
 
 
 def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> tuple[Schema, Data]:
     if engine := _engine_for(X, device):
         return engine.training_rows(X, options, sample_weight, device)
+    card = card_for(X, device)
     schema, matrix = learn(X, options, sample_weight)
-    return schema, LocalData.of(matrix)
+    return schema, on_card(LocalData.of(matrix), card, keep=True)
 
 
 def schema_of(X: Any, options: Options, sample_weight: Any) -> Schema:
@@ -48,8 +47,9 @@ def new_rows(schema: Schema, X: Any, sample_weight: Any, device: str, owner: str
     if engine := _engine_for(X, device):
         data, unseen = engine.new_rows(schema, X, sample_weight, device, owner)
     else:
+        card = card_for(X, device)
         matrix, unseen = encode(schema, X, sample_weight, owner)
-        data = LocalData.of(matrix)
+        data = on_card(LocalData.of(matrix), card, keep=False)
     if unseen:
         warn(UnseenLevelsWarning(unseen))
     return data

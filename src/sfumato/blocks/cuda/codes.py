@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sfumato.arrays import Array, owners_of
+from sfumato.arrays import owners_of
 from sfumato.blocks.cuda.bits import Bits, Digits, padded_bytes
 from sfumato.blocks.cuda.sparse import DeviceSparse
-from sfumato.blocks.packing import GROUPS_PER_TILE, MAX_SLOTS, Packed
+from sfumato.blocks.packing import GROUPS_PER_TILE, Packed
 
 _FAR = 16
 
@@ -57,13 +57,6 @@ class DeviceCodes:
         return DeviceSparse(self.values, self.features, starts)
 
 
-def bits_of_cells(cells: Tensor, slot_starts: Array) -> Bits:
-    """From each cell's slot within its column, shape (rows, columns), uint8."""
-    n_columns = cells.shape[1]
-    digits = np.arange(n_columns), np.ones(n_columns, np.int64), np.full(n_columns, MAX_SLOTS)
-    return _bits(cells.contiguous(), slot_starts, *digits)
-
-
 def bits_of_packed(packed: Packed, rows: slice, device: torch.device) -> Bits:
     """The rows cross the bus as they are packed, and are spread out on the card."""
     source = packed.words[:, rows].view(np.int64)
@@ -79,10 +72,7 @@ def bits_of_packed(packed: Packed, rows: slice, device: torch.device) -> Bits:
     tiles, byte = np.divmod(groups, GROUPS_PER_TILE)
     offsets = tiles * GROUPS_PER_TILE * words.shape[1] + byte
     first_tile = words.view(torch.uint8)[0].view(-1, GROUPS_PER_TILE)
-    return _bits(first_tile, packed.slot_starts, offsets, places.astype(np.int64), n_slots)
-
-
-def _bits(cells: Tensor, slot_starts: Array, offsets: Array, places: Array, radixes: Array) -> Bits:
-    column = owners_of(slot_starts)
-    digits = np.arange(len(column)) - slot_starts[column]
-    return Bits.of(cells, Digits(offsets[column], places[column], radixes[column], digits))
+    column = owners_of(packed.slot_starts)
+    digits = np.arange(len(column)) - packed.slot_starts[column]
+    place_values = places.astype(np.int64)[column]
+    return Bits.of(first_tile, Digits(offsets[column], place_values, n_slots[column], digits))
