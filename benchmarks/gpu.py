@@ -19,6 +19,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 import sfumato
+from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
@@ -26,7 +27,6 @@ from sfumato.estimators.sources import training_rows
 from sfumato.solver.iteration import Problem
 from sfumato.solver.rules import Fuzzy
 from sfumato.spaces.euclidean import Euclidean
-from sfumato.table.options import Options
 
 N_CLUSTERS, FUZZIFIER = 10, 1.3
 LEAST_ARI = 0.99

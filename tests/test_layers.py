@@ -11,13 +11,13 @@ LAYERS = [
     {"files", "report", "plot"},
     {"analysis", "metrics"},
     {"estimators"},
-    {"solver"},
+    {"solver", "model"},
     {"spaces"},
-    {"table"},
+    {"columns"},
     {"blocks"},
     {"engines"},
     {"datasets"},
-    {"arrays", "__init__"},
+    {"arrays", "limits", "wording", "__init__"},
 ]
 
 

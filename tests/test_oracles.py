@@ -13,14 +13,14 @@ from sklearn.metrics import roc_auc_score
 
 import sfumato
 from sfumato import FCM, IKFCM, PFCM, KernelFCM, WeightedKernelFCM, metrics
+from sfumato.columns.intake import learn
+from sfumato.columns.options import Options
 from sfumato.datasets import add_outliers, make_categorical
 from sfumato.solver.fuzzifier import automatic_fuzzifier
 from sfumato.solver.seeding import density_peaks
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.kernels import Kernel
 from sfumato.spaces.spectrum import principal_axes
-from sfumato.table.intake import learn
-from sfumato.table.options import Options
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 FCM_PROTOTYPES = np.array([

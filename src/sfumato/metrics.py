@@ -18,13 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
+from sfumato.columns.inputs import check_weights
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import generator_of
-from sfumato.solver.model import Model, summarise
+from sfumato.model import Model, summarise
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.input_space import GaussianInput
-from sfumato.table.inputs import check_weights
 
 __all__ = [
     "fuzzy_silhouette",

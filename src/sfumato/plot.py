@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from sfumato.analysis import words
 from sfumato.analysis.description import Description, check_count
-from sfumato.analysis.layout import MAP_ROWS, lay_out
 from sfumato.analysis.resampling import FAIR, STABLE
+from sfumato.analysis.row_map import MAP_ROWS, lay_out
 from sfumato.analysis.scored import check_clusterer, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
@@ -115,7 +115,7 @@ def column_weights(
             f"This {type(model).__name__} has no column weights. Fit WeightedKernelFCM on a "
             "table, or see describe(model, table).separation."
         )
-    schema = model.schema_
+    schema = model.columns_
     weights = pd.Series(model.feature_weights_, column_names(schema, terms)).iloc[schema.used]
     leading = weights.nlargest(n_columns)
     ax = _bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)

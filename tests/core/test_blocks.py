@@ -7,14 +7,14 @@ from scipy import sparse
 
 from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.packing import pack
+from sfumato.columns.intake import learn
+from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map, running
 from sfumato.solver.partition import nearest_cluster
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.neighbours import nearest
 from sfumato.spaces.spectrum import principal_axes
-from sfumato.table.intake import learn
-from sfumato.table.options import Options
 from tests.core.support import one_hot, random_table
 
 

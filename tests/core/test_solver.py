@@ -9,6 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
+from sfumato.columns.intake import learn
+from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
 from sfumato.solver.iteration import Problem, iterate
 from sfumato.solver.partition import partition
@@ -16,8 +18,6 @@ from sfumato.solver.rules import Fuzzy, NoiseCluster, Possibilistic
 from sfumato.solver.seeding import spread_out
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.input_space import GaussianInput, Modes
-from sfumato.table.intake import learn
-from sfumato.table.options import Options
 from tests.core.support import mixed_table, random_table
 
 IRIS = load_iris().data

@@ -14,10 +14,10 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from sfumato import FCM, CollapseWarning, ReliefF, UnseenLevelsWarning, WeightedKernelFCM, datasets
+from sfumato.columns.intake import learn
+from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
 from sfumato.solver.distinct import count_distinct
-from sfumato.table.intake import learn
-from sfumato.table.options import Options
 from tests.core.support import every_clusterer, make, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -48,7 +48,7 @@ def test_a_cluster_gives_the_in_memory_result_from_the_same_start(client, cut, s
     settings = {"m": 1.3, "init": survey.iloc[[0, 250, 400, 598]], "max_iter": 4, "tol": 0}
     local, lazy = FCM(4, **settings).fit(survey), FCM(4, **settings).fit(cut(survey, cuts))
     assert_same_fit(lazy, local)
-    assert "Houseboat" in lazy.schema_.vocabulary.levels(2)
+    assert "Houseboat" in lazy.columns_.vocabulary.levels(2)
     pd.testing.assert_frame_equal(lazy.cluster_centers_, local.cluster_centers_)
 
 

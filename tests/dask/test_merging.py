@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfumato import FCM
+from sfumato.columns import merging
+from sfumato.columns.options import Options
+from sfumato.columns.screening import Reason
 from sfumato.estimators import partitioned, sources
-from sfumato.table import merging
-from sfumato.table.options import Options
-from sfumato.table.screening import Reason
 
 SCREENED = Options(screen=True, scale_numbers=True)
 
@@ -95,7 +95,7 @@ def test_identifiers_are_judged_on_all_partitions_and_their_values_do_not_travel
         most.append(max(np.sum(survey.profile.level_columns == 1) for survey in surveys))
         return merge(surveys)
 
-    monkeypatch.setattr("sfumato.table.partitioned.merge_surveys", watched)
+    monkeypatch.setattr("sfumato.columns.partitioned.merge_surveys", watched)
     schema = assert_read_alike(cut(table, range(0, 30_001, 5000)), table)
     assert schema.left_out() == {"serial": Reason.IDENTIFIER.text, "name": Reason.FREE_TEXT.text}
     assert most and not any(most)

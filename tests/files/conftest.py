@@ -3,7 +3,8 @@ import io
 import pytest
 
 from sfumato import read_table
-from sfumato.files import delimited, numbers
+from sfumato.columns.text import numbers
+from sfumato.files.formats import delimited
 
 
 @pytest.fixture(params=["row by row", "compiled scanner"])

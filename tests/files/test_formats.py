@@ -18,8 +18,7 @@ from scipy import sparse
 from scipy.io import mmwrite
 from sklearn.datasets import dump_svmlight_file
 
-from sfumato import read_table
-from sfumato.files import limits
+from sfumato import limits, read_table
 from sfumato.files.reading import reading_of
 
 CSV = b"""\

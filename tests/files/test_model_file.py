@@ -12,8 +12,9 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import sfumato
+from sfumato import limits
 from sfumato.datasets import make_counts, make_survey
-from sfumato.files import limits, model_file
+from sfumato.files import model_file
 from sfumato.files.model_file import ESTIMATORS, read_members, write_members
 
 SURVEY, SEGMENTS = make_survey(100)
@@ -238,7 +239,7 @@ def test_random_edits_are_refused_or_leave_a_model_that_runs(good, load):
             name = rng.choice(list(arrays))
             arrays[name] = np.asarray(reshapes[rng.integers(5)](arrays[name]))
         else:
-            places = list(leaves([header["fitted"]["model_"], header["fitted"]["schema_"]]))
+            places = list(leaves([header["fitted"]["model_"], header["fitted"]["columns_"]]))
             tree, key = places[rng.integers(len(places))]
             tree[key] = [None, -1, 10**12, "x", [], {"array": "array_0"}][rng.integers(6)]
         try:

@@ -10,8 +10,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sfumato import read_table
-from sfumato.files.cells import cell_at
-from sfumato.files.scanner import scan
+from sfumato.columns.text.distinct import cell_at
+from sfumato.files.formats.scanner import scan
 from sfumato.files.writer import write_table
 
 LABELS = ["red", "dark, blue", 'a "b"', "Zürich", "x;y", "a rather long label", "None", "北京"]

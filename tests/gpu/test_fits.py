@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 import sfumato
+from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.estimators.sources import training_rows
-from sfumato.table.options import Options
 
 SHORT = {"max_iter": 2, "tol": 0, "random_state": 0}
 BLOBS = make_blobs(120, 3, random_state=1)[0].astype(np.float32)

@@ -11,6 +11,8 @@ from scipy.sparse import csr_array, random_array
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
+from sfumato.columns.intake import encode, learn
+from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.engines.data import LocalData
 from sfumato.estimators.sources import training_rows
@@ -18,8 +20,6 @@ from sfumato.solver.iteration import Problem
 from sfumato.solver.partition import partition
 from sfumato.solver.rules import Fuzzy
 from sfumato.spaces.euclidean import Euclidean
-from sfumato.table.intake import encode, learn
-from sfumato.table.options import Options
 
 
 def many_levels(rng):

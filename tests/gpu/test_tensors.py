@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sfumato
 from sfumato.blocks.operand import Operand
+from sfumato.columns.intake import encode, learn
+from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_counts
 from sfumato.estimators.sources import new_rows, training_rows
-from sfumato.table.intake import encode, learn
-from sfumato.table.options import Options
 
 
 def awkward_table(n_rows=280):
@@ -77,8 +77,9 @@ def test_unseen_levels_are_reported(torch, card):
     table = make_categorical(30, 3).table.astype(float)
     schema = learn(table, Options(categorical="all"))[0]
     table[0, 0], table[1, 2] = 9, 0.5
-    data, unseen = new_rows(schema, torch.tensor(table, device=card), None, "cuda", "FCM")
-    assert unseen == {0: [9], 2: [0.5]}
+    with pytest.warns(sfumato.UnseenLevelsWarning) as warned:
+        data = new_rows(schema, torch.tensor(table, device=card), None, "cuda", "FCM")
+    assert warned[0].message.levels == {0: [9], 2: [0.5]}
     assert_same_rows(data, encode(schema, table)[0])
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import words
-from sfumato.analysis.profiles import Profiles, Tally, Totals, ratio
+from sfumato.analysis.profiles import EntryCounter, Profiles, Totals, ratio
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
+from sfumato.columns.inputs import on_host, positions_of
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import new_rows
-from sfumato.table.inputs import on_host, positions_of
 
 N_TRAITS, N_TERMS = 6, 10
 _DECISIVE, _SLIGHT = 0.4, 0.1  # separations
@@ -161,10 +161,10 @@ def describe(
     if n_traits is not None:
         check_count("n_traits", n_traits)
     with running(model.n_jobs):
-        if not hasattr(model, "schema_"):
+        if not hasattr(model, "columns_"):
             return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
-        tally = Tally(model.schema_)
-        data = new_rows(model.schema_, on_host(table), sample_weight, "cpu", type(model).__name__)
+        tally = EntryCounter(model.columns_)
+        data = new_rows(model.columns_, on_host(table), sample_weight, "cpu", type(model).__name__)
         totals = Totals(*data.total(partial(tally.of_predicted, model.model_)))
     return _described(model, Profiles(tally, totals), n_traits, terms)
 
@@ -172,7 +172,7 @@ def describe(
 def describe_scored(
     scored: Scored, n_traits: int | None = None, terms: Sequence[Hashable] | None = None
 ) -> Description:
-    tally = Tally(scored.schema)
+    tally = EntryCounter(scored.schema)
     profiles = Profiles(tally, Totals(*tally.of_scored(scored)))
     return _described(scored.estimator, profiles, n_traits, terms)
 

@@ -10,11 +10,11 @@ from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
+from sfumato.columns.description import SPARSE_SCALES, Columns
+from sfumato.columns.parsing import Kind
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
-from sfumato.solver.model import Model
-from sfumato.table.cells import Kind
-from sfumato.table.schema import SPARSE_SCALES, Schema
+from sfumato.model import Model
 
 
 class Totals(NamedTuple):
@@ -28,10 +28,10 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class EntryCounter:
     """Counts rows by *entry*: a level of a nominal or ordinal column, or a number column."""
 
-    schema: Schema
+    schema: Columns
 
     @cached_property
     def kinds(self) -> Array:
@@ -107,7 +107,7 @@ class Tally:
 class Profiles:
     """Arrays have a row for each cluster, then one for everyone. Missing cells count in none."""
 
-    tally: Tally
+    tally: EntryCounter
     totals: Totals
 
     @cached_property

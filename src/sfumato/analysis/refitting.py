@@ -24,8 +24,8 @@ def fresh_copy(model: Any, seed: int) -> Any:
     if not isinstance(settings["init"], str):
         settings["init"] = "auto"
     fresh = clone(type(model)(**settings))
-    if hasattr(model, "schema_"):
-        fresh.schema_ = model.schema_
+    if hasattr(model, "columns_"):
+        fresh.columns_ = model.columns_
     return fresh
 
 

@@ -13,10 +13,10 @@ from sfumato.analysis.refitting import fresh_copy, refitted_labels
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
+from sfumato.columns.precomputed import training_gram
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
-from sfumato.table.precomputed import training_gram
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
 POOL_ROWS = 10_000
@@ -58,7 +58,7 @@ def stability(
         check_count("n_resamples", n_resamples)
     rng = generator_of(random_state)
     with running(model.n_jobs):
-        if hasattr(model, "schema_"):
+        if hasattr(model, "columns_"):
             return stability_of(score_table(model, table, sample_weight), n_resamples, rng)
         return _stability_of_kernel(model, table, sample_weight, n_resamples, rng)
 

@@ -11,15 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding import gap_counter
+from sfumato.columns.inputs import Table, as_table, check_weights, names_of, on_host
+from sfumato.columns.intake import encode, find_columns, learn
+from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData, draw_rows
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.sources import is_partitioned
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-from sfumato.table.encoding import gap_counter
-from sfumato.table.inputs import Table, as_table, check_weights, names_of, on_host
-from sfumato.table.intake import encode, find_columns, learn
-from sfumato.table.options import Options
-from sfumato.table.schema import Schema
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**26
 
@@ -27,7 +27,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**26
 @dataclass(frozen=True)
 class Scored:
     estimator: Any
-    schema: Schema
+    schema: Columns
     table: Table
     sources: Array  # (columns in use,) where each stands in `table`
     rows: Matrix
@@ -42,7 +42,7 @@ class Scored:
     @property
     def has_table_model(self) -> bool:
         """False for a precomputed kernel, whose model knows nothing of the table's columns."""
-        return hasattr(self.estimator, "schema_")
+        return hasattr(self.estimator, "columns_")
 
     @cached_property
     def typicality(self) -> Array:
@@ -96,8 +96,8 @@ def score_table(
         membership = None
     X, owner = on_host(X), type(model).__name__
     table = as_table(X)
-    if hasattr(model, "schema_"):
-        schema = model.schema_
+    if hasattr(model, "columns_"):
+        schema = model.columns_
         rows, unseen = encode(schema, X, sample_weight, owner)
         if unseen:
             warn(UnseenLevelsWarning(unseen))
@@ -137,7 +137,7 @@ def _training_membership(model: Any, n_rows: int) -> Array:
     return model.membership_
 
 
-def column_names(schema: Schema, terms: Sequence[Hashable] | None) -> pd.Index:
+def column_names(schema: Columns, terms: Sequence[Hashable] | None) -> pd.Index:
     """A name for each column of the table: the given `terms`, its own, or its position."""
     if terms is None:
         names = schema.names

@@ -10,7 +10,7 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.profiles import Profiles, ratio
 from sfumato.arrays import Array
-from sfumato.table.cells import Kind, as_label
+from sfumato.columns.parsing import Kind, as_label
 
 _LEAST_STRENGTH = 0.06
 # "Has it" reads better than "lacks it", and one level better than a range, if about as strong.

@@ -8,13 +8,13 @@ import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.description import check_count
-from sfumato.analysis.profiles import Tally
+from sfumato.analysis.profiles import EntryCounter
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.arrays import Array, spans
+from sfumato.columns.description import Columns
+from sfumato.columns.parsing import Kind, as_label
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import is_partitioned
-from sfumato.table.cells import Kind, as_label
-from sfumato.table.schema import Schema
 
 _COLUMNS = ["row", "cluster", "typicality", "column", "value", "usual", "share", "text"]
 _CELLS_AT_A_TIME = 2**22
@@ -87,7 +87,7 @@ def smallest(values: Array, most: int) -> Array:
 def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
     schema, model, records = scored.schema, scored.estimator.model_, []
     centres = model.prototypes if model.centres is None else model.centres
-    are_terms = Tally(schema).counts_terms
+    are_terms = EntryCounter(schema).counts_terms
     for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
         rows = chosen[batch]
         shares = _shares_of_distance(scored, rows, centres[scored.labels[rows]], are_terms)
@@ -126,7 +126,7 @@ def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: 
     return shares * ~((features.nominal & is_mode) | is_nearest)
 
 
-def _usual(schema: Schema, centre: Array, used: int) -> Any:
+def _usual(schema: Columns, centre: Array, used: int) -> Any:
     """The cluster's likeliest level, nearest ordered level, or mean."""
     column, starts = schema.used[used], schema.features.starts
     own, kind = centre[starts[used] : starts[used + 1]], schema.kinds[schema.used[used]]

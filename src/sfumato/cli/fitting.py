@@ -32,13 +32,14 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
+from sfumato.columns.inputs import is_lazy
+from sfumato.columns.screening import Reason
 from sfumato.estimators.parameters import check_parameters
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing
 from sfumato.files.model_file import write_model
-from sfumato.files.reading import listed, reading_of
+from sfumato.files.reading import reading_of
 from sfumato.files.writer import write_table
-from sfumato.table.inputs import is_lazy
-from sfumato.table.screening import Reason
+from sfumato.wording import listed
 
 _FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
 _SCREENED = {reason.text for reason in (Reason.IDENTIFIER, Reason.TIMESTAMP, Reason.FREE_TEXT)}
@@ -201,7 +202,7 @@ def _write_memberships(
     if not is_lazy(loaded.table):
         write_table(result_table(model, loaded.table, ids, is_training=True), path)
         return np.bincount(model.labels_, minlength=model.n_clusters_), loaded
-    from sfumato.cli.cluster import Scoring, sample_size
+    from sfumato.cli.scheduler import Scoring, sample_size
 
     share = sample_size(model.n_features_in_) / len(model.labels_)
     for name in [name for name, value in vars(model).items() if is_lazy(value)]:

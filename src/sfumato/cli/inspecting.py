@@ -9,13 +9,15 @@ from scipy.sparse import issparse
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
-from sfumato.cli.cluster import sample_size
 from sfumato.cli.loading import Input, id_columns, load_input
+from sfumato.cli.scheduler import sample_size
 from sfumato.cli.terminal import aligned, progress, say, say_json
+from sfumato.columns.column import ColumnReading
+from sfumato.columns.inputs import is_lazy
 from sfumato.estimators.partitioned import sample_table
 from sfumato.files.atomic import PathLike
-from sfumato.files.reading import ColumnReading, counted, listed, reading_of
-from sfumato.table.inputs import is_lazy
+from sfumato.files.reading import reading_of
+from sfumato.wording import counted, listed
 
 _LISTED_COLUMNS = 100
 _SHOWN_LEVELS = 7

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.columns.description import Columns
+from sfumato.columns.inputs import is_lazy
+from sfumato.columns.screening import ID_NAME, Reason
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import schema_of
 from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.files.atomic import PathLike
+from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.pieces import is_partitioned, list_files
-from sfumato.files.plink import ID_COLUMNS, is_plink
 from sfumato.files.reader import read_with
 from sfumato.files.reading import Reading, reading_of
-from sfumato.table.inputs import is_lazy
-from sfumato.table.schema import Schema
-from sfumato.table.screening import ID_NAME, Reason
 
 _LONGEST_ID = 64
 
@@ -47,7 +47,7 @@ class Input:
         given = {"ignore": list(self.left_out), "keep": self.keep, "categorical": self.categorical}
         return {name: columns for name, columns in given.items() if columns}
 
-    def schema(self) -> Schema:
+    def schema(self) -> Columns:
         """How the flagship would read each column."""
         with running():
             options = WeightedKernelFCM(**self.column_parameters())._options()
@@ -108,7 +108,7 @@ def input_files(data: PathLike) -> list[Any]:
 def workers_for(data: PathLike, run: RunArguments) -> AbstractContextManager[None]:
     if not in_pieces(data, run):
         return nullcontext()
-    from sfumato.cli.cluster import scheduler
+    from sfumato.cli.scheduler import scheduler
 
     return scheduler(run)
 
@@ -213,7 +213,7 @@ def id_columns(table: Any, left_out: dict[Hashable, str]) -> list[str]:
     if not (left_out and hasattr(table, "columns")):
         return []
     if is_lazy(table):
-        from sfumato.cli.cluster import first_rows
+        from sfumato.cli.scheduler import first_rows
 
         table = first_rows(table[[name for name in table.columns if name in left_out]])
     suspects = Reason.FREE_TEXT.text, Reason.IGNORED.text

@@ -26,14 +26,15 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
+from sfumato.columns.inputs import is_lazy
 from sfumato.estimators.warnings import UnseenLevelsWarning
 from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
 from sfumato.files.options import match_columns
 from sfumato.files.reader import reading_like
-from sfumato.files.reading import Reading, counted, listed, reading_of
+from sfumato.files.reading import Reading, reading_of
 from sfumato.files.writer import check_table_path, write_table
-from sfumato.table.inputs import is_lazy
+from sfumato.wording import counted, listed
 
 # A share has shifted if it moved by this many standard errors, and by enough to matter.
 _SHIFT_ERRORS, _SHIFT_SHARE = 3, 0.02
@@ -62,7 +63,7 @@ def run_predict(
         show("scoring", 0, 1)
         ids, table = _ids(table, file, like), _with_model_names(table, model)
         if is_lazy(table):
-            from sfumato.cli.cluster import Scoring
+            from sfumato.cli.scheduler import Scoring
 
             write_table(scoring := Scoring(model, table, ids, show), output)
             counts, result = scoring.counts, None
@@ -83,7 +84,7 @@ def run_predict(
 
 def _load_model(path: Path, run: RunArguments) -> Any:
     model = load(path)
-    if not (hasattr(model, "predict_proba") and hasattr(model, "schema_")):
+    if not (hasattr(model, "predict_proba") and hasattr(model, "columns_")):
         raise ValueError(f"This {type(model).__name__} model cannot score the rows of a table.")
     model.set_params(n_jobs=run.jobs)
     return model if run.device == "cpu" else model.set_params(device=run.device)
@@ -91,7 +92,7 @@ def _load_model(path: Path, run: RunArguments) -> Any:
 
 def _with_model_names(table: Any, model: Any) -> Any:
     """A header holds text, while a model fitted in Python may know its columns by numbers."""
-    numbered = {str(name): name for name in model.schema_.names or () if not isinstance(name, str)}
+    numbered = {str(name): name for name in model.columns_.names or () if not isinstance(name, str)}
     return table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
 
 

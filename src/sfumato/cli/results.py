@@ -9,7 +9,7 @@ import pandas as pd
 from sfumato.engines.data import Data, Statistics
 from sfumato.engines.threads import running
 from sfumato.files.names import unique
-from sfumato.solver.model import Model
+from sfumato.model import Model
 
 _DECIMALS = 6
 

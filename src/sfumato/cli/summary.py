@@ -8,7 +8,7 @@ import numpy as np
 
 from sfumato.analysis.words import column_text, percent
 from sfumato.cli.terminal import aligned, some_notes
-from sfumato.files.reading import counted
+from sfumato.wording import counted
 
 _SHOWN_COLUMNS = 5
 
@@ -27,7 +27,7 @@ def fit_facts(
     facts = {
         "method": type(model).__name__,
         "rows": int(counts.sum()),
-        "n_used": len(model.schema_.used),
+        "n_used": len(model.columns_.used),
         "n_clusters": len(counts),
         "m": getattr(model, "m_", None),
         "clusters": clusters,
@@ -48,8 +48,8 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
     """The weight of each column in use, the weightiest first; empty if the method has none."""
     if (weights := getattr(model, "feature_weights_", None)) is None:
         return {}
-    name = terms.__getitem__ if terms else model.schema_.name
-    used = model.schema_.used
+    name = terms.__getitem__ if terms else model.columns_.name
+    used = model.columns_.used
     ranked = used[np.argsort(-weights[used], kind="stable")].tolist()
     return {name(column): float(weights[column]) for column in ranked}
 

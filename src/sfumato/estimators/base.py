@@ -8,6 +8,8 @@ from typing import Any, Self
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from sfumato.columns.decoding import decode
+from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
@@ -15,16 +17,14 @@ from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.sources import new_rows, training_rows
 from sfumato.estimators.tabular import TableEstimator, with_parameters
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
+from sfumato.model import Model, Summary, completed
 from sfumato.solver.distinct import count_distinct
 from sfumato.solver.fuzzifier import automatic_fuzzifier
 from sfumato.solver.iteration import Progress
-from sfumato.solver.model import Model, Summary, completed
 from sfumato.solver.overlap import coinciding_pairs
 from sfumato.solver.recipe import Choice, choose_for_precomputed, choose_for_table
 from sfumato.solver.search import Plan
 from sfumato.solver.task import Fit, Task
-from sfumato.table.decoding import decode
-from sfumato.table.intake import encode
 
 _PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
 _NO_STRUCTURE = (
@@ -101,17 +101,17 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     @property
     def cluster_centers_(self) -> Any:
         """One row for each cluster, in the input's own columns, labels and units."""
-        check_is_fitted(self, "schema_")
+        check_is_fitted(self, "columns_")
         model = self.model_
-        return decode(self.schema_, model.prototypes if model.centres is None else model.centres)
+        return decode(self.columns_, model.prototypes if model.centres is None else model.centres)
 
     def _solve(self, task: Task) -> Fit:
         raise NotImplementedError
 
     def _choice(self, task: Task) -> Choice:
-        if not hasattr(self, "schema_"):
+        if not hasattr(self, "columns_"):
             return choose_for_precomputed(task)
-        return choose_for_table(task, self.schema_.features)
+        return choose_for_table(task, self.columns_.features)
 
     def _with_chosen_n_clusters(self, task: Task) -> Task:
         # With a generator of its own, the choice leaves the fit as it would be with k given.
@@ -127,7 +127,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         return data
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        return new_rows(self.schema_, X, sample_weight, self.device, type(self).__name__)
+        return new_rows(self.columns_, X, sample_weight, self.device, type(self).__name__)
 
     def _collect(self, X: Any, result: str) -> Statistics:
         check_is_fitted(self, "model_")
@@ -142,10 +142,10 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         start = None
         if isinstance(self.init, str):
             settings["init"] = self.init
-        elif not hasattr(self, "schema_"):
+        elif not hasattr(self, "columns_"):
             raise ValueError("A precomputed kernel has no centres to start from. Leave init unset.")
         else:
-            start = encode(self.schema_, self.init, owner=type(self).__name__)[0]
+            start = encode(self.columns_, self.init, owner=type(self).__name__)[0]
             if n_clusters not in (0, start.n_rows):
                 raise ValueError(f"init has {start.n_rows} rows, but n_clusters={n_clusters}.")
             n_clusters = start.n_rows
@@ -168,7 +168,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         return report
 
     def _store(self, fit: Fit, task: Task) -> None:
-        schema = getattr(self, "schema_", None)
+        schema = getattr(self, "columns_", None)
         model, summary = completed(fit.model, fit.data, schema and schema.features)
         self.model_: Model = replace(model, float32_results=bool(schema and schema.float32_input))
         self.membership_, self.labels_ = fit.data.collect(self.model_.memberships)

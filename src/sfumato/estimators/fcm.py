@@ -7,7 +7,7 @@ import numpy as np
 
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.solver.model import summarise
+from sfumato.model import summarise
 from sfumato.solver.rules import Intuitionistic, Possibilistic
 from sfumato.solver.task import Fit, Task
 from sfumato.spaces.euclidean import Euclidean
@@ -19,7 +19,7 @@ class FCM(SoftClusterer):
     """Fuzzy c-means (Bezdek): minimises J = sum u^m d, with d the squared Euclidean distance."""
 
     def _solve(self, task: Task) -> Fit:
-        return task.fit(Euclidean.of(self.schema_.features))
+        return task.fit(Euclidean.of(self.columns_.features))
 
 
 @with_parameters
@@ -91,7 +91,7 @@ class FuzzyKModes(SoftClusterer):
     }
 
     def _solve(self, task: Task) -> Fit:
-        features, binary = self.schema_.features, self.schema_.scale == "presence"
+        features, binary = self.columns_.features, self.columns_.scale == "presence"
         # A mismatch changes two of a column's one-hot features.
         weights = np.full(features.width, 1.0 if binary else 0.5)
         return task.fit(Modes(features, weights, binary=binary))

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
+from sfumato.columns.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
+from sfumato.model import summarise
 from sfumato.solver.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
-from sfumato.solver.model import summarise
 from sfumato.solver.rules import NoiseCluster
 from sfumato.solver.task import Fit, Task
 from sfumato.spaces.euclidean import Euclidean
 from sfumato.spaces.kernels import Kernel, automatic_gamma
-from sfumato.table.precomputed import new_gram, training_gram
 
 
 @with_parameters
@@ -109,7 +109,7 @@ class KernelFCM(KernelClusterer):
         if kind == "precomputed":
             self._remember_kernel(kind, None)
             return fit_precomputed(task, self.rank)
-        space = Euclidean.of(self.schema_.features)
+        space = Euclidean.of(self.columns_.features)
         if self.prototypes == "input" and kind == "rbf":
             fit = fit_in_input_space(task, space, self.gamma)
             self._remember_kernel(kind, fit.model.space.gamma)  # type: ignore[attr-defined]
@@ -136,7 +136,7 @@ class IKFCM(SoftClusterer):
     gamma: float | str = "auto"
 
     def _solve(self, task: Task) -> Fit:
-        plain = fit_in_input_space(task, Euclidean.of(self.schema_.features), self.gamma)
+        plain = fit_in_input_space(task, Euclidean.of(self.columns_.features), self.gamma)
         summary = summarise(plain.model, plain.data)
         self.kernel_, self.gamma_ = "rbf", plain.model.space.gamma  # type: ignore[attr-defined]
         self.delta_ = float(summary.distances) / summary.total_weight / len(summary.mass) or 1.0

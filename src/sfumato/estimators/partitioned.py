@@ -10,31 +10,33 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, spans, starts_of
+from sfumato.columns import partitioned
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding import Unseen
+from sfumato.columns.inputs import as_table, check_weights, is_lazy, names_of
+from sfumato.columns.options import Options
+from sfumato.columns.partitioned import PartitionedTable
 from sfumato.engines.data import Data, draw_rows
 from sfumato.engines.partitions import LocalParts, Parts, by_partition
 from sfumato.engines.threads import running
-from sfumato.table import partitioned
-from sfumato.table.encoding import Unseen
-from sfumato.table.inputs import as_table, check_weights, is_lazy, names_of
-from sfumato.table.options import Options
-from sfumato.table.partitioned import PartitionedTable
-from sfumato.table.schema import Schema
 
 _MAPPED_CHUNK_BYTES = 2**24
 _LEAST_CHUNK_ROWS = 512  # with fewer, codes pack loosely
 
 
-def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> tuple[Schema, Data]:
+def training_rows(
+    X: Any, options: Options, sample_weight: Any, device: str
+) -> tuple[Columns, Data]:
     return partitioned.learn(_table_of(X, sample_weight, device), options)
 
 
 def new_rows(
-    schema: Schema, X: Any, sample_weight: Any, device: str, owner: str
+    schema: Columns, X: Any, sample_weight: Any, device: str, owner: str
 ) -> tuple[Data, Unseen]:
     return partitioned.encode(schema, _table_of(X, sample_weight, device), owner)
 
 
-def schema_of(X: Any, options: Options, sample_weight: Any) -> Schema:
+def schema_of(X: Any, options: Options, sample_weight: Any) -> Columns:
     """How each column of a frame or a dense array would be read."""
     return partitioned.learn_schema(_table_of(X, sample_weight, "cpu"), options)
 

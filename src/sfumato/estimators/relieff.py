@@ -12,12 +12,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
+from sfumato.columns.inputs import as_table, names_of
+from sfumato.columns.intake import find_columns, learn
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.tabular import TableEstimator, with_parameters
 from sfumato.solver.relieff import relieff
-from sfumato.table.inputs import as_table, names_of
-from sfumato.table.intake import find_columns, learn
 
 
 @with_parameters
@@ -63,7 +63,7 @@ class ReliefF(SelectorMixin, TableEstimator):
         selected = self.get_support(indices=True)
         table = as_table(X)
         names = names_of(X, table)
-        sources = find_columns(self.schema_, selected, names, table.shape[1], "ReliefF")
+        sources = find_columns(self.columns_, selected, names, table.shape[1], "ReliefF")
         if isinstance(X, pd.DataFrame):
             return X.iloc[:, sources]
         if names is not None:
@@ -72,7 +72,7 @@ class ReliefF(SelectorMixin, TableEstimator):
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
-        used, wanted = self.schema_.used, self.n_features_to_select
+        used, wanted = self.columns_.used, self.n_features_to_select
         scores = self.feature_importances_[used]
         if isinstance(wanted, str):
             count = int(np.sum(scores > 0))

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.columns.description import Columns
+from sfumato.columns.inputs import is_lazy
+from sfumato.columns.intake import encode, learn
+from sfumato.columns.options import Options
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.on_device import card_for, on_card
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-from sfumato.table.inputs import is_lazy
-from sfumato.table.intake import encode, learn
-from sfumato.table.options import Options
-from sfumato.table.schema import Schema
 
 _LARGE_MAPPED_BYTES = 2**28
 
@@ -28,7 +28,9 @@ def _engine_for(X: Any, device: str) -> Any:
     return None
 
 
-def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> tuple[Schema, Data]:
+def training_rows(
+    X: Any, options: Options, sample_weight: Any, device: str
+) -> tuple[Columns, Data]:
     if engine := _engine_for(X, device):
         return engine.training_rows(X, options, sample_weight, device)
     card = card_for(X, device)
@@ -36,14 +38,14 @@ def training_rows(X: Any, options: Options, sample_weight: Any, device: str) -> 
     return schema, on_card(LocalData.of(matrix), card, keep=True)
 
 
-def schema_of(X: Any, options: Options, sample_weight: Any) -> Schema:
+def schema_of(X: Any, options: Options, sample_weight: Any) -> Columns:
     """How each column of a table that is not on a device would be read."""
     if is_partitioned(X):
         return _engine_for(X, "cpu").schema_of(X, options, sample_weight)
     return learn(X, options, sample_weight)[0]
 
 
-def new_rows(schema: Schema, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
+def new_rows(schema: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
     if engine := _engine_for(X, device):
         data, unseen = engine.new_rows(schema, X, sample_weight, device, owner)
     else:

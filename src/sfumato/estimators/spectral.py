@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.columns.inputs import is_lazy, on_host
 from sfumato.engines.data import Data
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
 from sfumato.solver.spectral import fit_spectral
 from sfumato.solver.task import Fit, Task
 from sfumato.spaces.euclidean import Euclidean
-from sfumato.table.inputs import is_lazy, on_host
 
 
 @with_parameters
@@ -42,7 +42,7 @@ class NJWSpectral(SoftClusterer):
     n_samples: int | None = 10_000
 
     def _solve(self, task: Task) -> Fit:
-        space = Euclidean.of(self.schema_.features)
+        space = Euclidean.of(self.columns_.features)
         fit, self.eigenvalues_ = fit_spectral(
             task, space, self.gamma, self.n_neighbors, self.n_samples
         )

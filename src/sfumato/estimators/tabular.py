@@ -9,10 +9,10 @@ from typing import Any, ClassVar, dataclass_transform
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sfumato.columns.description import Columns
+from sfumato.columns.options import Options
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
-from sfumato.table.options import Options
-from sfumato.table.schema import Schema
 
 
 @dataclass_transform(eq_default=False)
@@ -77,8 +77,8 @@ class TableEstimator(BaseEstimator):
             state.update(before)
             raise
 
-    def _remember_columns(self, schema: Schema, X: Any) -> None:
-        self.schema_ = schema
+    def _remember_columns(self, schema: Columns, X: Any) -> None:
+        self.columns_ = schema
         self.n_features_in_ = schema.n_columns
         self.ignored_columns_ = schema.left_out()
         self.scale_ = schema.scale

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from sfumato.table.inputs import preview
+from sfumato.columns.inputs import preview
 
 
 def warn(warning: Warning) -> None:

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.columns.inputs import positions_of
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.solver.model import Model
+from sfumato.model import Model
 from sfumato.solver.recipe import Choice, Recipe, choose_n_clusters, column_weights, fit_low_rank
 from sfumato.solver.relieff import literal_weights, relieff
 from sfumato.solver.study import Study, study_of, study_through
@@ -23,7 +24,6 @@ from sfumato.spaces.kernel_map import (
     fit_kernel_map,
     fit_precomputed_map,
 )
-from sfumato.table.inputs import positions_of
 
 _RELIEFF_ROWS = 3000
 
@@ -91,7 +91,7 @@ class WeightedKernelFCM(KernelClusterer):
 
     def _study(self, task: Task) -> Study:
         rescale = self._steps.rescale and self.scale == "auto"
-        return study_of(task, Euclidean.of(self.schema_.features), rescale)
+        return study_of(task, Euclidean.of(self.columns_.features), rescale)
 
     def _choice(self, task: Task) -> Choice:
         if self.kernel == "precomputed":
@@ -113,11 +113,11 @@ class WeightedKernelFCM(KernelClusterer):
             return self._fit_through(task, embedding)
         study = cache(partial(self._study, task))  # the paper's configuration needs none
         weights = self._column_weights(task, study)
-        self.feature_weights_ = self.schema_.for_all_columns(weights / weights.sum())
+        self.feature_weights_ = self.columns_.for_all_columns(weights / weights.sum())
         return self._fit_weighted(task, study, weights / weights.mean())
 
     def _column_weights(self, task: Task, study: Callable[[], Study]) -> Array:
-        features = self.schema_.features
+        features = self.columns_.features
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
             return equal
@@ -133,7 +133,7 @@ class WeightedKernelFCM(KernelClusterer):
 
     def _fit_weighted(self, task: Task, study: Callable[[], Study], weights: Array) -> Fit:
         """`weights` have a mean of 1, so that a given gamma means the same with or without them."""
-        space = Euclidean.of(self.schema_.features, weights)
+        space = Euclidean.of(self.columns_.features, weights)
         kind = self.kernel
         if kind == "auto":
             kind = "linear" if self.gamma == "auto" else "rbf"
@@ -167,7 +167,7 @@ class WeightedKernelFCM(KernelClusterer):
         return fit
 
     def _given_weights(self) -> Array:
-        schema, given = self.schema_, self.feature_weights
+        schema, given = self.columns_, self.feature_weights
         if isinstance(given, Mapping) or hasattr(given, "items"):
             weights = np.ones(schema.n_columns)
             given = dict(given.items())

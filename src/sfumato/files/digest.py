@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sfumato.files.cells import Coded, TextColumn
+from sfumato.columns.text.distinct import CodedText, TextColumn
 from sfumato.files.grid import Grid
 from sfumato.files.pieces import Piece
-from sfumato.files.reading import Reading, listed
+from sfumato.files.reading import Reading
+from sfumato.wording import listed
 
 MOST_VALUES = 4096  # kept of one column
 _STAND_IN_CELLS = 2**24
@@ -95,7 +96,7 @@ def _candidates(counts: np.ndarray) -> np.ndarray:
 
 
 def _values_of(column: TextColumn) -> Values:
-    if isinstance(column, Coded):
+    if isinstance(column, CodedText):
         counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
         return Values(pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n})
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

@@ -9,16 +9,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sfumato.columns.column import ColumnReading
+from sfumato.columns.text.dates import from_serials
+from sfumato.columns.text.distinct import AmbiguousError, CodedText, Column, TextColumn
+from sfumato.columns.text.kinds import Rules, declared_numbers, type_column
+from sfumato.columns.text.marks import tidy
+from sfumato.columns.text.ticks import find_ticks, tick_column
 from sfumato.engines.threads import parallel_map, running
-from sfumato.files.cells import AmbiguousError, Coded, Column, TextColumn
-from sfumato.files.columns import Rules, declared_numbers, type_column
-from sfumato.files.dates import from_serials
 from sfumato.files.grid import Grid
-from sfumato.files.marks import tidy
 from sfumato.files.names import respell, unique
 from sfumato.files.options import ReadOptions, match_columns
-from sfumato.files.reading import ATTRIBUTE, ColumnReading, Reading, listed
-from sfumato.files.ticks import find_ticks, tick_column
+from sfumato.files.reading import ATTRIBUTE, Reading
+from sfumato.wording import listed
 
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
 
@@ -172,7 +174,9 @@ def _type_named(name: str, array: TextColumn, rules: Rules) -> Column:
     try:
         if isinstance(array, pa.ChunkedArray):
             array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-        return type_column(array, rules) if isinstance(array, Coded) else _type_array(array, rules)
+        return (
+            type_column(array, rules) if isinstance(array, CodedText) else _type_array(array, rules)
+        )
     except AmbiguousError:
         raise
     except ValueError as error:
@@ -203,12 +207,12 @@ def _type_array(array: pa.Array, rules: Rules) -> Column:
     return type_column(_as_text(array), rules)
 
 
-def _as_coded(array: pa.DictionaryArray) -> Coded | pa.Array:
+def _as_coded(array: pa.DictionaryArray) -> CodedText | pa.Array:
     labels = _as_text(array.dictionary)
     if len(labels) > 254:
         return labels.take(array.indices).fill_null("")
     codes = array.indices.cast(pa.uint8()).fill_null(len(labels)).to_numpy()
-    return Coded([*labels.to_pylist(), ""], codes).take(slice(None))
+    return CodedText([*labels.to_pylist(), ""], codes).take(slice(None))
 
 
 def _stored_numbers(array: pa.Array, rules: Rules) -> Column:

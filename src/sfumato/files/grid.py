@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sfumato.files.cells import TextColumn, cell_at, equal_to
-from sfumato.files.layout import Layout, Row
-from sfumato.files.marks import GAP_MARKS, is_quantity
-from sfumato.files.reading import counted, listed
+from sfumato.columns.text.distinct import TextColumn, cell_at, equal_to
+from sfumato.columns.text.marks import GAP_MARKS, is_quantity
+from sfumato.files.header import Layout, Row
+from sfumato.wording import counted, listed
 
 FOOTNOTE = re.compile(
     r"```|[*†©] ?\w.* |(sources?|notes?|quelle) ?:|(generated|exported|downloaded) |\(\d+ rows\)",

@@ -12,11 +12,12 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import sfumato
+from sfumato import limits
 from sfumato.arrays import require
+from sfumato.columns.column import ColumnReading
 from sfumato.estimators.parameters import check_parameters
-from sfumato.files import limits
 from sfumato.files.atomic import PathLike, replacing
-from sfumato.files.reading import ColumnReading, reading_of
+from sfumato.files.reading import reading_of
 from sfumato.files.state import ARRAY_KINDS, Encoder, conforms, decode
 
 FORMAT = "sfumato-model"
@@ -82,7 +83,7 @@ def _fitted(model: Any) -> dict[str, Any]:
         fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
     if fitted.get("reading_") and (reading := reading_of(model)):
         used = reading.columns.keys() - model.ignored_columns_.keys()
-        used &= set(model.schema_.names)
+        used &= set(model.columns_.names)
         fitted["reading_"] = reading.for_model(used).to_json()
     return fitted
 
@@ -157,7 +158,8 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     require(all(map(_is_fitted_name, header["fitted"])), "attributes")
     parameters = {name: decode(tree, arrays) for name, tree in header["parameters"].items()}
     model = getattr(sfumato, header["estimator"])(**parameters)
-    vars(model).update({name: decode(tree, arrays) for name, tree in header["fitted"].items()})
+    fitted = {k.replace("schema_", "columns_"): tree for k, tree in header["fitted"].items()}
+    vars(model).update({name: decode(tree, arrays) for name, tree in fitted.items()})
     return model
 
 
@@ -171,7 +173,7 @@ def _check(model: Any) -> None:
         for column in reading.columns.values():
             hints = ColumnReading.__annotations__.values()
             require(all(map(conforms, column, hints)), "reading")
-    schema = getattr(model, "schema_", None)
+    schema = getattr(model, "columns_", None)
     require(schema is None or schema.n_columns == model.n_features_in_, "number of columns")
     if not hasattr(model, "n_clusters_"):
         require(model.get_support().shape == model.feature_importances_.shape, "scores")

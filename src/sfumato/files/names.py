@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from sfumato.files.marks import spelling_key, tidy
+from sfumato.columns.text.marks import spelling_key, tidy
 
 # What survey tools put under a question that has no options to name.
 FILLER = re.compile(r'(Open-Ended )?Response|\{"ImportId":.*')

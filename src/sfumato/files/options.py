@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sfumato.files.reading import Reading, listed
+from sfumato.files.reading import Reading
+from sfumato.wording import listed
 
 FORMATS = ("csv", "xlsx", "parquet", "npy", "npz", "mtx", "svmlight")
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -55,14 +56,6 @@ class ReadOptions:
 
 def _is_count(value: Any) -> bool:
     return isinstance(value, int) and value >= 0
-
-
-def spelled(option: str, value: str | None = None) -> str:
-    """An option as it is typed on the command line and in Python, for a message."""
-    flag = "--" + option.replace("_", "-")
-    if value is None:
-        return f"{flag} ({option}= in Python)"
-    return f"{flag} {value!r} ({option}={value!r} in Python)"
 
 
 def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) -> list[str]:

@@ -14,13 +14,14 @@ import pandas as pd
 from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
 from sfumato.files.digest import Digest, digest_of, merge_digests
+from sfumato.files.formats.plink import is_plink, open_genotypes
 from sfumato.files.frame import build_frame
 from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.pieces import FileList, Piece, pieces_of
-from sfumato.files.plink import is_plink, open_genotypes
 from sfumato.files.reader import options_of
-from sfumato.files.reading import ATTRIBUTE, Reading, counted, reading_of
+from sfumato.files.reading import ATTRIBUTE, Reading, reading_of
+from sfumato.wording import counted
 
 
 def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> Any:

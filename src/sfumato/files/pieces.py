@@ -16,16 +16,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from sfumato import limits
 from sfumato.arrays import spans
-from sfumato.files import limits
+from sfumato.columns.text.distinct import CodedText
 from sfumato.files.atomic import PathLike
-from sfumato.files.cells import Coded
+from sfumato.files.formats.plink import is_plink
 from sfumato.files.grid import Grid, NoRowsError
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
-from sfumato.files.plink import is_plink
-from sfumato.files.reading import Reading, listed
+from sfumato.files.reading import Reading
 from sfumato.files.source import Source, format_of, open_source, parsing
+from sfumato.wording import listed
 
 PIECE_BYTES = 2**25
 # A row group can only be decoded from its start, so a large one is cut reluctantly.
@@ -167,7 +168,7 @@ def _names(schema: pa.Schema) -> dict[str, str]:
 
 
 def _key_columns(keys: dict[str, str], n_rows: int) -> list[Any]:
-    return [Coded([value], np.zeros(n_rows, np.uint8)) for value in keys.values()]
+    return [CodedText([value], np.zeros(n_rows, np.uint8)) for value in keys.values()]
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ class TextPiece:
     span: tuple[int, int] | None = None
 
     def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
-        from sfumato.files.delimited import read_delimited  # its sniffer is slow to load
+        from sfumato.files.formats.delimited import read_delimited  # its sniffer is slow to load
 
         source = self._source()
         try:
@@ -227,7 +228,7 @@ def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
     keyed = [(path, _keys(path.relative_to(root))) for path in files]
     if formats == {"parquet"}:
         return [piece for path, keys in keyed for piece in _parquet_pieces(path, keys)]
-    from sfumato.files.delimited import header_of
+    from sfumato.files.formats.delimited import header_of
 
     layout = ReadOptions(
         "csv", options.encoding, options.separator, None, options.skip_rows, options.header_rows,
@@ -285,7 +286,7 @@ def _head(path: Path) -> Source | None:
 def _text_pieces(path: Path, keys: dict[str, str], options: ReadOptions) -> list[TextPiece]:
     if path.stat().st_size <= 2 * PIECE_BYTES or (head := _head(path)) is None:
         return [TextPiece(path, keys, options)]
-    from sfumato.files.delimited import header_of
+    from sfumato.files.formats.delimited import header_of
 
     header = header_of(head, options)[0]
     cuts = _record_ends(path, len(header))

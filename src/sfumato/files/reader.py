@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.files import limits
+from sfumato import limits
+from sfumato.columns.column import ColumnReading
 from sfumato.files.frame import build_frame, frame_from_arrow
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import ColumnReading, Reading, reading_of
+from sfumato.files.reading import Reading, reading_of
 from sfumato.files.source import Source, SourceLike, format_of, open_source, parsing
 
 
@@ -113,12 +114,12 @@ def reading_like(earlier: Any) -> Reading | None:
     """How to read more rows for a table or a model, also one that never saw `read_table`."""
     reading, schema = reading_of(earlier), None
     if not isinstance(earlier, pd.DataFrame):
-        schema = getattr(earlier, "schema_", None)
+        schema = getattr(earlier, "columns_", None)
     if schema is None or schema.names is None:
         return reading
     reasons = {str(name): reason for name, reason in schema.left_out().items()}
     if reading is None:
-        from sfumato.table.cells import Kind
+        from sfumato.columns.parsing import Kind
 
         columns = {str(name): ColumnReading("number") for name in schema.names}
         columns |= {name: ColumnReading("text") for name in reasons}
@@ -142,16 +143,16 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
     source = open_source(location)
     format_name = options.format or format_of(source)
     if format_name == "csv":
-        from sfumato.files.delimited import read_delimited
+        from sfumato.files.formats.delimited import read_delimited
 
         return build_frame(*read_delimited(source, options), options)
     if format_name == "xlsx":
-        from sfumato.files.workbook import read_workbook
+        from sfumato.files.formats.workbook import read_workbook
 
         return build_frame(*read_workbook(source, options), options)
     if format_name == "parquet":
         return _read_parquet(source, options)
-    from sfumato.files.matrices import read_matrix
+    from sfumato.files.formats.matrices import read_matrix
 
     return read_matrix(source, format_name, n_columns)
 

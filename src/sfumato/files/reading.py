@@ -4,21 +4,14 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from sfumato.columns.column import ColumnReading
+from sfumato.wording import counted, listed
+
 # The record travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every
 # operation, which costs nothing for a string, and `to_parquet` can store it.
 ATTRIBUTE = "sfumato.reading"
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-
-
-class ColumnReading(NamedTuple):
-    """How one column was read."""
-
-    kind: str  # "number", "category", "ordered", "tick", "date" or "text"
-    levels: Sequence[str] = ()
-    missing: Sequence[str] = ()  # the marks that were found, blank cells aside
-    notes: Sequence[str] = ()
-    declared_missing: Sequence[str] = ()  # the user's own marks, found or not
 
 
 class Reading(NamedTuple):
@@ -84,14 +77,3 @@ def reading_of(holder: Any) -> Reading | None:
     attrs = getattr(holder, "attrs", None)
     text = attrs.get(ATTRIBUTE) if attrs is not None else getattr(holder, "reading_", None)
     return Reading.from_json(text) if isinstance(text, str) else None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(values: Sequence[Any], most: int = 5) -> str:
-    """The first few values, quoted and cut short, for a message."""
-    texts = (str(value) for value in values[:most])
-    shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts)
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

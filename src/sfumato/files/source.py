@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from sfumato.files import limits
+from sfumato import limits
 
 SourceLike = str | os.PathLike[str] | IO[Any]
 

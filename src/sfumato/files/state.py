@@ -23,7 +23,7 @@ STATE_CLASSES = {
     "Matrix": "blocks.matrix",
     "Packed": "blocks.packing",
     "Sparse": "blocks.sparse",
-    "Model": "solver.model",
+    "Model": "model",
     "Fuzzy": "solver.rules",
     "Intuitionistic": "solver.rules",
     "NoiseCluster": "solver.rules",
@@ -40,8 +40,8 @@ STATE_CLASSES = {
     "Nodes": "spaces.graph",
     "LowRankMap": "spaces.low_rank",
     "SpectralMap": "spaces.spectral_map",
-    "Schema": "table.schema",
-    "Vocabulary": "table.vocabulary",
+    "Schema": "columns.description",
+    "Vocabulary": "columns.vocabulary",
 }
 ARRAY_KINDS = "biuf"
 
@@ -60,7 +60,7 @@ class Encoder:
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"float": repr(value)}
-        name = type(value).__name__
+        name = type(value).__name__.replace("Columns", "Schema")
         if name in STATE_CLASSES and type(value) is _state_class(name):
             fields = {field: self(getattr(value, field)) for field in _field_types(name)}
             return {"state": [name, fields]}
@@ -140,7 +140,9 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 def _state_class(name: str) -> Any:
     if name not in STATE_CLASSES:
         raise ValueError(f"{name!r} is no part of a model.")
-    return getattr(import_module(f"sfumato.{STATE_CLASSES[name]}"), name)
+    return getattr(
+        import_module(f"sfumato.{STATE_CLASSES[name]}"), name.replace("Schema", "Columns")
+    )
 
 
 @cache

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.description import Description
-from sfumato.analysis.layout import Layout
+from sfumato.analysis.row_map import RowMap
 from sfumato.analysis.traits import Trait
 from sfumato.report.colours import shades
 from sfumato.report.findings import Findings
@@ -79,7 +79,7 @@ class Map(NamedTuple):
     centres: list[tuple[int, int, int]]  # cluster, x, y
 
 
-def map_of(layout: Layout, labelled: list[int]) -> Map:
+def map_of(layout: RowMap, labelled: list[int]) -> Map:
     """Rows far outside the others are drawn at the edge, so that they do not shrink the rest."""
     low, high = layout.frame()
     extent = np.maximum(high - low, 1e-9)

@@ -11,17 +11,17 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.between import Between, far_out, in_between
 from sfumato.analysis.description import Description, describe_scored
-from sfumato.analysis.layout import MAP_ROWS, Layout, lay_out
 from sfumato.analysis.refitting import choice_for
 from sfumato.analysis.resampling import POOL_ROWS, not_measured, stability_of
+from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
+from sfumato.columns.screening import ID_NAME, Reason
 from sfumato.engines.threads import running
 from sfumato.files.reading import Reading, reading_of
 from sfumato.solver.overlap import coinciding_pairs, membership_products
 from sfumato.solver.recipe import Choice
-from sfumato.table.screening import ID_NAME, Reason
 
 _EXAMPLES, _CELLS = 5, 3
 
@@ -35,7 +35,7 @@ class Findings:
     stability: pd.DataFrame
     choice: Choice
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same members
-    layout: Layout
+    layout: RowMap
     between: Between
     between_membership: Array  # (examples, clusters)
     unusual: pd.DataFrame  # as from `explain`

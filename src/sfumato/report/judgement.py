@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from sfumato.analysis import words
-from sfumato.files.reading import counted
 from sfumato.report.findings import Findings
+from sfumato.wording import counted
 
 _NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
 _MOST_NAMED = 8

@@ -10,11 +10,11 @@ from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
 from sfumato.analysis.resampling import FAIR, POOL_ROWS, STABLE
 from sfumato.analysis.unusual import usual_text
-from sfumato.files.reading import counted
 from sfumato.report import exhibits, settings
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
 from sfumato.report.judgement import answers, headline
+from sfumato.wording import counted
 
 
 def html_report(

@@ -9,10 +9,10 @@ from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
+from sfumato.model import Model
 from sfumato.solver.choosing import MOST_CLUSTERS, Sweep, sweep
 from sfumato.solver.fuzzifier import GREATEST_M, automatic_fuzzifier
 from sfumato.solver.iteration import Problem, iterate
-from sfumato.solver.model import Model
 from sfumato.solver.overlap import coinciding_pairs, membership_products
 from sfumato.solver.partition import partition
 from sfumato.solver.refining import refined

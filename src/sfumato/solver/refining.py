@@ -11,7 +11,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, Statistics
-from sfumato.solver.model import Model
+from sfumato.model import Model
 from sfumato.solver.partition import partition
 from sfumato.spaces.low_rank import LowRankMap
 

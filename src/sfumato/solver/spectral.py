@@ -7,8 +7,8 @@ import numpy as np
 from sfumato.arrays import Array, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData, Statistics, draw_rows
+from sfumato.model import Model
 from sfumato.solver.fuzzifier import LEAST_M, automatic_fuzzifier
-from sfumato.solver.model import Model
 from sfumato.solver.rules import Fuzzy
 from sfumato.solver.search import solve
 from sfumato.solver.task import Fit, Task

@@ -6,8 +6,8 @@ import numpy as np
 
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data
+from sfumato.model import Embedding, Model
 from sfumato.solver.iteration import Problem
-from sfumato.solver.model import Embedding, Model
 from sfumato.solver.rules import Fuzzy
 from sfumato.solver.search import Plan, Solution, polish, solve
 from sfumato.spaces.euclidean import Euclidean

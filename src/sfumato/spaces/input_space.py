@@ -8,8 +8,8 @@ import numpy as np
 from sfumato.arrays import Array, namespace
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
+from sfumato.columns.decoding import modal_levels
 from sfumato.spaces.euclidean import Euclidean
-from sfumato.table.decoding import modal_levels
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,211 @@
+"""From parsed cells to blocks, by the rules of a schema."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from sfumato.arrays import Array, namespace, spans
+from sfumato.blocks.codes import Codes
+from sfumato.blocks.dense import Dense
+from sfumato.blocks.matrix import Block, Matrix
+from sfumato.blocks.operand import Operand
+from sfumato.blocks.packing import pack
+from sfumato.blocks.sparse import Sparse
+from sfumato.columns.description import Columns
+from sfumato.columns.parsing import Cells, Coded, Kind, Measured, as_label, days_of
+from sfumato.engines.data import LocalData
+from sfumato.engines.jit import tight_kernel
+from sfumato.engines.threads import parallel_map
+
+Unseen = dict[Hashable, list[Any]]
+_CELLS_AT_A_TIME = 2**17
+# Beyond this many standard units a new value is clipped, so that its square stays finite.
+FARTHEST = {np.float32: 1e16, np.float64: 1e152}
+
+
+def encode_cells(schema: Columns, cells: Cells, weights: Array | None) -> tuple[Matrix, Unseen]:
+    """The rows as a matrix, and the levels that the schema does not know, which become gaps."""
+    features = schema.features
+    unseen: Unseen = {}
+    blocks: list[Block] = [part.block(*slot_terms(schema, part, unseen)) for part in cells.coded]
+    blocks += _measured_blocks(schema, cells.measured)
+    has_gaps = schema.has_gaps or any(block.features.max() >= features.width for block in blocks)
+    width = features.width + features.n_columns * has_gaps
+    matrix = Matrix(tuple(blocks), width, has_gaps, weights)
+    return (_mark_blank_rows(matrix, features.n_columns) if has_gaps else matrix), unseen
+
+
+def slot_terms(schema: Columns, part: Coded, unseen: Unseen) -> tuple[Array, Array]:
+    """The feature that each slot adds to, and what it adds."""
+    columns, slots = part.slot_columns, part.slots
+    used = schema.reasons[columns] == 0
+    present = pd.notna(slots) & used
+    discrete = present & schema.discrete[columns]
+    numbers = np.full(len(slots), np.nan)
+    if discrete.any():
+        found = schema.vocabulary.find(columns[discrete], slots[discrete])
+        numbers[discrete] = np.where(found < 0, np.nan, found)
+    if (plain := present & ~discrete).any():
+        numbers[plain] = _as_numbers(slots[plain], schema.kinds[columns[plain]])
+    known = np.isfinite(numbers)
+    # A slot that no cell takes must not make a gap or be reported.
+    doubtful = present & ~known
+    if doubtful.any():
+        used &= ~doubtful | (part.counts(None) > 0)
+        for slot in np.flatnonzero(doubtful & used):
+            unseen.setdefault(schema.name(columns[slot]), []).append(as_label(slots[slot]))
+
+    index, nominal = schema.used_index[columns], schema.kinds[columns] == Kind.NOMINAL
+    firsts = schema.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
+    features = np.where(known, firsts, schema.features.width + index) * used
+    scaled = (numbers - schema.centre[columns]) * schema.factor[columns]
+    values = np.where(known & ~nominal, scaled, 1.0) * used
+    return features, values.astype(schema.dtype)
+
+
+def _as_numbers(slots: Array, kinds: Array) -> Array:
+    """Numbers and dates may arrive as text in a later batch."""
+    if slots.dtype != object:
+        return slots
+    numbers = np.array(pd.to_numeric(slots, errors="coerce"), np.float64)
+    dates = kinds == Kind.DATE
+    numbers[dates] = days_of(slots[dates])
+    return numbers
+
+
+def _measured_blocks(schema: Columns, parts: list[Measured]) -> list[Block]:
+    parts = [part for part in (_in_use(schema, part) for part in parts) if len(part.columns)]
+    if not parts:
+        return []
+    columns = np.sort(np.concatenate([part.columns for part in parts]))
+    scaled = np.empty((len(parts[0].values), len(columns)), schema.dtype)
+    blocks: list[Block] = [Dense(scaled, schema.features.starts[schema.used_index[columns]])]
+    for part in parts:
+        _scale_into(scaled, np.searchsorted(columns, part.columns), schema, part)
+        if part.has_nan.any():
+            blocks.append(_gap_block(schema, part))
+    return blocks
+
+
+def _in_use(schema: Columns, part: Measured) -> Measured:
+    used = schema.reasons[part.columns] == 0
+    if used.all():
+        return part
+    extremes = part.low[used], part.high[used], part.has_nan[used]
+    return Measured(part.columns[used], part.values[:, used], *extremes)
+
+
+def _scale_into(scaled: Array, targets: Array, schema: Columns, part: Measured) -> None:
+    centre, factor = schema.centre[part.columns], schema.factor[part.columns]
+    limit = FARTHEST[schema.dtype]
+    parallel_map(
+        lambda rows: _scale(
+            part.values, centre, factor, limit, targets, *rows.indices(len(scaled))[:2], scaled
+        ),
+        spans(len(scaled), max(8 * _CELLS_AT_A_TIME // len(targets), 64)),
+    )
+
+
+@tight_kernel
+def _scale(
+    values: Array,
+    centre: Array,
+    factor: Array,
+    limit: float,
+    targets: Array,
+    first_row: int,
+    end_row: int,
+    scaled: Array,
+) -> None:
+    in_place = len(targets) == scaled.shape[1]  # the loop then vectorises
+    for row in range(first_row, end_row):
+        source, target = values[row], scaled[row]
+        for column in range(len(targets)):
+            value = (source[column] - centre[column]) * factor[column]
+            value = limit if value > limit else -limit if value < -limit else value
+            target[column if in_place else targets[column]] = value if value == value else 0
+
+
+def _gap_block(schema: Columns, part: Measured) -> Codes:
+    gappy = np.flatnonzero(part.has_nan)
+    missing = np.isnan(part.values[:, gappy]).view(np.uint8)
+    zeros = np.zeros(len(gappy), np.int64)
+    packed = pack(missing, np.arange(len(gappy)), zeros, zeros + 2)
+    features = np.repeat(schema.features.width + schema.used_index[part.columns[gappy]], 2)
+    return Codes(packed, features, np.tile(np.array([0, 1], schema.dtype), len(gappy)))
+
+
+def gap_counter(matrix: Matrix, n_columns: int) -> Operand:
+    """The operand that counts each row's missing cells."""
+    return Operand((np.arange(matrix.width)[None] >= matrix.width - n_columns).astype(matrix.dtype))
+
+
+def _mark_blank_rows(matrix: Matrix, n_columns: int) -> Matrix:
+    counter = gap_counter(matrix, n_columns)
+    (n_missing,) = LocalData.of(matrix).collect(lambda chunk: (chunk.dot(counter)[0],))
+    blank = n_missing > n_columns - 0.5
+    return replace(matrix, blank=blank) if blank.any() else matrix
+
+
+def encode_sparse(schema: Columns, table: csr_array, weights: Array | None) -> Matrix:
+    """`table` has the schema's columns, and has been through `finite_entries`."""
+    block = Sparse(
+        np.empty(table.nnz, schema.dtype),
+        np.empty(table.nnz, np.int32),
+        table.indptr.astype(np.int64),
+    )
+    used = schema.reasons == 0
+    # An entry in a column that is left out stays, as a zero, so that no row has to be moved.
+    features, factor = (schema.used_index * used).astype(np.int32), schema.factor * used
+
+    def fill(rows: slice) -> None:
+        starts = block.row_starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        values, columns = block.values[entries], table.indices[entries]
+        values[:] = table.data[entries]
+        if schema.scale == "presence":
+            values[:] = values != 0
+        elif schema.scale == "tfidf":
+            damp(values)
+        unit = schema.scale == "tfidf"
+        _weigh_rows(
+            values, columns, starts - starts[0], features, factor, unit, block.features[entries]
+        )
+
+    parallel_map(fill, spans(block.n_rows, int(_CELLS_AT_A_TIME / max(block.cost / 2, 1))))
+    return Matrix((block,), schema.features.width, weights=weights)
+
+
+def damp(counts: Any) -> None:
+    """1 + log(count) from a count of 1 upward, so that a repeated word does not swamp a row."""
+    xp = namespace(counts)
+    counts[:] = xp.clip(counts, None, 1) + xp.log(xp.clip(counts, 1, None))
+
+
+@tight_kernel
+def _weigh_rows(
+    values: Array,
+    columns: Array,
+    row_starts: Array,
+    features: Array,
+    factor: Array,
+    unit_length: bool,
+    row_features: Array,
+) -> None:
+    for row in range(len(row_starts) - 1):
+        entries = slice(row_starts[row], row_starts[row + 1])
+        own, own_columns, own_features = values[entries], columns[entries], row_features[entries]
+        squared_length = 0.0
+        for entry in range(len(own)):
+            column = np.uint32(own_columns[entry])
+            value = own[entry] * factor[column]
+            own[entry], own_features[entry] = value, features[column]
+            squared_length += value * value
+        if unit_length and squared_length > 0:
+            shrink = 1 / np.sqrt(squared_length)
+            for entry in range(len(own)):
+                own[entry] *= shrink

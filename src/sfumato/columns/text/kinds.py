@@ -1,0 +1,266 @@
+"""The type of one column of text: number, date, label or plain text."""
+
+import math
+import re
+from bisect import bisect_left
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato import limits
+from sfumato.columns.column import ColumnReading
+from sfumato.columns.text.dates import from_serials, parse_dates
+from sfumato.columns.text.distinct import CodedText, Column, DistinctCells, matches, trimmed
+from sfumato.columns.text.labels import read_labels
+from sfumato.columns.text.marks import (
+    DATE_LIKE,
+    GAP_MARKS,
+    MISSING_MARKS,
+    NUMBER_LIKE,
+    spelling_key,
+)
+from sfumato.columns.text.numbers import parse_numbers, parse_plain_decimals
+from sfumato.columns.text.order import parse_band
+from sfumato.columns.text.ticks import UNTICKED, tick_column
+from sfumato.wording import counted, listed
+
+_FEW_CODES = 20
+_FEW_NUMBERS = 12
+_FEW_LABELS = 50
+_CODE = re.compile(r"[A-Za-z]+[-_]?\d+\w*|\d+[-_]?[A-Za-z]\w?")
+
+
+class Rules(NamedTuple):
+    """What is known before a column's cells are looked at."""
+
+    plan: ColumnReading | None = None  # from the user, or from an earlier file
+    declared: frozenset[str] = frozenset()  # the user's missing marks
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+class _NeedsCountsError(Exception):
+    pass
+
+
+class _Levels(DistinctCells):
+    """Distinct cells without their rows."""
+
+    def grouped(self) -> DistinctCells:
+        return self
+
+    def counts(self) -> np.ndarray:
+        raise _NeedsCountsError
+
+
+def type_column(text: pa.Array | CodedText, rules: Rules) -> Column:
+    """Type a column of text that has no nulls."""
+    if isinstance(text, CodedText):
+        return _type_by_levels(text, rules) or _type_cells(DistinctCells.of(text), rules)
+    if rules.plan and rules.plan.kind == "text":
+        return _type_cells(DistinctCells(text, None), rules)
+    may_be_numbers = not rules.declared and (not rules.plan or rules.plan.kind == "number")
+    if may_be_numbers and (values := parse_plain_decimals(text)) is not None:
+        return Column(values, ColumnReading("number"), ".")
+    return _type_cells(DistinctCells.of(text), rules)
+
+
+def _type_by_levels(text: CodedText, rules: Rules) -> Column | None:
+    """Wide tables repeat a few sets of levels, and most sets have only one reading."""
+    labels = tuple(sorted(text.labels))
+    plan = rules.plan and ColumnReading(rules.plan.kind, tuple(rules.plan.levels))
+    typed = _type_levels(labels, rules._replace(plan=plan))
+    if typed is None:
+        return None
+    places = [bisect_left(labels, label) for label in text.labels]
+    if isinstance(typed.values, pd.Categorical):
+        codes = typed.values.codes.take(places).take(text.codes)
+        values = pd.Categorical.from_codes(codes, dtype=typed.values.dtype, validate=False)
+    else:
+        values = typed.values.take(places).take(text.codes)
+    return Column(values, *typed[1:])
+
+
+@lru_cache(maxsize=4096)
+def _type_levels(labels: tuple[str, ...], rules: Rules) -> Column | None:
+    try:
+        return _type_cells(_Levels(trimmed(labels), None), rules)
+    except _NeedsCountsError:
+        return None
+
+
+def _type_cells(cells: DistinctCells, rules: Rules) -> Column:
+    kind = rules.plan.kind if rules.plan else None
+    if kind == "text":
+        return _as_text(cells, frozenset({""}))
+    if kind == "tick":
+        marks = UNTICKED | {spelling_key(mark) for mark in MISSING_MARKS | rules.declared}
+        ticked = [spelling_key(level) not in marks for level in cells.levels.to_pylist()]
+        return tick_column(cells.spread(np.array(ticked)))
+    if kind in (None, "number", "date") and (column := _as_quantity(cells, rules)):
+        return column
+    cells = cells.grouped()
+    n_levels = len(cells.levels)
+    if kind is None and n_levels >= _FEW_NUMBERS:
+        n_filled = cells.counts()[np.asarray(cells.without(MISSING_MARKS)[0].is_valid())].sum()
+        is_varied = n_levels > max(_FEW_LABELS, min(n_filled / 2, limits.MAX_LEVELS))
+        if is_varied or n_levels >= n_filled >= _FEW_NUMBERS:
+            return _as_text(cells, MISSING_MARKS | rules.declared)
+    limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
+    return read_labels(cells, rules.plan, rules.declared)
+
+
+def _as_text(cells: DistinctCells, marks: frozenset[str]) -> Column:
+    levels, found = cells.without(marks)
+    text = levels if cells.codes is None else levels.take(cells.codes)
+    return Column(text.to_pandas().array, ColumnReading("text", missing=found))
+
+
+def _as_quantity(cells: DistinctCells, rules: Rules) -> Column | None:
+    marks = GAP_MARKS | rules.declared if rules.declared else GAP_MARKS
+    sample = cells.sample(marks)
+    kind = rules.plan.kind if rules.plan else None
+    if kind is None and not sample:
+        is_empty = not cells.sample(MISSING_MARKS | rules.declared)
+        return _as_numbers(cells, marks, sample, rules) if is_empty else None
+    if kind == "number" or (kind is None and _mostly(NUMBER_LIKE, sample)):
+        column = _as_numbers(cells, marks, sample, rules)
+        if column is not None:
+            return column
+    if kind == "date" and _mostly(NUMBER_LIKE, sample) and not _mostly(DATE_LIKE, sample):
+        serials = parse_numbers(cells.without(marks)[0], sample, ".").values
+        if (dates := from_serials(serials)) is not None:
+            return Column(cells.spread(dates), ColumnReading("date"))
+    if kind == "date" or _mostly(DATE_LIKE, sample):
+        return _as_dates(cells.grouped(), marks, sample, rules)
+    return None
+
+
+def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
+    return 2 * sum(pattern.fullmatch(cell) is not None for cell in sample[:9]) > len(sample[:9])
+
+
+def _as_numbers(
+    cells: DistinctCells, marks: frozenset[str], sample: list[str], rules: Rules
+) -> Column | None:
+    text, found = cells.without(marks)
+    values, decimal, note = parse_numbers(text, sample, rules.decimal)
+    notes = [note] if note else []
+    is_gap = np.isnan(values)
+    is_whole = bool((is_gap | (values == np.floor(values))).all())
+    if rules.plan is None and _are_codes(cells, text, values, is_whole, decimal, rules):
+        return None
+    if is_gap.sum() > text.null_count:
+        is_word = is_gap & text.is_valid().to_numpy(zero_copy_only=False)
+        if rules.plan is None and not _are_stray_words(cells, values, is_word, is_whole):
+            return None
+        values = values.copy()
+        notes += _settle_words(cells, values, is_word)
+    if rules.declared:
+        values = np.where(np.isin(values, declared_numbers(rules.declared)), np.nan, values)
+    if is_whole and bool((np.abs(values) < 2**53).all()) and (values == np.floor(values)).all():
+        values = values.astype(np.int64)
+    reading = ColumnReading("number", (), found, notes, sorted(rules.declared))
+    return Column(cells.spread(values), reading, decimal)
+
+
+def declared_numbers(marks: frozenset[str]) -> np.ndarray:
+    """The marks that are numbers, so that -99 also covers -99.0."""
+    return np.asarray(pd.to_numeric(sorted(marks), errors="coerce"), dtype=float)
+
+
+def _are_codes(
+    cells: DistinctCells,
+    text: pa.Array,
+    values: np.ndarray,
+    is_whole: bool,
+    decimal: str | None,
+    rules: Rules,
+) -> bool:
+    """Whether these digits are names, which a number would not keep as typed."""
+    if decimal == "," and rules.decimal != "," and len(text) <= _FEW_LABELS:
+        return _are_choices(text.drop_null().to_pylist())
+    if not is_whole or decimal:
+        return False
+    if np.fmax.reduce(np.abs(values)) >= 2**53:
+        return bool(matches(text, r"^\d{16,}$").any())
+    if len(text) <= _FEW_CODES:
+        return any(cell and re.match(r"0\d|\+\d{7}", cell) for cell in text.to_pylist())
+    if not matches(text, r"^(0\d|\+\d{7})").any():
+        return False
+    n_distinct = pc.count_distinct(text).as_py()
+    return n_distinct <= _FEW_CODES or n_distinct >= 0.9 * cells.counts()[~np.isnan(values)].sum()
+
+
+def _are_choices(labels: list[str]) -> bool:
+    """1,3 and 2,4 and 1,2,4 are the ticked options of one question, not fractions."""
+    lists = [label.split(",") for label in labels if "," in label]
+    rising = all(re.fullmatch(r"[1-9](,[1-9])*", label) for label in labels) and all(
+        parts == sorted(set(parts)) for parts in lists
+    )
+    return rising and any(len(parts) > 2 for parts in lists)
+
+
+def _are_stray_words(
+    cells: DistinctCells, values: np.ndarray, is_word: np.ndarray, is_whole: bool
+) -> bool:
+    """Whether this is a measurement with a few remarks, and not labels of which some are digits."""
+    counts, is_number = cells.counts(), ~np.isnan(values)
+    words = cells.levels.filter(is_word).unique()
+    n_cells, n_distinct = counts[is_number].sum(), len(np.unique(values[is_number]))
+    if len(words) > max(3, n_distinct / 10) or n_cells <= counts[is_word].sum():
+        return False
+    if is_whole and any(map(_CODE.fullmatch, words.to_pylist())):
+        return False
+    if n_distinct > _FEW_NUMBERS:
+        return True
+    is_varied = not is_whole or (n_distinct == n_cells and np.nanmax(values) > _FEW_NUMBERS)
+    return is_varied and not all(map(parse_band, words.to_pylist()))
+
+
+def _settle_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndarray) -> list[str]:
+    """Give "90+" and "<0.1" their bound, in place. Other words stay missing."""
+    words = cells.levels.filter(is_word).to_pylist()
+    bounds = {word: _open_bound(word) for word in dict.fromkeys(words)}
+    values[is_word] = [bounds[word] for word in words]
+    notes = []
+    if bounded := [word for word, bound in bounds.items() if not math.isnan(bound)]:
+        notes.append(f"{listed(bounded, 3)} read as the bound itself")
+    if lost := [word for word, bound in bounds.items() if math.isnan(bound)]:
+        n_cells = int(cells.counts()[is_word & np.isnan(values)].sum())
+        if n_cells >= 10 and n_cells > cells.counts()[~np.isnan(values)].sum():
+            raise ValueError(
+                f"numbers are expected, but most cells hold text such as {listed(lost, 3)}. "
+                "Mend the cells, or declare that text missing."
+            )
+        notes.append(f"no number in {counted(n_cells, 'cell')}, read as missing: {listed(lost, 3)}")
+    return notes
+
+
+def _open_bound(word: str) -> float:
+    band = parse_band(word)
+    if band is None or band.unit or math.isinf(band.low) == math.isinf(band.high):
+        return math.nan
+    return band.high if math.isinf(band.low) else band.low
+
+
+def _as_dates(
+    cells: DistinctCells, marks: frozenset[str], sample: list[str], rules: Rules
+) -> Column | None:
+    text, found = cells.without(marks)
+    example = next(filter(DATE_LIKE.fullmatch, sample), "")
+    values, order, note = parse_dates(text, example, rules.date_order)
+    notes = [note] if note else []
+    is_word = np.isnat(values) & text.is_valid().to_numpy(zero_copy_only=False)
+    if is_word.any():
+        n_cells = int(cells.counts()[is_word].sum())
+        if rules.plan is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
+            return None
+        words = listed(text.filter(is_word).to_pylist(), 3)
+        notes.append(f"no date in {counted(n_cells, 'cell')}, read as missing: {words}")
+    reading = ColumnReading("date", (), found, notes, sorted(rules.declared))
+    return Column(cells.spread(values), reading, date_order=order)
