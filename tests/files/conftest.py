@@ -3,7 +3,6 @@ import io
 import pytest
 
 from sfumato import read_table
-from sfumato.columns.text import numbers
 from sfumato.files.formats import delimited
 
 
@@ -12,7 +11,6 @@ def read(request, monkeypatch):
     """`read_table` on text or bytes, by the path of small files and by that of large ones."""
     if request.param == "compiled scanner":
         monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
-        monkeypatch.setattr(numbers, "COMPILED_ROWS", 0)
 
     def read(content, **options):
         data = content.encode() if isinstance(content, str) else content

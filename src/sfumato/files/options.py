@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sfumato.files.formats import FORMATS
 from sfumato.files.reading import Reading
 from sfumato.wording import listed
 
-FORMATS = ("csv", "xlsx", "parquet", "npy", "npz", "mtx", "svmlight")
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 

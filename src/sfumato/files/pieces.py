@@ -180,11 +180,11 @@ class TextPiece:
     span: tuple[int, int] | None = None
 
     def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
-        from sfumato.files.formats.delimited import read_delimited  # its sniffer is slow to load
+        from sfumato.files.formats.delimited import read_grid  # its sniffer is slow to load
 
         source = self._source()
         try:
-            grid, reading = read_delimited(source, self.options)
+            grid, reading = read_grid(source, self.options)
         except NoRowsError:
             return
         except ValueError as error:

@@ -1,16 +1,17 @@
 """`read_table`: a file as people save it, to a table that the estimators take."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import pandas as pd
 
-from sfumato import limits
 from sfumato.columns.column import ColumnReading
-from sfumato.files.frame import build_frame, frame_from_arrow
+from sfumato.files.formats import TABLE_MODULES
+from sfumato.files.frame import build_frame
 from sfumato.files.options import ReadOptions
 from sfumato.files.reading import Reading, reading_of
-from sfumato.files.source import Source, SourceLike, format_of, open_source, parsing
+from sfumato.files.source import SourceLike, format_of, open_source
 
 
 def read_table(
@@ -139,36 +140,13 @@ def _texts(values: Any) -> list[str]:
 
 
 def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None = None) -> Any:
-    """`read_table` with its options in one object. Each format's library loads on first use."""
+    """`read_table` with its options in one object."""
     source = open_source(location)
     format_name = options.format or format_of(source)
-    if format_name == "csv":
-        from sfumato.files.formats.delimited import read_delimited
-
-        return build_frame(*read_delimited(source, options), options)
-    if format_name == "xlsx":
-        from sfumato.files.formats.workbook import read_workbook
-
-        return build_frame(*read_workbook(source, options), options)
-    if format_name == "parquet":
-        return _read_parquet(source, options)
+    if format_name in TABLE_MODULES:
+        module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
+        grid, reading = module.read_grid(source, options)
+        return build_frame(grid, reading, options)
     from sfumato.files.formats.matrices import read_matrix
 
     return read_matrix(source, format_name, n_columns)
-
-
-def _read_parquet(source: Source, options: ReadOptions) -> pd.DataFrame:
-    from pyarrow.parquet import ParquetFile
-
-    with source.open() as file:
-        with parsing(source, "Parquet", OSError):
-            parquet = ParquetFile(file)
-        n_rows, n_columns = parquet.metadata.num_rows, parquet.metadata.num_columns
-        limits.refuse_above(n_columns, limits.MAX_COLUMNS, "columns")
-        fix = "Give the command line the file's folder, which it reads piece by piece."
-        limits.refuse_above(n_rows * n_columns, limits.MAX_PARQUET_CELLS, "cells", fix)
-        if not n_rows * n_columns:
-            raise ValueError(f"{source.name} has no data rows.")
-        with parsing(source, "Parquet", OSError):
-            table = parquet.read()
-    return frame_from_arrow(table, options, source.name)

@@ -25,7 +25,6 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MAY_BE_THOUSANDS = r"^[-+]?(0|[1-9]\d{0,2}(\.\d{3})?)$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
 _is_surely_decimal = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,9}\.\d{0,5}[1-9]\d*").fullmatch
-COMPILED_ROWS = 50_000  # from here a kernel, twice as fast as Arrow, is worth loading
 # Made once: on a wide table, `Array.cast` spends as long on these as on the cells.
 _TO_FLOAT = pc.CastOptions(pa.float64())
 
@@ -44,12 +43,6 @@ def parse_plain_decimals(text: pa.Array) -> np.ndarray | None:
         return None
     _, offsets, characters = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1)
-    if len(text) >= COMPILED_ROWS:
-        from sfumato.columns.text.decimals import parse_short_decimals
-
-        values = np.empty(len(text))
-        if parse_short_decimals(np.frombuffer(characters, np.uint8), bounds, values):
-            return values
     is_filled = pa.py_buffer(np.packbits(bounds[1:] > bounds[:-1], bitorder="little"))
     filled = pa.Array.from_buffers(pa.string(), len(text), [is_filled, offsets, characters])
     try:

@@ -34,7 +34,7 @@ _OTHER_FORMATS = {
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 
 
-def read_delimited(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     data, encoding = _as_utf8(source, options.encoding)
     for name, start_of_file in _OTHER_FORMATS.items() if options.format is None else ():
         if re.match(start_of_file, data[:_SNIFFED_BYTES], re.IGNORECASE):

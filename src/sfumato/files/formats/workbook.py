@@ -18,7 +18,7 @@ from sfumato.wording import listed, spelled
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 
 
-def read_workbook(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     _check_size(source)
     with source.open() as file, parsing(source, "xlsx", CalamineError):
         workbook = CalamineWorkbook.from_filelike(file)
