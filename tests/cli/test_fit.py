@@ -2,6 +2,7 @@ import errno
 import io
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.cli import fitting
 from sfumato.cli.arguments import ESTIMATORS
+from sfumato.columns import inference, intake
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
 SEGMENTS = make_survey(600, random_state=0)[1]
@@ -192,3 +194,21 @@ def test_a_failure_while_writing_keeps_all_earlier_results(run, monkeypatch, err
     assert outcome.code == code
     assert message in outcome.err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == earlier
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+def test_the_table_is_parsed_and_encoded_once(run, survey, monkeypatch, method):
+    calls = Counter()
+
+    def count(module, name):
+        def counting(*arguments):
+            calls[name] += 1
+            return original(*arguments)
+
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, counting)
+
+    count(inference, "parse"), count(intake, "parse"), count(intake, "encode_parsed")
+    assert run("fit", survey, "-k", 4, "--method", method, "-o", "out").code == 0
+    assert os.path.exists("out/report.html")
+    assert calls == {"parse": 1, "encode_parsed": 1}

@@ -1,4 +1,4 @@
-"""The schema and the sample of a table in partitions are those of the table in one piece."""
+"""The columns and the sample of a table in partitions are those of the table in one piece."""
 
 import subprocess
 import sys
@@ -9,26 +9,26 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfumato import FCM
-from sfumato.columns import merging
+from sfumato.columns import inference, partitions, summary
+from sfumato.columns.column import Reason
 from sfumato.columns.options import Options
-from sfumato.columns.screening import Reason
-from sfumato.estimators import partitioned, sources
+from sfumato.estimators import sources
 
 SCREENED = Options(screen=True, scale_numbers=True)
 
 
 def assert_read_alike(lazy, whole, options=SCREENED):
-    schema, data = sources.training_rows(lazy, options, None, "cpu")
+    columns, data = sources.training_rows(lazy, options, None, "cpu")
     expected, local = sources.training_rows(whole, options, None, "cpu")
-    assert schema.left_out() == expected.left_out()
-    assert_array_equal(schema.kinds, expected.kinds)
-    assert schema.vocabulary.labels.tolist() == expected.vocabulary.labels.tolist()
+    assert columns.left_out() == expected.left_out()
+    assert_array_equal(columns.kinds, expected.kinds)
+    assert columns.vocabulary.labels.tolist() == expected.vocabulary.labels.tolist()
     for name in "centre", "factor", "missing_share":
-        assert_allclose(getattr(schema, name), getattr(expected, name), 1e-7, 1e-12)
-    assert_allclose(schema.features.mean, expected.features.mean, atol=1e-9)
+        assert_allclose(getattr(columns, name), getattr(expected, name), 1e-7, 1e-12)
+    assert_allclose(columns.features.mean, expected.features.mean, atol=1e-9)
     ours, theirs = (rows.sample(50, np.random.default_rng(1)) for rows in (data, local))
     assert_allclose(ours.toarray(), theirs.toarray(), atol=1e-5)
-    return schema
+    return columns
 
 
 def random_column(rng, n_rows):
@@ -55,7 +55,7 @@ def random_column(rng, n_rows):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_table_cut_anywhere(monkeypatch, cut, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(merging, "_CROWD", 100 if seed % 2 else 4096)
+    monkeypatch.setattr(summary, "_CROWD", 100 if seed % 2 else 4096)
     n_rows = int(rng.choice([40, 1500]))
     table = pd.DataFrame({f"c{place}": random_column(rng, n_rows) for place in range(9)})
     cuts = [0, *np.sort(rng.integers(n_rows, size=rng.integers(1, 12))), n_rows]
@@ -68,8 +68,8 @@ def test_numbers_here_and_words_there_are_labels(cut):
         pd.DataFrame({"code": [1, 2, 500], "x": [0.5, 1.5, 0.1], "late": [np.nan] * 3}),
         pd.DataFrame({"code": ["A", 2, "A"], "x": [3, 4, 4], "late": ["u", "v", None]}),
     ]
-    schema = assert_read_alike(cut(frames), pd.concat(frames))
-    assert schema.vocabulary.levels(0) == [1, 2, 500, "A"]
+    columns = assert_read_alike(cut(frames), pd.concat(frames))
+    assert columns.vocabulary.levels(0) == [1, 2, 500, "A"]
 
 
 @pytest.mark.parametrize(
@@ -80,24 +80,24 @@ def test_orders_that_differ_between_partitions(cut, second, levels):
         pd.DataFrame({"size": pd.Categorical(order, order, ordered=True)})
         for order in (["low", "high"], second.split())
     ]
-    schema = sources.schema_of(cut(frames), Options(), None)
-    assert schema.vocabulary.levels(0) == levels.split()
-    assert schema.features.nominal[0] == (second == "high low")
+    columns = sources.training_rows(cut(frames), Options(), None, "cpu")[0]
+    assert columns.vocabulary.levels(0) == levels.split()
+    assert columns.features.nominal[0] == (second == "high low")
 
 
 def test_identifiers_are_judged_on_all_partitions_and_their_values_do_not_travel(monkeypatch, cut):
-    rows, merge, most = np.arange(30_000), merging.merge_surveys, []
+    rows, merge, most = np.arange(30_000), inference.merge_summaries, []
     table = pd.DataFrame({"serial": rows, "name": rows.astype(str), "answer": rows % 3})
     # Each of these is distinct within a partition, but repeats in all of them.
     table["day"], table["shop"] = rows % 5000, (rows % 5000).astype(str)
 
-    def watched(surveys):
-        most.append(max(np.sum(survey.profile.level_columns == 1) for survey in surveys))
-        return merge(surveys)
+    def watched(summaries):
+        most.append(max(np.sum(part.levels.columns == 1) for part in summaries))
+        return merge(summaries)
 
-    monkeypatch.setattr("sfumato.columns.partitioned.merge_surveys", watched)
-    schema = assert_read_alike(cut(table, range(0, 30_001, 5000)), table)
-    assert schema.left_out() == {"serial": Reason.IDENTIFIER.text, "name": Reason.FREE_TEXT.text}
+    monkeypatch.setattr(inference, "merge_summaries", watched)
+    columns = assert_read_alike(cut(table, range(0, 30_001, 5000)), table)
+    assert columns.left_out() == {"serial": Reason.IDENTIFIER.text, "name": Reason.FREE_TEXT.text}
     assert most and not any(most)
 
 
@@ -105,9 +105,9 @@ def test_a_memory_mapped_array_is_read_in_chunks(monkeypatch, tmp_path):
     X = np.random.default_rng(0).normal(size=(3000, 5)) + 4 * (np.arange(3000) // 1000)[:, None]
     np.save(tmp_path / "rows.npy", X)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
-    monkeypatch.setattr(sources, "_LARGE_MAPPED_BYTES", 0)
-    monkeypatch.setattr(partitioned, "_MAPPED_CHUNK_BYTES", 0)
-    assert len(partitioned.parts_of(mapped)) == 6
+    monkeypatch.setattr(partitions, "_LARGE_MAPPED_BYTES", 0)
+    monkeypatch.setattr(partitions, "_MAPPED_CHUNK_BYTES", 0)
+    assert len(partitions.open_table(mapped).parts) == 6
     assert_read_alike(mapped, X)
     chunked, whole = (FCM(3, random_state=0).fit(table) for table in (mapped, X))
     assert isinstance(chunked.membership_, np.ndarray)
@@ -118,10 +118,10 @@ def test_a_memory_mapped_array_is_read_in_chunks(monkeypatch, tmp_path):
 def test_memory_mapped_arrays_need_no_dask(tmp_path):
     script = f"""
 import sys; sys.modules["dask"] = sys.modules["distributed"] = None
-import numpy as np, sfumato, sfumato.estimators.sources as sources
-sources._LARGE_MAPPED_BYTES = 0
+import numpy as np, sfumato, sfumato.columns.partitions as partitions
+partitions._LARGE_MAPPED_BYTES = 0
 X = np.memmap({str(tmp_path / "rows")!r}, float, "w+", shape=(20, 2))
 X[:] = np.linspace(0, 1, 40).reshape(20, 2)
-assert sfumato.FCM().fit(X).labels_.sum() == 10 and "sfumato.engines.partitions" in sys.modules
+assert sfumato.FCM().fit(X).labels_.sum() == 10 and not partitions.open_table(X).in_memory
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,7 +1,7 @@
 """A table with what a model says of each row: where every analysis starts."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,28 +12,30 @@ from sklearn.utils.validation import check_is_fitted
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding import gap_counter
-from sfumato.columns.inputs import Table, as_table, check_weights, names_of, on_host
-from sfumato.columns.intake import encode, find_columns, learn
+from sfumato.columns.encoded import EncodedTable
+from sfumato.columns.encoding import collect, count_gaps
+from sfumato.columns.intake import learn_table
 from sfumato.columns.options import Options
-from sfumato.engines.data import LocalData, draw_rows
+from sfumato.columns.partitions import open_table
+from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.sources import is_partitioned
-from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-
-_SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**26
+from sfumato.estimators.sources import encoded_for
 
 
 @dataclass(frozen=True)
 class Scored:
     estimator: Any
-    schema: Columns
-    table: Table
-    sources: Array  # (columns in use,) where each stands in `table`
-    rows: Matrix
+    table: EncodedTable
+    rows: Matrix  # of the table, or of a sample if it is too large for memory
+    positions: Array  # (rows,) in the table
     membership: Array  # (rows, clusters)
     labels: Array  # (rows,)
-    n_rows: int  # of the whole input, of which `table` may be a sample
+    n_rows: int  # of the whole input, of which `rows` may be a sample
+    _originals: dict[int, Any] = field(default_factory=dict)
+
+    @property
+    def schema(self) -> Columns:
+        return self.table.columns
 
     @property
     def n_clusters(self) -> int:
@@ -46,17 +48,15 @@ class Scored:
 
     @cached_property
     def typicality(self) -> Array:
-        return LocalData.of(self.rows).collect(self.estimator.model_.typicality)[0]
+        return collect(self.rows, self.estimator.model_.typicality)[0]
 
     @cached_property
     def blank_share(self) -> Array:
         """The share of each row's cells that are missing."""
         if not self.rows.has_gaps:
             return np.zeros(self.rows.n_rows)
-        features = self.schema.features
-        counter = gap_counter(self.rows, features.n_columns)
-        (gaps,) = LocalData.of(self.rows).collect(lambda chunk: (chunk.dot(counter)[0],))
-        return gaps.astype(np.float64) / features.n_columns
+        n_columns = self.schema.features.n_columns
+        return count_gaps(self.rows, n_columns).astype(np.float64) / n_columns
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """Positions of at most `size` rows that have some weight and some answer."""
@@ -64,10 +64,15 @@ class Scored:
             self.rows.n_rows, self.rows.row_weights * (self.blank_share < 1), size, rng
         )
 
+    def original_rows(self, rows: Array) -> Any:
+        """These rows, which must be sorted, as the user gave them."""
+        return self.table.original_rows(self.positions[rows])
+
     def cell(self, row: int, used_column: int) -> Any:
-        position = row, int(self.sources[used_column])
-        table = self.table
-        value = table.iat[position] if isinstance(table, pd.DataFrame) else table[position]
+        if row not in self._originals:  # to fetch one may take reading its partition
+            self._originals[row] = self.original_rows(np.array([row]))
+        original, place = self._originals[row], (0, int(self.table.sources[used_column]))
+        value = original.iat[place] if isinstance(original, pd.DataFrame) else original[place]
         return value.item() if isinstance(value, np.generic) else value
 
 
@@ -91,40 +96,22 @@ def score_table(
 
     Input that is read a piece at a time is sampled.
     """
-    if is_partitioned(X):
-        X, sample_weight, n_rows = _sampled(X, sample_weight)
-        membership = None
-    X, owner = on_host(X), type(model).__name__
-    table = as_table(X)
     if hasattr(model, "columns_"):
-        schema = model.columns_
-        rows, unseen = encode(schema, X, sample_weight, owner)
-        if unseen:
-            warn(UnseenLevelsWarning(unseen))
+        table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
     else:
-        membership = _training_membership(model, table.shape[0])
-        schema, rows = learn(X, Options(screen=True, scale_numbers=True), sample_weight)
-    if membership is None:
-        membership, labels = LocalData.of(rows).collect(model.model_.memberships)
+        options = Options(screen=True, scale_numbers=True)
+        table = learn_table(open_table(X, sample_weight, whole=True), options)
+        membership = _training_membership(model, table.rows.n_rows)
+    rows, positions = table.sample()
+    if membership is None or rows.n_rows < table.rows.n_rows:
+        membership, labels = collect(rows, model.model_.memberships)
     elif membership.shape == (rows.n_rows, model.n_clusters_):
+        membership = np.asarray(membership)
         labels = membership.argmax(axis=1)
     else:
         wanted = rows.n_rows, model.n_clusters_
         raise ValueError(f"membership has shape {membership.shape}; expected {wanted}.")
-    sources = find_columns(schema, schema.used, names_of(X, table), table.shape[1], owner)
-    return Scored(model, schema, table, sources, rows, membership, labels, n_rows or rows.n_rows)
-
-
-def _sampled(X: Any, sample_weight: Any) -> tuple[Any, Array | None, int]:
-    """Rows from all partitions, their weights, and the number of rows in all."""
-    from sfumato.estimators.partitioned import sample_table
-
-    size = int(np.clip(_SAMPLE_CELLS // X.shape[1], *_SAMPLE_ROWS))
-    table, n_rows = sample_table(X, size, seed=0)
-    weights = check_weights(sample_weight, n_rows)
-    if weights is not None:  # the same draw as that of the rows
-        weights = weights[draw_rows(n_rows, None, size, np.random.default_rng(0))]
-    return table, weights, n_rows
+    return Scored(model, table, rows, positions, membership, labels, n_rows or table.rows.n_rows)
 
 
 def _training_membership(model: Any, n_rows: int) -> Array:
@@ -137,14 +124,14 @@ def _training_membership(model: Any, n_rows: int) -> Array:
     return model.membership_
 
 
-def column_names(schema: Columns, terms: Sequence[Hashable] | None) -> pd.Index:
+def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index:
     """A name for each column of the table: the given `terms`, its own, or its position."""
     if terms is None:
-        names = schema.names
-        return pd.RangeIndex(schema.n_columns) if names is None else pd.Index(names, dtype=object)
-    if len(terms) != schema.n_columns:
+        names = columns.names
+        return pd.RangeIndex(columns.n_columns) if names is None else pd.Index(names, dtype=object)
+    if len(terms) != columns.n_columns:
         raise ValueError(
-            f"terms has {len(terms):,} names, but the table has {schema.n_columns:,} columns. "
+            f"terms has {len(terms):,} names, but the table has {columns.n_columns:,} columns. "
             "Give one name for each column, in order."
         )
     return pd.Index(np.asarray(terms).tolist(), dtype=object)

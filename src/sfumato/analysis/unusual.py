@@ -14,7 +14,6 @@ from sfumato.arrays import Array, spans
 from sfumato.columns.description import Columns
 from sfumato.columns.parsing import Kind, as_label
 from sfumato.engines.threads import running
-from sfumato.estimators.sources import is_partitioned
 
 _COLUMNS = ["row", "cluster", "typicality", "column", "value", "usual", "share", "text"]
 _CELLS_AT_A_TIME = 2**22
@@ -47,13 +46,13 @@ def explain(
     check_clusterer(model)
     check_count("n_rows", n_rows)
     check_count("n_cells", n_cells)
-    if is_partitioned(table):
-        raise ValueError(
-            "explain needs its rows in memory, but this table is read a piece at a time. "
-            "Find the rows with model.score_samples(table), and pass only those."
-        )
     with running(model.n_jobs):
         scored = score_table(model, table)
+        if scored.rows.n_rows < scored.n_rows:
+            raise ValueError(
+                "explain needs its rows in memory, but this table is read a piece at a time. "
+                "Find the rows with model.score_samples(table), and pass only those."
+            )
         if not scored.has_table_model:
             raise ValueError("A precomputed kernel has no cells to explain. Fit the table itself.")
         chosen = least_typical(scored, n_rows) if rows is None else _positions(rows, scored)

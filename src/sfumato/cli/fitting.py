@@ -4,9 +4,8 @@ import difflib
 import json
 import os
 import shlex
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +19,11 @@ from sfumato.cli.arguments import (
     FitArguments,
     RunArguments,
 )
-from sfumato.cli.loading import Input, id_columns, in_pieces, input_files, load_input, workers_for
-from sfumato.cli.results import result_table
+from sfumato.cli.loading import check_run, load_table
+from sfumato.cli.results import write_results
+from sfumato.cli.scheduler import connected
 from sfumato.cli.summary import fit_facts, fit_lines
 from sfumato.cli.terminal import (
-    Progress,
     collected_warnings,
     complain,
     progress,
@@ -32,17 +31,21 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
-from sfumato.columns.inputs import is_lazy
-from sfumato.columns.screening import Reason
+from sfumato.columns.column import Reason
+from sfumato.columns.encoded import EncodedTable
+from sfumato.columns.intake import learn_table
+from sfumato.columns.options import Options
+from sfumato.columns.partitions import open_table
+from sfumato.columns.screening import find_ids
+from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing
 from sfumato.files.model_file import write_model
-from sfumato.files.reading import reading_of
-from sfumato.files.writer import write_table
+from sfumato.files.partitioned import input_files
+from sfumato.files.reading import notes_of, reading_of
 from sfumato.wording import listed
 
 _FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
-_SCREENED = {reason.text for reason in (Reason.IDENTIFIER, Reason.TIMESTAMP, Reason.FREE_TEXT)}
 _COLUMN_PARAMETERS = {"ignore", "keep", "categorical", "ordinal", "verbose"}
 
 
@@ -58,54 +61,56 @@ def run_fit(
 ) -> None:
     model = _estimator(settings, run)
     paths = _output_paths(data, output, settings)
-    if settings.method == "spectral" and in_pieces(data, run):
-        raise ValueError(
-            "--method spectral needs all rows in memory at once, so it cannot be distributed. "
-            "Choose another method, or give one file."
-        )
-    with workers_for(data, run), collected_warnings() as warned, progress() as show:
+    check_run(data, run, settings.method)
+    findings = None
+    with (
+        running(run.jobs),
+        connected(run.scheduler),
+        collected_warnings() as warned,
+        progress() as show,
+    ):
         show("reading", 0, 1)
-        loaded = load_input(data, file, columns, run)
-        terms = _read_terms(settings.terms, loaded.table)
-        left_out, ids = _fit(model, loaded, show)
-        findings = None
+        table, options = load_table(data, file, columns, model.column_options(), run)
+        terms = _read_terms(settings.terms, table)
+        whole = run.device != "cpu" or settings.method == "spectral"
+        encoded = learn_table(open_table(table, whole=whole), options)
+        model.set_params(verbose=show, **_column_parameters(model, options, encoded)).fit(encoded)
+        found = np.flatnonzero(find_ids(encoded.table, encoded.columns.reasons)).tolist()
+        ids = [str(encoded.columns.name(column)) for column in found if encoded.columns.names]
+        if reading := reading_of(model):
+            model.reading_ = reading._replace(ids=ids).to_json()
         with _staged(paths) as staged:
-            counts, shown = _write_memberships(model, loaded, ids, staged["memberships"], show)
+            counts, _ = write_results(model, encoded, ids, staged["memberships"], show)
             model.training_counts_ = counts
             with staged["model"].open("wb") as model_file:
                 write_model(model, model_file)
             if not settings.no_report:
                 show("describing the clusters", 0, 1)
-                findings = _write_report(
-                    model,
-                    shown,
-                    staged["report"],
-                    source=Path(data).name if data != "-" else "standard input",
-                    command=shlex.join(["sfumato", *words]),
-                    left_out=left_out,
-                    terms=terms,
-                )
-    facts = fit_facts(model, counts, left_out, findings, terms)
-    facts |= {"files": paths, "notes": loaded.notes, "warnings": list(map(str, warned))}
+                source = Path(data).name if data != "-" else "standard input"
+                about = {"source": source, "command": shlex.join(["sfumato", *words])}
+                findings = _write_report(model, encoded, staged["report"], terms=terms, **about)
+    facts = fit_facts(model, counts, findings, terms)
+    facts |= {"files": paths, "notes": notes_of(table), "warnings": list(map(str, warned))}
     _announce(facts, as_json)
 
 
-def _fit(model: Any, loaded: Input, show: Progress) -> tuple[dict[Hashable, str], list[str]]:
-    """Returns why each unused column is left out, and the ID columns."""
-    left_out = _set_columns(model, loaded)
-    model.set_params(verbose=show).fit(loaded.table, sample_weight=loaded.weights)
-    left_out = model.ignored_columns_ | left_out
-    ids = id_columns(loaded.table, left_out)
-    if reading := reading_of(model):
-        model.reading_ = reading._replace(ids=ids).to_json()
-    return left_out, ids
+def _column_parameters(model: Any, options: Options, table: EncodedTable) -> dict[str, Any]:
+    """What would make the saved estimator choose the same columns in a fit of its own."""
+    reasons = table.columns.reasons
+    unasked = (Reason.USED, Reason.EMPTY, Reason.CONSTANT)
+    if "keep" in model.get_params():  # it finds identifiers and free text by itself
+        ignore = [*(options.ignore or ()), *(options.ids or ()), *(options.weight or ())]
+        given = {"ignore": list(dict.fromkeys(ignore)) or None, "keep": options.keep}
+    else:
+        left_out = np.flatnonzero(~np.isin(reasons, unasked)).tolist()
+        given = {"ignore": list(map(table.columns.name, left_out)) or None}
+    return given | {"categorical": options.categorical}
 
 
-def _write_report(model: Any, shown: Input, path: Path, **context: Any) -> Any:
+def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -> Any:
     from sfumato.report import examine, render_html
 
-    n_rows = int(model.training_counts_.sum())
-    findings = examine(model, shown.table, shown.weights, n_rows=n_rows, **context)
+    findings = examine(model, table, **context)
     path.write_text(render_html(findings), "utf-8", errors="replace")
     return findings
 
@@ -181,36 +186,6 @@ def _read_terms(path: str | None, table: Any) -> list[str] | None:
             f"{path} has {len(terms):,} lines, but the matrix has {table.shape[1]:,} columns."
         )
     return terms
-
-
-def _set_columns(model: Any, loaded: Input) -> dict[Hashable, str]:
-    """Pass on the user's word, and return why each column in `ignore` is left out."""
-    parameters, left_out = loaded.column_parameters(), loaded.left_out
-    if "keep" not in model.get_params():  # a textbook method would cluster on IDs
-        screened = loaded.schema().left_out().items()
-        left_out = {name: why for name, why in screened if why in _SCREENED} | left_out
-        parameters = {"ignore": list(left_out) or None, "categorical": loaded.categorical or None}
-    model.set_params(**parameters)
-    return left_out
-
-
-def _write_memberships(
-    model: Any, loaded: Input, ids: list[str], path: Path, show: Progress
-) -> tuple[np.ndarray, Input]:
-    """Returns the rows in each cluster, and the rows to report on: a sample if they are lazy."""
-    show("writing", 0, 1)
-    if not is_lazy(loaded.table):
-        write_table(result_table(model, loaded.table, ids, is_training=True), path)
-        return np.bincount(model.labels_, minlength=model.n_clusters_), loaded
-    from sfumato.cli.scheduler import Scoring, sample_size
-
-    share = sample_size(model.n_features_in_) / len(model.labels_)
-    for name in [name for name, value in vars(model).items() if is_lazy(value)]:
-        delattr(model, name)  # frees the encoded rows; the files are read again, for their IDs
-    write_table(scoring := Scoring(model, loaded.table, ids, show, share), path)
-    sample = scoring.sample()
-    weights = None if loaded.weights is None else sample[loaded.weights.name].to_numpy(float)
-    return scoring.counts, replace(loaded, table=sample, weights=weights)
 
 
 @contextmanager

@@ -9,12 +9,15 @@ from scipy.sparse import issparse
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
-from sfumato.cli.loading import Input, id_columns, load_input
-from sfumato.cli.scheduler import sample_size
+from sfumato.cli.loading import load_table
 from sfumato.cli.terminal import aligned, progress, say, say_json
 from sfumato.columns.column import ColumnReading
-from sfumato.columns.inputs import is_lazy
-from sfumato.estimators.partitioned import sample_table
+from sfumato.columns.encoded import EncodedTable
+from sfumato.columns.intake import learn_table
+from sfumato.columns.partitions import open_table
+from sfumato.columns.screening import find_ids
+from sfumato.engines.threads import running
+from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.files.atomic import PathLike
 from sfumato.files.reading import reading_of
 from sfumato.wording import counted, listed
@@ -26,10 +29,10 @@ _SHOWN_LEVELS = 7
 def run_inspect(
     data: PathLike, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
 ) -> None:
-    with progress() as show:
+    with running(), progress() as show:
         show("reading", 0, 1)
-        loaded = load_input(data, file, columns)
-        facts = _inspect(loaded)
+        table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
+        facts = _inspect(learn_table(open_table(table), options, keep=False))
     if as_json:
         say_json(facts)
         return
@@ -40,36 +43,26 @@ def run_inspect(
     say("", f"{counted(facts['n_used'], 'column')} will be used.")
 
 
-def _inspect(loaded: Input) -> dict[str, Any]:
-    table, schema = loaded.table, loaded.schema()
-    left_out = schema.left_out() | loaded.left_out
-    n_rows, notes = None, []
-    if is_lazy(table):
-        table, n_rows = sample_table(table, sample_size(table.shape[1]))
-        if len(table) < n_rows:
-            notes = [f"Missing shares and ranges are those of a sample of {len(table):,} rows."]
-    facts = {
-        "rows": n_rows or table.shape[0],
-        "n_columns": table.shape[1],
-        "n_used": len(schema.used),
-    }
-    if (reading := reading_of(table)) is None:
+def _inspect(encoded: EncodedTable) -> dict[str, Any]:
+    source, left_out = encoded.table.source, encoded.columns.left_out()
+    table, n_rows = encoded.table.sample()
+    facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
+    if (reading := reading_of(source)) is None:
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""
         kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{table.dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         return facts | {"file": kind, "notes": notes, "columns": []}
-    ids = set(id_columns(table, left_out))
+    notes = list(reading.notes)
+    if len(table) < n_rows:
+        notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
+    ids = set(table.columns[find_ids(encoded.table, encoded.columns.reasons)])
     columns = [
         _column_facts(name, column, reading.columns[name])
         | {"left_out": left_out.get(name), "id": name in ids}
         for name, column in table.items()
     ]
-    return facts | {
-        "file": reading.summary(),
-        "notes": [*reading.notes, *notes],
-        "columns": columns,
-    }
+    return facts | {"file": reading.summary(), "notes": notes, "columns": columns}
 
 
 def _column_facts(name: str, column: pd.Series, reading: ColumnReading) -> dict[str, Any]:

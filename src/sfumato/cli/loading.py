@@ -1,57 +1,39 @@
 """From the command line's options to a table, and to what its columns are for."""
 
 import csv
-from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
-from sfumato.columns.description import Columns
-from sfumato.columns.inputs import is_lazy
-from sfumato.columns.screening import ID_NAME, Reason
-from sfumato.engines.threads import running
-from sfumato.estimators.sources import schema_of
-from sfumato.estimators.weighted import WeightedKernelFCM
+from sfumato.columns.options import Options
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions, match_columns
-from sfumato.files.pieces import is_partitioned, list_files
-from sfumato.files.reader import read_with
-from sfumato.files.reading import Reading, reading_of
-
-_LONGEST_ID = 64
+from sfumato.files.partitioned import read_any, reads_in_pieces
+from sfumato.files.reading import Reading
 
 
-@dataclass(frozen=True)
-class Input:
-    """A table or matrix, with the user's word on its columns: by name, or by position from 0."""
-
-    table: Any
-    left_out: dict[Hashable, str] = field(default_factory=dict)  # with the reason
-    ids: list[str] = field(default_factory=list)
-    keep: list[Any] = field(default_factory=list)
-    categorical: Any = None  # for a matrix; a table says it through its dtypes
-    weights: Any = None  # lazy if the table is
-
-    @property
-    def notes(self) -> list[str]:
-        reading = reading_of(self.table)
-        return reading.all_notes() if reading else []
-
-    def column_parameters(self) -> dict[str, Any]:
-        """The flagship's parameters that say the same."""
-        given = {"ignore": list(self.left_out), "keep": self.keep, "categorical": self.categorical}
-        return {name: columns for name, columns in given.items() if columns}
-
-    def schema(self) -> Columns:
-        """How the flagship would read each column."""
-        with running():
-            options = WeightedKernelFCM(**self.column_parameters())._options()
-            return schema_of(self.table, options, self.weights)
+def load_table(
+    data: PathLike,
+    file: FileArguments,
+    columns: ColumnArguments,
+    options: Options,
+    run: RunArguments | None = None,
+) -> tuple[Any, Options]:
+    """The table or matrix, and a method's `options` with the user's word on its columns."""
+    file = with_plink_ids(data, file)
+    reading = read_options(file, columns)
+    table = read_any(data, reading, distribute=bool(run and run.scheduler))
+    if not hasattr(table, "columns"):
+        given = _matrix_options(table, file, columns)
+    else:
+        given = _table_options(list(table.columns), file, columns)
+    if is_plink(data):  # its counts stay numbers, so no dtype says that they are levels
+        given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
+    # No method should cluster on IDs, though only the default one leaves them out by itself.
+    given = {name: named or None for name, named in given.items()}
+    return table, replace(options, screen=True, keep_constants=not options.screen, **given)
 
 
 def read_options(
@@ -92,25 +74,19 @@ def _parse_order(entry: str) -> tuple[str, list[str]]:
     return column, order
 
 
-def in_pieces(data: PathLike, run: RunArguments | None = None) -> bool:
-    """Whether the input is read through Dask."""
-    if run is None or run.scheduler is None:
-        return is_partitioned(data)
+def check_run(data: PathLike, run: RunArguments, method: str | None = None) -> None:
+    """Refuse, before any row is read, what cannot be done on input that is read in pieces."""
+    if not reads_in_pieces(data, distribute=run.scheduler is not None):
+        return
     if data == "-":
         raise ValueError("Workers cannot read standard input; give --scheduler files instead.")
-    return True
-
-
-def input_files(data: PathLike) -> list[Any]:
-    return list_files(data) if is_partitioned(data) and not is_plink(data) else [data]
-
-
-def workers_for(data: PathLike, run: RunArguments) -> AbstractContextManager[None]:
-    if not in_pieces(data, run):
-        return nullcontext()
-    from sfumato.cli.scheduler import scheduler
-
-    return scheduler(run)
+    if run.device != "cpu":
+        raise ValueError(f"Input in pieces runs on CPUs; leave out --device {run.device}.")
+    if method == "spectral":
+        raise ValueError(
+            "--method spectral needs all rows in memory at once, so it cannot be distributed. "
+            "Choose another method, or give one file."
+        )
 
 
 def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
@@ -118,77 +94,35 @@ def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
     return replace(file, id=file.id or list(ID_COLUMNS)) if is_plink(data) else file
 
 
-def read_input(
-    data: PathLike, options: ReadOptions, run: RunArguments | None, n_columns: int | None = None
-) -> Any:
-    if not in_pieces(data, run):
-        return read_with(data, options, n_columns)
-    from sfumato.files.partitioned import read_partitions_with
-
-    return read_partitions_with(data, options)
-
-
-def load_input(
-    data: PathLike, file: FileArguments, columns: ColumnArguments, run: RunArguments | None = None
-) -> Input:
-    file = with_plink_ids(data, file)
-    table = read_input(data, read_options(file, columns), run)
-    if is_plink(data):  # its counts stay numbers, so the estimator must be told
-        patterns = read_options(file, columns).categorical
-        levels = match_columns(patterns, list(table.columns), "--categorical")
-        return replace(table_input(table, file, columns), categorical=levels)
-    if hasattr(table, "columns"):
-        return table_input(table, file, columns)
-    return matrix_input(table, file, columns)
-
-
-def table_input(table: pd.DataFrame, file: FileArguments, columns: ColumnArguments) -> Input:
-    names = list(table.columns)
+def _table_options(
+    names: list[str], file: FileArguments, columns: ColumnArguments
+) -> dict[str, Any]:
+    """A table's dtypes say what its columns hold already; this says what they are for."""
 
     def named(patterns: Sequence[str] | None, option: str) -> list[str]:
         return match_columns(patterns or (), names, option)
 
-    ids = named(file.id, "--id")
-    left_out: dict[Hashable, str] = {
-        **dict.fromkeys(named(columns.ignore, "--ignore"), Reason.IGNORED.text),
-        **dict.fromkeys(ids, Reason.IDENTIFIER.text),
-    }
     declared = [name for name in columns.categorical or () if name != "all"]
     declared += [_parse_order(entry)[0] for entry in columns.ordinal or ()]
-    keep = named(columns.keep, "--keep") + named(declared, "--categorical")
-    loaded = Input(table, left_out, ids, [name for name in keep if name not in left_out])
-    if columns.weight is None:
-        return loaded
-    name, *others = named([columns.weight], "--weight")
-    if others:
+    weight = named([columns.weight] if columns.weight else (), "--weight")
+    if len(weight) > 1:
         raise ValueError(f"--weight {columns.weight!r} matches several columns; name one.")
-    column: Any = table[name]
-    if is_lazy(column):
-        weights = column.map_partitions(_piece_weights, meta=(name, float))
-    else:
-        weights = _weights(column)
-    return replace(loaded, left_out=left_out | {name: "row weights"}, weights=weights)
+    return {
+        "ids": named(file.id, "--id"),
+        "ignore": named(columns.ignore, "--ignore"),
+        "keep": named(columns.keep, "--keep") + named(declared, "--categorical"),
+        "weight": weight,
+    }
 
 
-def _piece_weights(column: pd.Series) -> pd.Series:
-    return pd.Series(_weights(column, " of a file or piece"), column.index)
-
-
-def _weights(column: pd.Series, within: str = "") -> np.ndarray:
-    weights = column.to_numpy(float)
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        seen = "no number" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
-        raise ValueError(
-            f"The weight column {column.name!r} holds {seen} in data row {bad[0] + 1:,}"
-            f"{within}. Give each row a weight of 0 or more."
-        )
-    return weights
-
-
-def matrix_input(matrix: Any, file: FileArguments, columns: ColumnArguments) -> Input:
+def refuse_table_options(file: FileArguments, columns: ColumnArguments | None = None) -> None:
     for option in ("id", "missing", "ordinal", "numeric", "as_typed", "weight"):
         if getattr(file, option, None) or getattr(columns, option, None):
             raise ValueError(f"--{option.replace('_', '-')} applies to tables, not to a matrix.")
+
+
+def _matrix_options(matrix: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:
+    refuse_table_options(file, columns)
 
     def positions(texts: Sequence[str] | None, option: str) -> list[int]:
         for text in texts or ():
@@ -200,35 +134,8 @@ def matrix_input(matrix: Any, file: FileArguments, columns: ColumnArguments) -> 
         return [int(text) for text in texts or ()]
 
     everything = columns.categorical == ["all"]
-    return Input(
-        matrix,
-        dict.fromkeys(positions(columns.ignore, "--ignore"), Reason.IGNORED.text),
-        keep=positions(columns.keep, "--keep"),
-        categorical="all" if everything else positions(columns.categorical, "--categorical"),
-    )
-
-
-def id_columns(table: Any, left_out: dict[Hashable, str]) -> list[str]:
-    """The columns that name rows, among those left out. Comments and timestamps do not."""
-    if not (left_out and hasattr(table, "columns")):
-        return []
-    if is_lazy(table):
-        from sfumato.cli.scheduler import first_rows
-
-        table = first_rows(table[[name for name in table.columns if name in left_out]])
-    suspects = Reason.FREE_TEXT.text, Reason.IGNORED.text
-    return [
-        name
-        for name in table.columns
-        if left_out.get(name) == Reason.IDENTIFIER.text
-        or (left_out.get(name) in suspects and _names_rows(table[name]))
-    ]
-
-
-def _names_rows(column: pd.Series) -> bool:
-    if ID_NAME.search(str(column.name)):
-        return True
-    cells = column.iloc[:10_000].dropna().astype(str)
-    is_distinct = cells.nunique() >= 0.9 * min(len(column), 10_000)
-    is_measured = cells.str.fullmatch(r"-?\d*[.,]\d+|.*\d:\d\d.*").any()
-    return bool(is_distinct and not is_measured and cells.str.len().max() <= _LONGEST_ID)
+    return {
+        "ignore": positions(columns.ignore, "--ignore"),
+        "keep": positions(columns.keep, "--keep"),
+        "categorical": "all" if everything else positions(columns.categorical, "--categorical"),
+    }

@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 
 from sfumato.analysis.words import percent
-from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
-from sfumato.cli.loading import (
-    input_files,
-    matrix_input,
-    read_input,
-    read_options,
-    with_plink_ids,
-    workers_for,
-)
-from sfumato.cli.results import result_table
+from sfumato.cli.arguments import FileArguments, RunArguments
+from sfumato.cli.loading import check_run, read_options, refuse_table_options, with_plink_ids
+from sfumato.cli.results import write_results
+from sfumato.cli.scheduler import connected
 from sfumato.cli.terminal import (
     aligned,
     collected_warnings,
@@ -26,14 +20,16 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
-from sfumato.columns.inputs import is_lazy
-from sfumato.estimators.warnings import UnseenLevelsWarning
+from sfumato.columns.intake import encode_table
+from sfumato.columns.partitions import open_table
+from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
 from sfumato.files.options import match_columns
+from sfumato.files.partitioned import input_files, read_any
 from sfumato.files.reader import reading_like
-from sfumato.files.reading import Reading, reading_of
-from sfumato.files.writer import check_table_path, write_table
+from sfumato.files.reading import Reading, notes_of
+from sfumato.files.writer import check_table_path
 from sfumato.wording import counted, listed
 
 # A share has shifted if it moved by this many standard errors, and by enough to matter.
@@ -56,25 +52,23 @@ def run_predict(
     model = _load_model(path, run)
     like = reading_like(model)
     file = with_plink_ids(data, file)
-    with workers_for(data, run), collected_warnings() as warned, progress() as show:
+    check_run(data, run)
+    with (
+        running(run.jobs),
+        connected(run.scheduler),
+        collected_warnings() as warned,
+        progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
+    ):
         show("reading", 0, 1)
-        table = read_input(data, read_options(file, like=like), run, model.n_features_in_)
-        notes = reading.all_notes() if (reading := reading_of(table)) else []
+        options = read_options(file, like=like)
+        table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
-        ids, table = _ids(table, file, like), _with_model_names(table, model)
-        if is_lazy(table):
-            from sfumato.cli.scheduler import Scoring
-
-            write_table(scoring := Scoring(model, table, ids, show), output)
-            counts, result = scoring.counts, None
-        else:
-            result = result_table(model, table, ids)
-    if result is not None:  # after the progress bar, which may share the terminal
-        write_table(result, output)
-        counts = np.bincount(result["cluster"], minlength=model.n_clusters_)
+        opened = open_table(_with_model_names(table, model), whole=run.device != "cpu")
+        encoded = encode_table(model.columns_, opened, type(model).__name__, keep=False)
+        counts, unseen = write_results(model, encoded, _ids(opened.names, file, like), output, show)
     facts = {"rows": int(counts.sum()), "clusters": _shares(model, counts), "output": output}
-    facts |= {"unseen_levels": _unseen_levels(warned), "notes": notes}
-    others = [str(warning) for warning in warned if not isinstance(warning, UnseenLevelsWarning)]
+    facts |= {"unseen_levels": unseen, "notes": notes_of(table)}
+    others = list(map(str, warned))
     if as_json:
         say_json(facts | {"warnings": others})
     else:
@@ -96,22 +90,13 @@ def _with_model_names(table: Any, model: Any) -> Any:
     return table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
 
 
-def _ids(table: Any, file: FileArguments, like: Reading | None) -> list[str]:
-    if not hasattr(table, "columns"):
-        return matrix_input(table, file, ColumnArguments()).ids
-    wanted = {
-        *match_columns(file.id or (), list(table.columns), "--id"),
-        *((like and like.ids) or ()),
-    }
-    return [name for name in table.columns if name in wanted]
-
-
-def _unseen_levels(warned: list[Warning]) -> dict[Any, list[Any]]:
-    unseen: dict[Any, dict[Any, None]] = {}
-    for warning in warned:
-        for column, levels in getattr(warning, "levels", {}).items():
-            unseen.setdefault(column, {}).update(dict.fromkeys(levels))
-    return {column: list(levels) for column, levels in unseen.items()}
+def _ids(names: list[Any] | None, file: FileArguments, like: Reading | None) -> list[str]:
+    if names is None:
+        refuse_table_options(file)
+        return []
+    asked = match_columns(file.id or (), list(map(str, names)), "--id")
+    wanted = {*asked, *((like and like.ids) or ())}
+    return [name for name in names if str(name) in wanted]
 
 
 def _shares(model: Any, counts: np.ndarray) -> list[dict[str, Any]]:

@@ -1,39 +1,50 @@
 """The result table: ID columns, cluster, memberships and typicality, a row for each input row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sfumato.engines.data import Data, Statistics
-from sfumato.engines.threads import running
+from sfumato.cli.terminal import Progress
+from sfumato.columns.encoded import Batch, EncodedTable
+from sfumato.columns.encoding import Unseen, merge_unseen
+from sfumato.estimators.sources import stream_scores
+from sfumato.files.atomic import PathLike
 from sfumato.files.names import unique
-from sfumato.model import Model
+from sfumato.files.writer import write_table
 
 _DECIMALS = 6
 
 
-def result_table(
-    model: Any, table: Any, ids: Sequence[str], is_training: bool = False
-) -> pd.DataFrame:
-    """Score `table`. For the training rows, the results of the fit are used."""
-    with running(model.n_jobs):
-        known = (model.membership_, model.labels_) if is_training else None
-        return result_frame(model.model_, model._new_rows(table), table, ids, known)
+def write_results(
+    model: Any, table: EncodedTable, ids: Sequence[str], path: PathLike, show: Progress
+) -> tuple[np.ndarray, Unseen]:
+    """Score the rows and write them as they come. Returns each cluster's rows, and new levels."""
+    counts, unseen = np.zeros(model.n_clusters_, np.int64), Unseen()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        nonlocal counts, unseen
+        for done, batch in enumerate(stream_scores(model, table, ids), 1):
+            show("writing", done, len(table.parts))
+            frame = _result_frame(batch)
+            counts += np.bincount(frame["cluster"], minlength=len(counts))
+            unseen = merge_unseen([unseen, batch.unseen])
+            yield frame
+
+    write_table(frames(), path)
+    return counts, unseen
 
 
-def result_frame(
-    model: Model, rows: Data, table: Any, ids: Sequence[str], known: Statistics | None = None
-) -> pd.DataFrame:
-    """The same from `table`'s encoded `rows`, whose memberships and labels may be `known`."""
-    membership, labels = known or rows.collect(model.memberships)
-    (typicality,) = rows.collect(model.typicality)
+def _result_frame(batch: Batch) -> pd.DataFrame:
+    membership, labels, typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
     results = {"cluster": np.asarray(labels)}
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}
     results["typicality"] = np.asarray(typicality, float).round(_DECIMALS)
     # An ID column that is called like a result gives way.
-    id_names = unique([*results, *ids])[len(results) :]
-    copied = {shown: table[name].array for shown, name in zip(id_names, ids, strict=True)}
+    id_names = unique([*results, *map(str, batch.cells)])[len(results) :]
+    copied = {
+        shown: batch.cells[name].array for shown, name in zip(id_names, batch.cells, strict=True)
+    }
     return pd.DataFrame(copied | results, copy=False)

@@ -14,11 +14,7 @@ _SHOWN_COLUMNS = 5
 
 
 def fit_facts(
-    model: Any,
-    counts: np.ndarray,
-    left_out: dict[Hashable, str],
-    findings: Any,
-    terms: Sequence[str] | None,
+    model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
 ) -> dict[str, Any]:
     clusters = [
         {"cluster": cluster, "rows": int(count), "share": count / counts.sum(), "traits": ""}
@@ -32,7 +28,7 @@ def fit_facts(
         "m": getattr(model, "m_", None),
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
-        "left_out": left_out,
+        "left_out": model.ignored_columns_,
         "verdict": [],
     }
     if findings is not None:

@@ -79,9 +79,9 @@ def _wrapped(start: str, rest: str) -> list[str]:
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
+def progress(quiet: bool = False) -> Iterator[Progress]:
     """Yield `show(stage, done, most)`, which draws a bar if standard error is a terminal."""
-    if not sys.stderr.isatty():
+    if quiet or not sys.stderr.isatty():
         yield lambda stage, done, most: None
         return
     from rich import progress as bars

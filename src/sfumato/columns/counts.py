@@ -1,18 +1,21 @@
-"""Word counts that were saved as a dense table, read as the sparse matrix that they are."""
+"""Sparse rows, and word counts that were saved as a dense table."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, spans
-from sfumato.columns.description import Columns
-from sfumato.columns.inputs import describe_column
+from sfumato.columns.description import SPARSE_SCALES, Columns
+from sfumato.columns.encoding import EncodedRows
+from sfumato.columns.inputs import Names, column_title
 from sfumato.columns.options import Declared, Options
-from sfumato.columns.parsing import Kind
-from sfumato.columns.profile import Profile
+from sfumato.columns.parsing import Kind, infinity_error
+from sfumato.columns.partitions import Partition, each, merged
+from sfumato.columns.summary import ColumnSummary, summarise_sparse
+from sfumato.engines.partitions import Parts
 
 _LEAST_TERMS = 500
 _MOST_FILLED = 0.1
@@ -20,35 +23,30 @@ _ROWS_JUDGED, _CELLS_AT_A_TIME = 256, 2**22
 
 
 def before_counting(options: Options) -> Options:
-    """The options for the dense schema, which says what columns there are to count."""
+    """The options for the dense descriptions, which say what columns there are to count."""
     return replace(options, scale=None) if options.scale == "tfidf" else options
 
 
-def are_counts(
-    dense: Columns, profile: Profile, options: Options, tally: Callable[[], Array]
-) -> bool:
-    """Whether tf-idf was asked for, or is the default and the table plainly holds word counts.
-
-    `tally` gives `tally_cells` of the whole table, and is called only if it must be.
-    """
+def are_counts(dense: Columns, summary: ColumnSummary, options: Options, parts: Parts) -> bool:
+    """Whether tf-idf was asked for, or is the default and the table plainly holds word counts."""
     used = dense.used
     others = used[dense.kinds[used] != Kind.NUMBER]
     if options.scale == "tfidf" and len(others):
         raise ValueError(
-            f'scale="tfidf" needs counts, but {describe_column(dense.names, others[0])} holds no '
+            f'scale="tfidf" needs counts, but {column_title(dense.names, others[0])} holds no '
             "numbers. Leave it out with ignore."
         )
     if options.scale != "auto" or options.sparse_scale != "tfidf":
         return options.scale == "tfidf"
-    if len(used) < _LEAST_TERMS or len(others) or dense.has_gaps or profile.low[used].min() < 0:
+    if len(used) < _LEAST_TERMS or len(others) or dense.has_gaps or summary.low[used].min() < 0:
         return False
-    n_cells, n_filled, n_fractions = tally()
+    n_cells, n_filled, n_fractions = merged(each(parts, _count_cells, used), sum)
     return bool(n_filled <= _MOST_FILLED * n_cells and not n_fractions)
 
 
-def tally_cells(table: pd.DataFrame | Array, used: Array) -> Array:
+def _count_cells(used: Array, partition: Partition) -> Array:
     """Among evenly spaced rows: the number of cells, of those above 0, and of those not whole."""
-    cells = _numbers(table, slice(None, None, len(table) // _ROWS_JUDGED + 1), used)
+    cells = _numbers(partition.table, slice(None, None, partition.n_rows // _ROWS_JUDGED + 1), used)
     return np.array([cells.size, np.count_nonzero(cells), np.count_nonzero(cells % 1)])
 
 
@@ -57,36 +55,80 @@ def as_numbers(declared: Declared) -> Declared:
     return replace(declared, nominal=np.zeros_like(declared.nominal), orders={})
 
 
-def with_dense_columns(schema: Columns, dense: Columns) -> Columns:
-    """The schema of the counts, with the table's names and its account of the other columns."""
+def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
+    """The described terms, with the table's names and its account of the other columns."""
     used = dense.reasons == 0
     return replace(
-        schema, names=dense.names, kinds=dense.kinds, vocabulary=dense.vocabulary,
-        reasons=np.where(used, schema.reasons, dense.reasons),
+        terms, names=dense.names, kinds=dense.kinds, vocabulary=dense.vocabulary,
+        reasons=np.where(used, terms.reasons, dense.reasons),
         centre=np.where(used, 0, dense.centre), float32_input=dense.float32_input,
     )  # fmt: skip
 
 
-def as_counts(
-    table: pd.DataFrame | Array, schema: Columns, sources: Array | None = None
-) -> sparse.csr_array:
-    """The columns in use, which stand at `sources` in `table`, in the schema's own positions."""
-    columns, names = schema.used, schema.names
-    sources = columns if sources is None else sources
+def as_counts(columns: Columns, sources: Array, partition: Partition) -> Partition:
+    """The columns in use, which stand at `sources`, as sparse rows in their described positions."""
+    table, used, names = partition.table, columns.used, columns.names
     try:
-        batches = spans(len(table), _CELLS_AT_A_TIME // len(columns))
+        batches = spans(partition.n_rows, _CELLS_AT_A_TIME // len(used))
         own = sparse.vstack([sparse.csr_array(_numbers(table, rows, sources)) for rows in batches])
     except (TypeError, ValueError) as error:
         is_text = [dtype.kind not in "biuf" for dtype in pd.DataFrame(table).dtypes.iloc[sources]]
         raise ValueError(
-            f"Counts must be numbers, but {describe_column(names, columns[np.argmax(is_text)])} "
+            f"Counts must be numbers, but {column_title(names, used[np.argmax(is_text)])} "
             f"is not ({error}). Mend it, or leave it out with ignore."
         ) from None
-    positions = columns.astype(own.indices.dtype)[own.indices]
-    return sparse.csr_array((own.data, positions, own.indptr), (len(table), schema.n_columns))
+    entries = own.data, used.astype(own.indices.dtype)[own.indices], own.indptr
+    return partition._replace(table=sparse.csr_array(entries, (own.shape[0], columns.n_columns)))
 
 
-def _numbers(table: pd.DataFrame | Array, rows: slice, sources: Array) -> Array:
+def _numbers(table: Any, rows: slice, sources: Array) -> Array:
     if isinstance(table, pd.DataFrame):
         return table.iloc[rows, sources].to_numpy(np.float64, na_value=np.nan)
     return table[rows][:, sources].astype(np.promote_types(table.dtype, np.float32))
+
+
+def with_finite_entries(names: Names, partition: Partition) -> Partition:
+    """NaN entries become 0, which is what a sparse cell is when nothing is known."""
+    table: Any = partition.table
+    if table.dtype.kind != "f" or np.isfinite(table.data).all():
+        return partition
+    if (infinite := np.isinf(table.data)).any():
+        raise infinity_error(names, int(table.indices[infinite][0]))
+    return partition._replace(table=_with_entries(table, np.nan_to_num(table.data)))
+
+
+def _with_entries(table: sparse.csr_array, entries: Array) -> sparse.csr_array:
+    return sparse.csr_array((entries, table.indices, table.indptr), table.shape)
+
+
+def sparse_scale(declared: Declared, options: Options, parts: Parts) -> str | None:
+    """How sparse rows are scaled. Options that do not apply to them are refused."""
+    if declared.discrete.any():
+        raise ValueError(
+            "categorical and ordinal do not apply to sparse input, whose cells are numbers. "
+            "Pass a data frame or a dense array, or leave them unset."
+        )
+    scale = options.sparse_scale if options.scale == "auto" else options.scale
+    if scale != "tfidf" or merged(each(parts, _least_entry), min) >= 0:
+        return scale
+    if options.scale == "tfidf":
+        raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
+    return None
+
+
+def _least_entry(partition: Any) -> float:
+    return partition.counted().table.data.min(initial=0)
+
+
+def summarise_entries(scale: str | None, partition: Any) -> ColumnSummary:
+    """The summary that `scale` needs: for tf-idf and presence, that of which entries are there."""
+    table, weights = partition.counted()
+    entries = _with_entries(table, table.data != 0) if scale in SPARSE_SCALES else table
+    summary = summarise_sparse(entries, weights)
+    summary.float32_input = table.dtype == np.float32
+    return summary
+
+
+def summarise_encoded(encoded: EncodedRows) -> ColumnSummary:
+    matrix: Any = encoded.matrix
+    return summarise_entries(None, Partition(matrix.blocks[0].to_csr(matrix.width), matrix.weights))

@@ -1,8 +1,8 @@
-"""From parsed cells to blocks, by the rules of a schema."""
+"""From parsed cells to blocks, as the columns' descriptions say."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,55 +16,71 @@ from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.description import Columns
-from sfumato.columns.parsing import Cells, Coded, Kind, Measured, as_label, days_of
-from sfumato.engines.data import LocalData
+from sfumato.columns.parsing import CodedColumns, Kind, NumberColumns, ParsedRows, as_label, days_of
+from sfumato.engines.data import LocalData, Statistics
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
 Unseen = dict[Hashable, list[Any]]
+MAX_UNSEEN = 1000  # levels reported for one column of a table in partitions
 _CELLS_AT_A_TIME = 2**17
 # Beyond this many standard units a new value is clipped, so that its square stays finite.
 FARTHEST = {np.float32: 1e16, np.float64: 1e152}
 
 
-def encode_cells(schema: Columns, cells: Cells, weights: Array | None) -> tuple[Matrix, Unseen]:
-    """The rows as a matrix, and the levels that the schema does not know, which become gaps."""
-    features = schema.features
+class EncodedRows(NamedTuple):
+    matrix: Matrix
+    unseen: Unseen  # the levels that the descriptions lack, which became gaps
+
+
+def merge_unseen(parts: Iterable[Unseen]) -> Unseen:
+    """Each column's unseen levels from all partitions, once each."""
+    merged: dict[Hashable, dict[Any, None]] = {}
+    for unseen in parts:
+        for column, levels in unseen.items():
+            if len(known := merged.setdefault(column, {})) < MAX_UNSEEN:
+                known.update(dict.fromkeys(levels))
+    return {column: list(levels)[:MAX_UNSEEN] for column, levels in merged.items()}
+
+
+def encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:
+    features = columns.features
     unseen: Unseen = {}
-    blocks: list[Block] = [part.block(*slot_terms(schema, part, unseen)) for part in cells.coded]
-    blocks += _measured_blocks(schema, cells.measured)
-    has_gaps = schema.has_gaps or any(block.features.max() >= features.width for block in blocks)
+    blocks: list[Block] = [part.block(*slot_terms(columns, part, unseen)) for part in rows.coded]
+    blocks += _measured_blocks(columns, rows.measured)
+    has_gaps = columns.has_gaps or any(block.features.max() >= features.width for block in blocks)
     width = features.width + features.n_columns * has_gaps
-    matrix = Matrix(tuple(blocks), width, has_gaps, weights)
-    return (_mark_blank_rows(matrix, features.n_columns) if has_gaps else matrix), unseen
+    matrix = Matrix(tuple(blocks), width, has_gaps, rows.weights)
+    matrix = _mark_blank_rows(matrix, features.n_columns) if has_gaps else matrix
+    return EncodedRows(matrix, unseen)
 
 
-def slot_terms(schema: Columns, part: Coded, unseen: Unseen) -> tuple[Array, Array]:
+def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Array, Array]:
     """The feature that each slot adds to, and what it adds."""
-    columns, slots = part.slot_columns, part.slots
-    used = schema.reasons[columns] == 0
+    positions, slots = part.slot_columns, part.slots
+    used = columns.reasons[positions] == 0
     present = pd.notna(slots) & used
-    discrete = present & schema.discrete[columns]
+    discrete = present & columns.discrete[positions]
     numbers = np.full(len(slots), np.nan)
     if discrete.any():
-        found = schema.vocabulary.find(columns[discrete], slots[discrete])
+        found = columns.vocabulary.find(positions[discrete], slots[discrete])
         numbers[discrete] = np.where(found < 0, np.nan, found)
     if (plain := present & ~discrete).any():
-        numbers[plain] = _as_numbers(slots[plain], schema.kinds[columns[plain]])
+        numbers[plain] = _as_numbers(slots[plain], columns.kinds[positions[plain]])
     known = np.isfinite(numbers)
     # A slot that no cell takes must not make a gap or be reported.
     doubtful = present & ~known
     if doubtful.any():
         used &= ~doubtful | (part.counts(None) > 0)
         for slot in np.flatnonzero(doubtful & used):
-            unseen.setdefault(schema.name(columns[slot]), []).append(as_label(slots[slot]))
+            unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
 
-    index, nominal = schema.used_index[columns], schema.kinds[columns] == Kind.NOMINAL
-    firsts = schema.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
-    features = np.where(known, firsts, schema.features.width + index) * used
-    scaled = (numbers - schema.centre[columns]) * schema.factor[columns]
+    index, nominal = columns.used_index[positions], columns.kinds[positions] == Kind.NOMINAL
+    firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
+    features = np.where(known, firsts, columns.features.width + index) * used
+    scaled = (numbers - columns.centre[positions]) * columns.factor[positions]
     values = np.where(known & ~nominal, scaled, 1.0) * used
-    return features, values.astype(schema.dtype)
+    return features, values.astype(columns.dtype)
 
 
 def _as_numbers(slots: Array, kinds: Array) -> Array:
@@ -77,31 +93,31 @@ def _as_numbers(slots: Array, kinds: Array) -> Array:
     return numbers
 
 
-def _measured_blocks(schema: Columns, parts: list[Measured]) -> list[Block]:
-    parts = [part for part in (_in_use(schema, part) for part in parts) if len(part.columns)]
+def _measured_blocks(columns: Columns, parts: list[NumberColumns]) -> list[Block]:
+    parts = [part for part in (_in_use(columns, part) for part in parts) if len(part.columns)]
     if not parts:
         return []
-    columns = np.sort(np.concatenate([part.columns for part in parts]))
-    scaled = np.empty((len(parts[0].values), len(columns)), schema.dtype)
-    blocks: list[Block] = [Dense(scaled, schema.features.starts[schema.used_index[columns]])]
+    positions = np.sort(np.concatenate([part.columns for part in parts]))
+    scaled = np.empty((len(parts[0].values), len(positions)), columns.dtype)
+    blocks: list[Block] = [Dense(scaled, columns.features.starts[columns.used_index[positions]])]
     for part in parts:
-        _scale_into(scaled, np.searchsorted(columns, part.columns), schema, part)
+        _scale_into(scaled, np.searchsorted(positions, part.columns), columns, part)
         if part.has_nan.any():
-            blocks.append(_gap_block(schema, part))
+            blocks.append(_gap_block(columns, part))
     return blocks
 
 
-def _in_use(schema: Columns, part: Measured) -> Measured:
-    used = schema.reasons[part.columns] == 0
+def _in_use(columns: Columns, part: NumberColumns) -> NumberColumns:
+    used = columns.reasons[part.columns] == 0
     if used.all():
         return part
     extremes = part.low[used], part.high[used], part.has_nan[used]
-    return Measured(part.columns[used], part.values[:, used], *extremes)
+    return NumberColumns(part.columns[used], part.values[:, used], *extremes)
 
 
-def _scale_into(scaled: Array, targets: Array, schema: Columns, part: Measured) -> None:
-    centre, factor = schema.centre[part.columns], schema.factor[part.columns]
-    limit = FARTHEST[schema.dtype]
+def _scale_into(scaled: Array, targets: Array, columns: Columns, part: NumberColumns) -> None:
+    centre, factor = columns.centre[part.columns], columns.factor[part.columns]
+    limit = FARTHEST[columns.dtype]
     parallel_map(
         lambda rows: _scale(
             part.values, centre, factor, limit, targets, *rows.indices(len(scaled))[:2], scaled
@@ -130,54 +146,59 @@ def _scale(
             target[column if in_place else targets[column]] = value if value == value else 0
 
 
-def _gap_block(schema: Columns, part: Measured) -> Codes:
+def _gap_block(columns: Columns, part: NumberColumns) -> Codes:
     gappy = np.flatnonzero(part.has_nan)
     missing = np.isnan(part.values[:, gappy]).view(np.uint8)
     zeros = np.zeros(len(gappy), np.int64)
     packed = pack(missing, np.arange(len(gappy)), zeros, zeros + 2)
-    features = np.repeat(schema.features.width + schema.used_index[part.columns[gappy]], 2)
-    return Codes(packed, features, np.tile(np.array([0, 1], schema.dtype), len(gappy)))
+    features = np.repeat(columns.features.width + columns.used_index[part.columns[gappy]], 2)
+    return Codes(packed, features, np.tile(np.array([0, 1], columns.dtype), len(gappy)))
 
 
-def gap_counter(matrix: Matrix, n_columns: int) -> Operand:
-    """The operand that counts each row's missing cells."""
-    return Operand((np.arange(matrix.width)[None] >= matrix.width - n_columns).astype(matrix.dtype))
+def collect(matrix: Matrix, function: Callable[[Matrix], Statistics]) -> Statistics:
+    """Per-row results of rows that are in memory, computed by the threads."""
+    return LocalData.of(matrix).collect(function)
+
+
+def count_gaps(matrix: Matrix, n_columns: int) -> Array:
+    """Each row's missing cells."""
+    is_gap = np.arange(matrix.width)[None] >= matrix.width - n_columns
+    counter = Operand(is_gap.astype(matrix.dtype))
+    return collect(matrix, lambda chunk: (chunk.dot(counter)[0],))[0]
 
 
 def _mark_blank_rows(matrix: Matrix, n_columns: int) -> Matrix:
-    counter = gap_counter(matrix, n_columns)
-    (n_missing,) = LocalData.of(matrix).collect(lambda chunk: (chunk.dot(counter)[0],))
-    blank = n_missing > n_columns - 0.5
+    blank = count_gaps(matrix, n_columns) > n_columns - 0.5
     return replace(matrix, blank=blank) if blank.any() else matrix
 
 
-def encode_sparse(schema: Columns, table: csr_array, weights: Array | None) -> Matrix:
-    """`table` has the schema's columns, and has been through `finite_entries`."""
+def encode_sparse(columns: Columns, table: csr_array, weights: Array | None) -> Matrix:
+    """`table` has the described columns, and only finite entries."""
     block = Sparse(
-        np.empty(table.nnz, schema.dtype),
+        np.empty(table.nnz, columns.dtype),
         np.empty(table.nnz, np.int32),
         table.indptr.astype(np.int64),
     )
-    used = schema.reasons == 0
+    used = columns.reasons == 0
     # An entry in a column that is left out stays, as a zero, so that no row has to be moved.
-    features, factor = (schema.used_index * used).astype(np.int32), schema.factor * used
+    features, factor = (columns.used_index * used).astype(np.int32), columns.factor * used
 
     def fill(rows: slice) -> None:
         starts = block.row_starts[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])
-        values, columns = block.values[entries], table.indices[entries]
+        values, positions = block.values[entries], table.indices[entries]
         values[:] = table.data[entries]
-        if schema.scale == "presence":
+        if columns.scale == "presence":
             values[:] = values != 0
-        elif schema.scale == "tfidf":
+        elif columns.scale == "tfidf":
             damp(values)
-        unit = schema.scale == "tfidf"
+        unit = columns.scale == "tfidf"
         _weigh_rows(
-            values, columns, starts - starts[0], features, factor, unit, block.features[entries]
+            values, positions, starts - starts[0], features, factor, unit, block.features[entries]
         )
 
     parallel_map(fill, spans(block.n_rows, int(_CELLS_AT_A_TIME / max(block.cost / 2, 1))))
-    return Matrix((block,), schema.features.width, weights=weights)
+    return Matrix((block,), columns.features.width, weights=weights)
 
 
 def damp(counts: Any) -> None:
@@ -189,7 +210,7 @@ def damp(counts: Any) -> None:
 @tight_kernel
 def _weigh_rows(
     values: Array,
-    columns: Array,
+    positions: Array,
     row_starts: Array,
     features: Array,
     factor: Array,
@@ -198,7 +219,7 @@ def _weigh_rows(
 ) -> None:
     for row in range(len(row_starts) - 1):
         entries = slice(row_starts[row], row_starts[row + 1])
-        own, own_columns, own_features = values[entries], columns[entries], row_features[entries]
+        own, own_columns, own_features = values[entries], positions[entries], row_features[entries]
         squared_length = 0.0
         for entry in range(len(own)):
             column = np.uint32(own_columns[entry])

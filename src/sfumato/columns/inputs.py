@@ -12,11 +12,13 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sfumato.arrays import Array
+from sfumato.wording import listed
 
 Table: TypeAlias = pd.DataFrame | Array | sparse.csr_array
 Names = Sequence[Hashable] | None
 
 MAX_COLUMNS = 20_000_000
+NO_WEIGHT = "Every sample_weight is zero. Give at least one row a positive weight."
 
 
 def is_lazy(X: Any) -> bool:
@@ -118,7 +120,7 @@ def names_of(X: Any, table: Table) -> list[Hashable] | None:
     return [name if isinstance(name, str | int) else str(name) for name in columns.tolist()]
 
 
-def describe_column(names: Names, position: int) -> str:
+def column_title(names: Names, position: int) -> str:
     return f"column {position if names is None else names[position]!r}"
 
 
@@ -140,15 +142,10 @@ def positions_of(wanted: Any, names: Names, n_columns: int, parameter: str) -> A
             return known[item]
         if isinstance(item, int | np.integer) and -n_columns <= item < n_columns:
             return int(item) % n_columns
-        have = f"positions 0 to {n_columns - 1}" if names is None else preview(names)
+        have = f"positions 0 to {n_columns - 1}" if names is None else listed(names)
         raise ValueError(f"{parameter} names {item!r}, which is no column. The table has {have}.")
 
     return np.array([position_of(item) for item in items], np.int64)
-
-
-def preview(items: Sequence[Any], most: int = 6) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + more
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
@@ -166,5 +163,5 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
             f"sample_weight is {weights[bad[0]]} in row {bad[0]}. Use finite weights of 0 or more."
         )
     if not weights.any():
-        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+        raise ValueError(NO_WEIGHT)
     return weights

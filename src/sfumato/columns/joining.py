@@ -13,8 +13,9 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding import encode_cells
-from sfumato.columns.parsing import Cells, Coded, Kind, parse
+from sfumato.columns.encoding import encode_parsed
+from sfumato.columns.parsing import CodedColumns, Kind, ParsedRows, parse
+from sfumato.columns.summary import ColumnSummary
 
 _CELLS_AT_A_TIME = 2**23
 _PLANNED_ROWS = 4096  # every batch is packed as a sample of the usual size would be
@@ -28,28 +29,34 @@ class _Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class TableJoiner:
-    """Takes rows back to cells in a layout that the schema fixes, and encodes them together."""
+    """Takes rows back to cells in a layout that the descriptions fix, and encodes them together."""
 
-    schema: Columns
+    columns: Columns
     gappy: Array  # (columns,) True where a cell may be missing
     lows: Array  # (columns,) the least of a column of few whole numbers; else 0
     n_values: Array  # (columns,) levels, or whole numbers from the least on; 0 for measurements
 
     @classmethod
     def of(
-        cls, schema: Columns, gappy: Array, lows: Array | int = 0, n_numbers: Array | int = 0
+        cls, columns: Columns, gappy: Array, lows: Array | int = 0, n_numbers: Array | int = 0
     ) -> "TableJoiner":
-        n_values = np.where(schema.discrete, np.diff(schema.vocabulary.starts), n_numbers)
-        lows = np.where(schema.discrete | (n_values == 0), 0, lows)
-        return cls(schema, gappy, lows.astype(np.int64), n_values.astype(np.int64))
+        n_values = np.where(columns.discrete, np.diff(columns.vocabulary.starts), n_numbers)
+        lows = np.where(columns.discrete | (n_values == 0), 0, lows)
+        return cls(columns, gappy, lows.astype(np.int64), n_values.astype(np.int64))
+
+    @classmethod
+    def for_training(cls, columns: Columns, summary: ColumnSummary) -> "TableJoiner":
+        """For the rows in `summary`, whose few whole numbers pack as levels do."""
+        n_numbers = summary.few_whole_numbers * (summary.high - summary.low + 1)
+        return cls.of(columns, columns.missing_share > 0, summary.low, n_numbers)
 
     @cached_property
     def _fits_a_byte(self) -> Array:
         """For each column in use."""
-        return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.schema.used]
+        return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.columns.used]
 
     def pack(self, rows: Matrix) -> _Rows:
-        schema, features = self.schema, self.schema.features
+        columns, features = self.columns, self.columns.features
         # With these, `toarray` gives a cell for each column: a scaled number, a level's position,
         # or NaN.
         targets, nominal = features.column, features.nominal
@@ -57,14 +64,14 @@ class TableJoiner:
         if rows.has_gaps:
             targets = np.append(targets, np.arange(features.n_columns))
             scales = np.append(scales, np.full(features.n_columns, np.nan))
-        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // len(schema.used)))
+        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // len(columns.used)))
         return _stacked([self._pack(b.toarray(targets, scales), b.weights) for b in batches])
 
     def _pack(self, cells: Array, weights: Array | None) -> _Rows:
-        schema, small, packed = self.schema, self._fits_a_byte, None
-        used, nominal = schema.used, schema.features.nominal
-        factor = np.where(nominal, 1.0, schema.factor[used])
-        centre = np.where(nominal, 0.0, schema.centre[used])
+        columns, small, packed = self.columns, self._fits_a_byte, None
+        used, nominal = columns.used, columns.features.nominal
+        factor = np.where(nominal, 1.0, columns.factor[used])
+        centre = np.where(nominal, 0.0, columns.centre[used])
         others = cells[:, ~small] / factor[~small] + centre[~small]
         if small.any():
             cells /= np.where(small, factor, 1).astype(cells.dtype)
@@ -77,34 +84,34 @@ class TableJoiner:
         return _Rows(packed, others, weights)
 
     def join(self, packed: list[_Rows]) -> Matrix:
-        rows, schema = _stacked(packed), self.schema
-        cells = Cells(len(rows.others))
+        rows, columns = _stacked(packed), self.columns
+        cells = ParsedRows(len(rows.others), weights=rows.weights)
         if rows.packed is not None:
             cells.coded.append(self._coded(rows.packed))
-        if len(columns := schema.used[~self._fits_a_byte]):
+        if len(own := columns.used[~self._fits_a_byte]):
             frame = pd.DataFrame(rows.others, copy=False)
-            for index in np.flatnonzero(schema.discrete[columns]):
-                frame[index] = self._labels(columns[index], np.rint(rows.others[:, index]))
-            rest = parse(frame, columns, np.arange(len(columns)), schema.discrete, schema.names)
+            for index in np.flatnonzero(columns.discrete[own]):
+                frame[index] = self._labels(own[index], np.rint(rows.others[:, index]))
+            rest = parse(frame, own, np.arange(len(own)), columns.discrete, columns.names)
             cells.coded += rest.coded
             cells.measured += rest.measured
-        return encode_cells(schema, cells, rows.weights)[0]
+        return encode_parsed(columns, cells).matrix
 
-    def _coded(self, packed: Packed) -> Coded:
-        columns, starts = self.schema.used[self._fits_a_byte], packed.slot_starts
+    def _coded(self, packed: Packed) -> CodedColumns:
+        own, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
         owners = owners_of(starts)
-        slot_columns = columns[owners]
+        slot_columns = own[owners]
         positions = np.arange(starts[-1]) - starts[owners] - self.gappy[slot_columns]
         slots = np.where(positions < 0, np.nan, positions + self.lows[slot_columns])
-        if (are_levels := self.schema.kinds[slot_columns] >= Kind.ORDINAL).any():
+        if (are_levels := self.columns.kinds[slot_columns] >= Kind.ORDINAL).any():
             labels = self._labels(slot_columns[are_levels], slots[are_levels])
             slots = slots.astype(labels.dtype)
             slots[are_levels] = labels
-        return Coded(columns, packed, starts, slots)
+        return CodedColumns(own, packed, starts, slots)
 
-    def _labels(self, columns: Array, positions: Array) -> Array:
-        vocabulary = self.schema.vocabulary
-        places = vocabulary.starts[columns] + np.nan_to_num(positions).astype(np.int64)
+    def _labels(self, own: Array, positions: Array) -> Array:
+        vocabulary = self.columns.vocabulary
+        places = vocabulary.starts[own] + np.nan_to_num(positions).astype(np.int64)
         return np.where(np.isnan(positions), np.nan, vocabulary.labels[places])
 
 

@@ -1,6 +1,6 @@
-"""Profiles of partitions, merged into the profile that the whole table would have."""
+"""Summaries of partitions, merged into the summary that the whole table would have."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,96 +8,17 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.blocks.packing import Packed
-from sfumato.columns.options import Declared
-from sfumato.columns.parsing import Cells, Kind
-from sfumato.columns.profile import Profile
-from sfumato.columns.vocabulary import nominal_levels
+from sfumato.columns.parsing import ParsedRows
+from sfumato.columns.summary import ColumnSummary, Levels
 
-# More levels than this travel only once the column is known to be no identifier or free text.
-_CROWD = 4096
 _SKETCH = 4096  # hashes kept to count distinct values, which gives an error of 1.6%
 
 
-@dataclass(frozen=True)
-class Survey:
-    """A profile, and what its partitions may disagree on. Arrays have an entry for each column."""
-
-    profile: Profile
-    kinds_seen: Array  # a bit for each Kind, from the partitions that have a value in the column
-    orders_seen: dict[int, set[tuple[Any, ...]]]
-    coded: Array  # True where every partition holds the values as slots
-    crowded: Array  # True where the levels are left out of the profile
-    exempt: Array  # True where the levels are wanted however many they are
-
-    @classmethod
-    def of(cls, profile: Profile, cells: Cells | None = None, exempt: Any = False) -> "Survey":
-        observed = profile.observed > 0
-        coded = ~observed
-        for part in cells.coded if cells else ():
-            coded[part.columns] = True
-        orders = {c: {tuple(order)} for c, order in profile.orders.items() if observed[c]}
-        kinds, nowhere = (1 << profile.kinds) * observed, np.zeros(len(observed), bool)
-        return cls(profile, kinds, orders, coded, nowhere, nowhere | exempt)._uncrowded()
-
-    def _uncrowded(self) -> "Survey":
-        profile = self.profile
-        n_levels = np.bincount(profile.level_columns, minlength=len(self.coded))
-        crowded = self.crowded | ((n_levels > _CROWD) & ~self.exempt)
-        kept = ~crowded[profile.level_columns]
-        levels = {name: getattr(profile, name)[kept] for name in _LEVEL_FIELDS}
-        return replace(self, profile=replace(profile, **levels), crowded=crowded)
-
-    def settled(self, declared: Declared) -> Declared | None:
-        """What to declare so that all partitions read a column alike; None if they do already.
-
-        As in one frame, a column of numbers here and words there holds labels.
-        """
-        mixed = (self.kinds_seen & (self.kinds_seen - 1)) > 0
-        orders = {}
-        for column, seen in self.orders_seen.items():
-            if len(seen) > 1 and not mixed[column]:
-                longest = max(seen, key=len)
-                if all(_keeps_to(order, longest) for order in seen):
-                    orders[column] = list(longest)
-                else:
-                    mixed[column] = True
-        if not (orders or mixed.any()):
-            return None
-        return replace(declared, nominal=declared.nominal | mixed, orders=declared.orders | orders)
-
-
-_LEVEL_FIELDS = "level_columns", "level_labels", "level_weights"
-
-
-def _keeps_to(order: tuple[Any, ...], longer: tuple[Any, ...]) -> bool:
-    remaining = iter(longer)
-    return all(level in remaining for level in order)
-
-
-def merge_surveys(parts: list[Survey | None]) -> Survey | None:
-    """None stands for a partition in which no row counts."""
-    surveys = [survey for survey in parts if survey is not None]
-    if len(surveys) < 2:
-        return surveys[0] if surveys else None
-    orders: dict[int, set[tuple[Any, ...]]] = {}
-    for survey in surveys:
-        for column, seen in survey.orders_seen.items():
-            orders[column] = orders.get(column, set()) | seen
-    return Survey(
-        _merge_profiles([survey.profile for survey in surveys]),
-        np.bitwise_or.reduce([survey.kinds_seen for survey in surveys]),
-        orders,
-        np.all([survey.coded for survey in surveys], axis=0),
-        np.any([survey.crowded for survey in surveys], axis=0),
-        surveys[0].exempt,
-    )._uncrowded()
-
-
-def _merge_profiles(profiles: list[Profile]) -> Profile:
-    """`n_distinct` becomes an upper bound and `monotone` False, until `Tally` settles them."""
+def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
+    """`n_distinct` becomes an upper bound and `monotone` False, until sketches settle them."""
 
     def stacked(name: str) -> Array:
-        return np.array([getattr(profile, name) for profile in profiles])
+        return np.array([getattr(summary, name) for summary in summaries])
 
     observed = stacked("observed")
     total = observed.sum(axis=0)
@@ -112,15 +33,13 @@ def _merge_profiles(profiles: list[Profile]) -> Profile:
     mean = (shares * means).sum(axis=0)
     variance = (shares * ((stacked("deviation") / unit) ** 2 + (means - mean) ** 2)).sum(axis=0)
     kinds = np.where(heard, stacked("kinds"), 0).max(axis=0).astype(np.int8)
-    orders = {
-        column: order
-        for profile, has_say in zip(profiles, heard, strict=True)
-        for column, order in profile.orders.items()
-        if has_say[column] and kinds[column] == Kind.ORDINAL
-    }
-    levels = {n: np.concatenate([getattr(p, n) for p in profiles]) for n in _LEVEL_FIELDS}
-    merged = replace(
-        profiles[0],
+    orders: dict[int, list[list[Any]]] = {}
+    for summary, has_say in zip(summaries, heard, strict=True):
+        for column in filter(has_say.__getitem__, summary.orders_seen):
+            known = orders.setdefault(column, [])
+            known += [order for order in summary.orders_seen[column] if order not in known]
+    return replace(
+        summaries[0],
         n_rows=int(stacked("n_rows").sum()),
         total_weight=float(stacked("total_weight").sum()),
         kinds=kinds,
@@ -131,16 +50,19 @@ def _merge_profiles(profiles: list[Profile]) -> Profile:
         high=high,
         n_distinct=stacked("n_distinct").sum(axis=0),
         monotone=np.zeros(len(kinds), bool),
-        orders=orders,
+        coded=(stacked("coded") | ~heard).all(axis=0),
+        mixed=(stacked("mixed") | ((stacked("kinds") != kinds) & (observed > 0))).any(axis=0),
+        unlisted=stacked("unlisted").max(axis=0),
+        levels=Levels.joined([summary.levels for summary in summaries]),
+        orders_seen=orders,
         single_precision=bool(stacked("single_precision").all()),
-        float32_input=bool(stacked("float32_input").all()),
-        **levels,
-    )
-    merged.level_columns, merged.level_labels, merged.level_weights = nominal_levels(merged)
-    return merged
+        float32_input=bool(stacked("float32_input")[stacked("n_rows") > 0].all()),
+        has_every_row=bool(stacked("has_every_row").all()),
+        is_merged=True,
+    ).without_crowds()
 
 
-class Tally(NamedTuple):
+class DistinctSketch(NamedTuple):
     """What tells an identifier from a measurement, in a size that does not grow with the rows."""
 
     hashes: Array  # the smallest hashes of the distinct values
@@ -150,6 +72,17 @@ class Tally(NamedTuple):
     rising: bool = False
     falling: bool = False
 
+    @classmethod
+    def of(cls, values: Array, are_numbers: bool) -> "DistinctSketch":
+        values = values.astype(np.float64 if are_numbers else object)
+        hashes = pd.unique(pd.util.hash_array(values, categorize=False))
+        smallest = np.sort(np.partition(hashes, min(_SKETCH, len(hashes)) - 1)[:_SKETCH])
+        if not are_numbers:
+            return cls(smallest)
+        whole = bool(np.all(values == np.floor(values)))
+        rising, falling = np.all(values[1:] > values[:-1]), np.all(values[1:] < values[:-1])
+        return cls(smallest, whole, values[0], values[-1], bool(rising), bool(falling))
+
     @property
     def n_distinct(self) -> int:
         """Exact below the sketch's size; beyond, estimated from how close the hashes lie."""
@@ -157,8 +90,8 @@ class Tally(NamedTuple):
             return len(self.hashes)
         return round((_SKETCH - 1) * 2.0**64 / float(self.hashes[-1]))
 
-    def then(self, later: "Tally") -> "Tally":
-        return Tally(
+    def then(self, later: "DistinctSketch") -> "DistinctSketch":
+        return DistinctSketch(
             np.union1d(self.hashes, later.hashes)[:_SKETCH],
             self.whole and later.whole,
             self.first,
@@ -168,36 +101,25 @@ class Tally(NamedTuple):
         )
 
 
-def tally_cells(cells: Cells, numbers: Array, labels: Array) -> dict[int, Tally]:
-    """A tally for each column that is marked in `numbers` or `labels`, and has a value here."""
+def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int, DistinctSketch]:
+    """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
     found: dict[int, Array] = {}
     wanted = numbers | labels
-    for measured in cells.measured:
+    for measured in rows.measured:
         for index in np.flatnonzero(wanted[measured.columns]):
             found[int(measured.columns[index])] = measured.values[:, index]
-    for part in cells.coded:
+    for part in rows.coded:
         if len(indices := np.flatnonzero(wanted[part.columns])):
             codes = part.cells.unpack() if isinstance(part.cells, Packed) else part.cells.T
             for index in indices:
                 found[int(part.columns[index])] = part.slots[part.slot_starts[index] + codes[index]]
     present = {column: values[pd.notna(values)] for column, values in found.items()}
-    return {c: _tally(values, numbers[c]) for c, values in present.items() if len(values)}
+    return {c: DistinctSketch.of(own, numbers[c]) for c, own in present.items() if len(own)}
 
 
-def _tally(values: Array, are_numbers: bool) -> Tally:
-    values = values.astype(np.float64 if are_numbers else object)
-    hashes = pd.unique(pd.util.hash_array(values, categorize=False))
-    smallest = np.sort(np.partition(hashes, min(_SKETCH, len(hashes)) - 1)[:_SKETCH])
-    if not are_numbers:
-        return Tally(smallest)
-    whole = bool(np.all(values == np.floor(values)))
-    rising, falling = np.all(values[1:] > values[:-1]), np.all(values[1:] < values[:-1])
-    return Tally(smallest, whole, values[0], values[-1], bool(rising), bool(falling))
-
-
-def merge_tallies(parts: list[dict[int, Tally]]) -> dict[int, Tally]:
-    merged: dict[int, Tally] = {}
-    for tallies in parts:
-        for column, tally in tallies.items():
-            merged[column] = merged[column].then(tally) if column in merged else tally
+def merge_sketches(parts: list[dict[int, DistinctSketch]]) -> dict[int, DistinctSketch]:
+    merged: dict[int, DistinctSketch] = {}
+    for sketches in parts:
+        for column, sketch in sketches.items():
+            merged[column] = merged[column].then(sketch) if column in merged else sketch
     return merged

@@ -7,23 +7,36 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.inputs import Names, describe_column, positions_of
+from sfumato.columns.column import Reason
+from sfumato.columns.inputs import Names, column_title, positions_of
 from sfumato.columns.parsing import as_label
+
+NO_ANSWERS = Reason.FREE_TEXT, Reason.IDENTIFIER, Reason.TIMESTAMP
 
 
 @dataclass(frozen=True)
 class Options:
-    """The column parameters of an estimator, and its own habits."""
+    """The column parameters of an estimator, and its method's own ways."""
 
     categorical: Any = None
     ordinal: Mapping[Any, Any] | None = None
     ignore: Any = None
     keep: Any = None
     scale: str | None = "auto"
-    screen: bool = False  # leave out IDs, timestamps, free text and constant columns
+    ids: Any = None  # left out, and known to name the rows
+    weight: Any = None  # the column that holds the rows' weights
+    screen: bool = False  # leave out IDs, timestamps and free text
+    keep_constants: bool = False  # even so
     scale_numbers: bool = False  # "auto" scales a table that holds only numbers, too
     sparse_scale: str | None = None  # what "auto" means for sparse input
     small_integers_are_levels: bool = False
+
+    @property
+    def suspects(self) -> tuple[Reason, ...]:
+        """The reasons for which a column is left out unasked, in the order in which they apply."""
+        if not self.screen:
+            return ()
+        return NO_ANSWERS if self.keep_constants else (Reason.CONSTANT, *NO_ANSWERS)
 
     def resolve(self, names: Names, n_columns: int) -> "Declared":
         def mask(parameter: str) -> Array:
@@ -36,7 +49,11 @@ class Options:
             kept |= nominal
         orders = self._orders(names, n_columns)
         kept[list(orders)] = True
-        return Declared(nominal, mask("ignore"), kept, orders)
+        reasons = np.zeros(n_columns, np.int8)
+        given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.WEIGHT}
+        for parameter, reason in given.items():
+            reasons[positions_of(getattr(self, parameter), names, n_columns, parameter)] = reason
+        return Declared(nominal, reasons, kept, orders)
 
     def _orders(self, names: Names, n_columns: int) -> dict[int, list[Any]]:
         ordinal = self.ordinal or {}
@@ -46,7 +63,7 @@ class Options:
             order = [] if isinstance(levels, str) else [as_label(level) for level in levels]
             if not order or len(set(order)) < len(order):
                 raise ValueError(
-                    f"ordinal gives {levels!r} for {describe_column(names, position)}. "
+                    f"ordinal gives {levels!r} for {column_title(names, position)}. "
                     "List each of its levels once, from lowest to highest."
                 )
             orders[position] = order
@@ -58,9 +75,17 @@ class Declared:
     """Options by column position."""
 
     nominal: Array
-    ignored: Array
+    reasons: Array  # of Reason, for the columns that the user leaves out
     kept: Array  # never screened out
     orders: dict[int, list[Any]]
+
+    @property
+    def ignored(self) -> Array:
+        return self.reasons > 0
+
+    @property
+    def weight(self) -> int | None:
+        return next(iter(np.flatnonzero(self.reasons == Reason.WEIGHT).tolist()), None)
 
     @property
     def discrete(self) -> Array:

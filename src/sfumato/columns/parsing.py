@@ -15,7 +15,7 @@ from sfumato.blocks.codes import Codes
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
-from sfumato.columns.inputs import Names, describe_column
+from sfumato.columns.inputs import Names, column_title
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map
 
@@ -36,7 +36,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Coded:
+class CodedColumns:
     """Columns whose cells are slots. A slot holds a number or a label; NaN or None is missing."""
 
     columns: Array  # (c,) positions in the table
@@ -66,7 +66,7 @@ class Coded:
 
 
 @dataclass(frozen=True)
-class Measured:
+class NumberColumns:
     """Columns of numbers, as given. NaN is missing."""
 
     columns: Array
@@ -77,31 +77,33 @@ class Measured:
 
 
 @dataclass
-class Cells:
+class ParsedRows:
     n_rows: int
-    coded: list[Coded] = field(default_factory=list)
-    measured: list[Measured] = field(default_factory=list)
+    coded: list[CodedColumns] = field(default_factory=list)
+    measured: list[NumberColumns] = field(default_factory=list)
     kinds: dict[int, Kind] = field(default_factory=dict)  # where the dtype is not a plain number
     orders: dict[int, list[Any]] = field(default_factory=dict)  # of ordered categoricals
     float_types: set[np.dtype[Any]] = field(default_factory=set)
+    weights: Array | None = None
+    has_every_row: bool = True  # False if rows of weight 0 were set aside
 
 
 def parse(
     table: pd.DataFrame | Array, columns: Array, sources: Array, discrete: Array, names: Names
-) -> Cells:
+) -> ParsedRows:
     """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels."""
-    parser = _Parser(Cells(len(table)), discrete, names)
+    parser = _Parser(ParsedRows(len(table)), discrete, names)
     if isinstance(table, pd.DataFrame):
         parser.add_frame(table, columns, sources)
     else:
         parser.add_numbers(table, columns, sources)
     parser.pack_labels()
-    return parser.cells
+    return parser.rows
 
 
 def infinity_error(names: Names, column: int) -> ValueError:
     return ValueError(
-        f"Found infinity (inf) in {describe_column(names, column)}. "
+        f"Found infinity (inf) in {column_title(names, column)}. "
         "Replace it with a finite number, or with NaN if the value is unknown."
     )
 
@@ -121,7 +123,7 @@ def labels_of(levels: Any, names: Names, column: int) -> list[Any]:
     """The distinct values of a column as labels."""
     if len(levels) > MAX_LEVELS:
         raise ValueError(
-            f"Found {len(levels):,} levels in {describe_column(names, column)}; the limit "
+            f"Found {len(levels):,} levels in {column_title(names, column)}; the limit "
             f"is {MAX_LEVELS:,}. Leave it out with ignore."
         )
     labels = [as_label(level) for level in levels.tolist()]
@@ -148,7 +150,7 @@ def number_slots(low: Array, high: Array, has_nan: Array) -> tuple[Array, Array,
 
 @dataclass
 class _Parser:
-    cells: Cells
+    rows: ParsedRows
     discrete: Array  # by column of the table
     names: Names
     labelled: list[tuple[int, Any]] = field(default_factory=list)
@@ -180,27 +182,27 @@ class _Parser:
         """The cells as floats, or None if they are labels. Notes what kind the dtype implies."""
         dtype = series.dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            self.cells.kinds[column] = Kind.ORDINAL if dtype.ordered else Kind.NOMINAL
+            self.rows.kinds[column] = Kind.ORDINAL if dtype.ordered else Kind.NOMINAL
             if dtype.ordered:
-                self.cells.orders[column] = [as_label(level) for level in dtype.categories.tolist()]
+                self.rows.orders[column] = [as_label(level) for level in dtype.categories.tolist()]
             return None
         if dtype.kind == "c":
-            raise ValueError(f"Complex data not supported: {describe_column(self.names, column)}.")
+            raise ValueError(f"Complex data not supported: {column_title(self.names, column)}.")
         content = types.infer_dtype(series, skipna=True) if dtype.kind == "O" else dtype.kind
         if content in ("i", "u", "f", "integer", "floating", "mixed-integer-float", "decimal"):
             return series.to_numpy(np.float64, na_value=np.nan)
         if content in ("m", "timedelta"):
             return (pd.to_timedelta(series) / DAY).to_numpy(np.float64, na_value=np.nan)
         if content in ("M", "datetime", "datetime64", "date") and not self.discrete[column]:
-            self.cells.kinds[column] = Kind.DATE
+            self.rows.kinds[column] = Kind.DATE
             return days_of(series)
-        self.cells.kinds[column] = Kind.NOMINAL
+        self.rows.kinds[column] = Kind.NOMINAL
         return None
 
     def add_numbers(self, values: Array, columns: Array, sources: Array) -> None:
         values = _compilable(values)
         if values.dtype.kind == "f":
-            self.cells.float_types.add(values.dtype)
+            self.rows.float_types.add(values.dtype)
         low, high, has_nan = (extreme[sources] for extreme in _extremes(values))
         if (infinite := np.isinf(low) | np.isinf(high)).any():
             raise infinity_error(self.names, int(columns[infinite][0]))
@@ -211,24 +213,24 @@ class _Parser:
         if small.any():
             firsts, starts, slots = number_slots(low[small], high[small], has_nan[small])
             packed = pack(values, sources[small], firsts, np.diff(starts))
-            self.cells.coded.append(Coded(columns[small], packed, starts, slots))
+            self.rows.coded.append(CodedColumns(columns[small], packed, starts, slots))
         for index in np.flatnonzero(discrete & ~small):
             self.labelled.append((int(columns[index]), values[:, sources[index]]))
         if (rest := ~discrete & ~small).any():
             own = values if np.array_equal(sources[rest], np.arange(values.shape[1])) else None
             own = values[:, sources[rest]] if own is None else own
-            part = Measured(columns[rest], own, low[rest], high[rest], has_nan[rest])
-            self.cells.measured.append(part)
+            part = NumberColumns(columns[rest], own, low[rest], high[rest], has_nan[rest])
+            self.rows.measured.append(part)
 
     def pack_labels(self) -> None:
-        n_rows = self.cells.n_rows
+        n_rows = self.rows.n_rows
         for batch in spans(len(self.labelled), max(_CELLS_AT_A_TIME // n_rows, 64)):
             items = self.labelled[batch]
             threaded = n_rows * len(items) >= _CELLS_WORTH_A_THREAD
             parts = (
                 parallel_map(self._factorize, items) if threaded else map(self._factorize, items)
             )
-            self.cells.coded.extend(_join(list(parts)))
+            self.rows.coded.extend(_join(list(parts)))
 
     def _factorize(self, item: tuple[int, Any]) -> "_Labels":
         column, values = item
@@ -239,7 +241,7 @@ class _Parser:
                 codes, levels = pd.factorize(values)
             except (TypeError, NotImplementedError) as error:
                 raise TypeError(
-                    f"Cannot read {describe_column(self.names, column)}: each argument must be a "
+                    f"Cannot read {column_title(self.names, column)}: each argument must be a "
                     f"string, a number or a date, not a list or mapping ({error})."
                 ) from error
         labels = labels_of(levels, self.names, column)
@@ -256,7 +258,7 @@ class _Labels:
     slots: list[Any]
 
 
-def _join(labelled: list[_Labels]) -> Iterator[Coded]:
+def _join(labelled: list[_Labels]) -> Iterator[CodedColumns]:
     for fits_a_byte in True, False:
         parts = [part for part in labelled if (len(part.slots) <= MAX_SLOTS) == fits_a_byte]
         if not parts:
@@ -268,7 +270,9 @@ def _join(labelled: list[_Labels]) -> Iterator[Coded]:
             pack(codes, np.arange(len(parts)), firsts, n_slots) if fits_a_byte else codes - firsts
         )
         slots = np.array([slot for part in parts for slot in part.slots], object)
-        yield Coded(np.array([part.column for part in parts]), cells, starts_of(n_slots), slots)
+        yield CodedColumns(
+            np.array([part.column for part in parts]), cells, starts_of(n_slots), slots
+        )
 
 
 def days_of(dates: Any) -> Array:

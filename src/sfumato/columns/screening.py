@@ -1,84 +1,82 @@
 """Which columns say nothing about clusters, and why."""
 
-import re
-from enum import IntEnum
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.columns.column import Reason
+from sfumato.columns.identifiers import are_numeric_ids, has_id_name, is_free_text, names_rows
 from sfumato.columns.inputs import Names
 from sfumato.columns.options import Declared
 from sfumato.columns.parsing import Kind
-from sfumato.columns.profile import Profile
-
-# "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
-_MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
-
-
-class Reason(IntEnum):
-    """Why a column is left out."""
-
-    USED = 0
-    IGNORED = 1
-    EMPTY = 2
-    CONSTANT = 3
-    IDENTIFIER = 4
-    TIMESTAMP = 5
-    FREE_TEXT = 6
-
-    @property
-    def text(self) -> str:
-        return _TEXTS[self]
-
-
-_TEXTS = {
-    Reason.USED: "used",
-    Reason.IGNORED: "ignored on request",
-    Reason.EMPTY: "empty",
-    Reason.CONSTANT: "constant",
-    Reason.IDENTIFIER: "identifier",
-    Reason.TIMESTAMP: "timestamp",
-    Reason.FREE_TEXT: "identifier or free text",
-}
+from sfumato.columns.partitions import PartitionedTable, each
+from sfumato.columns.summary import ColumnSummary
 
 
 def screen(
-    profile: Profile, n_levels: Array, declared: Declared, names: Names, strict: bool
+    summary: ColumnSummary,
+    declared: Declared,
+    names: Names,
+    suspects: Collection[Reason],
+    sparse: bool = False,
 ) -> Array:
-    """A `Reason` for each column. Unless `strict`, only ignored and empty columns are left out."""
-    reasons = np.zeros(len(profile.kinds), np.int8)
-    reasons[profile.observed == 0] = Reason.EMPTY
-    reasons[declared.ignored] = Reason.IGNORED
-    if not strict:
-        return reasons
-    nominal = profile.kinds == Kind.NOMINAL
-    n_observed = np.round(profile.n_rows * profile.observed / profile.total_weight)
-    n_levels = np.maximum(n_levels, nominal * profile.n_distinct)  # counted, but too many to list
-    mostly_distinct = (n_levels >= _MIN_DISTINCT) & (n_levels >= n_observed / 2)
-    suspects = {
-        Reason.CONSTANT: np.where(nominal, n_levels == 1, profile.low == profile.high),
-        Reason.FREE_TEXT: nominal & mostly_distinct,
-        Reason.IDENTIFIER: _identifiers(profile, n_observed, names),
-        Reason.TIMESTAMP: profile.kinds == Kind.DATE,
-    }
-    for reason, marks in suspects.items():
-        marks = marks & (reasons == Reason.USED) & ~declared.kept
+    """A `Reason` for each column: the user's, that it is empty, or one of the `suspects`."""
+    reasons = declared.reasons.copy()
+    never_stored = sparse & (summary.low == summary.high)
+    is_empty = (summary.observed == 0) | (never_stored & (not never_stored.all()))
+    reasons[is_empty & ~declared.ignored] = Reason.EMPTY
+    for reason in suspects:
+        marks = _RULES[reason](summary, names) & (reasons == Reason.USED) & ~declared.kept
         # A suspect stays if it is all that there is to cluster on.
         if marks.sum() < np.sum(reasons == Reason.USED):
             reasons[marks] = reason
     return reasons
 
 
-def _identifiers(profile: Profile, n_observed: Array, names: Names) -> Array:
-    n_distinct = np.where(profile.kinds == Kind.NUMBER, profile.n_distinct, 0)
-    varied = n_distinct >= _MIN_DISTINCT
-    distinct = varied & (n_distinct >= 0.9 * n_observed)
-    fills_range = n_distinct / 2 >= 0.75 * (profile.high / 2 - profile.low / 2)
-    # Serial numbers and epoch times skip values, but are long and come in order.
-    serial = profile.monotone & (profile.low >= 1e8)
-    marks = distinct & (fills_range | serial)
-    if names is not None:
-        for column in np.flatnonzero(varied & (n_distinct >= n_observed / 4)).tolist():
-            marks[column] |= bool(ID_NAME.search(str(names[column])))
-    return marks
+def _constants(summary: ColumnSummary, names: Names) -> Array:
+    nominal = summary.kinds == Kind.NOMINAL
+    return np.where(nominal, summary.n_levels == 1, summary.low == summary.high)
+
+
+def _free_text(summary: ColumnSummary, names: Names) -> Array:
+    n_levels = np.where(summary.unlisted, summary.n_distinct, summary.n_levels)
+    return is_free_text(n_levels, summary.n_observed)
+
+
+def _timestamps(summary: ColumnSummary, names: Names) -> Array:
+    return summary.kinds == Kind.DATE
+
+
+def _identifiers(summary: ColumnSummary, names: Names) -> Array:
+    return (summary.kinds == Kind.NUMBER) & are_numeric_ids(summary, names)
+
+
+_RULES = {
+    Reason.CONSTANT: _constants,
+    Reason.FREE_TEXT: _free_text,
+    Reason.IDENTIFIER: _identifiers,
+    Reason.TIMESTAMP: _timestamps,
+}
+
+
+def find_ids(table: PartitionedTable, reasons: Array) -> Array:
+    """Whether each column names the rows. Of those that are left out, comments and times do not."""
+    ids = reasons == Reason.IDENTIFIER
+    suspects = np.flatnonzero((reasons == Reason.FREE_TEXT) | (reasons == Reason.IGNORED))
+    if table.names is not None and len(suspects):
+        for index in range(len(table.parts)):  # the first partition that has rows decides
+            (found,) = each(table.parts.select([index]), _name_rows, suspects).gather()
+            if found is not None:
+                ids[suspects] = found
+                break
+    return ids
+
+
+def _name_rows(suspects: Array, partition: Any) -> list[bool]:
+    frame, dtypes = partition.table, partition.table.dtypes.tolist()
+    return [
+        has_id_name(name) or (dtypes[column].kind == "O" and names_rows(frame.iloc[:, column]))
+        for column, name in zip(suspects.tolist(), frame.columns[suspects], strict=True)
+    ]

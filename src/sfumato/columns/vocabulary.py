@@ -8,7 +8,6 @@ import numpy as np
 
 from sfumato.arrays import Array, owners_of, require, starts_of
 from sfumato.columns.parsing import as_label
-from sfumato.columns.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Vocabulary:
         """Each slot's position among its column's levels, or -1."""
         if slots.dtype != object and self.labels.dtype != object:
             keys, positions = self._sorted_keys
-            wanted = _keys(columns, slots)
+            wanted = level_keys(columns, slots)
             found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             return np.where(keys[found] == wanted, positions[found], -1)
         return np.array(list(map(self._find, columns.tolist(), slots.tolist())), np.int64)
@@ -52,7 +51,7 @@ class Vocabulary:
     @cached_property
     def _sorted_keys(self) -> tuple[Array, Array]:
         columns = owners_of(self.starts)
-        keys = _keys(columns, self.labels)
+        keys = level_keys(columns, self.labels)
         order = np.argsort(keys, kind="stable")
         return keys[order], (np.arange(len(keys)) - self.starts[columns])[order]
 
@@ -63,7 +62,7 @@ class Vocabulary:
         require(self.labels.shape == (starts[-1],), "vocabulary")
 
 
-def _keys(columns: Array, numbers: Array) -> Array:
+def level_keys(columns: Array, numbers: Array) -> Array:
     """Complex numbers sort by real part first, which makes them a two-part key."""
     keys = columns.astype(np.complex128)
     keys.imag = numbers
@@ -77,28 +76,6 @@ def _loosely(label: Any) -> Any:
         return float(text)
     except ValueError:
         return text
-
-
-def nominal_levels(profile: Profile) -> tuple[Array, Array, Array]:
-    """Column, label and weight of each distinct level, sorted so that row order has no effect."""
-    columns, labels, weights = profile.level_columns, profile.level_labels, profile.level_weights
-    if labels.dtype != object:
-        keys, inverse = np.unique(_keys(columns, labels), return_inverse=True)
-        return (
-            keys.real.astype(np.int64),
-            keys.imag.copy(),
-            np.bincount(inverse, weights, len(keys)),
-        )
-    totals: dict[tuple[int, bool, Any], float] = {}
-    for column, label, weight in zip(columns.tolist(), labels, weights.tolist(), strict=True):
-        key = column, isinstance(label, str), as_label(label)
-        totals[key] = totals.get(key, 0) + weight
-    ordered = sorted(totals)
-    return (
-        np.array([key[0] for key in ordered], np.int64),
-        np.array([key[2] for key in ordered], object),
-        np.array([totals[key] for key in ordered]),
-    )
 
 
 def build_vocabulary(

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
 from sfumato.columns.inputs import as_table, names_of
-from sfumato.columns.intake import find_columns, learn
+from sfumato.columns.intake import learn
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.tabular import TableEstimator, with_parameters
@@ -44,7 +44,7 @@ class ReliefF(SelectorMixin, TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Score the columns of `X` against the class labels `y`."""
         with self._fitting():
-            schema, rows = learn(X, replace(self._options(), scale="range"), sample_weight)
+            columns, rows = learn(X, replace(self.column_options(), scale="range"), sample_weight)
             classes = _classes(y, rows.n_rows)
             counted = np.flatnonzero(rows.row_weights)
             if len(np.unique(classes[counted])) < 2:
@@ -53,9 +53,9 @@ class ReliefF(SelectorMixin, TableEstimator):
             queries = draw_rows(len(counted), None, self.n_samples or len(counted), rng)
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
             rows = rows if len(counted) == rows.n_rows else rows.take(counted)
-            score, _ = relieff(schema.features, rows, classes[counted], n_neighbors, queries)
-            self._remember_columns(schema, X)
-            self.feature_importances_ = schema.for_all_columns(score)
+            score, _ = relieff(columns.features, rows, classes[counted], n_neighbors, queries)
+            self._remember_columns(columns, X)
+            self.feature_importances_ = columns.for_all_columns(score)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -63,7 +63,7 @@ class ReliefF(SelectorMixin, TableEstimator):
         selected = self.get_support(indices=True)
         table = as_table(X)
         names = names_of(X, table)
-        sources = find_columns(self.columns_, selected, names, table.shape[1], "ReliefF")
+        sources = self.columns_.find(selected, names, table.shape[1], "ReliefF")
         if isinstance(X, pd.DataFrame):
             return X.iloc[:, sources]
         if names is not None:

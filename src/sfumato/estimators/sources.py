@@ -1,57 +1,69 @@
 """From what the user passed to rows on the engine that suits it."""
 
-from importlib import import_module
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sfumato.columns.description import Columns
+from sfumato.columns.encoded import Batch, EncodedTable
 from sfumato.columns.inputs import is_lazy
-from sfumato.columns.intake import encode, learn
+from sfumato.columns.intake import encode_table, learn_table
 from sfumato.columns.options import Options
-from sfumato.engines.data import Data, LocalData
+from sfumato.columns.partitions import open_table
+from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.on_device import card_for, on_card
 from sfumato.estimators.warnings import UnseenLevelsWarning, warn
-
-_LARGE_MAPPED_BYTES = 2**28
-
-
-def is_partitioned(X: Any) -> bool:
-    """Whether `X` is read a piece at a time: a Dask collection, or a large memory-mapped array."""
-    return is_lazy(X) or (isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES)
-
-
-def _engine_for(X: Any, device: str) -> Any:
-    """The module that takes `X` in place of the thread engine, if any. Loaded only when used."""
-    if is_lazy(X) or (device == "cpu" and is_partitioned(X)):
-        return import_module("sfumato.estimators.partitioned")
-    return None
 
 
 def training_rows(
     X: Any, options: Options, sample_weight: Any, device: str
 ) -> tuple[Columns, Data]:
-    if engine := _engine_for(X, device):
-        return engine.training_rows(X, options, sample_weight, device)
-    card = card_for(X, device)
-    schema, matrix = learn(X, options, sample_weight)
-    return schema, on_card(LocalData.of(matrix), card, keep=True)
+    """An `EncodedTable` has its columns described already, so `options` do not apply to it."""
+    card = _card_for(X, device)
+    if not _is_encoded(X, sample_weight):
+        X = learn_table(open_table(X, sample_weight, whole=card is not None), options)
+    return X.columns, on_card(X.rows, card, keep=True)
 
 
-def schema_of(X: Any, options: Options, sample_weight: Any) -> Columns:
-    """How each column of a table that is not on a device would be read."""
-    if is_partitioned(X):
-        return _engine_for(X, "cpu").schema_of(X, options, sample_weight)
-    return learn(X, options, sample_weight)[0]
+def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
+    card = _card_for(X, device)
+    table = encoded_for(columns, X, sample_weight, owner, whole=card is not None)
+    return on_card(table.rows, card, keep=False)
 
 
-def new_rows(schema: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
-    if engine := _engine_for(X, device):
-        data, unseen = engine.new_rows(schema, X, sample_weight, device, owner)
-    else:
-        card = card_for(X, device)
-        matrix, unseen = encode(schema, X, sample_weight, owner)
-        data = on_card(LocalData.of(matrix), card, keep=False)
-    if unseen:
-        warn(UnseenLevelsWarning(unseen))
-    return data
+def encoded_for(
+    columns: Columns, X: Any, sample_weight: Any, owner: str, whole: bool = False
+) -> EncodedTable:
+    """`X` as `columns` encode it, with a warning of any level that they lack."""
+    if _is_encoded(X, sample_weight) and X.columns is columns:
+        return X
+    opened = X.table if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
+    table = encode_table(columns, opened, owner)
+    if table.unseen:
+        warn(UnseenLevelsWarning(table.unseen))
+    return table
+
+
+def stream_scores(
+    estimator: Any, table: EncodedTable, beside: Sequence[Hashable]
+) -> Iterator[Batch]:
+    """Each partition's memberships, labels and typicality, with the user's columns `beside`."""
+    card = _card_for(table, estimator.device)
+    return table.stream(partial(_scores, estimator.model_, card), beside)
+
+
+def _scores(model: Any, card: Any, rows: Data) -> Statistics:
+    rows = on_card(rows, card, keep=False)
+    return rows.collect(model.memberships) + rows.collect(model.typicality)
+
+
+def _card_for(X: Any, device: str) -> Any:
+    if device != "cpu" and (not X.table.in_memory if isinstance(X, EncodedTable) else is_lazy(X)):
+        raise ValueError(f'Dask input runs on CPUs, but device={device!r}. Pass device="cpu".')
+    return card_for(X, device)
+
+
+def _is_encoded(X: Any, sample_weight: Any) -> bool:
+    if isinstance(X, EncodedTable) and sample_weight is not None:
+        raise ValueError("An encoded table holds its weights already. Leave sample_weight unset.")
+    return isinstance(X, EncodedTable)

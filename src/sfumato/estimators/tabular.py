@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sfumato.columns.description import Columns
+from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.options import Options
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
@@ -56,9 +57,12 @@ class TableEstimator(BaseEstimator):
     # Fields of `Options` that are the class's own habits.
     _habits: ClassVar[dict[str, Any]] = {}
 
-    def _options(self) -> Options:
+    def column_options(self) -> Options:
+        """How this estimator would have a table's columns judged."""
         given = {name: getattr(self, name) for name in ("scale", "keep") if hasattr(self, name)}
         return Options(self.categorical, self.ordinal, self.ignore, **given, **self._habits)
+
+    _options = column_options
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -77,14 +81,15 @@ class TableEstimator(BaseEstimator):
             state.update(before)
             raise
 
-    def _remember_columns(self, schema: Columns, X: Any) -> None:
-        self.columns_ = schema
-        self.n_features_in_ = schema.n_columns
-        self.ignored_columns_ = schema.left_out()
-        self.scale_ = schema.scale
+    def _remember_columns(self, columns: Columns, X: Any) -> None:
+        X = X.table.source if isinstance(X, EncodedTable) else X
+        self.columns_ = columns
+        self.n_features_in_ = columns.n_columns
+        self.ignored_columns_ = columns.left_out()
+        self.scale_ = columns.scale
         self.reading_ = getattr(X, "attrs", {}).get("sfumato.reading")
-        if schema.names is not None and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, object)
+        if columns.names is not None and all(isinstance(name, str) for name in columns.names):
+            self.feature_names_in_ = np.array(columns.names, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

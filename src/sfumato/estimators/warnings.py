@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from sfumato.columns.inputs import preview
+from sfumato.wording import listed
 
 
 def warn(warning: Warning) -> None:
@@ -32,6 +32,6 @@ class UnseenLevelsWarning(UserWarning):
         self.levels = levels
 
     def __str__(self) -> str:
-        shown = [f"{column!r}: {preview(found, 4)}" for column, found in self.levels.items()][:5]
+        shown = [f"{column!r}: {listed(found, 4)}" for column, found in self.levels.items()][:5]
         more = f" (and {len(self.levels) - 5} more columns)" if len(self.levels) > 5 else ""
         return f"Levels not seen in training count as missing. {'; '.join(shown)}{more}"

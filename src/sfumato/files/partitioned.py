@@ -18,8 +18,8 @@ from sfumato.files.formats.plink import is_plink, open_genotypes
 from sfumato.files.frame import build_frame
 from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions, match_columns
-from sfumato.files.pieces import FileList, Piece, pieces_of
-from sfumato.files.reader import options_of
+from sfumato.files.pieces import FileList, Piece, is_partitioned, list_files, pieces_of
+from sfumato.files.reader import options_of, read_with
 from sfumato.files.reading import ATTRIBUTE, Reading, reading_of
 from sfumato.wording import counted
 
@@ -42,6 +42,24 @@ def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> 
             raise ValueError("The list of files is empty.")
         location = FileList(location)
     return read_partitions_with(location, options_of(**options))
+
+
+def reads_in_pieces(location: PathLike, distribute: bool) -> bool:
+    return distribute or is_partitioned(location)
+
+
+def read_any(
+    location: PathLike, options: ReadOptions, distribute: bool, n_columns: int | None = None
+) -> Any:
+    """One file as `read_table` reads it; many, or any to `distribute`, in partitions."""
+    if reads_in_pieces(location, distribute):
+        return read_partitions_with(location, options)
+    return read_with(location, options, n_columns)
+
+
+def input_files(location: PathLike) -> list[Any]:
+    is_many = is_partitioned(location) and not is_plink(location)
+    return list_files(location) if is_many else [location]
 
 
 def require_dask() -> Any:

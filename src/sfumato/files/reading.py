@@ -77,3 +77,8 @@ def reading_of(holder: Any) -> Reading | None:
     attrs = getattr(holder, "attrs", None)
     text = attrs.get(ATTRIBUTE) if attrs is not None else getattr(holder, "reading_", None)
     return Reading.from_json(text) if isinstance(text, str) else None
+
+
+def notes_of(table: Any) -> list[str]:
+    """All notes on how `table` was read; none for a matrix."""
+    return reading.all_notes() if (reading := reading_of(table)) else []

@@ -17,7 +17,8 @@ from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
-from sfumato.columns.screening import ID_NAME, Reason
+from sfumato.columns.column import Reason
+from sfumato.columns.identifiers import has_id_name
 from sfumato.engines.threads import running
 from sfumato.files.reading import Reading, reading_of
 from sfumato.solver.overlap import coinciding_pairs, membership_products
@@ -125,7 +126,7 @@ def examine(
             names[scored.schema.reasons > 0], scored.schema.left_out().values(), strict=True
         )
         left_out = dict(reasons) | dict(left_out or {})
-        reading = reading_of(table)
+        reading = reading_of(scored.table.table.source)
         return Findings(
             model=model,
             description=description,
@@ -144,7 +145,7 @@ def examine(
             row_names=_row_names(scored, [*between.examples.tolist(), *unusual["row"]], left_out),
             n_rows=scored.n_rows,
             n_blank=int(np.sum(scored.blank_share == 1)),
-            weighted=sample_weight is not None,
+            weighted=scored.rows.weights is not None,
             left_out=left_out,
             reading=_about_used_columns(reading, left_out),
             source=source or (reading.source if reading else ""),
@@ -161,14 +162,7 @@ def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]
 
 def _is_id(name: Hashable, reason: str) -> bool:
     useless = reason in (Reason.EMPTY.text, Reason.CONSTANT.text)
-    return reason == Reason.IDENTIFIER.text or (not useless and bool(ID_NAME.search(str(name))))
-
-
-def _has_own_index(table: pd.DataFrame, is_sample: bool) -> bool:
-    index = table.index
-    if is_sample and index.name is None and index.dtype.kind in "iu":
-        return False  # such numbers often start again in each partition
-    return not index.equals(pd.RangeIndex(len(table)))
+    return reason == Reason.IDENTIFIER.text or (not useless and has_id_name(name))
 
 
 def _about_used_columns(
@@ -183,16 +177,19 @@ def _about_used_columns(
 
 def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]) -> dict[int, str]:
     """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
-    table = scored.table
-    is_sample = scored.n_rows > table.shape[0]
-    numbered = {row: f"{'Sample row' if is_sample else 'Row'} {row + 1:,}" for row in rows}
-    if not isinstance(table, pd.DataFrame):
+    shown = np.unique(np.array(rows, np.int64))
+    positions = scored.positions[shown]
+    is_whole = scored.n_rows == scored.table.rows.n_rows
+    names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
+    numbered = dict(zip(shown.tolist(), names, strict=True))
+    if not rows or scored.table.table.names is None:
         return numbered
+    table = scored.original_rows(shown)
     if ids := [name for name, why in left_out.items() if _is_id(name, why) and name in table]:
         title, labels = words.column_text(ids[0], 24), table[ids[0]].array
-    elif _has_own_index(table, is_sample):
+    elif not np.array_equal(table.index, positions):
         title, labels = words.shortened(table.index.name or "Index", 24), table.index
     else:
         return numbered
-    known = [row for row in rows if pd.isna(labels[row]) is not True]
-    return numbered | {row: f"{title} {words.cell_text(labels[row])}" for row in known}
+    known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
+    return numbered | {row: f"{title} {words.cell_text(label)}" for row, label in known}

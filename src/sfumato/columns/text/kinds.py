@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from sfumato import limits
 from sfumato.columns.column import ColumnReading
+from sfumato.columns.identifiers import MIN_DISTINCT, is_free_text, nearly_all_distinct
 from sfumato.columns.text.dates import from_serials, parse_dates
 from sfumato.columns.text.distinct import CodedText, Column, DistinctCells, matches, trimmed
 from sfumato.columns.text.labels import read_labels
@@ -105,10 +106,11 @@ def _type_cells(cells: DistinctCells, rules: Rules) -> Column:
         return column
     cells = cells.grouped()
     n_levels = len(cells.levels)
-    if kind is None and n_levels >= _FEW_NUMBERS:
+    if kind is None and n_levels >= MIN_DISTINCT:
         n_filled = cells.counts()[np.asarray(cells.without(MISSING_MARKS)[0].is_valid())].sum()
-        is_varied = n_levels > max(_FEW_LABELS, min(n_filled / 2, limits.MAX_LEVELS))
-        if is_varied or n_levels >= n_filled >= _FEW_NUMBERS:
+        # A few labels that repeat are cheap to tidy, and the user may yet keep them.
+        is_untidy = n_levels > _FEW_LABELS or n_levels >= n_filled >= MIN_DISTINCT
+        if (is_free_text(n_levels, n_filled) and is_untidy) or n_levels > limits.MAX_LEVELS:
             return _as_text(cells, MISSING_MARKS | rules.declared)
     limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
     return read_labels(cells, rules.plan, rules.declared)
@@ -193,7 +195,8 @@ def _are_codes(
     if not matches(text, r"^(0\d|\+\d{7})").any():
         return False
     n_distinct = pc.count_distinct(text).as_py()
-    return n_distinct <= _FEW_CODES or n_distinct >= 0.9 * cells.counts()[~np.isnan(values)].sum()
+    n_cells = cells.counts()[~np.isnan(values)].sum()
+    return n_distinct <= _FEW_CODES or nearly_all_distinct(n_distinct, n_cells)
 
 
 def _are_choices(labels: list[str]) -> bool:

@@ -1,0 +1,145 @@
+"""From the summary of a table to the description of each column. All judging starts here."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.columns.column import Reason
+from sfumato.columns.description import Columns
+from sfumato.columns.identifiers import may_be_numeric_id
+from sfumato.columns.inputs import Names, column_title
+from sfumato.columns.merging import merge_sketches, merge_summaries, sketch_columns
+from sfumato.columns.options import Declared, Options
+from sfumato.columns.parsing import MAX_LEVELS, Kind, ParsedRows, parse
+from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
+from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
+from sfumato.columns.screening import screen
+from sfumato.columns.summary import ColumnSummary, summarise
+from sfumato.columns.vocabulary import build_vocabulary
+from sfumato.engines.partitions import Parts
+
+_CELLS_WORTH_FLOAT32 = 100_000
+
+
+def infer_columns(
+    table: PartitionedTable, declared: Declared, options: Options
+) -> tuple[Columns, ColumnSummary, Parts]:
+    """The descriptions, the summary that they rest on, and each partition's `ParsedRows`."""
+    parsed = each(table.parts, _parse, declared, table.names)
+    parsed = parsed if table.holds_floats else parsed.keep()
+    summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
+    if (revised := _agreed_kinds(summary, declared)) is not None:
+        del parsed
+        return infer_columns(table, revised, options)
+
+    summary = _with_distinct_counts(summary, parsed, bool(options.suspects))
+    reasons = screen(summary, declared, table.names, options.suspects)
+
+    used = reasons == Reason.USED
+    _refuse_too_many_levels(summary, used, table.names)
+    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDINAL)
+    as_levels &= used & options.small_integers_are_levels
+    if (used & (as_levels | summary.unlisted)).any():
+        declared = replace(declared, nominal=declared.nominal | as_levels)
+        summary = _summary_of(parsed, declared, table.names, listed=used)
+    return describe_columns(summary, reasons, options, table.names), summary, parsed
+
+
+def describe_columns(
+    summary: ColumnSummary,
+    reasons: Array,
+    options: Options,
+    names: list[Hashable] | None,
+    sparse: bool = False,
+) -> Columns:
+    """Give the columns, whose kinds and reasons are settled, their levels and scales."""
+    n_columns, used = len(reasons), reasons == Reason.USED
+    if not used.any():
+        raise ValueError(
+            f"None of the {n_columns} columns is left to cluster on: each is empty or ignored."
+        )
+    scale = choose_scale(options, summary.kinds[used], sparse)
+    factor = scale_factors(summary, scale)
+    centre = np.zeros(n_columns) if sparse else summary.mean
+    # Small tables gain no speed from float32, and scaled ones lose nothing that matters.
+    large = summary.n_rows * used.sum() > _CELLS_WORTH_FLOAT32
+    is_enough = summary.single_precision or options.scale_numbers
+    single = summary.float32_input or bool(large and is_enough)
+    refuse_overflow(summary, factor * used, names, single)
+    # Free text is not kept: it would bloat the model, and may be private.
+    owners, labels, _ = summary.levels.of(used | (reasons == Reason.CONSTANT))
+    vocabulary = build_vocabulary(owners, labels, summary.orders, n_columns)
+    features = features_of(summary, used, centre, factor, None if sparse else scale)
+    missing_share = 1 - summary.observed / summary.total_weight
+    never_read = (summary.observed == 0) & (reasons != Reason.EMPTY)
+    missing_share[(missing_share < 1e-12) | never_read] = 0
+    return Columns(
+        names, summary.kinds, reasons, missing_share, centre, factor, vocabulary, features,
+        scale, sparse, single, summary.float32_input,
+    )  # fmt: skip
+
+
+def _parse(declared: Declared, names: Names, partition: Partition) -> ParsedRows:
+    counted, columns = partition.counted(), np.flatnonzero(~declared.ignored)
+    rows = ParsedRows(0)
+    if counted.n_rows:
+        rows = parse(counted.table, columns, columns, declared.discrete, names)
+    rows.weights, rows.has_every_row = counted.weights, counted is partition
+    return rows
+
+
+def _summary_of(
+    parsed: Parts, declared: Declared, names: Names, listed: Array | bool
+) -> ColumnSummary:
+    """`listed` marks the columns whose levels are wanted however many they are."""
+    return merged(each(parsed, summarise, declared, names, listed), merge_summaries).checked()
+
+
+def _agreed_kinds(summary: ColumnSummary, declared: Declared) -> Declared | None:
+    """What to declare so that all partitions read a column alike; None if they do already.
+
+    As in one frame, a column of numbers here and words there holds labels.
+    """
+    mixed, orders = summary.mixed.copy(), {}
+    for column, seen in summary.orders_seen.items():
+        if len(seen) > 1 and not mixed[column]:
+            longest = max(seen, key=len)
+            if all(_keeps_to(order, longest) for order in seen):
+                orders[column] = longest
+            else:
+                mixed[column] = True
+    if not (orders or mixed.any()):
+        return None
+    return replace(declared, nominal=declared.nominal | mixed, orders=declared.orders | orders)
+
+
+def _keeps_to(order: list[Hashable], longer: list[Hashable]) -> bool:
+    remaining = iter(longer)
+    return all(level in remaining for level in order)
+
+
+def _with_distinct_counts(summary: ColumnSummary, parsed: Parts, screened: bool) -> ColumnSummary:
+    """Count across partitions, in the columns that may be identifiers or free text."""
+    if not (summary.is_merged or summary.unlisted.any()):
+        return summary
+    numbers = may_be_numeric_id(summary.n_distinct, summary.n_observed)
+    numbers &= summary.has_room_for_identifiers & (summary.kinds == Kind.NUMBER) & screened
+    n_distinct, monotone = np.zeros_like(summary.n_distinct), np.zeros(len(numbers), bool)
+    if numbers.any() or summary.unlisted.any():
+        sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_sketches)
+        for column, sketch in sketches.items():
+            if sketch.whole or summary.unlisted[column]:
+                n_distinct[column] = sketch.n_distinct
+                monotone[column] = sketch.rising or sketch.falling
+    return replace(summary, n_distinct=np.fmin(n_distinct, summary.n_observed), monotone=monotone)
+
+
+def _refuse_too_many_levels(summary: ColumnSummary, used: Array, names: Names) -> None:
+    n_levels = summary.n_distinct * (summary.unlisted & used)
+    if n_levels[column := int(np.argmax(n_levels))] > MAX_LEVELS:
+        raise ValueError(
+            f"Found about {n_levels[column]:,.0f} levels in {column_title(names, column)}; the "
+            f"limit is {MAX_LEVELS:,}. Leave it out with ignore."
+        )

@@ -1,0 +1,209 @@
+"""Any table as partitions: one if it is in memory, else those of Dask or of a memory map."""
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sfumato.arrays import Array, spans, starts_of
+from sfumato.columns.inputs import Names, Table, as_table, check_weights, is_lazy, names_of
+from sfumato.engines.data import draw_rows
+from sfumato.engines.one_part import OnePart
+from sfumato.engines.partitions import LocalParts, Parts, by_partition
+from sfumato.wording import listed
+
+_LARGE_MAPPED_BYTES, _MAPPED_CHUNK_BYTES = 2**28, 2**24
+_LEAST_CHUNK_ROWS = 512  # with fewer, codes pack loosely
+_SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**25
+
+
+class Partition(NamedTuple):
+    table: Table
+    weights: Array | None
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.shape[0]
+
+    def take(self, rows: Array) -> Table:
+        return self.table.iloc[rows] if isinstance(self.table, pd.DataFrame) else self.table[rows]
+
+    def counted(self) -> "Partition":
+        """Rows of weight 0 are labelled, but leave no trace in the levels and scales."""
+        if self.weights is None or self.weights.all():
+            return self
+        rows = np.flatnonzero(self.weights)
+        return Partition(self.take(rows), self.weights[rows])
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    source: Any  # as the user passed it
+    parts: Parts  # a `Partition` for each, or None where there are no rows
+    names: list[Hashable] | None
+    n_columns: int
+    sparse: bool
+    holds_floats: bool = False  # in an array, which parsing would leave as large as it is
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.parts, OnePart)
+
+    def weighted_by(self, column: int) -> "PartitionedTable":
+        """The same rows, with the weights that one of their columns holds."""
+        within = "" if self.in_memory else " of a file or piece"
+        return replace(self, parts=each(self.parts, _with_weights_of, column, within))
+
+    def sample_positions(self, n_rows: int) -> Array:
+        """The rows that stand for the table: all if it is in memory, else an even draw."""
+        most = int(np.clip(_SAMPLE_CELLS // self.n_columns, *_SAMPLE_ROWS))
+        return draw_rows(n_rows, None, n_rows if self.in_memory else most, np.random.default_rng(0))
+
+    def sample(self) -> tuple[Any, int]:
+        """The rows that stand for the table, in memory, and the number of rows in all."""
+        if self.in_memory:
+            return (whole := self.parts.gather()[0]).table, whole.n_rows
+        sizes = np.array([n or 0 for n in each(self.parts, operator.attrgetter("n_rows")).gather()])
+        return self.take(self.sample_positions(int(sizes.sum())), sizes), int(sizes.sum())
+
+    def take(self, positions: Array, sizes: Array) -> Table:
+        """The rows at these sorted positions, in memory. Only their partitions are read."""
+        hit, rows = by_partition(positions, sizes)
+        tables = self.parts.select(hit).apply(Partition.take, rows).gather()
+        if self.in_memory:
+            return tables[0]
+        if not isinstance(tables[0], pd.DataFrame):
+            return sparse.vstack(tables, "csr") if self.sparse else np.concatenate(tables)
+        frame = pd.concat(tables)
+        is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
+        # Such numbers often start again in each partition.
+        return frame.set_axis(positions) if is_numbered else frame
+
+
+def each(parts: Parts, function: Callable[..., Any], *first: Any) -> Parts:
+    """`function(*first, value)` for each partition that has rows."""
+    return parts.apply(partial(_unless_empty, partial(function, *first)))
+
+
+def merged(parts: Parts, merge: Callable[[list[Any]], Any]) -> Any:
+    """The values of the partitions that have rows, as one. A single value needs no `merge`."""
+    if (value := parts.reduce(partial(_merge_present, merge))) is None:
+        raise no_rows_error()
+    return value
+
+
+def no_rows_error() -> ValueError:
+    return ValueError("The table has 0 rows in all its partitions; at least 1 is needed.")
+
+
+def _unless_empty(function: Callable[[Any], Any], value: Any) -> Any:
+    return None if value is None else function(value)
+
+
+def _merge_present(merge: Callable[[list[Any]], Any], values: list[Any]) -> Any:
+    present = [value for value in values if value is not None]
+    return merge(present) if len(present) > 1 else next(iter(present), None)
+
+
+def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> PartitionedTable:
+    """`X` in partitions. If `whole`, it must be in memory, and even a memory map is one."""
+    is_mapped = isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES
+    if not whole and (is_mapped or is_lazy(X)):
+        return _in_partitions(X, sample_weight)
+    table = as_table(X)
+    if table.shape[0] == 0:
+        raise ValueError(f"The table has 0 rows (shape={table.shape}); at least 1 is needed.")
+    part = OnePart(Partition(table, check_weights(sample_weight, table.shape[0])))
+    is_sparse = isinstance(table, sparse.csr_array)
+    return PartitionedTable(X, part, names_of(X, table), table.shape[1], is_sparse)
+
+
+def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
+    if is_lazy(X) and not hasattr(X, "_meta"):
+        raise ValueError(f"X is a Dask {type(X).__name__}. Pass a Dask array or DataFrame.")
+    example = X._meta if is_lazy(X) else X  # has the type of the partitions
+    if example.ndim != 2:
+        raise ValueError(f"Expected a table of rows and columns, but X is {example.ndim}-D.")
+    tables, sizes = _dask_parts(X) if is_lazy(X) else _mapped_parts(X)
+    names = names_of(example, as_table(example)) if isinstance(example, pd.DataFrame) else None
+    if np.isnan(n_columns := X.shape[1] if names is None else len(names)):
+        raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
+    weights = []
+    if sample_weight is not None:
+        sizes = np.array(sizes or tables.apply(np.shape).apply(operator.itemgetter(0)).gather())
+        weights.append(_cut_weights(sample_weight, X, sizes))
+    parts = tables.apply(partial(_as_partition, names), *weights)
+    holds_floats = names is None and X.dtype.kind == "f"
+    return PartitionedTable(X, parts, names, n_columns, sparse.issparse(example), holds_floats)
+
+
+def _mapped_parts(X: Array) -> tuple[Parts, Any]:
+    chunks = spans(len(X), max(_MAPPED_CHUNK_BYTES // max(X[:1].nbytes, 1), _LEAST_CHUNK_ROWS))
+    loaders: list[Any] = [partial(operator.getitem, np.asarray(X), rows) for rows in chunks]
+    return LocalParts(loaders), [rows.stop - rows.start for rows in chunks]
+
+
+def _dask_parts(X: Any) -> tuple[Parts, Any]:
+    """Partitions of whole rows, and their sizes if `X` knows them."""
+    from sfumato.engines.dask import DaskParts
+
+    if not hasattr(X, "chunks"):
+        return DaskParts.of(X), None
+    if X.numblocks[1] > 1:
+        if np.isnan(X.shape).any():
+            X = X.copy().compute_chunk_sizes()
+        n_rows = max(max(X.chunks[0]) // X.numblocks[1], _LEAST_CHUNK_ROWS)
+        X = X.rechunk((n_rows, -1))  # chunks keep their size in bytes
+    return DaskParts.of(X), None if np.isnan(X.shape[0]) else X.chunks[0]
+
+
+def _as_partition(names: Names, table: Any, weights: Any = None) -> Partition | None:
+    if not table.shape[0]:
+        return None
+    table = as_table(table)
+    if names is not None and (own := names_of(table, table)) != names:
+        places = {name: place for place, name in enumerate(own or ())}
+        if absent := [name for name in names if name not in places]:
+            raise ValueError(f"A partition lacks the columns {listed(absent)}. Give all the same.")
+        table = table.take([places[name] for name in names], axis=1)
+    if weights is not None and np.any(weights):  # a whole partition may count for nothing
+        weights = check_weights(weights, len(weights))
+    return Partition(table, weights)
+
+
+def _cut_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
+    """The weights, cut where the rows are. Lazy ones stay with the workers."""
+    n_rows = int(sizes.sum())
+    if not (is_lazy(sample_weight) and is_lazy(X)):
+        weights: Any = check_weights(sample_weight, n_rows)
+        return np.split(weights, starts_of(sizes)[1:-1])
+    from sfumato.engines.dask import DaskParts
+
+    if sample_weight.ndim != 1:
+        raise ValueError(f"sample_weight is {sample_weight.ndim}-D; expected shape ({n_rows},).")
+    # Copies, since a view would keep its whole partition.
+    parts = DaskParts.of(sample_weight).apply(partial(np.array, dtype=np.float64)).keep()
+    if (own := np.array(parts.apply(len).gather())).sum() != n_rows:
+        raise ValueError(f"sample_weight has shape ({own.sum()},); expected ({n_rows},).")
+    if np.array_equal(own, sizes):
+        return parts
+    filled = parts.select(np.flatnonzero(own).tolist())
+    (joined,) = filled.apply(lambda weights: (weights,)).join(own, (np.empty(0),))
+    return DaskParts.of(joined.rechunk((tuple(sizes.tolist()),)))
+
+
+def _with_weights_of(column: int, within: str, partition: Partition) -> Partition:
+    cells = pd.DataFrame(partition.table, copy=False).iloc[:, column]
+    weights = cells.to_numpy(float, copy=True)
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        seen = "no number" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
+        raise ValueError(
+            f"The weight column {cells.name!r} holds {seen} in data row {bad[0] + 1:,}{within}. "
+            "Give each row a weight of 0 or more."
+        )
+    return partition._replace(weights=weights)
