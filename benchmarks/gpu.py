@@ -19,14 +19,14 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 import sfumato
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import training_rows
-from sfumato.solver.iteration import Problem
-from sfumato.solver.rules import Fuzzy
-from sfumato.spaces.euclidean import Euclidean
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.search.iteration import iterate
 
 N_CLUSTERS, FUZZIFIER = 10, 1.3
 LEAST_ARI = 0.99
@@ -82,7 +82,7 @@ def step_errors(table, n_clusters, m):
     model = sfumato.FCM(n_clusters, m=m, init=table[:n_clusters], max_iter=1)
     ours, reference = on_both(model, table)
     return (
-        np.abs(ours.model_.prototypes - reference.model_.prototypes).max(),
+        np.abs(ours.model_.centres - reference.model_.centres).max(),
         np.abs(ours.membership_ - reference.membership_).max(),
     )
 
@@ -120,7 +120,7 @@ def our_iteration(table, options, device, repeats):
         schema, data = training_rows(table, options, None, device)
         space = Euclidean.of(schema.features)
         start = space.locate(data.sample(N_CLUSTERS, np.random.default_rng(0)))[None] / 2
-        return seconds(partial(Problem(data, space, Fuzzy(FUZZIFIER)).step, start), repeats)
+        return seconds(lambda: iterate(data, Fuzzy(space, start, m=FUZZIFIER), 1, 0), repeats)
 
 
 def plain_iteration(rows):

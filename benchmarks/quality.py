@@ -7,7 +7,7 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks import planted
+from benchmarks import ablation, planted
 from benchmarks.runs import Method, run, run_peers
 from benchmarks.suite import Dataset, load_suite
 from sfumato import WeightedKernelFCM
@@ -25,25 +25,13 @@ from sfumato.estimators.warnings import CollapseWarning
 
 OURS = "sfumato"
 PEERS_GIVEN_K = ["kmeans", "spectral", "skfuzzy", "kmodes", "stepmix"]
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "the whole recipe": {},
-    "no conditioning of columns": {"rescale": False},
-    "no shrinking of lone columns": {"share": False},
-    "no column weights": {"weigh": False},
-    "no whitening": {"whiten": False},
-    "no second start for the whitening": {"second_start": False},
-    "no smoothing": {"smoothing": 0},
-    "no drawing in of far rows": {"draw_in": False},
-    "no softening": {"soften": False},
-    "no refining on all rows": {"refine": False},
-}
 
 
-def flagship(dataset: Dataset, seed: int, kind: type = WeightedKernelFCM, **given: Any) -> Any:
+def flagship(dataset: Dataset, seed: int, **given: Any) -> Any:
     """Memberships with nothing set but k. Tables go in as they were read, with nothing declared."""
     given.setdefault("n_clusters", dataset.n_classes)
     with warnings.catch_warnings(action="error", category=CollapseWarning):
-        return kind(random_state=seed, **given).fit(dataset.table).membership_
+        return WeightedKernelFCM(random_state=seed, **given).fit(dataset.table).membership_
 
 
 @dataclass
@@ -190,12 +178,8 @@ def report_planted(bench: Benchmark) -> None:
 
 
 def report_ablation(bench: Benchmark) -> None:
-    methods: dict[str, Method] = {}
-    for name, switches in ABLATIONS.items():
-        steps = replace(WeightedKernelFCM._steps, **switches)
-        methods[name] = partial(
-            flagship, kind=type("Ablated", (WeightedKernelFCM,), {"_steps": steps})
-        )
+    methods: dict[str, Method] = {"the whole recipe": flagship}
+    methods |= {f"no {step}": ablation.without(step)(flagship) for step in ablation.STEPS}
     methods["restarts for the genetic search"] = partial(flagship, search="restarts")
     methods['feature_weights="relieff"'] = partial(flagship, feature_weights="relieff")
     methods['kernel="rbf"'] = partial(flagship, kernel="rbf")

@@ -24,10 +24,10 @@ from benchmarks.suite import read_dataset
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import running
-from sfumato.solver.iteration import Problem, iterate
-from sfumato.solver.rules import Fuzzy
-from sfumato.solver.search import Plan, Solution, search
-from sfumato.spaces.euclidean import Euclidean
+from sfumato.estimators.reuse import rows_for
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.search.iteration import iterate
+from sfumato.search.searches import Plan, Solution, search
 
 SETS = "soybean_large", "audiology", "semeion", "wap", "cnae9", "microbov"
 POLISH_STEPS = 30
@@ -67,8 +67,7 @@ class Arena:
     """One set in one space."""
 
     rows: Matrix
-    space: Euclidean
-    m: float
+    family: Fuzzy
     n_clusters: int
 
     @classmethod
@@ -76,19 +75,15 @@ class Arena:
         """The space that `model` learns for `table`."""
         with warnings.catch_warnings(action="ignore"):
             model.fit(table)
-        rows = model.model_.place(model._new_rows(table).source)
-        return cls(rows, model.model_.space, model.m_, model.n_clusters_)
-
-    @property
-    def problem(self) -> Problem:
-        return Problem(LocalData.of(self.rows), self.space, Fuzzy(self.m))
+        rows = model.model_.place(rows_for(model, table).source)
+        return cls(rows, model.model_.family, model.n_clusters_)
 
     def metered(self):
         return metered(2 * self.n_clusters * self.rows.n_rows)
 
     def search(self, seed, **settings) -> Solution:
         plan = Plan(self.n_clusters, **settings)
-        return search(self.rows, self.space, self.m, plan, np.random.default_rng(seed))
+        return search(self.rows, self.family, plan, np.random.default_rng(seed))
 
     def generations_within(self, kind: str, budget: float, seed: int) -> int:
         """Found by a trial run, which the same seed then repeats."""
@@ -131,7 +126,7 @@ class Arena:
 
     def polished(self, found: Solution) -> float:
         """J after the same number of further steps for every search."""
-        final = iterate(self.problem, found.prototypes[None], POLISH_STEPS, tol=0)
+        final = iterate(LocalData.of(self.rows), found.family, POLISH_STEPS, tol=0)
         return float(final.objective[0])
 
 

@@ -13,14 +13,15 @@ from sklearn.metrics import roc_auc_score
 
 import sfumato
 from sfumato import FCM, IKFCM, PFCM, KernelFCM, WeightedKernelFCM, metrics
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.intake import learn
 from sfumato.columns.options import Options
 from sfumato.datasets import add_outliers, make_categorical
-from sfumato.solver.fuzzifier import automatic_fuzzifier
-from sfumato.solver.seeding import density_peaks
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.kernels import Kernel
-from sfumato.spaces.spectrum import principal_axes
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.search.fuzzifier import automatic_fuzzifier
+from sfumato.search.seeding import density_peaks
+from sfumato.transforms.kernels import Kernel
+from sfumato.transforms.principal_axes import principal_axes
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 FCM_PROTOTYPES = np.array([
@@ -189,7 +190,7 @@ def test_x12(model, x, y, values):
 
 
 def test_scales_on_x12():
-    assert_allclose(PFCM(2, a=0, **EXACT).fit(X12).model_.rule.scales, 7.8814, atol=1e-4)
+    assert_allclose(PFCM(2, a=0, **EXACT).fit(X12).model_.family.scales, 7.8814, atol=1e-4)
     assert IKFCM(2, gamma=1 / 16, **EXACT).fit(X12).delta_ == pytest.approx(1.112415, abs=1e-6)
 
 
@@ -257,7 +258,8 @@ def test_njw_on_iris():
 
 
 def test_density_peaks_of_iris():
-    assert density_peaks(*encoded(IRIS), 3).tolist() == [78, 7, 112]
+    space, rows = encoded(IRIS)
+    assert density_peaks(Fuzzy(space), rows, 3).tolist() == [78, 7, 112]
 
 
 def test_fuzzy_k_modes_counts_mismatches_and_takes_the_heaviest_level():

@@ -1,6 +1,5 @@
 import pickle
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -202,15 +201,16 @@ def test_a_stored_model_predicts_the_same(n_neighbors, tmp_path):
 
 
 def test_inconsistent_state_is_refused():
-    embedding = fit(IRIS, 3).model_.embedding
-    graph = embedding.graph
-    for damaged in (
-        replace(embedding, values=embedding.values[1:]),
-        replace(graph, sharpness=graph.sharpness[1:]),
-        replace(graph.nodes, n_neighbors=500),
+    model = fit(IRIS, 3).model_
+    (step,) = model.transforms
+    record = step.record()
+    for damage in (
+        {"coordinates": record["coordinates"][1:]},
+        {"sharpness": record["sharpness"][1:]},
+        {"n_neighbors": 500},
     ):
         with pytest.raises(ValueError, match="Inconsistent"):
-            damaged.check()
+            step.restore(record | damage, model.columns.features)
 
 
 def test_cuda_is_refused():

@@ -1,6 +1,7 @@
 """What the paper says of its genetic search."""
 
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from benchmarks.search import Arena
 from sfumato import KernelFCM
 from sfumato.datasets import make_categorical
 from sfumato.engines.threads import running
-from sfumato.solver.genetic_paper import evolve_memberships
+from sfumato.search import genetic_paper
 
 _SEEDS = range(8)
 _STEPS = 600
@@ -58,13 +59,20 @@ def local_optima() -> Finding:
     )
 
 
+def _stay(distance: np.ndarray, membership: np.ndarray, m: float) -> tuple[np.ndarray, np.ndarray]:
+    return membership, (membership**m * distance).sum(axis=1)
+
+
 def _progress(arena: Arena, local_step: bool, seed: int) -> np.ndarray:
     """The best J so far in each generation."""
     rng = np.random.default_rng(seed)
-    generations = evolve_memberships(
-        arena.space, arena.rows, arena.m, arena.n_clusters, _POPULATION, rng, local_step
+    generations = genetic_paper.evolve_memberships(
+        arena.family, arena.rows, arena.n_clusters, _POPULATION, rng
     )
-    leaders = [population.objective[0] for population, _ in islice(generations, _GENERATIONS)]
+    with patch.object(
+        genetic_paper, "local_step", genetic_paper.local_step if local_step else _stay
+    ):
+        leaders = [population.objective[0] for population, _ in islice(generations, _GENERATIONS)]
     return np.minimum.accumulate(leaders)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Record = dict[str, Any]  # a part of a model as its file has it: plain values and arrays, by name
 
 
 def namespace(array: Any) -> Any:

@@ -5,6 +5,7 @@ The first three take memberships (rows, clusters) or a fitted model. `xie_beni` 
 its column weights, kernel and low-rank map. So they compare fits that share a space.
 """
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -19,12 +20,14 @@ from sklearn.utils.validation import check_is_fitted
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs import check_weights
+from sfumato.engines.data import Statistics
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import generator_of
-from sfumato.model import Model, summarise
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.input_space import GaussianInput
+from sfumato.estimators.reuse import rows_for
+from sfumato.families.family import Family
+from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.model import Model, weighted_sum
 
 __all__ = [
     "fuzzy_silhouette",
@@ -64,10 +67,20 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     """
     fitted = _fitted(model, "xie_beni")
     with running(model.n_jobs):
-        summary = summarise(fitted, model._new_rows(X, sample_weight))
-    apart = pdist(fitted.prototypes * np.sqrt(fitted.space.weights), "sqeuclidean")
-    least = float(_through_kernel(fitted.space, apart).min())
-    return float(summary.scatter.sum()) / summary.total_weight / least if least else np.inf
+        scatter, weight = rows_for(model, X, sample_weight).total(
+            partial(_scatter, fitted, model.m_)
+        )
+    family = fitted.family
+    apart = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
+    least = float(_through_kernel(family, apart).min())
+    return float(scatter) / float(weight) / least if least else np.inf
+
+
+def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
+    distance = model.distances(rows)
+    (membership,) = model.family.share_out(distance + 0)
+    scatter = (membership**m * distance[0]).sum(axis=0)
+    return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
 
 
 def fuzzy_silhouette(
@@ -87,11 +100,11 @@ def fuzzy_silhouette(
     if sample_size is not None and not (isinstance(sample_size, Integral) and sample_size >= 2):
         raise ValueError(f"sample_size={sample_size!r} is not valid. Use 2 or more, or None.")
     with running(model.n_jobs):
-        data = model._new_rows(X, sample_weight)
+        data = rows_for(model, X, sample_weight)
         rows = fitted.place(data.sample(sample_size or data.n_rows, generator_of(random_state)))
         membership, labels = fitted.memberships(rows)
         weights = rows.row_weights if rows.blank is None else rows.row_weights * ~rows.blank
-        silhouettes = _silhouettes(fitted.space, rows, labels, weights)
+        silhouettes = _silhouettes(fitted.family, rows, labels, weights)
     second, first = np.sort(membership, axis=1)[:, -2:].T
     shares = (first - second) * weights
     return float(shares @ silhouettes / shares.sum()) if shares.any() else 0.0
@@ -109,13 +122,13 @@ def matched_errors(labels_true: Any, labels: Any) -> int:
     return int(len(classes) - counts[linear_sum_assignment(counts, maximize=True)].sum())
 
 
-def _silhouettes(space: Euclidean, rows: Matrix, labels: Array, weights: Array) -> Array:
+def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) -> Array:
     """0 for a row that is alone in its cluster, and for all rows if there is no other cluster."""
     shares = (labels == np.arange(labels.max() + 1)[:, None]) * weights
     own_copy = np.minimum(weights, 1)  # a heavier row stands for copies, which count as others
 
     def of_batch(batch: slice) -> Array:
-        distances = _through_kernel(space, space.pairwise(rows, rows.take(batch)))
+        distances = _through_kernel(family, family.space.pairwise(rows, rows.take(batch)))
         own = labels[batch], np.arange(batch.stop - batch.start)
         totals = shares.astype(distances.dtype) @ distances.T
         sizes = np.repeat(shares.sum(axis=1, keepdims=True), len(distances), axis=1)
@@ -132,10 +145,8 @@ def _silhouettes(space: Euclidean, rows: Matrix, labels: Array, weights: Array) 
     return np.concatenate(parallel_map(of_batch, spans(rows.n_rows, size)))
 
 
-def _through_kernel(space: Euclidean, distances: Array) -> Array:
-    if isinstance(space, GaussianInput):
-        return -2 * np.expm1(-space.gamma * distances)
-    return distances
+def _through_kernel(family: Family, distances: Array) -> Array:
+    return family.through_kernel(distances) if isinstance(family, GaussianFuzzy) else distances
 
 
 def _fitted(model: Any, index: str) -> Model:

@@ -5,16 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.packing import pack
 from sfumato.columns.intake import learn
 from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map, running
-from sfumato.solver.partition import nearest_cluster
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.neighbours import nearest
-from sfumato.spaces.spectrum import principal_axes
+from sfumato.families.memberships import nearest_cluster
+from sfumato.transforms.neighbours import nearest
+from sfumato.transforms.principal_axes import principal_axes
 from tests.core.support import one_hot, random_table
 
 
@@ -85,7 +85,6 @@ def test_packing_loses_nothing(seed):
     n_slots = rng.choice([1, 2, 3, 4, 5, 11, 50, 256], size=rng.integers(1, 60))
     cells = rng.integers(n_slots, size=(rng.choice([1, 30, 600]), len(n_slots)))
     packed = pack(cells - 7, np.arange(len(n_slots)), np.full(len(n_slots), -7), n_slots)
-    packed.check()
     assert_array_equal(packed.unpack().T, cells)
 
 
@@ -134,7 +133,7 @@ def test_distances_skip_gaps_and_prototypes_average_observed_cells(seed):
     weights = rng.random((3, len(cells))) + 0.1
     means = weights @ np.nan_to_num(cells) / (weights @ ~missing)
     assert_allclose(
-        space.update(matrix.sums(weights), weights.sum(axis=1), points), means, atol=1e-9
+        space.means(matrix.sums(weights), weights.sum(axis=1), points), means, atol=1e-9
     )
 
     filled = np.where(missing, np.nanmean(cells, axis=0), cells)[:20]

@@ -5,20 +5,23 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.intake import learn
 from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
-from sfumato.solver.iteration import Problem, iterate
-from sfumato.solver.partition import partition
-from sfumato.solver.rules import Fuzzy, NoiseCluster, Possibilistic
-from sfumato.solver.seeding import spread_out
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.input_space import GaussianInput, Modes
-from tests.core.support import mixed_table, random_table
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.families.memberships import fuzzy_memberships
+from sfumato.families.modes import Modes
+from sfumato.families.possibilistic import Possibilistic
+from sfumato.search.iteration import iterate
+from sfumato.search.seeding import spread_out
+from tests.core.support import every_clusterer, make, mixed_table, random_table
 
 IRIS = load_iris().data
 
@@ -33,15 +36,17 @@ def test_memberships_follow_the_formula(dtype, m, noise):
     expected = np.exp(logits - logits.max(axis=1, keepdims=True))
     expected /= expected.sum(axis=1, keepdims=True)
     tolerance = 30 * np.finfo(dtype).eps / min(m - 1, 1)
-    assert_allclose(partition(distance.copy(), m, noise=noise)[0], expected[:, :5], atol=tolerance)
-    raised, cost = partition(distance.copy(), m, raised=True, noise=noise)
+    assert_allclose(
+        fuzzy_memberships(distance.copy(), m, noise=noise)[0], expected[:, :5], atol=tolerance
+    )
+    raised, cost = fuzzy_memberships(distance.copy(), m, raised=True, noise=noise)
     assert_allclose(raised, expected[:, :5] ** m, atol=tolerance)
     to_noise = expected[:, 5] ** m * noise if noise < np.inf else 0
     assert_allclose(cost, (expected[:, :5] ** m * distance).sum(axis=1) + to_noise, rtol=tolerance)
 
 
 def test_a_row_on_two_prototypes_is_shared_between_them():
-    membership, cost = partition(np.array([[[0.0], [3.0], [-1e-17]]]), 1.5)
+    membership, cost = fuzzy_memberships(np.array([[[0.0], [3.0], [-1e-17]]]), 1.5)
     assert_allclose(membership.ravel(), [0.5, 0, 0.5])
     assert cost.item() < 1e-200
 
@@ -50,34 +55,39 @@ def random_problem(seed):
     rng = np.random.default_rng(seed)
     table = random_table(rng, 90)
     schema, matrix = learn(table, Options(), rng.random(90) if seed % 2 else None)
-    plain = Euclidean.of(schema.features, rng.random(table.shape[1]) + 0.1)
-    scale = plain.column_variance.sum()
-    spaces = [plain, GaussianInput(plain.features, plain.weights, gamma=1 / scale)]
-    space = [*spaces, Modes(plain.features, plain.weights)][seed % 3]
-    m = rng.choice([1.01, 1.2, 2.0])
-    rules = [Fuzzy(m), NoiseCluster(m, scale), Possibilistic(m, 1, 2, 2.5, rng.random(4) + scale)]
-    problem = Problem(LocalData.of(matrix), space, rules[seed // 3 % 3])
-    return problem, spread_out(space, matrix, 3, 4, rng)
+    space = Euclidean.of(schema.features, rng.random(table.shape[1]) + 0.1)
+    scale, m = space.column_variance.sum(), rng.choice([1.01, 1.2, 2.0])
+    family = [
+        Fuzzy(space, m=m),
+        Modes(space, m=m),
+        GaussianFuzzy(space, m=m, gamma=1 / scale),
+        GaussianFuzzy(space, m=m, gamma=1 / scale, delta=1.0),
+        Possibilistic(space, m=m, a=1, b=2, eta=2.5, scales=rng.random(4) + scale),
+    ][seed % 5]
+    return LocalData.of(matrix), family.at(spread_out(family, matrix, 3, 4, rng))
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_objective_never_rises(seed):
-    problem, prototypes = random_problem(seed)
-    prototypes, objectives = problem.step(prototypes)[0], []
-    for _ in range(15):
-        prototypes, objective, _ = problem.step(prototypes)
-        objectives.append(objective)
-    assert np.all(np.diff(objectives, axis=0) <= 1e-9 * objectives[0])
+    data, family = random_problem(seed)
+    objectives = []
+    for _ in range(16):
+        totals = data.total(family.statistics)
+        family = family.update(totals)
+        objectives.append(totals[0])
+    # A start need not be a mode, so the first step may rise.
+    assert np.all(np.diff(objectives[1:], axis=0) <= 1e-9 * objectives[0])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_members_that_share_a_pass_end_where_they_would_alone(seed):
-    problem, starts = random_problem(seed)
-    together = iterate(problem, starts, 20, 1e-3)
-    for member, start in enumerate(starts):
-        alone = iterate(problem, start[None], 20, 1e-3)
-        assert_allclose(together.prototypes[member], alone.prototypes[0], atol=1e-7)
+    data, starts = random_problem(seed)
+    together = iterate(data, starts, 20, 1e-3)
+    for member in range(starts.n_members):
+        alone = iterate(data, starts.take([member]), 20, 1e-3)
+        assert_allclose(together.family.prototypes[member], alone.family.prototypes[0], atol=1e-7)
         assert together.n_iter[member] == alone.n_iter[0]
+        assert together.converged[member] == alone.converged[0]
 
 
 @pytest.mark.filterwarnings("ignore::sfumato.CollapseWarning")
@@ -92,7 +102,17 @@ def test_memberships_sum_to_one(seed):
 
 
 def test_tol_zero_runs_every_iteration():
-    assert FCM(3, tol=0, max_iter=37, n_init=1, random_state=0).fit(IRIS).n_iter_ == 37
+    with pytest.warns(ConvergenceWarning):
+        assert FCM(3, tol=0, max_iter=37, n_init=1, random_state=0).fit(IRIS).n_iter_ == 37
+
+
+@every_clusterer
+def test_a_fit_says_whether_it_converged(name, recwarn):
+    assert make(name).fit(IRIS).converged_ is True
+    assert not recwarn
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
+        assert make(name, 6, max_iter=1, tol=1e-9).fit(points).converged_ is False
 
 
 @pytest.mark.parametrize("search", ["genetic", "genetic-paper", "restarts"])

@@ -17,7 +17,7 @@ from sfumato import FCM, CollapseWarning, ReliefF, UnseenLevelsWarning, Weighted
 from sfumato.columns.intake import learn
 from sfumato.columns.options import Options
 from sfumato.engines.data import LocalData
-from sfumato.solver.distinct import count_distinct
+from sfumato.search.distinct import count_distinct
 from tests.core.support import every_clusterer, make, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -217,8 +217,9 @@ def test_wide_tables_are_recovered_with_clear_memberships(name, kind):
 @pytest.mark.parametrize("name", ["FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM"])
 def test_a_collapse_warns_with_an_m_that_works(name):
     table, labels = WIDE["bits"]
-    with pytest.warns(CollapseWarning, match=r"collapsed.*Use m=") as caught:
+    with pytest.warns() as caught:  # a slow collapse does not converge either
         make(name, m=2).fit(table)
+    assert caught[0].category is CollapseWarning and "collapsed" in str(caught[0].message)
     advised = float(str(caught[0].message).split("Use m=")[1].split(",")[0])
     assert_recovers(make(name, m=advised).fit(table), labels, 1)
 

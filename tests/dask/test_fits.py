@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sfumato
 from sfumato import FCM, KernelFCM, UnseenLevelsWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
-from sfumato.engines import shelf
+from sfumato.engines import spill
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -197,9 +197,9 @@ def test_short_memory_changes_nothing(monkeypatch, cut, survey, disk_bytes):
     def fit():
         return WeightedKernelFCM(4, random_state=0).fit(cut(survey, CUTS["even"]))
 
-    roomy, usage = fit(), shelf.shutil.disk_usage(".")._replace(free=disk_bytes)
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(shelf.shutil, "disk_usage", lambda _: usage)
+    roomy, usage = fit(), spill.shutil.disk_usage(".")._replace(free=disk_bytes)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(spill.shutil, "disk_usage", lambda _: usage)
     monkeypatch.setattr("sfumato.engines.dask.LOCAL_ROOM", 0)
     copy = pickle.loads(pickle.dumps(fit()))
     assert_array_equal(copy.membership_.compute(), roomy.membership_.compute())

@@ -15,13 +15,13 @@ import sfumato
 from sfumato import limits
 from sfumato.datasets import make_counts, make_survey
 from sfumato.files import model_file
-from sfumato.files.model_file import ESTIMATORS, read_members, write_members
+from sfumato.files.model_file import read_members, write_members
 
 SURVEY, SEGMENTS = make_survey(100)
 SURVEY = SURVEY.drop(columns="Respondent ID")
 POINTS = np.random.default_rng(0).normal(size=(100, 3)) + 4 * SEGMENTS[:, None]
 INPUTS = {"table": SURVEY, "array": POINTS, "sparse": make_counts(100, 60)[0]}
-CLUSTERERS = [name for name in ESTIMATORS if name != "ReliefF" and name in sfumato.__all__]
+CLUSTERERS = [name for name in sfumato.__all__ if hasattr(getattr(sfumato, name), "predict_proba")]
 
 
 @pytest.fixture
@@ -31,11 +31,6 @@ def reloaded(tmp_path):
         return sfumato.load(tmp_path / "model.npz")
 
     return reloaded
-
-
-def test_every_estimator_is_listed():
-    public = [name for name in sfumato.__all__ if hasattr(getattr(sfumato, name), "get_params")]
-    assert sorted(public) == sorted(ESTIMATORS)
 
 
 @pytest.mark.parametrize("kind", INPUTS)
@@ -172,8 +167,8 @@ def test_an_edited_array_is_refused(good, load):
 
 def test_newer_foreign_and_oversized_files(good, load, monkeypatch):
     header, arrays = read_members(io.BytesIO(good[0]), "")
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
-        load(rewritten(header | {"version": 2}, arrays))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+        load(rewritten(header | {"version": 3}, arrays))
     file = io.BytesIO()
     np.savez(file, x=POINTS)
     with pytest.raises(ValueError, match="not a sfumato model file"):
@@ -195,13 +190,13 @@ def test_loading_runs_no_code(good, load, tmp_path):
     mark, file = LeavesAMark(tmp_path / "mark"), io.BytesIO()
     np.savez(file, header=np.array([mark]))
     header, arrays = read_members(io.BytesIO(good[0]), "")
-    other_class = json.loads(json.dumps(header).replace('"Fuzzy"', '"Path"'))
+    other_class = json.loads(json.dumps(header).replace('"fuzzy"', '"Path"'))
     for content in (
         file.getvalue(),
         pickle.dumps(mark),
         rewritten(other_class, arrays),
         rewritten(header | {"estimator": "read_table"}, arrays),
-        rewritten(header | {"fitted": header["fitted"] | {"predict": 1}}, arrays),
+        rewritten(header | {"attributes": header["attributes"] | {"predict": 1}}, arrays),
     ):
         with pytest.raises(ValueError, match="damaged"):
             load(content)
@@ -211,7 +206,7 @@ def test_loading_runs_no_code(good, load, tmp_path):
 def test_indices_out_of_range_are_refused(good, load):
     header, arrays = read_members(io.BytesIO(good[0]), "")
     indices = [name for name, array in arrays.items() if array.dtype.kind == "i"]
-    counts = header["fitted"]["training_counts_"]["array"]
+    counts = header["attributes"]["training_counts_"]["array"]
     assert len(indices) > 5
     for name in set(indices) - {counts}:
         for wild in -1, np.iinfo(arrays[name].dtype).max:
@@ -239,7 +234,7 @@ def test_random_edits_are_refused_or_leave_a_model_that_runs(good, load):
             name = rng.choice(list(arrays))
             arrays[name] = np.asarray(reshapes[rng.integers(5)](arrays[name]))
         else:
-            places = list(leaves([header["fitted"]["model_"], header["fitted"]["columns_"]]))
+            places = list(leaves([header[part] for part in ("columns", "transforms", "family")]))
             tree, key = places[rng.integers(len(places))]
             tree[key] = [None, -1, 10**12, "x", [], {"array": "array_0"}][rng.integers(6)]
         try:

@@ -15,7 +15,7 @@ def torch():
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"  # read when Triton and the kernels are imported
     pytest.importorskip("triton")
-    importlib.import_module("sfumato.solver.cuda")  # registers the device's membership step
+    importlib.import_module("sfumato.families.cuda")  # registers the device's membership step
     return torch
 
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, random_array
 
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
@@ -16,10 +17,9 @@ from sfumato.columns.options import Options
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.engines.data import LocalData
 from sfumato.estimators.sources import training_rows
-from sfumato.solver.iteration import Problem
-from sfumato.solver.partition import partition
-from sfumato.solver.rules import Fuzzy
-from sfumato.spaces.euclidean import Euclidean
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.memberships import fuzzy_memberships
+from sfumato.search.iteration import iterate
 
 
 def many_levels(rng):
@@ -96,8 +96,8 @@ def test_one_far_value_does_not_blur_the_other_rows(card):
     schema = learn(table, Options())[0]
     table[:, 0], table[0, 0] = np.nan, 99_999
     matrix = encode(schema, table)[0]
-    ruler = Euclidean.of(schema.features).ruler(np.eye(2, 4, dtype=np.float32), True)
-    assert_close(on_card(matrix, card).dot(ruler)[:, 1:], matrix.dot(ruler)[:, 1:])
+    operand = Euclidean.of(schema.features).distance_operand(np.eye(2, 4, dtype=np.float32), True)
+    assert_close(on_card(matrix, card).dot(operand)[:, 1:], matrix.dot(operand)[:, 1:])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -114,18 +114,23 @@ def test_one_far_value_does_not_blur_the_other_rows(card):
 def test_memberships_equal_the_cpus(torch, card, dtype, m, settings):
     distance = np.random.default_rng(0).uniform(1, 3, (2, 5, 301)).astype(dtype)
     distance[0, 1, 0], distance[0, :2, 1], distance[1, 0, 2], distance[1, :, 3] = 0, 0, -1e-7, 1e30
-    found = partition(torch.tensor(distance, device=card), m, **settings)
-    membership, cost = partition(distance, m, **settings)
+    found = fuzzy_memberships(torch.tensor(distance, device=card), m, **settings)
+    membership, cost = fuzzy_memberships(distance, m, **settings)
     assert_close(found[0], membership, 4 if dtype == np.float32 else 10)
     assert_allclose(found[1].cpu().numpy(), cost, rtol=1e-5, atol=1e-20)
+
+
+def one_step(data, family):
+    moved = iterate(data, family, 1, 0)
+    return moved.family.prototypes, moved.objective, moved.mass
 
 
 @pytest.mark.parametrize(("width", "n_clusters"), [(1, 1), (32, 10), (45, 17)])
 def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
     from sfumato.blocks.cuda.dense import DeviceDense
-    from sfumato.solver.cuda import FusingData
+    from sfumato.engines.cuda import DeviceData
 
-    monkeypatch.setattr("sfumato.solver.cuda._FUSED_PROGRAMS", 2)
+    monkeypatch.setattr("sfumato.families.cuda._FUSED_PROGRAMS", 2)
     monkeypatch.delattr(DeviceDense, "dot")  # only the fused kernel can take the step
     rng = np.random.default_rng(0)
     values = rng.normal(size=(203, width)).astype(np.float32)
@@ -133,8 +138,8 @@ def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
     matrix = Matrix.of(values, **per_row if width > 32 else {})
     space = Euclidean.of(Euclidean.plain(width).features, rng.random(width))
     found, expected = (
-        Problem(data, space, Fuzzy(1.4)).step(values[None, :n_clusters] + 0.1)
-        for data in (FusingData.of(on_card(matrix, card), None), LocalData.of(matrix))
+        one_step(data, Fuzzy(space, values[None, :n_clusters] + 0.1, m=1.4))
+        for data in (DeviceData.of(on_card(matrix, card), matrix), LocalData.of(matrix))
     )
     for own, other in zip(found, expected, strict=True):
         assert_allclose(own, other, rtol=1e-4, atol=1e-5)
@@ -159,7 +164,7 @@ def test_one_step_agrees_with_the_cpu(card, m):
     matrix, space = encode(schema, table)[0], Euclidean.of(schema.features)
     start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
     found, expected = (
-        Problem(rows, space, Fuzzy(m)).step(start) for rows in (data, LocalData.of(matrix))
+        one_step(rows, Fuzzy(space, start, m=m)) for rows in (data, LocalData.of(matrix))
     )
     for own, other in zip(found, expected, strict=True):
         assert_allclose(own, other, rtol=1e-9, atol=1e-9)

@@ -38,7 +38,6 @@ def assert_same_rows(data, matrix):
     operand = Operand(np.random.default_rng(0).normal(size=(2, matrix.width)))
     (found,) = data.collect(lambda rows: (rows.dot(operand).T,))
     assert_allclose(found, matrix.dot(operand).T, rtol=1e-5, atol=1e-5)
-    assert data.has_gaps == matrix.has_gaps
 
 
 def assert_read_alike(table, tensor, options, weights=None):

@@ -110,7 +110,7 @@ def test_blank_rows_shape_nothing():
 def test_skewed_columns_ignore_units_and_take_new_extremes(stress):
     table = stress["long tails"].table
     model = fit(table, 3)
-    assert model.model_.embedding.before is not None
+    assert model.model_.transforms[0].kind == "logarithm"
     assert ari(model.labels_, fit(table * np.logspace(-8, 100, 8) - 1e-9, 3).labels_) == 1
     assert np.isfinite(model.predict_proba(np.array([[-1e6] * 8, [1e12] * 8]))).all()
 
@@ -157,7 +157,6 @@ def test_given_settings_combine(given):
     assert np.array_equal(model.predict(planted.frame()), model.labels_)
     assert model.smoothing_ == given.get("smoothing", 0)
     assert model.rank_ == given.get("rank", model.rank_)
-    model.model_.check()
 
 
 def test_a_column_of_weight_zero_has_no_effect():

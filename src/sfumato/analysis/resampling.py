@@ -9,7 +9,6 @@ import pandas as pd
 
 from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import ratio
-from sfumato.analysis.refitting import fresh_copy, refitted_labels
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
@@ -17,14 +16,15 @@ from sfumato.columns.precomputed import training_gram
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.reuse import refitted_labels
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
 POOL_ROWS = 10_000
 _ROUND, _MOST_ROUNDS = 4, 3
 _WORK_FOR_ONE_ROUND = 2**21  # vector operations in a pass; beyond, more rounds take seconds
 
-# Fits a fresh estimator to some rows of the pool, with their weights, and labels the whole pool.
-Refit = Callable[[Any, Array, Array | None], Array | None]
+# Fits afresh, with a seed, to some rows of the pool, with their weights, and labels the whole pool.
+Refit = Callable[[int, Array, Array | None], Array | None]
 
 
 def stability(
@@ -65,15 +65,15 @@ def stability(
 
 def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
     chosen = scored.draw(max(POOL_ROWS, 40 * scored.n_clusters), rng)
-    pool = scored.rows.take(chosen)
+    model, pool = scored.estimator, scored.rows.take(chosen)
 
-    def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
-        return refitted_labels(fresh, replace(pool.take(half), weights=weights), pool)
+    def refit(seed: int, half: Array, weights: Array | None) -> Array | None:
+        return refitted_labels(model, replace(pool.take(half), weights=weights), pool, seed)
 
     work = pool.n_rows * (sum(block.cost for block in pool.blocks) + 4 * scored.n_clusters)
     if n_resamples == "auto" and work > _WORK_FOR_ONE_ROUND:
         n_resamples = _ROUND
-    return _resample(scored.estimator, refit, scored.labels[chosen], pool.weights, n_resamples, rng)
+    return _resample(model, refit, scored.labels[chosen], pool.weights, n_resamples, rng)
 
 
 def _stability_of_kernel(
@@ -86,9 +86,9 @@ def _stability_of_kernel(
     chosen = draw_rows(gram.n_rows, gram.weights, POOL_ROWS, rng)
     pool = gram.take(chosen)
 
-    def refit(fresh: Any, half: Array, weights: Array | None) -> Array | None:
+    def refit(seed: int, half: Array, weights: Array | None) -> Array | None:
         rows = Matrix.of(pool.values[:, chosen[half]], residuals=pool.residuals)
-        return refitted_labels(fresh, replace(rows.take(half), weights=weights), rows)
+        return refitted_labels(model, replace(rows.take(half), weights=weights), rows, seed)
 
     return _resample(model, refit, labels[chosen], pool.weights, n_resamples, rng)
 
@@ -105,7 +105,7 @@ def _resample(
 
     def overlap(seed: int) -> Array:
         half = _half(len(labels), weights, np.random.default_rng(seed))
-        found = refit(fresh_copy(model, seed), *half) if len(half[0]) >= n_clusters else None
+        found = refit(seed, *half) if len(half[0]) >= n_clusters else None
         if found is None:
             return np.full(n_clusters, np.nan)
         return best_overlaps(labels, found, weights, n_clusters)

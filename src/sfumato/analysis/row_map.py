@@ -7,10 +7,9 @@ import numpy as np
 from sfumato.analysis.profiles import ratio
 from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.solver.fuzzifier import centred_on
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.spectrum import principal_axes
+from sfumato.transforms.principal_axes import principal_axes
 
 MAP_ROWS = 2000
 _MOST_AXES, _MOST_CLUSTERS = 28, 100
@@ -48,7 +47,7 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
     """
     chosen = scored.draw(size, rng)
     space, rows = _in_model_space(scored, scored.rows.take(chosen))
-    space = centred_on(space, rows)
+    space = space.centred_on(rows)
     _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MOST_AXES), n_passes=3)
     scores = space.project(rows, axes).astype(np.float64)
     scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
@@ -78,4 +77,4 @@ def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:
     if not scored.has_table_model:
         return Euclidean.of(scored.schema.features), rows
     model = scored.estimator.model_
-    return model.space, model.place(rows)
+    return model.family.space, model.place(rows)

@@ -85,7 +85,7 @@ def smallest(values: Array, most: int) -> Array:
 
 def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
     schema, model, records = scored.schema, scored.estimator.model_, []
-    centres = model.prototypes if model.centres is None else model.centres
+    centres = model.centres
     are_terms = EntryCounter(schema).counts_terms
     for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
         rows = chosen[batch]
@@ -107,8 +107,7 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
 def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:
     """(rows, columns in use), and 0 for a cell that is missing or is the usual one."""
     features, model = scored.schema.features, scored.estimator.model_
-    judge = model.judge or model
-    weights = judge.space.weights if judge.embedding is None else 1
+    weights = 1 if model.in_table is None else model.in_table.space.weights
     cells = scored.rows.take(rows).toarray().astype(np.float64)
     points, gaps = cells[:, : features.width], cells[:, features.width :]
     costs = features.by_column(weights * (points - centres) ** 2)

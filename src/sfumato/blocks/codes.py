@@ -82,7 +82,6 @@ class Codes:
         return packed.words[tiles], *plan, self.features, self.values, tables
 
     def check(self, width: int) -> None:
-        self.packed.check()
         slots = (self.packed.slot_starts[-1],)
         require(self.features.shape == self.values.shape == slots, "code slots")
         require(within(self.features, width), "code features")

@@ -55,7 +55,7 @@ class KeepsOperand:
     def _build_operand(self, has_gaps: bool) -> Operand:
         raise NotImplementedError
 
-    def _operand(self, has_gaps: bool) -> Operand:
+    def operand(self, has_gaps: bool) -> Operand:
         kept = self.__dict__.setdefault("_operands", {})
         if has_gaps not in kept:
             kept[has_gaps] = self._build_operand(has_gaps)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sfumato.arrays import Array, require, spans, starts_of
+from sfumato.arrays import Array, spans, starts_of
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
@@ -37,17 +37,6 @@ class Packed:
         cells = np.empty((len(self.slot_starts) - 1, self.n_rows), np.uint8)
         _unpack(self.words, self.slot_starts, self.group_starts, cells)
         return cells
-
-    def check(self) -> None:
-        slots, groups = self.slot_starts, self.group_starts
-        require(self.words.dtype == np.uint64 and self.words.ndim == 2, "packed codes")
-        require(slots.dtype == groups.dtype == np.int64, "packed codes")
-        require(groups.shape == (GROUPS_PER_TILE * len(self.words) + 1,), "code groups")
-        require(groups[0] == 0 and slots.shape == (groups[-1] + 1,), "code groups")
-        require(slots[0] == 0 and np.all(np.diff(groups) >= 0), "code groups")
-        require(np.all(np.diff(slots) > 0), "code slots")
-        bits = np.append(0, np.cumsum(np.log2(np.diff(slots))))
-        require(np.all(np.diff(bits[groups]) < np.log2(MAX_SLOTS + 0.5)), "code groups")
 
 
 def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: int = 0) -> Packed:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sfumato.arrays import spans
-from sfumato.engines.data import Chunk, Statistics, add_statistics, through
+from sfumato.engines.data import Chunk, Data, Statistics, add_statistics, sample_of
 
 MOST_ROWS = 2**22  # of a chunk
 # Shares of the card's free memory: for the table, and kept back for its image under a map, which
@@ -54,18 +54,16 @@ def on_host(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class DeviceData:
+class DeviceData(Data):
     """Rows that a card works on, as `blocks.cuda.matrix.DeviceMatrix` chunks."""
 
     device: torch.device
     chunks: list[Chunk]
-    draw: Callable[[int, np.random.Generator], Chunk]  # a sample of the table, on the host
+    source: Chunk  # the encoded rows on the host
     room: float  # bytes in which further chunks may be stored
-    stored_maps: tuple[Callable[[Chunk], Chunk], ...] = ()
-    pending_maps: tuple[Callable[[Chunk], Chunk], ...] = ()
 
     @classmethod
-    def of(cls, matrix: Chunk, draw: Any, keep: bool = True) -> Self:
+    def of(cls, matrix: Chunk, source: Chunk, keep: bool = True) -> Self:
         """All of `matrix` is streamed so far. With `keep`, the chunks that fit move to the card."""
         device, row_bytes = matrix.device, matrix.nbytes / matrix.n_rows
         free = free_bytes(device)
@@ -75,15 +73,11 @@ class DeviceData:
                 stays = keep and chunk.nbytes <= room
                 placed.append(chunk.loaded() if stays else chunk)
                 room -= stays * chunk.nbytes
-        return cls(device, placed, draw, room + _IMAGE_SHARE * free)
+        return cls(device, placed, source, room + _IMAGE_SHARE * free)
 
     @property
     def n_rows(self) -> int:
         return sum(chunk.n_rows for chunk in self.chunks)
-
-    @property
-    def has_gaps(self) -> bool:
-        return self.chunks[0].has_gaps and not self.pending_maps
 
     def _each(self, function: Callable[[Chunk], Any]) -> Iterator[tuple[Chunk, Any]]:
         """Each chunk with its result. One that needs more memory than there is gets halved."""
@@ -91,7 +85,7 @@ class DeviceData:
         while waiting:
             chunk = waiting.pop()
             try:
-                result = function(through(self.pending_maps, chunk.loaded()))
+                result = function(chunk.loaded())
             except torch.OutOfMemoryError:
                 if chunk.n_rows <= _FEWEST_ROWS:
                     raise
@@ -124,13 +118,10 @@ class DeviceData:
                 start += chunk.n_rows
         return tuple(map(on_host, fields or ()))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Chunk:
-        return through(self.stored_maps + self.pending_maps, self.draw(size, rng))
+    def _draw(self, size: int, rng: np.random.Generator) -> Chunk:
+        return sample_of(self.source, size, rng)
 
-    def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> Self:
-        maps = (*self.pending_maps, function)
-        if not keep:
-            return replace(self, pending_maps=maps)
+    def _mapped(self, function: Callable[[Chunk], Chunk]) -> Self:
         room, placed = self.room, []
         with working_on(self.device):
             for chunk, image in self._each(function):
@@ -138,7 +129,7 @@ class DeviceData:
                 stays = image.nbytes <= room
                 placed.append(image if stays else image.evicted())
                 room -= stays * image.nbytes
-        return type(self)(self.device, placed, self.draw, room, self.stored_maps + maps)
+        return replace(self, chunks=placed, room=room)
 
 
 def _widened(value: Any) -> Any:

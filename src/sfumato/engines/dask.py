@@ -24,7 +24,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from sfumato.arrays import Array, spans
 from sfumato.engines.data import Statistics
 from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM
-from sfumato.engines.shelf import Kept, Shelf
+from sfumato.engines.spill import Kept, SpillStore
 from sfumato.engines.threads import n_threads, running
 
 # Up to this, a function rides in its tasks. Beyond, each worker fetches it once, a hop later.
@@ -106,8 +106,8 @@ class DaskParts:
             futures = _submit(client, graph, keys)
             loads = [Task(None, operator.call, TaskRef(key)) for key in keys]
             return DaskParts(dict(zip(keys, futures, strict=True)), loads)
-        shelf = Shelf(dask.config.get("temporary-directory", None))
-        loaders = _compute(*self._tasks("keep", shelf.put))
+        store = SpillStore(dask.config.get("temporary-directory", None))
+        loaders = _compute(*self._tasks("keep", store.put))
         pairs = zip(loaders, self.expressions, strict=True)
         loads = [Task(None, operator.call, load) if load else again for load, again in pairs]
         return DaskParts({} if all(loaders) else self.graph, loads)

@@ -1,8 +1,9 @@
 """Rows spread over chunks, and the thread engine that maps functions over them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,34 +13,46 @@ from sfumato.engines.threads import parallel_map
 # A `blocks.matrix.Matrix`, or its twin on a device. Engines only pass chunks along.
 Chunk = Any
 Statistics = tuple[Any, ...]
+Maps = tuple[Callable[[Chunk], Chunk], ...]
 
 
-class Data(Protocol):
-    """What the solver may ask of a data set. Engines differ in nothing else."""
+@dataclass(frozen=True)
+class Data(ABC):
+    """What a fit may ask of its rows. Engines differ in nothing else."""
+
+    maps: Maps = field(default=(), kw_only=True)  # that the rows have been through since encoding
 
     @property
+    @abstractmethod
     def n_rows(self) -> int: ...
 
-    @property
-    def has_gaps(self) -> bool:
-        """Whether the chunks carry gap features. Either all of them do, or none."""
-
+    @abstractmethod
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         """The sum over chunks of a tuple of statistics, added in row order."""
 
+    @abstractmethod
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         """A tuple of per-row arrays (rows first), joined over chunks. They may be lazy."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         """At most `size` rows of positive weight, from all chunks, in this process's memory."""
+        return through(self.maps, self._draw(size, rng))
 
-    def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> "Data":
-        """The rows after `function`, which leaves no gaps: stored, or redone in each pass."""
+    def map(self, function: Callable[[Chunk], Chunk]) -> Self:
+        """The rows after `function`: stored if there is room, and else made anew in each pass."""
+        return replace(self._mapped(function), maps=(*self.maps, function))
+
+    @abstractmethod
+    def _draw(self, size: int, rng: np.random.Generator) -> Chunk:
+        """A sample of the rows as they were encoded."""
+
+    @abstractmethod
+    def _mapped(self, function: Callable[[Chunk], Chunk]) -> Self: ...
 
 
 def add_statistics(parts: list[Statistics]) -> Statistics:
     """Sum tuples field by field. Order is fixed, so threads do not change the rounding."""
-    return tuple(_add(field) for field in zip(*parts, strict=True))
+    return tuple(_add(terms) for terms in zip(*parts, strict=True))
 
 
 def _add(terms: tuple[Any, ...]) -> Any:
@@ -68,13 +81,11 @@ def sample_of(matrix: Chunk, size: int, rng: np.random.Generator) -> Chunk:
 
 
 @dataclass(frozen=True)
-class LocalData:
+class LocalData(Data):
     """Rows in this process's memory, worked on by threads."""
 
     source: Chunk
     chunks: list[Chunk]
-    stored_maps: tuple[Callable[[Chunk], Chunk], ...] = ()
-    pending_maps: tuple[Callable[[Chunk], Chunk], ...] = ()
 
     @classmethod
     def of(cls, matrix: Chunk) -> "LocalData":
@@ -84,26 +95,19 @@ class LocalData:
     def n_rows(self) -> int:
         return self.source.n_rows
 
-    @property
-    def has_gaps(self) -> bool:
-        return self.source.has_gaps and not (self.stored_maps or self.pending_maps)
-
-    def _each(self, function: Callable[[Chunk], Any]) -> list[Any]:
-        return parallel_map(lambda chunk: function(through(self.pending_maps, chunk)), self.chunks)
-
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
-        return add_statistics(self._each(function))
+        return add_statistics(parallel_map(function, self.chunks))
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         if len(self.chunks) == 1:
-            return self._each(function)[0]
+            return function(self.chunks[0])
         # Results go straight to their place, so that they are never held twice.
-        like = function(through(self.pending_maps, self.chunks[0].take(slice(1))))
+        like = function(self.chunks[0].take(slice(1)))
         results = [np.empty((self.n_rows, *one.shape[1:]), one.dtype, order="F") for one in like]
         starts = starts_of(np.array([chunk.n_rows for chunk in self.chunks]))
 
         def fill(index: int) -> None:
-            parts = function(through(self.pending_maps, self.chunks[index]))
+            parts = function(self.chunks[index])
             for result, part in zip(results, parts, strict=True):
                 result[starts[index] : starts[index + 1]] = part
 
@@ -111,18 +115,18 @@ class LocalData:
         return tuple(results)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
-        if len(self.chunks) == 1:
-            return through(self.pending_maps, sample_of(self.chunks[0], size, rng))
-        return through(self.stored_maps + self.pending_maps, sample_of(self.source, size, rng))
+        if len(self.chunks) == 1:  # mapped already
+            return sample_of(self.chunks[0], size, rng)
+        return super().sample(size, rng)
 
-    def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> "LocalData":
-        maps = (*self.pending_maps, function)
-        if not keep:
-            return replace(self, pending_maps=maps)
-        return LocalData(self.source, self._each(function), self.stored_maps + maps)
+    def _draw(self, size: int, rng: np.random.Generator) -> Chunk:
+        return sample_of(self.source, size, rng)
+
+    def _mapped(self, function: Callable[[Chunk], Chunk]) -> Self:
+        return replace(self, chunks=parallel_map(function, self.chunks))
 
 
-def through(maps: tuple[Callable[[Chunk], Chunk], ...], chunk: Chunk) -> Chunk:
+def through(maps: Maps, chunk: Chunk) -> Chunk:
     for function in maps:
         chunk = function(chunk)
     return chunk

@@ -1,15 +1,23 @@
 """Rows that come in partitions, of which only a few are in memory at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from sfumato.arrays import Array, spans, starts_of
-from sfumato.engines.data import Chunk, Statistics, add_statistics, draw_rows, sample_of
-from sfumato.engines.shelf import Shelf, size_of
+from sfumato.engines.data import (
+    Chunk,
+    Data,
+    Statistics,
+    add_statistics,
+    draw_rows,
+    sample_of,
+    through,
+)
+from sfumato.engines.spill import SpillStore, size_of
 from sfumato.engines.threads import parallel_map
 
 # Results are combined in groups of this many, whatever the engine and the number of workers.
@@ -70,8 +78,8 @@ class LocalParts:
         return LocalParts([self.loaders[index] for index in partitions])
 
     def keep(self) -> "LocalParts":
-        shelf = Shelf()
-        return LocalParts(parallel_map(lambda load: shelf.put(load()) or load, self.loaders))
+        store = SpillStore()
+        return LocalParts(parallel_map(lambda load: store.put(load()) or load, self.loaders))
 
     def room(self) -> int:
         return LOCAL_ROOM
@@ -110,62 +118,47 @@ class Joiner(Protocol):
     def join(self, packed: list[Any]) -> Chunk: ...
 
 
-Maps = tuple[Callable[[Chunk], Chunk], ...]
-
-
 @dataclass(frozen=True)
-class PartitionedData:
-    """The `Data` protocol over `Parts`, which leave out the input's empty partitions."""
+class PartitionedData(Data):
+    """Rows in `Parts`, which leave out the input's empty partitions."""
 
     source: Parts  # of matrices, as encoded
     sizes: Array  # rows in each of the input's partitions, so that lazy results line up with it
     counted: Array  # (partitions,) rows of positive weight
     example: Chunk  # one row as encoded, from which the shapes and sizes of results are learnt
     joiner: Joiner
-    stored: Parts | None = None  # of lists of chunks, after `stored_maps`
-    stored_maps: Maps = ()
-    pending_maps: Maps = ()
+    mapped: Parts | None = None  # of runs of chunks, once there are `maps`
 
     @property
     def n_rows(self) -> int:
         return int(self.sizes.sum())
 
-    @property
-    def has_gaps(self) -> bool:
-        return self.example.has_gaps and not (self.stored_maps or self.pending_maps)
-
-    def _each(self, function: Callable[[Chunk], Any], combine: Callable[[list], Any]) -> Parts:
-        parts = self.source if self.stored is None else self.stored
-        return parts.apply(partial(_over_chunks, (*self.pending_maps, function), combine))
+    def _each(self, function: Callable[[Chunk], Any], combine: Callable[[Any], Any]) -> Parts:
+        parts = self.source if self.mapped is None else self.mapped
+        return parts.apply(partial(_over_chunks, function, combine))
 
     def _examples(self, n_rows: int) -> Chunk:
-        rows = self.example.take(np.zeros(n_rows, np.int64))
-        return _chain(self.stored_maps + self.pending_maps, rows)
+        return through(self.maps, self.example.take(np.zeros(n_rows, np.int64)))
 
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
-        return self._each(function, add_statistics).reduce(add_statistics)
+        return self._each(function, _add_up).reduce(add_statistics)
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         examples = tuple(array[:0] for array in function(self._examples(1)))
         return self._each(function, _concatenate).join(self.sizes, examples)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Chunk:
+    def _draw(self, size: int, rng: np.random.Generator) -> Chunk:
         """The very rows that the thread engine draws from the same table with the same `rng`."""
         drawn = draw_rows(int(self.counted.sum()), None, size, rng)
         hit, positions = by_partition(drawn, self.counted)
         packed = self.source.select(hit).apply(partial(_pack_rows, self.joiner), positions)
-        rows = sample_of(self.joiner.join(packed.gather()), size, rng)
-        return _chain(self.stored_maps + self.pending_maps, rows)
+        return sample_of(self.joiner.join(packed.gather()), size, rng)
 
-    def map(self, function: Callable[[Chunk], Chunk], keep: bool = True) -> "PartitionedData":
-        maps = (*self.pending_maps, function)
+    def _mapped(self, function: Callable[[Chunk], Chunk]) -> Self:
         one, two = (size_of(function(self._examples(n_rows))) for n_rows in (1, 2))
-        if keep and (two - one) * self.n_rows <= self.source.room():
-            stored = self._each(function, list).keep()
-            return replace(
-                self, stored=stored, stored_maps=self.stored_maps + maps, pending_maps=()
-            )
-        return replace(self, pending_maps=maps)
+        if (two - one) * self.n_rows <= self.source.room():
+            return replace(self, mapped=self._each(function, list).keep())
+        return replace(self, mapped=self._each(function, iter))  # a chunk at a time
 
 
 def by_partition(rows: Array, sizes: Array) -> tuple[list[int], list[Array]]:
@@ -176,18 +169,15 @@ def by_partition(rows: Array, sizes: Array) -> tuple[list[int], list[Array]]:
     return hit, [groups[index] - starts[index] for index in hit]
 
 
-def _chain(functions: Maps, chunk: Chunk) -> Any:
-    for function in functions:
-        chunk = function(chunk)
-    return chunk
+def _over_chunks(function: Callable[[Chunk], Any], combine: Callable[[Any], Any], part: Any) -> Any:
+    return combine(map(function, part if isinstance(part, Iterable) else part.split()))
 
 
-def _over_chunks(functions: Maps, combine: Callable[[list], Any], part: Any) -> Any:
-    chunks = part if isinstance(part, list) else part.split()
-    return combine([_chain(functions, chunk) for chunk in chunks])
+def _add_up(results: Iterable[Statistics]) -> Statistics:
+    return add_statistics(list(results))
 
 
-def _concatenate(results: list[Statistics]) -> Statistics:
+def _concatenate(results: Iterable[Statistics]) -> Statistics:
     return tuple(np.concatenate(field) for field in zip(*results, strict=True))
 
 

@@ -3,11 +3,14 @@
 import sys
 from copy import deepcopy
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from sfumato.auto.recipe import Choice, choose_for_precomputed, choose_for_table
 from sfumato.columns.decoding import decode
 from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics
@@ -17,16 +20,19 @@ from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.sources import new_rows, training_rows
 from sfumato.estimators.tabular import TableEstimator, with_parameters
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
-from sfumato.model import Model, Summary, completed
-from sfumato.solver.distinct import count_distinct
-from sfumato.solver.fuzzifier import automatic_fuzzifier
-from sfumato.solver.iteration import Progress
-from sfumato.solver.overlap import coinciding_pairs
-from sfumato.solver.recipe import Choice, choose_for_precomputed, choose_for_table
-from sfumato.solver.search import Plan
-from sfumato.solver.task import Fit, Task
+from sfumato.model import Model
+from sfumato.search.distinct import count_distinct
+from sfumato.search.finishing import Summary, finished
+from sfumato.search.fuzzifier import automatic_fuzzifier
+from sfumato.search.overlap import coinciding_pairs
+from sfumato.search.request import Fit, FitRequest
+from sfumato.search.searches import Plan, Progress
 
 _PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
+_NOT_CONVERGED = (
+    "The clusters were still moving after max_iter={} iterations, by more than tol={:g}. "
+    "Raise max_iter or tol."
+)
 _NO_STRUCTURE = (
     "No structure found: the rows group no better than with each column shuffled. "
     "The {} clusters are an arbitrary split."
@@ -71,13 +77,16 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     device: str = "cpu"
     verbose: int | Progress = 0
 
+    # Methods of the family whose results for the training rows become fitted attributes.
+    _row_results: ClassVar[tuple[str, ...]] = ()
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`: a frame, an array or a sparse matrix. `y` is ignored."""
         with self._fitting():
-            task = self._task(self._training_rows(X, sample_weight))
-            task = task if task.plan.n_clusters else self._with_chosen_n_clusters(task)
-            fit = self._solve(task)
-            self._store(fit, task)
+            request = self._request(self._training_rows(X, sample_weight))
+            request = request if request.plan.n_clusters else self._with_chosen_n_clusters(request)
+            fit = self._solve(request)
+            self._store(fit, request)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -102,24 +111,23 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     def cluster_centers_(self) -> Any:
         """One row for each cluster, in the input's own columns, labels and units."""
         check_is_fitted(self, "columns_")
-        model = self.model_
-        return decode(self.columns_, model.prototypes if model.centres is None else model.centres)
+        return decode(self.columns_, self.model_.centres)
 
-    def _solve(self, task: Task) -> Fit:
+    def _solve(self, request: FitRequest) -> Fit:
         raise NotImplementedError
 
-    def _choice(self, task: Task) -> Choice:
+    def _choice(self, request: FitRequest) -> Choice:
         if not hasattr(self, "columns_"):
-            return choose_for_precomputed(task)
-        return choose_for_table(task, self.columns_.features)
+            return choose_for_precomputed(request)
+        return choose_for_table(request, self.columns_.features)
 
-    def _with_chosen_n_clusters(self, task: Task) -> Task:
+    def _with_chosen_n_clusters(self, request: FitRequest) -> FitRequest:
         # With a generator of its own, the choice leaves the fit as it would be with k given.
-        choice = self._choice(replace(task, rng=deepcopy(task.rng)))
+        choice = self._choice(replace(request, rng=deepcopy(request.rng)))
         self.k_scores_, self.has_structure_ = choice.scores, choice.has_structure
         if choice.has_structure is False:
             warn(NoStructureWarning(_NO_STRUCTURE.format(choice.n_clusters)))
-        return replace(task, plan=replace(task.plan, n_clusters=choice.n_clusters))
+        return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
         schema, data = training_rows(X, self._options(), sample_weight, self.device)
@@ -135,7 +143,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             data = self._new_rows(X, labels_only=result == "labels")
             return data.collect(getattr(self.model_, result))
 
-    def _task(self, data: Data) -> Task:
+    def _request(self, data: Data) -> FitRequest:
         """The plan's `n_clusters` is 0 while it is still to be chosen."""
         settings = {name: getattr(self, name) for name in _PLAN_PARAMETERS if hasattr(self, name)}
         n_clusters = 0 if isinstance(self.n_clusters, str) else int(self.n_clusters)
@@ -155,7 +163,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
                 f"(n_samples={data.n_rows}). Ask for fewer clusters."
             )
         plan = Plan(n_clusters, progress=self._progress(), **settings)
-        return Task(data, self.m, plan, generator_of(self.random_state), start)
+        return FitRequest(data, self.m, plan, generator_of(self.random_state), start)
 
     def _progress(self) -> Progress | None:
         if callable(self.verbose) or not self.verbose:
@@ -167,19 +175,20 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
         return report
 
-    def _store(self, fit: Fit, task: Task) -> None:
-        schema = getattr(self, "columns_", None)
-        model, summary = completed(fit.model, fit.data, schema and schema.features)
-        self.model_: Model = replace(model, float32_results=bool(schema and schema.float32_input))
+    def _store(self, fit: Fit, request: FitRequest) -> None:
+        family, history, self.n_iter_, self.converged_ = fit.solution
+        model = Model(getattr(self, "columns_", None), fit.transforms, family)
+        self.model_, summary = finished(model, fit.data)
         self.membership_, self.labels_ = fit.data.collect(self.model_.memberships)
-        self.n_clusters_, self.m_ = len(model.prototypes), model.rule.m
-        self.objective_, self.n_iter_ = float(summary.objective), fit.solution.n_iter
-        self.search_history_ = fit.solution.history
-        if hasattr(model.rule, "typicality"):
-            (self.cluster_typicality_,) = fit.data.collect(self.model_.cluster_typicality)
-        self._warn_of_collapse(fit, task, summary)
+        self.n_clusters_, self.m_ = family.n_clusters, family.m
+        self.objective_, self.search_history_ = float(summary.objective), history
+        for result in self._row_results:
+            setattr(self, f"{result}_", *fit.data.collect(partial(self.model_.by_cluster, result)))
+        self._warn_of_collapse(fit, request, summary)
+        if not self.converged_:
+            warn(ConvergenceWarning(_NOT_CONVERGED.format(self.max_iter, self.tol)))
 
-    def _warn_of_collapse(self, fit: Fit, task: Task, summary: Summary) -> None:
+    def _warn_of_collapse(self, fit: Fit, request: FitRequest, summary: Summary) -> None:
         pairs, n_clusters = coinciding_pairs(summary.products), self.n_clusters_
         if not pairs:
             return
@@ -187,8 +196,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             what = f"The fit collapsed: every membership is about 1/{n_clusters}"
         else:
             what = "Clusters {} and {} coincide".format(*pairs[0])
-        sample = fit.data.sample(task.plan.sample_size, task.rng)
-        safe_m = automatic_fuzzifier(fit.model.space, sample, n_clusters)
+        sample = fit.data.sample(request.plan.sample_size, request.rng)
+        safe_m = automatic_fuzzifier(fit.solution.family.space, sample, n_clusters)
         advice = "Ask for fewer clusters."
         if safe_m < 0.999 * self.m_ and self.m != "auto":
             advice = f'Use m={safe_m:.6g}, or m="auto".'

@@ -5,21 +5,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.model import summarise
-from sfumato.solver.rules import Intuitionistic, Possibilistic
-from sfumato.solver.task import Fit, Task
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.input_space import Modes
+from sfumato.families.fuzzy import Fuzzy, Intuitionistic
+from sfumato.families.modes import Modes
+from sfumato.families.possibilistic import Possibilistic
+from sfumato.model import Model
+from sfumato.search.finishing import summarise
+from sfumato.search.request import Fit, FitRequest
 
 
 @with_parameters
 class FCM(SoftClusterer):
     """Fuzzy c-means (Bezdek): minimises J = sum u^m d, with d the squared Euclidean distance."""
 
-    def _solve(self, task: Task) -> Fit:
-        return task.fit(Euclidean.of(self.columns_.features))
+    def _solve(self, request: FitRequest) -> Fit:
+        return request.fit(Fuzzy(Euclidean.of(self.columns_.features)))
 
 
 @with_parameters
@@ -43,14 +45,17 @@ class PFCM(FCM):
     b: float = 1.0
     eta: float = 2.0
 
-    def _solve(self, task: Task) -> Fit:
-        fuzzy = super()._solve(task)
-        summary = summarise(fuzzy.model, fuzzy.data)
+    _row_results: ClassVar[tuple[str, ...]] = ("cluster_typicality",)
+
+    def _solve(self, request: FitRequest) -> Fit:
+        fuzzy = super()._solve(request)
+        start = fuzzy.solution.family
+        summary = summarise(Model(None, (), start), fuzzy.data)
         scales = summary.scatter / np.maximum(summary.mass, 1e-30)
         # A cluster of identical rows has no scatter, but its scale must be positive.
         scales = np.maximum(scales, 1e-6 * summary.distances / summary.total_weight + 1e-30)
-        rule = Possibilistic(fuzzy.solution.m, self.a, self.b, self.eta, scales)
-        return task.refit(fuzzy, rule)
+        settings = {"m": start.m, "a": self.a, "b": self.b, "eta": self.eta, "scales": scales}
+        return request.refit(fuzzy, Possibilistic(start.space, start.prototypes, **settings))
 
 
 @with_parameters
@@ -68,13 +73,13 @@ class IntuitionisticFCM(FCM):
     _: KW_ONLY
     alpha: float = 0.85
 
-    def _solve(self, task: Task) -> Fit:
-        fuzzy = super()._solve(task)
-        return task.refit(fuzzy, Intuitionistic(fuzzy.solution.m, self.alpha))
+    _row_results: ClassVar[tuple[str, ...]] = ("hesitation",)
 
-    def _store(self, fit: Fit, task: Task) -> None:
-        super()._store(fit, task)
-        (self.hesitation_,) = fit.data.collect(self.model_.hesitation)
+    def _solve(self, request: FitRequest) -> Fit:
+        fuzzy = super()._solve(request)
+        start = fuzzy.solution.family
+        family = Intuitionistic(start.space, start.prototypes, m=start.m, alpha=self.alpha)
+        return request.refit(fuzzy, family)
 
 
 @with_parameters
@@ -90,8 +95,8 @@ class FuzzyKModes(SoftClusterer):
         "sparse_scale": "presence",
     }
 
-    def _solve(self, task: Task) -> Fit:
+    def _solve(self, request: FitRequest) -> Fit:
         features, binary = self.columns_.features, self.columns_.scale == "presence"
         # A mismatch changes two of a column's one-hot features.
         weights = np.full(features.width, 1.0 if binary else 0.5)
-        return task.fit(Modes(features, weights, binary=binary))
+        return request.fit(Modes(Euclidean(features, weights), binary=binary))

@@ -1,19 +1,19 @@
 """The kernel methods: kernel fuzzy c-means and the noise-robust IKFCM."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
-from typing import Any
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar
 
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.model import summarise
-from sfumato.solver.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
-from sfumato.solver.rules import NoiseCluster
-from sfumato.solver.task import Fit, Task
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.kernels import Kernel, automatic_gamma
+from sfumato.model import Model
+from sfumato.search.finishing import summarise
+from sfumato.search.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
+from sfumato.search.request import Fit, FitRequest
+from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 
 @with_parameters
@@ -70,7 +70,7 @@ class KernelClusterer(SoftClusterer):
         if self.kernel_ != "precomputed":
             return super()._new_rows(X, sample_weight)
         # K(x, x) adds the same to a row's distance from every prototype, so labels need none.
-        kernel_map: Any = getattr(self.model_.embedding, "before", self.model_.embedding)
+        kernel_map: Any = self.model_.transforms[0]
         optional = labels_only or kernel_map.unit_diagonal
         owner = type(self).__name__
         return LocalData.of(new_gram(X, sample_weight, self.n_features_in_, optional, owner))
@@ -99,7 +99,7 @@ class KernelFCM(KernelClusterer):
     _: KW_ONLY
     prototypes: str = "feature"
 
-    def _solve(self, task: Task) -> Fit:
+    def _solve(self, request: FitRequest) -> Fit:
         kind = "rbf" if self.kernel == "auto" else self.kernel
         if self.prototypes == "input" and kind not in ("rbf", "linear"):
             raise ValueError(
@@ -108,15 +108,15 @@ class KernelFCM(KernelClusterer):
             )
         if kind == "precomputed":
             self._remember_kernel(kind, None)
-            return fit_precomputed(task, self.rank)
+            return fit_precomputed(request, self.rank)
         space = Euclidean.of(self.columns_.features)
         if self.prototypes == "input" and kind == "rbf":
-            fit = fit_in_input_space(task, space, self.gamma)
-            self._remember_kernel(kind, fit.model.space.gamma)  # type: ignore[attr-defined]
+            fit = fit_in_input_space(request, space, self.gamma)
+            self._remember_kernel(kind, fit.solution.family.gamma)
             return fit
         kernel = self._kernel_on(space, kind)
         self._remember_kernel(kind, kernel.gamma)
-        return fit_in_feature_space(task, kernel, self.rank)
+        return fit_in_feature_space(request, kernel, self.rank)
 
 
 @with_parameters
@@ -135,9 +135,12 @@ class IKFCM(SoftClusterer):
     _: KW_ONLY
     gamma: float | str = "auto"
 
-    def _solve(self, task: Task) -> Fit:
-        plain = fit_in_input_space(task, Euclidean.of(self.columns_.features), self.gamma)
-        summary = summarise(plain.model, plain.data)
-        self.kernel_, self.gamma_ = "rbf", plain.model.space.gamma  # type: ignore[attr-defined]
+    _row_results: ClassVar[tuple[str, ...]] = ("cluster_typicality",)
+
+    def _solve(self, request: FitRequest) -> Fit:
+        plain = fit_in_input_space(request, Euclidean.of(self.columns_.features), self.gamma)
+        family = plain.solution.family
+        summary = summarise(Model(None, (), family), plain.data)
+        self.kernel_, self.gamma_ = "rbf", family.gamma
         self.delta_ = float(summary.distances) / summary.total_weight / len(summary.mass) or 1.0
-        return task.refit(plain, NoiseCluster(plain.solution.m, self.delta_))
+        return request.refit(plain, replace(family, delta=self.delta_))

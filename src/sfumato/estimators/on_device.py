@@ -1,10 +1,9 @@
 """Encoded rows on a card. PyTorch is loaded only once a card is found."""
 
-from functools import partial
 from typing import Any
 
 from sfumato.engines import devices
-from sfumato.engines.data import Data, LocalData, sample_of
+from sfumato.engines.data import Data, LocalData
 
 
 def card_for(X: Any, device: str) -> Any:
@@ -18,9 +17,9 @@ def on_card(rows: Data, card: Any, keep: bool) -> Data:
     """Rows that are passed over only once are streamed, and not kept."""
     if card is None:
         return rows
+    import sfumato.families.cuda  # noqa: F401 (registers the kernels for tensors)
     from sfumato.blocks.cuda.matrix import DeviceMatrix
-    from sfumato.solver.cuda import FusingData
+    from sfumato.engines.cuda import DeviceData
 
     assert isinstance(rows, LocalData)
-    matrix = rows.source
-    return FusingData.of(DeviceMatrix.streaming(matrix, card), partial(sample_of, matrix), keep)
+    return DeviceData.of(DeviceMatrix.streaming(rows.source, card), rows.source, keep)

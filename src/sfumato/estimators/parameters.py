@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.solver.search import INITS, SEARCHES
-from sfumato.spaces.kernels import KERNEL_NAMES
+from sfumato.search.searches import INITS, SEARCHES
+from sfumato.transforms.kernels import KERNEL_NAMES
 
 Test = tuple[Callable[[Any], bool], str]
 

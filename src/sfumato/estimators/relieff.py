@@ -12,12 +12,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
+from sfumato.auto.relieff import relieff
 from sfumato.columns.inputs import as_table, names_of
 from sfumato.columns.intake import learn
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.tabular import TableEstimator, with_parameters
-from sfumato.solver.relieff import relieff
 
 
 @with_parameters

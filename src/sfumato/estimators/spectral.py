@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import is_lazy, on_host
 from sfumato.engines.data import Data
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.tabular import with_parameters
-from sfumato.solver.spectral import fit_spectral
-from sfumato.solver.task import Fit, Task
-from sfumato.spaces.euclidean import Euclidean
+from sfumato.search.request import Fit, FitRequest
+from sfumato.search.spectral import fit_spectral
 
 
 @with_parameters
@@ -41,12 +41,12 @@ class NJWSpectral(SoftClusterer):
     n_neighbors: int | str = "auto"
     n_samples: int | None = 10_000
 
-    def _solve(self, task: Task) -> Fit:
+    def _solve(self, request: FitRequest) -> Fit:
         space = Euclidean.of(self.columns_.features)
         fit, self.eigenvalues_ = fit_spectral(
-            task, space, self.gamma, self.n_neighbors, self.n_samples
+            request, space, self.gamma, self.n_neighbors, self.n_samples
         )
-        graph = fit.model.embedding.graph  # type: ignore[union-attr]
+        graph = fit.transforms[0].graph  # type: ignore[attr-defined]
         self.kernel_, self.gamma_, self.n_neighbors_ = "rbf", graph.gamma, graph.nodes.n_neighbors
         return fit
 

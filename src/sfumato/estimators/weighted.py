@@ -1,4 +1,4 @@
-"""The flagship: kernel fuzzy c-means with ReliefF column weights and a genetic search."""
+"""The default method: kernel fuzzy c-means with ReliefF column weights and a genetic search."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, replace
@@ -8,17 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.auto.recipe import Choice, Recipe, choose_n_clusters, column_weights, fit_low_rank
+from sfumato.auto.relieff import literal_weights, relieff
+from sfumato.auto.sample import Sample, sample_table, sample_through
+from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import positions_of
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.tabular import with_parameters
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.typicality import Typicality
 from sfumato.model import Model
-from sfumato.solver.recipe import Choice, Recipe, choose_n_clusters, column_weights, fit_low_rank
-from sfumato.solver.relieff import literal_weights, relieff
-from sfumato.solver.study import Study, study_of, study_through
-from sfumato.solver.task import Fit, Task
-from sfumato.spaces.euclidean import Euclidean
-from sfumato.spaces.kernel_map import (
+from sfumato.search.request import Fit, FitRequest
+from sfumato.transforms.kernel_map import (
     KernelMap,
     PrecomputedMap,
     fit_kernel_map,
@@ -74,64 +76,65 @@ class WeightedKernelFCM(KernelClusterer):
         "scale_numbers": True,
         "sparse_scale": "tfidf",
     }
-    _steps: ClassVar[Recipe] = Recipe()  # the ablation switches them off
 
     def _recipe(self) -> Recipe:
-        smoothing = self._steps.smoothing if self.smoothing == "auto" else int(self.smoothing or 0)
-        return replace(
-            self._steps,
+        return Recipe(
             rank=None if isinstance(self.rank, str | None) else int(self.rank),
-            smoothing=smoothing,
+            smoothing=None if self.smoothing == "auto" else int(self.smoothing or 0),
             n_neighbors=self._n_neighbors(),
-            weigh=self._steps.weigh and _is_auto(self.feature_weights),
+            weigh=_is_auto(self.feature_weights),
         )
 
     def _n_neighbors(self) -> int:
         return 10 if _is_auto(self.n_neighbors) else int(self.n_neighbors)
 
-    def _study(self, task: Task) -> Study:
-        rescale = self._steps.rescale and self.scale == "auto"
-        return study_of(task, Euclidean.of(self.columns_.features), rescale)
+    def _sample(self, request: FitRequest) -> Sample:
+        rescale = self.scale == "auto"
+        return sample_table(request, Euclidean.of(self.columns_.features), rescale)
 
-    def _choice(self, task: Task) -> Choice:
+    def _choice(self, request: FitRequest) -> Choice:
         if self.kernel == "precomputed":
-            return super()._choice(task)
-        study = self._study(task)
+            return super()._choice(request)
+        sample = self._sample(request)
         if not isinstance(self.feature_weights, str | None):
-            study = study.weighted(self._given_weights())
-        return choose_n_clusters(study, self._recipe(), task.rng)
+            sample = sample.weighted(self._given_weights())
+        return choose_n_clusters(sample, self._recipe(), request.rng)
 
-    def _solve(self, task: Task) -> Fit:
+    def _solve(self, request: FitRequest) -> Fit:
         self.smoothing_ = 0
         self.rank_: int | None = None
         if self.kernel == "precomputed":
             self._remember_kernel("precomputed", None)
-            assert isinstance(task.data, LocalData)
-            embedding = fit_precomputed_map(
-                task.data.source, self.rank, task.plan.n_clusters, task.rng
+            assert isinstance(request.data, LocalData)
+            kernel_map = fit_precomputed_map(
+                request.data.source, self.rank, request.plan.n_clusters, request.rng
             )
-            return self._fit_through(task, embedding)
-        study = cache(partial(self._study, task))  # the paper's configuration needs none
-        weights = self._column_weights(task, study)
+            return self._fit_through(request, kernel_map)
+        sample = cache(partial(self._sample, request))  # the paper's configuration needs none
+        weights = self._column_weights(request, sample)
         self.feature_weights_ = self.columns_.for_all_columns(weights / weights.sum())
-        return self._fit_weighted(task, study, weights / weights.mean())
+        return self._fit_weighted(request, sample, weights / weights.mean())
 
-    def _column_weights(self, task: Task, study: Callable[[], Study]) -> Array:
+    def _column_weights(self, request: FitRequest, sample: Callable[[], Sample]) -> Array:
         features = self.columns_.features
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
             return equal
         if _is_auto(self.feature_weights):
-            return column_weights(study(), self._recipe(), task)
+            return column_weights(sample(), self._recipe(), request)
         if not isinstance(self.feature_weights, str):
             return self._given_weights()
-        rows = task.data.sample(_RELIEFF_ROWS, task.rng)
-        first = replace(task, data=LocalData.of(rows), plan=replace(task.plan, search="restarts"))
-        fit = self._fit_weighted(first, study, equal)
-        (labels,) = fit.data.collect(fit.model.labels)
+        rows = request.data.sample(_RELIEFF_ROWS, request.rng)
+        first = replace(
+            request, data=LocalData.of(rows), plan=replace(request.plan, search="restarts")
+        )
+        fit = self._fit_weighted(first, sample, equal)
+        (labels,) = fit.data.collect(Model(None, fit.transforms, fit.solution.family).labels)
         return literal_weights(relieff(features, rows, labels, self._n_neighbors()).score)
 
-    def _fit_weighted(self, task: Task, study: Callable[[], Study], weights: Array) -> Fit:
+    def _fit_weighted(
+        self, request: FitRequest, sample: Callable[[], Sample], weights: Array
+    ) -> Fit:
         """`weights` have a mean of 1, so that a given gamma means the same with or without them."""
         space = Euclidean.of(self.columns_.features, weights)
         kind = self.kernel
@@ -140,30 +143,31 @@ class WeightedKernelFCM(KernelClusterer):
         kernel = self._kernel_on(space, kind)
         self._remember_kernel(kind, kernel.gamma)
         if self.kernel == "auto" and kind == "linear" and self.rank is not None:
-            fit = self._fit_low_rank(task, study().weighted(weights), self._recipe())
+            fit = self._fit_low_rank(request, sample().weighted(weights), self._recipe())
         elif kind != "linear" or not isinstance(self.rank, str | None):
-            embedding = fit_kernel_map(kernel, task.data, self.rank, task.plan.n_clusters, task.rng)
-            fit = self._fit_through(task, embedding)
+            kernel_map = fit_kernel_map(
+                kernel, request.data, self.rank, request.plan.n_clusters, request.rng
+            )
+            fit = self._fit_through(request, kernel_map)
         elif self._recipe().smoothing:
-            fit = self._fit_smoothed(task, study_of(task, space))
+            fit = self._fit_smoothed(request, sample_table(request, space))
         else:
-            return task.fit(space)  # the table is its own feature space
-        judge = Model(space, fit.model.rule, np.empty(0))
-        return replace(fit, model=replace(fit.model, judge=judge))
+            return request.fit(Fuzzy(space))  # the table is its own feature space
+        return fit.with_typicality(Typicality(space))
 
-    def _fit_through(self, task: Task, embedding: KernelMap | PrecomputedMap) -> Fit:
+    def _fit_through(self, request: FitRequest, kernel_map: KernelMap | PrecomputedMap) -> Fit:
         if self._recipe().smoothing:
-            return self._fit_smoothed(task, study_through(task, embedding))
-        self.rank_ = embedding.width
-        return task.fit_mapped(embedding)
+            return self._fit_smoothed(request, sample_through(request, kernel_map))
+        self.rank_ = kernel_map.width
+        return request.fit_after(kernel_map)
 
-    def _fit_smoothed(self, task: Task, study: Study) -> Fit:
+    def _fit_smoothed(self, request: FitRequest, sample: Sample) -> Fit:
         """A kernel that the user chose is smoothed, and otherwise left as it is."""
-        return self._fit_low_rank(task, study, replace(self._recipe(), whiten=False))
+        return self._fit_low_rank(request, sample, replace(self._recipe(), whiten=False))
 
-    def _fit_low_rank(self, task: Task, study: Study, recipe: Recipe) -> Fit:
-        fit = fit_low_rank(task, study, recipe)
-        self.smoothing_, self.rank_ = recipe.smoothing_steps(study), fit.model.prototypes.shape[1]
+    def _fit_low_rank(self, request: FitRequest, sample: Sample, recipe: Recipe) -> Fit:
+        fit = fit_low_rank(request, sample, recipe)
+        self.smoothing_, self.rank_ = recipe.smoothing_steps(sample), fit.transforms[-1].width
         return fit
 
     def _given_weights(self) -> Array:

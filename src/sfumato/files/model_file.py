@@ -13,28 +13,23 @@ from sklearn.utils.validation import check_is_fitted
 
 import sfumato
 from sfumato import limits
-from sfumato.arrays import require
-from sfumato.columns.column import ColumnReading
+from sfumato.arrays import Record, require
+from sfumato.blocks.features import Features
+from sfumato.columns.record import record_columns, restore_columns
 from sfumato.estimators.parameters import check_parameters
+from sfumato.families.family import restore_family
 from sfumato.files.atomic import PathLike, replacing
+from sfumato.files.model_upgrade import upgraded
+from sfumato.files.model_values import ARRAY_KINDS, Encoder, decode
 from sfumato.files.reading import reading_of
-from sfumato.files.state import ARRAY_KINDS, Encoder, conforms, decode
+from sfumato.model import Model
+from sfumato.transforms.transform import record_transforms, restore_transforms
 
 FORMAT = "sfumato-model"
-VERSION = 1
-ESTIMATORS = (
-    "WeightedKernelFCM",
-    "FCM",
-    "KernelFCM",
-    "PFCM",
-    "IKFCM",
-    "IntuitionisticFCM",
-    "FuzzyKModes",
-    "NJWSpectral",
-    "ReliefF",
-)
+VERSION = 2
 # Results for the training rows, which scoring does not need and their owners may not want shared.
-_PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_", "embedding_"}
+_PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
+_PARTS = {"columns_", "model_"}  # stored as the columns, the transforms and the family
 # These belong to the machine that runs the model.
 _NOT_SAVED = {"device", "n_jobs", "verbose"}
 
@@ -47,15 +42,24 @@ def save(model: Any, path: PathLike) -> None:
 
 def write_model(model: Any, file: IO[bytes]) -> None:
     name = type(model).__name__
-    if name not in ESTIMATORS or type(model) is not getattr(sfumato, name):
+    if type(model) is not _estimator_class(name):
         raise ValueError(f"Only sfumato's own estimators can be saved, not a {name}. Use pickle.")
     check_is_fitted(model)
     encoder = Encoder()
     header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
     header["estimator"] = name
-    for part, values in ("parameters", _parameters(model)), ("fitted", _fitted(model)):
+    for part, values in ("parameters", _parameters(model)), ("attributes", _attributes(model)):
         header[part] = {key: _encoded(encoder, key, value) for key, value in values.items()}
+    columns, fitted = getattr(model, "columns_", None), getattr(model, "model_", None)
+    header["columns"] = encoder(columns and record_columns(columns))
+    header["transforms"] = encoder(record_transforms(fitted.transforms if fitted else ()))
+    header["family"] = encoder(fitted and fitted.family.record())
     write_members(header, encoder.arrays, file)
+
+
+def _estimator_class(name: str) -> Any:
+    found = getattr(sfumato, name) if name in sfumato.__all__ else None
+    return found if hasattr(found, "get_params") else None
 
 
 def write_members(header: Mapping[str, Any], arrays: Mapping[str, Any], file: IO[bytes]) -> None:
@@ -77,8 +81,10 @@ def _parameters(model: Any) -> dict[str, Any]:
     return parameters
 
 
-def _fitted(model: Any) -> dict[str, Any]:
-    fitted = {k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in _PER_ROW}
+def _attributes(model: Any) -> dict[str, Any]:
+    fitted = {
+        k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in _PER_ROW | _PARTS
+    }
     if isinstance(labels := vars(model).get("labels_"), np.ndarray):
         fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
     if fitted.get("reading_") and (reading := reading_of(model)):
@@ -152,37 +158,41 @@ def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, 
     }
 
 
-def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-    require(header["estimator"] in ESTIMATORS, "estimator")
-    require(not _NOT_SAVED & header["parameters"].keys(), "parameters")
-    require(all(map(_is_fitted_name, header["fitted"])), "attributes")
-    parameters = {name: decode(tree, arrays) for name, tree in header["parameters"].items()}
-    model = getattr(sfumato, header["estimator"])(**parameters)
-    fitted = {k.replace("schema_", "columns_"): tree for k, tree in header["fitted"].items()}
-    vars(model).update({name: decode(tree, arrays) for name, tree in fitted.items()})
-    return model
+def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
+    content = decode(header, arrays)
+    content = upgraded(content) if header["version"] == 1 else content
+    require(cls := _estimator_class(content["estimator"]), "estimator")
+    require(not _NOT_SAVED & content["parameters"].keys(), "parameters")
+    require(all(map(_is_fitted_name, content["attributes"])), "attributes")
+    estimator = cls(**content["parameters"])
+    vars(estimator).update(content["attributes"])
+    if columns := content["columns"] and restore_columns(content["columns"]):
+        estimator.columns_ = columns
+    if hasattr(estimator, "predict_proba"):
+        estimator.model_ = _restore_model(content, columns, estimator.n_features_in_)
+    return estimator
+
+
+def _restore_model(content: Record, columns: Any, n_columns: int) -> Model:
+    """Without columns, a row is a precomputed kernel's value for each of `n_columns` rows."""
+    require(columns or n_columns <= limits.MAX_COLUMNS, "number of columns")
+    encoded = columns.features if columns else Features.plain(n_columns)
+    transforms, features = restore_transforms(content["transforms"], encoded)
+    return Model(columns, transforms, restore_family(content["family"], features, encoded))
 
 
 def _check(model: Any) -> None:
-    """Shapes and index ranges first, which protects the kernels; then one row from end to end."""
+    """The parts have checked their own shapes and indices. Here one row goes from end to end."""
     check_parameters(model)
-    for value in vars(model).values():
-        if hasattr(value, "check"):
-            value.check()
-    if reading := reading_of(model):
-        for column in reading.columns.values():
-            hints = ColumnReading.__annotations__.values()
-            require(all(map(conforms, column, hints)), "reading")
+    reading_of(model)
     schema = getattr(model, "columns_", None)
     require(schema is None or schema.n_columns == model.n_features_in_, "number of columns")
     if not hasattr(model, "n_clusters_"):
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
-    elif schema is None:
-        kernel_map = getattr(model.model_.embedding, "before", model.model_.embedding)
-        require(kernel_map.columns.max() < model.n_features_in_, "kernel map")
-    elif hasattr(model, "predict_proba"):
+    elif schema is not None:
         shape = 1, schema.n_columns
         row = sparse.csr_array(shape) if schema.sparse else np.full(shape, np.nan)
         require(model.predict_proba(row).shape == (1, model.n_clusters_), "number of clusters")
+        require(model.score_samples(row).shape == (1,), "typicality")
     if (counts := getattr(model, "training_counts_", None)) is not None:
         require(counts.shape == (model.n_clusters_,) and counts.sum() > 0, "cluster sizes")

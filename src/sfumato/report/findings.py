@@ -17,12 +17,12 @@ from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
+from sfumato.auto.recipe import Choice
 from sfumato.columns.column import Reason
 from sfumato.columns.identifiers import has_id_name
 from sfumato.engines.threads import running
 from sfumato.files.reading import Reading, reading_of
-from sfumato.solver.overlap import coinciding_pairs, membership_products
-from sfumato.solver.recipe import Choice
+from sfumato.search.overlap import coinciding_pairs, membership_products
 
 _EXAMPLES, _CELLS = 5, 3
 

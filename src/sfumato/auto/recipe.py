@@ -1,0 +1,189 @@
+"""The default method: which steps are taken on the sample, and in which order."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.auto.choosing import MOST_CLUSTERS, Sweep, sweep
+from sfumato.auto.refining import refined
+from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample, sample_table, sample_through
+from sfumato.auto.shuffling import has_structure
+from sfumato.auto.whitening import whitening
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData
+from sfumato.families.fuzzy import GREATEST_M, Fuzzy
+from sfumato.search.fuzzifier import automatic_fuzzifier
+from sfumato.search.iteration import iterate
+from sfumato.search.overlap import any_coincide
+from sfumato.search.request import Fit, FitRequest
+from sfumato.search.searches import Plan, polish, search, search_at
+from sfumato.transforms.kernel_map import PrecomputedMap, fit_precomputed_map
+from sfumato.transforms.projection import Projection
+from sfumato.transforms.transform import Transforms
+
+_RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
+_LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 8  # before and after smoothing
+_SWEEP_RANK = MOST_CLUSTERS + 8
+_SPARSE_SMOOTHING = 3
+_FIRST_M, _FIRST_GENERATIONS = 1.1, 2
+_WHITENING_M = 1.15
+_CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
+_SPARSE_REFINEMENTS = 3
+_SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
+_LABELS_KEPT, _BACK_OFF = 0.99, 0.7
+_SETTLING_STEPS, _SETTLING_TOL = 40, 1e-3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The user's settings."""
+
+    rank: int | None = None
+    smoothing: int | None = None  # steps; None smooths sparse rows only
+    n_neighbors: int = 10
+    weigh: bool = True  # False if the column weights are given
+    whiten: bool = True  # False in the space of a kernel that the user chose
+
+    def smoothing_steps(self, sample: Sample) -> int:
+        return _SPARSE_SMOOTHING * sample.is_sparse if self.smoothing is None else self.smoothing
+
+    def axes(self, sample: Sample, n_clusters: int) -> Array:
+        least = _LEAST_SPARSE_RANK if sample.is_sparse else _LEAST_RANK
+        axes = sample.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
+        n_steps = self.smoothing_steps(sample)
+        if not n_steps:
+            return axes
+        rank = self.rank or max(n_clusters, _LEAST_SMOOTHED_RANK)
+        return sample.smoothed_axes(axes, n_steps, rank, n_clusters)
+
+    def for_first_look(self, sample: Sample, axes: Array, n_clusters: int = 0) -> Placed:
+        rows = sample.few_rows(n_clusters)
+        if not sample.is_sparse:
+            axes = sample.shared_axes(axes, rows)
+        return sample.placed(axes, rows)
+
+
+class Choice(NamedTuple):
+    n_clusters: int
+    scores: dict[int, float]
+    has_structure: bool | None  # None where there are no two columns to shuffle
+
+
+def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> Choice:
+    """Sweep, weigh the columns by the best clusters found, and sweep again."""
+
+    def look(sample: Sample) -> Sweep:
+        axes = replace(recipe, rank=recipe.rank or _SWEEP_RANK).axes(sample, 0)
+        return sweep(recipe.for_first_look(sample, axes).rows, rng)
+
+    found = look(sample)
+    if recipe.weigh and not sample.is_sparse:
+        found = look(sample.weighted(sample.relieff_weights(found.labels, recipe.n_neighbors)))
+    precomputed = PrecomputedMap in map(type, sample.before)
+    testable = sample.space.features.n_columns > 1 and not precomputed
+    verdict = has_structure(sample.space, sample.rows, rng) if testable else None
+    return Choice(found.n_clusters, found.scores, verdict)
+
+
+def choose_for_table(request: FitRequest, features: Features) -> Choice:
+    """For a method that takes the columns as they are."""
+    sample = sample_table(request, Euclidean.of(features))
+    return choose_n_clusters(sample, Recipe(weigh=False), request.rng)
+
+
+def choose_for_precomputed(request: FitRequest) -> Choice:
+    assert isinstance(request.data, LocalData)
+    kernel_map = fit_precomputed_map(request.data.source, _SWEEP_RANK, 0, request.rng)
+    return choose_n_clusters(sample_through(request, kernel_map), Recipe(weigh=False), request.rng)
+
+
+def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:
+    """Weights of mean 1. They are equal for sparse rows, where ReliefF does harm."""
+    weights = np.ones(sample.space.features.n_columns)
+    if not recipe.weigh or sample.is_sparse or request.plan.n_clusters < 2:
+        return weights
+    leading = recipe.axes(sample, request.plan.n_clusters)[: request.plan.n_clusters]
+    membership = _first_look(sample, recipe, leading, request)
+    return sample.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
+
+
+def learn_projection(sample: Sample, recipe: Recipe, request: FitRequest) -> Projection:
+    """The leading axes, smoothed for sparse rows and whitened for a table."""
+    n_clusters = request.plan.n_clusters
+    axes, rows = recipe.axes(sample, n_clusters), sample.few_rows(n_clusters)
+    if recipe.whiten and not sample.is_sparse and n_clusters > 1:
+        axes = whitened(sample, recipe, axes, request)
+    return sample.placed(axes, rows).projection
+
+
+def whitened(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
+    """Axes along which the clusters are round, from the start that leaves them the least volume.
+
+    One start takes the axes as they are. The other damps the leading ones, since a trend that runs
+    through all clusters, such as a habit of agreeing, would have the first cut it into slices.
+    """
+    n_clusters = request.plan.n_clusters
+    points = sample.placed(axes, sample.few_rows(n_clusters)).rows
+    m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
+    floor = sample.rounding_spread(axes)
+
+    def from_start(start: Array) -> Array:
+        return whitening(points, _first_look(sample, recipe, start, request), m, floor)
+
+    matrix = from_start(axes)
+    if sample.start is None:
+        sizes = np.maximum(points.values.std(axis=0), 1e-30)
+        other = from_start(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
+        if np.linalg.slogdet(other)[1] > np.linalg.slogdet(matrix)[1] + _CLEARLY_TIGHTER:
+            matrix = other
+    return matrix.astype(axes.dtype) @ axes
+
+
+def _first_look(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
+    """Memberships (clusters, rows) of the sample's first rows, from a short search."""
+    projection, rows = recipe.for_first_look(sample, axes, request.plan.n_clusters)
+    plan = Plan(request.plan.n_clusters, "genetic", n_generations=_FIRST_GENERATIONS)
+    if sample.start is not None:
+        plan = replace(plan, init=projection(sample.start).values)
+    family = Fuzzy(Euclidean.plain(len(axes)), m=_FIRST_M)
+    return search(rows, family, plan, request.rng).family.memberships(rows)
+
+
+def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> Fit:
+    """The user's search on the sample's images, then the polish on all rows."""
+    projection = learn_projection(sample, recipe, request)
+    transforms: Transforms = (*sample.before, projection)
+    few, space = sample.few_rows(request.plan.n_clusters), Euclidean.plain(projection.width)
+    rows, plan = projection(few), request.plan_in(space, transforms)
+    family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
+    found = search_at(rows, family, request.m, plan, request.rng)
+    if isinstance(request.m, str):
+        found = found._replace(family=softened(rows, found.family))
+    if request.data.n_rows > SAMPLE_ROWS:
+        for _ in range(_SPARSE_REFINEMENTS if sample.is_sparse else 1):
+            transforms = refined(transforms, found.family, request.data, few)
+    data = request.data_after(transforms)
+    return Fit(transforms, polish(data, found, plan), data)
+
+
+def softened(rows: Matrix, family: Fuzzy) -> Fuzzy:
+    """Raise m towards 1 + 3 / rank, as far as the clusters stay what they are.
+
+    At 1 + 2 / rank, memberships are about the posterior of round Gaussian clusters. Real clusters
+    are not those, and a little more softness is better calibrated.
+    """
+    data, m = LocalData.of(rows), min(1 + _SOFTNESS / rows.width, GREATEST_M)
+    labels = family.distances(rows)[0].argmin(axis=0)
+    while m > family.m:
+        moved = iterate(data, replace(family, m=m), _SETTLING_STEPS, _SETTLING_TOL)
+        same = moved.family.distances(rows)[0].argmin(axis=0) == labels
+        # One that has not settled may be on its way to a collapse.
+        holds = moved.converged[0] and np.average(same, weights=rows.weights) >= _LABELS_KEPT
+        if holds and not any_coincide(moved.family, rows):
+            return moved.family
+        m = 1 + (m - 1) * _BACK_OFF
+    return family

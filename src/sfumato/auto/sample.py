@@ -1,0 +1,181 @@
+"""A bounded sample of the rows, and what the default method learns from it, step by step."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.auto.relieff import relieff
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.sparse import Sparse
+from sfumato.engines.data import Data, sample_of
+from sfumato.search.request import FitRequest
+from sfumato.transforms.conditioning import as_flags, as_given, conditioned
+from sfumato.transforms.principal_axes import principal_axes
+from sfumato.transforms.projection import Projection, usual_radius
+from sfumato.transforms.smoothing import (
+    affordable_rows,
+    averaged,
+    neighbour_graph,
+    neighbour_noise,
+    ridge_axes,
+)
+from sfumato.transforms.transform import Transform, Transforms, transformed
+
+SAMPLE_ROWS = 10_000
+_FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
+_PASSES = 6
+_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
+_EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
+_RATIO = 8.0  # the variance ratio that does the same
+_GRADE = 0.5  # extra weight of the best score
+_LEAST_WEIGHT = 0.05
+_LEAST_SHARED = 0.05
+_ONE_HOT_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in random order, as they come out of `before`, and the space that measures them."""
+
+    space: Euclidean
+    rows: Matrix
+    before: Transforms
+    steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
+    start: Matrix | None = None  # the user's centres, likewise
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the rows are like documents. A one-hot table is stored so, but is not."""
+        return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
+
+    def few_rows(self, n_clusters: int = 0) -> Matrix:
+        """Enough rows to find the clusters, once the axes are known."""
+        return _first(self.rows, max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
+
+    def weighted(self, column_weights: Array) -> "Sample":
+        weights = self.space.weights * self.space.features.by_feature(column_weights)
+        return replace(self, space=replace(self.space, weights=weights))
+
+    def principal_axes(self, rank: int) -> Array:
+        """At most `rank` axes (rank, features); those along which no row varies are left out."""
+        values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
+        return axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
+
+    def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
+        """At most `rank` axes that place a row where `axes` place its neighbours."""
+        rows = _first(self.rows, affordable_rows(self.space, self.rows))
+        graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
+        own = self.space.project(rows, axes).T
+        points = averaged(graph, own, n_steps)
+        points -= points.mean(axis=0)
+        directions = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :rank]
+        noise = neighbour_noise(graph, own @ directions)
+        return ridge_axes(self.space, rows, points @ directions, noise)
+
+    def shared_axes(self, axes: Array, rows: Matrix) -> Array:
+        """The axes, each shrunk to the share of its variance that comes from columns agreeing.
+
+        A lone yes/no column splits the rows perfectly, but it is no cluster.
+        """
+        features = self.space.features
+        own = np.square(axes) @ (features.variance * (self.steps > 0))
+        if features.nominal.any():  # the levels of a column exclude each other
+            at_mean = axes * (features.mean * features.by_feature(features.nominal))
+            own += np.square(at_mean).sum(axis=1) - np.square(features.by_column(at_mean)).sum(1)
+        points = self.space.project(rows, axes)
+        total = np.average(np.square(points), axis=1, weights=rows.weights)
+        shared = np.maximum(1 - own / np.maximum(total, 1e-30), 0) + _LEAST_SHARED
+        return axes * shared[:, None].astype(axes.dtype)
+
+    def rounding_spread(self, axes: Array) -> Array:
+        """The covariance (rank, rank) along `axes` of rounding each discrete cell to its step."""
+        levels = self.space.features.by_feature(self.space.features.nominal)
+        # A change of level moves two features.
+        return (axes * (self.steps**2 / np.where(levels, 6, 12))) @ axes.T
+
+    def placed(self, axes: Array, rows: Matrix) -> "Placed":
+        plain = Projection(self.space, axes)
+        points = plain(rows)
+        if self.is_sparse:  # sparse rows are of one length
+            return Placed(plain, points)
+        drawn_in = replace(plain, radius=usual_radius(points.values))
+        return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
+
+    def relieff_weights(self, labels: Array, n_neighbors: int) -> Array:
+        """Column weights of mean 1 that rise with the evidence for ReliefF's score, then level off.
+
+        So a column that says nothing fades, and no column can take over. ReliefF misses a weak
+        column, so none fades whose means plainly differ between the clusters. `labels` are those
+        of the first rows.
+        """
+        features = self.space.features
+        size = min(int(np.clip(_RELIEFF_CELLS // features.n_columns, *_RELIEFF_ROWS)), len(labels))
+        queries = np.arange(min(size, _RELIEFF_QUERIES))
+        found = relieff(features, _first(self.rows, size), labels[:size], n_neighbors, queries)
+        evidence = np.maximum(found.score, 0) / np.maximum(found.error, 1e-9)
+        odds = (evidence / _EVIDENCE) ** 4 + (self._variance_ratio(labels) / _RATIO) ** 4
+        grade = np.maximum(found.score, 0) / max(found.score.max(), 1e-30)
+        weights = _LEAST_WEIGHT + odds / (1 + odds) * (1 + _GRADE * grade)
+        return weights / weights.mean()
+
+    def _variance_ratio(self, labels: Array) -> Array:
+        """Each column's variance between the clusters, over what chance would give."""
+        rows, features = _first(self.rows, len(labels)), self.space.features
+        members = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
+        by_chance = np.square(members).sum(axis=1)[:, None]
+        between = (np.square(self.space.combine(rows, members)) / by_chance).sum(axis=0)
+        expected = features.by_column(features.variance) * max(len(members) - 1, 1)
+        return features.by_column(between) / np.maximum(expected, 1e-30)
+
+
+class Placed(NamedTuple):
+    projection: Projection  # for rows of the sample, which have been through `before`
+    rows: Matrix
+
+
+def _is_one_hot(rows: Matrix) -> bool:
+    """Every row has the same number of entries, and that is no small share of the columns."""
+    (block,) = rows.blocks
+    assert isinstance(block, Sparse)
+    sizes = np.diff(block.row_starts)
+    return bool(np.all(sizes == sizes[0]) and sizes[0] * _ONE_HOT_LEVELS >= rows.width)
+
+
+def sample_table(request: FitRequest, space: Euclidean, rescale: bool = False) -> Sample:
+    """The table's own features. With `rescale`, its number columns are conditioned."""
+    rows, features, start = _sample(request.data, request.rng), space.features, request.start
+    if rows.holds_counts(space.features):
+        one_hot = rescale and _is_one_hot(rows)
+        columns = as_flags(features) if one_hot else as_given(features, None, request.rng)
+    else:
+        columns = (conditioned if rescale else as_given)(features, rows, request.rng)
+    before = (columns.logarithm,) if columns.logarithm else ()
+    rows, start = transformed(before, rows), start and transformed(before, start)
+    space = Euclidean(columns.features, space.weights * columns.weights).centred_on(rows)
+    return Sample(space, replace(rows, source=None), before, columns.steps, start)
+
+
+def sample_through(request: FitRequest, kernel_map: Transform) -> Sample:
+    """A kernel's feature space."""
+    mapped = kernel_map(_sample(request.data, request.rng))
+    rows = Matrix.of(mapped.values, weights=mapped.weights)
+    space = Euclidean.plain(rows.width).centred_on(rows)
+    start = request.start and kernel_map(request.start)
+    return Sample(space, rows, (kernel_map,), np.zeros(rows.width), start)
+
+
+def _sample(data: Data, rng: np.random.Generator) -> Matrix:
+    """Rows that are not blank, shuffled. Small whole weights become repeats, as they stand for."""
+    rows = sample_of(data.sample(SAMPLE_ROWS, rng), SAMPLE_ROWS, rng)
+    weights, positions = rows.weights, np.arange(rows.n_rows)
+    if rows.blank is not None and not rows.blank.all():
+        positions = positions[~rows.blank[positions]]
+    weights = None if weights is None else weights / weights.mean()
+    return replace(rows, weights=weights, blank=None).take(rng.permutation(positions))
+
+
+def _first(rows: Matrix, count: int) -> Matrix:
+    return rows if rows.n_rows <= count else rows.take(slice(count))

@@ -1,0 +1,145 @@
+"""Weighted squared distance in the table's own features, or in those of a low-rank map."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sfumato.arrays import Array, namespace, require, spans
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.operand import Operand
+
+_CELLS_AT_A_TIME = 2**23  # of rows written out in full
+
+
+@dataclass(frozen=True)
+class Euclidean:
+    """d(x, v) = sum of `weights` times squared differences, over the cells that x has.
+
+    A missing cell costs the same in every cluster, its column's variance times `gap_share`, and
+    prototypes are means of observed cells. So a gap neither attracts a row nor shapes a cluster.
+    """
+
+    features: Features
+    weights: Array  # (features,)
+    gap_share: float = 1.0
+
+    @classmethod
+    def of(cls, features: Features, column_weights: Array | None = None) -> "Euclidean":
+        weights = np.ones(features.n_columns) if column_weights is None else column_weights
+        return cls(features, features.by_feature(weights))
+
+    @classmethod
+    def plain(cls, width: int) -> "Euclidean":
+        return cls.of(Features.plain(width))
+
+    @cached_property
+    def column_variance(self) -> Array:
+        return self.features.by_column(self.weights * self.features.variance)
+
+    def centred_on(self, rows: Matrix) -> "Euclidean":
+        """The same weights, about the mean of these rows."""
+        weights = rows.row_weights
+        sums, mass = rows.sums(weights[None]), weights.sum(keepdims=True)
+        mean = self.means(sums, mass, self.features.mean[None].astype(rows.dtype))[0]
+        return Euclidean(replace(self.features, mean=mean.astype(np.float64)), self.weights)
+
+    # Between rows and points.
+
+    def distance_operand(self, prototypes: Array, has_gaps: bool) -> Operand:
+        """The operand that measures squared distances to `prototypes`, shape (lanes, features)."""
+        weights = self.weights.astype(prototypes.dtype, copy=False)
+        coefficients = prototypes * (-2 * weights)
+        if not has_gaps:
+            lengths = -0.5 * np.einsum("lf,lf->l", coefficients, prototypes)
+            return Operand(coefficients, weights, lengths)
+        lengths = -0.5 * self.features.by_column(coefficients * prototypes)
+        gaps = (self.gap_share * self.column_variance).astype(lengths.dtype) - lengths
+        squares = np.append(weights, np.zeros(self.features.n_columns, weights.dtype))
+        return Operand(np.hstack([coefficients, gaps]), squares, lengths.sum(axis=1))
+
+    def means(self, sums: Array, mass: Array, previous: Array) -> Array:
+        """Points from weighted sums (lanes, width) and their total weights (lanes,)."""
+        width = self.features.width
+        observed = mass = mass[:, None].astype(sums.dtype)
+        if sums.shape[1] > width:
+            observed = self.features.by_feature(mass - sums[:, width:])
+        enough = observed > 1e-5 * mass + np.finfo(previous.dtype).tiny
+        if enough.all():
+            return (sums[:, :width] / observed).astype(previous.dtype, copy=False)
+        return np.divide(sums[:, :width], observed, out=previous.copy(), where=enough)
+
+    def locate(self, rows: Matrix) -> Array:
+        """A few rows as points (rows, features), with the column's mean in a missing cell."""
+        points, width = rows.toarray(), self.features.width
+        if not rows.has_gaps:
+            return points
+        filling = self.features.by_feature(points[:, width:]) * self.features.mean
+        return points[:, :width] + filling.astype(points.dtype)
+
+    def distances(self, rows: Matrix, points: Array) -> Array:
+        """The distance from each row to each point, shape (points, rows)."""
+        return rows.dot(self.distance_operand(points, rows.has_gaps))
+
+    # Products with the centred rows C = Z - mean, in which a missing cell is 0.
+
+    def projector(self, axes: Array, has_gaps: bool) -> Operand:
+        """The operand for `axes @ C.T`, where `axes` is (lanes, features). No weights apply."""
+        mean = self.features.mean.astype(axes.dtype, copy=False)
+        if not has_gaps:
+            return Operand(axes, None, -(axes @ mean))
+        at_mean = self.features.by_column(axes * mean)
+        return Operand(np.hstack([axes, at_mean]), None, -at_mean.sum(axis=1))
+
+    def project(self, rows: Matrix, axes: Array) -> Array:
+        return rows.dot(self.projector(axes, rows.has_gaps))
+
+    def centre_sums(self, sums: Array, mass: Array) -> Array:
+        """`W @ C` from `W @ Z` and the row sums of W."""
+        width = self.features.width
+        observed = mass[:, None].astype(sums.dtype)
+        if sums.shape[1] > width:
+            observed = self.features.by_feature(observed - sums[:, width:])
+        centred = observed * self.features.mean.astype(sums.dtype)
+        return np.subtract(sums[:, :width], centred, out=centred)
+
+    def combine(self, rows: Matrix, weights: Array) -> Array:
+        """`weights @ C`: (lanes, rows) to (lanes, features)."""
+        return self.centre_sums(rows.sums(weights), weights.sum(axis=1))
+
+    # Between rows.
+
+    def lengths(self, rows: Matrix, origin: Array | None = None) -> Array:
+        """Each row's squared distance from `origin`, the mean by default; a gap is its variance."""
+        point = self.features.mean if origin is None else origin
+        return self.distances(rows, point[None].astype(rows.dtype))[0]
+
+    def inner_products(self, rows: Matrix, others: Matrix, origin: Array | None = None) -> Array:
+        """Weighted inner products about `origin`, the mean by default; shape (others, rows)."""
+        # Only the smaller side is written out, and never one that is on a card.
+        if others.n_rows > rows.n_rows and type(others) is type(rows):
+            return np.ascontiguousarray(self.inner_products(others, rows, origin).T)
+        mean, dtype = self.features.mean, rows.dtype
+        origin = mean if origin is None else origin
+        products = rows.empty((others.n_rows, rows.n_rows))
+        for batch in spans(others.n_rows, max(_CELLS_AT_A_TIME // others.width, 16)):
+            axes = self.locate(others.take(batch))
+            axes -= origin.astype(dtype)
+            axes *= self.weights.astype(dtype)
+            products[batch] = self.project(rows, axes)
+            if origin is not mean:
+                products[batch] += rows.asarray(axes @ (mean - origin))[:, None]
+        return products
+
+    def pairwise(self, rows: Matrix, others: Matrix) -> Array:
+        """Expected squared distances, shape (others, rows): a gap is a draw from its column."""
+        distances = self.inner_products(rows, others)
+        distances *= -2
+        distances += self.lengths(rows)
+        distances += rows.asarray(self.lengths(others))[:, None]
+        return namespace(distances).clip(distances, 0, None, out=distances)
+
+    def check(self) -> None:
+        require(self.weights.shape == (self.features.width,), "feature weights")
+        require(0 <= self.gap_share <= 1, "cost of a gap")

@@ -1,0 +1,46 @@
+"""A fitted estimator put to further work, on rows that are encoded already."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from sfumato.arrays import Array
+from sfumato.auto.recipe import Choice
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import Data, LocalData
+from sfumato.model import Model
+from sfumato.search.distinct import count_distinct
+
+
+def rows_for(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
+    """`X` as the estimator's model takes it."""
+    return estimator._new_rows(X, sample_weight)
+
+
+def refitted_labels(estimator: Any, training: Matrix, rows: Matrix, seed: int) -> Array | None:
+    """The labels of `rows` after a fit to `training`; None if that has too few distinct rows."""
+    data, fresh = LocalData.of(training), _fresh_copy(estimator, estimator.n_clusters_, seed)
+    if count_distinct(data, fresh.n_clusters) < fresh.n_clusters:
+        return None
+    fit = fresh._solve(fresh._request(data))
+    return Model(None, fit.transforms, fit.solution.family).labels(rows)[0]
+
+
+def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator) -> Choice:
+    """What `n_clusters="auto"` would find in `rows`."""
+    fresh = _fresh_copy(estimator, "auto", 0)
+    return fresh._choice(replace(fresh._request(LocalData.of(rows)), rng=rng))
+
+
+def _fresh_copy(estimator: Any, n_clusters: int | str, seed: int) -> Any:
+    """It starts from scratch, on the CPU, in silence."""
+    settings = estimator.get_params() | {"n_clusters": n_clusters, "random_state": seed}
+    settings |= {"verbose": 0, "device": "cpu"}
+    if not isinstance(settings["init"], str):
+        settings["init"] = "auto"
+    fresh = clone(type(estimator)(**settings))
+    if hasattr(estimator, "columns_"):
+        fresh.columns_ = estimator.columns_
+    return fresh

@@ -1,0 +1,1 @@
+"""What a cluster is, one module for each family."""

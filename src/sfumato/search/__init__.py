@@ -1,0 +1,1 @@
+"""Finding a family's parameters: the one iteration, seeding, restarts and the genetic searches."""

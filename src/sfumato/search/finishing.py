@@ -1,0 +1,89 @@
+"""The last pass of a fit: totals over the training rows, centres, and the scale of typicality."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array, namespace
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import Data, Statistics
+from sfumato.families.typicality import Typicality
+from sfumato.model import Model, weighted_sum
+from sfumato.search.overlap import membership_products
+
+_ROWS_FOR_SCALE = 4096
+
+
+class Summary(NamedTuple):
+    """Totals over rows. A row's pull on a cluster is u^m in fuzzy c-means."""
+
+    objective: float
+    products: Array  # (clusters, clusters) of memberships; their sum is the total weight
+    nearest: float  # distance to the nearest prototype
+    distances: float  # to all prototypes
+    scatter: Array  # (clusters,) pulls times distances
+    mass: Array  # (clusters,) pulls
+    sums: Array  # (clusters, width) pulls times the table's features, or 0
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.products.sum())
+
+    @property
+    def usual_distance(self) -> float:
+        usual = max(float(self.nearest), 1e-6 * float(self.distances)) / self.total_weight
+        return usual if usual > 0 else 1.0
+
+
+def summarise(model: Model, data: Data, with_sums: bool = False) -> Summary:
+    return Summary(*data.total(partial(_summarise, model, with_sums)))
+
+
+def _summarise(model: Model, with_sums: bool, rows: Matrix) -> Statistics:
+    distance = model.distances(rows)
+    (membership,) = model.family.share_out(distance + 0)
+    (pulls,), (cost,) = model.family.weigh(distance + 0)
+    if rows.weights is not None:
+        pulls *= rows.weights
+    return (
+        weighted_sum(cost, rows),
+        membership_products(membership, rows.weights),
+        weighted_sum(namespace(distance).amin(distance[0], axis=0), rows),
+        weighted_sum(distance[0].sum(axis=0), rows),
+        (pulls * distance[0]).sum(axis=1),
+        pulls.sum(axis=1),
+        (rows.source or rows).sums(pulls) if with_sums else 0,
+    )
+
+
+def finished(model: Model, data: Data) -> tuple[Model, Summary]:
+    """The model with its centres among the table's features, and with its usual distance."""
+    family, columns = model.family, model.columns if model.transforms else None
+    summary = summarise(model, data, with_sums=columns is not None)
+    if columns is not None:
+        mean = np.tile(columns.features.mean.astype(summary.sums.dtype), (family.n_clusters, 1))
+        centres = Euclidean.of(columns.features).means(summary.sums, summary.mass, mean)
+        family = replace(family, centres=centres)
+    typicality = family.typicality or Typicality(None if model.transforms else family.space)
+    model = replace(model, family=replace(family, typicality=typicality))
+    if typicality.in_table is not None:
+        typicality = _measured_in_table(model, data)
+    elif typicality.usual_distance is None:
+        typicality = Typicality(None, summary.usual_distance)
+    return replace(model, family=replace(family, typicality=typicality)), summary
+
+
+def _measured_in_table(model: Model, data: Data) -> Typicality:
+    """A gap costs what a usual cell does, since not answering is not unusual."""
+    clusters, rows = model.in_table, data.sample(_ROWS_FOR_SCALE, np.random.default_rng(0))
+    assert clusters is not None
+    rows = replace(rows.source or rows, weights=rows.weights)  # a map may give blank rows none
+    observed = replace(clusters.space, gap_share=0)
+    within = observed.distances(rows, clusters.prototypes[0]).min(axis=0) @ rows.row_weights
+    total = observed.lengths(rows) @ rows.row_weights
+    space = replace(observed, gap_share=float(np.clip(within / total, 0, 1)) if total > 0 else 1.0)
+    on_sample = Summary(*_summarise(Model(None, (), replace(clusters, space=space)), False, rows))
+    return Typicality(space, on_sample.usual_distance)

@@ -1,0 +1,174 @@
+"""Search for the best prototypes on a sample, then polish them on all rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array, spans
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import Data, LocalData
+from sfumato.families.fuzzy import LEAST_M, Fuzzy
+from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.search.fuzzifier import automatic_fuzzifier
+from sfumato.search.genetic import evolve
+from sfumato.search.genetic_paper import evolve_memberships
+from sfumato.search.iteration import Population, iterate
+from sfumato.search.overlap import any_coincide
+from sfumato.search.seeding import at_density_peaks, from_pulls, random_memberships, spread_out
+from sfumato.transforms.principal_axes import principal_axes
+
+# Called with the name of a stage, the steps done in it and the most that it may take.
+Progress = Callable[[str, int, int], None]
+Rounds = Iterator[tuple[Population, int]]  # each with the member-steps that it took
+
+SEARCHES = "genetic", "genetic-paper", "restarts"
+INITS = "auto", "k-means++", "random", "density"
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
+# Members only need to be ranked; the winner is then taken to full precision.
+_SEARCH_TOL = 3e-3
+_WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
+_PROTOTYPE_CELLS = 2**24  # of the restarts that share a pass
+_AUTOMATIC_GENERATIONS = {"genetic": 12, "genetic-paper": 100}
+_PATIENCE = 3  # generations with no gain, after which an automatic search ends
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How hard to search, and from where."""
+
+    n_clusters: int
+    search: str = "restarts"
+    init: str | Array = "k-means++"  # or points of the space, (clusters, features)
+    n_init: int = 10
+    population_size: int = 6
+    n_generations: int | str = "auto"
+    max_iter: int = 300
+    tol: float = 1e-5
+    progress: Progress | None = None
+
+    @property
+    def sample_size(self) -> int:
+        return max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * self.n_clusters)
+
+    def report(self, stage: str, done: int, most: int) -> None:
+        if self.progress is not None:
+            self.progress(stage, done, most)
+
+
+class Solution(NamedTuple):
+    family: Any  # of one member
+    history: Array  # (stages, 2): member-steps so far in the search, and its best J by then
+    n_iter: int = 0  # of the last run: the polish, once there has been one
+    converged: bool = False
+
+
+def solve(
+    data: Data, family: Fuzzy, m: float | str, plan: Plan, rng: np.random.Generator
+) -> Solution:
+    """Search a sample, and polish the best member on all rows."""
+    return polish(data, search_at(data.sample(plan.sample_size, rng), family, m, plan, rng), plan)
+
+
+def search_at(
+    rows: Matrix, family: Fuzzy, m: float | str, plan: Plan, rng: np.random.Generator
+) -> Solution:
+    """`search` with this fuzzifier, or with one that keeps the clusters apart, up to `family.m`."""
+    if not isinstance(m, str):
+        return search(rows, replace(family, m=m), plan, rng)
+    m = min(automatic_fuzzifier(family.space, rows, plan.n_clusters), family.m)
+    for _ in range(2):
+        found = search(rows, replace(family, m=m), plan, rng)
+        if not (isinstance(plan.init, str) and any_coincide(found.family, rows)):
+            return found
+        m = max(1 + (m - 1) / 3, LEAST_M)
+    return search(rows, replace(family, m=m), plan, rng)
+
+
+def polish(data: Data, found: Solution, plan: Plan) -> Solution:
+    """Iterate from `found` on all rows."""
+    final = iterate(
+        data, found.family, plan.max_iter, plan.tol,
+        lambda done: plan.report("polishing", done, plan.max_iter),
+    )  # fmt: skip
+    return Solution(final.family, found.history, int(final.n_iter[0]), bool(final.converged[0]))
+
+
+def search(rows: Matrix, family: Fuzzy, plan: Plan, rng: np.random.Generator) -> Solution:
+    """The best member that the plan's search finds for `rows`, with its largest cluster first."""
+    if not isinstance(plan.init, str):
+        return Solution(family.at(plan.init[None].astype(rows.dtype)), np.empty((0, 2)))
+    automatic = plan.n_generations == "auto"
+    if plan.search == "restarts":
+        most = plan.n_init
+        rounds = _restarts(family, rows, plan, rng)
+    else:
+        most = 1 + int(_AUTOMATIC_GENERATIONS[plan.search] if automatic else plan.n_generations)
+        rounds = islice(_generations(family, rows, plan, rng), most)
+    best, history, n_steps, stalled = None, [], 0, 0
+    for population, steps in rounds:
+        leader, n_steps = population.best(), n_steps + steps
+        gain = np.inf if best is None else 1 - leader.objective[0] / max(best.objective[0], 1e-300)
+        best = leader if gain > 0 else best
+        assert best is not None
+        history.append((n_steps, best.objective[0]))
+        plan.report("searching", len(history), most)
+        stalled = 0 if gain > 1e-5 else stalled + 1
+        if plan.search == "genetic" and automatic and stalled >= _PATIENCE:
+            break
+    assert best is not None
+    largest_first = np.argsort(-best.mass[0], kind="stable")
+    return Solution(best.family.reordered(largest_first), np.array(history))
+
+
+def _search_tol(plan: Plan) -> float:
+    return max(plan.tol, _SEARCH_TOL) if plan.tol else 0
+
+
+def _restarts(family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
+    if plan.init == "auto" and rows.width > _WIDE and not isinstance(family, GaussianFuzzy):
+        batches = iter([_from_principal_axes(family, rows, plan, rng)])
+    else:
+        n_starts = 1 if plan.init == "density" else plan.n_init
+        at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
+        batches = (_starts(family, rows, plan, some, rng) for some in spans(n_starts, at_once))
+    data = LocalData.of(rows)
+    for start in batches:
+        population = iterate(data, start, plan.max_iter, _search_tol(plan))
+        yield population, int(population.n_iter.sum())
+
+
+def _from_principal_axes(
+    family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator
+) -> Fuzzy:
+    """One start: the best of the restarts along a few axes, where a pass costs next to nothing."""
+    space = family.space.centred_on(rows)
+    axes = principal_axes(space, rows, plan.n_clusters + _SPARE_AXES, n_passes=3)[1]
+    points, plain = rows.with_values(space.project(rows, axes).T), Euclidean.plain(len(axes))
+    found = search_at(points, Fuzzy(plain), "auto", replace(plan, init="k-means++"), rng).family
+    return from_pulls(family, rows, found.pulls(points)[0])
+
+
+def _generations(family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
+    size = plan.population_size
+    if plan.search == "genetic-paper":
+        return evolve_memberships(family, rows, plan.n_clusters, size, rng)
+    return evolve(_starts(family, rows, plan, slice(0, size), rng), rows, _search_tol(plan), rng)
+
+
+def _starts(
+    family: Fuzzy, rows: Matrix, plan: Plan, members: slice, rng: np.random.Generator
+) -> Fuzzy:
+    count, n_clusters = members.stop - members.start, plan.n_clusters
+    if plan.init == "random":
+        membership = random_memberships((count, n_clusters, rows.n_rows), rng)
+        return from_pulls(family, rows, membership**family.m)
+    starts = spread_out(family, rows, count, n_clusters, rng)
+    # Outliers draw k-means++ to them, and a saturating distance cannot pull a prototype back.
+    saturates = plan.init == "auto" and isinstance(family, GaussianFuzzy)
+    if members.start == 0 and (plan.init == "density" or saturates):
+        starts[:1] = at_density_peaks(family, rows, n_clusters, rng)
+    return family.at(starts)

@@ -1,1 +1,0 @@
-"""The one solver: membership rules, iteration, seeding, search and column weights."""

@@ -1,1 +1,0 @@
-"""How distances arise: the input space, kernels and low-rank maps."""

@@ -1,0 +1,72 @@
+"""Leading principal axes of encoded rows, from the two block products alone."""
+
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.lanes import LANES, n_panels
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import add_statistics
+from sfumato.engines.threads import parallel_map
+
+
+def principal_axes(
+    space: Euclidean, rows: Matrix, rank: int, n_passes: int = 4
+) -> tuple[Array, Array]:
+    """The largest eigenvalues of the rows' weighted covariance, and axes (rank, features).
+
+    `space.project(rows, axes)` gives the coordinates. The mean is that of `space.features`, and
+    `rows.weights` apply. Subspace iteration from a fixed start: the values are lower bounds, and
+    exact when the matrix is no wider than the lanes in use.
+    """
+    width, dtype = space.features.width, rows.dtype
+    n_lanes = min(LANES * n_panels(rank + 4), width)
+    weights = space.weights.astype(dtype)
+    roots = np.sqrt(rows.row_weights / rows.row_weights.sum())
+    chunks = rows.split()
+    cuts = np.cumsum([chunk.n_rows for chunk in chunks[:-1]], dtype=int)
+
+    def turn(axes: Array) -> Array:
+        """The rows summed with orthonormal weights that span their coordinates along `axes`.
+
+        That side is made orthonormal because a sample has few rows, however wide it is.
+        """
+        projector = space.projector(axes, rows.has_gaps)
+        scores = np.hstack(parallel_map(lambda chunk: chunk.dot(projector), chunks))
+        scores = (_orthonormal(scores * roots) * roots).astype(dtype)
+        shares = list(zip(chunks, np.split(scores, cuts, axis=1), strict=True))
+        (sums,) = add_statistics(parallel_map(lambda pair: (pair[0].sums(pair[1]),), shares))
+        return space.centre_sums(sums.astype(dtype, copy=False), scores.sum(axis=1))
+
+    if n_lanes == width:
+        axes, n_passes = np.eye(width, dtype=dtype), 0
+    else:
+        axes = np.random.default_rng(0).random((n_lanes, width), dtype)
+        axes -= 0.5
+    axes *= np.sqrt(weights)
+    for _ in range(n_passes):
+        axes = turn(axes)
+        axes *= weights
+    sums = turn(axes)
+    axes = np.multiply(sums, weights, out=axes)
+    values, vectors = np.linalg.eigh((axes @ sums.T).astype(np.float64))
+    top = np.argsort(-values)[:rank]
+    return np.maximum(values[top], 0), (vectors * _inverse_roots(values, dtype))[:, top].T.astype(
+        dtype
+    ) @ axes
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """Orthonormal rows with the same span; directions lost in rounding become zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
+    values, rotation = np.linalg.eigh(vectors @ vectors.T)
+    return (rotation * _inverse_roots(values, np.float64)).T @ vectors
+
+
+def _inverse_roots(values: Array, dtype: Any) -> Array:
+    """0 for an eigenvalue that is only rounding error."""
+    kept = values > max(10 * np.finfo(dtype).eps, 1e-11) * max(values.max(), 1e-290)
+    return kept / np.sqrt(np.where(kept, values, 1))
