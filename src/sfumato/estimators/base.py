@@ -16,9 +16,10 @@ from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.sources import new_rows, training_rows
-from sfumato.estimators.tabular import TableEstimator, with_parameters
+from sfumato.estimators.tabular import TableEstimator
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.model import Model
 from sfumato.search.distinct import count_distinct
@@ -50,9 +51,9 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         and `has_structure_` is False, if the rows group no better than with each column shuffled.
     m : float above 1, or "auto"
         The fuzzifier: larger is softer. "auto" stays below the value at which clusters merge.
-    scale : "auto", "range", "standard", "tfidf" or None
+    scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
-    init : "auto", "k-means++", "random", "density", or one row for each cluster
+    init : {"auto", "k-means++", "random", "density"}, or one row for each cluster
         Where the search starts. Given rows, such as `cluster_centers_`, there is no search.
     n_init : int
         Restarts. They share each pass over a sample of the rows.
@@ -60,10 +61,37 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         The most iterations of one run.
     tol : float
         A run ends when prototypes move by less than this share of their spread; 0 never ends early.
-    device : "cpu" or "cuda"
+    device : {"cpu", "cuda"}
         Where the passes over the rows run.
     verbose : bool or callable
         Report each stage on standard error, or call `verbose(stage, done, most)` at each step.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        Each training row's cluster of highest membership.
+    membership_ : ndarray of shape (n_rows, n_clusters_)
+        The training rows' memberships. Each row sums to 1.
+    cluster_centers_ : DataFrame or ndarray of shape (n_clusters_, n_features_in_)
+        One row for each cluster, in the input's own columns, labels and units.
+    n_clusters_ : int
+        The number of clusters.
+    converged_ : bool
+        Whether the fit settled within `max_iter` iterations. If not, it warns.
+    n_iter_ : int
+        The iterations of the last run.
+    objective_ : float
+        What the method minimises, at the end of the fit.
+    m_ : float
+        The fuzzifier that was used.
+    scale_ : str or None
+        The scaling that was used.
+    k_scores_ : dict
+        The score of each number of clusters, if `n_clusters="auto"`.
+    has_structure_ : bool or None
+        Whether the table beat its shuffled columns, if `n_clusters="auto"`.
+    search_history_ : ndarray of shape (n_stages, 2)
+        The steps taken, and the best objective found, after each stage of the search.
     """
 
     n_clusters: int | str = 2
@@ -81,7 +109,21 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     _row_results: ClassVar[tuple[str, ...]] = ()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of `X`: a frame, an array or a sparse matrix. `y` is ignored."""
+        """Cluster the rows of `X`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            A pandas, polars, Arrow or Dask table, or a matrix. Missing cells may stay.
+        y : None, default=None
+            Ignored.
+        sample_weight : array of shape (n_rows,), default=None
+            Whole weights act as repeated rows.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             request = self._request(self._training_rows(X, sample_weight))
             request = request if request.plan.n_clusters else self._with_chosen_n_clusters(request)
@@ -90,19 +132,66 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """The cluster of highest membership, shape (rows,)."""
+        """Each row's cluster of highest membership.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self._collect(X, "labels")[0]
 
     def predict_proba(self, X: Any) -> Any:
-        """Memberships, shape (rows, clusters). Each row sums to 1."""
+        """Each row's membership in each cluster.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_clusters_)
+            Each row sums to 1.
+        """
         return self._collect(X, "memberships")[0]
 
     def score_samples(self, X: Any) -> Any:
-        """Typicality in (0, 1], shape (rows,): 1/2 is usual, and a low row fits no cluster."""
+        """How typical each row is of its cluster.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            In (0, 1]: 1/2 is usual, and a low row fits no cluster.
+        """
         return self._collect(X, "typicality")[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the objective. It does not compare across m, gamma or the number of clusters."""
+        """Minus the objective of these rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+        y : None, default=None
+            Ignored.
+        sample_weight : array of shape (n_rows,), default=None
+            Whole weights act as repeated rows.
+
+        Returns
+        -------
+        float
+            It does not compare across `m`, `gamma` or the number of clusters.
+        """
         check_is_fitted(self, "model_")
         with running(self.n_jobs):
             return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.tabular import with_parameters
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.families.fuzzy import Fuzzy, Intuitionistic
 from sfumato.families.modes import Modes
 from sfumato.families.possibilistic import Possibilistic
@@ -18,7 +18,21 @@ from sfumato.search.request import Fit, FitRequest
 
 @with_parameters
 class FCM(SoftClusterer):
-    """Fuzzy c-means (Bezdek): minimises J = sum u^m d, with d the squared Euclidean distance."""
+    """Fuzzy c-means: minimises J = sum u^m d, with d the squared Euclidean distance.
+
+    References
+    ----------
+    .. [1] Bezdek, J. C. (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> model = sfumato.FCM(3, m=2, random_state=0).fit(flowers)
+    >>> round(model.objective_, 2), sfumato.metrics.matched_errors(species, model.labels_)
+    (60.51, 16)
+    """
 
     def _solve(self, request: FitRequest) -> Fit:
         return request.fit(Fuzzy(Euclidean.of(self.columns_.features)))
@@ -26,9 +40,7 @@ class FCM(SoftClusterer):
 
 @with_parameters
 class PFCM(FCM):
-    """Possibilistic fuzzy c-means (Pal, Pal, Keller and Bezdek). It starts from a finished FCM.
-
-    `cluster_typicality_` (rows x clusters) says how well each row fits each cluster by itself.
+    """Possibilistic fuzzy c-means. It goes on from a finished `FCM`.
 
     Parameters
     ----------
@@ -38,6 +50,24 @@ class PFCM(FCM):
         Weight of the typicalities on a prototype.
     eta : float above 1
         What m is to memberships, for typicalities.
+
+    Attributes
+    ----------
+    cluster_typicality_ : ndarray of shape (n_rows, n_clusters_)
+        How well each training row fits each cluster by itself.
+
+    References
+    ----------
+    .. [1] Pal, N. R., Pal, K., Keller, J. M. and Bezdek, J. C. (2005). A possibilistic fuzzy
+       c-means clustering algorithm. IEEE Transactions on Fuzzy Systems 13(4).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> sfumato.PFCM(3, random_state=0).fit(flowers).cluster_typicality_.shape
+    (150, 3)
     """
 
     _: KW_ONLY
@@ -60,14 +90,30 @@ class PFCM(FCM):
 
 @with_parameters
 class IntuitionisticFCM(FCM):
-    """Intuitionistic fuzzy c-means (Chaira). It starts from a finished FCM.
-
-    `hesitation_` (rows x clusters) is what each membership gains before it weighs on a prototype.
+    """Intuitionistic fuzzy c-means. It goes on from a finished `FCM`.
 
     Parameters
     ----------
     alpha : float in (0, 1]
         Smaller values hesitate more. 1 gives FCM.
+
+    Attributes
+    ----------
+    hesitation_ : ndarray of shape (n_rows, n_clusters_)
+        What each membership gains before it weighs on a prototype.
+
+    References
+    ----------
+    .. [1] Chaira, T. (2011). A novel intuitionistic fuzzy C means clustering algorithm and its
+       application to medical images. Applied Soft Computing 11(2).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> sfumato.IntuitionisticFCM(3, random_state=0).fit(flowers).hesitation_.shape
+    (150, 3)
     """
 
     _: KW_ONLY
@@ -84,10 +130,23 @@ class IntuitionisticFCM(FCM):
 
 @with_parameters
 class FuzzyKModes(SoftClusterer):
-    """Fuzzy k-modes (Huang and Ng): the distance counts a row's mismatches with a cluster's mode.
+    """Fuzzy k-modes: the distance counts a row's mismatches with a cluster's mode.
 
     Integer columns that span at most 64 values are levels here, and a sparse cell is present or
     absent. Other numbers keep their means, as in k-prototypes.
+
+    References
+    ----------
+    .. [1] Huang, Z. and Ng, M. K. (1999). A fuzzy k-modes algorithm for clustering categorical
+       data. IEEE Transactions on Fuzzy Systems 7(4).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> planted = sfumato.datasets.make_categorical(200, 15, 3, fidelity=0.7)
+    >>> model = sfumato.FuzzyKModes(3, random_state=0).fit(planted.table)
+    >>> sorted(model.cluster_centers_.tolist()) == sorted(planted.templates.tolist())
+    True
     """
 
     _habits: ClassVar[dict[str, Any]] = {

@@ -8,7 +8,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.tabular import with_parameters
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.model import Model
 from sfumato.search.finishing import summarise
 from sfumato.search.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
@@ -22,17 +22,24 @@ class KernelClusterer(SoftClusterer):
 
     Parameters
     ----------
-    kernel : "auto", "linear", "rbf", "poly", "tanimoto", "precomputed" or a callable
+    kernel : {"auto", "linear", "rbf", "poly", "tanimoto", "precomputed"} or callable
         A callable takes two matrices and returns the kernel between their rows. With
         "precomputed", new rows are K(new, training), or the pair of that and K(x, x).
     gamma : float or "auto"
         "rbf" is exp(-gamma |x - y|^2) and "poly" is (gamma x.y + coef0)^degree.
-    degree : int
-        Of the "poly" kernel.
-    coef0 : float
-        Of the "poly" kernel.
     rank : int, "auto" or None
         Dimensions kept of the kernel's feature space. None keeps all, at n x n memory.
+    degree : int
+        The power to which the "poly" kernel is raised.
+    coef0 : float
+        The constant that the "poly" kernel adds before that.
+
+    Attributes
+    ----------
+    kernel_ : str or callable
+        The kernel that was used.
+    gamma_ : float or None
+        Its width, if it has one.
     """
 
     _: KW_ONLY
@@ -91,9 +98,23 @@ class KernelFCM(KernelClusterer):
 
     Parameters
     ----------
-    prototypes : "feature" or "input"
-        Whether a prototype is a mean in the kernel's feature space, as in the paper, or a point
-        of the table. "input" needs the "rbf" or "linear" kernel.
+    prototypes : {"feature", "input"}
+        Whether a prototype is a mean in the kernel's feature space, as in [1]_, or a point of the
+        table. "input" needs the "rbf" or "linear" kernel.
+
+    References
+    ----------
+    .. [1] Ye, F. Research and application of high dimensional discrete data clustering algorithm
+       based on kernel function.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> model = sfumato.KernelFCM(3, gamma=0.5, random_state=0).fit(flowers)
+    >>> model.kernel_, model.predict_proba(flowers[:2]).shape
+    ('rbf', (2, 3))
     """
 
     _: KW_ONLY
@@ -123,13 +144,40 @@ class KernelFCM(KernelClusterer):
 class IKFCM(SoftClusterer):
     """Noise-robust kernel fuzzy c-means: Gaussian input-space prototypes and a noise cluster.
 
-    Far rows barely pull on a prototype. `cluster_typicality_` (rows x clusters) holds the
-    memberships that are left once the noise cluster, at distance `delta_`, has taken its share.
+    Far rows barely pull on a prototype. This is one reading of a method that [1]_ describes only
+    by its properties, with the noise cluster of [2]_.
 
     Parameters
     ----------
     gamma : float or "auto"
         The kernel is exp(-gamma |x - y|^2). "auto" comes from near pairs, and resists outliers.
+
+    Attributes
+    ----------
+    cluster_typicality_ : ndarray of shape (n_rows, n_clusters_)
+        The memberships that are left once the noise cluster has taken its share.
+    delta_ : float
+        The noise cluster's distance from every row.
+    gamma_ : float
+        The width that was used.
+    kernel_ : str
+        Always "rbf".
+
+    References
+    ----------
+    .. [1] Ye, F. Research and application of high dimensional discrete data clustering algorithm
+       based on kernel function.
+    .. [2] Dave, R. N. (1991). Characterization and detection of noise in clustering. Pattern
+       Recognition Letters 12(11).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> model = sfumato.IKFCM(3, random_state=0).fit(sfumato.datasets.add_outliers(flowers))
+    >>> sfumato.metrics.matched_errors(species, model.labels_[:150]) < 20
+    True
     """
 
     _: KW_ONLY

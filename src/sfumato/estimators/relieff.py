@@ -16,8 +16,9 @@ from sfumato.auto.relieff import relieff
 from sfumato.columns.inputs import as_table, names_of
 from sfumato.columns.intake import learn
 from sfumato.engines.data import draw_rows
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.tabular import TableEstimator, with_parameters
+from sfumato.estimators.tabular import TableEstimator
 
 
 @with_parameters

@@ -9,20 +9,20 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import is_lazy, on_host
 from sfumato.engines.data import Data
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.tabular import with_parameters
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.search.request import Fit, FitRequest
 from sfumato.search.spectral import fit_spectral
 
 
 @with_parameters
 class NJWSpectral(SoftClusterer):
-    """Spectral clustering (Ng, Jordan and Weiss), for clusters that are connected but not round.
+    """Spectral clustering, for clusters that are connected but not round.
 
     k-means on the unit-length rows of a Gaussian graph's eigenvectors gives the labels, and the
-    distances to its centres give the memberships. `eigenvalues_` has one value for each cluster.
-    `score_samples` is low for a row that is far from its neighbours. `cluster_centers_` are
-    means of the table's rows, so that of a ring lies in its hole. It runs in memory, on the CPU.
-    `n_clusters="auto"` looks for round clusters, so give the number for other shapes.
+    distances to its centres give the memberships. `score_samples` is low for a row that is far
+    from its neighbours. `cluster_centers_` are means of the table's rows, so that of a ring lies
+    in its hole. It runs in memory, on the CPU. `n_clusters="auto"` looks for round clusters, so
+    give the number for other shapes.
 
     Parameters
     ----------
@@ -34,6 +34,31 @@ class NJWSpectral(SoftClusterer):
     n_samples : int or None
         The most rows in the graph; the others are placed by their links to it, as new rows are.
         None takes every row, at a cost of rows squared unless the table is narrow.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_clusters_,)
+        The graph's leading eigenvalues.
+    n_neighbors_ : int
+        The links of each row.
+    gamma_ : float
+        The width that was used.
+    kernel_ : str
+        Always "rbf".
+
+    References
+    ----------
+    .. [1] Ng, A. Y., Jordan, M. I. and Weiss, Y. (2001). On spectral clustering: analysis and an
+       algorithm. Advances in Neural Information Processing Systems 14.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import make_circles
+    >>> points, ring = make_circles(300, noise=0.03, factor=0.4, random_state=0)
+    >>> labels = sfumato.NJWSpectral(2, random_state=0).fit_predict(points)
+    >>> sfumato.metrics.matched_errors(ring, labels)
+    0
     """
 
     _: KW_ONLY

@@ -1,10 +1,9 @@
 """What every estimator shares: the column parameters, and what it learns about the columns."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, dataclass_transform
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,20 +12,8 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.options import Options
 from sfumato.engines.threads import running
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import check_parameters
-
-
-@dataclass_transform(eq_default=False)
-def with_parameters(cls: Any) -> Any:
-    """Build `__init__` from the class's fields and its parents', and join their docstrings.
-
-    A class documents its own parameters under "Parameters", so each is described in one place.
-    """
-    heading = "\n\nParameters\n----------\n"
-    summary, _, cls._own_parameters = inspect.cleandoc(cls.__doc__ or "").partition(heading)
-    listed = [vars(parent).get("_own_parameters") for parent in cls.__mro__]
-    cls.__doc__ = summary + heading + "\n".join(filter(None, listed))
-    return dataclass(repr=False, eq=False)(cls)
 
 
 @with_parameters
@@ -35,16 +22,25 @@ class TableEstimator(BaseEstimator):
 
     Parameters
     ----------
-    categorical : names, positions or "all", optional
+    categorical : list of names or positions, or "all"
         Columns to read as unordered levels although they hold numbers.
-    ordinal : dict, optional
+    ordinal : dict
         For each ordered column, its levels from lowest to highest.
-    ignore : names or positions, optional
+    ignore : list of names or positions
         Columns to leave out.
-    random_state : int or generator, optional
+    random_state : int or generator
         One seed gives one result, whatever `n_jobs` is.
-    n_jobs : int, optional
+    n_jobs : int
         Threads to use; all cores by default.
+
+    Attributes
+    ----------
+    ignored_columns_ : dict
+        Each column that was left out, with the reason.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all are text.
     """
 
     _: KW_ONLY

@@ -14,8 +14,8 @@ from sfumato.auto.sample import Sample, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import positions_of
 from sfumato.engines.data import LocalData
+from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.kernel import KernelClusterer
-from sfumato.estimators.tabular import with_parameters
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.typicality import Typicality
 from sfumato.model import Model
@@ -32,32 +32,53 @@ _RELIEFF_ROWS = 3000
 
 @with_parameters
 class WeightedKernelFCM(KernelClusterer):
-    """The paper's method: cluster, weigh the columns by ReliefF, then search genetically.
+    """The default method: cluster, weigh the columns by ReliefF, then search genetically.
 
     Whatever is left at "auto" is chosen from the data, and can be read from the fitted model.
-    `feature_weights_` has one weight for each input column; they sum to 1. `rank_` is the number
-    of coordinates that the search ran in, and `smoothing_` the steps of smoothing taken.
-
     With `kernel="auto"` the kernel is linear, of low rank, and learned so that clusters are round.
     A kernel that is named is used as it is, and so is a named `scale`.
 
     Parameters
     ----------
-    keep : names, positions or "all", optional
+    keep : list of names or positions, or "all"
         Columns to use although they look like identifiers, timestamps or free text.
+    feature_weights : {"auto", "relieff"}, None, or a weight for each column
+        "auto" fades the columns whose ReliefF score lacks evidence; "relieff" is the literal rule
+        of [1]_. A dict gives weights by column; others then get 1.
     smoothing : int, "auto" or None
         Steps of averaging each row with its nearest neighbours. "auto" smooths sparse rows only.
-    feature_weights : "auto", "relieff", None, or a weight for each column
-        "auto" fades the columns whose ReliefF score lacks evidence; "relieff" is the paper's
-        literal rule. A dict gives weights by column; others then get 1.
-    n_neighbors : int
-        ReliefF's nearest hits and misses.
-    search : "genetic", "genetic-paper" or "restarts"
-        The improved genetic search, the paper's literal one, or `n_init` plain restarts.
+    search : {"genetic", "genetic-paper", "restarts"}
+        The improved genetic search, the literal one of [1]_, or `n_init` plain restarts.
     population_size : int
         Members of a genetic search.
     n_generations : int or "auto"
-        "auto" ends the search when it stops gaining.
+        Generations of a genetic search. "auto" ends it when it stops gaining.
+    n_neighbors : int
+        The nearest hits and misses of ReliefF [2]_.
+
+    Attributes
+    ----------
+    feature_weights_ : ndarray of shape (n_features_in_,)
+        They sum to 1, with 0 for a column that was left out.
+    rank_ : int or None
+        The number of coordinates that the search ran in.
+    smoothing_ : int
+        The steps of smoothing that were taken.
+
+    References
+    ----------
+    .. [1] Ye, F. Research and application of high dimensional discrete data clustering algorithm
+       based on kernel function.
+    .. [2] Kononenko, I. (1994). Estimating attributes: analysis and extensions of RELIEF.
+       European Conference on Machine Learning.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(random_state=0).fit(survey)
+    >>> model.membership_.shape, model.ignored_columns_
+    ((600, 4), {'Respondent ID': 'identifier'})
     """
 
     n_clusters: int | str = "auto"
