@@ -11,6 +11,7 @@ _HOMES = {
     "PFCM": "sfumato.estimators.fcm",
     "IntuitionisticFCM": "sfumato.estimators.fcm",
     "FuzzyKModes": "sfumato.estimators.fcm",
+    "GustafsonKessel": "sfumato.estimators.shaped",
     "KernelFCM": "sfumato.estimators.kernel",
     "IKFCM": "sfumato.estimators.kernel",
     "WeightedKernelFCM": "sfumato.estimators.weighted",

@@ -6,7 +6,16 @@ import pytest
 
 import sfumato
 
-TEXTBOOK = ["FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes", "NJWSpectral"]
+TEXTBOOK = [
+    "FCM",
+    "KernelFCM",
+    "PFCM",
+    "IKFCM",
+    "IntuitionisticFCM",
+    "FuzzyKModes",
+    "NJWSpectral",
+    "GustafsonKessel",
+]
 every_clusterer = pytest.mark.parametrize("name", [*TEXTBOOK, "WeightedKernelFCM"])
 
 

@@ -110,7 +110,8 @@ def test_a_worker_killed_during_a_fit_changes_nothing(client, cut, survey):
 
 
 @pytest.mark.parametrize(
-    "name", ["FCM", "PFCM", "IntuitionisticFCM", "FuzzyKModes", "KernelFCM", "IKFCM"]
+    "name",
+    ["FCM", "PFCM", "IntuitionisticFCM", "FuzzyKModes", "KernelFCM", "IKFCM", "GustafsonKessel"],
 )
 def test_each_method_gives_its_in_memory_result(cut, survey, name):
     def fit(table):

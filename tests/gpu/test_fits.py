@@ -43,6 +43,7 @@ def assert_same_fit(model, X, on_card=None, sample_weight=None):
         sfumato.PFCM(3, **SHORT),
         sfumato.IntuitionisticFCM(3, **SHORT),
         sfumato.FuzzyKModes(3, **SHORT),
+        sfumato.GustafsonKessel(3, **SHORT),
         sfumato.IKFCM(3, **SHORT),
         sfumato.KernelFCM(3, **SHORT),
         sfumato.KernelFCM(3, kernel="poly", rank=8, **SHORT),

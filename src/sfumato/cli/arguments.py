@@ -18,6 +18,7 @@ ESTIMATORS = {
     "ikfcm": "IKFCM",
     "intuitionistic": "IntuitionisticFCM",
     "kmodes": "FuzzyKModes",
+    "gk": "GustafsonKessel",
     "spectral": "NJWSpectral",
 }
 Method = StrEnum("Method", list(ESTIMATORS))  # type: ignore[misc]

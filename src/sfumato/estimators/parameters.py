@@ -39,6 +39,7 @@ _AUTO, _NONE = _one_of("auto"), _one_of(None)
 _ABOVE_0 = _number(lambda value: value > 0, "a number above 0")
 _ABOVE_1 = _number(lambda value: value > 1, "a number above 1")
 _FROM_0 = _number(lambda value: value >= 0, "a number of 0 or more")
+_SHARE = _number(lambda value: 0 < value <= 1, "a number above 0 and at most 1")
 _SEED: Test = (
     lambda value: isinstance(value, np.random.Generator | np.random.RandomState),
     "a generator",
@@ -69,7 +70,8 @@ _ALLOWED: dict[str, list[Test]] = {
     "a": [_FROM_0],
     "b": [_ABOVE_0],
     "eta": [_ABOVE_1],
-    "alpha": [_number(lambda value: 0 < value <= 1, "a number above 0 and at most 1")],
+    "alpha": [_SHARE],
+    "shrinkage": [_SHARE],
     "n_features_to_select": [_whole(1), _number(lambda v: 0 < v < 1, "a share below 1"), _AUTO],
     "n_samples": [_whole(1), _NONE],
     "random_state": [_whole(0), _SEED, _NONE],
