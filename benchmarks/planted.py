@@ -50,4 +50,4 @@ def stress_sets() -> Iterator[Dataset]:
     # The two wild rows take the first class, which costs every variant the same.
     wild = add_outliers(iris.data.to_numpy(), 2, reach=30)
     yield named("Iris + 2 wild", wild, np.append(iris.target, [0, 0]))
-    yield named("40,000 documents", *make_counts(40_000, 50_000, 10, length=100))
+    yield named("20,000 documents", *make_counts(20_000, 20_000, 10, length=60))

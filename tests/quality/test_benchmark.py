@@ -32,9 +32,11 @@ def test_the_benchmark_runs_and_keeps_its_peers(tmp_path, monkeypatch, capsys):
     assert len(cache.read_text().splitlines()) == 1
 
 
-@pytest.mark.parametrize(
-    ("name", "least"), [("splice", 0.65), ("zoo", 0.75), ("seeds", 0.8), ("cstr_counts", 0.75)]
-)
-def test_real_sets_keep_their_lead_over_kmeans(shared_data, name, least):
+@pytest.mark.parametrize("name", ["splice", "zoo", "seeds", "cstr_counts"])
+def test_real_sets_keep_their_lead_over_kmeans(shared_data, name):
     (dataset,) = load_suite(shared_data, [name])
-    assert score(quality.flagship(dataset, 0), dataset.classes)["ari"] > least
+    ours, theirs = (
+        score(method(dataset, 0), dataset.classes)["ari"]
+        for method in (quality.flagship, PEERS["kmeans"])
+    )
+    assert ours > theirs + 0.05

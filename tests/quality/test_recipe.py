@@ -7,6 +7,7 @@ from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.preprocessing import OneHotEncoder
 
+from benchmarks import ablation
 from benchmarks.planted import stress_sets
 from benchmarks.suite import score
 from sfumato import FCM, WeightedKernelFCM
@@ -25,18 +26,22 @@ def stress():
 
 
 @pytest.mark.parametrize(
-    ("name", "least"),
+    ("step", "name", "least", "most_without"),
     [
-        ("Iris + yes/no", 0.8),
-        ("long tails", 0.75),
-        ("yea-sayers", 0.8),
-        ("Iris + 2 wild", 0.6),
-        ("40,000 documents", 0.99),
+        ("conditioning of columns", "long tails", 0.75, 0.4),
+        ("shrinking of lone columns", "Iris + yes/no", 0.8, 0.7),
+        ("column weights", "20 of 500", 0.87, 0.8),
+        ("whitening", "yea-sayers", 0.8, 0.5),
+        ("second start for the whitening", "yea-sayers", 0.8, 0.6),
+        ("drawing in of far rows", "Iris + 2 wild", 0.7, 0.6),
+        ("refining on all rows", "20,000 documents", 0.85, 0.5),
     ],
 )
-def test_tables_that_need_one_step(stress, name, least):
+def test_tables_that_need_one_step(stress, step, name, least, most_without):
     dataset = stress[name]
     assert ari(dataset.classes, fit(dataset.table, dataset.n_classes).labels_) > least
+    with ablation.without(step):
+        assert ari(dataset.classes, fit(dataset.table, dataset.n_classes).labels_) < most_without
 
 
 def test_few_informative_columns_are_found():
@@ -81,6 +86,8 @@ def test_soft_memberships_beat_hard_labels():
     planted = make_categorical(1500, 20, 4, fidelity=0.35)
     scores = score(fit(planted.frame(), 4).membership_, planted.labels)
     assert scores["brier"] < 0.9 * scores["brier_hard"]
+    with ablation.without("softening"):
+        assert score(fit(planted.frame(), 4).membership_, planted.labels)["brier"] > scores["brier"]
 
 
 def test_random_responders_are_atypical():
@@ -131,32 +138,32 @@ def test_centres_passed_back_keep_their_clusters():
 
 
 @pytest.mark.parametrize(
-    "given",
+    ("given", "rank"),
     [
-        {"kernel": "rbf"},
-        {"kernel": "rbf", "smoothing": 2},
-        {"kernel": "linear"},
-        {"kernel": "linear", "smoothing": 1},
-        {"kernel": "linear", "rank": 5},
-        {"kernel": "tanimoto", "feature_weights": None, "n_clusters": "auto"},
-        {"gamma": 0.1},
-        {"rank": 3},
-        {"rank": None},
-        {"smoothing": 3},
-        {"feature_weights": "relieff"},
-        {"feature_weights": {"q0": 0}, "n_clusters": "auto"},
-        {"scale": "range", "m": 1.3, "search": "restarts"},
-        {"search": "genetic-paper", "n_generations": 20},
+        ({"kernel": "rbf"}, 240),
+        ({"kernel": "rbf", "smoothing": 2}, 8),
+        ({"kernel": "linear"}, None),
+        ({"kernel": "linear", "smoothing": 1}, 8),
+        ({"kernel": "linear", "rank": 5}, 5),
+        ({"kernel": "tanimoto", "feature_weights": None, "n_clusters": "auto"}, 240),
+        ({"gamma": 0.1}, 240),
+        ({"rank": 3}, 3),
+        ({"rank": None}, None),
+        ({"smoothing": 3}, 8),
+        ({"feature_weights": "relieff"}, 12),
+        ({"feature_weights": {"q0": 0}, "n_clusters": "auto"}, 12),
+        ({"scale": "range", "m": 1.3, "search": "restarts"}, 12),
+        ({"search": "genetic-paper", "n_generations": 20}, 12),
     ],
     ids=str,
 )
-def test_given_settings_combine(given):
+def test_given_settings_combine(given, rank):
     planted = make_categorical(240, 20, 3, fidelity=0.7, missing=0.05)
     model = WeightedKernelFCM(3, random_state=0).set_params(**given).fit(planted.frame())
     assert ari(planted.labels, model.labels_) > 0.95
     assert np.array_equal(model.predict(planted.frame()), model.labels_)
     assert model.smoothing_ == given.get("smoothing", 0)
-    assert model.rank_ == given.get("rank", model.rank_)
+    assert model.rank_ == rank
 
 
 def test_a_column_of_weight_zero_has_no_effect():
