@@ -66,11 +66,33 @@ def test_a_long_csv_file_is_cut_between_records(monkeypatch, tmp_path, table):
     assert assert_read_alike(path, path).npartitions > 4
 
 
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotes_are_judged_alike_in_pieces(monkeypatch, tmp_path, separator):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    monkeypatch.setattr("sfumato.files.formats.delimited_pieces._HEAD_BYTES", 1000)
+    rows = [["id", "q", "item"]] + [[str(row), "ab"[row % 2], "ok"] for row in range(600)]
+
+    def written():
+        text = "\n".join(map(separator.join, rows))
+        (path := tmp_path / "long.csv").write_text(text, encoding="utf-8")
+        return path
+
+    rows[20][2], rows[590][2] = '12" pipe', "Zürich"
+    rows[300][2] = '"' + "a long cell\n" * 200 + '"'
+    assert assert_read_alike(written(), written()).npartitions > 4
+    rows[300][2], rows[400][2], rows[550][2] = "ok", '"great', 'about 6"'
+    if separator == "\t":
+        assert len(assert_read_alike(written(), written())) == 600
+    else:
+        with pytest.raises(ValueError, match=r"long\.csv: The quote that opens on line 401"):
+            read_partitions(written())
+
+
 def test_row_groups_are_joined_and_cut(monkeypatch, tmp_path, table):
     table.to_parquet(path := tmp_path / "rows.parquet", row_group_size=180)
     assert assert_read_alike(path, path).npartitions == 1
-    monkeypatch.setattr(pieces, "_ROW_GROUP_BYTES", 5000)
-    monkeypatch.setattr(pieces, "_CELLS_AT_A_TIME", 1000)
+    monkeypatch.setattr("sfumato.files.formats.parquet._ROW_GROUP_BYTES", 5000)
+    monkeypatch.setattr("sfumato.files.formats.parquet._CELLS_AT_A_TIME", 1000)
     assert assert_read_alike(path, path).npartitions > 3
 
 

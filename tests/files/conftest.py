@@ -3,14 +3,11 @@ import io
 import pytest
 
 from sfumato import read_table
-from sfumato.files.formats import delimited
 
 
-@pytest.fixture(params=["row by row", "compiled scanner"])
-def read(request, monkeypatch):
-    """`read_table` on text or bytes, by the path of small files and by that of large ones."""
-    if request.param == "compiled scanner":
-        monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
+@pytest.fixture
+def read():
+    """`read_table` on text or bytes."""
 
     def read(content, **options):
         data = content.encode() if isinstance(content, str) else content

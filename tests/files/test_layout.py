@@ -1,6 +1,7 @@
 """A file as people save it gives the table of the clean file."""
 
 import gzip
+from unittest.mock import ANY
 
 import pandas as pd
 import pytest
@@ -207,6 +208,11 @@ def test_remarks_above_the_table(read, above, table):
         ("A,B\nA,B\nB,B\nA,A\n", {"A": ["A", "B", "A"], "B": ["B", "B", "A"]}),
         ("x1,x2\nx4,x5\nx7,x8\n", {"x1": ["x4", "x7"], "x2": ["x5", "x8"]}),
         ("Title\n\nx\n1\n2\n", {"x": [1, 2]}),
+        ("Title\na;b\n1;2\n3;4\nSource: us\nNote: new\n", {"a": [1, 3], "b": [2, 4]}),
+        ("x\na\nb;c\nd\n", {"x": ["a", "b;c", "d"]}),
+        ("full name\nAnn Lee\nBo Li\n", {"full name": ["Ann Lee", "Bo Li"]}),
+        ("id g h\na 0|1 NA\nb 1|1 2\n", {"id": ["a", "b"], "g": ["0|1", "1|1"], "h": [ANY, 2]}),
+        ("  a    b\n1.5    2 \n  3    4\n", {"a": [1.5, 3], "b": [2, 4]}),
         ("By:,me\n\na,b\n1,2\n", {"a": [1], "b": [2]}),
         ("Age:,Town:\n30,Oslo\n41,Rome\n", {"Age:": [30, 41], "Town:": ["Oslo", "Rome"]}),
         ("# of cars,town\n1,Oslo\n2,Rome\n", {"# of cars": [1, 2], "town": ["Oslo", "Rome"]}),
@@ -247,6 +253,36 @@ def test_ragged_row_names_its_line(read, row):
 def test_unclosed_quote_does_not_swallow_rows(read):
     with pytest.raises(ValueError, match="line 3 is never closed"):
         read(CLEAN.replace(",No", ',"No', 1))
+
+
+@pytest.mark.parametrize("closing", ['"so so" I think', 'about 6"', '"'])
+def test_two_stray_quotes(read, closing):
+    rows = [["id", "q", "comment"]] + [[str(row), "1", "ok"] for row in range(500)]
+    rows[101][2], rows[401][2] = '"great', closing
+    with pytest.raises(ValueError, match="line 102 takes in the rows down to line 402"):
+        read("\n".join(map(",".join, rows)))
+    comments = read("\n".join(map("\t".join, rows)), as_typed="comment")["comment"]
+    assert comments.tolist() == [row[2] for row in rows[1:]]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("cell", ["Good\nslow, though", 'a\n"b", c', "a\nb,c", "a, b\n\nc, d\n"])
+def test_cells_and_names_of_several_lines(read, cell, separator):
+    table = pd.DataFrame({"id": range(30), "Say\nmore, please": cell})
+    found = read(table.to_csv(index=False, sep=separator).encode("utf-16"), as_typed="Say*")
+    assert list(found) == ["id", "Say more, please"]
+    assert found.iloc[:, 1].str.strip().tolist() == [cell.strip()] * 30
+
+
+def test_a_large_file_with_odd_rows_equals_the_clean_one(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("sfumato.files.formats.delimited._BLOCK_BYTES", 500)
+    monkeypatch.setattr("sfumato.files.source._MAPPED_BYTES", 0)
+    rows = [f"{row},{'ab'[row % 2]},{'x' * 30_000 if row == 7 else row / 7}" for row in range(900)]
+    clean = read("\n".join(["n,g,v", *rows]))
+    rows[300] += ",,"
+    (tmp_path / "odd.csv").write_text("\n".join(["n,g,v", *rows[:600], ",", *rows[600:], "* a b"]))
+    assert_frame_equal(read_table(tmp_path / "odd.csv"), clean)
+    assert clean["n"].tolist() == list(range(900))
 
 
 @pytest.mark.parametrize(

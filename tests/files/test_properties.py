@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from pandas.testing import assert_frame_equal
 
 from sfumato import read_table
 from sfumato.columns.text.distinct import cell_at
-from sfumato.files.formats.scanner import scan
+from sfumato.files.formats.delimited import read_grid
+from sfumato.files.options import ReadOptions
+from sfumato.files.source import Source
 from sfumato.files.writer import write_table
 
 LABELS = ["red", "dark, blue", 'a "b"', "Zürich", "x;y", "a rather long label", "None", "北京"]
@@ -70,33 +73,6 @@ def test_measurements_are_rounded_as_python_does(read, odd):
     )
 
 
-def scanned_rows(text, width):
-    columns = scan(text.encode(), 0, ",", width)
-    return columns and [[cell_at(c, row) for c in columns] for row in range(len(columns[0]))]
-
-
-def test_scanner_agrees_with_the_csv_module_or_declines():
-    rng, n_accepted = np.random.default_rng(0), 0
-    for _ in range(3000):
-        text = "".join(rng.choice(["a", "é", ",", ",", '"', "\n", "\r\n", "\r", " "], 7))
-        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
-        expected = [[cell.strip() for cell in row] for row in reader if row]
-        if rows := scanned_rows(text, 2):
-            assert [[cell.strip() for cell in row] for row in rows] == expected, repr(text)
-            n_accepted += 1
-    assert n_accepted > 100
-
-
-@pytest.mark.parametrize("n_levels", [3, 255, 256, 700])
-def test_scanner_keeps_cells_of_every_length(n_levels):
-    rng = np.random.default_rng(n_levels)
-    levels = ["".join(rng.choice(list('aaaab",\n'), n % 30)) + str(n) for n in range(n_levels)]
-    rows = [list(row) for row in zip(*(rng.permutation(levels * 3) for _ in range(5)), strict=True)]
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    assert scanned_rows(text.getvalue(), 5) == rows
-
-
 def test_random_text_gives_a_table_or_a_clear_error(read):
     rng, n_read = np.random.default_rng(1), 0
     pieces = [
@@ -115,3 +91,49 @@ def test_random_text_gives_a_table_or_a_clear_error(read):
         with contextlib.suppress(ValueError):
             n_read += len(read("".join(rng.choice(pieces, rng.integers(1, 14))))) > 0
     assert n_read > 30
+
+
+def grid_rows(text, **options):
+    grid, _ = read_grid(Source("x", text.encode()), ReadOptions(**options))
+    return [[cell_at(c, row) for c in grid.columns] for row in range(len(grid.columns[0]))]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("n_levels", [3, 255, 256, 700])
+def test_properly_quoted_cells_are_kept_whole(n_levels, separator):
+    rng = np.random.default_rng(n_levels)
+    levels = ["".join(rng.choice(list('aaaab",;\n '), n % 30)) + str(n) for n in range(n_levels)]
+    columns = [range(3 * n_levels), *(rng.permutation(levels * 3) for _ in range(4))]
+    rows = [[str(cell) for cell in row] for row in zip(*columns, strict=True)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL).writerows([list("vwxyz"), *rows])
+    assert grid_rows(text.getvalue()) == rows
+
+
+TYPED = ['"great', '"', '12" pipe', '"so so" I think', 'about 6"', 'a "b" c', '""', ' "x']
+
+
+def with_stray_quotes(rng, separator):
+    """A table whose writer escaped nothing, and the lines that hold a quote."""
+    n_rows, width = int(rng.choice([4, 30, 300])), int(rng.integers(2, 6))
+    rows = [[str(row), *rng.choice(["ok", "fine", "7"], width - 1)] for row in range(n_rows)]
+    odd = rng.choice(n_rows, rng.integers(1, 4), replace=False)
+    for row in odd:
+        rows[row][rng.integers(1, width)] = rng.choice(TYPED)
+    lines = [separator.join(row) for row in [["id", *"abcd"][:width], *rows]]
+    return str(rng.choice(["\n", "\r\n"])).join([*lines, ""]), n_rows, set(odd + 2)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_rows_in_equal_rows_out_or_an_error_names_the_line(separator):
+    rng, n_read = np.random.default_rng(0), 0
+    for _ in range(150):
+        text, n_rows, odd_lines = with_stray_quotes(rng, separator)
+        try:
+            rows = grid_rows(text, header_rows=1)
+        except ValueError as error:
+            assert int(re.search(r"[Ll]ine (\d+)", str(error))[1]) in odd_lines, text
+        else:
+            assert [row[0] for row in rows] == list(map(str, range(n_rows))), text
+            n_read += 1
+    assert n_read > (140 if separator == "\t" else 40)

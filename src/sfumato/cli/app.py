@@ -38,7 +38,7 @@ Data = Annotated[
 
 
 def _location(names: list[str]) -> Any:
-    from sfumato.files.pieces import FileList
+    from sfumato.files.listing import FileList
 
     return names[0] if len(names) == 1 else FileList(names)
 

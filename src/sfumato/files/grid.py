@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sfumato.columns.text.distinct import TextColumn, cell_at, equal_to
+from sfumato.columns.text.distinct import CodedText, TextColumn, cell_at, equal_to
 from sfumato.columns.text.marks import GAP_MARKS, is_quantity
-from sfumato.files.header import Layout, Row
+from sfumato.files.header import Header, Row
 from sfumato.wording import counted, listed
 
 FOOTNOTE = re.compile(
@@ -42,20 +42,30 @@ def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
     return [pa.chunked_array(column, pa.string()) for column in chunks]
 
 
-def trim(columns: list[TextColumn], layout: Layout) -> Grid:
-    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
+def with_keys(grid: Grid, keys: dict[str, str], n_rows: int) -> Grid:
+    """Add a constant column for each key that the grid lacks."""
+    keys = {name: cell for name, cell in keys.items() if name not in grid.names}
+    columns = [CodedText([cell], np.zeros(n_rows, np.uint8)) for cell in keys.values()]
+    return grid._replace(names=[*grid.names, *keys], columns=[*grid.columns, *columns])
+
+
+def trim(columns: list[TextColumn], header: Header, is_last: bool = True) -> Grid:
+    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins.
+
+    Only the last piece of a file can end in a total or a footnote.
+    """
     if not len(columns[0]):
         raise NoRowsError(_NO_ROWS)
     keep = np.ones(len(columns[0]), dtype=bool)
-    notes = list(layout.notes)
+    notes = list(header.notes)
     blank = _rows_equal_to([""] * len(columns), columns)
     keep[blank] = False
     if inner := int((blank < np.flatnonzero(keep).max(initial=0)).sum()):
         notes.append(f"Skipped {counted(inner, 'blank row')}.")
-    if layout.header and len(repeats := _header_repeats(layout.header, columns)):
+    if header.rows and len(repeats := _header_repeats(header.rows, columns)):
         keep[repeats] = False
         notes.append(f"Skipped {counted(len(repeats), 'repeat')} of a header row.")
-    for place in np.flatnonzero(keep)[:0:-1]:
+    for place in np.flatnonzero(keep)[:0:-1] if is_last else ():
         if not (label := _closing_label(columns, int(place))):
             break
         keep[place] = False
@@ -68,14 +78,14 @@ def trim(columns: list[TextColumn], layout: Layout) -> Grid:
     used = [
         place
         for place, column in enumerate(columns)
-        if any(row[place] for row in layout.header) or not _is_margin(column, place, layout)
+        if any(row[place] for row in header.rows) or not _is_margin(column, place, header)
     ]
-    return Grid([layout.names[place] for place in used], [columns[place] for place in used], notes)
+    return Grid([header.names[place] for place in used], [columns[place] for place in used], notes)
 
 
-def _is_margin(column: TextColumn, place: int, layout: Layout) -> bool:
+def _is_margin(column: TextColumn, place: int, header: Header) -> bool:
     # With no header a column is known only by its place, so an empty one within the table stays.
-    if not layout.header and place < len(layout.names) - 1:
+    if not header.rows and place < len(header.names) - 1:
         return False
     return not cell_at(column, 0).strip() and bool(equal_to(column, "").all())
 

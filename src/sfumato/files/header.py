@@ -21,20 +21,21 @@ _MAX_HEADER_ROWS = 3
 _NON_ANSWERS = {"refused", "unknown", "missing", "no answer"}
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
+    """The rows that name the columns, and what was decided on the way to them."""
+
     skip_rows: int
-    header_rows: int
+    rows: list[Row]  # padded to one cell a column
     names: list[str]
-    header: list[Row]  # padded to one cell a column
     notes: list[str]
 
     @property
     def first_data_row(self) -> int:
-        return self.skip_rows + self.header_rows
+        return self.skip_rows + len(self.rows)
 
 
-def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
-    """The layout of a table, given its first rows with their cells trimmed."""
+def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
+    """The header of a table, given its first rows with their cells trimmed."""
     filled = [row for row in head[options.skip_rows or 0 :] if any(row)]
     if not filled:
         raise ValueError("The file holds no rows to read.")
@@ -45,13 +46,13 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     header_rows = options.header_rows
     if header_rows is None:
         header_rows = _count_header_rows(head[start:])
-    layout = _layout(head, start, header_rows)
+    header = _header_at(head, start, header_rows)
     if options.like is not None and options.header_rows is None:
-        layout = _as_before(head, layout, options.like)
-    return layout
+        header = _as_before(head, header, options.like)
+    return header
 
 
-def _layout(head: Sequence[Row], start: int, header_rows: int) -> Layout:
+def _header_at(head: Sequence[Row], start: int, header_rows: int) -> Header:
     header = list(head[start : start + header_rows])
     body = [row for row in head[start + header_rows :] if any(row)]
     width = max(map(len, header or body[:1]), default=0)
@@ -65,7 +66,7 @@ def _layout(head: Sequence[Row], start: int, header_rows: int) -> Layout:
         notes.append(f"The names come from {len(header)} header rows.")
     if not header:
         notes.append(f"The first row is read as data; {spelled('header_rows')} overrules that.")
-    return Layout(start, header_rows, column_names(header, width), header, notes)
+    return Header(start, header, column_names(header, width), notes)
 
 
 def _has_row_names(body: Sequence[Row], width: int) -> bool:
@@ -79,16 +80,16 @@ def _has_row_names(body: Sequence[Row], width: int) -> bool:
     )
 
 
-def _as_before(head: Sequence[Row], guess: Layout, like: Reading) -> Layout:
+def _as_before(head: Sequence[Row], guess: Header, like: Reading) -> Header:
     """A few rows say little about their header, so prefer the one that gives the known names."""
 
-    def known_names(layout: Layout) -> int:
-        return sum(name in like.columns for name in respell(layout.names, like.columns))
+    def known_names(header: Header) -> int:
+        return sum(name in like.columns for name in respell(header.names, like.columns))
 
     if like.header_rows is None or known_names(guess) == len(like.columns):
         return guess
     starts = range(min(guess.first_data_row + 3, len(head)))
-    candidates = [_layout(head, start, like.header_rows) for start in starts]
+    candidates = [_header_at(head, start, like.header_rows) for start in starts]
     if like.header_rows == 0:
         candidates = candidates[guess.skip_rows :]
     return max([guess, *candidates], key=known_names)

@@ -16,9 +16,10 @@ from sfumato.files.atomic import PathLike
 from sfumato.files.digest import Digest, digest_of, merge_digests
 from sfumato.files.formats.plink import is_plink, open_genotypes
 from sfumato.files.frame import build_frame
+from sfumato.files.listing import FileList, is_partitioned, list_files
 from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions, match_columns
-from sfumato.files.pieces import FileList, Piece, is_partitioned, list_files, pieces_of
+from sfumato.files.pieces import Piece, pieces_of
 from sfumato.files.reader import options_of, read_with
 from sfumato.files.reading import ATTRIBUTE, Reading, reading_of
 from sfumato.wording import counted

@@ -1,26 +1,142 @@
 """A Parquet file as columns, whole or in pieces."""
 
-from pyarrow.parquet import ParquetFile
+import re
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
 
 from sfumato import limits
-from sfumato.files.grid import Grid
+from sfumato.arrays import spans
+from sfumato.files.grid import Grid, with_keys
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.reading import Reading
 from sfumato.files.source import Source, parsing
 
+# A row group can only be decoded from its start, so a large one is cut reluctantly.
+_ROW_GROUP_BYTES, _MOST_CUTS = 2**28, 8
+_CELLS_AT_A_TIME = 2**22
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
 
 def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     with source.open() as file:
         with parsing(source, "Parquet", OSError):
-            parquet = ParquetFile(file)
-        n_rows, n_columns = parquet.metadata.num_rows, parquet.metadata.num_columns
+            stored = parquet.ParquetFile(file)
+        n_rows, n_columns = stored.metadata.num_rows, stored.metadata.num_columns
         limits.refuse_above(n_columns, limits.MAX_COLUMNS, "columns")
         fix = "Give the command line the file's folder, which it reads piece by piece."
         limits.refuse_above(n_rows * n_columns, limits.MAX_PARQUET_CELLS, "cells", fix)
         if not n_rows * n_columns:
             raise ValueError(f"{source.name} has no data rows.")
         with parsing(source, "Parquet", OSError):
-            table = parquet.read()
+            table = stored.read()
     names = unique([name or f"column_{place}" for place, name in enumerate(table.column_names, 1)])
     return Grid(names, table.columns, []), Reading({}, source.name)
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    path: Path
+    keys: dict[str, str]  # columns that the folder names give, as in year=2024/
+    row_groups: list[int]
+    rows: slice | None = None  # of a row group that is cut
+
+    def names(self) -> list[str]:
+        return list({**_names(_footer(self.path)[1]), **self.keys})
+
+    def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
+        """The columns a few at a time, since text takes far more room until it is typed."""
+        metadata, schema = _footer(self.path)
+        n_rows = sum(metadata.row_group(group).num_rows for group in self.row_groups)
+        names = {name: stored for name, stored in _names(schema).items() if name not in skipped}
+        shown, texts = list(names), [field.name for field in schema if _is_text(field.type)]
+        settings = {"metadata": metadata, "read_dictionary": texts, "pre_buffer": False}
+        with _parsing(self.path), parquet.ParquetFile(self.path, **settings) as file:
+            for batch in spans(len(shown), _CELLS_AT_A_TIME // n_rows):
+                stored = [names[name] for name in shown[batch]]
+                table = file.read_row_groups(self.row_groups, stored, use_threads=False)
+                yield Grid(shown[batch], self._own_rows(table), []), Reading({})
+        if keys := {key: value for key, value in self.keys.items() if key not in schema.names}:
+            n_rows = len(range(n_rows)[self.rows or slice(None)])
+            yield with_keys(Grid([], [], []), keys, n_rows), Reading({})
+
+    def _own_rows(self, table: pa.Table) -> list[Any]:
+        if self.rows is None:
+            return table.columns
+        return [pa.concat_arrays(column.chunks) for column in table[self.rows].columns]  # copies
+
+    def ranges(self) -> dict[str, tuple[pa.DataType, dict[Any, int]]]:
+        """Of each column of numbers, what the file's footer says: its extremes, and its gaps."""
+        (metadata, schema), found = _footer(self.path), {}
+        places = {metadata.schema.column(i).path: i for i in range(metadata.num_columns)}
+        groups = [metadata.row_group(group) for group in self.row_groups]
+        for name, stored in _names(schema).items():
+            kind = schema.field(stored).type
+            if not (pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())):
+                continue
+            facts = [group.column(places[stored]).statistics for group in groups]
+            if all(fact and fact.has_null_count and fact.has_min_max for fact in facts):
+                counts = {
+                    max(fact.max for fact in facts): 1,
+                    None: sum(f.null_count for f in facts),
+                }
+                counts[min(fact.min for fact in facts)] = sum(fact.num_values for fact in facts)
+                found[name] = kind, counts
+        return found
+
+
+def _parsing(path: Path) -> AbstractContextManager[None]:
+    return parsing(Source(path.name, path), "Parquet", OSError)
+
+
+def _footer(path: Path) -> tuple[parquet.FileMetaData, pa.Schema]:
+    status = path.stat()
+    return _read_footer(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=4)  # the pieces of one file share its footer, which grows with the file
+def _read_footer(path: Path, *_: int) -> tuple[parquet.FileMetaData, pa.Schema]:
+    with _parsing(path), parquet.ParquetFile(path) as file:
+        return file.metadata, file.schema_arrow
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def _names(schema: pa.Schema) -> dict[str, str]:
+    """Each column's name as shown, and as stored. A saved row number is no column."""
+    shown = unique([name or f"column_{place}" for place, name in enumerate(schema.names, 1)])
+    pairs = zip(shown, schema.names, strict=True)
+    return {name: stored for name, stored in pairs if not _SAVED_INDEX.fullmatch(stored)}
+
+
+def parquet_pieces(path: Path, keys: dict[str, str], piece_bytes: int) -> Iterator[ParquetPiece]:
+    metadata, schema = _footer(path)
+    limits.refuse_above(metadata.num_columns, limits.MAX_COLUMNS, "columns")
+    row_bytes = sum(max(kind.bit_width // 8, 1) if _is_fixed(kind) else 2 for kind in schema.types)
+    groups: list[int] = []
+    n_bytes = 0
+    for group in range(metadata.num_row_groups):
+        n_rows = metadata.row_group(group).num_rows
+        if groups and n_bytes + n_rows * row_bytes > piece_bytes:
+            yield ParquetPiece(path, keys, groups)
+            groups, n_bytes = [], 0
+        if (n_cuts := min(-(-n_rows * row_bytes // _ROW_GROUP_BYTES), _MOST_CUTS)) > 1:
+            for rows in spans(n_rows, -(-n_rows // n_cuts)):
+                yield ParquetPiece(path, keys, [group], rows)
+        elif n_rows:
+            groups, n_bytes = [*groups, group], n_bytes + n_rows * row_bytes
+    if groups:
+        yield ParquetPiece(path, keys, groups)
+
+
+def _is_fixed(kind: pa.DataType) -> bool:
+    return pa.types.is_primitive(kind) and not pa.types.is_null(kind)

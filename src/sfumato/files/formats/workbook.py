@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sfumato import limits
 from sfumato.files.grid import Grid, columns_from_rows, trim
-from sfumato.files.header import HEAD_ROWS, find_layout
+from sfumato.files.header import HEAD_ROWS, find_header
 from sfumato.files.options import ReadOptions
 from sfumato.files.reading import Reading
 from sfumato.files.source import Source, parsing
@@ -31,19 +31,19 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     margin = sheet.start[1] if sheet.start else 0
     head_rows = rows[: HEAD_ROWS + (options.skip_rows or 0)]
     head = [[_as_text(cell).strip() for cell in row[margin:]] for row in head_rows]
-    layout = find_layout(head, options)
+    header = find_header(head, options)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         # A value merged down over several rows holds for each of them.
-        for row in rows[top + 1 : bottom + 1] if top >= layout.first_data_row else ():
+        for row in rows[top + 1 : bottom + 1] if top >= header.first_data_row else ():
             row[left : left + 1] = rows[top][left : left + 1]
     if len(names) > 1:
-        layout.notes.append(
+        header.notes.append(
             f"Read {sheet.name!r}, the largest of the sheets {listed(names)}; "
             f"{spelled('sheet')} picks another."
         )
-    body = ([_as_text(cell) for cell in row[margin:]] for row in rows[layout.first_data_row :])
-    grid = trim(columns_from_rows(body, len(layout.names)), layout)
-    return grid, Reading({}, source.name, "xlsx", sheet=sheet.name, header_rows=layout.header_rows)
+    body = ([_as_text(cell) for cell in row[margin:]] for row in rows[header.first_data_row :])
+    grid = trim(columns_from_rows(body, len(header.names)), header)
+    return grid, Reading({}, source.name, "xlsx", sheet=sheet.name, header_rows=len(header.rows))
 
 
 def _check_size(source: Source) -> None:

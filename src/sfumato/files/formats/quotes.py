@@ -1,0 +1,120 @@
+"""Quoted cells that run over line ends. A stray quote opens one too, and it swallows rows."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.files.source import Bytes
+
+_QUOTED_CELL = re.compile(rb'"(?:[^"]++|"")*+("?)')
+_ONE_LINE_CELL = re.compile(rb'"[^"\r\n]*"')
+_LINE_END = re.compile(rb"[\r\n]")
+_MANY_SEPARATORS = 8  # that do not fall into the table's pattern by chance
+
+
+class QuotedCell(NamedTuple):
+    indent: int  # where the spaces before it begin
+    start: int  # at its opening quote
+    end: int  # after its closing quote, or at the end of the text
+    is_closed: bool
+
+
+def ends_in_quotes(data: Bytes, separator: str) -> bool:
+    return not all(cell.is_closed for cell in _unusual_cells(data, separator))
+
+
+def _unusual_cells(data: Bytes, separator: str) -> Iterator[QuotedCell]:
+    """The quoted cells that hold a line end, never close, or follow spaces."""
+    if _has_only_usual_cells(data, separator):
+        return
+    ends = rb"\x%02x\r\n" % ord(separator)
+    usual = re.compile(
+        rb'(?:[^"]++|(?<![^%b])"(?:[^"\r\n]++|"")*+"|(?<=[^%b ])")*+' % (ends, ends)
+    )  # the last of the three is a quote within a cell, as in 12" pipe
+    position = 0
+    while (found := usual.match(data, position)) and (start := found.end()) < len(data):
+        indent, position = start, start + 1
+        while separator != " " and data[indent - 1 : indent] == b" ":
+            indent -= 1
+        if data[indent - 1 : indent] in (b"", b"\r", b"\n", separator.encode()):
+            cell = next(_QUOTED_CELL.finditer(data, start))
+            position = cell.end()
+            yield QuotedCell(indent, start, position, bool(cell[1]))
+
+
+def _has_only_usual_cells(data: Bytes, separator: str) -> bool:
+    """Arrow's regular expressions are many times faster, but cannot say where they fail."""
+    text = pa.py_buffer(data)[: data.rfind(b'"') + 1]
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'(?:(?:"[^"\r\n]*")+(?:[^"{ends}][^{ends}]*)?| *(?:[^ "{ends}][^{ends}]*)?)'
+    offsets = pa.array([0, text.size], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, text])
+    return pc.match_substring_regex(whole, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py()
+
+
+def settle_quotes(data: Bytes, separator: str, width: int, lines_before: int = 0) -> Bytes:
+    """The text with quotes that Arrow reads rightly, or an error that names a stray quote's line.
+
+    Tab-separated text is often written without any quoting, so there a stray quote is text.
+    """
+    cells = list(_unusual_cells(data, separator))
+    doubts = {
+        cell: _doubt(data, cell, separator.encode(), width)
+        for cell in cells
+        if not cell.is_closed or _line_end(data, cell.start) < cell.end
+    }
+    # Where other cells do run over lines, a few separators in the right places are chance.
+    least = 1 if all(doubts.values()) else _MANY_SEPARATORS
+    if strays := [cell for cell, doubt in doubts.items() if doubt >= least]:
+        if separator != "\t":
+            raise ValueError(_complaint(data, strays[0], lines_before))
+        return _with_quotes_as_text(data)
+    starts, stops = [0, *(cell.start for cell in cells)], [*(cell.indent for cell in cells), None]
+    if starts[1:] == stops[:-1]:
+        return data
+    return b"".join(data[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+
+def _line_end(data: Bytes, position: int) -> int:
+    return end.start() if (end := _LINE_END.search(data, position)) else len(data)
+
+
+def _doubt(data: Bytes, cell: QuotedCell, separator: bytes, width: int) -> int:
+    """How strongly a cell of several lines looks like rows: 0 if not at all."""
+    after = data[cell.end : _line_end(data, cell.end)]
+    if not cell.is_closed or after.lstrip(b" " * (separator != b" "))[:1] not in (b"", separator):
+        return _MANY_SEPARATORS
+    inside = data[cell.start + 1 : cell.end - 1]
+    if not (n_separators := inside.count(separator)):
+        return 0
+    line_start = data.rfind(b"\n", 0, cell.start) + 1
+    before = data[line_start : cell.start].rpartition(b"\r")[2]
+    before, after = _ONE_LINE_CELL.sub(b"", before), _ONE_LINE_CELL.sub(b"", after)
+    spaced = separator + b" "
+    if 2 * inside.count(spaced) > n_separators and spaced not in before + after:
+        return 0  # prose
+    lines = list(filter(None, (before + inside + after).splitlines()))
+    n_rows = sum(line.count(separator) == width - 1 for line in lines)
+    begin_alike = len({line[:1].isdigit() for line in lines}) == 1
+    is_table = n_rows > 0.8 * len(lines) and (begin_alike or n_separators >= _MANY_SEPARATORS)
+    return n_separators if is_table else 0
+
+
+def _complaint(data: Bytes, cell: QuotedCell, lines_before: int) -> str:
+    first, last = (
+        len(data[:end].splitlines()) + lines_before for end in (cell.start + 1, cell.end)
+    )
+    fate = f"takes in the rows down to line {last:,}" if cell.is_closed else "is never closed"
+    return (
+        f"The quote that opens on line {first:,} {fate}. Delete it or close it; a quote within "
+        'a quoted cell is written twice, as in "a ""fine"" day".'
+    )
+
+
+def _with_quotes_as_text(data: Bytes) -> bytes:
+    """Quote the tab-separated cells that begin with a quote, unless they are properly quoted."""
+    stray = re.compile(rb'(?<![^\t\r\n]) *(?!"(?:[^"\t\r\n]|"")*+"(?![^\t\r\n]))("[^\t\r\n]*)')
+    return stray.sub(lambda cell: b'"%b"' % cell[1].replace(b'"', b'""'), data)

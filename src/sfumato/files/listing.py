@@ -1,0 +1,77 @@
+"""The files of a folder or a pattern, and the columns that their folders' names give."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from sfumato.files.atomic import PathLike
+from sfumato.files.formats.plink import is_plink
+from sfumato.wording import listed
+
+_SUFFIXES = ".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz"
+_HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")
+
+
+@dataclass(frozen=True)
+class FileList:
+    """Files named one by one, as a shell expands a pattern. As a path, it is their folder."""
+
+    paths: Sequence[PathLike]
+
+    def files(self) -> list[Path]:
+        return [Path(path).expanduser().absolute() for path in self.paths]
+
+    def __fspath__(self) -> str:
+        return os.path.commonpath([path.parent for path in self.files()])
+
+
+def is_partitioned(location: PathLike) -> bool:
+    """Whether `location` is a folder, a pattern with `*`, `?` or `[`, or a PLINK .bed file."""
+    path = Path(location).expanduser()
+    is_pattern = not path.exists() and glob.escape(str(path)) != str(path)
+    return isinstance(location, FileList) or path.is_dir() or is_pattern or is_plink(path)
+
+
+def list_files(location: PathLike) -> list[Path]:
+    """The data files in order, with part-9 before part-10. Hidden and `_` files are no data."""
+    from pyarrow import dataset
+
+    root = Path(location).expanduser().absolute()
+    if root.is_file():
+        return [root]
+    if isinstance(location, FileList):
+        if others := [str(path) for path in location.files() if not path.is_file()]:
+            raise ValueError(f"Several names must all be files, but {listed(others)} is none.")
+        found = location.files()
+    elif root.is_dir():
+        # Given a schema, Arrow opens no file. Its own rule would hide a folder such as _key=1.
+        names = dataset.dataset(root, pa.schema([]), ignore_prefixes=[]).files
+        found = [Path(name) for name in names if name.lower().endswith(_SUFFIXES)]
+        found = [path for path in found if not _HIDDEN.search(path.relative_to(root).as_posix())]
+    else:
+        matches = map(Path, glob.glob(str(root), recursive=True))
+        found = [path for path in matches if not _HIDDEN.search(path.name)]
+    if not (files := [path for path in found if path.is_file() and path.stat().st_size]):
+        raise ValueError(f"Found no Parquet or CSV file in {os.fspath(location)}.")
+    return sorted(files, key=_natural_order)
+
+
+def _natural_order(path: Path) -> list[Any]:
+    parts = re.split(r"([0-9]+)", str(path))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def hive_keys(path: Path) -> dict[str, str]:
+    """The cells that folder names such as year=2024 give to a file's rows, as text."""
+    from pyarrow import dataset
+
+    names = dict.fromkeys(re.findall(r"([^/=]+)=[^/]*/", path.as_posix()))
+    scheme = dataset.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
+    keys = dataset.get_partition_keys(scheme.parse(path.as_posix()))
+    return {name: keys.get(name) or "" for name in names}
