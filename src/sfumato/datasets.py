@@ -8,14 +8,35 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
 
+__all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
+
 
 class Planted(NamedTuple):
-    """Levels drawn around one template for each cluster."""
+    """Levels drawn around one template for each cluster: the result of `make_categorical`.
 
-    table: Array  # (rows, columns) uint8 levels, or float32 with NaN if cells are missing
-    labels: Array  # (rows,)
-    templates: Array  # (clusters, informative columns)
-    informative: Array  # positions of the columns that follow the templates
+    Attributes
+    ----------
+    table : ndarray of shape (n_rows, n_columns)
+        Levels from 0 as uint8, or as float32 with NaN if cells are missing.
+    labels : ndarray of shape (n_rows,)
+        Each row's planted cluster.
+    templates : ndarray of shape (n_clusters, n_informative)
+        Each cluster's level in each informative column.
+    informative : ndarray of shape (n_informative,)
+        The positions of the columns that follow the templates.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> planted = sfumato.datasets.make_categorical(100, 3)
+    >>> list(planted.frame().columns), planted.bayes_labels().shape
+    (['q0', 'q1', 'q2'], (100,))
+    """
+
+    table: Array
+    labels: Array
+    templates: Array
+    informative: Array
 
     def frame(self) -> pd.DataFrame:
         """The table with categorical columns `q0`, `q1`, ... of levels `L0`, `L1`, ..."""
@@ -45,10 +66,39 @@ def make_categorical(
     missing: float = 0.0,
     random_state: int | None = 0,
 ) -> Planted:
-    """An informative cell copies its cluster's template with probability `fidelity`.
+    """A table of unordered levels, drawn around one template for each cluster.
 
-    Every other cell is drawn evenly from all levels, and so may match the template by chance.
-    Each cell is then missing with probability `missing`.
+    Parameters
+    ----------
+    n_rows : int, default=1000
+        The number of rows.
+    n_columns : int, default=40
+        The number of columns.
+    n_clusters : int, default=3
+        The number of clusters. Each is as likely as the others.
+    n_levels : int, default=4
+        The levels of each column, at most 256.
+    n_informative : int, default=None
+        How many columns follow the templates; all by default.
+    fidelity : float, default=0.6
+        The chance that an informative cell copies its cluster's template. Every other cell is
+        drawn evenly from all levels, and so may match the template by chance.
+    missing : float, default=0.0
+        The chance that a cell is missing.
+    random_state : int or None, default=0
+        One seed gives one table.
+
+    Returns
+    -------
+    Planted
+        The `table`, its `labels`, the `templates` and the `informative` columns.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> planted = sfumato.datasets.make_categorical(200, 15, 3, n_informative=5)
+    >>> planted.table.shape, planted.templates.shape
+    ((200, 15), (3, 5))
     """
     rng = np.random.default_rng(random_state)
     informative = np.sort(rng.choice(n_columns, n_informative or n_columns, replace=False))
@@ -73,7 +123,36 @@ def make_bits(
     flipped: float = 0.25,
     random_state: int | None = 0,
 ) -> tuple[Array, Array]:
-    """Copies of random bit templates with a share of the bits flipped, and their labels."""
+    """Copies of random bit templates, with a share of the bits flipped.
+
+    Parameters
+    ----------
+    n_rows : int, default=150
+        The number of rows.
+    n_columns : int, default=300
+        The bits in a row.
+    n_clusters : int, default=3
+        The number of templates.
+    flipped : float, default=0.25
+        The chance that a bit differs from its template, at most 0.5.
+    random_state : int or None, default=0
+        One seed gives one table.
+
+    Returns
+    -------
+    bits : ndarray of shape (n_rows, n_columns)
+        0 or 1, as uint8.
+    labels : ndarray of shape (n_rows,)
+        Each row's template.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> bits, labels = sfumato.datasets.make_bits()
+    >>> model = sfumato.FCM(3, random_state=0).fit(bits)
+    >>> sfumato.metrics.matched_errors(labels, model.labels_)
+    0
+    """
     fidelity = 1 - 2 * flipped  # half of the redrawn bits come out unchanged
     planted = make_categorical(
         n_rows, n_columns, n_clusters, n_levels=2, fidelity=fidelity, random_state=random_state
@@ -90,9 +169,36 @@ def make_counts(
     topical: float = 0.25,
     random_state: int | None = 0,
 ) -> tuple[csr_array, Array]:
-    """Word counts of documents of `length` words, and their labels.
+    """Word counts of documents on several topics. Words follow Zipf's law.
 
-    Words follow Zipf's law. A share `topical` of them follow the cluster's own ranking of terms.
+    Parameters
+    ----------
+    n_rows : int, default=1000
+        The number of documents.
+    n_terms : int, default=2000
+        The size of the vocabulary.
+    n_clusters : int, default=4
+        The number of topics. A document has one.
+    length : int, default=50
+        The words in a document.
+    topical : float, default=0.25
+        The share of words that follow the topic's own ranking of terms, not the common one.
+    random_state : int or None, default=0
+        One seed gives one table.
+
+    Returns
+    -------
+    counts : csr_array of shape (n_rows, n_terms)
+        Each row sums to `length`.
+    labels : ndarray of shape (n_rows,)
+        Each document's topic.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> counts, topics = sfumato.datasets.make_counts(100, 500, length=20)
+    >>> counts.shape, int(counts.sum())
+    ((100, 500), 2000)
     """
     rng = np.random.default_rng(random_state)
     labels = rng.integers(n_clusters, size=n_rows)
@@ -114,7 +220,31 @@ def make_counts(
 def add_outliers(
     points: Array, n_outliers: int = 30, *, reach: float = 15.0, random_state: int | None = 0
 ) -> Array:
-    """`points`, then outliers drawn evenly from within `reach` of their mean in each column."""
+    """Append outliers, drawn evenly from a box around the mean of the points.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_rows, n_columns)
+        The clean rows.
+    n_outliers : int, default=30
+        How many rows to append.
+    reach : float, default=15.0
+        The farthest that an outlier lies from the mean, in each column.
+    random_state : int or None, default=0
+        One seed gives one table.
+
+    Returns
+    -------
+    ndarray of shape (n_rows + n_outliers, n_columns)
+        The points, then the outliers.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> sfumato.datasets.add_outliers(load_iris().data).shape
+    (180, 4)
+    """
     offsets = np.random.default_rng(random_state).uniform(
         -reach, reach, (n_outliers, points.shape[1])
     )
@@ -142,9 +272,32 @@ _QUESTIONS: dict[str, tuple[list[str], bool, tuple[int, ...] | None]] = {
 def make_survey(
     n_rows: int = 600, *, missing: float = 0.03, random_state: int | None = 0
 ) -> tuple[pd.DataFrame, Array]:
-    """A shopping survey of four segments as an analyst would hold it, and the segments.
+    """A shopping survey of four segments, as an analyst would hold it.
 
     It has an ID, nominal and ordered answers, two measurements, gaps and two irrelevant questions.
+
+    Parameters
+    ----------
+    n_rows : int, default=600
+        The number of respondents.
+    missing : float, default=0.03
+        The chance that a question is skipped. The ID and the measurements have no gaps.
+    random_state : int or None, default=0
+        One seed gives one table.
+
+    Returns
+    -------
+    survey : DataFrame of shape (n_rows, 15)
+        The answers are categorical columns.
+    segments : ndarray of shape (n_rows,)
+        Each respondent's segment, from 0 to 3.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, segments = sfumato.datasets.make_survey()
+    >>> survey.shape, list(survey.columns[:3])
+    ((600, 15), ['Respondent ID', 'Age', 'Home'])
     """
     rng = np.random.default_rng(random_state)
     labels = rng.choice(4, n_rows, p=[0.32, 0.28, 0.22, 0.18])

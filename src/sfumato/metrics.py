@@ -43,27 +43,125 @@ _LEAST_BATCH = 64
 
 
 def partition_coefficient(membership: Any, sample_weight: Any = None) -> float:
-    """The mean of sum u^2: 1 for a hard partition, 1/k for a collapsed one. It favours small k."""
+    """The mean over rows of the sum of squared memberships. It favours few clusters.
+
+    Parameters
+    ----------
+    membership : array of shape (n_rows, n_clusters), or a fitted clusterer
+        Each row sums to 1. A clusterer stands for its `membership_`.
+    sample_weight : array of shape (n_rows,), default=None
+        Whole weights act as repeated rows.
+
+    Returns
+    -------
+    float
+        From 1 / n_clusters, for a collapsed partition, to 1, for a hard one.
+
+    References
+    ----------
+    .. [1] Bezdek, J. C. (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> sfumato.metrics.partition_coefficient([[1, 0], [0.5, 0.5]])
+    0.75
+    """
     membership = _memberships(membership)
     return _mean(np.einsum("rc,rc->r", membership, membership), sample_weight)
 
 
 def modified_partition_coefficient(membership: Any, sample_weight: Any = None) -> float:
-    """(k PC - 1) / (k - 1): the partition coefficient on a scale from 0, collapsed, to 1, hard."""
+    """The partition coefficient PC of k clusters on one scale for all k: (k PC - 1) / (k - 1).
+
+    Parameters
+    ----------
+    membership : array of shape (n_rows, n_clusters), or a fitted clusterer
+        Each row sums to 1. A clusterer stands for its `membership_`.
+    sample_weight : array of shape (n_rows,), default=None
+        Whole weights act as repeated rows.
+
+    Returns
+    -------
+    float
+        From 0, for a collapsed partition, to 1, for a hard one.
+
+    References
+    ----------
+    .. [1] Dave, R. N. (1996). Validating fuzzy partitions obtained through c-shells clustering.
+       Pattern Recognition Letters 17(6).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> sfumato.metrics.modified_partition_coefficient([[1, 0], [0.5, 0.5]])
+    0.5
+    """
     membership = _memberships(membership)
     n_clusters = _at_least_two(membership.shape[1], "modified_partition_coefficient")
     return (n_clusters * partition_coefficient(membership, sample_weight) - 1) / (n_clusters - 1)
 
 
 def partition_entropy(membership: Any, sample_weight: Any = None) -> float:
-    """The mean of -sum u ln u, in nats: 0 for a hard partition, ln k for a collapsed one."""
+    """The mean over rows of the entropy of the memberships, -sum u ln u.
+
+    Parameters
+    ----------
+    membership : array of shape (n_rows, n_clusters), or a fitted clusterer
+        Each row sums to 1. A clusterer stands for its `membership_`.
+    sample_weight : array of shape (n_rows,), default=None
+        Whole weights act as repeated rows.
+
+    Returns
+    -------
+    float
+        In nats: from 0, for a hard partition, to ln n_clusters, for a collapsed one.
+
+    References
+    ----------
+    .. [1] Bezdek, J. C. (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> round(sfumato.metrics.partition_entropy([[1, 0], [0.5, 0.5]]), 3)
+    0.347
+    """
     return _mean(entr(_memberships(membership)).sum(axis=1), sample_weight)
 
 
 def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     """The mean of sum u^m d, over the least squared distance between two prototypes.
 
-    Lower is better; it is infinite if two prototypes coincide. It takes one pass over `X`.
+    It takes one pass over `X`.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        It gives the memberships and the distances, and has at least 2 clusters.
+    X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+        The rows to judge it on.
+    sample_weight : array of shape (n_rows,), default=None
+        Whole weights act as repeated rows.
+
+    Returns
+    -------
+    float
+        Lower is better. It is infinite if two prototypes coincide.
+
+    References
+    ----------
+    .. [1] Xie, X. L. and Beni, G. (1991). A validity measure for fuzzy clustering. IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 13(8).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers = load_iris().data
+    >>> model = sfumato.FCM(3, m=2, random_state=0).fit(flowers)
+    >>> round(sfumato.metrics.xie_beni(model, flowers), 3)
+    0.137
     """
     fitted = _fitted(model, "xie_beni")
     with running(model.n_jobs):
@@ -91,10 +189,42 @@ def fuzzy_silhouette(
     sample_size: int | None = 4000,
     random_state: Any = 0,
 ) -> float:
-    """Silhouettes on squared distances, weighted by each row's largest less its second membership.
+    """The mean silhouette on squared distances, in which rows between clusters count less.
 
-    Between -1 and 1; higher is better. Of more than `sample_size` rows, that many are drawn.
-    `sample_size=None` uses all, in time of rows squared but with no rows x rows matrix.
+    A row's weight is its largest membership less its second largest.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        It gives the memberships and the distances, and has at least 2 clusters.
+    X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+        The rows to judge it on.
+    sample_weight : array of shape (n_rows,), default=None
+        Whole weights act as repeated rows.
+    sample_size : int or None, default=4000
+        Of more rows, this many are drawn. None uses all, in time of rows squared but with no
+        rows x rows matrix.
+    random_state : int or generator, default=0
+        One seed draws one sample.
+
+    Returns
+    -------
+    float
+        From -1 to 1. Higher is better.
+
+    References
+    ----------
+    .. [1] Campello, R. J. G. B. and Hruschka, E. R. (2006). A fuzzy extension of the silhouette
+       width criterion for cluster analysis. Fuzzy Sets and Systems 157(21).
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> flowers = load_iris().data
+    >>> model = sfumato.FCM(3, m=2, random_state=0).fit(flowers)
+    >>> round(sfumato.metrics.fuzzy_silhouette(model, flowers), 3)
+    0.809
     """
     fitted = _fitted(model, "fuzzy_silhouette")
     if sample_size is not None and not (isinstance(sample_size, Integral) and sample_size >= 2):
@@ -113,7 +243,23 @@ def fuzzy_silhouette(
 def matched_errors(labels_true: Any, labels: Any) -> int:
     """Rows misclassified under the best one-to-one matching of clusters to classes.
 
-    Both are (rows,), of any kind of label. Rows of a cluster left without a class are errors.
+    Parameters
+    ----------
+    labels_true : array of shape (n_rows,)
+        Each row's known class, in any kind of label.
+    labels : array of shape (n_rows,)
+        Each row's cluster, in any kind of label.
+
+    Returns
+    -------
+    int
+        The errors. They include the rows of a cluster that is left without a class.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> sfumato.metrics.matched_errors(["a", "a", "b", "b"], [1, 1, 0, 1])
+    1
     """
     classes, clusters = _codes(labels_true, "labels_true"), _codes(labels, "labels")
     if len(classes) != len(clusters):

@@ -34,7 +34,33 @@ _INK = "#1c2330"
 def membership_map(
     model: Any, table: Any, *, n_rows: int = MAP_ROWS, random_state: Any = 0, ax: Axes | None = None
 ) -> Axes:
-    """At most `n_rows` rows in two dimensions, fading to grey where they lie between clusters."""
+    """The rows in two dimensions, fading to grey where they lie between clusters.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        It gives the memberships and the distances.
+    table : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+        The rows to show.
+    n_rows : int, default=2000
+        The most rows to show. Of a longer table, that many are drawn at random.
+    random_state : int or generator, default=0
+        One seed gives one picture.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.membership_map(model, survey)
+    >>> ax.figure.savefig("map.png")
+    """
     check_clusterer(model)
     check_count("n_rows", n_rows)
     with running(model.n_jobs):
@@ -54,14 +80,54 @@ def membership_map(
 
 
 def sizes(description: Description, *, ax: Axes | None = None) -> Axes:
-    """Each cluster's share of the rows, from the result of `describe`."""
+    """Each cluster's share of the rows.
+
+    Parameters
+    ----------
+    description : Description
+        The result of `sfumato.describe`.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.sizes(sfumato.describe(model, survey))
+    >>> ax.figure.savefig("sizes.png")
+    """
     ax = _cluster_bars(description.sizes["share"], ax)
     ax.set_xlabel("Share of the rows")
     return ax
 
 
 def stability(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each cluster's overlap with the refits, from the result of `sfumato.stability`."""
+    """Each cluster's overlap with the refits, against the marks for fair and stable.
+
+    Parameters
+    ----------
+    result : DataFrame
+        The result of `sfumato.stability`.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.stability(sfumato.stability(model, survey, n_resamples=4))
+    >>> ax.figure.savefig("stability.png")
+    """
     ax = _cluster_bars(result["stability"], ax)
     ax.axvline(STABLE, color=_INK, linewidth=1, label="stable")
     ax.axvline(FAIR, color=_INK, linewidth=1, linestyle=":", label="fair")
@@ -71,7 +137,29 @@ def stability(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def profile(description: Description, cluster: int, *, ax: Axes | None = None) -> Axes:
-    """One cluster's traits, strongest first, each with its figure and everyone's."""
+    """One cluster's traits, strongest first, each with its figure and everyone's.
+
+    Parameters
+    ----------
+    description : Description
+        The result of `sfumato.describe`.
+    cluster : int
+        The cluster to show, from 0.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.profile(sfumato.describe(model, survey), 0)
+    >>> ax.figure.savefig("profile.png")
+    """
     traits = description.traits_of(cluster)
     labels = [trait.subject for trait in traits]
     ax = _bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
@@ -83,7 +171,27 @@ def profile(description: Description, cluster: int, *, ax: Axes | None = None) -
 
 
 def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
-    """The leading traits of the 12 largest clusters: blue above everyone, and orange below."""
+    """The leading traits of the 12 largest clusters: blue above everyone, and orange below.
+
+    Parameters
+    ----------
+    description : Description
+        The result of `sfumato.describe`.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.comparison(sfumato.describe(model, survey))
+    >>> ax.figure.savefig("comparison.png")
+    """
     clusters = exhibits.largest(description, exhibits.MOST_COMPARED)
     traits = exhibits.compared_traits(description, clusters)
     ax = _axes(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
@@ -107,7 +215,31 @@ def column_weights(
     terms: Sequence[Hashable] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The `n_columns` largest of the model's `feature_weights_`."""
+    """The columns that weigh most in the model's `feature_weights_`.
+
+    Parameters
+    ----------
+    model : fitted WeightedKernelFCM
+        Other clusterers have no column weights.
+    n_columns : int, default=15
+        The most columns to show.
+    terms : list of length n_features_in_, default=None
+        A name for each column, such as the words of a matrix of counts.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(survey)
+    >>> ax = sfumato.plot.column_weights(model, n_columns=5)
+    >>> ax.figure.savefig("weights.png")
+    """
     check_clusterer(model)
     check_count("n_columns", n_columns)
     if not hasattr(model, "feature_weights_"):
@@ -125,7 +257,27 @@ def column_weights(
 
 
 def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The score of each number of clusters that `n_clusters="auto"` tried."""
+    """The score of each number of clusters that was tried, with the chosen one marked.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        It must have been fitted with `n_clusters="auto"`.
+    ax : matplotlib Axes, default=None
+        Where to draw; a new figure by default.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM("auto", random_state=0).fit(survey)
+    >>> ax = sfumato.plot.k_scores(model)
+    >>> ax.figure.savefig("scores.png")
+    """
     check_clusterer(model)
     if not hasattr(model, "k_scores_"):
         raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')

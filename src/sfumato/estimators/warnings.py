@@ -17,15 +17,58 @@ def warn(warning: Warning) -> None:
 
 
 class CollapseWarning(UserWarning):
-    """Some or all clusters coincide, so their memberships say nothing."""
+    """Some or all clusters coincide, so their memberships say nothing.
+
+    The message gives an `m` that keeps them apart, or asks for fewer clusters.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> import warnings
+    >>> bits, _ = sfumato.datasets.make_bits()
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = sfumato.FCM(3, m=2, random_state=0).fit(bits)
+    >>> caught[0].category is sfumato.CollapseWarning
+    True
+    """
 
 
 class NoStructureWarning(UserWarning):
-    """The table clusters no better than its columns shuffled."""
+    """The table clusters no better than its columns shuffled.
+
+    Only a fit with `n_clusters="auto"` tests this. Its clusters are then an arbitrary split.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> import warnings
+    >>> noise = sfumato.datasets.make_categorical(200, 10, fidelity=0).frame()
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = sfumato.FCM("auto", random_state=0).fit(noise)
+    >>> caught[0].category is sfumato.NoStructureWarning, model.has_structure_
+    (True, False)
+    """
 
 
 class UnseenLevelsWarning(UserWarning):
-    """New rows hold levels that training did not. `levels` lists them by column."""
+    """New rows hold levels that training did not. Those cells count as missing.
+
+    Parameters
+    ----------
+    levels : dict
+        For each column, its unseen levels. It is kept as the attribute `levels`.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> import warnings
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.FCM(4, random_state=0).fit(survey)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     labels = model.predict(survey.assign(Home="Houseboat"))
+    >>> caught[0].message.levels
+    {'Home': ['Houseboat']}
+    """
 
     def __init__(self, levels: dict[Hashable, list[Any]]) -> None:
         super().__init__(levels)
