@@ -20,7 +20,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import sfumato
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
@@ -117,8 +117,8 @@ def seconds(work, repeats):
 def our_iteration(table, options, device, repeats):
     """All that the solver's loop does, from prototypes on the host to the next ones there."""
     with running():
-        schema, data = training_rows(table, options, None, device)
-        space = Euclidean.of(schema.features)
+        columns, data = training_rows(table, options, None, device)
+        space = Euclidean.of(columns.features)
         start = space.locate(data.sample(N_CLUSTERS, np.random.default_rng(0)))[None] / 2
         return seconds(lambda: iterate(data, Fuzzy(space, start, m=FUZZIFIER), 1, 0), repeats)
 
@@ -143,9 +143,21 @@ def one_hot(table):
 def check_iterations(report, planted):
     blobs, counts = make_blobs(10_000_000, 32, N_CLUSTERS), make_counts(200_000, 50_000, length=100)
     cases = [
-        ("1M x 1,024, 4 levels", planted.table, Options(categorical="all"), one_hot, 2),
-        ("10M x 32 float32", blobs, Options(), lambda rows: torch.from_numpy(rows).cuda(), 1.3),
-        ("200,000 x 50,000 sparse, 100 a row", counts[0], Options(scale="tfidf"), None, np.inf),
+        ("1M x 1,024, 4 levels", planted.table, ColumnOptions(categorical="all"), one_hot, 2),
+        (
+            "10M x 32 float32",
+            blobs,
+            ColumnOptions(),
+            lambda rows: torch.from_numpy(rows).cuda(),
+            1.3,
+        ),
+        (
+            "200,000 x 50,000 sparse, 100 a row",
+            counts[0],
+            ColumnOptions(scale="tfidf"),
+            None,
+            np.inf,
+        ),
     ]
     report.table("One iteration", "GPU", "Plain PyTorch", "CPU")
     for name, table, options, as_tensor, most_ms in cases:

@@ -15,7 +15,7 @@ import sfumato
 from sfumato import FCM, IKFCM, PFCM, KernelFCM, WeightedKernelFCM, metrics
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.intake import learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import add_outliers, make_categorical
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.search.fuzzifier import automatic_fuzzifier
@@ -46,8 +46,8 @@ def left_to_right(centres):
 
 
 def encoded(table, **options):
-    schema, rows = learn(table, Options(**options))
-    return Euclidean.of(schema.features), rows
+    columns, rows = learn(table, ColumnOptions(**options))
+    return Euclidean.of(columns.features), rows
 
 
 def test_fcm_on_iris():

@@ -247,8 +247,8 @@ def column_weights(
             f"This {type(model).__name__} has no column weights. Fit WeightedKernelFCM on a "
             "table, or see describe(model, table).separation."
         )
-    schema = model.columns_
-    weights = pd.Series(model.feature_weights_, column_names(schema, terms)).iloc[schema.used]
+    columns = model.columns_
+    weights = pd.Series(model.feature_weights_, column_names(columns, terms)).iloc[columns.used]
     leading = weights.nlargest(n_columns)
     ax = _bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))

@@ -9,7 +9,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.packing import pack
 from sfumato.columns.intake import learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map, running
 from sfumato.families.memberships import nearest_cluster
@@ -21,11 +21,11 @@ from tests.core.support import one_hot, random_table
 def encoded(seed):
     rng = np.random.default_rng(seed)
     table = random_table(rng, rng.choice([2, 17, 130, 700]))
-    schema, matrix = learn(table, Options(scale=None))
+    columns, matrix = learn(table, ColumnOptions(scale=None))
     dense = np.nan_to_num(one_hot(table))
     if matrix.has_gaps:
         dense = np.hstack([dense, table.isna().to_numpy(float)])
-    return rng, table, schema, matrix, dense
+    return rng, table, columns, matrix, dense
 
 
 def assert_products(matrix, dense, rng, tolerance):
@@ -62,9 +62,11 @@ def test_arrays_multiply_in_their_own_precision(dtype, shape):
     values = rng.normal(size=shape).astype(dtype)
     counts = sparse.csr_array(values * (rng.random(shape) < 0.3) + np.eye(*shape, dtype=dtype))
     for table in values, counts:
-        schema, matrix = learn(table, Options(scale=None))
+        columns, matrix = learn(table, ColumnOptions(scale=None))
         assert matrix.dtype == dtype
-        dense = table.toarray()[:, schema.used] if table is counts else values - values.mean(axis=0)
+        dense = (
+            table.toarray()[:, columns.used] if table is counts else values - values.mean(axis=0)
+        )
         for _ in range(4):
             assert_products(matrix, dense.astype(float), rng, 100 * np.finfo(dtype).eps)
 
@@ -73,7 +75,7 @@ def test_threads_share_the_columns_of_a_wide_table():
     rng = np.random.default_rng(0)
     table = rng.integers(4, size=(24, 18_000))
     table[:4] = np.arange(4)[:, None]
-    _, matrix = learn(table, Options(categorical="all"))
+    _, matrix = learn(table, ColumnOptions(categorical="all"))
     assert matrix.blocks[0].is_wide
     with running(2):
         assert_products(matrix, np.eye(4)[table].reshape(24, -1), rng, 1e-5)
@@ -90,7 +92,7 @@ def test_packing_loses_nothing(seed):
 
 def test_four_level_columns_take_a_third_of_a_byte():
     table = np.random.default_rng(0).integers(4, size=(2000, 240))
-    (block,) = learn(table, Options(categorical="all"))[1].blocks
+    (block,) = learn(table, ColumnOptions(categorical="all"))[1].blocks
     assert block.packed.words.nbytes == table.size / 3
 
 
@@ -105,13 +107,13 @@ def test_many_rows_are_turned_and_labelled_as_numpy_would(n_lanes):
 def test_extremes_are_found_in_any_row_of_a_long_narrow_table():
     table = np.random.default_rng(0).random((5003, 3))
     table[0, 0], table[2500, 1], table[-1, 2], table[7, 1] = -4, 9, 6, np.nan
-    schema, _ = learn(table, Options())
-    assert_allclose(schema.features.extent, np.nanmax(table, 0) - np.nanmin(table, 0))
+    columns, _ = learn(table, ColumnOptions())
+    assert_allclose(columns.features.extent, np.nanmax(table, 0) - np.nanmin(table, 0))
 
 
 def test_chunks_cover_the_rows_in_order():
     table = np.random.default_rng(0).normal(size=(40_001, 20))
-    _, matrix = learn(table, Options(), np.arange(1, 40_002))
+    _, matrix = learn(table, ColumnOptions(), np.arange(1, 40_002))
     data = LocalData.of(matrix)
     assert len(data.chunks) > 1
     with running(2):
@@ -122,8 +124,8 @@ def test_chunks_cover_the_rows_in_order():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_distances_skip_gaps_and_prototypes_average_observed_cells(seed):
-    rng, table, schema, matrix, _ = encoded(seed)
-    space = Euclidean.of(schema.features, rng.random(table.shape[1]))
+    rng, table, columns, matrix, _ = encoded(seed)
+    space = Euclidean.of(columns.features, rng.random(table.shape[1]))
     cells = one_hot(table)
     missing, variance = np.isnan(cells), np.nanvar(cells, axis=0)
     points = rng.random((3, cells.shape[1]))
@@ -149,8 +151,8 @@ def test_principal_axes_match_the_covariance(width):
     table = rng.normal(size=(400, 3)) @ rng.normal(size=(3, width)) + rng.normal(
         0, 0.1, (400, width)
     )
-    schema, matrix = learn(table, Options())
-    space = Euclidean.of(schema.features)
+    columns, matrix = learn(table, ColumnOptions())
+    space = Euclidean.of(columns.features)
     values, axes = principal_axes(space, matrix, 3)
     assert_allclose(values, np.linalg.eigvalsh(np.cov(table.T, bias=True))[::-1][:3], rtol=1e-6)
     assert_allclose(space.project(matrix, axes).var(axis=1), values, rtol=1e-6)

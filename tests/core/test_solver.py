@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.intake import learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import GaussianFuzzy
@@ -54,8 +54,8 @@ def test_a_row_on_two_prototypes_is_shared_between_them():
 def random_problem(seed):
     rng = np.random.default_rng(seed)
     table = random_table(rng, 90)
-    schema, matrix = learn(table, Options(), rng.random(90) if seed % 2 else None)
-    space = Euclidean.of(schema.features, rng.random(table.shape[1]) + 0.1)
+    columns, matrix = learn(table, ColumnOptions(), rng.random(90) if seed % 2 else None)
+    space = Euclidean.of(columns.features, rng.random(table.shape[1]) + 0.1)
     scale, m = space.column_variance.sum(), rng.choice([1.01, 1.2, 2.0])
     family = [
         Fuzzy(space, m=m),

@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sfumato import FCM, CollapseWarning, ReliefF, UnseenLevelsWarning, WeightedKernelFCM, datasets
 from sfumato.columns.intake import learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
 from sfumato.search.distinct import count_distinct
 from tests.core.support import every_clusterer, make, mixed_table
@@ -199,7 +199,9 @@ def test_too_few_rows_is_an_error_with_both_counts(name):
 
 def test_wide_float32_rows_are_all_counted_as_distinct():
     table = datasets.make_categorical(100, 9000).table
-    assert count_distinct(LocalData.of(learn(table, Options(categorical="all"))[1]), 100) == 100
+    assert (
+        count_distinct(LocalData.of(learn(table, ColumnOptions(categorical="all"))[1]), 100) == 100
+    )
 
 
 WIDE = {"bits": datasets.make_bits(), "blobs": make_blobs(150, 500, random_state=0, cluster_std=6)}

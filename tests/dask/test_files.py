@@ -108,7 +108,7 @@ def test_long_files_keep_their_rare_levels_and_their_identifiers(tmp_path):
 
 
 def test_one_file_of_codes_among_many_of_numbers_is_noticed(monkeypatch, tmp_path):
-    monkeypatch.setattr("sfumato.files.digest.MOST_VALUES", 200)
+    monkeypatch.setattr("sfumato.files.cell_counts.MOST_VALUES", 200)
     for number in range(10):
         codes = [f"{'X' * (number == 2)}{1000 * number + row + 1}" for row in range(300)]
         pd.DataFrame({"code": codes, "a": 1}).to_csv(tmp_path / f"{number}.csv", index=False)

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sfumato import FCM
 from sfumato.columns import inference, partitions, summary
 from sfumato.columns.column import Reason
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.estimators import sources
 
-SCREENED = Options(screen=True, scale_numbers=True)
+SCREENED = ColumnOptions(screen=True, scale_numbers=True)
 
 
 def assert_read_alike(lazy, whole, options=SCREENED):
@@ -59,7 +59,7 @@ def test_any_table_cut_anywhere(monkeypatch, cut, seed):
     n_rows = int(rng.choice([40, 1500]))
     table = pd.DataFrame({f"c{place}": random_column(rng, n_rows) for place in range(9)})
     cuts = [0, *np.sort(rng.integers(n_rows, size=rng.integers(1, 12))), n_rows]
-    options = SCREENED if seed % 3 else Options(scale="range")
+    options = SCREENED if seed % 3 else ColumnOptions(scale="range")
     assert_read_alike(cut(table, cuts), table, options)
 
 
@@ -80,7 +80,7 @@ def test_orders_that_differ_between_partitions(cut, second, levels):
         pd.DataFrame({"size": pd.Categorical(order, order, ordered=True)})
         for order in (["low", "high"], second.split())
     ]
-    columns = sources.training_rows(cut(frames), Options(), None, "cpu")[0]
+    columns = sources.training_rows(cut(frames), ColumnOptions(), None, "cpu")[0]
     assert columns.vocabulary.levels(0) == levels.split()
     assert columns.features.nominal[0] == (second == "high low")
 

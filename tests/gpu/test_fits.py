@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 import sfumato
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.estimators.sources import training_rows
 
@@ -75,7 +75,7 @@ def test_rows_that_do_not_fit_on_the_card_are_streamed(small_card):
         return [not isinstance(chunk.blocks[0], Streamed) for chunk in data.chunks]
 
     small_card(1800)
-    data = training_rows(BLOBS, Options(), None, "cuda")[1]
+    data = training_rows(BLOBS, ColumnOptions(), None, "cuda")[1]
     assert stored(data) == [True, False]
     narrow = data.map(lambda rows: rows.with_values(rows.values[:, :2]))
     assert stored(narrow) == [True, False]
@@ -94,7 +94,7 @@ def test_a_chunk_that_exhausts_the_card_is_halved(torch, card):
         return (rows.values,)
 
     table = np.random.default_rng(0).normal(size=(1001, 2))
-    data = training_rows(table, Options(), None, "cuda")[1]
+    data = training_rows(table, ColumnOptions(), None, "cuda")[1]
     assert_allclose(data.collect(values_of)[0], table - table.mean(axis=0), atol=1e-12)
     mapped = data.map(lambda rows: rows.with_values(2 * values_of(rows)[0]))
     twice, once = mapped.collect(lambda rows: (rows.values, rows.source.values))

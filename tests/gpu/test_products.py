@@ -13,7 +13,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
 from sfumato.columns.intake import encode, learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.engines.data import LocalData
 from sfumato.estimators.sources import training_rows
@@ -59,7 +59,7 @@ def assert_close(found, expected, digits=None):
 @pytest.mark.parametrize("kind", TABLES)
 def test_products_equal_those_of_the_cpu_blocks(card, kind):
     rng = np.random.default_rng(0)
-    matrix = learn(TABLES[kind](rng), Options())[1]
+    matrix = learn(TABLES[kind](rng), ColumnOptions())[1]
     n_lanes = 19 if kind == "whole numbers" else 3
     lanes, bias = rng.normal(size=(n_lanes, matrix.width)), rng.normal(size=n_lanes)
     operand = Operand(lanes, rng.random(matrix.width), bias)
@@ -73,7 +73,7 @@ def test_products_equal_those_of_the_cpu_blocks(card, kind):
 @pytest.mark.parametrize("kind", ["mixed", "many levels"])
 @pytest.mark.parametrize("loaded", [False, True])
 def test_a_slice_of_the_rows_is_the_same_wherever_it_is_cut(card, kind, loaded):
-    matrix = learn(TABLES[kind](np.random.default_rng(0)), Options())[1]
+    matrix = learn(TABLES[kind](np.random.default_rng(0)), ColumnOptions())[1]
     operand = Operand(np.random.default_rng(1).normal(size=(2, matrix.width)))
     rows = on_card(matrix, card).take(slice(5, 80))
     part = (rows.loaded() if loaded else rows).take(slice(6, 37))
@@ -93,10 +93,10 @@ def test_a_long_sum_of_bits_is_exact(torch, card, monkeypatch):
 
 def test_one_far_value_does_not_blur_the_other_rows(card):
     table = make_categorical(60, 4).table.astype(np.float32)
-    schema = learn(table, Options())[0]
+    columns = learn(table, ColumnOptions())[0]
     table[:, 0], table[0, 0] = np.nan, 99_999
-    matrix = encode(schema, table)[0]
-    operand = Euclidean.of(schema.features).distance_operand(np.eye(2, 4, dtype=np.float32), True)
+    matrix = encode(columns, table)[0]
+    operand = Euclidean.of(columns.features).distance_operand(np.eye(2, 4, dtype=np.float32), True)
     assert_close(on_card(matrix, card).dot(operand)[:, 1:], matrix.dot(operand)[:, 1:])
 
 
@@ -150,7 +150,7 @@ def test_the_programs_own_low_precision_does_not_leak_in(torch, card, request):
     request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
     matmul.fp32_precision = "tf32"
     table = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
-    data, operand = training_rows(table, Options(), None, "cuda")[1], Operand(table)
+    data, operand = training_rows(table, ColumnOptions(), None, "cuda")[1], Operand(table)
     with torch.autocast(card.type):
         (found,) = data.collect(lambda rows: (rows.dot(operand).T,))
     assert_close(found, (table - table.mean(axis=0)) @ table.T)
@@ -160,8 +160,8 @@ def test_the_programs_own_low_precision_does_not_leak_in(torch, card, request):
 @pytest.mark.parametrize("m", [1.01, 2])
 def test_one_step_agrees_with_the_cpu(card, m):
     table = make_categorical(150, 21, missing=0.2).frame().assign(x=np.linspace(0, 1, 150))
-    schema, data = training_rows(table, Options(), None, "cuda")
-    matrix, space = encode(schema, table)[0], Euclidean.of(schema.features)
+    columns, data = training_rows(table, ColumnOptions(), None, "cuda")
+    matrix, space = encode(columns, table)[0], Euclidean.of(columns.features)
     start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
     found, expected = (
         one_step(rows, Fuzzy(space, start, m=m)) for rows in (data, LocalData.of(matrix))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sfumato
 from sfumato.blocks.operand import Operand
 from sfumato.columns.intake import encode, learn
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts
 from sfumato.estimators.sources import new_rows, training_rows
 
@@ -41,9 +41,9 @@ def assert_same_rows(data, matrix):
 
 
 def assert_read_alike(table, tensor, options, weights=None):
-    schema, matrix = learn(table, options, weights)
+    columns, matrix = learn(table, options, weights)
     found, data = training_rows(tensor, options, weights, "cuda")
-    assert_same_tree(asdict(found), asdict(schema))
+    assert_same_tree(asdict(found), asdict(columns))
     assert_same_rows(data, matrix)
     return data, matrix
 
@@ -51,7 +51,7 @@ def assert_read_alike(table, tensor, options, weights=None):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_an_awkward_tensor(torch, card, weighted):
     table = awkward_table()
-    options = Options(categorical=[2, 3], screen=True)
+    options = ColumnOptions(categorical=[2, 3], screen=True)
     weights = np.arange(len(table)) % 29 / 2 if weighted else None
     data, matrix = assert_read_alike(table, torch.tensor(table, device=card), options, weights)
     assert_array_equal(data.collect(lambda rows: (rows.blank,))[0], matrix.blank)
@@ -60,26 +60,26 @@ def test_an_awkward_tensor(torch, card, weighted):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16"])
 def test_narrow_types(torch, card, dtype):
     table = (make_categorical(30, 3).table * [1, 1, 40] - [0, 0, 1]).clip(0).astype(dtype)
-    assert_read_alike(table, torch.from_numpy(table).to(card), Options(scale="range"))
+    assert_read_alike(table, torch.from_numpy(table).to(card), ColumnOptions(scale="range"))
 
 
 @pytest.mark.parametrize("scale", [None, "tfidf", "presence"])
 def test_sparse_tensors(torch, card, scale):
     table = make_counts(30, 40, length=5)[0].astype(np.float32)
     tensor = torch.tensor(table.toarray(), device=card).to_sparse_coo()
-    data, matrix = assert_read_alike(table, tensor, Options(sparse_scale=scale))
+    data, matrix = assert_read_alike(table, tensor, ColumnOptions(sparse_scale=scale))
     sample = data.sample(30, np.random.default_rng(0))
     assert_allclose(sample.toarray(), matrix.toarray(), rtol=1e-5)
 
 
 def test_unseen_levels_are_reported(torch, card):
     table = make_categorical(30, 3).table.astype(float)
-    schema = learn(table, Options(categorical="all"))[0]
+    columns = learn(table, ColumnOptions(categorical="all"))[0]
     table[0, 0], table[1, 2] = 9, 0.5
     with pytest.warns(sfumato.UnseenLevelsWarning) as warned:
-        data = new_rows(schema, torch.tensor(table, device=card), None, "cuda", "FCM")
+        data = new_rows(columns, torch.tensor(table, device=card), None, "cuda", "FCM")
     assert warned[0].message.levels == {0: [9], 2: [0.5]}
-    assert_same_rows(data, encode(schema, table)[0])
+    assert_same_rows(data, encode(columns, table)[0])
 
 
 def test_a_tensor_that_tracks_gradients(torch, card):

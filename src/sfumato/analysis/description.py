@@ -14,9 +14,9 @@ from sfumato.analysis.profiles import EntryCounter, Profiles, Totals, ratio
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
-from sfumato.columns.inputs import on_host, positions_of
+from sfumato.columns.inputs import positions_of
 from sfumato.engines.threads import running
-from sfumato.estimators.sources import new_rows
+from sfumato.estimators.sources import encoded_for
 
 N_TRAITS, N_TERMS = 6, 10
 _DECISIVE, _SLIGHT = 0.4, 0.1  # separations
@@ -63,7 +63,7 @@ class Description:
         """The model's weight on each column in use, largest first; None if it has no weights."""
         if self.weights is None:
             return None
-        return self._ranked(self.weights[self.profiles.tally.schema.used], "weight")
+        return self._ranked(self.weights[self.profiles.counter.columns.used], "weight")
 
     @cached_property
     def separation(self) -> pd.Series:
@@ -82,23 +82,23 @@ class Description:
     @property
     def counts_terms(self) -> bool:
         """Whether the table is sparse, and its traits are terms that a row has or lacks."""
-        return self.profiles.tally.counts_terms
+        return self.profiles.counter.counts_terms
 
     def _ranked(self, by_used_column: Array, name: str) -> pd.Series:
-        index = self.names[self.profiles.tally.schema.used].rename("column")
+        index = self.names[self.profiles.counter.columns.used].rename("column")
         series = pd.Series(by_used_column, index, name=name)
         return series.sort_values(ascending=False, kind="stable")
 
     def profile(self, column: Hashable) -> pd.DataFrame:
         """One column in full: a row for each level, and a column for each cluster and "all"."""
-        tally, schema = self.profiles.tally, self.profiles.tally.schema
-        (position,) = positions_of([column], self.names.tolist(), schema.n_columns, "column")
-        if schema.reasons[position]:
-            reason = schema.left_out()[schema.name(position)]
+        counter, columns = self.profiles.counter, self.profiles.counter.columns
+        (position,) = positions_of([column], self.names.tolist(), columns.n_columns, "column")
+        if columns.reasons[position]:
+            reason = columns.left_out()[columns.name(position)]
             raise ValueError(f"Column {column!r} has no profile: it was left out ({reason}).")
-        used = schema.used_index[position]
-        values = self.profiles.values[:, tally.starts[used] : tally.starts[used + 1]]
-        levels = schema.vocabulary.levels(position) or ["has" if tally.counts_terms else "mean"]
+        used = columns.used_index[position]
+        values = self.profiles.values[:, counter.starts[used] : counter.starts[used + 1]]
+        levels = columns.vocabulary.levels(position) or ["has" if counter.counts_terms else "mean"]
         index = pd.Index(levels, dtype=object, name=self.names[position])
         return pd.DataFrame(values.T, index, [*self.sizes.index, "all"])
 
@@ -163,25 +163,25 @@ def describe(
     with running(model.n_jobs):
         if not hasattr(model, "columns_"):
             return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
-        tally = EntryCounter(model.columns_)
-        data = new_rows(model.columns_, on_host(table), sample_weight, "cpu", type(model).__name__)
-        totals = Totals(*data.total(partial(tally.of_predicted, model.model_)))
-    return _described(model, Profiles(tally, totals), n_traits, terms)
+        counter = EntryCounter(model.columns_)
+        rows = encoded_for(model.columns_, table, sample_weight, type(model).__name__).rows
+        totals = Totals(*rows.total(partial(counter.of_predicted, model.model_)))
+    return _described(model, Profiles(counter, totals), n_traits, terms)
 
 
 def describe_scored(
     scored: Scored, n_traits: int | None = None, terms: Sequence[Hashable] | None = None
 ) -> Description:
-    tally = EntryCounter(scored.schema)
-    profiles = Profiles(tally, Totals(*tally.of_scored(scored)))
+    counter = EntryCounter(scored.columns)
+    profiles = Profiles(counter, Totals(*counter.of_scored(scored)))
     return _described(scored.estimator, profiles, n_traits, terms)
 
 
 def _described(
     model: Any, profiles: Profiles, n_traits: int | None, terms: Sequence[Hashable] | None
 ) -> Description:
-    names = column_names(profiles.tally.schema, terms)
-    n_traits = n_traits or (N_TERMS if profiles.tally.counts_terms else N_TRAITS)
+    names = column_names(profiles.counter.columns, terms)
+    n_traits = n_traits or (N_TERMS if profiles.counter.counts_terms else N_TRAITS)
     weights = getattr(model, "feature_weights_", None)
     weights = None if weights is None else np.asarray(weights)
     return Description(profiles, names, find_traits(profiles, names, n_traits), weights)

@@ -10,8 +10,8 @@ from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
+from sfumato.columns.column import Kind
 from sfumato.columns.description import SPARSE_SCALES, Columns
-from sfumato.columns.parsing import Kind
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
 from sfumato.model import Model
@@ -31,16 +31,16 @@ class Totals(NamedTuple):
 class EntryCounter:
     """Counts rows by *entry*: a level of a nominal or ordinal column, or a number column."""
 
-    schema: Columns
+    columns: Columns
 
     @cached_property
     def kinds(self) -> Array:
-        return self.schema.kinds[self.schema.used]
+        return self.columns.kinds[self.columns.used]
 
     @cached_property
     def starts(self) -> Array:
         """(columns in use + 1,) each column's entries."""
-        n_levels = np.diff(self.schema.vocabulary.starts)[self.schema.used]
+        n_levels = np.diff(self.columns.vocabulary.starts)[self.columns.used]
         return starts_of(np.maximum(n_levels, 1))
 
     @cached_property
@@ -50,10 +50,10 @@ class EntryCounter:
     @cached_property
     def counts_terms(self) -> bool:
         """Whether a cell only counts as present or absent, as in a sparse table of words."""
-        schema, features = self.schema, self.schema.features
+        columns, features = self.columns, self.columns.features
         # A column that is mostly zeros has a mean below its deviation.
         mostly_zeros = np.median(features.variance - features.mean**2) > 0
-        return schema.sparse and bool(schema.scale in SPARSE_SCALES or mostly_zeros)
+        return columns.sparse and bool(columns.scale in SPARSE_SCALES or mostly_zeros)
 
     def of_predicted(self, model: Model, chunk: Matrix) -> Statistics:
         return self._count(chunk, *model.memberships(chunk))
@@ -80,14 +80,14 @@ class EntryCounter:
     @cached_property
     def _entry_of_feature(self) -> Array:
         """An ordinal column's one feature maps to its first level. Gaps follow the entries."""
-        features = self.schema.features
+        features = self.columns.features
         shift = features.by_feature(self.starts[:-1] - features.starts[:-1])
         gaps = self.starts[-1] + np.arange(features.n_columns)
         return np.append(np.arange(features.width) + shift, gaps)
 
     def _by_entry(self, block: Block) -> Block:
         """The same cells, adding to entries in place of features."""
-        if self.schema.sparse:
+        if self.columns.sparse:
             present = (block.values != 0).astype(block.values.dtype)
             return replace(block, values=present) if self.counts_terms else block
         entries = self._entry_of_feature[block.features].astype(block.features.dtype)
@@ -95,9 +95,9 @@ class EntryCounter:
             return replace(block, features=entries)
         # The model holds an ordinal level as its scaled rank, which is undone here.
         slots = np.flatnonzero(entries < self.starts[-1])
-        slots = slots[self.kinds[self.column[entries[slots]]] == Kind.ORDINAL]
-        columns, values = self.schema.used[self.column[entries[slots]]], block.values.copy()
-        ranks = values[slots] / self.schema.factor[columns] + self.schema.centre[columns]
+        slots = slots[self.kinds[self.column[entries[slots]]] == Kind.ORDERED]
+        positions, values = self.columns.used[self.column[entries[slots]]], block.values.copy()
+        ranks = values[slots] / self.columns.factor[positions] + self.columns.centre[positions]
         entries[slots] += np.round(ranks).astype(entries.dtype)
         values[slots] = 1
         return replace(block, features=entries, values=values)
@@ -107,7 +107,7 @@ class EntryCounter:
 class Profiles:
     """Arrays have a row for each cluster, then one for everyone. Missing cells count in none."""
 
-    tally: EntryCounter
+    counter: EntryCounter
     totals: Totals
 
     @cached_property
@@ -123,46 +123,46 @@ class Profiles:
     @cached_property
     def values(self) -> Array:
         """By entry, a share or a mean in the user's units; NaN where no row has a cell."""
-        tally, schema = self.tally, self.tally.schema
-        values = ratio(_with_everyone(self.totals.entries), self.answered[:, tally.column])
-        if not tally.counts_terms:
-            numbers = np.flatnonzero(tally.kinds < Kind.ORDINAL)
-            columns, entries = schema.used[numbers], tally.starts[numbers]
+        counter, columns = self.counter, self.counter.columns
+        values = ratio(_with_everyone(self.totals.entries), self.answered[:, counter.column])
+        if not counter.counts_terms:
+            numbers = np.flatnonzero(counter.kinds < Kind.ORDERED)
+            positions, entries = columns.used[numbers], counter.starts[numbers]
             values[:, entries] = (
-                values[:, entries] / schema.factor[columns] + schema.centre[columns]
+                values[:, entries] / columns.factor[positions] + columns.centre[positions]
             )
-        shares = self.is_share[tally.column]
+        shares = self.is_share[counter.column]
         values[:, shares] = values[:, shares].clip(0, 1)
         return values
 
     @cached_property
     def deviation(self) -> Array:
         """By column in use, of a number or an ordinal rank in the training rows."""
-        schema, features = self.tally.schema, self.tally.schema.features
-        return np.sqrt(features.variance[features.starts[:-1]]) / schema.factor[schema.used]
+        columns, features = self.counter.columns, self.counter.columns.features
+        return np.sqrt(features.variance[features.starts[:-1]]) / columns.factor[columns.used]
 
     @cached_property
     def is_share(self) -> Array:
         """By column in use: whether its values are shares of rows. A 0/1 column's mean is one."""
-        schema, kinds = self.tally.schema, self.tally.kinds
-        if self.tally.counts_terms:
+        columns, kinds = self.counter.columns, self.counter.kinds
+        if self.counter.counts_terms:
             return np.ones(len(kinds), bool)
-        mean = schema.centre[schema.used].clip(-1, 2)
-        spans_one = np.isclose(schema.features.extent / schema.factor[schema.used], 1)
+        mean = columns.centre[columns.used].clip(-1, 2)
+        spans_one = np.isclose(columns.features.extent / columns.factor[columns.used], 1)
         only_ends = np.isclose(self.deviation.clip(max=2) ** 2, mean * (1 - mean), 1e-5, 0)
-        return (kinds >= Kind.ORDINAL) | (spans_one & only_ends)
+        return (kinds >= Kind.ORDERED) | (spans_one & only_ends)
 
     def separation(self) -> Array:
         """By column in use, the share of its variance that lies between clusters (eta squared)."""
-        tally, values = self.tally, self.values
+        counter, values = self.counter, self.values
         offsets, everyone = np.nan_to_num(values[:-1] - values[-1]), np.nan_to_num(values[-1])
-        unit = np.where(self.is_share, 1, self.deviation)[tally.column]
-        squares = np.add.reduceat(np.nan_to_num(ratio(offsets, unit)) ** 2, tally.starts[:-1], 1)
-        variance = np.add.reduceat(everyone * (1 - everyone.clip(0, 1)), tally.starts[:-1])
+        unit = np.where(self.is_share, 1, self.deviation)[counter.column]
+        squares = np.add.reduceat(np.nan_to_num(ratio(offsets, unit)) ** 2, counter.starts[:-1], 1)
+        variance = np.add.reduceat(everyone * (1 - everyone.clip(0, 1)), counter.starts[:-1])
         variance[~self.is_share] = 1
-        if (ordinal := tally.kinds == Kind.ORDINAL).any():
-            ranks = np.arange(len(everyone)) - tally.starts[tally.column]
-            shifts = np.add.reduceat(offsets * ranks, tally.starts[:-1], 1)[:, ordinal]
+        if (ordinal := counter.kinds == Kind.ORDERED).any():
+            ranks = np.arange(len(everyone)) - counter.starts[counter.column]
+            shifts = np.add.reduceat(offsets * ranks, counter.starts[:-1], 1)[:, ordinal]
             squares[:, ordinal], variance[ordinal] = shifts**2, self.deviation[ordinal] ** 2
         between = ratio((self.answered[:-1] * squares).sum(axis=0), self.answered[-1])
         return np.nan_to_num(ratio(between, variance)).clip(0, 1)

@@ -75,6 +75,6 @@ def _clearest_plane(scores: Array, members: Array) -> Array:
 
 def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:
     if not scored.has_table_model:
-        return Euclidean.of(scored.schema.features), rows
+        return Euclidean.of(scored.columns.features), rows
     model = scored.estimator.model_
     return model.family.space, model.place(rows)

@@ -1,7 +1,7 @@
 """A table with what a model says of each row: where every analysis starts."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import collect, count_gaps
 from sfumato.columns.intake import learn_table
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
@@ -31,10 +31,9 @@ class Scored:
     membership: Array  # (rows, clusters)
     labels: Array  # (rows,)
     n_rows: int  # of the whole input, of which `rows` may be a sample
-    _originals: dict[int, Any] = field(default_factory=dict)
 
     @property
-    def schema(self) -> Columns:
+    def columns(self) -> Columns:
         return self.table.columns
 
     @property
@@ -55,7 +54,7 @@ class Scored:
         """The share of each row's cells that are missing."""
         if not self.rows.has_gaps:
             return np.zeros(self.rows.n_rows)
-        n_columns = self.schema.features.n_columns
+        n_columns = self.columns.features.n_columns
         return count_gaps(self.rows, n_columns).astype(np.float64) / n_columns
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -68,11 +67,10 @@ class Scored:
         """These rows, which must be sorted, as the user gave them."""
         return self.table.original_rows(self.positions[rows])
 
-    def cell(self, row: int, used_column: int) -> Any:
-        if row not in self._originals:  # to fetch one may take reading its partition
-            self._originals[row] = self.original_rows(np.array([row]))
-        original, place = self._originals[row], (0, int(self.table.sources[used_column]))
-        value = original.iat[place] if isinstance(original, pd.DataFrame) else original[place]
+    def cell(self, originals: Any, row: int, used_column: int) -> Any:
+        """One cell of what `original_rows` gave."""
+        place = row, int(self.table.sources[used_column])
+        value = originals.iat[place] if isinstance(originals, pd.DataFrame) else originals[place]
         return value.item() if isinstance(value, np.generic) else value
 
 
@@ -99,7 +97,7 @@ def score_table(
     if hasattr(model, "columns_"):
         table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
     else:
-        options = Options(screen=True, scale_numbers=True)
+        options = ColumnOptions(screen=True, scale_numbers=True)
         table = learn_table(open_table(X, sample_weight, whole=True), options)
         membership = _training_membership(model, table.rows.n_rows)
     rows, positions = table.sample()

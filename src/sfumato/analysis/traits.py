@@ -10,7 +10,8 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.profiles import Profiles, ratio
 from sfumato.arrays import Array
-from sfumato.columns.parsing import Kind, as_label
+from sfumato.columns.column import Kind
+from sfumato.columns.parsing import as_label
 
 _LEAST_STRENGTH = 0.06
 # "Has it" reads better than "lacks it", and one level better than a range, if about as strong.
@@ -81,7 +82,7 @@ class _Candidates(NamedTuple):
 def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trait]:
     """Each cluster's strongest traits, strongest first, at most one for a column."""
     candidates, traits = _candidates(profiles), []
-    columns = profiles.tally.column[candidates.entry]
+    columns = profiles.counter.column[candidates.entry]
     extremes = _extremes(candidates.values)
     for cluster in range(len(profiles.totals.rows)):
         strength = _strengths(profiles, candidates, cluster)
@@ -98,10 +99,13 @@ def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trai
 
 
 def _candidates(profiles: Profiles) -> _Candidates:
-    tally, values = profiles.tally, profiles.values
+    counter, values = profiles.counter, profiles.values
     entries = np.arange(values.shape[1])
-    ordinal = entries[tally.kinds[tally.column] == Kind.ORDINAL]
-    first, end = tally.starts[tally.column[ordinal]], tally.starts[tally.column[ordinal] + 1]
+    ordinal = entries[counter.kinds[counter.column] == Kind.ORDERED]
+    first, end = (
+        counter.starts[counter.column[ordinal]],
+        counter.starts[counter.column[ordinal] + 1],
+    )
     is_inner = (ordinal > first) & (ordinal < end - 1)
     if not is_inner.any():
         return _Candidates(entries, np.zeros_like(entries), values)
@@ -116,15 +120,15 @@ def _candidates(profiles: Profiles) -> _Candidates:
 
 
 def _strengths(profiles: Profiles, candidates: _Candidates, cluster: int) -> Array:
-    tally, totals = profiles.tally, profiles.totals
-    columns = tally.column[candidates.entry]
+    counter, totals = profiles.counter, profiles.totals
+    columns = counter.column[candidates.entry]
     own, everyone = candidates.values[cluster], candidates.values[-1]
     # Cohen's h for shares is on the scale of a difference in standard deviations.
     angles = 2 * np.arcsin(np.sqrt(np.clip([own, everyone], 0, 1)))
     shift = ratio(own - everyone, profiles.deviation[columns])
     effect = np.where(profiles.is_share[columns], angles[0] - angles[1], shift)
-    lacking = 0.0 if tally.counts_terms else _LACK_DISCOUNT
-    is_level = tally.counts_terms | (tally.kinds[columns] >= Kind.ORDINAL)
+    lacking = 0.0 if counter.counts_terms else _LACK_DISCOUNT
+    is_level = counter.counts_terms | (counter.kinds[columns] >= Kind.ORDERED)
     discount = np.where(is_level & (effect < 0), lacking, 1)
     discount[candidates.side != 0] *= _RANGE_DISCOUNT
     # A column that few in the cluster have answered says little about the cluster.
@@ -158,20 +162,20 @@ def _trait(
     index: int,
     strength: float,
 ) -> Trait:
-    tally, schema = profiles.tally, profiles.tally.schema
+    counter, columns = profiles.counter, profiles.counter.columns
     entry, values = candidates.entry[index], candidates.values[:, index]
-    used = tally.column[entry]
-    column, level = schema.used[used], None
-    if tally.counts_terms:
+    used = counter.column[entry]
+    column, level = columns.used[used], None
+    if counter.counts_terms:
         relation = "has"
-    elif tally.kinds[used] >= Kind.ORDINAL:
-        position = schema.vocabulary.starts[column] + entry - tally.starts[used]
-        level = as_label(schema.vocabulary.labels[position])
+    elif counter.kinds[used] >= Kind.ORDERED:
+        position = columns.vocabulary.starts[column] + entry - counter.starts[used]
+        level = as_label(columns.vocabulary.labels[position])
         relation = ("is", "at least", "at most")[candidates.side[index]]
     elif profiles.is_share[used]:
         level, relation = 1, "is"
     else:
-        relation = "mean date" if tally.kinds[used] == Kind.DATE else "mean"
+        relation = "mean date" if counter.kinds[used] == Kind.DATE else "mean"
     answered = profiles.answered[cluster, used] / profiles.weight[cluster]
     full = (
         _FULL_CONTRAST[0]

@@ -11,8 +11,9 @@ from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import EntryCounter
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.arrays import Array, spans
+from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
-from sfumato.columns.parsing import Kind, as_label
+from sfumato.columns.parsing import as_label
 from sfumato.engines.threads import running
 
 _COLUMNS = ["row", "cluster", "typicality", "column", "value", "usual", "share", "text"]
@@ -56,7 +57,7 @@ def explain(
         if not scored.has_table_model:
             raise ValueError("A precomputed kernel has no cells to explain. Fit the table itself.")
         chosen = least_typical(scored, n_rows) if rows is None else _positions(rows, scored)
-        return explain_scored(scored, chosen, n_cells, column_names(scored.schema, terms))
+        return explain_scored(scored, chosen, n_cells, column_names(scored.columns, terms))
 
 
 def _positions(rows: Any, scored: Scored) -> Array:
@@ -84,19 +85,21 @@ def smallest(values: Array, most: int) -> Array:
 
 
 def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
-    schema, model, records = scored.schema, scored.estimator.model_, []
+    columns, model, records = scored.columns, scored.estimator.model_, []
     centres = model.centres
-    are_terms = EntryCounter(schema).counts_terms
+    are_terms = EntryCounter(columns).counts_terms
     for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
         rows = chosen[batch]
+        distinct, places = np.unique(rows, return_inverse=True)
+        originals = scored.original_rows(distinct)
         shares = _shares_of_distance(scored, rows, centres[scored.labels[rows]], are_terms)
-        for row, share in zip(rows.tolist(), shares, strict=True):
+        for row, place, share in zip(rows.tolist(), places.tolist(), shares, strict=True):
             cluster = int(scored.labels[row])
             about_row = row, cluster, float(scored.typicality[row])
             telling = np.flatnonzero(share)
             for used in telling[smallest(-share[telling], n_cells)]:
-                name, value = names[schema.used[used]], scored.cell(row, used)
-                usual = None if are_terms else _usual(schema, centres[cluster], used)
+                name, value = names[columns.used[used]], scored.cell(originals, place, used)
+                usual = None if are_terms else _usual(columns, centres[cluster], used)
                 text = _text(name, value, usual)
                 records.append((*about_row, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
@@ -106,7 +109,7 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
 
 def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:
     """(rows, columns in use), and 0 for a cell that is missing or is the usual one."""
-    features, model = scored.schema.features, scored.estimator.model_
+    features, model = scored.columns.features, scored.estimator.model_
     weights = 1 if model.in_table is None else model.in_table.space.weights
     cells = scored.rows.take(rows).toarray().astype(np.float64)
     points, gaps = cells[:, : features.width], cells[:, features.width :]
@@ -116,23 +119,23 @@ def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: 
     shares = costs / np.maximum(costs.sum(axis=1, keepdims=True), 1e-300)
     if are_terms:
         return shares * (points != 0)
-    schema = scored.schema
+    columns = scored.columns
     own = features.by_column(points * centres)
     is_mode = own >= np.maximum.reduceat(centres, features.starts[:-1], axis=1)
-    steps = features.by_column(np.abs(points - centres)) / schema.factor[schema.used]
-    is_nearest = (schema.kinds[schema.used] == Kind.ORDINAL) & (steps <= 0.5)
+    steps = features.by_column(np.abs(points - centres)) / columns.factor[columns.used]
+    is_nearest = (columns.kinds[columns.used] == Kind.ORDERED) & (steps <= 0.5)
     return shares * ~((features.nominal & is_mode) | is_nearest)
 
 
-def _usual(schema: Columns, centre: Array, used: int) -> Any:
+def _usual(columns: Columns, centre: Array, used: int) -> Any:
     """The cluster's likeliest level, nearest ordered level, or mean."""
-    column, starts = schema.used[used], schema.features.starts
-    own, kind = centre[starts[used] : starts[used + 1]], schema.kinds[schema.used[used]]
-    mean = float(own[0]) / schema.factor[column] + schema.centre[column]
-    if kind < Kind.ORDINAL:
+    column, starts = columns.used[used], columns.features.starts
+    own, kind = centre[starts[used] : starts[used + 1]], columns.kinds[column]
+    mean = float(own[0]) / columns.factor[column] + columns.centre[column]
+    if kind < Kind.ORDERED:
         return words.day(mean) if kind == Kind.DATE else float(mean)
-    level = own.argmax() if kind == Kind.NOMINAL else round(mean)
-    return as_label(schema.vocabulary.labels[schema.vocabulary.starts[column] + level])
+    level = own.argmax() if kind > Kind.ORDERED else round(mean)
+    return as_label(columns.vocabulary.labels[columns.vocabulary.starts[column] + level])
 
 
 def usual_text(usual: Any) -> str:

@@ -34,7 +34,7 @@ from sfumato.cli.terminal import (
 from sfumato.columns.column import Reason
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.intake import learn_table
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.columns.screening import find_ids
 from sfumato.engines.threads import running
@@ -94,7 +94,7 @@ def run_fit(
     _announce(facts, as_json)
 
 
-def _column_parameters(model: Any, options: Options, table: EncodedTable) -> dict[str, Any]:
+def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) -> dict[str, Any]:
     """What would make the saved estimator choose the same columns in a fit of its own."""
     reasons = table.columns.reasons
     unasked = (Reason.USED, Reason.EMPTY, Reason.CONSTANT)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions, match_columns
@@ -18,9 +18,9 @@ def load_table(
     data: PathLike,
     file: FileArguments,
     columns: ColumnArguments,
-    options: Options,
+    options: ColumnOptions,
     run: RunArguments | None = None,
-) -> tuple[Any, Options]:
+) -> tuple[Any, ColumnOptions]:
     """The table or matrix, and a method's `options` with the user's word on its columns."""
     file = with_plink_ids(data, file)
     reading = read_options(file, columns)

@@ -5,6 +5,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
+class Kind(IntEnum):
+    NUMBER = 0
+    DATE = 1  # a number of days since 1970
+    ORDERED = 2
+    CATEGORY = 3
+
+
 class Reason(IntEnum):
     """Why a column is left out."""
 

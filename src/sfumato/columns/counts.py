@@ -8,11 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, spans
+from sfumato.columns.column import Kind
 from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.columns.encoding import EncodedRows
 from sfumato.columns.inputs import Names, column_title
-from sfumato.columns.options import Declared, Options
-from sfumato.columns.parsing import Kind, infinity_error
+from sfumato.columns.options import ColumnOptions, Declared
+from sfumato.columns.parsing import infinity_error
 from sfumato.columns.partitions import Partition, each, merged
 from sfumato.columns.summary import ColumnSummary, summarise_sparse
 from sfumato.engines.partitions import Parts
@@ -22,12 +23,14 @@ _MOST_FILLED = 0.1
 _ROWS_JUDGED, _CELLS_AT_A_TIME = 256, 2**22
 
 
-def before_counting(options: Options) -> Options:
+def before_counting(options: ColumnOptions) -> ColumnOptions:
     """The options for the dense descriptions, which say what columns there are to count."""
     return replace(options, scale=None) if options.scale == "tfidf" else options
 
 
-def are_counts(dense: Columns, summary: ColumnSummary, options: Options, parts: Parts) -> bool:
+def are_counts(
+    dense: Columns, summary: ColumnSummary, options: ColumnOptions, parts: Parts
+) -> bool:
     """Whether tf-idf was asked for, or is the default and the table plainly holds word counts."""
     used = dense.used
     others = used[dense.kinds[used] != Kind.NUMBER]
@@ -101,8 +104,8 @@ def _with_entries(table: sparse.csr_array, entries: Array) -> sparse.csr_array:
     return sparse.csr_array((entries, table.indices, table.indptr), table.shape)
 
 
-def sparse_scale(declared: Declared, options: Options, parts: Parts) -> str | None:
-    """How sparse rows are scaled. Options that do not apply to them are refused."""
+def sparse_scale(declared: Declared, options: ColumnOptions, parts: Parts) -> str | None:
+    """How sparse rows are scaled. ColumnOptions that do not apply to them are refused."""
     if declared.discrete.any():
         raise ValueError(
             "categorical and ordinal do not apply to sparse input, whose cells are numbers. "

@@ -7,9 +7,9 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Reason
+from sfumato.columns.column import Kind, Reason
 from sfumato.columns.description import Columns
-from sfumato.columns.parsing import DAY, EPOCH, Kind
+from sfumato.columns.parsing import DAY, EPOCH
 
 
 def modal_levels(features: Features, points: Array) -> Array:

@@ -9,9 +9,8 @@ import numpy as np
 
 from sfumato.arrays import Array, require, within
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Reason
+from sfumato.columns.column import Kind, Reason
 from sfumato.columns.inputs import Names
-from sfumato.columns.parsing import Kind
 from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
 
@@ -59,7 +58,7 @@ class Columns:
 
     @cached_property
     def discrete(self) -> Array:
-        return self.kinds >= Kind.ORDINAL
+        return self.kinds >= Kind.ORDERED
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -108,5 +107,5 @@ class Columns:
         require(within(self.kinds, len(Kind)) and within(self.reasons, len(Reason)), "column kinds")
         self.vocabulary.check(self.n_columns)
         self.features.check()
-        widths = np.where(self.kinds == Kind.NOMINAL, np.diff(self.vocabulary.starts), 1)
+        widths = np.where(self.kinds == Kind.CATEGORY, np.diff(self.vocabulary.starts), 1)
         require(np.array_equal(widths[self.used], np.diff(self.features.starts)), "features")

@@ -15,8 +15,9 @@ from sfumato.blocks.matrix import Block, Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
 from sfumato.blocks.sparse import Sparse
+from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
-from sfumato.columns.parsing import CodedColumns, Kind, NumberColumns, ParsedRows, as_label, days_of
+from sfumato.columns.parsing import CodedColumns, NumberColumns, ParsedRows, as_label, days_of
 from sfumato.engines.data import LocalData, Statistics
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
@@ -75,7 +76,7 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
         for slot in np.flatnonzero(doubtful & used):
             unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
 
-    index, nominal = columns.used_index[positions], columns.kinds[positions] == Kind.NOMINAL
+    index, nominal = columns.used_index[positions], columns.kinds[positions] == Kind.CATEGORY
     firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
     features = np.where(known, firsts, columns.features.width + index) * used
     scaled = (numbers - columns.centre[positions]) * columns.factor[positions]

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Reason
+from sfumato.columns.column import Kind, Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.identifiers import may_be_numeric_id
 from sfumato.columns.inputs import Names, column_title
 from sfumato.columns.merging import merge_sketches, merge_summaries, sketch_columns
-from sfumato.columns.options import Declared, Options
-from sfumato.columns.parsing import MAX_LEVELS, Kind, ParsedRows, parse
+from sfumato.columns.options import ColumnOptions, Declared
+from sfumato.columns.parsing import MAX_LEVELS, ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
 from sfumato.columns.screening import screen
@@ -24,7 +24,7 @@ _CELLS_WORTH_FLOAT32 = 100_000
 
 
 def infer_columns(
-    table: PartitionedTable, declared: Declared, options: Options
+    table: PartitionedTable, declared: Declared, options: ColumnOptions
 ) -> tuple[Columns, ColumnSummary, Parts]:
     """The descriptions, the summary that they rest on, and each partition's `ParsedRows`."""
     parsed = each(table.parts, _parse, declared, table.names)
@@ -39,7 +39,7 @@ def infer_columns(
 
     used = reasons == Reason.USED
     _refuse_too_many_levels(summary, used, table.names)
-    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDINAL)
+    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDERED)
     as_levels &= used & options.small_integers_are_levels
     if (used & (as_levels | summary.unlisted)).any():
         declared = replace(declared, nominal=declared.nominal | as_levels)
@@ -50,7 +50,7 @@ def infer_columns(
 def describe_columns(
     summary: ColumnSummary,
     reasons: Array,
-    options: Options,
+    options: ColumnOptions,
     names: list[Hashable] | None,
     sparse: bool = False,
 ) -> Columns:

@@ -16,14 +16,14 @@ from sfumato.columns.encoding import EncodedRows, encode_parsed, encode_sparse
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.joining import TableJoiner
 from sfumato.columns.merging import merge_summaries
-from sfumato.columns.options import Declared, Options
+from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
 
 
-def learn_table(table: PartitionedTable, options: Options, keep: bool = True) -> EncodedTable:
+def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = True) -> EncodedTable:
     """Describe each column, and encode the rows. Unless `keep`, each pass encodes them anew."""
     declared = options.resolve(table.names, table.n_columns)
     if declared.weight is not None:
@@ -53,7 +53,7 @@ def encode_table(
     return EncodedTable(columns, table, parts.keep() if keep else parts)
 
 
-def learn(X: Any, options: Options, sample_weight: Any = None) -> tuple[Columns, Matrix]:
+def learn(X: Any, options: ColumnOptions, sample_weight: Any = None) -> tuple[Columns, Matrix]:
     """`learn_table` for a caller that needs all rows in one matrix."""
     encoded = learn_table(open_table(X, sample_weight, whole=True), options)
     return encoded.columns, encoded.parts.gather()[0].matrix
@@ -87,7 +87,7 @@ def _encode_entries(columns: Columns, partition: Any) -> EncodedRows:
 
 
 def _learn_sparse(
-    parts: Parts, declared: Declared, options: Options, keep: bool
+    parts: Parts, declared: Declared, options: ColumnOptions, keep: bool
 ) -> tuple[Columns, Parts]:
     parts = each(parts, counts.with_finite_entries, None)
     scale = counts.sparse_scale(declared, options, parts)

@@ -9,12 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, owners_of, spans
+from sfumato.blocks.cells import cells_of
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
+from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding import encode_parsed
-from sfumato.columns.parsing import CodedColumns, Kind, ParsedRows, parse
+from sfumato.columns.parsing import CodedColumns, ParsedRows, parse
 from sfumato.columns.summary import ColumnSummary
 
 _CELLS_AT_A_TIME = 2**23
@@ -56,16 +58,9 @@ class TableJoiner:
         return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.columns.used]
 
     def pack(self, rows: Matrix) -> _Rows:
-        columns, features = self.columns, self.columns.features
-        # With these, `toarray` gives a cell for each column: a scaled number, a level's position,
-        # or NaN.
-        targets, nominal = features.column, features.nominal
-        scales = np.where(nominal[targets], np.arange(len(targets)) - features.starts[targets], 1.0)
-        if rows.has_gaps:
-            targets = np.append(targets, np.arange(features.n_columns))
-            scales = np.append(scales, np.full(features.n_columns, np.nan))
-        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // len(columns.used)))
-        return _stacked([self._pack(b.toarray(targets, scales), b.weights) for b in batches])
+        features = self.columns.features
+        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // features.n_columns))
+        return _stacked([self._pack(cells_of(batch, features), batch.weights) for batch in batches])
 
     def _pack(self, cells: Array, weights: Array | None) -> _Rows:
         columns, small, packed = self.columns, self._fits_a_byte, None
@@ -103,7 +98,7 @@ class TableJoiner:
         slot_columns = own[owners]
         positions = np.arange(starts[-1]) - starts[owners] - self.gappy[slot_columns]
         slots = np.where(positions < 0, np.nan, positions + self.lows[slot_columns])
-        if (are_levels := self.columns.kinds[slot_columns] >= Kind.ORDINAL).any():
+        if (are_levels := self.columns.kinds[slot_columns] >= Kind.ORDERED).any():
             labels = self._labels(slot_columns[are_levels], slots[are_levels])
             slots = slots.astype(labels.dtype)
             slots[are_levels] = labels

@@ -15,7 +15,7 @@ NO_ANSWERS = Reason.FREE_TEXT, Reason.IDENTIFIER, Reason.TIMESTAMP
 
 
 @dataclass(frozen=True)
-class Options:
+class ColumnOptions:
     """The column parameters of an estimator, and its method's own ways."""
 
     categorical: Any = None
@@ -72,7 +72,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Declared:
-    """Options by column position."""
+    """ColumnOptions by column position."""
 
     nominal: Array
     reasons: Array  # of Reason, for the columns that the user leaves out

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sfumato.blocks.codes import Codes
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
+from sfumato.columns.column import Kind
 from sfumato.columns.inputs import Names, column_title
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map
@@ -26,13 +26,6 @@ _CELLS_AT_A_TIME = 2**24
 _CELLS_WORTH_A_THREAD = 2**20
 _LONG_ROW = 2048
 EPOCH, DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
-
-
-class Kind(IntEnum):
-    NUMBER = 0
-    DATE = 1  # a number of days since 1970
-    ORDINAL = 2
-    NOMINAL = 3
 
 
 @dataclass(frozen=True)
@@ -182,7 +175,7 @@ class _Parser:
         """The cells as floats, or None if they are labels. Notes what kind the dtype implies."""
         dtype = series.dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            self.rows.kinds[column] = Kind.ORDINAL if dtype.ordered else Kind.NOMINAL
+            self.rows.kinds[column] = Kind.ORDERED if dtype.ordered else Kind.CATEGORY
             if dtype.ordered:
                 self.rows.orders[column] = [as_label(level) for level in dtype.categories.tolist()]
             return None
@@ -196,7 +189,7 @@ class _Parser:
         if content in ("M", "datetime", "datetime64", "date") and not self.discrete[column]:
             self.rows.kinds[column] = Kind.DATE
             return days_of(series)
-        self.rows.kinds[column] = Kind.NOMINAL
+        self.rows.kinds[column] = Kind.CATEGORY
         return None
 
     def add_numbers(self, values: Array, columns: Array, sources: Array) -> None:

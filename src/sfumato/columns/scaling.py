@@ -4,14 +4,14 @@ import numpy as np
 
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.features import Features
+from sfumato.columns.column import Kind
 from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs import Names, column_title
-from sfumato.columns.options import Options
-from sfumato.columns.parsing import Kind
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.summary import ColumnSummary
 
 
-def choose_scale(options: Options, kinds: Array, sparse: bool) -> str | None:
+def choose_scale(options: ColumnOptions, kinds: Array, sparse: bool) -> str | None:
     if options.scale in SPARSE_SCALES and not sparse:
         raise ValueError(
             f"scale={options.scale!r} is for sparse input. Pass a SciPy sparse matrix."
@@ -35,7 +35,7 @@ def scale_factors(summary: ColumnSummary, scale: str | None) -> Array:
 
 def refuse_overflow(summary: ColumnSummary, factor: Array, names: Names, single: bool) -> None:
     limit = 1e15 if single else 1e151
-    reach = np.where(summary.kinds == Kind.NOMINAL, 1, summary.high / 2 - summary.low / 2) * factor
+    reach = np.where(summary.kinds == Kind.CATEGORY, 1, summary.high / 2 - summary.low / 2) * factor
     column = int(np.argmax(reach))
     if reach[column] > limit or 0 < reach[column] < 1e4 / limit:
         raise ValueError(
@@ -47,7 +47,7 @@ def refuse_overflow(summary: ColumnSummary, factor: Array, names: Names, single:
 def features_of(
     summary: ColumnSummary, used: Array, centre: Array, factor: Array, scale: str | None
 ) -> Features:
-    nominal = summary.kinds[used] == Kind.NOMINAL
+    nominal = summary.kinds[used] == Kind.CATEGORY
     sizes = np.where(nominal, summary.n_levels[used], 1)
     zero = {"standard": centre, "range": summary.low}.get(scale or "", 0)
 

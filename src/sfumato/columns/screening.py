@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Reason
+from sfumato.columns.column import Kind, Reason
 from sfumato.columns.identifiers import are_numeric_ids, has_id_name, is_free_text, names_rows
 from sfumato.columns.inputs import Names
 from sfumato.columns.options import Declared
-from sfumato.columns.parsing import Kind
 from sfumato.columns.partitions import PartitionedTable, each
 from sfumato.columns.summary import ColumnSummary
 
@@ -36,7 +35,7 @@ def screen(
 
 
 def _constants(summary: ColumnSummary, names: Names) -> Array:
-    nominal = summary.kinds == Kind.NOMINAL
+    nominal = summary.kinds == Kind.CATEGORY
     return np.where(nominal, summary.n_levels == 1, summary.low == summary.high)
 
 

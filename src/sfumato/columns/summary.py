@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
+from sfumato.columns.column import Kind
 from sfumato.columns.inputs import NO_WEIGHT, Names, column_title
 from sfumato.columns.options import Declared
 from sfumato.columns.parsing import (
     MAX_NUMBER_SLOTS,
     CodedColumns,
-    Kind,
     NumberColumns,
     ParsedRows,
     are_whole,
@@ -98,7 +98,7 @@ class ColumnSummary:
 
     @property
     def orders(self) -> dict[int, list[Any]]:
-        ordinal = self.kinds == Kind.ORDINAL
+        ordinal = self.kinds == Kind.ORDERED
         return {column: seen[0] for column, seen in self.orders_seen.items() if ordinal[column]}
 
     @property
@@ -155,10 +155,10 @@ def summarise(
     summary.single_precision = all(part.values.dtype == np.float32 for part in rows.measured)
     summary.float32_input = summary.single_precision and rows.float_types == {np.dtype("float32")}
     summary.kinds[list(rows.kinds)] = list(rows.kinds.values())
-    summary.kinds[declared.nominal] = Kind.NOMINAL
-    summary.kinds[list(declared.orders)] = Kind.ORDINAL
+    summary.kinds[declared.nominal] = Kind.CATEGORY
+    summary.kinds[list(declared.orders)] = Kind.ORDERED
     orders = (rows.orders | declared.orders).items()
-    summary.orders_seen = {c: [order] for c, order in orders if summary.kinds[c] == Kind.ORDINAL}
+    summary.orders_seen = {c: [order] for c, order in orders if summary.kinds[c] == Kind.ORDERED}
     levels = [_add_coded(summary, part, part.counts(rows.weights), names) for part in rows.coded]
     summary.levels = Levels.joined(levels)
     for measured in rows.measured:
@@ -199,7 +199,7 @@ def _add_coded(summary: ColumnSummary, part: CodedColumns, counts: Array, names:
     columns, slots, counts = part.slot_columns[seen], part.slots[seen], counts[seen]
     n_columns = len(summary.kinds)
     summary.observed += np.bincount(columns, counts, n_columns)
-    nominal = summary.kinds[columns] == Kind.NOMINAL
+    nominal = summary.kinds[columns] == Kind.CATEGORY
     levels = Levels(columns[nominal], slots[nominal], counts[nominal])
 
     columns, counts = columns[~nominal], counts[~nominal]
@@ -218,7 +218,7 @@ def _add_coded(summary: ColumnSummary, part: CodedColumns, counts: Array, names:
 
 def _ranked(summary: ColumnSummary, columns: Array, slots: Array, names: Names) -> Array:
     """The slots as numbers: an ordinal level stands for its rank."""
-    ordinal = summary.kinds[columns] == Kind.ORDINAL
+    ordinal = summary.kinds[columns] == Kind.ORDERED
     numbers = np.empty(len(slots))
     numbers[~ordinal] = slots[~ordinal]
     ranks = {c: {level: r for r, level in enumerate(order)} for c, order in summary.orders.items()}

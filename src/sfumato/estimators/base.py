@@ -219,8 +219,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        schema, data = training_rows(X, self._options(), sample_weight, self.device)
-        self._remember_columns(schema, X)
+        columns, data = training_rows(X, self.column_options(), sample_weight, self.device)
+        self._remember_columns(columns, X)
         return data
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:

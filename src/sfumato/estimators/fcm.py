@@ -149,7 +149,7 @@ class FuzzyKModes(SoftClusterer):
     True
     """
 
-    _habits: ClassVar[dict[str, Any]] = {
+    _column_defaults: ClassVar[dict[str, Any]] = {
         "small_integers_are_levels": True,
         "sparse_scale": "presence",
     }

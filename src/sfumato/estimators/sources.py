@@ -8,7 +8,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoded import Batch, EncodedTable
 from sfumato.columns.inputs import is_lazy
 from sfumato.columns.intake import encode_table, learn_table
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.on_device import card_for, on_card
@@ -16,7 +16,7 @@ from sfumato.estimators.warnings import UnseenLevelsWarning, warn
 
 
 def training_rows(
-    X: Any, options: Options, sample_weight: Any, device: str
+    X: Any, options: ColumnOptions, sample_weight: Any, device: str
 ) -> tuple[Columns, Data]:
     """An `EncodedTable` has its columns described already, so `options` do not apply to it."""
     card = _card_for(X, device)
@@ -48,7 +48,8 @@ def stream_scores(
     estimator: Any, table: EncodedTable, beside: Sequence[Hashable]
 ) -> Iterator[Batch]:
     """Each partition's memberships, labels and typicality, with the user's columns `beside`."""
-    card = _card_for(table, estimator.device)
+    if (card := _card_for(table, estimator.device)) is not None:
+        estimator._new_rows(table)  # some methods refuse a card
     return table.stream(partial(_scores, estimator.model_, card), beside)
 
 

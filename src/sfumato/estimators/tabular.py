@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
-from sfumato.columns.options import Options
+from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
 from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import check_parameters
@@ -50,15 +50,15 @@ class TableEstimator(BaseEstimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    # Fields of `Options` that are the class's own habits.
-    _habits: ClassVar[dict[str, Any]] = {}
+    # Fields of `ColumnOptions` that belong to the method, and are no parameter.
+    _column_defaults: ClassVar[dict[str, Any]] = {}
 
-    def column_options(self) -> Options:
+    def column_options(self) -> ColumnOptions:
         """How this estimator would have a table's columns judged."""
         given = {name: getattr(self, name) for name in ("scale", "keep") if hasattr(self, name)}
-        return Options(self.categorical, self.ordinal, self.ignore, **given, **self._habits)
-
-    _options = column_options
+        return ColumnOptions(
+            self.categorical, self.ordinal, self.ignore, **given, **self._column_defaults
+        )
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

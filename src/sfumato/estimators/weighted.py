@@ -92,7 +92,7 @@ class WeightedKernelFCM(KernelClusterer):
     n_generations: int | str = "auto"
     tol: float = 1e-4
 
-    _habits: ClassVar[dict[str, Any]] = {
+    _column_defaults: ClassVar[dict[str, Any]] = {
         "screen": True,
         "scale_numbers": True,
         "sparse_scale": "tfidf",
@@ -192,23 +192,25 @@ class WeightedKernelFCM(KernelClusterer):
         return fit
 
     def _given_weights(self) -> Array:
-        schema, given = self.columns_, self.feature_weights
+        columns, given = self.columns_, self.feature_weights
         if isinstance(given, Mapping) or hasattr(given, "items"):
-            weights = np.ones(schema.n_columns)
+            weights = np.ones(columns.n_columns)
             given = dict(given.items())
-            columns = positions_of(list(given), schema.names, schema.n_columns, "feature_weights")
-            weights[columns] = list(given.values())
+            positions = positions_of(
+                list(given), columns.names, columns.n_columns, "feature_weights"
+            )
+            weights[positions] = list(given.values())
         else:
             weights = np.asarray(given, np.float64)
-        usable = weights.shape == (schema.n_columns,) and np.all(
+        usable = weights.shape == (columns.n_columns,) and np.all(
             np.isfinite(weights) & (weights >= 0)
         )
-        if not (usable and weights[schema.used].any()):
+        if not (usable and weights[columns.used].any()):
             raise ValueError(
                 f"feature_weights={self.feature_weights!r} is not valid. Give each of the "
-                f"{schema.n_columns} columns a weight of 0 or more, and one in use more than 0."
+                f"{columns.n_columns} columns a weight of 0 or more, and one in use more than 0."
             )
-        return weights[schema.used]
+        return weights[columns.used]
 
 
 def _is_auto(value: Any) -> bool:

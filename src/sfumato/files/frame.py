@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.text.dates import from_serials
-from sfumato.columns.text.distinct import AmbiguousError, CodedText, Column, TextColumn
-from sfumato.columns.text.kinds import Rules, declared_numbers, type_column
+from sfumato.columns.text.distinct import AmbiguousError, CodedText, TextColumn, TypedColumn
+from sfumato.columns.text.kinds import Hints, declared_numbers, type_column
 from sfumato.columns.text.marks import tidy
 from sfumato.columns.text.ticks import find_ticks, tick_column
 from sfumato.engines.threads import parallel_map, running
 from sfumato.files.grid import Grid
-from sfumato.files.names import respell, unique
+from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.reading import ATTRIBUTE, Reading
 from sfumato.wording import listed
@@ -25,25 +25,19 @@ from sfumato.wording import listed
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
 
 
-def frame_from_arrow(table: pa.Table, options: ReadOptions, source: str = "") -> pd.DataFrame:
-    """Type a table whose numbers and dates are typed already, as in a Parquet file."""
-    names = unique([name or f"column_{place}" for place, name in enumerate(table.column_names, 1)])
-    return build_frame(Grid(names, table.columns, []), Reading({}, source), options)
-
-
 def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFrame:
     """Type the columns, and attach the record of the decisions. Empties `grid.columns`."""
     names = respell(grid.names, options.like.columns) if options.like else grid.names
-    rules = _rules_by_column(names, options)
-    columns, conventions = _type_columns(names, grid.columns, rules, reading, options)
+    hints = _hints_by_column(names, options)
+    columns, conventions = _type_columns(names, grid.columns, hints, reading, options)
     if reading.format != "parquet" and _ends_in_sums(columns):
         columns = [_without_last_row(column) for column in columns]
         grid.notes.append("Skipped the last row, which holds the sums of the columns.")
     for place in find_ticks(names, columns):
-        if rules[place].plan is None:
+        if hints[place].plan is None:
             columns[place] = tick_column(~pd.isna(columns[place].values))
     for place, column in enumerate(columns):
-        if rules[place].plan is None and column.reading.kind == "number":
+        if hints[place].plan is None and column.reading.kind == "number":
             columns[place] = _spot_serial_dates(names[place], column)
     by_name = dict(zip(names, columns, strict=True))
     _check_ordinal(by_name, options)
@@ -57,7 +51,7 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
     return frame
 
 
-def _ends_in_sums(columns: Sequence[Column]) -> bool:
+def _ends_in_sums(columns: Sequence[TypedColumn]) -> bool:
     """Whether the last row is a total, under a label in any language or under none."""
     n_sums = 0
     for values in (column.values for column in columns if column.reading.kind == "number"):
@@ -70,15 +64,15 @@ def _ends_in_sums(columns: Sequence[Column]) -> bool:
     return n_sums >= 2
 
 
-def _without_last_row(column: Column) -> Column:
+def _without_last_row(column: TypedColumn) -> TypedColumn:
     values = column.values[:-1]
     if column.reading.kind == "category" and not (values == column.values[-1]).any():
         values = values.remove_unused_categories()
-        return Column(values, column.reading._replace(levels=list(values.categories)))
+        return TypedColumn(values, column.reading._replace(levels=list(values.categories)))
     return column._replace(values=values)
 
 
-def _spot_serial_dates(name: str, column: Column) -> Column:
+def _spot_serial_dates(name: str, column: TypedColumn) -> TypedColumn:
     """A spreadsheet saves an unformatted date as a count of days. Only the name can confirm it."""
     if (dates := from_serials(column.values)) is None:
         return column
@@ -86,12 +80,12 @@ def _spot_serial_dates(name: str, column: Column) -> Column:
     meaning = np.datetime_as_string(np.nanmin(dates), "D")
     if _DATE_NAME.search(name):
         note = f"read as spreadsheet dates, in which {example} is {meaning}"
-        return Column(dates, column.reading._replace(kind="date", notes=[note]))
+        return TypedColumn(dates, column.reading._replace(kind="date", notes=[note]))
     note = f"read as numbers, though {example} is also how a spreadsheet saves the date {meaning}"
     return column._replace(reading=column.reading._replace(notes=[*column.reading.notes, note]))
 
 
-def _rules_by_column(names: Sequence[str], options: ReadOptions) -> list[Rules]:
+def _hints_by_column(names: Sequence[str], options: ReadOptions) -> list[Hints]:
     plans = dict(options.like.columns) if options.like else {}
     declared = {name: frozenset(plan.declared_missing) for name, plan in plans.items()}
     for pattern, marks in options.missing.items():
@@ -104,12 +98,12 @@ def _rules_by_column(names: Sequence[str], options: ReadOptions) -> list[Rules]:
         for name in match_columns([pattern], names, "ordinal"):
             plans[name] = ColumnReading("ordered", list(dict.fromkeys(map(tidy, levels))))
     return [
-        Rules(plans.get(name), declared.get(name, frozenset()), options.decimal, options.date_order)
+        Hints(plans.get(name), declared.get(name, frozenset()), options.decimal, options.date_order)
         for name in names
     ]
 
 
-def _check_ordinal(columns: dict[str, Column], options: ReadOptions) -> None:
+def _check_ordinal(columns: dict[str, TypedColumn], options: ReadOptions) -> None:
     for pattern, levels in options.ordinal.items():
         for name in match_columns([pattern], list(columns), "ordinal"):
             if unplaced := columns[name].reading.levels[len(set(map(tidy, levels))) :]:
@@ -122,17 +116,17 @@ def _check_ordinal(columns: dict[str, Column], options: ReadOptions) -> None:
 def _type_columns(
     names: Sequence[str],
     arrays: list[TextColumn],
-    rules: Sequence[Rules],
+    hints: Sequence[Hints],
     reading: Reading,
     options: ReadOptions,
-) -> tuple[list[Column], dict[str, str | None]]:
+) -> tuple[list[TypedColumn], dict[str, str | None]]:
     """Columns that are ambiguous wait until the others have shown the file's conventions."""
-    typed: dict[int, Column] = {}
+    typed: dict[int, TypedColumn] = {}
     waiting: dict[int, AmbiguousError] = {}
 
     def attempt(place: int) -> None:
         try:
-            typed[place] = _type_named(names[place], arrays[place], rules[place])
+            typed[place] = _type_named(names[place], arrays[place], hints[place])
             arrays[place] = None  # frees the text
         except AmbiguousError as error:
             waiting[place] = error
@@ -149,14 +143,14 @@ def _type_columns(
         if settled is None:
             raise ValueError(f"Column {names[place]!r}: {doubt}")
         conventions[doubt.convention] = settled
-        known = rules[place]._replace(
+        known = hints[place]._replace(
             decimal=conventions["decimal"], date_order=conventions["date_order"]
         )
         typed[place] = _type_named(names[place], arrays[place], known)
     return [typed[place] for place in range(len(names))], conventions
 
 
-def _convention(name: str, columns: Sequence[Column], options: ReadOptions) -> str | None:
+def _convention(name: str, columns: Sequence[TypedColumn], options: ReadOptions) -> str | None:
     """The user's choice, else what the columns agree on, else that of the earlier file."""
     proven = {getattr(column, name) for column in columns} - {None}
     agreed = proven.pop() if len(proven) == 1 else None
@@ -170,12 +164,12 @@ def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
     return doubt.usual
 
 
-def _type_named(name: str, array: TextColumn, rules: Rules) -> Column:
+def _type_named(name: str, array: TextColumn, hints: Hints) -> TypedColumn:
     try:
         if isinstance(array, pa.ChunkedArray):
             array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         return (
-            type_column(array, rules) if isinstance(array, CodedText) else _type_array(array, rules)
+            type_column(array, hints) if isinstance(array, CodedText) else _type_array(array, hints)
         )
     except AmbiguousError:
         raise
@@ -183,28 +177,28 @@ def _type_named(name: str, array: TextColumn, rules: Rules) -> Column:
         raise ValueError(f"Column {name!r}: {error}") from error
 
 
-def _type_array(array: pa.Array, rules: Rules) -> Column:
-    kind = rules.plan.kind if rules.plan else None
+def _type_array(array: pa.Array, hints: Hints) -> TypedColumn:
+    kind = hints.plan.kind if hints.plan else None
     types = pa.types
     if types.is_dictionary(array.type):
         if kind is None and array.type.ordered:
             levels = [tidy(level) for level in _as_text(array.dictionary).to_pylist()]
-            rules = rules._replace(plan=ColumnReading("ordered", list(dict.fromkeys(levels))))
+            hints = hints._replace(plan=ColumnReading("ordered", list(dict.fromkeys(levels))))
         elif kind is None and types.is_integer(array.type.value_type):
-            rules = rules._replace(plan=ColumnReading("category"))
-        return type_column(_as_coded(array), rules)
+            hints = hints._replace(plan=ColumnReading("category"))
+        return type_column(_as_coded(array), hints)
     is_number = types.is_integer(array.type) or types.is_floating(array.type)
     if kind in (None, "number") and (is_number or types.is_decimal(array.type)):
-        return _stored_numbers(array if is_number else array.cast(pa.float64()), rules)
+        return _stored_numbers(array if is_number else array.cast(pa.float64()), hints)
     if kind in (None, "date") and (types.is_timestamp(array.type) or types.is_date(array.type)):
         dates = array.to_numpy(zero_copy_only=False).astype("datetime64[us]")
-        return Column(dates, ColumnReading("date"))
+        return TypedColumn(dates, ColumnReading("date"))
     if kind in (None, "number") and types.is_duration(array.type):
         seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-        return Column(seconds, ColumnReading("number"))
+        return TypedColumn(seconds, ColumnReading("number"))
     if kind in ("category", "ordered", "tick") and (is_number or types.is_boolean(array.type)):
-        return type_column(_as_coded(array.dictionary_encode()), rules)
-    return type_column(_as_text(array), rules)
+        return type_column(_as_coded(array.dictionary_encode()), hints)
+    return type_column(_as_text(array), hints)
 
 
 def _as_coded(array: pa.DictionaryArray) -> CodedText | pa.Array:
@@ -215,13 +209,13 @@ def _as_coded(array: pa.DictionaryArray) -> CodedText | pa.Array:
     return CodedText([*labels.to_pylist(), ""], codes).take(slice(None))
 
 
-def _stored_numbers(array: pa.Array, rules: Rules) -> Column:
+def _stored_numbers(array: pa.Array, hints: Hints) -> TypedColumn:
     values = array.to_numpy(zero_copy_only=False, writable=True)
     if array.null_count and pa.types.is_integer(array.type) and (np.abs(values) >= 2**53).any():
-        return type_column(_as_text(array), rules)  # floats would round these IDs
-    if rules.declared and (is_gap := np.isin(values, declared_numbers(rules.declared))).any():
+        return type_column(_as_text(array), hints)  # floats would round these IDs
+    if hints.declared and (is_gap := np.isin(values, declared_numbers(hints.declared))).any():
         values = np.where(is_gap, np.nan, values)
-    return Column(values, ColumnReading("number", declared_missing=sorted(rules.declared)))
+    return TypedColumn(values, ColumnReading("number", declared_missing=sorted(hints.declared)))
 
 
 def _as_text(array: pa.Array) -> pa.Array:

@@ -185,13 +185,13 @@ def _check(model: Any) -> None:
     """The parts have checked their own shapes and indices. Here one row goes from end to end."""
     check_parameters(model)
     reading_of(model)
-    schema = getattr(model, "columns_", None)
-    require(schema is None or schema.n_columns == model.n_features_in_, "number of columns")
+    columns = getattr(model, "columns_", None)
+    require(columns is None or columns.n_columns == model.n_features_in_, "number of columns")
     if not hasattr(model, "n_clusters_"):
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
-    elif schema is not None:
-        shape = 1, schema.n_columns
-        row = sparse.csr_array(shape) if schema.sparse else np.full(shape, np.nan)
+    elif columns is not None:
+        shape = 1, columns.n_columns
+        row = sparse.csr_array(shape) if columns.sparse else np.full(shape, np.nan)
         require(model.predict_proba(row).shape == (1, model.n_clusters_), "number of clusters")
         require(model.score_samples(row).shape == (1,), "typicality")
     if (counts := getattr(model, "training_counts_", None)) is not None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
-from sfumato.files.digest import Digest, digest_of, merge_digests
+from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
 from sfumato.files.formats.plink import is_plink, open_genotypes
 from sfumato.files.frame import build_frame
 from sfumato.files.listing import FileList, is_partitioned, list_files
@@ -101,21 +101,21 @@ def _settle(
     """A stand-in for the whole table, typed, and the reading that every piece will follow."""
     from sfumato.engines.dask import DaskParts
 
-    digest: Digest | None = None
+    cells: CellCounts | None = None
     if pieces:
         declared = [*options.categorical, *options.ordinal]
         names = pieces[0].names()
         in_full = set(match_columns(declared, names, "categorical or ordinal")) if names else set()
         with running():
-            digests = DaskParts.of_values(pieces).apply(partial(digest_of, in_full))
-            digest = digests.reduce(merge_digests)
-    if digest is None:
+            counted_pieces = DaskParts.of_values(pieces).apply(partial(count_cells, in_full))
+            cells = counted_pieces.reduce(merge_counts)
+    if cells is None:
         raise ValueError(f"{os.fspath(location)} has no data rows.")
-    grid, is_exact = digest.stand_in()
+    grid, is_exact = cells.stand_in()
     n_files = len({piece.path for piece in pieces})
     grid.notes.insert(0, f"Read {counted(n_files, 'file')} as one table.")
     # As "parquet", its last row is not taken for a total: the stand-in's rows are made up.
-    example = build_frame(grid, digest.reading._replace(format="parquet"), options)
+    example = build_frame(grid, cells.reading._replace(format="parquet"), options)
     reading = reading_of(example)
     assert reading is not None
     columns = {
@@ -124,7 +124,7 @@ def _settle(
     }
     example.attrs.clear()
     source = Path(location).absolute().name
-    return example, reading._replace(columns=columns, source=source, format=digest.reading.format)
+    return example, reading._replace(columns=columns, source=source, format=cells.reading.format)
 
 
 def _uncounted(note: str) -> str:

@@ -120,7 +120,7 @@ def reading_like(earlier: Any) -> Reading | None:
         return reading
     reasons = {str(name): reason for name, reason in schema.left_out().items()}
     if reading is None:
-        from sfumato.columns.parsing import Kind
+        from sfumato.columns.column import Kind
 
         columns = {str(name): ColumnReading("number") for name in schema.names}
         columns |= {name: ColumnReading("text") for name in reasons}

@@ -11,7 +11,6 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.between import Between, far_out, in_between
 from sfumato.analysis.description import Description, describe_scored
-from sfumato.analysis.refitting import choice_for
 from sfumato.analysis.resampling import POOL_ROWS, not_measured, stability_of
 from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
@@ -21,6 +20,7 @@ from sfumato.auto.recipe import Choice
 from sfumato.columns.column import Reason
 from sfumato.columns.identifiers import has_id_name
 from sfumato.engines.threads import running
+from sfumato.estimators.reuse import choice_on
 from sfumato.files.reading import Reading, reading_of
 from sfumato.search.overlap import coinciding_pairs, membership_products
 
@@ -123,7 +123,7 @@ def examine(
         unusual, n_unusual = _unusual(scored, description.names)
         names = description.names
         reasons = zip(
-            names[scored.schema.reasons > 0], scored.schema.left_out().values(), strict=True
+            names[scored.columns.reasons > 0], scored.columns.left_out().values(), strict=True
         )
         left_out = dict(reasons) | dict(left_out or {})
         reading = reading_of(scored.table.table.source)
@@ -135,7 +135,7 @@ def examine(
                 if scored.has_table_model
                 else not_measured(scored.n_clusters)
             ),
-            choice=choice_for(scored, rng),
+            choice=_choice(scored, rng),
             coinciding=coinciding_pairs(membership_products(scored.membership[pool].T, None)),
             layout=lay_out(scored, MAP_ROWS, rng),
             between=between,
@@ -151,6 +151,16 @@ def examine(
             source=source or (reading.source if reading else ""),
             command=command,
         )
+
+
+def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
+    """What `n_clusters="auto"` found, or would find if the number was given."""
+    model = scored.estimator
+    if hasattr(model, "k_scores_"):
+        return Choice(model.n_clusters_, model.k_scores_, model.has_structure_)
+    if not scored.has_table_model:
+        return Choice(model.n_clusters_, {}, None)
+    return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng)
 
 
 def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]:

@@ -14,7 +14,7 @@ from sfumato.columns.column import ColumnReading
 _PROBE = 256
 
 
-class Column(NamedTuple):
+class TypedColumn(NamedTuple):
     """A typed column, with the conventions that its cells prove for the whole file."""
 
     values: Any

@@ -15,7 +15,7 @@ from sfumato import limits
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.identifiers import MIN_DISTINCT, is_free_text, nearly_all_distinct
 from sfumato.columns.text.dates import from_serials, parse_dates
-from sfumato.columns.text.distinct import CodedText, Column, DistinctCells, matches, trimmed
+from sfumato.columns.text.distinct import CodedText, DistinctCells, TypedColumn, matches, trimmed
 from sfumato.columns.text.labels import read_labels
 from sfumato.columns.text.marks import (
     DATE_LIKE,
@@ -35,7 +35,7 @@ _FEW_LABELS = 50
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+\w*|\d+[-_]?[A-Za-z]\w?")
 
 
-class Rules(NamedTuple):
+class Hints(NamedTuple):
     """What is known before a column's cells are looked at."""
 
     plan: ColumnReading | None = None  # from the user, or from an earlier file
@@ -58,23 +58,23 @@ class _Levels(DistinctCells):
         raise _NeedsCountsError
 
 
-def type_column(text: pa.Array | CodedText, rules: Rules) -> Column:
+def type_column(text: pa.Array | CodedText, hints: Hints) -> TypedColumn:
     """Type a column of text that has no nulls."""
     if isinstance(text, CodedText):
-        return _type_by_levels(text, rules) or _type_cells(DistinctCells.of(text), rules)
-    if rules.plan and rules.plan.kind == "text":
-        return _type_cells(DistinctCells(text, None), rules)
-    may_be_numbers = not rules.declared and (not rules.plan or rules.plan.kind == "number")
+        return _type_by_levels(text, hints) or _type_cells(DistinctCells.of(text), hints)
+    if hints.plan and hints.plan.kind == "text":
+        return _type_cells(DistinctCells(text, None), hints)
+    may_be_numbers = not hints.declared and (not hints.plan or hints.plan.kind == "number")
     if may_be_numbers and (values := parse_plain_decimals(text)) is not None:
-        return Column(values, ColumnReading("number"), ".")
-    return _type_cells(DistinctCells.of(text), rules)
+        return TypedColumn(values, ColumnReading("number"), ".")
+    return _type_cells(DistinctCells.of(text), hints)
 
 
-def _type_by_levels(text: CodedText, rules: Rules) -> Column | None:
+def _type_by_levels(text: CodedText, hints: Hints) -> TypedColumn | None:
     """Wide tables repeat a few sets of levels, and most sets have only one reading."""
     labels = tuple(sorted(text.labels))
-    plan = rules.plan and ColumnReading(rules.plan.kind, tuple(rules.plan.levels))
-    typed = _type_levels(labels, rules._replace(plan=plan))
+    plan = hints.plan and ColumnReading(hints.plan.kind, tuple(hints.plan.levels))
+    typed = _type_levels(labels, hints._replace(plan=plan))
     if typed is None:
         return None
     places = [bisect_left(labels, label) for label in text.labels]
@@ -83,26 +83,26 @@ def _type_by_levels(text: CodedText, rules: Rules) -> Column | None:
         values = pd.Categorical.from_codes(codes, dtype=typed.values.dtype, validate=False)
     else:
         values = typed.values.take(places).take(text.codes)
-    return Column(values, *typed[1:])
+    return TypedColumn(values, *typed[1:])
 
 
 @lru_cache(maxsize=4096)
-def _type_levels(labels: tuple[str, ...], rules: Rules) -> Column | None:
+def _type_levels(labels: tuple[str, ...], hints: Hints) -> TypedColumn | None:
     try:
-        return _type_cells(_Levels(trimmed(labels), None), rules)
+        return _type_cells(_Levels(trimmed(labels), None), hints)
     except _NeedsCountsError:
         return None
 
 
-def _type_cells(cells: DistinctCells, rules: Rules) -> Column:
-    kind = rules.plan.kind if rules.plan else None
+def _type_cells(cells: DistinctCells, hints: Hints) -> TypedColumn:
+    kind = hints.plan.kind if hints.plan else None
     if kind == "text":
         return _as_text(cells, frozenset({""}))
     if kind == "tick":
-        marks = UNTICKED | {spelling_key(mark) for mark in MISSING_MARKS | rules.declared}
+        marks = UNTICKED | {spelling_key(mark) for mark in MISSING_MARKS | hints.declared}
         ticked = [spelling_key(level) not in marks for level in cells.levels.to_pylist()]
         return tick_column(cells.spread(np.array(ticked)))
-    if kind in (None, "number", "date") and (column := _as_quantity(cells, rules)):
+    if kind in (None, "number", "date") and (column := _as_quantity(cells, hints)):
         return column
     cells = cells.grouped()
     n_levels = len(cells.levels)
@@ -111,34 +111,34 @@ def _type_cells(cells: DistinctCells, rules: Rules) -> Column:
         # A few labels that repeat are cheap to tidy, and the user may yet keep them.
         is_untidy = n_levels > _FEW_LABELS or n_levels >= n_filled >= MIN_DISTINCT
         if (is_free_text(n_levels, n_filled) and is_untidy) or n_levels > limits.MAX_LEVELS:
-            return _as_text(cells, MISSING_MARKS | rules.declared)
+            return _as_text(cells, MISSING_MARKS | hints.declared)
     limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
-    return read_labels(cells, rules.plan, rules.declared)
+    return read_labels(cells, hints.plan, hints.declared)
 
 
-def _as_text(cells: DistinctCells, marks: frozenset[str]) -> Column:
+def _as_text(cells: DistinctCells, marks: frozenset[str]) -> TypedColumn:
     levels, found = cells.without(marks)
     text = levels if cells.codes is None else levels.take(cells.codes)
-    return Column(text.to_pandas().array, ColumnReading("text", missing=found))
+    return TypedColumn(text.to_pandas().array, ColumnReading("text", missing=found))
 
 
-def _as_quantity(cells: DistinctCells, rules: Rules) -> Column | None:
-    marks = GAP_MARKS | rules.declared if rules.declared else GAP_MARKS
+def _as_quantity(cells: DistinctCells, hints: Hints) -> TypedColumn | None:
+    marks = GAP_MARKS | hints.declared if hints.declared else GAP_MARKS
     sample = cells.sample(marks)
-    kind = rules.plan.kind if rules.plan else None
+    kind = hints.plan.kind if hints.plan else None
     if kind is None and not sample:
-        is_empty = not cells.sample(MISSING_MARKS | rules.declared)
-        return _as_numbers(cells, marks, sample, rules) if is_empty else None
+        is_empty = not cells.sample(MISSING_MARKS | hints.declared)
+        return _as_numbers(cells, marks, sample, hints) if is_empty else None
     if kind == "number" or (kind is None and _mostly(NUMBER_LIKE, sample)):
-        column = _as_numbers(cells, marks, sample, rules)
+        column = _as_numbers(cells, marks, sample, hints)
         if column is not None:
             return column
     if kind == "date" and _mostly(NUMBER_LIKE, sample) and not _mostly(DATE_LIKE, sample):
         serials = parse_numbers(cells.without(marks)[0], sample, ".").values
         if (dates := from_serials(serials)) is not None:
-            return Column(cells.spread(dates), ColumnReading("date"))
+            return TypedColumn(cells.spread(dates), ColumnReading("date"))
     if kind == "date" or _mostly(DATE_LIKE, sample):
-        return _as_dates(cells.grouped(), marks, sample, rules)
+        return _as_dates(cells.grouped(), marks, sample, hints)
     return None
 
 
@@ -147,27 +147,27 @@ def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
 
 
 def _as_numbers(
-    cells: DistinctCells, marks: frozenset[str], sample: list[str], rules: Rules
-) -> Column | None:
+    cells: DistinctCells, marks: frozenset[str], sample: list[str], hints: Hints
+) -> TypedColumn | None:
     text, found = cells.without(marks)
-    values, decimal, note = parse_numbers(text, sample, rules.decimal)
+    values, decimal, note = parse_numbers(text, sample, hints.decimal)
     notes = [note] if note else []
     is_gap = np.isnan(values)
     is_whole = bool((is_gap | (values == np.floor(values))).all())
-    if rules.plan is None and _are_codes(cells, text, values, is_whole, decimal, rules):
+    if hints.plan is None and _are_codes(cells, text, values, is_whole, decimal, hints):
         return None
     if is_gap.sum() > text.null_count:
         is_word = is_gap & text.is_valid().to_numpy(zero_copy_only=False)
-        if rules.plan is None and not _are_stray_words(cells, values, is_word, is_whole):
+        if hints.plan is None and not _are_stray_words(cells, values, is_word, is_whole):
             return None
         values = values.copy()
         notes += _settle_words(cells, values, is_word)
-    if rules.declared:
-        values = np.where(np.isin(values, declared_numbers(rules.declared)), np.nan, values)
+    if hints.declared:
+        values = np.where(np.isin(values, declared_numbers(hints.declared)), np.nan, values)
     if is_whole and bool((np.abs(values) < 2**53).all()) and (values == np.floor(values)).all():
         values = values.astype(np.int64)
-    reading = ColumnReading("number", (), found, notes, sorted(rules.declared))
-    return Column(cells.spread(values), reading, decimal)
+    reading = ColumnReading("number", (), found, notes, sorted(hints.declared))
+    return TypedColumn(cells.spread(values), reading, decimal)
 
 
 def declared_numbers(marks: frozenset[str]) -> np.ndarray:
@@ -181,10 +181,10 @@ def _are_codes(
     values: np.ndarray,
     is_whole: bool,
     decimal: str | None,
-    rules: Rules,
+    hints: Hints,
 ) -> bool:
     """Whether these digits are names, which a number would not keep as typed."""
-    if decimal == "," and rules.decimal != "," and len(text) <= _FEW_LABELS:
+    if decimal == "," and hints.decimal != "," and len(text) <= _FEW_LABELS:
         return _are_choices(text.drop_null().to_pylist())
     if not is_whole or decimal:
         return False
@@ -252,18 +252,18 @@ def _open_bound(word: str) -> float:
 
 
 def _as_dates(
-    cells: DistinctCells, marks: frozenset[str], sample: list[str], rules: Rules
-) -> Column | None:
+    cells: DistinctCells, marks: frozenset[str], sample: list[str], hints: Hints
+) -> TypedColumn | None:
     text, found = cells.without(marks)
     example = next(filter(DATE_LIKE.fullmatch, sample), "")
-    values, order, note = parse_dates(text, example, rules.date_order)
+    values, order, note = parse_dates(text, example, hints.date_order)
     notes = [note] if note else []
     is_word = np.isnat(values) & text.is_valid().to_numpy(zero_copy_only=False)
     if is_word.any():
         n_cells = int(cells.counts()[is_word].sum())
-        if rules.plan is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
+        if hints.plan is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
             return None
         words = listed(text.filter(is_word).to_pylist(), 3)
         notes.append(f"no date in {counted(n_cells, 'cell')}, read as missing: {words}")
-    reading = ColumnReading("date", (), found, notes, sorted(rules.declared))
-    return Column(cells.spread(values), reading, date_order=order)
+    reading = ColumnReading("date", (), found, notes, sorted(hints.declared))
+    return TypedColumn(cells.spread(values), reading, date_order=order)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.column import ColumnReading
-from sfumato.columns.text.distinct import Column, DistinctCells
+from sfumato.columns.text.distinct import DistinctCells, TypedColumn
 from sfumato.columns.text.marks import MISSING_MARKS, spelling_key, tidy
 from sfumato.columns.text.order import find_order
 from sfumato.wording import listed
@@ -21,7 +21,7 @@ _INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"j", "n"}, {"x"})
 
 def read_labels(
     cells: DistinctCells, plan: ColumnReading | None, declared: frozenset[str]
-) -> Column:
+) -> TypedColumn:
     """A Categorical. `plan` gives the kind, and any levels that are known already."""
     known = list(plan.levels) if plan else []
     texts = [tidy(level) for level in cells.levels.to_pylist()]
@@ -45,7 +45,7 @@ def read_labels(
     by_level = [-1 if text in marks else places[spelling[text]] for text in texts]
     codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
     reading = ColumnReading(kind, levels, sorted(marks - {""}), notes, sorted(declared))
-    return Column(categorical(codes, levels, ordered=kind == "ordered"), reading)
+    return TypedColumn(categorical(codes, levels, ordered=kind == "ordered"), reading)
 
 
 def _digits_first(label: str) -> tuple[float, str]:

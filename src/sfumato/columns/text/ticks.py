@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.column import ColumnReading
-from sfumato.columns.text.distinct import Column
+from sfumato.columns.text.distinct import TypedColumn
 from sfumato.columns.text.labels import categorical
 from sfumato.columns.text.marks import spelling_key
 
@@ -18,11 +18,11 @@ _TICKS = frozenset({"x", "✓", "✔", "☑", "checked", "selected", "ticked", "
 _YES = frozenset({"1", "yes", "y", "true"})
 
 
-def tick_column(ticked: np.ndarray) -> Column:
-    return Column(categorical(ticked.astype(np.int8), LEVELS), ColumnReading("tick", LEVELS))
+def tick_column(ticked: np.ndarray) -> TypedColumn:
+    return TypedColumn(categorical(ticked.astype(np.int8), LEVELS), ColumnReading("tick", LEVELS))
 
 
-def find_ticks(names: Sequence[str], columns: Sequence[Column]) -> list[int]:
+def find_ticks(names: Sequence[str], columns: Sequence[TypedColumn]) -> list[int]:
     """The places of the tick boxes, as opposed to constant columns with gaps."""
     marks = [_only_value(column) for column in columns]
     found = []
@@ -48,7 +48,7 @@ def find_ticks(names: Sequence[str], columns: Sequence[Column]) -> list[int]:
     return found
 
 
-def _only_value(column: Column) -> str | None:
+def _only_value(column: TypedColumn) -> str | None:
     reading = column.reading
     if reading.missing:
         return None

@@ -1,6 +1,7 @@
 """The distinct cells of all pieces, as a small table from which each column's reading is decided.
 
-Files are often sorted, so no single piece can say what a column holds.
+Files are often sorted, so no single piece can say what a column holds. These are cells as they are
+spelled, counted before they have a type; a `ColumnSummary` is of the values that they then become.
 """
 
 from collections import Counter
@@ -24,18 +25,18 @@ _STAND_IN_CELLS = 2**24
 
 
 @dataclass(frozen=True)
-class Values:
+class ValueCounts:
     kind: pa.DataType
     counts: dict[Any, int]  # None counts the gaps; an ordered dictionary keeps its order
 
-    def merged(self, other: "Values") -> "Values":
+    def merged(self, other: "ValueCounts") -> "ValueCounts":
         kind = _common_type(self, other)
         first, second = self._as(kind), other._as(kind)
         if len(second) > len(first):  # the longer order is the more complete
             first, second = second, first
         counts = Counter(first)
         counts.update(second)
-        return Values(kind, _thinned(counts))
+        return ValueCounts(kind, _thinned(counts))
 
     def _as(self, kind: pa.DataType) -> dict[Any, int]:
         if kind != pa.string() or self.kind == kind:
@@ -63,7 +64,7 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _common_type(first: Values, second: Values) -> pa.DataType:
+def _common_type(first: ValueCounts, second: ValueCounts) -> pa.DataType:
     if first.kind == second.kind or second.counts.keys() <= {None}:
         return first.kind
     if first.counts.keys() <= {None}:
@@ -95,10 +96,12 @@ def _candidates(counts: np.ndarray) -> np.ndarray:
     return np.sort(np.append(ranked[:half], ranked[spread]))
 
 
-def _values_of(column: TextColumn) -> Values:
+def _values_of(column: TextColumn) -> ValueCounts:
     if isinstance(column, CodedText):
         counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
-        return Values(pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n})
+        return ValueCounts(
+            pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n}
+        )
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
         array = pa.array(
@@ -115,14 +118,14 @@ def _values_of(column: TextColumn) -> Values:
     gaps = {None: int(n)} if (n := len(array) - counts.sum()) else {}
     kept = _candidates(counts)
     found = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
-    return Values(kind, _thinned(found | gaps))
+    return ValueCounts(kind, _thinned(found | gaps))
 
 
 @dataclass(frozen=True)
-class Digest:
+class CellCounts:
     source: str  # the first file's name
     reading: Reading  # its decisions about the file as a whole
-    columns: dict[str, Values]
+    columns: dict[str, ValueCounts]
     notes: list[str]
 
     def stand_in(self) -> tuple[Grid, bool]:
@@ -135,23 +138,23 @@ class Digest:
         return Grid(list(self.columns), arrays, list(self.notes)), size == n_rows
 
 
-def digest_of(listed_in_full: Collection[str], piece: Piece) -> Digest | None:
+def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
     """Numbers that a Parquet footer sums up are not read, unless they are `listed_in_full`."""
     ranges = {name: facts for name, facts in piece.ranges().items() if name not in listed_in_full}
-    columns = {name: Values(kind, counts) for name, (kind, counts) in ranges.items()}
+    columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
     reading, notes = Reading({}), []
     for grid, reading in piece.grids(skipped=ranges):  # noqa: B007
         columns |= dict(zip(grid.names, map(_values_of, grid.columns), strict=True))
         notes += [f"{piece.path.name}: {note}" for note in grid.notes]
     ordered = {name: columns[name] for name in piece.names() or columns}
-    return Digest(piece.path.name, reading, ordered, notes) if columns else None
+    return CellCounts(piece.path.name, reading, ordered, notes) if columns else None
 
 
-def merge_digests(parts: list[Digest | None]) -> Digest | None:
+def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
     """None stands for a piece with no rows."""
-    if not (digests := [digest for digest in parts if digest is not None]):
+    if not (counted_pieces := [cells for cells in parts if cells is not None]):
         return None
-    first, *others = digests
+    first, *others = counted_pieces
     columns, notes = dict(first.columns), dict.fromkeys(first.notes)
     for other in others:
         for lacking, having in (other, first), (first, other):
@@ -162,4 +165,4 @@ def merge_digests(parts: list[Digest | None]) -> Digest | None:
                 )
         columns = {name: values.merged(other.columns[name]) for name, values in columns.items()}
         notes |= dict.fromkeys(other.notes)
-    return Digest(first.source, first.reading, columns, list(notes))
+    return CellCounts(first.source, first.reading, columns, list(notes))
