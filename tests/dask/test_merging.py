@@ -97,7 +97,7 @@ def test_identifiers_are_judged_on_all_partitions_and_their_values_do_not_travel
 
     monkeypatch.setattr(inference, "merge_summaries", watched)
     columns = assert_read_alike(cut(table, range(0, 30_001, 5000)), table)
-    assert columns.left_out() == {"serial": Reason.IDENTIFIER.text, "name": Reason.FREE_TEXT.text}
+    assert columns.left_out() == {"serial": Reason.IDENTIFIER.word, "name": Reason.FREE_TEXT.word}
     assert most and not any(most)
 
 

@@ -31,12 +31,11 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
-from sfumato.columns.column import Reason
+from sfumato.columns.column import Reason, Role
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.intake import learn_table
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
-from sfumato.columns.screening import find_ids
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing
@@ -75,11 +74,8 @@ def run_fit(
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_table(table, whole=whole), options)
         model.set_params(verbose=show, **_column_parameters(model, options, encoded)).fit(encoded)
-        found = np.flatnonzero(find_ids(encoded.table, encoded.columns.reasons)).tolist()
-        ids = [str(encoded.columns.name(column)) for column in found if encoded.columns.names]
-        if reading := reading_of(model):
-            model.reading_ = reading._replace(ids=ids).to_json()
         with _staged(paths) as staged:
+            ids = encoded.columns.with_role(Role.ID) if encoded.columns.names else []
             counts, _ = write_results(model, encoded, ids, staged["memberships"], show)
             model.training_counts_ = counts
             with staged["model"].open("wb") as model_file:

@@ -11,11 +11,13 @@ from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
 from sfumato.cli.loading import load_table
 from sfumato.cli.terminal import aligned, progress, say, say_json
-from sfumato.columns.column import ColumnReading
+from sfumato.columns.column import ColumnReading, Reason, Role
+from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.intake import learn_table
 from sfumato.columns.partitions import open_table
-from sfumato.columns.screening import find_ids
+from sfumato.columns.recoding import recoded
+from sfumato.columns.rereading import described
 from sfumato.engines.threads import running
 from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.files.atomic import PathLike
@@ -53,27 +55,41 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         return facts | {"file": kind, "notes": notes, "columns": []}
-    notes = list(reading.notes)
+    table, notes = recoded(table, encoded.columns.recodes), list(reading.notes)
     if len(table) < n_rows:
         notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
-    ids = set(table.columns[find_ids(encoded.table, encoded.columns.reasons)])
     columns = [
-        _column_facts(name, column, reading.columns[name])
-        | {"left_out": left_out.get(name), "id": name in ids}
-        for name, column in table.items()
+        _column_facts(encoded.columns, column, cells, reading.columns[name])
+        for column, (name, cells) in enumerate(table.items())
     ]
     return facts | {"file": reading.summary(), "notes": notes, "columns": columns}
 
 
-def _column_facts(name: str, column: pd.Series, reading: ColumnReading) -> dict[str, Any]:
-    values = column.to_numpy() if reading.kind in ("number", "date") else column.array
+def _column_facts(
+    columns: Columns, column: int, cells: pd.Series, reading: ColumnReading
+) -> dict[str, Any]:
+    """A column's description, and what its cells show. That of an unused one keeps no levels."""
+    role, reason = Role(columns.roles[column]), Reason(columns.reasons[column])
+    kind, levels, *_ = reading if reason else described(columns, column)
+    values = cells.to_numpy() if reading.kind in ("number", "date") else cells.array
     present = values[~pd.isna(values)]
-    facts = {"name": name, "kind": reading.kind, "missing_share": 1 - len(present) / len(values)}
-    facts |= {"missing_marks": list(reading.missing), "notes": list(reading.notes)}
-    facts |= {"n_distinct": _count_distinct(present), "levels": list(reading.levels), "range": None}
-    if len(present) and reading.kind == "number":
+    facts = {
+        "name": columns.name(column),
+        "kind": kind,
+        "role": role.word,
+        "left_out": reason.word if reason else None,
+        "id": role == Role.ID,
+        "levels": list(levels),
+        "unit": reading.unit,
+        "missing_share": 1 - len(present) / len(values),
+        "missing_marks": list(reading.missing),
+        "notes": list(reading.notes),
+        "n_distinct": _count_distinct(present),
+        "range": None,
+    }
+    if len(present) and kind == reading.kind == "number":
         facts["range"] = [present.min().item(), present.max().item()]
-    elif len(present) and reading.kind == "date":
+    elif len(present) and kind == reading.kind == "date":
         facts["range"] = np.datetime_as_string([present.min(), present.max()], "D").tolist()
     return facts
 

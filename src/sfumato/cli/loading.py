@@ -7,11 +7,11 @@ from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.reading import Reading
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.partitioned import read_any, reads_in_pieces
-from sfumato.files.reading import Reading
 
 
 def load_table(

@@ -20,6 +20,7 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
+from sfumato.columns.column import Role
 from sfumato.columns.intake import encode_table
 from sfumato.columns.partitions import open_table
 from sfumato.engines.threads import running
@@ -27,8 +28,7 @@ from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
 from sfumato.files.options import match_columns
 from sfumato.files.partitioned import input_files, read_any
-from sfumato.files.reader import reading_like
-from sfumato.files.reading import Reading, notes_of
+from sfumato.files.reading import notes_of, reading_of
 from sfumato.files.writer import check_table_path
 from sfumato.wording import counted, listed
 
@@ -50,7 +50,6 @@ def run_predict(
     check_table_path(output)
     refuse_overwriting([path, *input_files(data)], [output])
     model = _load_model(path, run)
-    like = reading_like(model)
     file = with_plink_ids(data, file)
     check_run(data, run)
     with (
@@ -60,12 +59,14 @@ def run_predict(
         progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
     ):
         show("reading", 0, 1)
-        options = read_options(file, like=like)
+        options = read_options(file, like=reading_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
         opened = open_table(_with_model_names(table, model), whole=run.device != "cpu")
         encoded = encode_table(model.columns_, opened, type(model).__name__, keep=False)
-        counts, unseen = write_results(model, encoded, _ids(opened.names, file, like), output, show)
+        counts, unseen = write_results(
+            model, encoded, _ids(opened.names, file, model), output, show
+        )
     facts = {"rows": int(counts.sum()), "clusters": _shares(model, counts), "output": output}
     facts |= {"unseen_levels": unseen, "notes": notes_of(table)}
     others = list(map(str, warned))
@@ -90,12 +91,12 @@ def _with_model_names(table: Any, model: Any) -> Any:
     return table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
 
 
-def _ids(names: list[Any] | None, file: FileArguments, like: Reading | None) -> list[str]:
+def _ids(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:
     if names is None:
         refuse_table_options(file)
         return []
     asked = match_columns(file.id or (), list(map(str, names)), "--id")
-    wanted = {*asked, *((like and like.ids) or ())}
+    wanted = {*asked, *map(str, model.columns_.with_role(Role.ID))}
     return [name for name in names if str(name) in wanted]
 
 

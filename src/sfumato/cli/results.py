@@ -1,6 +1,6 @@
 """The result table: ID columns, cluster, memberships and typicality, a row for each input row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _DECIMALS = 6
 
 
 def write_results(
-    model: Any, table: EncodedTable, ids: Sequence[str], path: PathLike, show: Progress
+    model: Any, table: EncodedTable, ids: Sequence[Hashable], path: PathLike, show: Progress
 ) -> tuple[np.ndarray, Unseen]:
     """Score the rows and write them as they come. Returns each cluster's rows, and new levels."""
     counts, unseen = np.zeros(model.n_clusters_, np.int64), Unseen()

@@ -1,19 +1,43 @@
-"""What is known of one column."""
+"""The words in which a column is described, by the reader, the estimators and the model file."""
 
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+TICK_LEVELS = "not ticked", "ticked"
 
-class Kind(IntEnum):
+
+class Word(IntEnum):
+    """A small integer in arrays, and a word for users and files."""
+
+    @property
+    def word(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Kind(Word):
+    """What a column holds. From ORDERED on it has levels, and from CATEGORY on they lack order."""
+
     NUMBER = 0
     DATE = 1  # a number of days since 1970
     ORDERED = 2
     CATEGORY = 3
+    TICK = 4
+    TEXT = 5  # each cell as it was typed
 
 
-class Reason(IntEnum):
-    """Why a column is left out."""
+class Role(Word):
+    """What a column is for."""
+
+    BASIS = 0  # the clusters are found in these
+    DESCRIBED = 1
+    ID = 2
+    WEIGHT = 3
+    LEFT_OUT = 4
+
+
+class Reason(Word):
+    """Why a column is not in the basis."""
 
     USED = 0
     IGNORED = 1
@@ -22,30 +46,20 @@ class Reason(IntEnum):
     IDENTIFIER = 4
     TIMESTAMP = 5
     FREE_TEXT = 6
-    WEIGHT = 7
+    ROW_WEIGHTS = 7
 
     @property
-    def text(self) -> str:
-        return _TEXTS[self]
-
-
-_TEXTS = {
-    Reason.USED: "used",
-    Reason.IGNORED: "ignored on request",
-    Reason.EMPTY: "empty",
-    Reason.CONSTANT: "constant",
-    Reason.IDENTIFIER: "identifier",
-    Reason.TIMESTAMP: "timestamp",
-    Reason.FREE_TEXT: "identifier or free text",
-    Reason.WEIGHT: "row weights",
-}
+    def word(self) -> str:
+        longer = {"IGNORED": "ignored on request", "FREE_TEXT": "identifier or free text"}
+        return longer.get(self.name, super().word)
 
 
 class ColumnReading(NamedTuple):
-    """How one column was read."""
+    """How one column's text was read, or is to be."""
 
-    kind: str  # "number", "category", "ordered", "tick", "date" or "text"
+    kind: str  # the word of a Kind
     levels: Sequence[str] = ()
     missing: Sequence[str] = ()  # the marks that were found, blank cells aside
     notes: Sequence[str] = ()
     declared_missing: Sequence[str] = ()  # the user's own marks, found or not
+    unit: str | None = None  # that stood beside the numbers, such as "kg" or "%"

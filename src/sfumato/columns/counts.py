@@ -63,6 +63,7 @@ def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
     used = dense.reasons == 0
     return replace(
         terms, names=dense.names, kinds=dense.kinds, vocabulary=dense.vocabulary,
+        roles=np.where(used, terms.roles, dense.roles), recodes=dense.recodes,
         reasons=np.where(used, terms.reasons, dense.reasons),
         centre=np.where(used, 0, dense.centre), float32_input=dense.float32_input,
     )  # fmt: skip
@@ -70,7 +71,7 @@ def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
 
 def as_counts(columns: Columns, sources: Array, partition: Partition) -> Partition:
     """The columns in use, which stand at `sources`, as sparse rows in their described positions."""
-    table, used, names = partition.table, columns.used, columns.names
+    table, used, names = columns.recoded(partition.table, sources), columns.used, columns.names
     try:
         batches = spans(partition.n_rows, _CELLS_AT_A_TIME // len(used))
         own = sparse.vstack([sparse.csr_array(_numbers(table, rows, sources)) for rows in batches])

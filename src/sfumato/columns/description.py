@@ -1,16 +1,19 @@
-"""How each column of the training table becomes features. A fitted model keeps this."""
+"""One description for each column of the training table. A fitted model keeps these."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array, require, within
+from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Kind, Reason
+from sfumato.columns.column import Kind, Reason, Role
+from sfumato.columns.identifiers import has_id_name
 from sfumato.columns.inputs import Names
+from sfumato.columns.reading import Reading
+from sfumato.columns.recoding import Recode, recoded
 from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
 
@@ -19,24 +22,31 @@ SPARSE_SCALES = "tfidf", "presence"
 
 @dataclass(frozen=True)
 class Columns:
-    """Arrays have one entry for each column of the table, left out or not.
+    """Arrays have one entry for each column, and dicts one for each position that needs it.
 
-    A number x, or the rank of an ordinal level, becomes `(x - centre) * factor`. A nominal level
+    A number x, or the rank of an ordered level, becomes `(x - centre) * factor`. Any other level
     becomes a 1 in its own feature.
     """
 
     names: list[Hashable] | None  # None for an array
     kinds: Array  # of Kind
-    reasons: Array  # of Reason; 0 for a column in use
+    roles: Array  # of Role
+    reasons: Array  # of Reason; 0 exactly for the basis, which are the columns in use
+    vocabulary: Vocabulary  # the levels
     missing_share: Array
     centre: Array
     factor: Array
-    vocabulary: Vocabulary
     features: Features  # of the columns in use
     scale: str | None
     sparse: bool
     single_precision: bool  # of the arithmetic
     float32_input: bool  # whether results are float32 too
+    recodes: dict[int, Recode] = field(default_factory=dict)  # applied to the cells of any table
+    missing_marks: dict[int, list[str]] = field(default_factory=dict)  # the user's, for the reader
+    units: dict[int, str] = field(default_factory=dict)
+    # The conventions of the training file, and those of its columns that were read otherwise than
+    # they are described here: dropped, left out or changed between reading and fitting.
+    file: Reading | None = None
 
     @property
     def n_columns(self) -> int:
@@ -67,11 +77,28 @@ class Columns:
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
 
+    def with_role(self, role: Role) -> list[Hashable]:
+        return list(map(self.name, np.flatnonzero(self.roles == role).tolist()))
+
+    def impersonal_ids(self) -> list[Hashable]:
+        """The IDs that are numbers or are called IDs. Other text may be a name or an address."""
+        ids = np.flatnonzero(self.roles == Role.ID).tolist()
+        return [
+            self.name(column)
+            for column in ids
+            if self.reasons[column] == Reason.IDENTIFIER or has_id_name(self.name(column))
+        ]
+
     def left_out(self) -> dict[Hashable, str]:
         """Each column that is not used, with the reason."""
         positions = np.flatnonzero(self.reasons).tolist()
-        texts = [reason.text for reason in Reason]
+        texts = [reason.word for reason in Reason]
         return {self.name(column): texts[self.reasons[column]] for column in positions}
+
+    def recoded(self, table: Any, sources: Array) -> Any:
+        """`table`, in which the columns in use stand at `sources`, with its cells as meant."""
+        by_source = {int(sources[self.used_index[c]]): own for c, own in self.recodes.items()}
+        return recoded(table, by_source)
 
     def for_all_columns(self, by_used_column: Array) -> Array:
         """Widen the last axis to the whole table, with 0 for the columns left out."""
@@ -98,14 +125,3 @@ class Columns:
                 f"{listed(absent)}. Add them; leave their cells empty if the values are unknown."
             )
         return np.array([positions[name] for name in needed])
-
-    def check(self) -> None:
-        """Refuse descriptions, read from a file, whose parts do not fit together."""
-        by_column = self.kinds, self.reasons, self.missing_share, self.centre, self.factor
-        require(all(values.shape == (self.n_columns,) for values in by_column), "columns")
-        require(self.names is None or len(self.names) == self.n_columns, "column names")
-        require(within(self.kinds, len(Kind)) and within(self.reasons, len(Reason)), "column kinds")
-        self.vocabulary.check(self.n_columns)
-        self.features.check()
-        widths = np.where(self.kinds == Kind.CATEGORY, np.diff(self.vocabulary.starts), 1)
-        require(np.array_equal(widths[self.used], np.diff(self.features.starts)), "features")

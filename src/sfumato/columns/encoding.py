@@ -76,7 +76,7 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
         for slot in np.flatnonzero(doubtful & used):
             unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
 
-    index, nominal = columns.used_index[positions], columns.kinds[positions] == Kind.CATEGORY
+    index, nominal = columns.used_index[positions], columns.kinds[positions] >= Kind.CATEGORY
     firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
     features = np.where(known, firsts, columns.features.width + index) * used
     scaled = (numbers - columns.centre[positions]) * columns.factor[positions]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Kind, Reason
+from sfumato.columns.column import Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.identifiers import may_be_numeric_id
 from sfumato.columns.inputs import Names, column_title
@@ -14,8 +14,10 @@ from sfumato.columns.merging import merge_sketches, merge_summaries, sketch_colu
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import MAX_LEVELS, ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
+from sfumato.columns.recoding import recoded
+from sfumato.columns.rules import revised
 from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
-from sfumato.columns.screening import screen
+from sfumato.columns.screening import other_ids, roles_of, screen
 from sfumato.columns.summary import ColumnSummary, summarise
 from sfumato.columns.vocabulary import build_vocabulary
 from sfumato.engines.partitions import Parts
@@ -30,12 +32,12 @@ def infer_columns(
     parsed = each(table.parts, _parse, declared, table.names)
     parsed = parsed if table.holds_floats else parsed.keep()
     summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
-    if (revised := _agreed_kinds(summary, declared)) is not None:
+    if (decided := revised(summary, declared, table.names, options)) is not None:
         del parsed
-        return infer_columns(table, revised, options)
+        return infer_columns(table, decided, options)
 
-    summary = _with_distinct_counts(summary, parsed, bool(options.suspects))
-    reasons = screen(summary, declared, table.names, options.suspects)
+    summary = _with_distinct_counts(summary, parsed, options.screen)
+    reasons = screen(summary, declared, table.names, options)
 
     used = reasons == Reason.USED
     _refuse_too_many_levels(summary, used, table.names)
@@ -44,7 +46,10 @@ def infer_columns(
     if (used & (as_levels | summary.unlisted)).any():
         declared = replace(declared, nominal=declared.nominal | as_levels)
         summary = _summary_of(parsed, declared, table.names, listed=used)
-    return describe_columns(summary, reasons, options, table.names), summary, parsed
+    columns = describe_columns(summary, reasons, options, table.names)
+    columns.roles[other_ids(table, reasons)] = Role.ID
+    columns.recodes.update({c: recode for c, recode in declared.recodes.items() if used[c]})
+    return columns, summary, parsed
 
 
 def describe_columns(
@@ -76,8 +81,8 @@ def describe_columns(
     never_read = (summary.observed == 0) & (reasons != Reason.EMPTY)
     missing_share[(missing_share < 1e-12) | never_read] = 0
     return Columns(
-        names, summary.kinds, reasons, missing_share, centre, factor, vocabulary, features,
-        scale, sparse, single, summary.float32_input,
+        names, summary.kinds, roles_of(reasons), reasons, vocabulary, missing_share, centre, factor,
+        features, scale, sparse, single, summary.float32_input,
     )  # fmt: skip
 
 
@@ -85,7 +90,9 @@ def _parse(declared: Declared, names: Names, partition: Partition) -> ParsedRows
     counted, columns = partition.counted(), np.flatnonzero(~declared.ignored)
     rows = ParsedRows(0)
     if counted.n_rows:
-        rows = parse(counted.table, columns, columns, declared.discrete, names)
+        rows = parse(
+            recoded(counted.table, declared.recodes), columns, columns, declared.discrete, names
+        )
     rows.weights, rows.has_every_row = counted.weights, counted is partition
     return rows
 
@@ -95,29 +102,6 @@ def _summary_of(
 ) -> ColumnSummary:
     """`listed` marks the columns whose levels are wanted however many they are."""
     return merged(each(parsed, summarise, declared, names, listed), merge_summaries).checked()
-
-
-def _agreed_kinds(summary: ColumnSummary, declared: Declared) -> Declared | None:
-    """What to declare so that all partitions read a column alike; None if they do already.
-
-    As in one frame, a column of numbers here and words there holds labels.
-    """
-    mixed, orders = summary.mixed.copy(), {}
-    for column, seen in summary.orders_seen.items():
-        if len(seen) > 1 and not mixed[column]:
-            longest = max(seen, key=len)
-            if all(_keeps_to(order, longest) for order in seen):
-                orders[column] = longest
-            else:
-                mixed[column] = True
-    if not (orders or mixed.any()):
-        return None
-    return replace(declared, nominal=declared.nominal | mixed, orders=declared.orders | orders)
-
-
-def _keeps_to(order: list[Hashable], longer: list[Hashable]) -> bool:
-    remaining = iter(longer)
-    return all(level in remaining for level in order)
 
 
 def _with_distinct_counts(summary: ColumnSummary, parsed: Parts, screened: bool) -> ColumnSummary:

@@ -19,6 +19,8 @@ from sfumato.columns.merging import merge_summaries
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
+from sfumato.columns.reading import attached_reading
+from sfumato.columns.rereading import with_reading
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
 
@@ -32,10 +34,13 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
         columns, parts = _learn_sparse(table.parts, declared, options, keep)
         return EncodedTable(columns, table, parts)
     columns, summary, parsed = infer_columns(table, declared, counts.before_counting(options))
+    reading = attached_reading(table.source)
     if counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
-        return EncodedTable(counts.with_dense_columns(terms, columns), table, parts)
+        columns = counts.with_dense_columns(terms, columns)
+        return EncodedTable(with_reading(columns, reading), table, parts)
+    columns = with_reading(columns, reading)
     if summary.has_every_row:
         parts = each(parsed, _encode_parsed, columns)
     else:
@@ -73,7 +78,9 @@ def _encode(columns: Columns, sources: Array, partition: Partition) -> EncodedRo
             partition = counts.as_counts(columns, sources, partition)
         return _encode_entries(columns, counts.with_finite_entries(columns.names, partition))
     dense = table.toarray() if isinstance(table, csr_array) else table
-    rows = parse(dense, columns.used, sources, columns.discrete, columns.names)
+    rows = parse(
+        columns.recoded(dense, sources), columns.used, sources, columns.discrete, columns.names
+    )
     return encode_parsed(columns, replace(rows, weights=weights))
 
 
@@ -92,7 +99,7 @@ def _learn_sparse(
     parts = each(parts, counts.with_finite_entries, None)
     scale = counts.sparse_scale(declared, options, parts)
     summary = merged(each(parts, counts.summarise_entries, scale), merge_summaries)
-    reasons = screen(summary.checked(), declared, None, suspects=(), sparse=True)
+    reasons = screen(summary.checked(), declared, None, options, sparse=True)
     columns = describe_columns(summary, reasons, replace(options, scale=scale), None, sparse=True)
     encoded = each(parts, _encode_entries, columns)
     encoded = encoded.keep() if keep else encoded

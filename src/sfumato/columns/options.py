@@ -1,7 +1,7 @@
 """The user's word on how columns are read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,7 @@ from sfumato.arrays import Array
 from sfumato.columns.column import Reason
 from sfumato.columns.inputs import Names, column_title, positions_of
 from sfumato.columns.parsing import as_label
-
-NO_ANSWERS = Reason.FREE_TEXT, Reason.IDENTIFIER, Reason.TIMESTAMP
+from sfumato.columns.recoding import Recode
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,6 @@ class ColumnOptions:
     sparse_scale: str | None = None  # what "auto" means for sparse input
     small_integers_are_levels: bool = False
 
-    @property
-    def suspects(self) -> tuple[Reason, ...]:
-        """The reasons for which a column is left out unasked, in the order in which they apply."""
-        if not self.screen:
-            return ()
-        return NO_ANSWERS if self.keep_constants else (Reason.CONSTANT, *NO_ANSWERS)
-
     def resolve(self, names: Names, n_columns: int) -> "Declared":
         def mask(parameter: str) -> Array:
             marks = np.zeros(n_columns, bool)
@@ -50,7 +42,7 @@ class ColumnOptions:
         orders = self._orders(names, n_columns)
         kept[list(orders)] = True
         reasons = np.zeros(n_columns, np.int8)
-        given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.WEIGHT}
+        given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
         for parameter, reason in given.items():
             reasons[positions_of(getattr(self, parameter), names, n_columns, parameter)] = reason
         return Declared(nominal, reasons, kept, orders)
@@ -72,12 +64,13 @@ class ColumnOptions:
 
 @dataclass(frozen=True)
 class Declared:
-    """ColumnOptions by column position."""
+    """What is decided of each column before its cells are parsed: by the user, or by a rule."""
 
     nominal: Array
     reasons: Array  # of Reason, for the columns that the user leaves out
     kept: Array  # never screened out
     orders: dict[int, list[Any]]
+    recodes: dict[int, Recode] = field(default_factory=dict)
 
     @property
     def ignored(self) -> Array:
@@ -85,7 +78,7 @@ class Declared:
 
     @property
     def weight(self) -> int | None:
-        return next(iter(np.flatnonzero(self.reasons == Reason.WEIGHT).tolist()), None)
+        return next(iter(np.flatnonzero(self.reasons == Reason.ROW_WEIGHTS).tolist()), None)
 
     @property
     def discrete(self) -> Array:

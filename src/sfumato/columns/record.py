@@ -1,26 +1,97 @@
-"""The columns as a model file has them."""
+"""The columns as a model file has them. docs/model-file.md explains each key."""
 
-from sfumato.arrays import Record, require
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
+from sfumato.columns.column import ColumnReading, Kind, Reason, Role, Word
 from sfumato.columns.description import Columns
+from sfumato.columns.reading import Reading
 from sfumato.columns.vocabulary import Vocabulary
 
-_BY_COLUMN = "names", "kinds", "reasons", "missing_share", "centre", "factor"
-_OF_TABLE = "scale", "sparse", "single_precision", "float32_input"
-_BY_FEATURE = "starts", "nominal", "extent", "mean", "variance", "origin", "presence"
+_WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
+_NUMBERS = "missing_share", "centre", "factor"
+_OF_SOME = "missing_marks", "units", "recodes"
+_OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
+_OF_FILE = "format", "encoding", "separator", "sheet", "header_rows", "decimal", "date_order"
+_FLOATS = "float64", "float32"
 
 
 def record_columns(columns: Columns) -> Record:
-    return {name: getattr(columns, name) for name in _BY_COLUMN + _OF_TABLE} | {
-        "vocabulary": {"starts": columns.vocabulary.starts, "labels": columns.vocabulary.labels},
-        "features": {name: getattr(columns.features, name) for name in _BY_FEATURE},
+    vocabulary = columns.vocabulary
+    return {
+        "names": columns.names,
+        **{
+            key: {"words": [member.word for member in words], "codes": getattr(columns, key)}
+            for key, words in _WORDS.items()
+        },
+        "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
+        **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, "scale", "sparse")},
+        "features": {key: getattr(columns.features, key) for key in _OF_FEATURES},
+        "arithmetic": _FLOATS[columns.single_precision],
+        "results": _FLOATS[columns.float32_input],
+        "file": columns.file and _record_file(columns, columns.file),
     }
 
 
+def _record_file(columns: Columns, file: Reading) -> Record:
+    """Of a column that is not used, no level is kept: it may be private."""
+    known = {str(name): column for column, name in enumerate(columns.names or ())}
+    read_as = {}
+    for name, read in file.columns.items():
+        if name not in known:
+            read_as[name] = {"kind": "text", "levels": []}
+        elif not columns.reasons[known[name]]:
+            read_as[name] = {"kind": read.kind, "levels": list(read.levels)}
+    return {key: getattr(file, key) for key in _OF_FILE} | {"read_as": read_as}
+
+
 def restore_columns(record: Record) -> Columns:
-    parts: Record = {"vocabulary": Vocabulary(**record["vocabulary"])}
-    parts["features"] = Features(**record["features"])
-    columns = Columns(**record | parts)
-    columns.check()
-    require(not (columns.sparse and columns.discrete[columns.used].any()), "sparse columns")
-    return columns
+    """A record whose parts do not fit together is refused."""
+    kinds, roles, reasons = (_restore_words(record[key], words) for key, words in _WORDS.items())
+    n_levels, labels = record["levels"]["counts"], record["levels"]["labels"]
+    by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _NUMBERS)
+    require(all(values.shape == (len(kinds),) for values in by_column), "columns")
+    require(record["names"] is None or len(record["names"]) == len(kinds), "column names")
+    require(np.array_equal(used := roles == Role.BASIS, reasons == Reason.USED), "roles")
+    require(within(n_levels, len(labels) + 1) and labels.shape == (n_levels.sum(),), "levels")
+    require(not (record["sparse"] and np.any(kinds[used] >= Kind.ORDERED)), "sparse columns")
+    require(all(used[column] for key in _OF_SOME for column in record[key]), "columns in use")
+    require(
+        all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
+    )
+    nominal = kinds[used] >= Kind.CATEGORY
+    starts = starts_of(np.where(nominal, n_levels[used], 1))
+    features = Features(starts, nominal, **record["features"])
+    features.check()
+    return Columns(
+        kinds=kinds,
+        roles=roles,
+        reasons=reasons,
+        vocabulary=Vocabulary(starts_of(n_levels), labels),
+        features=features,
+        single_precision=bool(_FLOATS.index(record["arithmetic"])),
+        float32_input=bool(_FLOATS.index(record["results"])),
+        file=record["file"] and _restore_file(record["file"]),
+        **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, "scale", "sparse")},
+    )
+
+
+def _restore_words(record: Record, words: type[Word]) -> Array:
+    require(within(record["codes"], len(record["words"])), "words")
+    by_word = {member.word: member for member in words}
+    return np.array([by_word[word] for word in record["words"]], np.int8)[record["codes"]]
+
+
+def _restore_file(record: Record) -> Reading:
+    read_as = {name: ColumnReading(**read) for name, read in record["read_as"].items()}
+    for read in read_as.values():
+        require(read.kind.upper() in Kind.__members__ and _are_texts(read.levels), "reading")
+    return Reading(read_as, **{key: record[key] for key in _OF_FILE})
+
+
+def _are_texts(values: Iterable[Any]) -> bool:
+    return all(isinstance(value, str) for value in values)

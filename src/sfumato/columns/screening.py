@@ -1,15 +1,14 @@
-"""Which columns say nothing about clusters, and why."""
+"""Each column's role, and the reason where it is not in the basis."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Kind, Reason
+from sfumato.columns.column import Kind, Reason, Role
 from sfumato.columns.identifiers import are_numeric_ids, has_id_name, is_free_text, names_rows
 from sfumato.columns.inputs import Names
-from sfumato.columns.options import Declared
+from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.partitions import PartitionedTable, each
 from sfumato.columns.summary import ColumnSummary
 
@@ -18,16 +17,18 @@ def screen(
     summary: ColumnSummary,
     declared: Declared,
     names: Names,
-    suspects: Collection[Reason],
+    options: ColumnOptions,
     sparse: bool = False,
 ) -> Array:
-    """A `Reason` for each column: the user's, that it is empty, or one of the `suspects`."""
+    """A `Reason` for each column: the user's, that it is empty, or one that screening finds."""
     reasons = declared.reasons.copy()
     never_stored = sparse & (summary.low == summary.high)
     is_empty = (summary.observed == 0) | (never_stored & (not never_stored.all()))
     reasons[is_empty & ~declared.ignored] = Reason.EMPTY
-    for reason in suspects:
-        marks = _RULES[reason](summary, names) & (reasons == Reason.USED) & ~declared.kept
+    for reason, find in SUSPECTS.items() if options.screen and not sparse else ():
+        if reason == Reason.CONSTANT and options.keep_constants:
+            continue
+        marks = find(summary, names) & (reasons == Reason.USED) & ~declared.kept
         # A suspect stays if it is all that there is to cluster on.
         if marks.sum() < np.sum(reasons == Reason.USED):
             reasons[marks] = reason
@@ -52,7 +53,8 @@ def _identifiers(summary: ColumnSummary, names: Names) -> Array:
     return (summary.kinds == Kind.NUMBER) & are_numeric_ids(summary, names)
 
 
-_RULES = {
+# Each marks the columns to leave out for its reason. The first that applies gives it.
+SUSPECTS = {
     Reason.CONSTANT: _constants,
     Reason.FREE_TEXT: _free_text,
     Reason.IDENTIFIER: _identifiers,
@@ -60,17 +62,24 @@ _RULES = {
 }
 
 
-def find_ids(table: PartitionedTable, reasons: Array) -> Array:
-    """Whether each column names the rows. Of those that are left out, comments and times do not."""
-    ids = reasons == Reason.IDENTIFIER
+def roles_of(reasons: Array) -> Array:
+    by_reason = np.full(len(Reason), Role.LEFT_OUT, np.int8)
+    by_reason[[Reason.USED, Reason.IDENTIFIER, Reason.ROW_WEIGHTS]] = (
+        Role.BASIS,
+        Role.ID,
+        Role.WEIGHT,
+    )
+    return by_reason[reasons]
+
+
+def other_ids(table: PartitionedTable, reasons: Array) -> Array:
+    """The columns of text, or ignored ones, that name the rows. Comments and times do not."""
     suspects = np.flatnonzero((reasons == Reason.FREE_TEXT) | (reasons == Reason.IGNORED))
-    if table.names is not None and len(suspects):
-        for index in range(len(table.parts)):  # the first partition that has rows decides
-            (found,) = each(table.parts.select([index]), _name_rows, suspects).gather()
-            if found is not None:
-                ids[suspects] = found
-                break
-    return ids
+    for index in range(len(table.parts)) if table.names and len(suspects) else ():
+        (found,) = each(table.parts.select([index]), _name_rows, suspects).gather()
+        if found is not None:  # the first partition that has rows decides
+            return suspects[found]
+    return suspects[:0]
 
 
 def _name_rows(suspects: Array, partition: Any) -> list[bool]:

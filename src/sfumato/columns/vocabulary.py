@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array, owners_of, require, starts_of
+from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.columns.parsing import as_label
 
 
@@ -54,12 +54,6 @@ class Vocabulary:
         keys = level_keys(columns, self.labels)
         order = np.argsort(keys, kind="stable")
         return keys[order], (np.arange(len(keys)) - self.starts[columns])[order]
-
-    def check(self, n_columns: int) -> None:
-        starts = self.starts
-        require(starts.dtype.kind == "i" and starts.shape == (n_columns + 1,), "vocabulary")
-        require(starts[0] == 0 and np.all(np.diff(starts) >= 0), "vocabulary")
-        require(self.labels.shape == (starts[-1],), "vocabulary")
 
 
 def level_keys(columns: Array, numbers: Array) -> Array:

@@ -220,7 +220,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
         columns, data = training_rows(X, self.column_options(), sample_weight, self.device)
-        self._remember_columns(columns, X)
+        self._remember_columns(columns)
         return data
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:

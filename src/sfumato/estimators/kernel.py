@@ -69,7 +69,7 @@ class KernelClusterer(SoftClusterer):
         if self.kernel != "precomputed":
             return super()._training_rows(X, sample_weight)
         matrix = training_gram(X, sample_weight)
-        self.n_features_in_, self.ignored_columns_ = matrix.width, {}
+        self.n_features_in_, self.ignored_columns_ = matrix.width, dict[Any, str]()
         return LocalData.of(matrix)
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:

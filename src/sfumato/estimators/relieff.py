@@ -55,7 +55,7 @@ class ReliefF(SelectorMixin, TableEstimator):
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
             rows = rows if len(counted) == rows.n_rows else rows.take(counted)
             score, _ = relieff(columns.features, rows, classes[counted], n_neighbors, queries)
-            self._remember_columns(columns, X)
+            self._remember_columns(columns)
             self.feature_importances_ = columns.for_all_columns(score)
         return self
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sfumato.columns.description import Columns
-from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
 from sfumato.estimators.docstrings import with_parameters
@@ -77,17 +76,23 @@ class TableEstimator(BaseEstimator):
             state.update(before)
             raise
 
-    def _remember_columns(self, columns: Columns, X: Any) -> None:
-        X = X.table.source if isinstance(X, EncodedTable) else X
-        self.columns_ = columns
-        self.n_features_in_ = columns.n_columns
-        self.ignored_columns_ = columns.left_out()
-        self.scale_ = columns.scale
-        self.reading_ = getattr(X, "attrs", {}).get("sfumato.reading")
-        if columns.names is not None and all(isinstance(name, str) for name in columns.names):
-            self.feature_names_in_ = np.array(columns.names, object)
+    def _remember_columns(self, columns: Columns) -> None:
+        self.__dict__.update(column_attributes(columns))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def column_attributes(columns: Columns) -> dict[str, Any]:
+    """The fitted attributes that follow from the descriptions."""
+    attributes = {
+        "columns_": columns,
+        "n_features_in_": columns.n_columns,
+        "ignored_columns_": columns.left_out(),
+        "scale_": columns.scale,
+    }
+    if columns.names is not None and all(isinstance(name, str) for name in columns.names):
+        attributes["feature_names_in_"] = np.array(columns.names, object)
+    return attributes

@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sfumato.columns.reading import Reading
 from sfumato.columns.text.distinct import CodedText, TextColumn
 from sfumato.files.grid import Grid
 from sfumato.files.pieces import Piece
-from sfumato.files.reading import Reading
 from sfumato.wording import listed
 
 MOST_VALUES = 4096  # kept of one column

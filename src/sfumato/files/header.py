@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sfumato import limits
+from sfumato.columns.reading import Reading
 from sfumato.columns.text.marks import GAP_MARKS, is_quantity, spelling_key
 from sfumato.files.names import FILLER, RULE, column_names, respell
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.wording import counted, listed, spelled
 
 Row = Sequence[str]

@@ -17,11 +17,11 @@ from sfumato.arrays import Record, require
 from sfumato.blocks.features import Features
 from sfumato.columns.record import record_columns, restore_columns
 from sfumato.estimators.parameters import check_parameters
+from sfumato.estimators.tabular import column_attributes
 from sfumato.families.family import restore_family
 from sfumato.files.atomic import PathLike, replacing
 from sfumato.files.model_upgrade import upgraded
 from sfumato.files.model_values import ARRAY_KINDS, Encoder, decode
-from sfumato.files.reading import reading_of
 from sfumato.model import Model
 from sfumato.transforms.transform import record_transforms, restore_transforms
 
@@ -29,7 +29,6 @@ FORMAT = "sfumato-model"
 VERSION = 2
 # Results for the training rows, which scoring does not need and their owners may not want shared.
 _PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
-_PARTS = {"columns_", "model_"}  # stored as the columns, the transforms and the family
 # These belong to the machine that runs the model.
 _NOT_SAVED = {"device", "n_jobs", "verbose"}
 
@@ -82,15 +81,12 @@ def _parameters(model: Any) -> dict[str, Any]:
 
 
 def _attributes(model: Any) -> dict[str, Any]:
-    fitted = {
-        k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in _PER_ROW | _PARTS
-    }
+    """Without those that the columns, the transforms and the family give."""
+    skipped = {"model_", *_PER_ROW}
+    skipped.update(column_attributes(model.columns_) if hasattr(model, "columns_") else ())
+    fitted = {k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in skipped}
     if isinstance(labels := vars(model).get("labels_"), np.ndarray):
         fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
-    if fitted.get("reading_") and (reading := reading_of(model)):
-        used = reading.columns.keys() - model.ignored_columns_.keys()
-        used &= set(model.columns_.names)
-        fitted["reading_"] = reading.for_model(used).to_json()
     return fitted
 
 
@@ -167,7 +163,7 @@ def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
     estimator = cls(**content["parameters"])
     vars(estimator).update(content["attributes"])
     if columns := content["columns"] and restore_columns(content["columns"]):
-        estimator.columns_ = columns
+        vars(estimator).update(column_attributes(columns))
     if hasattr(estimator, "predict_proba"):
         estimator.model_ = _restore_model(content, columns, estimator.n_features_in_)
     return estimator
@@ -184,9 +180,7 @@ def _restore_model(content: Record, columns: Any, n_columns: int) -> Model:
 def _check(model: Any) -> None:
     """The parts have checked their own shapes and indices. Here one row goes from end to end."""
     check_parameters(model)
-    reading_of(model)
     columns = getattr(model, "columns_", None)
-    require(columns is None or columns.n_columns == model.n_features_in_, "number of columns")
     if not hasattr(model, "n_clusters_"):
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
     elif columns is not None:

@@ -4,6 +4,7 @@ Version 1 held a tree of objects, each `{"state": [class name, fields]}`. This m
 only as data, and imports no live class, so that nothing else has to remember them.
 """
 
+import json
 import math
 from typing import Any
 
@@ -11,18 +12,27 @@ import numpy as np
 
 Record = dict[str, Any]
 
+# Version 1 numbered the first four kinds, and these reasons.
+_KINDS = ["number", "date", "ordered", "category", "tick", "text"]
+_REASONS = [
+    "used", "ignored on request", "empty", "constant", "identifier", "timestamp",
+    "identifier or free text",
+]  # fmt: skip
+_ROLES = ["basis", "id", "left out"]
+
 
 def upgraded(content: Record) -> Record:
     """`content` is the header with its arrays in place."""
     attributes = _plain(content["fitted"])
     schema, model = attributes.pop("schema_", None), attributes.pop("model_", None)
+    reading = json.loads(attributes.pop("reading_", None) or "null")
     if model is not None:
         attributes["converged_"] = attributes["n_iter_"] < content["parameters"]["max_iter"]
     return {
         "estimator": content["estimator"],
         "parameters": content["parameters"],
         "attributes": attributes,
-        "columns": schema and _columns(schema),
+        "columns": schema and _columns(schema, reading),
         "transforms": _transforms(model["embedding"]) if model else [],
         "family": model and _family(model),
     }
@@ -49,11 +59,47 @@ def _fields(record: Record, *names: str, **renamed: str) -> Record:
     }
 
 
-def _columns(schema: Record) -> Record:
-    def bare(record: Record) -> Record:
-        return {name: value for name, value in record.items() if name != "class"}
+def _columns(schema: Record, reading: Record | None) -> Record:
+    """Version 1 described each column twice: as the fit saw it, and as its file was read."""
+    starts, labels = schema["vocabulary"]["starts"], schema["vocabulary"]["labels"]
+    names, kinds, reasons = schema["names"] or (), schema["kinds"].copy(), schema["reasons"]
+    as_read = dict(reading["columns"]) if reading and names else {}
+    missing_marks, read_as = {}, {}
+    for column, name in enumerate(names):
+        if (read := as_read.pop(name, None)) is None or reasons[column]:
+            continue
+        kind, levels, _, _, marks = read
+        if kind in ("tick", "text") and _KINDS[kinds[column]] == "category":
+            kinds[column] = _KINDS.index(kind)
+        has_other_levels = kind != "tick" and levels != list(labels[slice(*starts[column:][:2])])
+        if kind != _KINDS[kinds[column]] or (has_other_levels and kind != "text"):
+            read_as[name] = {"kind": kind, "levels": levels}
+        if marks:
+            missing_marks[column] = marks
+    read_as |= {name: {"kind": "text", "levels": []} for name in as_read}
+    return {
+        **_fields(schema, "names", "missing_share", "centre", "factor", "scale", "sparse"),
+        "kinds": {"words": _KINDS, "codes": kinds},
+        "roles": {"words": _ROLES, "codes": _roles(schema, reading["ids"] if reading else None)},
+        "reasons": {"words": _REASONS, "codes": reasons},
+        "levels": {"counts": np.diff(starts), "labels": labels},
+        "missing_marks": missing_marks,
+        "units": {},
+        "recodes": {},
+        "features": _fields(schema["features"], "extent", "mean", "variance", "origin", "presence"),
+        "arithmetic": "float32" if schema["single_precision"] else "float64",
+        "results": "float32" if schema["float32_input"] else "float64",
+        "file": reading and reading | {"read_as": read_as},
+    }
 
-    return bare(schema) | {part: bare(schema[part]) for part in ("vocabulary", "features")}
+
+def _roles(schema: Record, ids: list[str] | None) -> np.ndarray:
+    """The command line listed the ID columns. For other models they went by the reason."""
+    reasons = schema["reasons"]
+    is_id = np.array([reason.startswith("identifier") for reason in _REASONS])[reasons]
+    if ids is not None:
+        is_id = np.array([name in ids for name in schema["names"]])
+    return np.where(reasons == 0, 0, np.where(is_id, 1, 2))
 
 
 def _transforms(step: Record | None) -> list[Record]:

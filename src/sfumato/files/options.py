@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sfumato.columns.reading import Reading
 from sfumato.files.formats import FORMATS
-from sfumato.files.reading import Reading
 from sfumato.wording import listed
 
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
 from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
@@ -21,7 +22,7 @@ from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.pieces import Piece, pieces_of
 from sfumato.files.reader import options_of, read_with
-from sfumato.files.reading import ATTRIBUTE, Reading, reading_of
+from sfumato.files.reading import reading_of
 from sfumato.wording import counted
 
 

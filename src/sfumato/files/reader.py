@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.columns.column import ColumnReading
 from sfumato.files.formats import TABLE_MODULES
 from sfumato.files.frame import build_frame
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading, reading_of
+from sfumato.files.reading import reading_of
 from sfumato.files.source import SourceLike, format_of, open_source
 
 
@@ -106,32 +105,9 @@ def options_of(
         ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
         numeric=_texts(numeric),
         as_typed=_texts(as_typed),
-        like=reading_like(like),
+        like=reading_of(like),
         **layout,
     )
-
-
-def reading_like(earlier: Any) -> Reading | None:
-    """How to read more rows for a table or a model, also one that never saw `read_table`."""
-    reading, schema = reading_of(earlier), None
-    if not isinstance(earlier, pd.DataFrame):
-        schema = getattr(earlier, "columns_", None)
-    if schema is None or schema.names is None:
-        return reading
-    reasons = {str(name): reason for name, reason in schema.left_out().items()}
-    if reading is None:
-        from sfumato.columns.column import Kind
-
-        columns = {str(name): ColumnReading("number") for name in schema.names}
-        columns |= {name: ColumnReading("text") for name in reasons}
-        for place in schema.used[schema.kinds[schema.used] == Kind.DATE].tolist():
-            columns[str(schema.names[place])] = ColumnReading("date")
-        for place in schema.used[schema.discrete[schema.used]].tolist():
-            levels = [str(level) for level in schema.vocabulary.levels(place)]
-            columns[str(schema.names[place])] = ColumnReading("category", levels)
-        reading = Reading(columns)
-    ids = [name for name, reason in reasons.items() if reason.startswith("identifier")]
-    return reading._replace(ids=ids) if reading.ids is None else reading
 
 
 def _texts(values: Any) -> list[str]:

@@ -1,82 +1,43 @@
-"""The record of how a file was read, for `inspect`, the report and next month's file."""
+"""`reading_of`: how a table was read, or how a model would have the next one read."""
 
-import json
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from sfumato.columns.column import ColumnReading
-from sfumato.wording import counted, listed
-
-# The record travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every
-# operation, which costs nothing for a string, and `to_parquet` can store it.
-ATTRIBUTE = "sfumato.reading"
-
-_SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-
-
-class Reading(NamedTuple):
-    """How one file was read."""
-
-    columns: dict[str, ColumnReading]
-    source: str = ""
-    format: str = "parquet"
-    encoding: str | None = None
-    separator: str | None = None
-    sheet: str | None = None
-    header_rows: int | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    ids: Sequence[str] | None = None  # the columns that `sfumato fit` copied to its result
-    notes: Sequence[str] = ()
-
-    def summary(self) -> str:
-        """The decisions about the whole file, in one line."""
-        parts = [self.format, self.encoding]
-        if self.separator:
-            parts.append(f"separated by {_SEPARATOR_NAMES.get(self.separator, self.separator)}")
-        if self.sheet:
-            parts.append(f"sheet {self.sheet!r}")
-        if self.header_rows is not None:
-            parts.append(counted(self.header_rows, "header row"))
-        if self.decimal == ",":
-            parts.append("decimal commas")
-        return ", ".join(filter(None, parts))
-
-    def all_notes(self) -> list[str]:
-        """Every decision that a reader of the result should know of, a sentence each."""
-        notes = list(self.notes)
-        marks = sorted({mark for column in self.columns.values() for mark in column.missing})
-        if marks:
-            notes.append(f"Read as missing: {listed(marks)}.")
-        for name, column in self.columns.items():
-            notes += [f"{name}: {note}." for note in column.notes]
-        return notes
-
-    def for_model(self, used: Collection[str]) -> "Reading":
-        """What scoring needs. Other columns become text, so that none of their cells is kept."""
-        columns = {
-            name: column._replace(missing=(), notes=()) if name in used else ColumnReading("text")
-            for name, column in self.columns.items()
-        }
-        return self._replace(columns=columns, source="", notes=())
-
-    def to_json(self) -> str:
-        return json.dumps(self._asdict())
-
-    @classmethod
-    def from_json(cls, text: str) -> "Reading":
-        fields = json.loads(text)
-        columns = {name: ColumnReading(*column) for name, column in fields.pop("columns").items()}
-        return cls(columns, **fields)
+from sfumato.columns.description import Columns
+from sfumato.columns.reading import Reading, attached_reading
+from sfumato.columns.rereading import reading_from
 
 
 def reading_of(holder: Any) -> Reading | None:
-    """The record in a table from `read_table`, or in a model fitted on one; else None."""
-    if isinstance(holder, Reading):
-        return holder
-    attrs = getattr(holder, "attrs", None)
-    text = attrs.get(ATTRIBUTE) if attrs is not None else getattr(holder, "reading_", None)
-    return Reading.from_json(text) if isinstance(text, str) else None
+    r"""The decisions that were taken in reading a file.
+
+    Parameters
+    ----------
+    holder : DataFrame or fitted estimator
+        A table from `read_table` or `read_partitions`, also after most operations of pandas. Of
+        an estimator, the result says how `like=` reads a file for it.
+
+    Returns
+    -------
+    reading : Reading or None
+        `summary()` gives the decisions on the whole file in one line, and `all_notes()` a
+        sentence for each that a reader of the result should know of. `columns[name]` has a
+        column's `kind`, `levels`, `unit`, the `missing` marks that were found, and `notes`.
+        None for a matrix, for a frame from elsewhere, and for a model of unnamed columns.
+
+    Examples
+    --------
+    >>> import io, sfumato
+    >>> from sfumato.files.reading import reading_of
+    >>> file = io.BytesIO(b"age;spend\n30-44;1,5\n18-29;?\n45+;2,25\n")
+    >>> reading = reading_of(sfumato.read_table(file))
+    >>> reading.columns["age"].levels
+    ['18-29', '30-44', '45+']
+    >>> reading.all_notes()
+    ["Read as missing: '?'."]
+    """
+    if isinstance(columns := getattr(holder, "columns_", None), Columns):
+        return reading_from(columns)
+    return holder if isinstance(holder, Reading) else attached_reading(holder)
 
 
 def notes_of(table: Any) -> list[str]:

@@ -17,11 +17,10 @@ from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.recipe import Choice
-from sfumato.columns.column import Reason
-from sfumato.columns.identifiers import has_id_name
+from sfumato.columns.reading import Reading
 from sfumato.engines.threads import running
 from sfumato.estimators.reuse import choice_on
-from sfumato.files.reading import Reading, reading_of
+from sfumato.files.reading import reading_of
 from sfumato.search.overlap import coinciding_pairs, membership_products
 
 _EXAMPLES, _CELLS = 5, 3
@@ -142,7 +141,7 @@ def examine(
             between_membership=scored.membership[between.examples],
             unusual=unusual,
             n_unusual=n_unusual,
-            row_names=_row_names(scored, [*between.examples.tolist(), *unusual["row"]], left_out),
+            row_names=_row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             n_rows=scored.n_rows,
             n_blank=int(np.sum(scored.blank_share == 1)),
             weighted=scored.rows.weights is not None,
@@ -170,11 +169,6 @@ def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]
     return explain_scored(scored, rows[is_far[rows]], _CELLS, names), int(is_far.sum())
 
 
-def _is_id(name: Hashable, reason: str) -> bool:
-    useless = reason in (Reason.EMPTY.text, Reason.CONSTANT.text)
-    return reason == Reason.IDENTIFIER.text or (not useless and has_id_name(name))
-
-
 def _about_used_columns(
     reading: Reading | None, left_out: Mapping[Hashable, str]
 ) -> Reading | None:
@@ -185,7 +179,7 @@ def _about_used_columns(
     return reading._replace(columns=used)
 
 
-def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]) -> dict[int, str]:
+def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
     shown = np.unique(np.array(rows, np.int64))
     positions = scored.positions[shown]
@@ -195,7 +189,7 @@ def _row_names(scored: Scored, rows: list[int], left_out: Mapping[Hashable, str]
     if not rows or scored.table.table.names is None:
         return numbered
     table = scored.original_rows(shown)
-    if ids := [name for name, why in left_out.items() if _is_id(name, why) and name in table]:
+    if ids := [name for name in scored.columns.impersonal_ids() if name in table]:
         title, labels = words.column_text(ids[0], 24), table[ids[0]].array
     elif not np.array_equal(table.index, positions):
         title, labels = words.shortened(table.index.name or "Index", 24), table.index

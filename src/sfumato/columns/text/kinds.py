@@ -73,7 +73,9 @@ def type_column(text: pa.Array | CodedText, hints: Hints) -> TypedColumn:
 def _type_by_levels(text: CodedText, hints: Hints) -> TypedColumn | None:
     """Wide tables repeat a few sets of levels, and most sets have only one reading."""
     labels = tuple(sorted(text.labels))
-    plan = hints.plan and ColumnReading(hints.plan.kind, tuple(hints.plan.levels))
+    plan = hints.plan and ColumnReading(
+        hints.plan.kind, tuple(hints.plan.levels), unit=hints.plan.unit
+    )
     typed = _type_levels(labels, hints._replace(plan=plan))
     if typed is None:
         return None
@@ -150,7 +152,7 @@ def _as_numbers(
     cells: DistinctCells, marks: frozenset[str], sample: list[str], hints: Hints
 ) -> TypedColumn | None:
     text, found = cells.without(marks)
-    values, decimal, note = parse_numbers(text, sample, hints.decimal)
+    values, decimal, note, unit = parse_numbers(text, sample, hints.decimal)
     notes = [note] if note else []
     is_gap = np.isnan(values)
     is_whole = bool((is_gap | (values == np.floor(values))).all())
@@ -166,7 +168,7 @@ def _as_numbers(
         values = np.where(np.isin(values, declared_numbers(hints.declared)), np.nan, values)
     if is_whole and bool((np.abs(values) < 2**53).all()) and (values == np.floor(values)).all():
         values = values.astype(np.int64)
-    reading = ColumnReading("number", (), found, notes, sorted(hints.declared))
+    reading = ColumnReading("number", (), found, notes, sorted(hints.declared), unit)
     return TypedColumn(cells.spread(values), reading, decimal)
 
 

@@ -1,6 +1,5 @@
 """Columns of labels: which cells are missing, which spellings are one level, and their order."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +10,7 @@ import pandas as pd
 
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.text.distinct import DistinctCells, TypedColumn
-from sfumato.columns.text.marks import MISSING_MARKS, spelling_key, tidy
+from sfumato.columns.text.marks import MISSING_MARKS, digits_first, spelling_key, tidy
 from sfumato.columns.text.order import find_order
 from sfumato.wording import listed
 
@@ -32,7 +31,7 @@ def read_labels(
         marks |= {text for text in texts if spelling_key(text) in declared_keys} - set(known)
     marks |= declared.intersection(texts)
     spelling = _merge_spellings(cells, texts, marks, known)
-    levels = known + sorted(set(spelling.values()).difference(known), key=_digits_first)
+    levels = known + sorted(set(spelling.values()).difference(known), key=digits_first)
     notes = _merge_notes(spelling)
     kind = plan.kind if plan else "category"
     if (plan is None or (kind == "ordered" and not known)) and (order := find_order(levels)):
@@ -46,11 +45,6 @@ def read_labels(
     codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
     reading = ColumnReading(kind, levels, sorted(marks - {""}), notes, sorted(declared))
     return TypedColumn(categorical(codes, levels, ordered=kind == "ordered"), reading)
-
-
-def _digits_first(label: str) -> tuple[float, str]:
-    """Sorts 2 before 10."""
-    return len(label) if label.isdigit() else math.inf, label
 
 
 def categorical(codes: np.ndarray, levels: Sequence[str], ordered: bool = False) -> pd.Categorical:

@@ -1,5 +1,6 @@
 """What single cells look like: missing marks, numbers, dates, and spellings of one label."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -45,3 +46,8 @@ def spelling_key(text: str) -> str:
     key = unicodedata.normalize("NFKC", tidy(text)).casefold().replace("\u2019", "'")
     key = re.sub(r" ?[-\u2013\u2014] ?", "-", key)
     return re.sub(r"(?<=[^\W\d])\.$|(?<=^\d)\.0$|(?<=^\d\d)\.0$", "", key)
+
+
+def digits_first(label: str) -> tuple[float, str]:
+    """Sorts 2 before 10."""
+    return len(label) if label.isdigit() else math.inf, label

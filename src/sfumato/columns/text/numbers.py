@@ -33,6 +33,7 @@ class Numbers(NamedTuple):
     values: np.ndarray  # float64; NaN for a null and for a word
     decimal: str | None = None  # the mark that these cells prove
     note: str | None = None
+    unit: str | None = None
 
 
 def parse_plain_decimals(text: pa.Array) -> np.ndarray | None:
@@ -69,8 +70,9 @@ def parse_numbers(text: pa.Array, sample: list[str], decimal: str | None) -> Num
 
 def _parse_formatted(text: pa.Array, decimal: str | None) -> Numbers:
     fits = {mark: matches(text, pattern) for mark, pattern in _PATTERNS.items()}
+    unit = None
     if (fits["."] | fits[","]).sum() < len(text) - text.null_count:
-        text = _undecorate(text)
+        text, unit = _undecorate(text)
         fits = {mark: matches(text, pattern) for mark, pattern in _PATTERNS.items()}
     only = {".": fits["."] & ~fits[","], ",": fits[","] & ~fits["."]}
     proven = [mark for mark in only if only[mark].any()]
@@ -87,7 +89,7 @@ def _parse_formatted(text: pa.Array, decimal: str | None) -> Numbers:
     other = "," if mark == "." else "."
     values[fits[mark]] = _cast(text.filter(fits[mark]), mark, other)
     values[only[other]] = _cast(text.filter(only[other]), other, mark)
-    return Numbers(values, proven[0] if len(proven) == 1 else None, note)
+    return Numbers(values, proven[0] if len(proven) == 1 else None, note, unit)
 
 
 def _cast(text: pa.Array, decimal: str, thousands: str) -> np.ndarray:
@@ -96,16 +98,18 @@ def _cast(text: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     return text.cast(pa.float64()).to_numpy()
 
 
-def _undecorate(text: pa.Array) -> pa.Array:
-    """Plain digits and a leading minus; a currency or a unit goes if the column has only one."""
+def _undecorate(text: pa.Array) -> tuple[pa.Array, str | None]:
+    """Plain digits and a leading minus; and the currency or unit, if the column has only one."""
     text = pc.utf8_normalize(text, "NFKC")
     text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), "\u2019", "'")
     units = (
         pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{UNIT}$)").drop_null().field("unit").unique()
     )
-    if len(units) == 1:
-        text = pc.replace_substring_regex(text, rf" ?\Q{units[0].as_py()}\E ?", "")
-    return pc.replace_substring_regex(text, r"^\(([\d., ']+)\)$|^([\d., ']+)-$", r"-\1\2")
+    if unit := units[0].as_py() if len(units) == 1 else None:
+        text = pc.replace_substring_regex(text, rf" ?\Q{unit}\E ?", "")
+    return pc.replace_substring_regex(
+        text, r"^\(([\d., ']+)\)$|^([\d., ']+)-$", r"-\1\2"
+    ), unit and unit.strip()
 
 
 def _ambiguity(example: str, text: pa.Array, open_cells: np.ndarray) -> AmbiguousError:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from sfumato.columns.reading import Reading
 from sfumato.columns.text.distinct import CodedText, TextColumn
 from sfumato.engines.threads import parallel_map, running
 from sfumato.files.formats.dialect import (
@@ -25,7 +26,6 @@ from sfumato.files.formats.quotes import settle_quotes
 from sfumato.files.grid import FOOTNOTE, Grid, columns_from_rows, trim
 from sfumato.files.header import HEAD_ROWS, Header, Row, find_header
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.files.source import Bytes, Source
 from sfumato.wording import counted, listed, spelled
 

@@ -8,12 +8,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from sfumato.columns.reading import Reading
 from sfumato.files.formats.delimited import WHOLE, Excerpt, open_text, read_grid
 from sfumato.files.formats.dialect import as_utf8, find_separator, line_start, sample_lines
 from sfumato.files.formats.quotes import ends_in_quotes
 from sfumato.files.grid import Grid, NoRowsError, with_keys
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.files.source import Source, open_source
 
 _HEAD_BYTES = 2**22

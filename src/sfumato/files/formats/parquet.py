@@ -13,10 +13,10 @@ from pyarrow import parquet
 
 from sfumato import limits
 from sfumato.arrays import spans
+from sfumato.columns.reading import Reading
 from sfumato.files.grid import Grid, with_keys
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.files.source import Source, parsing
 
 # A row group can only be decoded from its start, so a large one is cut reluctantly.

@@ -10,9 +10,9 @@ import pandas as pd
 from sfumato import limits
 from sfumato.arrays import Array, spans
 from sfumato.columns.column import ColumnReading
+from sfumato.columns.reading import Reading
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.files.source import Source, parsing
 
 ID_COLUMNS = "FID", "IID"

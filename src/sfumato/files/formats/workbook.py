@@ -8,10 +8,10 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sfumato import limits
+from sfumato.columns.reading import Reading
 from sfumato.files.grid import Grid, columns_from_rows, trim
 from sfumato.files.header import HEAD_ROWS, find_header
 from sfumato.files.options import ReadOptions
-from sfumato.files.reading import Reading
 from sfumato.files.source import Source, parsing
 from sfumato.wording import listed, spelled
 

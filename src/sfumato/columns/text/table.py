@@ -1,0 +1,105 @@
+"""The types of a file's columns, where they depend on each other or on their names."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sfumato.columns.text.dates import from_serials
+from sfumato.columns.text.distinct import AmbiguousError, CodedText, TextColumn, TypedColumn
+from sfumato.columns.text.kinds import Hints, type_column
+from sfumato.columns.text.stored import type_array
+from sfumato.columns.text.ticks import with_ticks
+from sfumato.engines.threads import parallel_map, running
+
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
+Conventions = dict[str, str | None]  # the decimal mark and the order of dates
+
+
+def type_columns(
+    names: Sequence[str],
+    arrays: list[TextColumn],
+    hints: Sequence[Hints],
+    earlier: Conventions,
+    separator: str | None,
+) -> tuple[list[TypedColumn], Conventions]:
+    """Columns that are ambiguous wait until the others have shown the file's conventions."""
+    typed: dict[int, TypedColumn] = {}
+    waiting: dict[int, AmbiguousError] = {}
+
+    def attempt(place: int) -> None:
+        try:
+            typed[place] = _type_named(names[place], arrays[place], hints[place])
+            arrays[place] = None  # frees the text
+        except AmbiguousError as error:
+            waiting[place] = error
+
+    # On short columns, threads would only queue for the interpreter.
+    with running(None if len(arrays[0]) >= 1000 else 1):
+        parallel_map(attempt, range(len(names)))
+    # The user's choice, else what the columns agree on, else that of the earlier file.
+    conventions = {
+        name: getattr(hints[0], name) or _agreed(name, typed.values()) or before
+        for name, before in earlier.items()
+    }
+    for place, doubt in sorted(waiting.items()):
+        settled = conventions[doubt.convention] or _usual(doubt, separator)
+        if settled is None:
+            raise ValueError(f"Column {names[place]!r}: {doubt}")
+        conventions[doubt.convention] = settled
+        known = hints[place]._replace(
+            decimal=conventions["decimal"], date_order=conventions["date_order"]
+        )
+        typed[place] = _type_named(names[place], arrays[place], known)
+    return [typed[place] for place in range(len(names))], conventions
+
+
+def _agreed(convention: str, columns: Iterable[TypedColumn]) -> str | None:
+    proven = {getattr(column, convention) for column in columns} - {None}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
+    """Commas between cells go with a decimal point; semicolons go with either mark."""
+    if doubt.convention == "decimal" and separator in (",", ";"):
+        return "." if separator == "," else None
+    return doubt.usual
+
+
+def _type_named(name: str, array: TextColumn, hints: Hints) -> TypedColumn:
+    try:
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        return (
+            type_column(array, hints) if isinstance(array, CodedText) else type_array(array, hints)
+        )
+    except AmbiguousError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"Column {name!r}: {error}") from error
+
+
+def in_context(
+    names: Sequence[str], columns: Sequence[TypedColumn], hints: Sequence[Hints]
+) -> list[TypedColumn]:
+    """Find the ticks and the dates that only a column's name and neighbours reveal."""
+    is_settled = [hint.plan is not None for hint in hints]
+    columns = with_ticks(names, columns, is_settled)
+    return [
+        column if settled or column.reading.kind != "number" else _spot_serial_dates(name, column)
+        for name, column, settled in zip(names, columns, is_settled, strict=True)
+    ]
+
+
+def _spot_serial_dates(name: str, column: TypedColumn) -> TypedColumn:
+    """A spreadsheet saves an unformatted date as a count of days. Only the name can confirm it."""
+    if (dates := from_serials(column.values)) is None:
+        return column
+    example = f"{np.fmin.reduce(column.values):g}"
+    meaning = np.datetime_as_string(np.nanmin(dates), "D")
+    if _DATE_NAME.search(name):
+        note = f"read as spreadsheet dates, in which {example} is {meaning}"
+        return TypedColumn(dates, column.reading._replace(kind="date", notes=[note]))
+    note = f"read as numbers, though {example} is also how a spreadsheet saves the date {meaning}"
+    return column._replace(reading=column.reading._replace(notes=[*column.reading.notes, note]))
