@@ -24,7 +24,7 @@ ROWS = np.arange(60)
 TABLE = pd.DataFrame(
     {
         "code": [f"r{row}" for row in ROWS],
-        "remark": [f"{row}: " + "a long and private remark " * 3 for row in ROWS],
+        "remark": [f"{row}: " + "A long and private remark." * 3 for row in ROWS],
         "mass": [f"{50 + 30 * (row % 2) + row % 7} kg" for row in ROWS],
         "often": np.array(["Never", "Always", "Sometimes", "Always"])[ROWS % 4],
         "bus": np.where(ROWS % 2, "x", ""),
@@ -114,9 +114,15 @@ def test_an_encoded_table_stands_in_for_the_table(n_partitions):
     expected = WeightedKernelFCM(2, random_state=0).fit(table, sample_weight=weights)
     encoded = learn_table(open_table(given, weights), expected.column_options())
     model = WeightedKernelFCM(2, random_state=0).fit(encoded)
-    for membership in model.membership_, model.predict_proba(encoded), expected.predict_proba(encoded):
+    for membership in (
+        model.membership_,
+        model.predict_proba(encoded),
+        expected.predict_proba(encoded),
+    ):
         assert_allclose(membership, expected.membership_, atol=1e-6)
-    assert repr(sfumato.describe(model, encoded)) == repr(sfumato.describe(expected, table, weights))
+    assert repr(sfumato.describe(model, encoded)) == repr(
+        sfumato.describe(expected, table, weights)
+    )
     assert sfumato.stability(model, encoded).equals(sfumato.stability(expected, table, weights))
     assert examine(model, encoded).row_names == examine(expected, table, weights).row_names
 

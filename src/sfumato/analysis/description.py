@@ -28,6 +28,25 @@ class Description:
 
     A row counts in the cluster of its highest membership, with its sample weight. Shares and
     means are of the rows that have the cell.
+
+    Attributes
+    ----------
+    sizes : DataFrame of shape (n_clusters, 5)
+        Each cluster's rows, weight and share.
+    traits : DataFrame of shape (n_traits_found, 9)
+        What sets each cluster apart, the strongest first.
+    separation : Series of shape (n_columns_used,)
+        The share of each column's variance that lies between the clusters.
+    column_weights : Series of shape (n_columns_used,), or None
+        The model's weight on each column, if it has any.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> list(sfumato.describe(model, table).profile("Home").index)
+    ['Lives with family', 'Owns', 'Rents']
     """
 
     profiles: Profiles
@@ -148,14 +167,29 @@ def describe(
 
     Parameters
     ----------
-    model : a fitted clusterer
-    table : frame, array, sparse matrix or Dask collection
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array, sparse matrix or Dask collection
         Any rows that the model can score. For a precomputed kernel, its training rows.
-    sample_weight : (rows,), optional
-    n_traits : int, optional
-        The most traits for a cluster: 6 by default, or 10 terms of a sparse table.
-    terms : one name for each column, optional
-        For input without names, such as a vectorizer's `get_feature_names_out()`.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+    n_traits : int, default=None
+        The most traits for a cluster. None gives 6, or 10 terms of a sparse table.
+    terms : sequence of shape (n_columns,), default=None
+        A name for each column, such as a vectorizer's `get_feature_names_out()`.
+
+    Returns
+    -------
+    description : Description
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> description = sfumato.describe(model, table, n_traits=2)
+    >>> int(description.sizes["rows"].sum()), len(description.traits)
+    (600, 8)
     """
     check_clusterer(model)
     if n_traits is not None:

@@ -42,16 +42,36 @@ def stability(
 
     Parameters
     ----------
-    table : frame, array or sparse matrix
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array, sparse matrix or Dask collection
         For a precomputed kernel, the kernel matrix of the training rows.
-    n_resamples : int or "auto"
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+    n_resamples : int or "auto", default="auto"
         "auto" takes 4 to 12, and stops when every cluster's grade is clear. A large job gets 4.
+    random_state : int or generator, default=0
+        Draws the halves and seeds the refits.
 
     Returns
     -------
-    By cluster: its `stability`, the mean overlap (Jaccard index, 0 to 1) with the closest cluster
-    of a refit; the `lowest` overlap; the number of `resamples`; and its `grade`, which is "stable"
-    from 0.75, "fair" from 0.6, "unstable" below, and "unknown" if there were too few rows.
+    by_cluster : DataFrame of shape (n_clusters, 4)
+        The `stability`, which is the mean overlap (Jaccard index, 0 to 1) with the closest cluster
+        of a refit; the `lowest` overlap; the number of `resamples`; and the `grade`: "stable" from
+        0.75, "fair" from 0.6, "unstable" below, and "unknown" if there were too few rows.
+
+    References
+    ----------
+    Hennig (2007). Cluster-wise assessment of cluster stability. Computational Statistics & Data
+    Analysis 52, 258-271.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> sfumato.stability(model, table)["grade"].tolist()
+    ['stable', 'stable', 'stable', 'stable']
     """
     check_clusterer(model)
     if n_resamples != "auto":

@@ -33,16 +33,33 @@ def explain(
 
     Parameters
     ----------
-    rows : positions in `table`, optional
-        By default the `n_rows` least typical rows, least first.
-    n_cells : int
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array or sparse matrix
+        Any rows that the model can score, in memory.
+    rows : positions in `table` or a mask, default=None
+        None takes the `n_rows` least typical rows, least first.
+    n_rows : int, default=10
+        How many those are.
+    n_cells : int, default=3
         The most cells for a row. A missing cell is never one of them.
-    terms : one name for each column, optional
+    terms : sequence of shape (n_columns,), default=None
+        A name for each column, such as a vectorizer's `get_feature_names_out()`.
 
     Returns
     -------
-    A row for each cell: the `row`'s position, its `cluster` and `typicality`, the `column`, its
-    `value`, what is `usual` in the cluster, the cell's `share` of the row's distance, and `text`.
+    cells : DataFrame of shape (n_cells_found, 8)
+        The `row`'s position, its `cluster` and `typicality`, the `column`, its `value`, what is
+        `usual` in the cluster, the cell's `share` of the row's distance, and `text`.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> table.loc[7, "Weekly spend"] = 9000
+    >>> sfumato.explain(model, table, n_rows=1, n_cells=1)[["row", "column"]].values.tolist()
+    [[7, 'Weekly spend']]
     """
     check_clusterer(model)
     check_count("n_rows", n_rows)

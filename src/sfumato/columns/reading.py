@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     decimal: str | None = None
     date_order: str | None = None
     notes: Sequence[str] = ()
+    epoch: int | None = None  # a workbook's date system, 1900 or 1904
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""

@@ -16,7 +16,7 @@ _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason
 _NUMBERS = "missing_share", "centre", "factor"
 _OF_SOME = "missing_marks", "units", "recodes"
 _OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
-_OF_FILE = "format", "encoding", "separator", "sheet", "header_rows", "decimal", "date_order"
+_OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
 _FLOATS = "float64", "float32"
 
 

@@ -47,7 +47,9 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
         return columns
     found = {c: reading.columns[n] for c, n in enumerate(columns.names) if n in reading.columns}
     kinds, unused = columns.kinds.copy(), columns.reasons > 0
-    is_open = (kinds == Kind.CATEGORY) | np.isin(columns.reasons, (Reason.IGNORED, Reason.IDENTIFIER))
+    is_open = (kinds == Kind.CATEGORY) | np.isin(
+        columns.reasons, (Reason.IGNORED, Reason.IDENTIFIER)
+    )
     for column, read in found.items():
         if read.kind in ("tick", "text") and is_open[column]:
             kinds[column] = Kind[read.kind.upper()]

@@ -25,16 +25,36 @@ from sfumato.estimators.tabular import TableEstimator
 class ReliefF(SelectorMixin, TableEstimator):
     """Scores columns by how they separate each row from its nearest neighbours in other classes.
 
-    `feature_importances_` holds the raw scores, one for each input column, between -1 and 1.
+    It takes the same raw tables as the clusterers do, with categories and missing cells.
 
     Parameters
     ----------
-    n_features_to_select : int, share, or "auto"
-        How many columns `transform` keeps. "auto" keeps those that score above 0.
+    n_features_to_select : int, float or "auto"
+        How many columns `transform` keeps, or which share. "auto" keeps those that score above 0.
     n_neighbors : int
         Nearest hits, and nearest misses in each other class, for each row.
-    n_samples : int, optional
-        Score from this many random rows. By default every row is used, at a cost of rows squared.
+    n_samples : int
+        Score from this many random rows. None uses every row, at a cost of rows squared.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's score, between -1 and 1. A column that was left out has 0.
+
+    References
+    ----------
+    Kononenko (1994). Estimating attributes: analysis and extensions of RELIEF. ECML-94, 171-182.
+
+    Robnik-Sikonja and Kononenko (2003). Theoretical and empirical analysis of ReliefF and
+    RReliefF. Machine Learning 53, 23-69.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> from sklearn.datasets import load_iris
+    >>> table, species = load_iris(return_X_y=True, as_frame=True)
+    >>> list(sfumato.ReliefF(2).fit(table, species).transform(table))
+    ['petal length (cm)', 'petal width (cm)']
     """
 
     n_features_to_select: int | float | str = "auto"

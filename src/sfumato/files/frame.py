@@ -24,7 +24,7 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
     hints = _hints_by_column(names, options)
     earlier = {name: getattr(options.like, name, None) for name in ("decimal", "date_order")}
     columns, conventions = type_columns(names, grid.columns, hints, earlier, reading.separator)
-    if reading.format != "parquet" and _ends_in_sums(columns):
+    if reading.format in ("csv", "xlsx") and _ends_in_sums(columns):
         columns = [_without_last_row(column) for column in columns]
         grid.notes.append("Skipped the last row, which holds the sums of the columns.")
     columns = in_context(names, columns, hints)

@@ -34,7 +34,25 @@ _NOT_SAVED = {"device", "n_jobs", "verbose"}
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator to `path`, without pickle and without its per-row results."""
+    """Write a fitted estimator to `path`, without pickle and without its per-row results.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Any of sfumato's, unless its kernel is a function. Some kernel and spectral models hold
+        training rows, so treat their files like the data.
+    path : path
+        An earlier file there is replaced only once the new one is complete.
+
+    Examples
+    --------
+    >>> import os, tempfile, sfumato
+    >>> model = sfumato.FCM(2, random_state=0).fit([[0], [1], [8], [9]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sfumato.save(model, f"{folder}/model.npz")
+    ...     os.listdir(folder)
+    ['model.npz']
+    """
     with replacing(path) as temporary, temporary.open("wb") as file:
         write_model(model, file)
 
@@ -109,7 +127,30 @@ class _RefusedError(ValueError):
 def load(path: PathLike) -> Any:
     """Read an estimator written by `save`. No code from the file is run.
 
-    A damaged, altered or newer file raises ValueError.
+    Parameters
+    ----------
+    path : path
+        A file of this version of sfumato or of any earlier one.
+
+    Returns
+    -------
+    model : fitted estimator
+        It runs on the CPU with all cores. In place of per-row results such as `labels_`, it has
+        `training_counts_`, the rows in each cluster.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, altered or of a newer format.
+
+    Examples
+    --------
+    >>> import tempfile, sfumato
+    >>> model = sfumato.FCM(2, random_state=0).fit([[0], [1], [8], [9]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sfumato.save(model, f"{folder}/model.npz")
+    ...     sfumato.load(f"{folder}/model.npz").training_counts_.tolist()
+    [2, 2]
     """
     path = Path(path).expanduser()
     with path.open("rb") as file, np.errstate(all="ignore"):

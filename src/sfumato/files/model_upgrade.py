@@ -89,7 +89,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
         "features": _fields(schema["features"], "extent", "mean", "variance", "origin", "presence"),
         "arithmetic": "float32" if schema["single_precision"] else "float64",
         "results": "float32" if schema["float32_input"] else "float64",
-        "file": reading and reading | {"read_as": read_as},
+        "file": reading and reading | {"read_as": read_as, "epoch": None},
     }
 
 

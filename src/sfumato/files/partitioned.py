@@ -34,10 +34,24 @@ def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> 
     location : path, or a list of files
         A folder, a list or a pattern such as "events/*.csv" of Parquet or of CSV files with the
         same columns; one such file; or a PLINK .bed file. Workers must see it at the same path.
+    **options
+        Those of `read_table`, with the same defaults.
 
     Returns
     -------
-    A Dask DataFrame. Each column's kind and levels are decided from all the files.
+    table : Dask DataFrame of shape (n_rows, n_columns)
+        Each column's kind and levels are decided from all the files.
+
+    Examples
+    --------
+    >>> import tempfile, sfumato
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     survey[:100].to_csv(f"{folder}/may.csv", index=False)
+    ...     survey[100:].to_csv(f"{folder}/june.csv", index=False)
+    ...     table = sfumato.read_partitions(folder)
+    ...     table.npartitions, len(table)
+    (2, 200)
     """
     if not isinstance(location, str | os.PathLike):
         if not location:

@@ -31,53 +31,61 @@ def read_table(
     numeric: str | Sequence[str] = (),
     as_typed: str | Sequence[str] = (),
 ) -> Any:
-    """Read a table or a matrix. What is not given is worked out from the file.
+    r"""Read a table or a matrix. What is not given is worked out from the file.
 
     Parameters
     ----------
-    source : path, "-" for standard input, or an open file
+    source : path, open file, or "-" for standard input
         CSV, TSV, xlsx, Parquet, npy, npz, Matrix Market or svmlight, gzipped or not.
-    like : table from `read_table`, or fitted model
-        Read each column as it was read there. Use it for rows that a model is to score.
-    format : {"csv", "xlsx", "parquet", "npy", "npz", "mtx", "svmlight"}
-    encoding, separator : str
-        Of a text file.
-    sheet : str or int
-        A sheet's name, or its number from 1. By default the largest.
-    skip_rows, header_rows : int
-        The number of rows above the header, and in it; 0 header rows means none.
-    decimal : {".", ","}
-        Settles numbers such as 1,234.
-    date_order : {"dmy", "mdy"}
-        Settles dates such as 01/02/2024.
-    missing : values, or a dict from column to values
+    like : DataFrame or fitted estimator, default=None
+        Read each column as it was read for that table or model. Use it for rows to be scored,
+        since a small file may suggest other guesses than the training file did.
+    missing : values, or a dict from column to values, default=()
         Further marks of a missing cell, such as -99.
-    categorical, numeric, as_typed : column names
-        Columns to read as unordered labels, as numbers, or as untouched text. In a name, `*`
-        stands for any text; `categorical="all"` means every column.
-    ordinal : dict from column to its levels, lowest first
+    categorical : column names or "all", default=()
+        Columns to read as unordered labels. In any name, `*` stands for any text.
+    ordinal : dict, default=None
+        For each ordered column, its levels from lowest to highest.
+    numeric : column names, default=()
+        Columns to read as numbers.
+    as_typed : column names, default=()
+        Columns to leave as text, in which only a blank cell is missing.
+    sheet : str or int, default=None
+        A sheet's name, or its number from 1. None takes the largest.
+    header_rows : int, default=None
+        The number of rows in the header; 0 if there is none.
+    skip_rows : int, default=None
+        The number of rows above the header.
+    decimal : {".", ","}, default=None
+        Settles numbers such as 1,234.
+    date_order : {"dmy", "mdy"}, default=None
+        Settles dates such as 01/02/2024.
+    separator : str, default=None
+        The character between the cells of a text file, or "tab" or "space".
+    encoding : str, default=None
+        That of a text file, such as "utf-8" or "cp1252".
+    format : str, default=None
+        One of "csv", "xlsx", "parquet", "npy", "npz", "mtx" and "svmlight".
 
     Returns
     -------
-    DataFrame for CSV, xlsx and Parquet; ndarray (memory-mapped) for npy; CSR array for sparse
-    formats. Rows x columns.
+    table : DataFrame, ndarray or csr_array of shape (n_rows, n_columns)
+        A frame for a table, whose dtypes say what each column holds; a memory-mapped array for
+        npy; a sparse array for the sparse formats.
+
+    See Also
+    --------
+    read_partitions : The same for many files, or for one that is too large for memory.
+    sfumato.files.reading.reading_of : The decisions that were taken.
+
+    Examples
+    --------
+    >>> import io, sfumato
+    >>> file = io.BytesIO(b"pet;spend\nCat;1,5\ncat;-99\nDog;2,25\n")
+    >>> sfumato.read_table(file, missing=-99).to_dict("list")
+    {'pet': ['Cat', 'Cat', 'Dog'], 'spend': [1.5, nan, 2.25]}
     """
-    options = options_of(
-        like=like,
-        format=format,
-        encoding=encoding,
-        separator=separator,
-        sheet=sheet,
-        skip_rows=skip_rows,
-        header_rows=header_rows,
-        decimal=decimal,
-        date_order=date_order,
-        missing=missing,
-        categorical=categorical,
-        ordinal=ordinal,
-        numeric=numeric,
-        as_typed=as_typed,
-    )
+    options = options_of(**{name: value for name, value in locals().items() if name != "source"})
     n_columns = like.shape[-1] if hasattr(like, "shape") else getattr(like, "n_features_in_", None)
     if like is not None and options.like is None and n_columns is None:
         raise ValueError(f"like is a {type(like).__name__}; give a table or a fitted model.")

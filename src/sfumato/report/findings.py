@@ -28,7 +28,29 @@ _EXAMPLES, _CELLS = 5, 3
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Findings:
-    """What `examine` found. It holds nothing as long as the table."""
+    """What `examine` found. It holds nothing as long as the table.
+
+    Attributes
+    ----------
+    description : Description
+        As from `describe`.
+    stability : DataFrame of shape (n_clusters, 4)
+        As from `stability`.
+    unusual : DataFrame
+        As from `explain`, for the least typical of the rows that are far from every cluster.
+    left_out : dict
+        Each column that was not used, with the reason.
+    n_rows, n_examined, n_blank, n_unusual : int
+        Rows in the input; in the sample that was examined; with no answer; far from every cluster.
+
+    Examples
+    --------
+    >>> import sfumato.report
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> sfumato.report.examine(model, table).to_dict()["has_structure"]
+    True
+    """
 
     model: Any
     description: Description
@@ -96,21 +118,37 @@ def examine(
 
     Parameters
     ----------
-    model : a fitted clusterer
-    table : frame, array, sparse matrix or Dask collection
-        The rows to report on. A Dask collection is sampled.
-    sample_weight : (rows,), optional
-    source : str, optional
-        What to call the data. By default the file that `read_table` read.
-    command : str, optional
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array, sparse matrix or Dask collection
+        The rows to report on. One that is read in partitions is sampled.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+    terms : sequence of shape (n_columns,), default=None
+        A name for each column, such as a vectorizer's `get_feature_names_out()`.
+    source : str, default=None
+        What the page calls the data. None takes the name of the file that was read.
+    command : str, default=None
         The command line that repeats the run.
-    left_out : dict, optional
+    left_out : dict, default=None
         Reasons, by column, to show in place of the model's own.
-    n_rows : int, optional
+    n_rows : int, default=None
         Rows of the whole input, if `table` is a sample of it.
-    terms : one name for each column, optional
-    membership : (rows, clusters), optional
+    membership : ndarray of shape (n_rows, n_clusters), default=None
         `model.predict_proba(table)`, if it is at hand.
+
+    Returns
+    -------
+    findings : Findings
+
+    Examples
+    --------
+    >>> import sfumato.report
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> findings = sfumato.report.examine(model, table)
+    >>> findings.n_rows, findings.left_out
+    (600, {'Respondent ID': 'identifier'})
     """
     check_clusterer(model)
     rng = np.random.default_rng(0)

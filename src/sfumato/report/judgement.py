@@ -18,7 +18,26 @@ class Answer(NamedTuple):
 
 
 def verdict(findings: Findings) -> list[str]:
-    """Three plain answers: is the structure real, why this many clusters, and which ones hold."""
+    """Three plain answers: is the structure real, why this many clusters, and which ones hold.
+
+    Parameters
+    ----------
+    findings : Findings
+        From `examine`.
+
+    Returns
+    -------
+    sentences : list of 3 str
+
+    Examples
+    --------
+    >>> import sfumato.report
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> findings = sfumato.report.examine(model, table)
+    >>> sfumato.report.verdict(findings)[0].startswith("The structure is real")
+    True
+    """
     return [answer.sentence for answer in answers(findings)]
 
 

@@ -27,12 +27,56 @@ def html_report(
 ) -> str:
     """The report on a fitted clusterer and a table, as self-contained HTML.
 
-    The arguments are those of `describe`. `source` is what the page calls the data.
+    Parameters
+    ----------
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array, sparse matrix or Dask collection
+        The rows to report on. One that is read in partitions is sampled.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+    source : str, default=None
+        What the page calls the data. None takes the name of the file that was read.
+    terms : sequence of shape (n_columns,), default=None
+        A name for each column, such as a vectorizer's `get_feature_names_out()`.
+
+    Returns
+    -------
+    page : str
+        Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> "spring survey" in sfumato.html_report(model, table, source="spring survey")
+    True
     """
     return render_html(examine(model, table, sample_weight, source=source, terms=terms))
 
 
 def render_html(findings: Findings) -> str:
+    """The page that `html_report` gives, from findings that are at hand.
+
+    Parameters
+    ----------
+    findings : Findings
+        From `examine`.
+
+    Returns
+    -------
+    page : str
+
+    Examples
+    --------
+    >>> import sfumato.report
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> page = sfumato.report.render_html(sfumato.report.examine(model, table))
+    >>> page == sfumato.html_report(model, table)
+    True
+    """
     description = findings.description
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
     traits = exhibits.compared_traits(description, compared)

@@ -1,5 +1,6 @@
 """Dates and timestamps in their common spellings."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow as pa
 from sfumato.columns.text.distinct import AmbiguousError
 from sfumato.columns.text.marks import DATE_LIKE
 from sfumato.wording import spelled
+
+DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
 
 
 class Dates(NamedTuple):

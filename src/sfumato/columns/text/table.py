@@ -1,19 +1,17 @@
 """The types of a file's columns, where they depend on each other or on their names."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from sfumato.columns.text.dates import from_serials
+from sfumato.columns.text.dates import DATE_NAME, from_serials
 from sfumato.columns.text.distinct import AmbiguousError, CodedText, TextColumn, TypedColumn
 from sfumato.columns.text.kinds import Hints, type_column
 from sfumato.columns.text.stored import type_array
 from sfumato.columns.text.ticks import with_ticks
 from sfumato.engines.threads import parallel_map, running
 
-_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
 Conventions = dict[str, str | None]  # the decimal mark and the order of dates
 
 
@@ -98,7 +96,7 @@ def _spot_serial_dates(name: str, column: TypedColumn) -> TypedColumn:
         return column
     example = f"{np.fmin.reduce(column.values):g}"
     meaning = np.datetime_as_string(np.nanmin(dates), "D")
-    if _DATE_NAME.search(name):
+    if DATE_NAME.search(name):
         note = f"read as spreadsheet dates, in which {example} is {meaning}"
         return TypedColumn(dates, column.reading._replace(kind="date", notes=[note]))
     note = f"read as numbers, though {example} is also how a spreadsheet saves the date {meaning}"
