@@ -46,8 +46,8 @@ def run_inspect(
 
 
 def _inspect(encoded: EncodedTable) -> dict[str, Any]:
-    source, left_out = encoded.table.source, encoded.columns.left_out()
-    table, n_rows = encoded.table.sample()
+    source, left_out = encoded.original.source, encoded.columns.left_out()
+    table, n_rows = encoded.original.sample()
     facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
     if (reading := reading_of(source)) is None:
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""

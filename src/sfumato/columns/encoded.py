@@ -33,13 +33,13 @@ class EncodedTable:
     """Estimators and analyses take this in place of a table, and so share one encoding."""
 
     columns: Columns
-    table: PartitionedTable
+    original: PartitionedTable
     parts: Parts  # `EncodedRows` for each partition of the table, or None where there are no rows
     joiner: TableJoiner | None = None  # packs the rows that count more tightly than any others
 
     @cached_property
     def rows(self) -> Data:
-        if self.table.in_memory:
+        if self.original.in_memory:
             return LocalData.of(self.parts.gather()[0].matrix)
         sizes, counted = np.array(self._overview.sizes).T
         if not counted.any():
@@ -53,18 +53,20 @@ class EncodedTable:
     @cached_property
     def sources(self) -> Array:
         """Where each column in use stands in the user's table."""
-        return self.columns.find(self.columns.used, self.table.names, self.table.n_columns, "")
+        return self.columns.find(
+            self.columns.used, self.original.names, self.original.n_columns, ""
+        )
 
     @property
     def unseen(self) -> Unseen:
         """By column, the levels that the descriptions lack. Such cells are gaps."""
-        return (self.parts.gather()[0] if self.table.in_memory else self._overview).unseen
+        return (self.parts.gather()[0] if self.original.in_memory else self._overview).unseen
 
     def sample(self) -> tuple[Matrix, Array]:
         """The rows that stand for the table, in memory, and their positions in it."""
         rows: Any = self.rows
-        positions = self.table.sample_positions(rows.n_rows)
-        if self.table.in_memory:
+        positions = self.original.sample_positions(rows.n_rows)
+        if self.original.in_memory:
             return self.parts.gather()[0].matrix, positions
         hit, within = by_partition(positions, rows.sizes[rows.sizes > 0])
         joiner = rows.joiner if rows.counted.sum() == rows.n_rows else self._joiner(tight=False)
@@ -73,13 +75,15 @@ class EncodedTable:
 
     def original_rows(self, positions: Array) -> Table:
         """The rows at these sorted positions, as the user gave them."""
-        return self.table.take(positions, getattr(self.rows, "sizes", np.array([self.rows.n_rows])))
+        return self.original.take(
+            positions, getattr(self.rows, "sizes", np.array([self.rows.n_rows]))
+        )
 
     def stream(
         self, function: Callable[[Data], Any], beside: Sequence[Hashable] = ()
     ) -> Iterator[Batch]:
         """`function` of each partition's rows, in order, with the user's columns `beside` it."""
-        originals = [self.table.parts] if beside else []  # else the source is not read again
+        originals = [self.original.parts] if beside else []  # else the source is not read again
         batches = self.parts.apply(partial(_batch, function, list(beside)), *originals)
         return (batch for batch in batches.stream() if batch is not None)
 

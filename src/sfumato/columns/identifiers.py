@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
+from sfumato.columns.column import Kind
 
 MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
 # "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
@@ -41,7 +42,7 @@ def are_numeric_ids(summary: Any, names: Sequence[Hashable] | None) -> Array:
     # Serial numbers and epoch times skip values, but are long and come in order.
     serial = summary.monotone & (summary.low >= 1e8)
     marks = nearly_all_distinct(n_distinct, n_cells) & (fills_range | serial)
-    possible = may_be_numeric_id(n_distinct, n_cells)
+    possible = may_be_numeric_id(n_distinct, n_cells) & (summary.kinds == Kind.NUMBER)
     if names is not None:
         for column in np.flatnonzero(possible).tolist():
             marks[column] |= has_id_name(names[column])

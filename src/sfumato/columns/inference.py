@@ -17,7 +17,7 @@ from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.recoding import recoded
 from sfumato.columns.rules import revised
 from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
-from sfumato.columns.screening import other_ids, roles_of, screen
+from sfumato.columns.screening import ROLE_BY_REASON, other_ids, screen
 from sfumato.columns.summary import ColumnSummary, summarise
 from sfumato.columns.vocabulary import build_vocabulary
 from sfumato.engines.partitions import Parts
@@ -38,14 +38,9 @@ def infer_columns(
 
     summary = _with_distinct_counts(summary, parsed, options.screen)
     reasons = screen(summary, declared, table.names, options)
-
     used = reasons == Reason.USED
-    _refuse_too_many_levels(summary, used, table.names)
-    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDERED)
-    as_levels &= used & options.small_integers_are_levels
-    if (used & (as_levels | summary.unlisted)).any():
-        declared = replace(declared, nominal=declared.nominal | as_levels)
-        summary = _summary_of(parsed, declared, table.names, listed=used)
+    if options.small_integers_are_levels or summary.unlisted.any():
+        summary = _with_all_levels(summary, parsed, declared, used, table.names, options)
     columns = describe_columns(summary, reasons, options, table.names)
     columns.roles[other_ids(table, reasons)] = Role.ID
     columns.recodes.update({c: recode for c, recode in declared.recodes.items() if used[c]})
@@ -81,8 +76,8 @@ def describe_columns(
     never_read = (summary.observed == 0) & (reasons != Reason.EMPTY)
     missing_share[(missing_share < 1e-12) | never_read] = 0
     return Columns(
-        names, summary.kinds, roles_of(reasons), reasons, vocabulary, missing_share, centre, factor,
-        features, scale, sparse, single, summary.float32_input,
+        names, summary.kinds, ROLE_BY_REASON[reasons], reasons, vocabulary, missing_share,
+        centre, factor, features, scale, sparse, single, summary.float32_input,
     )  # fmt: skip
 
 
@@ -90,9 +85,8 @@ def _parse(declared: Declared, names: Names, partition: Partition) -> ParsedRows
     counted, columns = partition.counted(), np.flatnonzero(~declared.ignored)
     rows = ParsedRows(0)
     if counted.n_rows:
-        rows = parse(
-            recoded(counted.table, declared.recodes), columns, columns, declared.discrete, names
-        )
+        table = recoded(counted.table, declared.recodes)
+        rows = parse(table, columns, columns, declared.discrete, names)
     rows.weights, rows.has_every_row = counted.weights, counted is partition
     return rows
 
@@ -120,10 +114,23 @@ def _with_distinct_counts(summary: ColumnSummary, parsed: Parts, screened: bool)
     return replace(summary, n_distinct=np.fmin(n_distinct, summary.n_observed), monotone=monotone)
 
 
-def _refuse_too_many_levels(summary: ColumnSummary, used: Array, names: Names) -> None:
+def _with_all_levels(
+    summary: ColumnSummary,
+    parsed: Parts,
+    declared: Declared,
+    used: Array,
+    names: Names,
+    options: ColumnOptions,
+) -> ColumnSummary:
+    """Now that the basis is known, list its crowded levels, and the integers that are levels."""
     n_levels = summary.n_distinct * (summary.unlisted & used)
     if n_levels[column := int(np.argmax(n_levels))] > MAX_LEVELS:
         raise ValueError(
             f"Found about {n_levels[column]:,.0f} levels in {column_title(names, column)}; the "
             f"limit is {MAX_LEVELS:,}. Leave it out with ignore."
         )
+    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDERED)
+    as_levels &= used & options.small_integers_are_levels
+    if not (as_levels.any() or n_levels.any()):
+        return summary
+    return _summary_of(parsed, replace(declared, nominal=declared.nominal | as_levels), names, used)

@@ -81,7 +81,8 @@ def _encode(columns: Columns, sources: Array, partition: Partition) -> EncodedRo
     rows = parse(
         columns.recoded(dense, sources), columns.used, sources, columns.discrete, columns.names
     )
-    return encode_parsed(columns, replace(rows, weights=weights))
+    rows.weights = weights
+    return encode_parsed(columns, rows)
 
 
 def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:

@@ -87,7 +87,7 @@ class PartitionedTable:
 
 def each(parts: Parts, function: Callable[..., Any], *first: Any) -> Parts:
     """`function(*first, value)` for each partition that has rows."""
-    return parts.apply(partial(_unless_empty, partial(function, *first)))
+    return parts.apply(partial(_unless_empty, function, first))
 
 
 def merged(parts: Parts, merge: Callable[[list[Any]], Any]) -> Any:
@@ -101,8 +101,8 @@ def no_rows_error() -> ValueError:
     return ValueError("The table has 0 rows in all its partitions; at least 1 is needed.")
 
 
-def _unless_empty(function: Callable[[Any], Any], value: Any) -> Any:
-    return None if value is None else function(value)
+def _unless_empty(function: Callable[..., Any], first: tuple[Any, ...], value: Any) -> Any:
+    return None if value is None else function(*first, value)
 
 
 def _merge_present(merge: Callable[[list[Any]], Any], values: list[Any]) -> Any:

@@ -1,5 +1,6 @@
 """Each column's role, and the reason where it is not in the basis."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,31 +46,15 @@ def _free_text(summary: ColumnSummary, names: Names) -> Array:
     return is_free_text(n_levels, summary.n_observed)
 
 
-def _timestamps(summary: ColumnSummary, names: Names) -> Array:
-    return summary.kinds == Kind.DATE
-
-
-def _identifiers(summary: ColumnSummary, names: Names) -> Array:
-    return (summary.kinds == Kind.NUMBER) & are_numeric_ids(summary, names)
-
-
 # Each marks the columns to leave out for its reason. The first that applies gives it.
-SUSPECTS = {
+SUSPECTS: dict[Reason, Callable[[ColumnSummary, Names], Array]] = {
     Reason.CONSTANT: _constants,
     Reason.FREE_TEXT: _free_text,
-    Reason.IDENTIFIER: _identifiers,
-    Reason.TIMESTAMP: _timestamps,
+    Reason.IDENTIFIER: are_numeric_ids,
+    Reason.TIMESTAMP: lambda summary, names: summary.kinds == Kind.DATE,
 }
-
-
-def roles_of(reasons: Array) -> Array:
-    by_reason = np.full(len(Reason), Role.LEFT_OUT, np.int8)
-    by_reason[[Reason.USED, Reason.IDENTIFIER, Reason.ROW_WEIGHTS]] = (
-        Role.BASIS,
-        Role.ID,
-        Role.WEIGHT,
-    )
-    return by_reason[reasons]
+_ROLES = {Reason.USED: Role.BASIS, Reason.IDENTIFIER: Role.ID, Reason.ROW_WEIGHTS: Role.WEIGHT}
+ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
 
 
 def other_ids(table: PartitionedTable, reasons: Array) -> Array:

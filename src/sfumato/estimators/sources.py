@@ -37,7 +37,7 @@ def encoded_for(
     """`X` as `columns` encode it, with a warning of any level that they lack."""
     if _is_encoded(X, sample_weight) and X.columns is columns:
         return X
-    opened = X.table if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
+    opened = X.original if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
     table = encode_table(columns, opened, owner)
     if table.unseen:
         warn(UnseenLevelsWarning(table.unseen))
@@ -59,7 +59,9 @@ def _scores(model: Any, card: Any, rows: Data) -> Statistics:
 
 
 def _card_for(X: Any, device: str) -> Any:
-    if device != "cpu" and (not X.table.in_memory if isinstance(X, EncodedTable) else is_lazy(X)):
+    if device != "cpu" and (
+        not X.original.in_memory if isinstance(X, EncodedTable) else is_lazy(X)
+    ):
         raise ValueError(f'Dask input runs on CPUs, but device={device!r}. Pass device="cpu".')
     return card_for(X, device)
 

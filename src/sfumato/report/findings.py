@@ -163,7 +163,7 @@ def examine(
             names[scored.columns.reasons > 0], scored.columns.left_out().values(), strict=True
         )
         left_out = dict(reasons) | dict(left_out or {})
-        reading = reading_of(scored.table.table.source)
+        reading = reading_of(scored.table.original.source)
         return Findings(
             model=model,
             description=description,
@@ -224,7 +224,7 @@ def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     is_whole = scored.n_rows == scored.table.rows.n_rows
     names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
     numbered = dict(zip(shown.tolist(), names, strict=True))
-    if not rows or scored.table.table.names is None:
+    if not rows or scored.table.original.names is None:
         return numbered
     table = scored.original_rows(shown)
     if ids := [name for name in scored.columns.impersonal_ids() if name in table]:
