@@ -5,9 +5,12 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas import read_csv
+from pandas.testing import assert_frame_equal
 
 import sfumato
 from sfumato.blocks.operand import Operand
+from sfumato.cli import main
 from sfumato.columns.intake import encode, learn
 from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts
@@ -111,3 +114,32 @@ def test_a_tensor_on_the_host_needs_no_card(torch):
 def test_bad_tensors_get_the_usual_errors(torch, card, cells, message):
     with pytest.raises(ValueError, match=message):
         sfumato.FCM(device="cuda").fit(torch.tensor(cells, device=card))
+
+
+def test_the_commands_score_on_the_card(card, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_categorical(40, 4, 2, fidelity=0.9).frame().to_csv("rows.csv")
+    fit = ["fit", "rows.csv", "-k", "2", "--no-report", "--method"]
+    assert (
+        main(
+            [
+                *fit,
+                "fcm",
+                "--set",
+                "n_init=1",
+                "--set",
+                "max_iter=2",
+                "--device",
+                "cuda",
+                "-o",
+                "fcm",
+            ]
+        )
+        == 0
+    )
+    for device in "cpu", "cuda":
+        assert main(["predict", "fcm", "rows.csv", "--device", device, "-o", f"{device}.csv"]) == 0
+        assert_frame_equal(read_csv(f"{device}.csv"), read_csv("fcm/memberships.csv"), atol=1e-4)
+    assert main([*fit, "spectral", "-o", "spectral"]) == 0
+    assert main(["predict", "spectral", "rows.csv", "--device", "cuda"]) == 1
+    assert "CPU only" in capsys.readouterr().err

@@ -111,9 +111,11 @@ def _as_array_or_frame(X: Any) -> Table:
 
 def names_of(X: Any, table: Table) -> list[Hashable] | None:
     """The column names of a frame, which must be unique; None for any other container."""
+    if not isinstance(table, pd.DataFrame):  # spares arrays the slower test
+        return None
     if not (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)):
         return None
-    columns = table.columns  # type: ignore[union-attr]
+    columns = table.columns
     if not columns.is_unique:
         repeated = columns[columns.duplicated()][0]
         raise ValueError(f"Column name {repeated!r} appears twice. Give each column its own name.")
