@@ -40,6 +40,8 @@ class ReliefF(SelectorMixin, TableEstimator):
     ----------
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's score, between -1 and 1. A column that was left out has 0.
+    scale_ : str
+        Always "range": a difference is a share of its column's range.
 
     References
     ----------
