@@ -162,10 +162,11 @@ def test_bad_input_gives_one_line_and_writes_nothing(run, words, message):
     assert os.listdir() == ["in.csv"]
 
 
-def test_a_stale_report_is_pointed_out(run):
+def test_a_stale_report_is_taken_away(run):
     os.mkdir("out")
     Path("out/report.html").touch()
-    assert "report.html is from an earlier run" in run("fit", small_table(), *QUICK).err
+    run("fit", small_table(), *QUICK)
+    assert sorted(os.listdir("out")) == ["memberships.csv", "model.npz"]
 
 
 def test_the_input_is_never_overwritten(run):

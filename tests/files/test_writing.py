@@ -1,12 +1,18 @@
 import csv
 import errno
+import itertools
 import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from sfumato.files.atomic import refuse_overwriting, replacing
+from sfumato.files.atomic import refuse_overwriting, replacing, replacing_together
 from sfumato.files.writer import write_table
 
 TABLE = pd.DataFrame({"id": ["007", "a,b", 'say "hi"'], "cluster": [0, 1, 0], "m": [0.5, 1, 0.25]})
@@ -71,3 +77,65 @@ def test_output_that_is_the_input_under_another_name(tmp_path):
 def test_bad_output_paths(tmp_path, name, message):
     with pytest.raises(ValueError, match=message):
         write_table(TABLE, tmp_path / name)
+
+
+def write_run(folder, text, names="abc", stale=()):
+    paths, stale = [folder / name for name in names], [folder / name for name in stale]
+    with replacing_together(paths, stale) as temporaries:
+        for temporary in temporaries:
+            temporary.write_text(text)
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def test_a_later_run_takes_away_what_it_does_not_write(tmp_path):
+    write_run(tmp_path, "first")
+    write_run(tmp_path, "second", "ab", stale="cd")
+    assert contents(tmp_path) == {"a": "second", "b": "second"}
+
+
+@pytest.mark.parametrize("error", [PermissionError(errno.EACCES, "In use"), KeyboardInterrupt()])
+@pytest.mark.parametrize("step", range(6))
+def test_a_locked_file_leaves_the_whole_earlier_run(tmp_path, monkeypatch, step, error):
+    write_run(tmp_path, "first")
+    replace, steps = Path.replace, itertools.count()
+
+    def failing(source, target):
+        if next(steps) == step:
+            raise error
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    with pytest.raises(type(error)):
+        write_run(tmp_path, "second", "dab", stale="c")
+    assert contents(tmp_path) == dict.fromkeys("abc", "first")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="folders cannot be locked")
+def test_runs_that_end_at_once_do_not_mix(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            list(pool.map(lambda text: write_run(tmp_path, text), "wxyz"))
+            assert sorted(found := contents(tmp_path)) == ["a", "b", "c"]
+            assert len(set(found.values())) == 1
+
+
+def test_termination_while_writing_leaves_no_temporary_file(tmp_path):
+    write_run(tmp_path, "first", "a")
+    script = (
+        "import signal, sys; from sfumato.files.atomic import replacing\n"
+        "with replacing(sys.argv[1]): signal.raise_signal(signal.SIGTERM)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "a"]).returncode == 143
+    assert contents(tmp_path) == {"a": "first"}
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    write_run(tmp_path, "first")
+    (tmp_path / "b").chmod(0o444)
+    with pytest.raises(PermissionError):
+        write_run(tmp_path, "second")
+    assert contents(tmp_path) == dict.fromkeys("abc", "first")

@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
-from sfumato.files.atomic import PathLike, refuse_overwriting, replacing
+from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
 from sfumato.files.model_file import write_model
 from sfumato.files.partitioned import input_files
 from sfumato.files.reading import notes_of, reading_of
@@ -112,9 +112,6 @@ def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -
 
 
 def _announce(facts: dict[str, Any], as_json: bool) -> None:
-    report = facts["files"]["model"].with_name(_FILES["report"])
-    if "report" not in facts["files"] and report.exists():
-        facts["warnings"].append(f"{report} is from an earlier run.")
     if as_json:
         say_json(facts)
     else:
@@ -165,9 +162,9 @@ def _output_paths(data: PathLike, output: str | None, settings: FitArguments) ->
     if not os.access(existing, os.W_OK):
         raise ValueError(f"The folder {existing} cannot be written to; choose another with -o.")
     paths = {role: folder / name for role, name in _FILES.items()}
+    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), paths.values())
     if settings.no_report:
         del paths["report"]
-    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), paths.values())
     return paths
 
 
@@ -187,6 +184,8 @@ def _read_terms(path: str | None, table: Any) -> list[str] | None:
 @contextmanager
 def _staged(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
     """No earlier file is replaced until all the new ones are complete."""
-    paths["model"].parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        yield {role: stack.enter_context(replacing(path)) for role, path in paths.items()}
+    folder = paths["model"].parent
+    folder.mkdir(parents=True, exist_ok=True)
+    stale = [folder / name for role, name in _FILES.items() if role not in paths]
+    with replacing_together(list(paths.values()), stale) as temporaries:
+        yield dict(zip(paths, temporaries, strict=True))
