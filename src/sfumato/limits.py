@@ -7,6 +7,7 @@ MAX_SPARSE_COLUMNS = 50_000_000
 MAX_SPARSE_ROWS = 1_000_000_000
 MAX_LEVELS = 100_000
 MAX_SHEET_CELLS = 200_000_000
+MAX_LABELLED_CELLS = 1_000_000_000
 MAX_PARQUET_CELLS = 5_000_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
 # Above this size, a packed file may grow at most MAX_PACKING_RATIO times.
@@ -25,6 +26,6 @@ def unpacked_allowance(packed_bytes: int) -> int:
 
 
 def check_archive(archive: zipfile.ZipFile, packed_bytes: int) -> None:
-    """Refuse an xlsx or npz file from its table of contents, before anything is unpacked."""
+    """Refuse a zip, xlsx or npz file from its table of contents, before anything is unpacked."""
     unpacked = sum(member.file_size for member in archive.infolist())
     refuse_above(unpacked, unpacked_allowance(packed_bytes), "bytes once the file is unpacked")

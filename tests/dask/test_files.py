@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sfumato import read_partitions, read_table
 from sfumato.cli import main
+from sfumato.columns.column import ColumnReading
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.files import pieces
 from sfumato.files.reading import reading_of
@@ -94,6 +95,39 @@ def test_row_groups_are_joined_and_cut(monkeypatch, tmp_path, table):
     monkeypatch.setattr("sfumato.files.formats.parquet._ROW_GROUP_BYTES", 5000)
     monkeypatch.setattr("sfumato.files.formats.parquet._CELLS_AT_A_TIME", 1000)
     assert assert_read_alike(path, path).npartitions > 3
+
+
+def test_a_total_closes_only_the_last_piece(monkeypatch, tmp_path):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
+    rows = "".join(f"firm {row % 5},{row % 7}\n" for row in range(350))
+    (path := tmp_path / "long.csv").write_text(f"firm,n\n{rows}Total,1050\n")
+    assert len(assert_read_alike(path, path)) == 350
+
+
+def test_odd_parquet_columns_are_read_alike(tmp_path):
+    table = pd.DataFrame({"tags": [[], ["a"], None, []], "word": list("abab")}, index=[7, 2, 9, 4])
+    delta = {"use_dictionary": False, "column_encoding": {"word": "DELTA_BYTE_ARRAY"}}
+    table.to_parquet(path := tmp_path / "a.parquet", **delta)
+    assert list(assert_read_alike(tmp_path, path)) == ["tags", "word"]
+    table.set_axis(list("wxyz")).to_parquet(path)
+    assert assert_read_alike(tmp_path, path).compute()["index"].tolist() == list("wxyz")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_folder_names_above_the_data(tmp_path, suffix):
+    root = tmp_path / "run=3" / "data"
+    for shop in "007", "012":
+        (folder := root / f"_shop={shop}" / "year=2024").mkdir(parents=True)
+        write = getattr(pd.DataFrame({"a": [1, 2], "b": [4, 3]}), f"to_{suffix}")
+        write(path := folder / f"0.{suffix}", index=False)
+    whole = read_partitions(root)
+    assert (
+        list(whole)
+        == list(read_partitions(root / "*012" / "*" / "*"))
+        == ["a", "b", "_shop", "year"]
+    )
+    assert list(assert_read_alike(folder, path)) == ["a", "b"]
+    assert assert_read_alike(folder, path, like=whole).compute()["_shop"].tolist() == ["012"] * 2
 
 
 def test_long_files_keep_their_rare_levels_and_their_identifiers(tmp_path):
@@ -228,3 +262,29 @@ def test_plink_genotypes(monkeypatch, tmp_path, capsys):
     path.with_suffix(".fam").unlink()
     with pytest.raises(ValueError, match=r"panel\.fam does not exist"):
         read_partitions(path)
+
+
+def test_variants_without_an_id_or_an_allele(tmp_path):
+    bed_reader = pytest.importorskip("bed_reader")
+
+    def read(variants, counts, like=None):
+        names = "sid", "bp_position", "allele_1", "allele_2"
+        facts = dict(zip(names, map(list, zip(*variants, strict=True)), strict=True))
+        facts["chromosome"] = ["1"] * len(variants)
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.bed"
+        bed_reader.to_bed(path, np.array([counts], float), properties=facts)
+        return read_partitions(path, like=like)
+
+    sites = [(".", 5, "G", "A"), (".", 5, "T", "A"), (".", 9, "C", "T"), ("rs1", 12, "G", "A")]
+    first = read(sites, [0, 1, 2, 0])
+    assert list(first) == ["1:5:A:G_G", "1:5:A:T_T", "1:9:C:T_C", "rs1_G"]
+    others = [(".", 2, "G", "A"), (".", 5, "A", "T"), ("rs7", 5, "G", "A"), (".", 9, "0", "C")]
+    later = read([*others, ("rs1", 12, "0", "A")], [1, 1, 0, 0, 0], first)
+    assert later.compute()[list(first)].to_numpy().tolist() == [[0, 1, 2, 0]]
+    assert "1:9:C:T_C" not in read([(".", 9, "C", "G")], [1], first).columns
+
+    names = ["._G", "._T", "._C", "rs1_G"]  # as in a version 1 model
+    by_order = reading_of(first)._replace(columns=dict.fromkeys(names, ColumnReading("number")))
+    assert list(read(sites, [0, 1, 2, 0], by_order)) == names
+    with pytest.raises(ValueError, match="only by their order"):
+        read([others[0], *sites], [0] * 5, by_order)

@@ -1,9 +1,11 @@
 """Workbooks, Parquet, matrices, standard input, and the limits on each."""
 
+import bz2
 import datetime
 import decimal
 import gzip
 import io
+import pickle
 import sys
 import zipfile
 
@@ -13,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 from scipy.io import mmwrite
@@ -176,7 +179,8 @@ def test_sparse_index_out_of_range_is_refused(tmp_path):
 
 def test_limits_on_unpacked_size(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 100)
-    for data in gzip.compress(CSV), saved("npz"), workbook(tmp_path, data=ROWS).read_bytes():
+    book = workbook(tmp_path, data=ROWS).read_bytes()
+    for data in gzip.compress(CSV), saved("npz"), book, zipped(a=CSV):
         with pytest.raises(ValueError, match=r"limit .* 100"):
             read_table(io.BytesIO(data))
 
@@ -203,8 +207,134 @@ def test_limits_on_announced_shapes(tmp_path):
         read_table(tmp_path / "far.xlsx")
 
 
-def test_a_zip_of_something_else(tmp_path):
-    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
-        archive.writestr("data.csv", CSV)
-    with pytest.raises(ValueError, match="not a file in xlsx format"):
-        read_table(tmp_path / "data.zip")
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def test_the_one_table_in_a_zip_file(read, tmp_path):
+    beside = {"__MACOSX/._a.csv": "x", "media/": "", "media/1.jpg": "x", "README.txt": "x"}
+    assert_frame_equal(read(zipped(**{"export/a.csv": CSV}, **beside)), read(CSV))
+    assert_frame_equal(read(zipped(answers=CSV)), read(CSV))
+    book = workbook(tmp_path, data=ROWS).read_bytes()
+    assert_frame_equal(read(zipped(**{"a.xlsx": book})), read(CSV))
+    with pytest.raises(ValueError, match=r"holds 2 files: 'a\.csv', 'b\.csv'"):
+        read(zipped(**{"a.csv": CSV, "b.csv": CSV}))
+
+
+@pytest.mark.parametrize("first", ["1", "1 ", "# made by hand\n1", "1 qid:3\r"])
+def test_svmlight_whose_first_row_is_empty(read, first):
+    assert read(f"{first}\n0 1:2\n").toarray().tolist() == [[0, 0], [0, 2]]
+
+
+VCF = b"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\n1\t5\t.\tA\tG\n"
+STRUCTURE = "".join(f"cat{row // 2} 1 {120 + row} -9 131\n" for row in range(14))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", VCF, "a VCF file"),
+        ("a.gz", gzip.compress(VCF), "a VCF file"),
+        ("a", gzip.compress(b"BCF\2\2\0\1"), "a BCF file"),
+        ("a.txt", STRUCTURE.encode(), "a STRUCTURE file"),
+        ("a.txt", ("L1 L2 L3\n" + STRUCTURE).replace(" ", "\t").encode(), "a STRUCTURE file"),
+        ("a.str", b"cat1 1 120 122\n", "a STRUCTURE file"),
+        ("a.txt", b"Cats\r\nfca8, fca23\r\nPOP\r\nc1 , 0102 0303\r\n", "a Genepop file"),
+        ("a.h5ad", b"\x89HDF\r\n\x1a\n\0", "an h5ad file"),
+        ("a.txt", '[\n {"a": 1}]'.encode("utf-16"), "JSON"),
+        ("a.sas7bdat", bytes(12) + b"\xc2\xea\x81\x60", "a SAS file"),
+        ("a", gzip.compress(b"X\n\0\0\0\3"), "an R data file"),
+        ("a.xls", b"<html><table><tr><td>1</td></tr></table>", "HTML"),
+        ("a.csv.bz2", bz2.compress(CSV), "packed with bzip2"),
+        ("a", pickle.dumps(ROWS), "a Python pickle"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=f"is {message}.*, which is not read"):
+        read_table(tmp_path / name)
+
+
+def test_tables_that_resemble_other_formats(read):
+    assert read("who wave a b c\n" + STRUCTURE).shape == (14, 5)
+    assert read(STRUCTURE, format="csv").shape == (14, 5)
+    assert read("genre\nRock\nJazz\nPop\nFolk\n").shape == (4, 1)
+    assert read("X\n1\n2\n").shape == (2, 1)
+
+
+def test_real_genotype_files_are_named(shared_data, read):
+    for suffix, name in ("str", "STRUCTURE"), ("gen", "Genepop"):
+        with pytest.raises(ValueError, match=name):
+            read((shared_data / f"genotypes/nancycats.{suffix}").read_bytes())
+
+
+def formatted(path, cells, number_format="General", epoch=1900):
+    """A sheet with a column of these cells, named `end_date`."""
+    book = openpyxl.Workbook()
+    if epoch == 1904:
+        book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    book.active.append(["n", "end_date"])
+    for row, cell in enumerate(cells, 2):
+        book.active.append([44_000 + row, cell])
+        book.active.cell(row, 2).number_format = number_format
+    book.save(path / "book.xlsx")
+    return path / "book.xlsx"
+
+
+@pytest.mark.parametrize(
+    ("number_format", "factor"), [("0%", 100), ("0.0%;-0.0%", 100), ('0.0"%"', 1), ("0.00", 1)]
+)
+def test_a_percentage_has_the_value_of_its_csv(tmp_path, number_format, factor):
+    table = read_table(formatted(tmp_path, [0.07, 0.12345, None, 1], number_format))
+    expected = [7, 12.345, -1, 100] if factor == 100 else [0.07, 0.12345, -1, 1]
+    assert table["end_date"].fillna(-1).tolist() == expected
+
+
+def test_percentages_follow_the_earlier_table(read, tmp_path):
+    path = formatted(tmp_path, [0.8, 0.5], "0%")
+    for earlier, expected in ("10%", [80, 50]), ("0.1", [0.8, 0.5]):
+        like = read(f"n,end_date\n1,{earlier}\n2,{earlier}\n")
+        assert read_table(path, like=like)["end_date"].tolist() == expected
+
+
+@pytest.mark.parametrize(("epoch", "days"), [(1900, 45306), (1904, 43844)])
+def test_day_counts_in_either_date_system(tmp_path, epoch, days):
+    table = read_table(path := formatted(tmp_path, [days, days + 1.5], epoch=epoch))
+    assert table["end_date"].tolist() == [pd.Timestamp(2024, 1, 15), pd.Timestamp(2024, 1, 16, 12)]
+    assert table["n"].tolist() == [44_002, 44_003]
+    assert_frame_equal(read_table(path, like=table), table)
+
+
+def test_a_reading_with_no_date_system_keeps_its_dates(tmp_path):
+    path = formatted(tmp_path, [43844, 43845], epoch=1904)
+    like = reading_of(read_table(path))._replace(epoch=None)  # as from a version 1 model
+    assert read_table(path, like=like)["end_date"][0] == pd.Timestamp(2020, 1, 14)
+
+
+def test_formulas_without_results(tmp_path):
+    path = workbook(tmp_path, data=[["a", "b"], [1, 5], [2, "=A3*2"]])
+    with pytest.raises(ValueError, match=r"'b' holds formulas .* row 3"):
+        read_table(path)
+    assert read_table(path, as_typed="b")["a"].tolist() == [1, 2]
+    path = workbook(tmp_path, data=[["g", "a"], ["x", 1], ["y", 2], ["Total", "=SUM(B2:B3)"]])
+    assert read_table(path)["a"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("results", [(0, 0), (0, 4)])
+def test_formulas_with_zeros_in_place_of_results(tmp_path, results):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 0, 2])
+        sheet.write(0, 1, "b")
+        for row, result in enumerate(results, 1):
+            sheet.write_formula(row, 1, f"=A{row + 1}*2", None, result)
+    if any(results):
+        assert read_table(tmp_path / "book.xlsx")["b"].tolist() == [0, 4]
+    else:
+        with pytest.raises(ValueError, match="'b' holds formulas"):
+            read_table(tmp_path / "book.xlsx")

@@ -1,23 +1,20 @@
 """The data rows of a text table as columns, without the rows that are no data."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sfumato.columns.text.distinct import CodedText, TextColumn, cell_at, equal_to
-from sfumato.columns.text.marks import GAP_MARKS, is_quantity
-from sfumato.files.header import Header, Row
+from sfumato.columns.text.distinct import TextColumn, cell_at, equal_to
+from sfumato.columns.text.marks import is_quantity
+from sfumato.files.closing_rows import closing_label
+from sfumato.files.header import Header
+from sfumato.files.header_rows import Row
+from sfumato.files.names import import_id
 from sfumato.wording import counted, listed
 
-FOOTNOTE = re.compile(
-    r"```|[*†©] ?\w.* |(sources?|notes?|quelle) ?:|(generated|exported|downloaded) |\(\d+ rows\)",
-    re.IGNORECASE,
-)
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?", re.IGNORECASE)
 _NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
 
@@ -26,10 +23,33 @@ class NoRowsError(ValueError):
     """An error in a file by itself, but not in one of many."""
 
 
+class Declared(NamedTuple):
+    """What a file says of a column, beyond its name."""
+
+    code: str = ""  # the first of several header rows, or the name of an SPSS or Stata variable
+    question: str = ""  # the second header row, or the variable's label
+    import_id: str = ""  # Qualtrics' own name for the column, such as "QID5" or "startDate"
+    measure: str = ""  # "nominal", "ordinal" or "scale"
+    missing: Sequence[str] = ()  # the file's own codes that were found, and are gaps already
+
+
 class Grid(NamedTuple):
     names: list[str]
     columns: list[TextColumn]
     notes: list[str]
+    # Each row's number as a spreadsheet shows it, if rows were skipped between the data rows.
+    places: np.ndarray | None = None
+    declared: Mapping[str, Declared] = {}
+
+
+class Excerpt(NamedTuple):
+    """How a file's header and a run of its rows lie in the whole file."""
+
+    lines_before: int = 0  # that are left out between the two
+    is_last: bool = True
+
+
+WHOLE = Excerpt()
 
 
 def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
@@ -42,18 +62,8 @@ def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
     return [pa.chunked_array(column, pa.string()) for column in chunks]
 
 
-def with_keys(grid: Grid, keys: dict[str, str], n_rows: int) -> Grid:
-    """Add a constant column for each key that the grid lacks."""
-    keys = {name: cell for name, cell in keys.items() if name not in grid.names}
-    columns = [CodedText([cell], np.zeros(n_rows, np.uint8)) for cell in keys.values()]
-    return grid._replace(names=[*grid.names, *keys], columns=[*grid.columns, *columns])
-
-
-def trim(columns: list[TextColumn], header: Header, is_last: bool = True) -> Grid:
-    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins.
-
-    Only the last piece of a file can end in a total or a footnote.
-    """
+def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) -> Grid:
+    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
     if not len(columns[0]):
         raise NoRowsError(_NO_ROWS)
     keep = np.ones(len(columns[0]), dtype=bool)
@@ -65,22 +75,34 @@ def trim(columns: list[TextColumn], header: Header, is_last: bool = True) -> Gri
     if header.rows and len(repeats := _header_repeats(header.rows, columns)):
         keep[repeats] = False
         notes.append(f"Skipped {counted(len(repeats), 'repeat')} of a header row.")
-    for place in np.flatnonzero(keep)[:0:-1] if is_last else ():
-        if not (label := _closing_label(columns, int(place))):
+    for place in np.flatnonzero(keep)[:0:-1] if excerpt.is_last else ():
+        if not (label := closing_label(columns, int(place), excerpt == WHOLE)):
             break
         keep[place] = False
         notes.append(f"Skipped the row {listed([label])} below the table.")
     if not keep.any():
         raise NoRowsError(_NO_ROWS)
+    rows, places = np.flatnonzero(keep), None
+    if rows[-1] >= len(rows) and excerpt == WHOLE:
+        places = rows + header.first_data_row + 1
     if not keep.all():
-        rows = np.flatnonzero(keep)
         columns = [column.take(rows) for column in columns]
     used = [
         place
         for place, column in enumerate(columns)
         if any(row[place] for row in header.rows) or not _is_margin(column, place, header)
     ]
-    return Grid([header.names[place] for place in used], [columns[place] for place in used], notes)
+    names, columns = [header.names[place] for place in used], [columns[place] for place in used]
+    return Grid(names, columns, notes, places, _declared(header))
+
+
+def _declared(header: Header) -> dict[str, Declared]:
+    if len(header.rows) < 2:
+        return {}
+    return {
+        name: Declared(code, "" if import_id(below[0]) else below[0], import_id(below[-1]))
+        for name, code, *below in zip(header.names, *header.rows, strict=True)
+    }
 
 
 def _is_margin(column: TextColumn, place: int, header: Header) -> bool:
@@ -112,21 +134,3 @@ def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.
         if cell
     )
     return np.concatenate(repeats) if only_there else np.empty(0, dtype=int)
-
-
-def _closing_label(columns: Sequence[TextColumn], place: int) -> str | None:
-    """The text that marks this row as a total or a footnote, if it is one."""
-    words = []
-    n_filled = 0
-    for column in columns:
-        cell = cell_at(column, place).strip()
-        n_filled += bool(cell)
-        if cell not in GAP_MARKS and not is_quantity(cell):
-            words.append((cell, column))
-            if len(words) > 1 or not (_TOTAL.fullmatch(cell) or FOOTNOTE.match(cell)):
-                return None
-    if not words or len(columns) == 1:
-        return None
-    label, column = words[0]
-    is_unique = equal_to(column, label).sum() == 1
-    return label if is_unique and (n_filled == 1 or _TOTAL.fullmatch(label)) else None

@@ -1,6 +1,5 @@
 """Where the table starts in a grid of text: title rows, header rows, then the data."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,17 +7,13 @@ from typing import NamedTuple
 
 from sfumato import limits
 from sfumato.columns.reading import Reading
-from sfumato.columns.text.marks import GAP_MARKS, is_quantity, spelling_key
-from sfumato.files.names import FILLER, RULE, column_names, respell
+from sfumato.columns.text.marks import is_quantity
+from sfumato.files.header_rows import Row, count_header_rows, is_data, votes_on
+from sfumato.files.names import column_names, respell
 from sfumato.files.options import ReadOptions
 from sfumato.wording import counted, listed, spelled
 
-Row = Sequence[str]
-
 HEAD_ROWS = 200
-_JUDGED_COLUMNS = 120
-_MAX_HEADER_ROWS = 3
-_NON_ANSWERS = {"refused", "unknown", "missing", "no answer"}
 
 
 class Header(NamedTuple):
@@ -45,7 +40,7 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
         start += 1
     header_rows = options.header_rows
     if header_rows is None:
-        header_rows = _count_header_rows(head[start:])
+        header_rows = count_header_rows(head[start:])
     header = _header_at(head, start, header_rows)
     if options.like is not None and options.header_rows is None:
         header = _as_before(head, header, options.like)
@@ -127,111 +122,18 @@ def _header_follows(head: Sequence[Row], start: int, size: int) -> bool:
         if not any(row) or row[0].startswith("# ") or row[0].endswith(":"):
             continue
         if size == 0:
-            votes = _votes(row, body)
+            votes = votes_on(row, body)
             return bool(votes["word among quantities"] or votes["unseen"] > 1) and not votes["seen"]
         if sum(map(bool, row)) > max(size, 2) or (size == 1 and _is_words(row)):
             if (
                 _has_row_names(head[place:], size)
-                and not _votes(row, body)["word among quantities"]
+                and not votes_on(row, body)["word among quantities"]
             ):
                 return False
-            return not any(head[place - 1]) or not _is_data(row, body)
+            return not any(head[place - 1]) or not is_data(row, body)
     return False
 
 
 def _is_words(row: Row) -> bool:
     cells = list(filter(None, row))
     return len(cells) > 1 and not any(is_quantity(cell) or cell.endswith(":") for cell in cells)
-
-
-def _count_header_rows(rows: Sequence[Row]) -> int:
-    if _is_data(rows[0], rows[1:]):
-        return 0
-    count = 1
-    while count < min(_MAX_HEADER_ROWS, len(rows)) and _continues_header(rows, count):
-        count += 1
-    return count
-
-
-def _continues_header(rows: Sequence[Row], place: int) -> bool:
-    cells = set(rows[place])
-    if cells == {"", "-"} or (any(cells) and all(map(RULE.fullmatch, cells - {""}))):
-        return True  # units for columns that have none, or a line under the names
-    if any(spelling_key(cell) in _NON_ANSWERS for cell in cells) and "Response" not in cells:
-        return False
-    votes = _votes(rows[place], rows[place + 1 :])
-    against = votes["quantity"] + votes["seen"] + votes["alike"]
-    in_favour = votes["word among quantities"] + votes["unseen"] + votes["filler"]
-    # One odd cell is a unit only if no other cell of the row could be an answer.
-    alone = len(rows[0]) > 1 and votes["word among quantities"] == 1 and not votes["no evidence"]
-    names_gaps = not all(rows[place - 1]) and votes["word among quantities"] > 0
-    return against <= in_favour // 10 and (in_favour >= 2 or alone or names_gaps)
-
-
-def _is_data(row: Row, body: Sequence[Row]) -> bool:
-    cells = [cell for cell in row if cell not in GAP_MARKS]
-    quantities = [cell for cell in cells if is_quantity(cell)]
-    if len(quantities) == len(cells):
-        return bool(cells) and not _numbers_the_columns(cells, body)
-    votes = _votes(row, body)
-    if votes["word among quantities"] or votes["unseen"] > (votes["seen"] + votes["alike"]) / 4:
-        return False
-    if votes["quantity"]:
-        return not (votes["no evidence"] and _is_axis(quantities))
-    if len(set(cells)) < len(cells):  # names seldom repeat; answers do
-        return votes["seen"] > len(cells[:_JUDGED_COLUMNS]) / 2
-    return votes["seen"] == len(cells) > 1 and row not in body and cells != sorted(cells)
-
-
-def _numbers_the_columns(cells: Sequence[str], body: Sequence[Row]) -> bool:
-    """Whether a row is the 0, 1, 2... that pandas writes above an array, or 1, 2, 3, 4..."""
-    first = 1 if cells[0] == "1" and len(cells) > 3 else 0
-    if len(cells) < 2 or list(cells) != [str(first + place) for place in range(len(cells))]:
-        return False
-    last = [row[-1] for row in body if row and row[-1] not in GAP_MARKS]
-    return len(last) > 4 and all(
-        not cell.isdecimal() or int(cell) < len(cells) - 2 for cell in last
-    )
-
-
-def _is_axis(quantities: Sequence[str]) -> bool:
-    """Whether numbers in a first row could name columns: years, dates, items, wavelengths."""
-    try:
-        values = [float(cell) for cell in quantities]
-    except ValueError:
-        return len(quantities) > 1 and len(set(map(_shape, quantities))) == 1
-    if all(1800 <= value <= 2200 and value.is_integer() for value in values):
-        return True
-    return len(values) > 1 and all(a < b for a, b in pairwise(values))
-
-
-def _votes(row: Row, body: Sequence[Row]) -> Counter[str]:
-    """What each cell of a row is, judged by the cells below it."""
-    half = _JUDGED_COLUMNS // 2
-    places = sorted({*range(len(row))[:half], *range(len(row))[-half:]})
-    return Counter(
-        _vote(row[place], [other[place] for other in body if place < len(other)])
-        for place in places
-        if row[place] not in GAP_MARKS
-    )
-
-
-def _vote(cell: str, below: Sequence[str]) -> str:
-    if FILLER.fullmatch(cell) and cell not in below:
-        return "filler"
-    below = [other for other in below if other not in GAP_MARKS]
-    levels = {spelling_key(other) for other in below}
-    if levels == {spelling_key(cell)} and not is_quantity(cell):
-        return "tick box"
-    sample = below[-20:]
-    if sample and sum(map(is_quantity, sample)) >= 0.75 * len(sample):
-        return "quantity" if is_quantity(cell) else "word among quantities"
-    if spelling_key(cell) in levels:
-        return "seen"
-    if any(map(str.isdigit, cell)) and _shape(cell) in map(_shape, sample):
-        return "alike"
-    return "unseen" if len(below) >= 8 and len(levels) <= len(below) / 4 else "no evidence"
-
-
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "9", cell)

@@ -1,4 +1,4 @@
-"""The files of a folder or a pattern, and the columns that their folders' names give."""
+"""The files of a folder or a pattern."""
 
 import glob
 import os
@@ -67,11 +67,9 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-def hive_keys(path: Path) -> dict[str, str]:
-    """The cells that folder names such as year=2024 give to a file's rows, as text."""
-    from pyarrow import dataset
-
-    names = dict.fromkeys(re.findall(r"([^/=]+)=[^/]*/", path.as_posix()))
-    scheme = dataset.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
-    keys = dataset.get_partition_keys(scheme.parse(path.as_posix()))
-    return {name: keys.get(name) or "" for name in names}
+def root_of(location: PathLike, files: Sequence[Path]) -> Path:
+    """The folder itself, a pattern's part before any wildcard, or the files' common folder."""
+    path = Path(location).expanduser().absolute()
+    if isinstance(location, FileList) or path.is_dir():
+        return path
+    return next(folder for folder in path.parents if all(folder in file.parents for file in files))

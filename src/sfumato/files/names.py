@@ -7,15 +7,23 @@ from collections.abc import Collection, Sequence
 from sfumato.columns.text.marks import spelling_key, tidy
 
 # What survey tools put under a question that has no options to name.
-FILLER = re.compile(r'(Open-Ended )?Response|\{"ImportId":.*')
+FILLER = re.compile(r"(Open-Ended )?Response")
+_IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
 RULE = re.compile(":?-{3,}:?")
 _MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
 _INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
 
 
+def import_id(cell: str) -> str:
+    """The ID in a cell of Qualtrics' last header row, or nothing."""
+    return found[1] if (found := _IMPORT_ID.fullmatch(cell)) else ""
+
+
 def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
     """One name a column. `header` holds zero or more rows of `width` cells."""
     rows = [[tidy(_MARKUP.sub(" ", cell)) for cell in row] for row in header]
+    if rows and any(ids := list(map(import_id, rows[-1]))):
+        rows = rows[:-1] or [ids]
     names = rows[0] if rows else [""] * width
     for row in rows[1:]:
         names = _join(

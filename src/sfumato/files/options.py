@@ -59,7 +59,10 @@ def _is_count(value: Any) -> bool:
 
 
 def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) -> list[str]:
-    """The columns that a user means: by name, in any letter case, with `*` for any text."""
+    """The columns that a user means: by name, in any letter case, with `*` for any text.
+
+    Failing that, `Q1` means `Q1 (How old are you?)`.
+    """
     known = set(names)
     matched: list[str] = []
     for pattern in patterns:
@@ -69,6 +72,7 @@ def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) ->
         parts = map(re.escape, " ".join(pattern.split()).split("*"))
         wanted = re.compile(".*".join(parts), re.IGNORECASE)
         found = [name for name in names if wanted.fullmatch(name)]
+        found = found or [name for name in names if wanted.fullmatch(name.partition(" (")[0])]
         if not found:
             close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
             hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."

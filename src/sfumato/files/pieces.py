@@ -6,7 +6,8 @@ from pathlib import Path
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.delimited_pieces import TextPiece, text_pieces
 from sfumato.files.formats.parquet import ParquetPiece, parquet_pieces
-from sfumato.files.listing import FileList, hive_keys, list_files
+from sfumato.files.hive import hive_keys
+from sfumato.files.listing import list_files, root_of
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, format_of
 from sfumato.wording import listed
@@ -24,13 +25,12 @@ def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
             f"{os.fspath(location)} holds {listed(sorted(formats))} files. Only Parquet files, or "
             "only CSV files, are read in pieces; pick them with a pattern such as '*.parquet'."
         )
-    root = Path(location).expanduser().absolute()
-    root = root if root.is_dir() else Path(FileList(files))
-    keys = {path: hive_keys(path.relative_to(root)) for path in files}
+    root = root_of(location, files)
+    keys = {path: hive_keys(path, root, options) for path in files}
     if formats == {"csv"}:
         return list(text_pieces(keys, options, PIECE_BYTES))
     return [piece for path in files for piece in parquet_pieces(path, keys[path], PIECE_BYTES)]
 
 
 def _format(path: Path) -> str:
-    return "csv" if path.suffix.lower() == ".gz" else format_of(Source(path.name, path))
+    return "csv" if path.suffix.lower() in (".gz", ".zip") else format_of(Source(path.name, path))

@@ -36,7 +36,8 @@ def read_table(
     Parameters
     ----------
     source : path, open file, or "-" for standard input
-        CSV, TSV, xlsx, Parquet, npy, npz, Matrix Market or svmlight, gzipped or not.
+        CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight. It may be
+        gzipped or zipped.
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
@@ -65,7 +66,7 @@ def read_table(
     encoding : str, default=None
         That of a text file, such as "utf-8" or "cp1252".
     format : str, default=None
-        One of "csv", "xlsx", "parquet", "npy", "npz", "mtx" and "svmlight".
+        One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx" and "svmlight".
 
     Returns
     -------

@@ -15,15 +15,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from sfumato import limits
+from sfumato.files.formats.unread import refuse_unread
+from sfumato.wording import listed
 
 SourceLike = str | os.PathLike[str] | IO[Any]
 Bytes = bytes | mmap.mmap
 
 _MAGIC = {
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"%%MatrixMarket": "mtx",
-    b"\xd0\xcf\x11\xe0": "xlsx",
+    "parquet": rb"PAR1[\0-\x1f]",  # a CSV file may well start with the column name PAR1
+    "npy": rb"\x93NUMPY",
+    "mtx": rb"%%MatrixMarket",
+    "xlsx": rb"\xd0\xcf\x11\xe0",
+    "spss": rb"\$FL[23]",
+    "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
 }
 _BY_SUFFIX = {
     ".svm": "svmlight",
@@ -33,9 +37,17 @@ _BY_SUFFIX = {
     ".npy": "npy",
     ".npz": "npz",
     ".mtx": "mtx",
+    ".sav": "spss",
+    ".dta": "stata",
 }
-_SVMLIGHT = re.compile(rb"(#.*\n)*[-+\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r?\n|$)")
+_SVMLIGHT = re.compile(
+    rb"([-+\d.,]*+( qid:\d+)?[ \t]*+(#.*|\r)?\n)*+"  # remarks, and rows with only a label
+    rb"[-+\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r?\n|$)"
+)
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", *_BY_SUFFIX}
 _HEAD_BYTES = 2**20
+_PIECE_BYTES = 2**24
 _MAPPED_BYTES = 2**23
 _DAMAGE = (
     ValueError,
@@ -78,7 +90,7 @@ class Source:
 
 
 def open_source(source: SourceLike) -> Source:
-    """Locate the input, and unpack it if it is gzipped."""
+    """Locate the input, and unpack it if it is gzipped or zipped."""
     if isinstance(source, str) and source == "-":
         found = Source("standard input", sys.stdin.buffer.read())
     elif isinstance(source, str | os.PathLike):
@@ -90,6 +102,8 @@ def open_source(source: SourceLike) -> Source:
         found = Source("the input", data.encode() if isinstance(data, str) else data)
     else:
         raise ValueError(f"Expected a path or an open file, but got a {type(source).__name__}.")
+    if found.read(4) == b"PK\x03\x04":
+        found = _unzip(found)
     if found.read(2) == b"\x1f\x8b":
         found = Source(found.name, _gunzip(found))
     if not found.size:
@@ -97,12 +111,40 @@ def open_source(source: SourceLike) -> Source:
     return found
 
 
+def _unzip(source: Source) -> Source:
+    """The one table in a zip file. A workbook or an npz file, which are zips too, stays whole."""
+    with source.open() as file:
+        with parsing(source, "zip"):
+            archive = zipfile.ZipFile(file)
+        names = archive.namelist()
+        if _WORKBOOK_PARTS & set(names) or all(name.endswith(".npy") for name in names):
+            return source
+        files = [name for name in names if not re.search(r"(^|/)(\.[^./]|__MACOSX/)|/$", name)]
+        tables = [name for name in files if _suffix(name) in _TABLE_SUFFIXES] or files
+        if len(tables) != 1:
+            raise ValueError(
+                f"{source.name} holds {len(tables)} files: {listed(tables)}. Unpack it, and give "
+                "the one to read."
+            )
+        limits.check_archive(archive, source.size)
+        with parsing(source, "zip", RuntimeError):  # as for a password
+            return Source(Path(tables[0]).name, archive.read(tables[0]))
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
 def _gunzip(source: Source) -> bytes:
     allowance = limits.unpacked_allowance(source.size)
     unpacked = io.BytesIO()
-    with parsing(source, "gzip"), source.open() as packed, gzip.open(packed) as file:
-        while unpacked.tell() <= allowance and (piece := file.read(2**24)):
-            unpacked.write(piece)
+    with source.open() as packed, gzip.open(packed) as file:
+        while unpacked.tell() <= allowance:
+            with parsing(source, "gzip"):
+                if not (piece := file.read(_PIECE_BYTES)):
+                    break
+            if unpacked.write(piece) == unpacked.tell() == _PIECE_BYTES:
+                refuse_unread(source.name, piece)  # now, since a VCF file may unpack for minutes
     if unpacked.tell() > allowance:
         raise ValueError(
             f"{source.name} unpacks to more than the limit of {allowance:,} bytes for a file of "
@@ -114,16 +156,15 @@ def _gunzip(source: Source) -> bytes:
 def format_of(source: Source) -> str:
     """The format by the file's first bytes, or failing that by its name."""
     head = source.read(_HEAD_BYTES)
-    for magic, name in _MAGIC.items():
-        # A CSV file may well start with the column name PAR1; Parquet's next byte is binary.
-        if head.startswith(magic) and not (name == "parquet" and head[4:5] >= b"\x20"):
-            return name
+    name = next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
+    if name in (None, "xlsx"):  # Word's files begin as Excel's do
+        refuse_unread(source.name, head)
     if head.startswith(b"PK\x03\x04"):
         with parsing(source, "xlsx or npz"), source.open() as file:
             members = zipfile.ZipFile(file).namelist()
         return "npz" if all(member.endswith(".npy") for member in members) else "xlsx"
-    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
-    return _BY_SUFFIX.get(suffix) or ("svmlight" if _SVMLIGHT.match(head) else "csv")
+    name = name or _BY_SUFFIX.get(_suffix(source.name))
+    return name or ("svmlight" if _SVMLIGHT.match(head) else "csv")
 
 
 @contextmanager

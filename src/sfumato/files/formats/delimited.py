@@ -15,6 +15,7 @@ import pyarrow.csv
 from sfumato.columns.reading import Reading
 from sfumato.columns.text.distinct import CodedText, TextColumn
 from sfumato.engines.threads import parallel_map, running
+from sfumato.files.closing_rows import FOOTNOTE
 from sfumato.files.formats.dialect import (
     as_utf8,
     find_separator,
@@ -23,8 +24,11 @@ from sfumato.files.formats.dialect import (
     usual_width,
 )
 from sfumato.files.formats.quotes import settle_quotes
-from sfumato.files.grid import FOOTNOTE, Grid, columns_from_rows, trim
-from sfumato.files.header import HEAD_ROWS, Header, Row, find_header
+from sfumato.files.formats.unread import refuse_unread
+from sfumato.files.grid import WHOLE, Excerpt, Grid, columns_from_rows, trim
+from sfumato.files.header import HEAD_ROWS, Header, find_header
+from sfumato.files.header_rows import Row
+from sfumato.files.hive import with_known_keys
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Bytes, Source
 from sfumato.wording import counted, listed, spelled
@@ -33,21 +37,6 @@ _HEAD_CELLS = 200_000
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 2**22, 2**29
 _BLOCK_BYTES_A_COLUMN = 2**12  # Arrow pays for each column once in every block
 _REPEATING = pa.dictionary(pa.int32(), pa.string())
-_OTHER_FORMATS = {
-    "JSON": rb'(\[\s*)?\{\s*"',
-    "ARFF": rb"(%.*\s+)*@relation ",
-    "HTML or XML": rb"<(!doctype|html|\?xml)",
-}
-
-
-class Excerpt(NamedTuple):
-    """How a file's header and a run of its rows lie in the whole file."""
-
-    lines_before: int = 0  # that are left out between the two
-    is_last: bool = True
-
-
-WHOLE = Excerpt()
 
 
 class Text(NamedTuple):
@@ -70,24 +59,31 @@ def read_grid(
         columns = _split(text, excerpt.lines_before)
     separator, header_rows = text.separator if len(columns) > 1 else None, len(text.header.rows)
     reading = Reading({}, source.name, "csv", text.encoding, separator, None, header_rows)
-    return trim(columns, text.header, excerpt.is_last), reading
+    return with_known_keys(trim(columns, text.header, excerpt), source, options), reading
 
 
 def open_text(source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE) -> Text:
     data, encoding = as_utf8(source, options.encoding, excerpt.lines_before)
-    for name, start_of_file in _OTHER_FORMATS.items() if options.format is None else ():
-        if re.match(start_of_file, data[: 2**13], re.IGNORECASE):
-            raise ValueError(f"{source.name} is {name}, which is not read. Save it as CSV.")
+    if options.format is None and encoding != "ascii":  # its bytes alone may not have shown it
+        refuse_unread(source.name, data[: 2**16])
     sample = sample_lines(data, options)
     separator = find_separator(sample, options)
-    if separator == " ":  # columns may be aligned with runs of spaces
-        data = re.sub(rb" (?:(?<![^ \r\n] ) *| *(?![^\r\n]))", b"", data)
+    if separator == " ":
+        data = _single_spaced(data)
     data = settle_quotes(data, separator, usual_width(sample, separator)[0], excerpt.lines_before)
     head, lines = _read_head(data, separator, options)
     header = find_header(head, options)
     first = min(header.first_data_row, len(head))
     is_padded = any(separator + " " in line for line in sample)
     return Text(data, encoding, separator, is_padded, header, lines[first], head[first:])
+
+
+def _single_spaced(data: Bytes) -> Bytes:
+    """Columns may be aligned with runs of spaces. Most files are not, which is quicker to see."""
+    pairs = b"  ", b" \n", b" \r", b"\n ", b"\r "
+    if b" " in (data[:1], data[-1:]) or any(data.find(pair) >= 0 for pair in pairs):
+        return re.sub(rb" (?:(?<![^ \r\n] ) *| *(?![^\r\n]))", b"", data)
+    return data
 
 
 def _row_reader(data: Bytes, separator: str) -> Any:

@@ -9,10 +9,11 @@ from typing import IO, Any
 import pyarrow as pa
 
 from sfumato.columns.reading import Reading
-from sfumato.files.formats.delimited import WHOLE, Excerpt, open_text, read_grid
+from sfumato.files.formats.delimited import open_text, read_grid
 from sfumato.files.formats.dialect import as_utf8, find_separator, line_start, sample_lines
 from sfumato.files.formats.quotes import ends_in_quotes
-from sfumato.files.grid import Grid, NoRowsError, with_keys
+from sfumato.files.grid import WHOLE, Excerpt, Grid, NoRowsError
+from sfumato.files.hive import with_keys
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, open_source
 
@@ -24,7 +25,7 @@ _LONGEST_CELL_BYTES = 2**24
 class TextPiece:
     path: Path
     keys: dict[str, str]  # columns that the folder names give, as in year=2024/
-    options: ReadOptions  # those that say how text is laid out
+    options: ReadOptions
     header: bytes = b""  # of a file that is cut; it goes before each piece
     span: tuple[int, int] | None = None
     excerpt: Excerpt = WHOLE
@@ -35,7 +36,7 @@ class TextPiece:
                 grid, reading = read_grid(self._source(), self.options, self.excerpt)
         except NoRowsError:
             return
-        yield with_keys(grid, self.keys, len(grid.columns[0])), reading
+        yield with_keys(grid._replace(places=None), self.keys, len(grid.columns[0])), reading
 
     def _source(self) -> Source:
         if self.span is None:
@@ -67,17 +68,13 @@ def text_pieces(
     files: dict[Path, dict[str, str]], options: ReadOptions, piece_bytes: int
 ) -> Iterator[TextPiece]:
     """The pieces of these files, each of which comes with its hive keys."""
-    layout = ReadOptions(
-        "csv", options.encoding, options.separator, None, options.skip_rows, options.header_rows,
-        options.decimal, like=options.like,
-    )  # fmt: skip
     # In a short or sorted file a header can look like data, so the largest decides for all.
-    if start := _start(max(files, key=lambda path: path.stat().st_size), layout):
+    if start := _start(max(files, key=lambda path: path.stat().st_size), options):
         with _naming(Path(start.name)):
-            layout = replace(layout, header_rows=len(open_text(start, layout).header.rows))
+            options = replace(options, header_rows=len(open_text(start, options).header.rows))
     for path, keys in files.items():
-        whole = TextPiece(path, keys, layout)
-        if path.stat().st_size > 2 * piece_bytes and (start := _start(path, layout)):
+        whole = TextPiece(path, keys, options)
+        if path.stat().st_size > 2 * piece_bytes and (start := _start(path, options)):
             with _naming(path):
                 yield from _cut(whole, start, piece_bytes)
         else:

@@ -14,7 +14,8 @@ from pyarrow import parquet
 from sfumato import limits
 from sfumato.arrays import spans
 from sfumato.columns.reading import Reading
-from sfumato.files.grid import Grid, with_keys
+from sfumato.files.grid import Grid
+from sfumato.files.hive import with_keys, with_known_keys
 from sfumato.files.names import unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, parsing
@@ -37,8 +38,9 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
             raise ValueError(f"{source.name} has no data rows.")
         with parsing(source, "Parquet", OSError):
             table = stored.read()
-    names = unique([name or f"column_{place}" for place, name in enumerate(table.column_names, 1)])
-    return Grid(names, table.columns, []), Reading({}, source.name)
+    names = _names(table.schema, options.like.columns if options.like else ())
+    grid = Grid(list(names), [_flat(table.column(place)) for place in names.values()], [])
+    return with_known_keys(grid, source, options), Reading({}, source.name)
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,27 @@ class ParquetPiece:
         """The columns a few at a time, since text takes far more room until it is typed."""
         metadata, schema = _footer(self.path)
         n_rows = sum(metadata.row_group(group).num_rows for group in self.row_groups)
-        names = {name: stored for name, stored in _names(schema).items() if name not in skipped}
-        shown, texts = list(names), [field.name for field in schema if _is_text(field.type)]
+        names = {name: stored for name, stored in _stored_names(schema) if name not in skipped}
+        shown, texts = list(names), self._dictionary_texts()
         settings = {"metadata": metadata, "read_dictionary": texts, "pre_buffer": False}
         with _parsing(self.path), parquet.ParquetFile(self.path, **settings) as file:
             for batch in spans(len(shown), _CELLS_AT_A_TIME // n_rows):
                 stored = [names[name] for name in shown[batch]]
                 table = file.read_row_groups(self.row_groups, stored, use_threads=False)
-                yield Grid(shown[batch], self._own_rows(table), []), Reading({})
+                yield Grid(shown[batch], list(map(_flat, self._own_rows(table))), []), Reading({})
         if keys := {key: value for key, value in self.keys.items() if key not in schema.names}:
             n_rows = len(range(n_rows)[self.rows or slice(None)])
             yield with_keys(Grid([], [], []), keys, n_rows), Reading({})
+
+    def _dictionary_texts(self) -> list[str]:
+        """The text columns that Arrow can read as dictionaries: not delta-encoded ones."""
+        metadata, schema = _footer(self.path)
+        texts = {field.name for field in schema if _is_text(field.type)}
+        for group in map(metadata.row_group, self.row_groups if texts else ()):
+            for chunk in map(group.column, range(group.num_columns)):
+                if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+                    texts.discard(chunk.path_in_schema)
+        return list(texts)
 
     def _own_rows(self, table: pa.Table) -> list[Any]:
         if self.rows is None:
@@ -77,7 +89,7 @@ class ParquetPiece:
         (metadata, schema), found = _footer(self.path), {}
         places = {metadata.schema.column(i).path: i for i in range(metadata.num_columns)}
         groups = [metadata.row_group(group) for group in self.row_groups]
-        for name, stored in _names(schema).items():
+        for name, stored in _stored_names(schema):
             kind = schema.field(stored).type
             if not (pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())):
                 continue
@@ -111,11 +123,27 @@ def _is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def _names(schema: pa.Schema) -> dict[str, str]:
-    """Each column's name as shown, and as stored. A saved row number is no column."""
-    shown = unique([name or f"column_{place}" for place, name in enumerate(schema.names, 1)])
-    pairs = zip(shown, schema.names, strict=True)
-    return {name: stored for name, stored in pairs if not _SAVED_INDEX.fullmatch(stored)}
+def _names(schema: pa.Schema, known: Collection[str] = ()) -> dict[str, int]:
+    """Each column's name and place. Row numbers that pandas or Dask saved are no column."""
+    shown, places = [], []
+    for place, field in enumerate(schema):
+        is_index = _SAVED_INDEX.fullmatch(field.name) and field.name not in known
+        if not (is_index and pa.types.is_integer(field.type)):
+            shown.append("index" if is_index else field.name or f"column_{place + 1}")
+            places.append(place)
+    return dict(zip(unique(shown), places, strict=True))
+
+
+def _stored_names(schema: pa.Schema) -> list[tuple[str, str]]:
+    return [(name, schema.field(place).name) for name, place in _names(schema).items()]
+
+
+def _flat(column: Any) -> Any:
+    """Lists and records become text."""
+    if not pa.types.is_nested(column.type):
+        return column
+    cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+    return pa.chunked_array([cells], pa.string())
 
 
 def parquet_pieces(path: Path, keys: dict[str, str], piece_bytes: int) -> Iterator[ParquetPiece]:

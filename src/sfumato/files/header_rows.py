@@ -1,0 +1,160 @@
+"""Whether a row names the columns or holds data, judged by the rows below it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from sfumato.columns.text.marks import CURRENCY, GAP_MARKS, is_quantity, spelling_key
+from sfumato.files.names import FILLER, RULE, import_id
+
+Row = Sequence[str]
+
+_JUDGED_COLUMNS = 120
+_MAX_HEADER_ROWS = 3
+_NON_ANSWER = re.compile(
+    r"(i |i'd |i would )?((prefer|rather) not( to)? \w+|(don'?t|do not) know)|refus(ed|al)|dk"
+    r"|declined?( to \w+)?|no (answer|response)|not (applicable|asked|stated|sure)|unknown|missing"
+    r"|keine angabe|weiss nicht|ne sait pas|no sabe"
+)
+_ODD_ANSWER = re.compile(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]|trace|none|other")
+_UNIT = re.compile(
+    rf"[(\[].*[)\]]|\S*(?:[/%°\u2030]|{CURRENCY})\S*|(?:deg|in) ?\w+|[A-Z]{{3}}"
+    r"|[kMGhdcmµμun]?(?:[mgslLAVWKNJBMTt]|Wh|Pa|Hz|mol|bar|cal|eV|Ohm)(?:\^?-?[1-3²³])?"
+    r"|(?i:[CFh]|ha|ft|in|mi|lbs?|oz|mmhg|psi|pp[mbt]|rpm|bpm|mph|kph|db|ph|count|pcs|units?"
+    r"|(?:sec(?:ond)?|min(?:ute)?|hour|hr|day|week|month|year|yr|met(?:er|re)|gram|point)s?)"
+)
+
+
+def is_non_answer(cell: str) -> bool:
+    return bool(_NON_ANSWER.fullmatch(spelling_key(cell)))
+
+
+def count_header_rows(rows: Sequence[Row]) -> int:
+    for count, row in enumerate(rows[:_MAX_HEADER_ROWS], 1):
+        if any(map(import_id, row)):
+            return count
+    if is_data(rows[0], rows[1:]):
+        return 0
+    count = 1
+    while count < min(_MAX_HEADER_ROWS, len(rows)) and _continues_header(rows, count):
+        count += 1
+    return count
+
+
+def _continues_header(rows: Sequence[Row], place: int) -> bool:
+    """Being unlike the rows below is not enough: so is a first respondent with rare answers."""
+    upper, row = rows[place - 1], rows[place]
+    cells = set(row)
+    if cells == {"", "-"} or (any(cells) and all(map(RULE.fullmatch, cells - {""}))):
+        return True  # units for columns that have none, or a line under the names
+    if _spells_out(upper, row):
+        return True
+    votes = votes_on(row, rows[place + 1 :])
+    n_words = votes["word among quantities"]
+    in_favour = n_words + votes["unseen"] + votes["filler"]
+    if votes["quantity"] + votes["seen"] + votes["alike"] > in_favour // 10:
+        return False
+    filled = [cell for cell in row if cell not in GAP_MARKS]
+    n_answers = sum(
+        is_non_answer(c) or bool(_ODD_ANSWER.fullmatch(spelling_key(c))) for c in filled
+    )
+    # Under a heading, "Don't know" may be the name of one tick box among several.
+    if votes["filler"] or (_completes(upper, row) and 2 * n_answers < len(filled)):
+        return in_favour >= 2 or n_words > 0
+    if n_answers > len(filled) // 10:
+        return False
+    if n_words and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) >= n_words:
+        # One odd cell is a unit only if no other cell of the row could be an answer.
+        return in_favour >= 2 or (len(row) > 1 and not votes["no evidence"])
+    labels_each = len(set(filled)) > 0.7 * len(row)
+    has_question = any(cell.endswith(("?", ":")) or cell.count(" ") > 2 for cell in filled)
+    return labels_each and in_favour >= (2 if n_words or has_question else 5)
+
+
+def _spells_out(upper: Row, row: Row) -> bool:
+    """Start Date under StartDate, which shows even in a file of one respondent."""
+    pairs = [(a, b) for a, b in zip(upper, row, strict=False) if a.casefold() == _squeezed(b) != ""]
+    is_respelled = any(" " in label for _, label in pairs)
+    return len(pairs) > 1 and is_respelled and not any(map(is_quantity, row))
+
+
+def _squeezed(cell: str) -> str:
+    return cell.replace(" ", "").casefold()
+
+
+def _completes(upper: Row, row: Row) -> bool:
+    """Whether a row tells apart columns that share a heading, or that have none."""
+    pairs = list(zip(upper, row, strict=False))
+    return any(label and not heading for heading, label in pairs[1:]) or any(
+        first[0] == second[0] != "" and first[1] != second[1] for first, second in pairwise(pairs)
+    )
+
+
+def is_data(row: Row, body: Sequence[Row]) -> bool:
+    cells = [cell for cell in row if cell not in GAP_MARKS]
+    quantities = [cell for cell in cells if is_quantity(cell)]
+    if len(quantities) == len(cells):
+        return bool(cells) and not _numbers_the_columns(cells, body)
+    votes = votes_on(row, body)
+    if votes["word among quantities"] or votes["unseen"] > (votes["seen"] + votes["alike"]) / 4:
+        return False
+    if votes["quantity"]:
+        return not (votes["no evidence"] and _is_axis(quantities))
+    if len(set(cells)) < len(cells):  # names seldom repeat; answers do
+        return votes["seen"] > len(cells[:_JUDGED_COLUMNS]) / 2
+    return votes["seen"] == len(cells) > 1 and row not in body and cells != sorted(cells)
+
+
+def _numbers_the_columns(cells: Sequence[str], body: Sequence[Row]) -> bool:
+    """Whether a row is the 0, 1, 2... that pandas writes above an array, or 1, 2, 3, 4..."""
+    first = 1 if cells[0] == "1" and len(cells) > 3 else 0
+    if len(cells) < 2 or list(cells) != [str(first + place) for place in range(len(cells))]:
+        return False
+    last = [row[-1] for row in body if row and row[-1] not in GAP_MARKS]
+    return len(last) > 4 and all(
+        not cell.isdecimal() or int(cell) < len(cells) - 2 for cell in last
+    )
+
+
+def _is_axis(quantities: Sequence[str]) -> bool:
+    """Whether numbers in a first row could name columns: years, dates, items, wavelengths."""
+    try:
+        values = [float(cell) for cell in quantities]
+    except ValueError:
+        return len(quantities) > 1 and len(set(map(_shape, quantities))) == 1
+    if all(1800 <= value <= 2200 and value.is_integer() for value in values):
+        return True
+    return len(values) > 1 and all(a < b for a, b in pairwise(values))
+
+
+def votes_on(row: Row, body: Sequence[Row]) -> Counter[str]:
+    """What each cell of a row is, judged by the cells below it."""
+    half = _JUDGED_COLUMNS // 2
+    places = sorted({*range(len(row))[:half], *range(len(row))[-half:]})
+    return Counter(
+        _vote(row[place], [other[place] for other in body if place < len(other)])
+        for place in places
+        if row[place] not in GAP_MARKS
+    )
+
+
+def _vote(cell: str, below: Sequence[str]) -> str:
+    if FILLER.fullmatch(cell) and cell not in below:
+        return "filler"
+    below = [other for other in below if other not in GAP_MARKS]
+    levels = {spelling_key(other) for other in below}
+    if levels == {spelling_key(cell)} and not is_quantity(cell):
+        return "tick box"
+    sample = below[-20:]
+    if sample and sum(map(is_quantity, sample)) >= 0.75 * len(sample):
+        return "quantity" if is_quantity(cell) else "word among quantities"
+    if spelling_key(cell) in levels:
+        return "seen"
+    if any(map(str.isdigit, cell)) and _shape(cell) in map(_shape, sample):
+        return "alike"
+    return "unseen" if len(below) >= 8 and len(levels) <= len(below) / 4 else "no evidence"
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell)
