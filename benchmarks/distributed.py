@@ -174,6 +174,8 @@ def step_name(function: Any) -> str:
     arguments = getattr(function, "args", ())
     if arguments and type(arguments[0]) is tuple:  # a chain of chunk functions
         return step_name(arguments[0][-1])
+    if len(arguments) == 2 and callable(arguments[0]) and type(arguments[1]) is tuple:
+        return step_name(arguments[0])  # wrapped so as to pass over empty partitions
     function = getattr(function, "func", function)
     return getattr(function, "__name__", type(function).__name__).strip("_")
 

@@ -19,6 +19,7 @@ _HOMES = {
     "ReliefF": "sfumato.estimators.relieff",
     "CollapseWarning": "sfumato.estimators.warnings",
     "NoStructureWarning": "sfumato.estimators.warnings",
+    "ChangedColumnsWarning": "sfumato.estimators.warnings",
     "UnseenLevelsWarning": "sfumato.estimators.warnings",
     "load": "sfumato.files.model_file",
     "save": "sfumato.files.model_file",

@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.cli import fitting
 from sfumato.cli.arguments import ESTIMATORS
+from sfumato.cli.fitting import default_folder
 from sfumato.columns import inference, intake
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
@@ -213,3 +214,29 @@ def test_the_table_is_parsed_and_encoded_once(run, survey, monkeypatch, method):
     assert run("fit", survey, "-k", 4, "--method", method, "-o", "out").code == 0
     assert os.path.exists("out/report.html")
     assert calls == {"parse": 1, "encode_parsed": 1}
+
+
+def test_the_result_says_where_each_row_was_if_rows_were_skipped(run):
+    lines = ["Survey of May", "", "a,b", *(f"{row % 7},{row % 2 * 9}" for row in range(40))]
+    lines[8] = lines[20] = lines[21] = ","
+    Path("in.csv").write_text("\n".join(lines))
+    places = [number for number in range(4, 44) if number not in (9, 21, 22)]
+    assert run("fit", "in.csv", "-k2", "--no-report", "-o", "out").code == 0
+    assert run("predict", "out", "in.csv", "-o", "again.csv").code == 0
+    for result in "out/memberships.csv", "again.csv":
+        assert pd.read_csv(result)["row"].tolist() == places
+
+
+@pytest.mark.parametrize(
+    ("data", "folder"),
+    [
+        ("logs/2026-??.csv", "2026-clusters"),
+        ("a*b[12].csv.gz", "a-b-12-clusters"),
+        ('who: "we" <3|.csv', "who- -we- -3-clusters"),
+        ("aux.v2.csv", "aux-v2-clusters"),
+        ("*.csv", "sfumato-clusters"),
+        ("é" * 125 + ".csv", "é" * 100 + "-clusters"),
+    ],
+)
+def test_the_default_folder_has_a_name_that_windows_allows(data, folder):
+    assert default_folder(data) == Path(folder)

@@ -13,7 +13,15 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from sfumato import FCM, CollapseWarning, ReliefF, UnseenLevelsWarning, WeightedKernelFCM, datasets
+from sfumato import (
+    FCM,
+    ChangedColumnsWarning,
+    CollapseWarning,
+    ReliefF,
+    UnseenLevelsWarning,
+    WeightedKernelFCM,
+    datasets,
+)
 from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
@@ -102,7 +110,8 @@ def test_skipping_questions_does_not_make_a_row_unusual(name):
     model = make(name).fit(table)
     whole = model.score_samples(table)
     table.iloc[:, :42] = None
-    assert np.median(model.score_samples(table)) == pytest.approx(np.median(whole), abs=0.02)
+    with pytest.warns(ChangedColumnsWarning):
+        assert np.median(model.score_samples(table)) == pytest.approx(np.median(whole), abs=0.02)
 
 
 @every_clusterer

@@ -108,6 +108,9 @@ def predict(
     output: Annotated[
         str, Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .csv.gz, .parquet or -.")
     ] = "-",
+    allow_changes: Annotated[
+        bool, Option("--allow-changes", help="Score though a column is blank or out of range.")
+    ] = False,
     as_json: AsJson = False,
     file: FileArguments,
     run: RunArguments,
@@ -115,7 +118,7 @@ def predict(
     """Score new rows with a saved model."""
     from sfumato.cli.predicting import run_predict
 
-    run_predict(model, _location(data), output, file, run, as_json)
+    run_predict(model, _location(data), output, file, run, as_json, allow_changes)
 
 
 def main(words: Sequence[str] | None = None) -> int:

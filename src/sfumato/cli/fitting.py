@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,6 +46,9 @@ from sfumato.files.reading import notes_of, reading_of
 from sfumato.wording import listed
 
 _FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
+# Windows forbids these, or a shell would take them for a pattern.
+_NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
+_DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
 _COLUMN_PARAMETERS = {"ignore", "keep", "categorical", "ordinal", "verbose"}
 
 
@@ -76,7 +80,7 @@ def run_fit(
         model.set_params(verbose=show, **_column_parameters(model, options, encoded)).fit(encoded)
         with _staged(paths) as staged:
             ids = encoded.columns.with_role(Role.ID) if encoded.columns.names else []
-            counts, _ = write_results(model, encoded, ids, staged["memberships"], show)
+            counts = write_results(model, encoded, ids, staged["memberships"], show)
             model.training_counts_ = counts
             with staged["model"].open("wb") as model_file:
                 write_model(model, model_file)
@@ -152,10 +156,18 @@ def _value(text: str) -> Any:
         return None if text.lower() == "none" else text
 
 
+def default_folder(data: PathLike) -> Path:
+    """NAME-clusters, under a name that every system allows."""
+    stem = Path(Path(data).name.removesuffix(".gz")).stem
+    stem = _DEVICE_NAME.sub(r"\1-", _NOT_IN_NAMES.sub("-", stem)).strip("-_. ")
+    return Path(
+        f"{stem.encode(errors='ignore')[:200].decode(errors='ignore') or 'sfumato'}-clusters"
+    )
+
+
 def _output_paths(data: PathLike, output: str | None, settings: FitArguments) -> dict[str, Path]:
     """The files to write, checked before the work starts."""
-    stem = Path(Path(data).name.removesuffix(".gz")).stem.strip("*-.") or "sfumato"
-    folder = Path(output or f"{stem}-clusters").expanduser()
+    folder = Path(output).expanduser() if output else default_folder(data)
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise ValueError(f"{existing} is a file, but -o needs a folder.")

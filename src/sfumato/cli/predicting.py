@@ -1,6 +1,7 @@
 """`sfumato predict`: score new rows, and say how they differ from the training rows."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,11 @@ from sfumato.cli.terminal import (
     some_notes,
 )
 from sfumato.columns.column import Role
+from sfumato.columns.encoding import merge_unseen
 from sfumato.columns.intake import encode_table
 from sfumato.columns.partitions import open_table
 from sfumato.engines.threads import running
+from sfumato.estimators.warnings import ChangedColumnsWarning
 from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
 from sfumato.files.options import match_columns
@@ -43,6 +46,7 @@ def run_predict(
     file: FileArguments,
     run: RunArguments,
     as_json: bool,
+    allow_changes: bool,
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
@@ -63,10 +67,11 @@ def run_predict(
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
         opened = open_table(_with_model_names(table, model), whole=run.device != "cpu")
-        encoded = encode_table(model.columns_, opened, type(model).__name__, keep=False)
-        counts, unseen = write_results(
-            model, encoded, _ids(opened.names, file, model), output, show
-        )
+        encoded = encode_table(model.columns_, opened, type(model).__name__)
+        if changed := encoded.changed:
+            _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
+        counts = write_results(model, encoded, _ids(opened.names, file, model), output, show)
+        unseen = merge_unseen([encoded.unseen])
     facts = {"rows": int(counts.sum()), "clusters": _shares(model, counts), "output": output}
     facts |= {"unseen_levels": unseen, "notes": notes_of(table)}
     others = list(map(str, warned))
@@ -75,6 +80,12 @@ def run_predict(
     else:
         say(*_lines(facts), stream=sys.stderr if output == "-" else sys.stdout)
     complain(*some_notes(others, "Warning: "))
+
+
+def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
+    if not allowed:
+        raise ValueError(f"{changes} To score the rows all the same, give --allow-changes.")
+    warnings.warn(changes, stacklevel=1)
 
 
 def _load_model(path: Path, run: RunArguments) -> Any:

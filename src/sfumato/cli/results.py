@@ -8,10 +8,10 @@ import pandas as pd
 
 from sfumato.cli.terminal import Progress
 from sfumato.columns.encoded import Batch, EncodedTable
-from sfumato.columns.encoding import Unseen, merge_unseen
 from sfumato.estimators.sources import stream_scores
 from sfumato.files.atomic import PathLike
 from sfumato.files.names import unique
+from sfumato.files.reading import reading_of
 from sfumato.files.writer import write_table
 
 _DECIMALS = 6
@@ -19,27 +19,27 @@ _DECIMALS = 6
 
 def write_results(
     model: Any, table: EncodedTable, ids: Sequence[Hashable], path: PathLike, show: Progress
-) -> tuple[np.ndarray, Unseen]:
-    """Score the rows and write them as they come. Returns each cluster's rows, and new levels."""
-    counts, unseen = np.zeros(model.n_clusters_, np.int64), Unseen()
+) -> np.ndarray:
+    """Score the rows and write them as they come. Returns each cluster's number of rows."""
+    counts, reading = np.zeros(model.n_clusters_, np.int64), reading_of(table.original.source)
 
     def frames() -> Iterator[pd.DataFrame]:
-        nonlocal counts, unseen
         for done, batch in enumerate(stream_scores(model, table, ids), 1):
             show("writing", done, len(table.parts))
-            frame = _result_frame(batch)
-            counts += np.bincount(frame["cluster"], minlength=len(counts))
-            unseen = merge_unseen([unseen, batch.unseen])
-            yield frame
+            labels, places = batch.result[1], {}
+            if reading and reading.row_jumps:  # the result's rows are not the file's, line by line
+                places["row"] = reading.row_numbers(counts.sum() + np.arange(len(labels)))
+            counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
+            yield _result_frame(batch, places)
 
     write_table(frames(), path)
-    return counts, unseen
+    return counts
 
 
-def _result_frame(batch: Batch) -> pd.DataFrame:
+def _result_frame(batch: Batch, places: dict[str, np.ndarray]) -> pd.DataFrame:
     membership, labels, typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
-    results = {"cluster": np.asarray(labels)}
+    results = places | {"cluster": np.asarray(labels)}
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}
     results["typicality"] = np.asarray(typicality, float).round(_DECIMALS)
     # An ID column that is called like a result gives way.

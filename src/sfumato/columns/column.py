@@ -1,6 +1,6 @@
 """The words in which a column is described, by the reader, the estimators and the model file."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -47,11 +47,31 @@ class Reason(Word):
     TIMESTAMP = 5
     FREE_TEXT = 6
     ROW_WEIGHTS = 7
+    BOOKKEEPING = 8
+    PERSONAL = 9
+    CODE = 10
+    LIKELY_WEIGHT = 11
 
     @property
     def word(self) -> str:
-        longer = {"IGNORED": "ignored on request", "FREE_TEXT": "identifier or free text"}
+        longer = {
+            "IGNORED": "ignored on request",
+            "FREE_TEXT": "identifier or free text",
+            "BOOKKEEPING": "survey tool's own",
+            "PERSONAL": "personal details",
+            "CODE": "postcode or seed",
+            "LIKELY_WEIGHT": "likely a survey weight",
+        }
         return longer.get(self.name, super().word)
+
+
+class Decision(NamedTuple):
+    """A guess about one column, as the user is told of it."""
+
+    column: Hashable
+    text: str  # without the column's name, so that equal decisions can be told together
+    n_cells: int  # that it changed
+    option: str = ""  # that overrules it
 
 
 class ColumnReading(NamedTuple):

@@ -44,6 +44,9 @@ class Columns:
     recodes: dict[int, Recode] = field(default_factory=dict)  # applied to the cells of any table
     missing_marks: dict[int, list[str]] = field(default_factory=dict)  # the user's, for the reader
     units: dict[int, str] = field(default_factory=dict)
+    withheld: dict[int, int] = field(default_factory=dict)  # cells whose private text is no level
+    ranges: Array | None = None  # (2, columns) the least and greatest number in training
+    shares: bool = False  # whether counts came as shares of their row
     # The conventions of the training file, and those of its columns that were read otherwise than
     # they are described here: dropped, left out or changed between reading and fitting.
     file: Reading | None = None

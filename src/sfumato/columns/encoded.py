@@ -12,6 +12,7 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
+from sfumato.columns.drift import CellTally, changed_columns
 from sfumato.columns.encoding import EncodedRows, Unseen, merge_unseen
 from sfumato.columns.inputs import NO_WEIGHT, Table
 from sfumato.columns.joining import SparseJoiner, TableJoiner
@@ -25,7 +26,6 @@ class Batch(NamedTuple):
 
     result: Any
     cells: pd.DataFrame  # the columns that were asked for, as the user gave them
-    unseen: Unseen
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,15 @@ class EncodedTable:
     def unseen(self) -> Unseen:
         """By column, the levels that the descriptions lack. Such cells are gaps."""
         return (self.parts.gather()[0] if self.original.in_memory else self._overview).unseen
+
+    @property
+    def changed(self) -> dict[Hashable, str]:
+        """Of new rows: the columns that are blank or out of range throughout, and how."""
+        if self.original.in_memory:
+            tally, n_rows = self.parts.gather()[0].tally, self.rows.n_rows
+        else:
+            tally, n_rows = self._overview.tally, sum(size for size, _ in self._overview.sizes)
+        return {} if tally is None else changed_columns(self.columns, tally, n_rows)
 
     def sample(self) -> tuple[Matrix, Array]:
         """The rows that stand for the table, in memory, and their positions in it."""
@@ -110,7 +119,7 @@ def _batch(
     if encoded is None:
         return None
     cells: Any = pd.DataFrame() if original is None else original.table[names]
-    return Batch(function(LocalData.of(encoded.matrix)), cells, merge_unseen([encoded.unseen]))
+    return Batch(function(LocalData.of(encoded.matrix)), cells)
 
 
 class _Overview(NamedTuple):
@@ -118,6 +127,7 @@ class _Overview(NamedTuple):
     has_gaps: bool
     unseen: Unseen
     example: Any  # one row as `EncodedRows`, if there is any
+    tally: CellTally | None = None
 
 
 def _overview_of(encoded: EncodedRows | None) -> _Overview:
@@ -126,13 +136,17 @@ def _overview_of(encoded: EncodedRows | None) -> _Overview:
     matrix = encoded.matrix
     sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights))
     example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
-    return _Overview([sizes], matrix.has_gaps, merge_unseen([encoded.unseen]), example)
+    return _Overview(
+        [sizes], matrix.has_gaps, merge_unseen([encoded.unseen]), example, encoded.tally
+    )
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:
-    sizes, gaps, unseen, examples = zip(*parts, strict=True)
+    sizes, gaps, unseen, examples, tallies = zip(*parts, strict=True)
     example = next(filter(None, examples), None)
-    return _Overview(list(chain(*sizes)), any(gaps), merge_unseen(unseen), example)
+    present = list(filter(None, tallies))
+    tally = CellTally(*np.sum(present, axis=0)) if present else None
+    return _Overview(list(chain(*sizes)), any(gaps), merge_unseen(unseen), example, tally)
 
 
 def _with_gap_features(n_gap_features: int, encoded: EncodedRows) -> Matrix:

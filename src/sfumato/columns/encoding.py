@@ -32,6 +32,7 @@ FARTHEST = {np.float32: 1e16, np.float64: 1e152}
 class EncodedRows(NamedTuple):
     matrix: Matrix
     unseen: Unseen  # the levels that the descriptions lack, which became gaps
+    tally: Any = None  # of new rows, a `drift.CellTally`
 
 
 def merge_unseen(parts: Iterable[Unseen]) -> Unseen:

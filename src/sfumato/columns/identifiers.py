@@ -1,7 +1,7 @@
-"""What tells a column that names its rows from one that measures or answers something."""
+"""What tells a column that names something from one that measures or answers something."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.column import Kind
+from sfumato.columns.inputs import Names
+from sfumato.columns.naming import named, parts_of, phrases
 
 MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
 # "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
@@ -16,9 +18,26 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID
 _MEASUREMENT = re.compile(r"-?\d*[.,]\d+|.*\d:\d\d.*")
 _LONGEST_ID, _ROWS_JUDGED = 64, 10_000
 
+_OWNERS = (
+    "account|case|client|customer|employee|household|invoice|member|order|participant|patient"
+    "|person|policy|record|resp|respondent|sample code|serial|student|subject|ticket|user"
+)
+_ONE_PER_OWNER = phrases(
+    r"(.*\b)?(id|uid|uuid|identifier)", f"({_OWNERS}) (id|number|num|no|nr)", "mrn|seqn"
+)
+_ROW_NAME = phrases(
+    r"row( names?| number| num| no)?|index|idx|obs|n[or]|(unnamed|level) 0|column 1|" + _OWNERS
+)
+_POSTCODE = phrases(
+    r"(.*\b)?(zip|zip code|post code|postal code|plz|postleitzahl|code postal|c[oó]digo postal"
+    r"|pin code|fips|census tract|area code)\b.*"
+)
+_SEED = phrases(r"((random|rng|randomi[sz]ation) )?seed|random state")
+_AGE = phrases(r"(.*\b)?(age|alter|edad|âge|old)\b.*")
+
 
 def has_id_name(name: Hashable) -> bool:
-    return bool(_ID_NAME.search(str(name)))
+    return bool(_ID_NAME.search(str(name)) or any(map(_ONE_PER_OWNER.fullmatch, parts_of(name))))
 
 
 def nearly_all_distinct(n_distinct: Any, n_cells: Any) -> Any:
@@ -31,22 +50,54 @@ def is_free_text(n_labels: Any, n_cells: Any) -> Any:
 
 
 def may_be_numeric_id(n_distinct: Any, n_cells: Any) -> Any:
-    """Fewer distinct numbers than this are no identifier, whatever the column is called."""
+    """Fewer distinct numbers than this do not name a row each."""
     return (n_distinct >= MIN_DISTINCT) & (n_distinct >= n_cells / 4)
 
 
-def are_numeric_ids(summary: Any, names: Sequence[Hashable] | None) -> Array:
-    """For each column of a `ColumnSummary`, whether its whole numbers name the rows."""
+def holds_whole_numbers(summary: Any) -> Array:
+    """Judged by a column's two ends, which is enough beside a telling name."""
+    return (summary.kinds == Kind.NUMBER) & (summary.low % 1 == 0) & (summary.high % 1 == 0)
+
+
+def has_many_labels(summary: Any) -> Array:
+    return (summary.n_levels >= MIN_DISTINCT) | summary.unlisted
+
+
+def are_ids(summary: Any, names: Names) -> Array:
+    """For each column of a `ColumnSummary`, whether it names the rows, or whose rows they are."""
+    return _name_a_row_each(summary, names) | named(_ONE_PER_OWNER, names, _may_be_codes(summary))
+
+
+def _name_a_row_each(summary: Any, names: Names) -> Array:
     n_distinct, n_cells = summary.n_distinct, summary.n_observed
-    fills_range = n_distinct / 2 >= 0.75 * (summary.high / 2 - summary.low / 2)
-    # Serial numbers and epoch times skip values, but are long and come in order.
-    serial = summary.monotone & (summary.low >= 1e8)
-    marks = nearly_all_distinct(n_distinct, n_cells) & (fills_range | serial)
     possible = may_be_numeric_id(n_distinct, n_cells) & (summary.kinds == Kind.NUMBER)
-    if names is not None:
-        for column in np.flatnonzero(possible).tolist():
-            marks[column] |= has_id_name(names[column])
-    return marks & possible
+    distinct = possible & nearly_all_distinct(n_distinct, n_cells)
+    half_range = summary.high / 2 - summary.low / 2
+    # In a small group, ages or marks may happen to differ. Numbering would leave no holes.
+    like_ages = (summary.low >= 10) & (summary.high <= 120) & (n_distinct / 2 <= half_range)
+    fills_range = distinct & (n_distinct / 2 >= 0.75 * half_range) & ~like_ages
+    # Serial numbers and epoch times skip values, but are long and come in order.
+    serial = distinct & summary.monotone & (summary.low >= 1e8)
+    marks = (fills_range & ~named(_AGE, names, fills_range)) | serial
+    marks |= named(_ROW_NAME, names, possible & (n_distinct >= n_cells))
+    for column in np.flatnonzero(possible).tolist() if names is not None else ():
+        marks[column] |= has_id_name(names[column])  # type: ignore[index]
+    return marks
+
+
+def _may_be_codes(summary: Any) -> Array:
+    """Too many values, or too large, for a scale such as "party ID", and not counts of a word."""
+    low, high = summary.low, summary.high
+    is_spread = (low > 0) | (summary.mean > high / 4)
+    numbers = (low >= 0) & is_spread & ((low >= 100) | (high >= low + MIN_DISTINCT))
+    return (holds_whole_numbers(summary) & numbers) | has_many_labels(summary)
+
+
+def are_codes(summary: Any, names: Names) -> Array:
+    """Postcodes and random seeds: no row's own, and of no meaning as amounts."""
+    whole = holds_whole_numbers(summary)
+    postcodes = named(_POSTCODE, names, (whole & (summary.mean >= 200)) | has_many_labels(summary))
+    return postcodes | named(_SEED, names, whole & (summary.mean >= 10_000))
 
 
 def names_rows(column: pd.Series) -> bool:

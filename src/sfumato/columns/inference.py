@@ -14,10 +14,11 @@ from sfumato.columns.merging import merge_sketches, merge_summaries, sketch_colu
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import MAX_LEVELS, ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
+from sfumato.columns.private import withhold
 from sfumato.columns.recoding import recoded
 from sfumato.columns.rules import revised
 from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
-from sfumato.columns.screening import ROLE_BY_REASON, other_ids, screen
+from sfumato.columns.screening import ROLE_BY_REASON, other_ids, refuse_empty_basis, screen
 from sfumato.columns.summary import ColumnSummary, summarise
 from sfumato.columns.vocabulary import build_vocabulary
 from sfumato.engines.partitions import Parts
@@ -41,7 +42,11 @@ def infer_columns(
     used = reasons == Reason.USED
     if options.small_integers_are_levels or summary.unlisted.any():
         summary = _with_all_levels(summary, parsed, declared, used, table.names, options)
-    columns = describe_columns(summary, reasons, options, table.names)
+    withheld: dict[int, int] = {}
+    if options.screen:
+        summary, reasons, withheld = withhold(summary, reasons, declared.kept, table.names, parsed)
+        used = reasons == Reason.USED
+    columns = replace(describe_columns(summary, reasons, options, table.names), withheld=withheld)
     columns.roles[other_ids(table, reasons)] = Role.ID
     columns.recodes.update({c: recode for c, recode in declared.recodes.items() if used[c]})
     return columns, summary, parsed
@@ -56,21 +61,20 @@ def describe_columns(
 ) -> Columns:
     """Give the columns, whose kinds and reasons are settled, their levels and scales."""
     n_columns, used = len(reasons), reasons == Reason.USED
-    if not used.any():
-        raise ValueError(
-            f"None of the {n_columns} columns is left to cluster on: each is empty or ignored."
-        )
+    refuse_empty_basis(reasons, names)
     scale = choose_scale(options, summary.kinds[used], sparse)
     factor = scale_factors(summary, scale)
-    centre = np.zeros(n_columns) if sparse else summary.mean
+    has_value = used | (reasons == Reason.CONSTANT)
+    centre = np.where(sparse | ~has_value, 0, summary.mean)  # the mean of one phone number is it
     # Small tables gain no speed from float32, and scaled ones lose nothing that matters.
     large = summary.n_rows * used.sum() > _CELLS_WORTH_FLOAT32
     is_enough = summary.single_precision or options.scale_numbers
     single = summary.float32_input or bool(large and is_enough)
     refuse_overflow(summary, factor * used, names, single)
     # Free text is not kept: it would bloat the model, and may be private.
-    owners, labels, _ = summary.levels.of(used | (reasons == Reason.CONSTANT))
-    vocabulary = build_vocabulary(owners, labels, summary.orders, n_columns)
+    owners, labels, _ = summary.levels.of(has_value)
+    orders = {column: order for column, order in summary.orders.items() if has_value[column]}
+    vocabulary = build_vocabulary(owners, labels, orders, n_columns)
     features = features_of(summary, used, centre, factor, None if sparse else scale)
     missing_share = 1 - summary.observed / summary.total_weight
     never_read = (summary.observed == 0) & (reasons != Reason.EMPTY)
@@ -78,6 +82,7 @@ def describe_columns(
     return Columns(
         names, summary.kinds, ROLE_BY_REASON[reasons], reasons, vocabulary, missing_share,
         centre, factor, features, scale, sparse, single, summary.float32_input,
+        ranges=None if sparse else np.where(used, [summary.low, summary.high], 0),
     )  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import counts
 from sfumato.columns.description import Columns
+from sfumato.columns.drift import tally_cells
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import EncodedRows, encode_parsed, encode_sparse
 from sfumato.columns.inference import describe_columns, infer_columns
@@ -19,7 +20,8 @@ from sfumato.columns.merging import merge_summaries
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
-from sfumato.columns.reading import attached_reading
+from sfumato.columns.private import is_private
+from sfumato.columns.reading import Reading, attached_reading
 from sfumato.columns.rereading import with_reading
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
@@ -34,7 +36,7 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
         columns, parts = _learn_sparse(table.parts, declared, options, keep)
         return EncodedTable(columns, table, parts)
     columns, summary, parsed = infer_columns(table, declared, counts.before_counting(options))
-    reading = attached_reading(table.source)
+    reading = _without_withheld(attached_reading(table.source), columns)
     if counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
@@ -44,7 +46,7 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     if summary.has_every_row:
         parts = each(parsed, _encode_parsed, columns)
     else:
-        parts = each(table.parts, _encode, columns, columns.used)
+        parts = each(table.parts, _encode, columns, columns.used, False)
     joiner = None if table.in_memory else TableJoiner.for_training(columns, summary)
     return EncodedTable(columns, table, parts.keep() if keep else parts, joiner)
 
@@ -54,7 +56,7 @@ def encode_table(
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
     sources = columns.find(columns.used, table.names, table.n_columns, owner)
-    parts = each(table.parts, _encode, columns, sources)
+    parts = each(table.parts, _encode, columns, sources, True)
     return EncodedTable(columns, table, parts.keep() if keep else parts)
 
 
@@ -71,7 +73,7 @@ def encode(
     return encode_table(columns, open_table(X, sample_weight, whole=True), owner).parts.gather()[0]
 
 
-def _encode(columns: Columns, sources: Array, partition: Partition) -> EncodedRows:
+def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition) -> EncodedRows:
     table, weights = partition
     if columns.sparse:
         if not isinstance(table, csr_array):
@@ -82,12 +84,30 @@ def _encode(columns: Columns, sources: Array, partition: Partition) -> EncodedRo
         columns.recoded(dense, sources), columns.used, sources, columns.discrete, columns.names
     )
     rows.weights = weights
-    return encode_parsed(columns, rows)
+    matrix, unseen, _ = encode_parsed(columns, rows)
+    # Typed text is new in every file, and is no news.
+    for name in unseen.keys() & map(columns.name, columns.withheld):
+        if levels := [level for level in unseen.pop(name) if not is_private(level)]:
+            unseen[name] = levels
+    return EncodedRows(matrix, unseen, tally_cells(columns, rows, matrix) if is_new else None)
+
+
+def _without_withheld(reading: Reading | None, columns: Columns) -> Reading | None:
+    """The reader's record goes into the model too."""
+    if reading is None or not columns.withheld:
+        return reading
+    read = dict(reading.columns)
+    for column in columns.withheld:
+        if (name := str(columns.name(column))) in read:
+            kept = set(columns.vocabulary.levels(column))
+            levels = [level for level in read[name].levels if level in kept]
+            read[name] = read[name]._replace(levels=levels)
+    return reading._replace(columns=read)
 
 
 def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:
     in_use = [part for part in rows.coded if not columns.reasons[part.columns].all()]
-    return encode_parsed(columns, replace(rows, coded=in_use))
+    return encode_parsed(columns, replace(rows, coded=in_use))._replace(unseen={})
 
 
 def _encode_entries(columns: Columns, partition: Any) -> EncodedRows:

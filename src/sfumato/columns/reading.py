@@ -4,6 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sfumato.arrays import Array
 from sfumato.columns.column import ColumnReading
 from sfumato.wording import counted, listed
 
@@ -28,6 +31,8 @@ class Reading(NamedTuple):
     date_order: str | None = None
     notes: Sequence[str] = ()
     epoch: int | None = None  # a workbook's date system, 1900 or 1904
+    # Where rows were skipped: each data row that follows a gap, with its number in the file.
+    row_jumps: Sequence[tuple[int, int]] = ()
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""
@@ -51,6 +56,11 @@ class Reading(NamedTuple):
         for name, column in self.columns.items():
             notes += [f"{name}: {note}." for note in column.notes]
         return notes
+
+    def row_numbers(self, positions: Array) -> Array:
+        """The numbers that a spreadsheet shows for these data rows, given any `row_jumps`."""
+        starts, numbers = np.array(self.row_jumps).T
+        return positions + (numbers - starts)[np.searchsorted(starts, positions, "right") - 1]
 
     def to_json(self) -> str:
         return json.dumps(self._asdict())

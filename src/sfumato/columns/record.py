@@ -14,7 +14,8 @@ from sfumato.columns.vocabulary import Vocabulary
 
 _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
 _NUMBERS = "missing_share", "centre", "factor"
-_OF_SOME = "missing_marks", "units", "recodes"
+_OF_SOME = "missing_marks", "units", "recodes", "withheld"
+_OF_ALL = "scale", "sparse", "shares", "ranges"
 _OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
 _OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
 _FLOATS = "float64", "float32"
@@ -29,7 +30,7 @@ def record_columns(columns: Columns) -> Record:
             for key, words in _WORDS.items()
         },
         "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
-        **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, "scale", "sparse")},
+        **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
         "features": {key: getattr(columns.features, key) for key in _OF_FEATURES},
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
@@ -55,6 +56,7 @@ def restore_columns(record: Record) -> Columns:
     n_levels, labels = record["levels"]["counts"], record["levels"]["labels"]
     by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _NUMBERS)
     require(all(values.shape == (len(kinds),) for values in by_column), "columns")
+    require(record["ranges"] is None or record["ranges"].shape == (2, len(kinds)), "ranges")
     require(record["names"] is None or len(record["names"]) == len(kinds), "column names")
     require(np.array_equal(used := roles == Role.BASIS, reasons == Reason.USED), "roles")
     require(within(n_levels, len(labels) + 1) and labels.shape == (n_levels.sum(),), "levels")
@@ -76,7 +78,7 @@ def restore_columns(record: Record) -> Columns:
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         file=record["file"] and _restore_file(record["file"]),
-        **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, "scale", "sparse")},
+        **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, *_OF_ALL)},
     )
 
 

@@ -63,7 +63,9 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
         for name, read in reading.columns.items()
         if name not in alike
     }
-    return replace(columns, file=reading._replace(columns=others, source="", notes=()))
+    return replace(
+        columns, file=reading._replace(columns=others, source="", notes=(), row_jumps=())
+    )
 
 
 def _reads_alike(columns: Columns, column: int, read: ColumnReading) -> bool:

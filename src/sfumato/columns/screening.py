@@ -1,17 +1,43 @@
 """Each column's role, and the reason where it is not in the basis."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.columns.column import Kind, Reason, Role
-from sfumato.columns.identifiers import are_numeric_ids, has_id_name, is_free_text, names_rows
-from sfumato.columns.inputs import Names
+from sfumato.columns.exports import own_columns
+from sfumato.columns.identifiers import (
+    MIN_DISTINCT,
+    are_codes,
+    are_ids,
+    has_id_name,
+    is_free_text,
+    names_rows,
+)
+from sfumato.columns.inputs import Names, column_title
+from sfumato.columns.naming import named, phrases
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.partitions import PartitionedTable, each
+from sfumato.columns.private import are_personal
 from sfumato.columns.summary import ColumnSummary
+
+_WEIGHT = "(weights?|wts?|wg?h?t|wgts)"
+_SURVEY_WEIGHT = phrases(
+    r"(.*\b)?(survey|sampling|design|post strat\w*|raking|raked|rim|calibration|expansion|case"
+    rf"|analysis|cross sectional|longitudinal) {_WEIGHT}\b.*",
+    r"[pd] weight|an weight|p spwght|fnlwgt|perwt|hhwt|asecwt|wtss\w*|wtfinl|wt(int|mec) \d yr",
+    "weighting( factor)?|weight factor|gewichtung(sfaktor)?|pondération|ponderador",
+)
+# Bodies, parcels and specimens have these too.
+_ANY_WEIGHT = phrases(
+    rf"((final|base|sample|person|household|hh|pop|population) )?{_WEIGHT}( final| w?\d+| var)?",
+    "w|pw|gewicht|poids|peso",
+)
+_ROLES = {Reason.USED: Role.BASIS, Reason.IDENTIFIER: Role.ID, Reason.ROW_WEIGHTS: Role.WEIGHT}
+ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
+_SHOWN_COLUMNS = 5
 
 
 def screen(
@@ -26,35 +52,57 @@ def screen(
     never_stored = sparse & (summary.low == summary.high)
     is_empty = (summary.observed == 0) | (never_stored & (not never_stored.all()))
     reasons[is_empty & ~declared.ignored] = Reason.EMPTY
-    for reason, find in SUSPECTS.items() if options.screen and not sparse else ():
-        if reason == Reason.CONSTANT and options.keep_constants:
-            continue
-        marks = find(summary, names) & (reasons == Reason.USED) & ~declared.kept
-        # A suspect stays if it is all that there is to cluster on.
-        if marks.sum() < np.sum(reasons == Reason.USED):
+    for reason, marks in _suspects(summary, names) if options.screen and not sparse else ():
+        is_open = reasons == Reason.USED
+        marks = marks & is_open & ~declared.kept
+        # Rows that are all alike are one cluster, which is an answer.
+        if reason != Reason.CONSTANT or (not options.keep_constants and any(is_open & ~marks)):
             reasons[marks] = reason
     return reasons
 
 
-def _constants(summary: ColumnSummary, names: Names) -> Array:
-    nominal = summary.kinds == Kind.CATEGORY
-    return np.where(nominal, summary.n_levels == 1, summary.low == summary.high)
-
-
-def _free_text(summary: ColumnSummary, names: Names) -> Array:
+def _suspects(summary: ColumnSummary, names: Names) -> Iterator[tuple[Reason, Array]]:
+    """The columns to leave out for each reason. The first that applies is given."""
+    response_ids, bookkeeping = own_columns(summary, names)
     n_levels = np.where(summary.unlisted, summary.n_distinct, summary.n_levels)
-    return is_free_text(n_levels, summary.n_observed)
+    nominal = summary.kinds == Kind.CATEGORY
+    yield Reason.BOOKKEEPING, bookkeeping
+    yield Reason.FREE_TEXT, is_free_text(n_levels, summary.n_observed)
+    yield Reason.PERSONAL, are_personal(summary, names)
+    yield Reason.CONSTANT, np.where(nominal, n_levels == 1, summary.low == summary.high)
+    yield Reason.CODE, are_codes(summary, names)
+    yield Reason.IDENTIFIER, response_ids | are_ids(summary, names)
+    yield Reason.TIMESTAMP, summary.kinds == Kind.DATE
+    yield Reason.LIKELY_WEIGHT, _survey_weights(summary, names)
 
 
-# Each marks the columns to leave out for its reason. The first that applies gives it.
-SUSPECTS: dict[Reason, Callable[[ColumnSummary, Names], Array]] = {
-    Reason.CONSTANT: _constants,
-    Reason.FREE_TEXT: _free_text,
-    Reason.IDENTIFIER: are_numeric_ids,
-    Reason.TIMESTAMP: lambda summary, names: summary.kinds == Kind.DATE,
-}
-_ROLES = {Reason.USED: Role.BASIS, Reason.IDENTIFIER: Role.ID, Reason.ROW_WEIGHTS: Role.WEIGHT}
-ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
+def _survey_weights(summary: ColumnSummary, names: Names) -> Array:
+    """A plain "weight" must average 1, as survey weights do; roughly so among mere answers."""
+    positive = (summary.kinds == Kind.NUMBER) & (summary.low >= 0) & (summary.high > summary.low)
+    is_questionnaire = len(positive) > 5 and summary.coded.mean() >= 0.75
+    least, most = (0.5, 2) if is_questionnaire else (0.98, 1.02)
+    near_one = positive & ~summary.coded & (least <= summary.mean) & (summary.mean <= most)
+    is_varied = ~summary.coded | (summary.high > MIN_DISTINCT)  # else a rating of a case's weight
+    return named(_SURVEY_WEIGHT, names, positive & is_varied) | named(_ANY_WEIGHT, names, near_one)
+
+
+def refuse_empty_basis(reasons: Array, names: Names) -> None:
+    """An ID is not clustered for want of anything else."""
+    if (reasons == Reason.USED).any():
+        return
+    found = [
+        f"{column_title(names, column)}: {Reason(reason).word}"
+        for column, reason in enumerate(reasons[:_SHOWN_COLUMNS].tolist())
+    ]
+    more = "; ..." * (len(reasons) > _SHOWN_COLUMNS)
+    screened = (reasons > Reason.EMPTY) & (reasons != Reason.ROW_WEIGHTS)
+    advice = " To use one all the same, name it in keep (--keep)." * bool(screened.any())
+    if len(reasons) == 1 and reasons[0] == Reason.FREE_TEXT:
+        advice += " If the file has more columns than one, give its separator."
+    raise ValueError(
+        f"None of the {len(reasons):,} columns is left to cluster on ({'; '.join(found)}{more})."
+        + advice
+    )
 
 
 def other_ids(table: PartitionedTable, reasons: Array) -> Array:

@@ -12,7 +12,7 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.on_device import card_for, on_card
-from sfumato.estimators.warnings import UnseenLevelsWarning, warn
+from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
 
 
 def training_rows(
@@ -34,13 +34,15 @@ def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: s
 def encoded_for(
     columns: Columns, X: Any, sample_weight: Any, owner: str, whole: bool = False
 ) -> EncodedTable:
-    """`X` as `columns` encode it, with a warning of any level that they lack."""
+    """`X` as `columns` encode it, with a warning of any level or column that is not as it was."""
     if _is_encoded(X, sample_weight) and X.columns is columns:
         return X
     opened = X.original if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
     table = encode_table(columns, opened, owner)
     if table.unseen:
         warn(UnseenLevelsWarning(table.unseen))
+    if changed := table.changed:
+        warn(ChangedColumnsWarning(changed))
     return table
 
 

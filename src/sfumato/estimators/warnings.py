@@ -78,3 +78,36 @@ class UnseenLevelsWarning(UserWarning):
         shown = [f"{column!r}: {listed(found, 4)}" for column, found in self.levels.items()][:5]
         more = f" (and {len(self.levels) - 5} more columns)" if len(self.levels) > 5 else ""
         return f"Levels not seen in training count as missing. {'; '.join(shown)}{more}"
+
+
+class ChangedColumnsWarning(UserWarning):
+    """A column of the new rows is blank, or outside its training range, in nearly every row.
+
+    It may be in another unit, or have been lost on the way. A few such rows give no warning.
+
+    Parameters
+    ----------
+    columns : dict
+        For each such column, what was found. It is kept as the attribute `columns`.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> import warnings
+    >>> survey, _ = sfumato.datasets.make_survey(200)
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(survey)
+    >>> survey["Weekly spend"] *= 100
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     labels = model.predict(survey)
+    >>> list(caught[0].message.columns)
+    ['Weekly spend']
+    """
+
+    def __init__(self, columns: dict[Hashable, str]) -> None:
+        super().__init__(columns)
+        self.columns = columns
+
+    def __str__(self) -> str:
+        shown = [f"Column {column!r} {found}." for column, found in self.columns.items()][:5]
+        more = f" {len(self.columns) - 5:,} more are alike." if len(self.columns) > 5 else ""
+        return f"{' '.join(shown)}{more} Check the units and the export."

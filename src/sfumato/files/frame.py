@@ -34,10 +34,18 @@ def build_frame(grid: Grid, reading: Reading, options: ReadOptions) -> pd.DataFr
     frame.attrs[ATTRIBUTE] = reading._replace(
         columns={name: column.reading for name, column in by_name.items()},
         notes=grid.notes,
+        row_jumps=_jumps(grid.places),
         decimal=conventions["decimal"],
         date_order=conventions["date_order"],
     ).to_json()
     return frame
+
+
+def _jumps(places: np.ndarray | None) -> list[tuple[int, int]]:
+    if places is None:
+        return []
+    starts = np.flatnonzero(np.diff(places, prepend=-1) > 1)
+    return list(zip(starts.tolist(), places[starts].tolist(), strict=True))
 
 
 def _ends_in_sums(columns: Sequence[TypedColumn]) -> bool:

@@ -17,6 +17,7 @@ from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.recipe import Choice
+from sfumato.columns.private import has_personal_name, is_private, without_private_quotes
 from sfumato.columns.reading import Reading
 from sfumato.engines.threads import running
 from sfumato.estimators.reuse import choice_on
@@ -210,11 +211,15 @@ def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]
 def _about_used_columns(
     reading: Reading | None, left_out: Mapping[Hashable, str]
 ) -> Reading | None:
-    """Notes quote cells, and those of a column that was left out may be private."""
+    """Notes quote cells. Those of a column that was left out may be private, like typed text."""
     if reading is None:
         return None
-    used = {name: column for name, column in reading.columns.items() if name not in left_out}
-    return reading._replace(columns=used)
+    used = {
+        name: column._replace(notes=list(map(without_private_quotes, column.notes)))
+        for name, column in reading.columns.items()
+        if name not in left_out
+    }
+    return reading._replace(columns=used, notes=list(map(without_private_quotes, reading.notes)))
 
 
 def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
@@ -232,6 +237,8 @@ def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     elif not np.array_equal(table.index, positions):
         title, labels = words.shortened(table.index.name or "Index", 24), table.index
     else:
+        return numbered
+    if has_personal_name(title) or any(map(is_private, labels)):
         return numbered
     known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
     return numbered | {row: f"{title} {words.cell_text(label)}" for row, label in known}

@@ -1,0 +1,90 @@
+"""Columns of new rows that cannot mean what they meant in training: blank, or in another unit."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.column import Kind
+from sfumato.columns.description import Columns
+from sfumato.columns.parsing import ParsedRows
+from sfumato.engines.data import LocalData
+
+_NEARLY_ALL = 0.9
+# Later rows are never quite like the training rows, so no cell is taken to be rarer than this.
+_LEAST_CHANCE = 0.1
+_FALSE_ALARMS = 1e-4  # for a whole table
+
+
+class CellTally(NamedTuple):
+    """For each column in use. Tallies of partitions add up."""
+
+    n_gaps: Array
+    n_outside: Array  # of the training range
+
+
+def tally_cells(columns: Columns, rows: ParsedRows, matrix: Matrix) -> CellTally:
+    n_used = len(columns.used)
+    n_gaps = np.zeros(n_used)
+    if matrix.has_gaps:
+        (sums,) = LocalData.of(matrix).total(_feature_sums)
+        n_gaps = sums[-n_used:].round()
+    return CellTally(n_gaps, _count_outside(columns, rows)[columns.used])
+
+
+def _feature_sums(chunk: Matrix) -> tuple[Array]:
+    return (chunk.sums(np.ones((1, chunk.n_rows), chunk.dtype))[0].astype(float),)
+
+
+def _training_range(columns: Columns) -> Array:
+    """A model of version 1 knows only the mean and the width, which bound the range."""
+    if columns.ranges is not None:
+        return columns.ranges
+    width = columns.for_all_columns(columns.features.extent) / columns.factor
+    return np.array([columns.centre - width, columns.centre + width])
+
+
+def _count_outside(columns: Columns, rows: ParsedRows) -> Array:
+    low, high = _training_range(columns)
+    rounding = 1e-6 * np.maximum(abs(low), abs(high))
+    is_judged = (columns.kinds < Kind.ORDERED) & (low < high)
+    low, high = np.where(is_judged, [low - rounding, high + rounding], [[-np.inf], [np.inf]])
+    counts = np.zeros(columns.n_columns)
+    for part in rows.measured:
+        strays = np.flatnonzero((part.low < low[part.columns]) | (part.high > high[part.columns]))
+        for index, column in zip(strays, part.columns[strays], strict=True):
+            values = part.values[:, index]
+            counts[column] = np.count_nonzero((values < low[column]) | (values > high[column]))
+    for coded in rows.coded:
+        if coded.slots.dtype != object:
+            owners = coded.slot_columns
+            if (outside := (coded.slots < low[owners]) | (coded.slots > high[owners])).any():
+                counts += np.bincount(owners, coded.counts(None) * outside, len(counts))
+    return counts
+
+
+def changed_columns(columns: Columns, tally: CellTally, n_rows: int) -> dict[Hashable, str]:
+    """What is wrong with each column that is so in more rows than chance allows."""
+    used, least = columns.used, _FALSE_ALARMS / len(columns.used)
+    n_filled, n_outside = (n_rows - tally.n_gaps).astype(int), tally.n_outside.astype(int)
+    is_blank = n_filled == 0
+    is_blank &= np.maximum(columns.missing_share[used], _LEAST_CHANCE) ** n_rows < least
+    is_outside = (n_outside > 0) & (n_outside >= _NEARLY_ALL * n_filled)
+    is_outside[is_outside] = (
+        bdtrc(n_outside[is_outside] - 1, n_filled[is_outside], _LEAST_CHANCE) < least
+    )
+    found, ranges = {}, _training_range(columns)
+    for index in np.flatnonzero(is_blank | is_outside).tolist():
+        column = int(used[index])
+        span = " of {:.6g} to {:.6g}".format(*ranges[:, column])
+        is_plain = columns.ranges is not None and columns.kinds[column] == Kind.NUMBER
+        found[columns.name(column)] = (
+            f"has no known value in any of the {n_rows:,} rows"
+            if is_blank[index]
+            else f"has {n_outside[index]:,} of {n_filled[index]:,} values outside the training "
+            f"range{span * bool(is_plain)}"
+        )
+    return found

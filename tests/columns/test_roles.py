@@ -1,0 +1,184 @@
+"""Which columns count: an export's own, numbers that name something, and survey weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sfumato
+from sfumato.columns.column import Role
+from sfumato.columns.intake import learn
+
+N = 240
+OWN = "survey tool's own"
+
+
+def answers(n_columns=8):
+    cells = np.random.default_rng(0).integers(1, 6, (N, n_columns))
+    return pd.DataFrame(cells).add_prefix("Q")
+
+
+def columns_of(table, **settings):
+    return learn(table, sfumato.WeightedKernelFCM(**settings).column_options())[0]
+
+
+def beside_answers(names):
+    """Cells that give no rule a hold, so that only the name can tell."""
+    rng = np.random.default_rng(1)
+    return pd.concat(
+        [pd.DataFrame({name: rng.integers(3, size=N) for name in names}), answers()], axis=1
+    )
+
+
+EXPORTS = {
+    "qualtrics": "StartDate|Status|Progress|Duration (in seconds)|Finished|LocationLatitude"
+    "|DistributionChannel|UserLanguage|Q_RecaptchaScore|M_Browser|M_Version|M_Operating System"
+    "|M_Resolution|T_First Click|T_Last Click|T_Page Submit|T_Click Count|FL_12_DO|Q3_DO_1",
+    "qualtrics, two rows": "Status (Response Type)|Progress|Finished|UserLanguage (User Language)"
+    "|Q9_First Click (Timing - First Click)|Q9_Last Click (Timing - Last Click)"
+    "|Q9_Page Submit (Timing - Page Submit)|Q8_First Click (Timing - First Click)"
+    "|Q8_Last Click (Timing - Last Click)|Q8_Page Submit (Timing - Page Submit)",
+    "qualtrics, through R": "Progress|Duration..in.seconds.|Finished|RecipientLastName",
+    "surveymonkey": "Collector ID|Start Date|End Date|IP Address|First Name|Custom Data 1",
+    "kobo": "start|end|today|deviceid|intro/enumerator_name|_gps_latitude|_gps_longitude"
+    "|_gps_altitude|_gps_precision|_submission_time|_validation_status|_status|__version__|_tags",
+    "odk": "SubmissionDate|SubmitterID|SubmitterName|ReviewState|FormVersion|meta-instanceName"
+    "|meta-audit|Edits",
+    "limesurvey": "submitdate|lastpage|startlanguage|seed|ipaddr|interviewtime|groupTime12|Q1Time",
+    "limesurvey, full text": "Date submitted|Last page|Start language|Seed|Total time|Group time",
+    "limesurvey, code and text": "lastpage. Last page|startlanguage. Start language|seed. Seed",
+    "redcap": "redcap_event_name|redcap_repeat_instance|intake_timestamp|intake_complete",
+    "google": "Timestamp|Email Address|Why? [Feedback]",
+    "microsoft": "Start time|Completion time|Email|Name|Total points|Points - Why?|Feedback - Why?",
+}
+
+
+@pytest.mark.parametrize("tool", EXPORTS)
+def test_an_exports_own_columns_are_left_out(tool):
+    own = EXPORTS[tool].split("|")
+    assert columns_of(beside_answers(own)).left_out() == dict.fromkeys(own, OWN)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "duration|latitude|longitude|status|progress",
+        "Duration (in seconds)|Start Date|End Date|location_latitude|location_longitude",
+        "timestamp|event_name|score|start|end|language",
+        "start time|completion time|name|language",
+        "browser|version|operating system|resolution|last page",
+    ],
+)
+def test_the_same_names_stay_in_a_table_that_is_no_export(names):
+    assert columns_of(beside_answers(names.split("|"))).left_out() == {}
+
+
+def test_questions_in_an_export_stay_whatever_they_are_called():
+    questions = [
+        "conflict_resolution", "fav_browser", "Q7 (Status)", "Status (What matters?)",
+        "Progress (What matters?)", "screen time", "Points of interest", "Q2 (What do you do?)",
+    ]  # fmt: skip
+    own = ["Finished", "UserLanguage", "RecordedDate"]
+    assert list(columns_of(beside_answers(own + questions)).left_out()) == own
+
+
+def test_a_forms_status_is_known_by_its_cells():
+    table = answers().assign(record_id=np.arange(N), therapy_complete=np.arange(N) % 2)
+    table["intake_complete"] = np.arange(N) % 3
+    table["Complete?"] = np.where(np.arange(N) % 3, "Complete", "Incomplete")
+    columns = columns_of(table)
+    assert list(columns.left_out()) == ["record_id", "intake_complete", "Complete?"]
+    assert columns.with_role(Role.ID) == ["record_id"]
+
+
+def test_a_quiz_score_is_known_by_its_cells():
+    table = beside_answers(["Timestamp"]).assign(Score=[f"{row % 5} / 5" for row in range(N)])
+    assert columns_of(table).left_out() == {"Timestamp": OWN, "Score": OWN}
+
+
+RNG = np.random.default_rng(2)
+WEIGHTS = RNG.lognormal(-0.1, 0.5, N)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("phone", RNG.integers(2e9, 9e9, N), "personal details"),
+        ("Q9 (What is your mobile number?)", RNG.integers(2e9, 9e9, N), "personal details"),
+        ("ZIP code", RNG.integers(1000, 99000, N), "postcode or seed"),
+        ("PLZ", RNG.choice([10115, 80331, 50667], N), "postcode or seed"),
+        ("postcode", [f"N{row % 20} 1AA" for row in range(N)], "postcode or seed"),
+        ("seed", RNG.integers(1e8, 2e9, N), "postcode or seed"),
+        ("patient_id", np.arange(N) // 10 + 1001, "identifier"),
+        ("userid", np.arange(N) // 10, "identifier"),
+        ("Customer No", [f"C{row // 8}" for row in range(N)], "identifier"),
+        ("rownames", np.cumsum(RNG.integers(1, 9, N)), "identifier"),
+        ("Unnamed: 0", np.cumsum(RNG.integers(1, 9, N)), "identifier"),
+        ("survey_weight", WEIGHTS * 4000, "likely a survey weight"),
+        ("weight", WEIGHTS, "likely a survey weight"),
+        ("WT", WEIGHTS * 1.3, "likely a survey weight"),
+    ],
+)
+def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason):
+    table = answers().assign(**{name: cells})
+    assert columns_of(table).left_out() == {name: reason}
+    assert columns_of(table, keep=[name]).left_out() == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("weight", RNG.normal(75, 12, N)),
+        ("weight", RNG.integers(1, 3, N)),
+        ("shell weight", WEIGHTS),
+        ("party id", RNG.integers(1, 8, N)),
+        ("id", RNG.geometric(0.3, N) - 1),
+        ("seed", RNG.integers(1, 17, N)),
+        ("zip", RNG.poisson(2, N)),
+        ("phone", RNG.integers(2, size=N)),
+        ("phone price", RNG.integers(1e6, 2e7, N)),
+        ("cell count", RNG.integers(1e6, 2e7, N)),
+        ("index", RNG.integers(100, size=N)),
+        ("income", np.sort(RNG.choice(10**6, N, replace=False))),
+    ],
+)
+def test_measurements_with_such_names_stay(name, cells):
+    assert columns_of(answers().assign(**{name: cells})).left_out() == {}
+
+
+def test_a_weight_of_about_a_kilogram_stays_among_measurements():
+    table = pd.DataFrame(RNG.normal(size=(N, 6))).assign(weight=WEIGHTS * 1.3)
+    assert columns_of(table).left_out() == {}
+
+
+@pytest.mark.parametrize("name", ["age", "x"])
+def test_the_ages_of_forty_people_stay(name):
+    ages = np.random.default_rng(0).choice(np.arange(18, 66), 40, replace=False)
+    assert columns_of(answers()[:40].assign(**{name: ages})).left_out() == {}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"id": np.arange(N)},
+        {"id": np.arange(N), "wave": 1},
+        {"id": np.arange(N), "said": [f"remark {row}" for row in range(N)]},
+    ],
+)
+def test_an_id_is_never_clustered_for_want_of_anything_else(table):
+    with pytest.raises(ValueError, match=r"left to cluster on .*'id': identifier.*keep"):
+        sfumato.WeightedKernelFCM(2).fit(pd.DataFrame(table))
+    assert columns_of(pd.DataFrame(table), keep=["id"]).used.tolist() == [0]
+
+
+def test_real_surveys_lose_only_their_ids_and_weight(shared_data):
+    expected = {
+        "nonvoters_data": {
+            "RespId": "identifier",
+            "weight": "likely a survey weight",
+            "Q1": "constant",
+        },
+        "bfi": {"rownames": "identifier"},
+    }
+    for name, left_out in expected.items():
+        table = sfumato.read_table(shared_data / "surveys" / f"{name}.csv")
+        assert columns_of(table).left_out() == left_out
