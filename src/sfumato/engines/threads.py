@@ -15,9 +15,11 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Pool threads start from the default, so a nested map runs serially and cannot deadlock.
-_n_threads: ContextVar[int] = ContextVar("n_threads", default=1)
+_n_threads: ContextVar[int] = ContextVar("n_threads")
 _n_cores = cache(cpu_count)
+# joblib and Dask set this in their workers, to each one's share of the cores. It is read once, as
+# OpenMP reads it, because a local Dask cluster also sets it in the process that starts the cluster.
+_OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 
 @cache
@@ -50,10 +52,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+def _default_n_jobs() -> int:
+    outermost = _OMP_NUM_THREADS.partition(",")[0].strip()  # it may list a number for each depth
+    return (outermost.isdecimal() and int(outermost)) or -1
+
+
 @contextmanager
 def running(n_jobs: int | None = None) -> Iterator[None]:
-    """Let `parallel_map` use `n_jobs` threads: None or -1 is every core, -2 all but one."""
-    n_jobs = n_jobs or -1
+    """Let `parallel_map` use `n_jobs` threads: -1 is every core, -2 all but one.
+
+    None is what an enclosing call allows, or else OMP_NUM_THREADS, or else every core.
+    """
+    n_jobs = n_jobs or _n_threads.get(None) or _default_n_jobs()
     token = _n_threads.set(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
     try:
         with _serial_blas():
@@ -64,12 +74,12 @@ def running(n_jobs: int | None = None) -> Iterator[None]:
 
 def n_threads() -> int:
     """How many threads the enclosing `running` allows."""
-    return _n_threads.get()
+    return _n_threads.get(1)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The calling thread takes its share of the work."""
-    n_helpers = min(_n_threads.get(), len(items)) - 1
+    n_helpers = min(n_threads(), len(items)) - 1
     if n_helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
@@ -84,11 +94,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             results[index] = function(items[index])
 
     def help_out() -> None:
-        with _serial_blas():  # some builds of BLAS keep a limit for each thread
+        with running(1):  # some builds of BLAS keep a limit for each thread
             work()
 
     helpers = [_pool().submit(help_out) for _ in range(n_helpers)]
-    token = _n_threads.set(1)
+    token = _n_threads.set(1)  # as in the helpers: a nested map runs serially and cannot deadlock
     try:
         work()
     finally:
