@@ -86,7 +86,7 @@ def make_categorical(
     missing : float, default=0.0
         The chance that a cell is missing.
     random_state : int or None, default=0
-        One seed gives one table.
+        One seed gives one table. None follows `numpy.random.seed`.
 
     Returns
     -------
@@ -100,7 +100,7 @@ def make_categorical(
     >>> planted.table.shape, planted.templates.shape
     ((200, 15), (3, 5))
     """
-    rng = np.random.default_rng(random_state)
+    rng = _generator(random_state)
     informative = np.sort(rng.choice(n_columns, n_informative or n_columns, replace=False))
     templates = rng.integers(n_levels, size=(n_clusters, len(informative)), dtype=np.uint8)
     labels = rng.integers(n_clusters, size=n_rows)
@@ -136,7 +136,7 @@ def make_bits(
     flipped : float, default=0.25
         The chance that a bit differs from its template, at most 0.5.
     random_state : int or None, default=0
-        One seed gives one table.
+        One seed gives one table. None follows `numpy.random.seed`.
 
     Returns
     -------
@@ -184,7 +184,7 @@ def make_counts(
     topical : float, default=0.25
         The share of words that follow the topic's own ranking of terms, not the common one.
     random_state : int or None, default=0
-        One seed gives one table.
+        One seed gives one table. None follows `numpy.random.seed`.
 
     Returns
     -------
@@ -200,7 +200,7 @@ def make_counts(
     >>> counts.shape, int(counts.sum())
     ((100, 500), 2000)
     """
-    rng = np.random.default_rng(random_state)
+    rng = _generator(random_state)
     labels = rng.integers(n_clusters, size=n_rows)
     rankings = np.array([rng.permutation(n_terms) for _ in range(n_clusters + 1)], np.int32)
     terms = np.empty((n_rows, length), np.int32)
@@ -231,7 +231,7 @@ def add_outliers(
     reach : float, default=15.0
         The farthest that an outlier lies from the mean, in each column.
     random_state : int or None, default=0
-        One seed gives one table.
+        One seed gives one table. None follows `numpy.random.seed`.
 
     Returns
     -------
@@ -245,9 +245,7 @@ def add_outliers(
     >>> sfumato.datasets.add_outliers(load_iris().data).shape
     (180, 4)
     """
-    offsets = np.random.default_rng(random_state).uniform(
-        -reach, reach, (n_outliers, points.shape[1])
-    )
+    offsets = _generator(random_state).uniform(-reach, reach, (n_outliers, points.shape[1]))
     return np.vstack([points, points.mean(axis=0) + offsets])
 
 
@@ -283,7 +281,7 @@ def make_survey(
     missing : float, default=0.03
         The chance that a question is skipped. The ID and the measurements have no gaps.
     random_state : int or None, default=0
-        One seed gives one table.
+        One seed gives one table. None follows `numpy.random.seed`.
 
     Returns
     -------
@@ -299,7 +297,7 @@ def make_survey(
     >>> survey.shape, list(survey.columns[:3])
     ((600, 15), ['Respondent ID', 'Age', 'Home'])
     """
-    rng = np.random.default_rng(random_state)
+    rng = _generator(random_state)
     labels = rng.choice(4, n_rows, p=[0.32, 0.28, 0.22, 0.18])
     table = pd.DataFrame({"Respondent ID": np.arange(1001, 1001 + n_rows)})
     for question, (levels, ordered, favourites) in _QUESTIONS.items():
@@ -316,3 +314,7 @@ def make_survey(
     table["Weekly spend"] = np.round(spend, 2)
     table["Meals out a month"] = rng.poisson(np.array([9, 4, 2, 1])[labels])
     return table, labels
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(np.random.randint(2**31) if seed is None else seed)  # noqa: NPY002

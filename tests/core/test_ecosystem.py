@@ -66,7 +66,6 @@ def test_one_seed_gives_one_result_and_touches_nothing(name):
     table = datasets.make_categorical(3000, 100, 3, fidelity=0.3, missing=0.02).table
     before, global_state = table.copy(), pickle.dumps(np.random.get_state())  # noqa: NPY002
     first, second = (make(name, n_jobs=n_jobs, n_init=2).fit(table) for n_jobs in (1, 3))
-    make(name, random_state=None, n_init=1).fit(table[:50])
     assert_array_equal(first.membership_, second.membership_)
     assert_array_equal(table, before)
     assert pickle.dumps(np.random.get_state()) == global_state  # noqa: NPY002

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from sfumato.search.searches import INITS, SEARCHES
 from sfumato.transforms.kernels import KERNEL_NAMES
@@ -92,7 +93,7 @@ def check_parameters(estimator: Any) -> None:
 
 
 def generator_of(random_state: Any) -> np.random.Generator:
-    """A generator of the fit's own. NumPy's global one is never touched, even for None."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
+    """A generator of the fit's own. Only None draws on NumPy's global one, for a seed."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = check_random_state(random_state).randint(2**31)
     return np.random.default_rng(random_state)
