@@ -1,7 +1,8 @@
 """The CUDA engine: chunks stay on the card while there is room, and the rest are streamed."""
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -35,18 +36,52 @@ def chunk_spans(n_rows: int, row_bytes: float, device: torch.device) -> list[sli
     return spans(n_rows, -(-n_rows // -(-n_rows // most)))
 
 
+class _WithoutTF32:
+    """The setting is the whole process's, so the last thread to leave puts it back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_inside = 0
+        self._found: str | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if torch.backends.cuda.matmul.fp32_precision == "tf32":
+                self._found = _own_matmul_precision()
+                torch.backends.cuda.matmul.fp32_precision = "ieee"
+            self._n_inside += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if self._found and not self._n_inside:
+                torch.backends.cuda.matmul.fp32_precision, self._found = self._found, None
+
+
+_without_tf32 = _WithoutTF32()
+
+
+def _own_matmul_precision() -> str:
+    """What the program set for products alone: "none" if they follow a wider setting.
+
+    PyTorch reports the inherited value in that case, so the wider settings are lifted to look.
+    """
+    widest_first: list[Any] = [torch.backends, torch.backends.cudnn]  # the second is all of CUDA
+    with ExitStack() as stack:
+        for wider in widest_first:
+            stack.callback(setattr, wider, "fp32_precision", wider.fp32_precision)
+            wider.fp32_precision = "none"
+        return torch.backends.cuda.matmul.fp32_precision
+
+
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
     """Launch on `device` at full precision, whatever the program has set for its own models."""
-    matmul = torch.backends.cuda.matmul
-    precision, matmul.fp32_precision = matmul.fp32_precision, "ieee"
-    try:
-        card = torch.cuda.device(device if device.type == "cuda" else -1)
-        casting = torch.is_autocast_enabled(device.type)
-        with card, torch.autocast(device.type, enabled=False) if casting else nullcontext():
-            yield
-    finally:
-        matmul.fp32_precision = precision
+    card = torch.cuda.device(device if device.type == "cuda" else -1)
+    casting = torch.is_autocast_enabled(device.type)
+    no_casts = torch.autocast(device.type, enabled=False) if casting else nullcontext()
+    with _without_tf32, card, no_casts:
+        yield
 
 
 def on_host(value: Any) -> Any:
