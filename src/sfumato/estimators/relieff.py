@@ -7,6 +7,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -92,6 +93,34 @@ class ReliefF(SelectorMixin, TableEstimator):
         if names is not None:
             return nw.from_native(X)[:, sources.tolist()].to_native()
         return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, sources]
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The selected columns back in their places, with zeros in the others.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_selected)
+            A result of `transform`. Missing cells and text stay as they are.
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n_rows, n_features_in_)
+            Sparse if `X` is.
+        """
+        selected, table = self.get_support(indices=True), as_table(X)
+        if table.shape[1] != len(selected):
+            raise ValueError(
+                f"X has {table.shape[1]} columns, but ReliefF selected {len(selected)}. "
+                "Pass a result of transform."
+            )
+        if sparse.issparse(table):
+            return super().inverse_transform(X)
+        cells = np.asarray(table)
+        if cells.dtype.kind in "mM":  # a zero would pass for a date
+            cells = np.asarray(table.astype(object))
+        restored = np.zeros((len(cells), self.n_features_in_), cells.dtype)
+        restored[:, selected] = cells
+        return restored
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
