@@ -1,4 +1,4 @@
-"""Sparse rows, and word counts that were saved as a dense table."""
+"""Sparse rows, and counts that were saved as a dense table."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,17 +9,16 @@ from scipy import sparse
 
 from sfumato.arrays import Array, spans
 from sfumato.columns.column import Kind
+from sfumato.columns.count_profile import LEAST_TERMS, CountProfile, recounted
 from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.columns.encoding import EncodedRows
 from sfumato.columns.inputs import Names, column_title
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import infinity_error
-from sfumato.columns.partitions import Partition, each, merged
+from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.summary import ColumnSummary, summarise_sparse
 from sfumato.engines.partitions import Parts
 
-_LEAST_TERMS = 500
-_MOST_FILLED = 0.1
 _ROWS_JUDGED, _CELLS_AT_A_TIME = 256, 2**22
 
 
@@ -31,7 +30,7 @@ def before_counting(options: ColumnOptions) -> ColumnOptions:
 def are_counts(
     dense: Columns, summary: ColumnSummary, options: ColumnOptions, parts: Parts
 ) -> bool:
-    """Whether tf-idf was asked for, or is the default and the table plainly holds word counts."""
+    """Whether tf-idf was asked for, or is the default and the table plainly holds counts."""
     used = dense.used
     others = used[dense.kinds[used] != Kind.NUMBER]
     if options.scale == "tfidf" and len(others):
@@ -41,16 +40,39 @@ def are_counts(
         )
     if options.scale != "auto" or options.sparse_scale != "tfidf":
         return options.scale == "tfidf"
-    if len(used) < _LEAST_TERMS or len(others) or dense.has_gaps or summary.low[used].min() < 0:
+    if len(used) < LEAST_TERMS or len(others) or dense.has_gaps or summary.low[used].min() < 0:
         return False
-    n_cells, n_filled, n_fractions = merged(each(parts, _count_cells, used), sum)
-    return bool(n_filled <= _MOST_FILLED * n_cells and not n_fractions)
+    return profile_of(parts, used).are_counts(len(used))
 
 
-def _count_cells(used: Array, partition: Partition) -> Array:
-    """Among evenly spaced rows: the number of cells, of those above 0, and of those not whole."""
-    cells = _numbers(partition.table, slice(None, None, partition.n_rows // _ROWS_JUDGED + 1), used)
-    return np.array([cells.size, np.count_nonzero(cells), np.count_nonzero(cells % 1)])
+def are_graded(table: PartitionedTable, declared: Declared, options: ColumnOptions) -> bool:
+    """Whether sparse rows, which would be taken for counts, are ratings, pixels or genotypes."""
+    if options.scale != "auto" or options.sparse_scale != "tfidf" or declared.discrete.any():
+        return False
+    return profile_of(table.parts).are_graded()
+
+
+def as_dense(partition: Any) -> Partition:
+    table, small = partition.table, np.nan_to_num(partition.table.data).clip(0, 255).astype("u1")
+    if table.dtype != np.float32 and np.array_equal(small, table.data):
+        table = _with_entries(table, small)
+    return partition._replace(table=table.toarray())
+
+
+def profile_of(parts: Parts, used: Array | None = None) -> CountProfile:
+    """Of sparse rows, or of the `used` columns of dense ones."""
+    return merged(each(parts, _profile_of_some_rows, used), CountProfile.joined)
+
+
+def _profile_of_some_rows(used: Array | None, partition: Any) -> CountProfile:
+    table = partition.counted().table
+    rows = slice(None, None, table.shape[0] // _ROWS_JUDGED + 1)
+    some = table[rows] if used is None else sparse.csr_array(_numbers(table, rows, used))
+    return CountProfile.of(_with_entries(some, np.nan_to_num(some.data).clip(0)))
+
+
+def in_whole_counts(partition: Any) -> Partition:
+    return partition._replace(table=recounted(partition.table))
 
 
 def as_numbers(declared: Declared) -> Declared:
@@ -105,19 +127,26 @@ def _with_entries(table: sparse.csr_array, entries: Array) -> sparse.csr_array:
     return sparse.csr_array((entries, table.indices, table.indptr), table.shape)
 
 
-def sparse_scale(declared: Declared, options: ColumnOptions, parts: Parts) -> str | None:
-    """How sparse rows are scaled. ColumnOptions that do not apply to them are refused."""
+def sparse_scale(
+    declared: Declared, options: ColumnOptions, parts: Parts
+) -> tuple[str | None, bool]:
+    """How sparse rows are scaled, and whether they are shares of their counts."""
     if declared.discrete.any():
         raise ValueError(
             "categorical and ordinal do not apply to sparse input, whose cells are numbers. "
             "Pass a data frame or a dense array, or leave them unset."
         )
     scale = options.sparse_scale if options.scale == "auto" else options.scale
-    if scale != "tfidf" or merged(each(parts, _least_entry), min) >= 0:
-        return scale
-    if options.scale == "tfidf":
-        raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
-    return None
+    if scale not in ("tfidf", "auto"):
+        return scale, False
+    if merged(each(parts, _least_entry), min) < 0:
+        if options.scale == "tfidf":
+            raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
+        return None, False
+    profile = profile_of(parts)
+    if profile.are_counts(len(declared.reasons)):
+        return "tfidf", profile.are_shares
+    return None if scale == "auto" else scale, False
 
 
 def _least_entry(partition: Any) -> float:

@@ -32,12 +32,13 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     declared = options.resolve(table.names, table.n_columns)
     if declared.weight is not None:
         table = table.weighted_by(declared.weight)
-    if table.sparse:
+    if table.sparse and not counts.are_graded(table, declared, options):
         columns, parts = _learn_sparse(table.parts, declared, options, keep)
         return EncodedTable(columns, table, parts)
-    columns, summary, parsed = infer_columns(table, declared, counts.before_counting(options))
+    dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
+    columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
     reading = _without_withheld(attached_reading(table.source), columns)
-    if counts.are_counts(columns, summary, options, table.parts):
+    if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
         columns = counts.with_dense_columns(terms, columns)
@@ -78,8 +79,10 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
     if columns.sparse:
         if not isinstance(table, csr_array):
             partition = counts.as_counts(columns, sources, partition)
-        return _encode_entries(columns, counts.with_finite_entries(columns.names, partition))
-    dense = table.toarray() if isinstance(table, csr_array) else table
+        partition = counts.with_finite_entries(columns.names, partition)
+        counted = counts.in_whole_counts(partition) if columns.shares else partition
+        return _encode_entries(columns, counted)
+    dense = counts.as_dense(partition).table if isinstance(table, csr_array) else table
     rows = parse(
         columns.recoded(dense, sources), columns.used, sources, columns.discrete, columns.names
     )
@@ -118,10 +121,12 @@ def _learn_sparse(
     parts: Parts, declared: Declared, options: ColumnOptions, keep: bool
 ) -> tuple[Columns, Parts]:
     parts = each(parts, counts.with_finite_entries, None)
-    scale = counts.sparse_scale(declared, options, parts)
+    scale, are_shares = counts.sparse_scale(declared, options, parts)
+    parts = each(parts, counts.in_whole_counts) if are_shares else parts
     summary = merged(each(parts, counts.summarise_entries, scale), merge_summaries)
     reasons = screen(summary.checked(), declared, None, options, sparse=True)
     columns = describe_columns(summary, reasons, replace(options, scale=scale), None, sparse=True)
+    columns = replace(columns, shares=are_shares)
     encoded = each(parts, _encode_entries, columns)
     encoded = encoded.keep() if keep else encoded
     if scale == "tfidf":  # unit length ties a row's cells together, so their moments come last

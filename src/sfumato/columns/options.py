@@ -27,7 +27,7 @@ class ColumnOptions:
     screen: bool = False  # leave out IDs, timestamps and free text
     keep_constants: bool = False  # even so
     scale_numbers: bool = False  # "auto" scales a table that holds only numbers, too
-    sparse_scale: str | None = None  # what "auto" means for sparse input
+    sparse_scale: str | None = None  # for sparse input; "auto" is tf-idf if they are counts
     small_integers_are_levels: bool = False
 
     def resolve(self, names: Names, n_columns: int) -> "Declared":

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from sfumato.arrays import Array, spans, starts_of
 from sfumato.columns.inputs import Names, Table, as_table, check_weights, is_lazy, names_of
+from sfumato.columns.shuffled import WEIGHTS, with_weights
 from sfumato.engines.data import draw_rows
 from sfumato.engines.one_part import OnePart
 from sfumato.engines.partitions import LocalParts, Parts, by_partition
@@ -49,6 +50,7 @@ class PartitionedTable:
     n_columns: int
     sparse: bool
     holds_floats: bool = False  # in an array, which parsing would leave as large as it is
+    is_shuffled: bool = False  # the source gives its rows in another order at each computation
 
     @property
     def in_memory(self) -> bool:
@@ -133,13 +135,20 @@ def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
     names = names_of(example, as_table(example)) if isinstance(example, pd.DataFrame) else None
     if np.isnan(n_columns := X.shape[1] if names is None else len(names)):
         raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
-    weights = []
-    if sample_weight is not None:
+    weights: list[Any] = []
+    if is_shuffled := getattr(tables, "is_shuffled", False):
+        if sample_weight is not None:
+            tables = _dask_parts(with_weights(X, sample_weight))[0]
+        tables = tables.keep()  # so that every pass meets the same order
+        if sample_weight is not None:
+            weights.append(tables.apply(operator.itemgetter(WEIGHTS)))
+    elif sample_weight is not None:
         sizes = np.array(sizes or tables.apply(np.shape).apply(operator.itemgetter(0)).gather())
         weights.append(_cut_weights(sample_weight, X, sizes))
     parts = tables.apply(partial(_as_partition, names), *weights)
     holds_floats = names is None and X.dtype.kind == "f"
-    return PartitionedTable(X, parts, names, n_columns, sparse.issparse(example), holds_floats)
+    is_sparse = sparse.issparse(example)
+    return PartitionedTable(X, parts, names, n_columns, is_sparse, holds_floats, is_shuffled)
 
 
 def _mapped_parts(X: Array) -> tuple[Parts, Any]:
@@ -171,6 +180,7 @@ def _as_partition(names: Names, table: Any, weights: Any = None) -> Partition | 
         if absent := [name for name in names if name not in places]:
             raise ValueError(f"A partition lacks the columns {listed(absent)}. Give all the same.")
         table = table.take([places[name] for name in names], axis=1)
+    weights = None if weights is None else np.asarray(weights)
     if weights is not None and np.any(weights):  # a whole partition may count for nothing
         weights = check_weights(weights, len(weights))
     return Partition(table, weights)

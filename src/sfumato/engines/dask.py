@@ -32,6 +32,7 @@ _INLINE_BYTES = 2**21
 _SHARE_OF_WORKER_MEMORY = 1 / 4
 _SECONDS_BETWEEN_LOOKS, _MOST_STALLS = 5.0, 12
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_UNORDERED_STEPS = "zpartd-", "shuffle-transfer-", "hash-join-transfer-"
 
 Graph = dict[Any, Any]
 
@@ -69,6 +70,12 @@ class DaskParts:
 
     def __len__(self) -> int:
         return len(self.expressions)
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether rows pass a shuffle that appends them in the order in which they arrive."""
+        names = (key if isinstance(key, str) else str(key[0]) for key in self.graph)
+        return any(name.startswith(_UNORDERED_STEPS) for name in names)
 
     def apply(self, function: Callable[..., Any], *others: Any) -> "DaskParts":
         graph = dict(self.graph)

@@ -7,12 +7,18 @@ from typing import Any
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import Batch, EncodedTable
 from sfumato.columns.inputs import is_lazy
-from sfumato.columns.intake import encode_table, learn_table
+from sfumato.columns.intake import encode, encode_table, learn_table
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
+from sfumato.columns.shuffled import ShuffledData
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.on_device import card_for, on_card
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
+
+_ARRAY_OUT_OF_ORDER = (
+    "Dask gives the rows of X in another order at each computation, so results cannot be joined "
+    "back to them. Pass the frame that X came from, or X.persist()."
+)
 
 
 def training_rows(
@@ -22,13 +28,27 @@ def training_rows(
     card = _card_for(X, device)
     if not _is_encoded(X, sample_weight):
         X = learn_table(open_table(X, sample_weight, whole=card is not None), options)
-    return X.columns, on_card(X.rows, card, keep=True)
+    return X.columns, on_card(_rows_of(X), card, keep=True)
 
 
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
     card = _card_for(X, device)
     table = encoded_for(columns, X, sample_weight, owner, whole=card is not None)
-    return on_card(table.rows, card, keep=False)
+    return on_card(_rows_of(table), card, keep=False)
+
+
+def _rows_of(table: EncodedTable) -> Data:
+    rows, source = table.rows, table.original.source
+    if not table.original.is_shuffled:
+        return rows
+    if table.original.names is None:
+        warn(UserWarning(_ARRAY_OUT_OF_ORDER))
+        return rows
+    return ShuffledData(**vars(rows), frame=source, encode=partial(_matrix_of, table.columns))
+
+
+def _matrix_of(columns: Columns, frame: Any) -> Any:
+    return encode(columns, frame).matrix
 
 
 def encoded_for(

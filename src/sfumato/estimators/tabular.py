@@ -50,7 +50,7 @@ class TableEstimator(BaseEstimator):
     n_jobs: int | None = None
 
     # Fields of `ColumnOptions` that belong to the method, and are no parameter.
-    _column_defaults: ClassVar[dict[str, Any]] = {}
+    _column_defaults: ClassVar[dict[str, Any]] = {"sparse_scale": "auto"}
 
     def column_options(self) -> ColumnOptions:
         """How this estimator would have a table's columns judged."""
