@@ -92,3 +92,10 @@ def test_textbook_methods_take_tfidf_for_sparse_counts_only(method):
     assert read_by(method, csr_array(counts()))[0].scale == "tfidf"
     assert read_by(method, counts())[0].scale is None
     assert read_by(method, csr_array(counts() * RNG.random(counts().shape)))[0].scale is None
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.12, 0.3, 1, 3])
+@pytest.mark.parametrize("shape", [(30, 50), (250, 600)])
+def test_counts_at_one_even_rate_are_not_taken_for_a_scale(rate, shape):
+    table = csr_array(np.random.default_rng(0).poisson(rate, shape))
+    assert read_by(sfumato.WeightedKernelFCM, table)[0].scale == "tfidf"

@@ -80,10 +80,13 @@ class CountProfile:
     def has_ceiling(self) -> bool:
         """Ratings, pixels and genotypes pile up at the top of their scale, and counts thin out."""
         highest, usual = _quantile(self.frequencies, 0.999), int(self.maxima.argmax())
-        is_pile = self.frequencies >= max(0.005 * self.frequencies.sum(), 50)
+        is_pile = self.frequencies >= max(0.005 * self.frequencies.sum(), 200)
         is_pile[[0, 1, _GREATEST_COUNT]] = False
-        ends_all = 50 * self.frequencies[highest + 1 :].sum() <= self.frequencies[highest]
-        ends_most = 2 * self.maxima[usual] > self.maxima.sum()  # an age may stand beside ratings
+        ends_all = 1000 * self.frequencies[highest + 1 :].sum() <= self.frequencies[highest]
+        # An age may stand beside ratings, or a wild cell among them.
+        ends_most = self.maxima[usual] > max(
+            self.maxima.sum() / 2, 25 * self.maxima[usual + 1 :].sum()
+        )
         return bool((is_pile[highest] and ends_all) or (is_pile[usual] and ends_most))
 
     def are_counts(self, n_columns: int) -> bool:

@@ -69,6 +69,7 @@ def is_private(label: Any, n_rows: float = 1) -> bool:
 
 
 def holds_contact(text: str) -> bool:
+    text = text[:_CHARACTERS_JUDGED]
     return bool(_CONTACT.search(text) or _STREET.search(text))
 
 
@@ -115,7 +116,7 @@ def withhold(
     is_much = (n_cells > _MOST_WITHHELD * by_column(n_rows)) & (n_private >= MIN_DISTINCT)
     is_text = (n_private > 0) & (is_much | about_comments | (by_column(~private) < 2))
     contacts = np.zeros(len(owners), bool)
-    contacts[private] = [holds_contact(label[:_CHARACTERS_JUDGED]) for label in labels[private]]
+    contacts[private] = list(map(holds_contact, labels[private]))
     why = np.where(by_column(contacts) > n_private / 2, Reason.PERSONAL, Reason.FREE_TEXT)
     reasons = np.where(is_text, why, reasons).astype(reasons.dtype)
     gone = private & ~is_text[owners]

@@ -17,7 +17,7 @@ from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.recipe import Choice
-from sfumato.columns.private import has_personal_name, is_private, without_private_quotes
+from sfumato.columns.private import has_personal_name, holds_contact, without_private_quotes
 from sfumato.columns.reading import Reading
 from sfumato.engines.threads import running
 from sfumato.estimators.reuse import choice_on
@@ -238,7 +238,7 @@ def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
         title, labels = words.shortened(table.index.name or "Index", 24), table.index
     else:
         return numbered
-    if has_personal_name(title) or any(map(is_private, labels)):
+    if has_personal_name(title) or any(holds_contact(str(label)) for label in labels):
         return numbered
     known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
     return numbered | {row: f"{title} {words.cell_text(label)}" for row, label in known}
