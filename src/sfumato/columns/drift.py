@@ -14,6 +14,7 @@ from sfumato.columns.parsing import ParsedRows
 from sfumato.engines.data import LocalData
 
 _NEARLY_ALL = 0.9
+_ROWS_SAMPLED = 1024
 # Later rows are never quite like the training rows, so no cell is taken to be rarer than this.
 _LEAST_CHANCE = 0.1
 _FALSE_ALARMS = 1e-4  # for a whole table
@@ -27,12 +28,19 @@ class CellTally(NamedTuple):
 
 
 def tally_cells(columns: Columns, rows: ParsedRows, matrix: Matrix) -> CellTally:
-    n_used = len(columns.used)
-    n_gaps = np.zeros(n_used)
-    if matrix.has_gaps:
-        (sums,) = LocalData.of(matrix).total(_feature_sums)
-        n_gaps = sums[-n_used:].round()
-    return CellTally(n_gaps, _count_outside(columns, rows)[columns.used])
+    """Gaps are estimated from a few rows, unless those leave some column in doubt."""
+    n_outside = _count_outside(columns, rows)[columns.used]
+    if not matrix.has_gaps:
+        return CellTally(np.zeros(len(n_outside)), n_outside)
+    some = matrix.take(np.arange(0, matrix.n_rows, matrix.n_rows // _ROWS_SAMPLED + 1))
+    n_gaps = _count_gaps(some, len(n_outside)) / some.n_rows * matrix.n_rows
+    if some.n_rows < matrix.n_rows and np.any(2 * n_outside >= matrix.n_rows - n_gaps):
+        n_gaps = _count_gaps(matrix, len(n_outside))
+    return CellTally(n_gaps.round(), n_outside)
+
+
+def _count_gaps(matrix: Matrix, n_columns: int) -> Array:
+    return LocalData.of(matrix).total(_feature_sums)[0][-n_columns:].round()
 
 
 def _feature_sums(chunk: Matrix) -> tuple[Array]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,10 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.columns.column import Kind
 from sfumato.columns.inputs import Names
-from sfumato.columns.naming import parts_of, phrases
+from sfumato.columns.naming import at_the_ends, parts_of, phrases
 from sfumato.columns.summary import ColumnSummary
 
 _POINTS_NEEDED = 3
-_MOST_COLUMNS = 50_000  # no questionnaire is wider, and genotypes should not pay for this
 _FORM_STATUS, _QUIZ_SCORE = "<form status>", "<quiz score>"
 
 
@@ -117,25 +117,32 @@ def bookkeeping(summary: ColumnSummary, names: Names) -> Array:
 def own_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
     """The tool's IDs of the responses, and its other columns."""
     ids, others = np.zeros((2, len(summary.kinds)), bool)
-    if names is None or len(names) > _MOST_COLUMNS:
+    if names is None or not (tools := _recognised(summary, names)):
         return ids, others
-    keys = _keys(summary, list(map(str, names)))
-    signs = [key for own in keys for key in own if _ANY_SIGN.fullmatch(key)]
-    for tool in TOOLS.values():
-        found = (n for sign, n in tool.signs.items() if any(map(phrases(sign).fullmatch, signs)))
-        if sum(found) >= _POINTS_NEEDED:
-            ids |= _matching(tool.ids, keys)
-            others |= _matching("|".join([*tool.signs, tool.others]), keys) | _timers(tool, keys)
-            for endings in tool.sets:
-                others |= _in_sets(endings, keys)
+    keys = _keys(summary, dict(enumerate(map(str, names))))
+    for tool in tools:
+        ids |= _matching(tool.ids, keys)
+        others |= _matching("|".join([*tool.signs, tool.others]), keys) | _timers(tool, keys)
+        for endings in tool.sets:
+            others |= _in_sets(endings, keys)
     return ids, others & ~ids
 
 
-def _keys(summary: ColumnSummary, names: list[str]) -> list[list[str]]:
+def _recognised(summary: ColumnSummary, names: Sequence[Hashable]) -> list[Tool]:
+    ends = {column: str(names[column]) for column in at_the_ends(np.arange(len(names)))}
+    signs = [key for own in _keys(summary, ends) for key in own if _ANY_SIGN.fullmatch(key)]
+
+    def points(tool: Tool) -> int:
+        return sum(n for sign, n in tool.signs.items() if any(map(phrases(sign).fullmatch, signs)))
+
+    return [tool for tool in TOOLS.values() if points(tool) >= _POINTS_NEEDED]
+
+
+def _keys(summary: ColumnSummary, names: dict[int, str]) -> list[list[str]]:
     """What each column may be known by. An option under a question is not known by its own text."""
-    questions = Counter(name.partition(" (")[2] for name in names)
+    questions = Counter(name.partition(" (")[2] for name in names.values())
     keys = []
-    for column, name in enumerate(names):
+    for column, name in names.items():
         question = name.partition(" (")[2]
         is_option = bool(question) and questions[question] > 1 and "Timing" not in question
         own = list(parts_of(name)[: 1 if is_option else 2])

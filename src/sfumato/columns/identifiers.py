@@ -81,7 +81,7 @@ def _name_a_row_each(summary: Any, names: Names) -> Array:
     marks = (fills_range & ~named(_AGE, names, fills_range)) | serial
     marks |= named(_ROW_NAME, names, possible & (n_distinct >= n_cells))
     for column in np.flatnonzero(possible).tolist() if names is not None else ():
-        marks[column] |= has_id_name(names[column])  # type: ignore[index]
+        marks[column] |= bool(_ID_NAME.search(str(names[column])))  # type: ignore[index]
     return marks
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sfumato.columns.inputs import Names
 
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _LONGEST_NAME = 300
+_AT_EACH_END = 1000
 
 
 def words_of(name: Hashable) -> str:
@@ -18,6 +19,7 @@ def words_of(name: Hashable) -> str:
     return _BETWEEN_WORDS.sub(" ", str(name)[:_LONGEST_NAME]).strip().lower()
 
 
+@cache
 def phrases(*alternatives: str) -> re.Pattern[str]:
     """A pattern for the result of `words_of`, in which words may also be run together."""
     return re.compile("|".join(alternatives).replace(" ", " ?"))
@@ -30,9 +32,14 @@ def parts_of(name: Hashable) -> tuple[str, ...]:
     return tuple(map(words_of, {text: 0, **dict.fromkeys(re.split(r" \(|\. ", text, maxsplit=1))}))
 
 
+def at_the_ends(columns: Array) -> list[int]:
+    """What describes a row stands before or after its genes, whose names need not be read."""
+    return np.delete(columns, np.s_[_AT_EACH_END:-_AT_EACH_END]).tolist()
+
+
 def named(pattern: re.Pattern[str], names: Names, among: Array) -> Array:
     """Those of the columns marked in `among` whose name, or a half of it, is this pattern."""
     marks = np.zeros(len(among), bool)
-    for column in np.flatnonzero(among).tolist() if names is not None else ():
+    for column in at_the_ends(np.flatnonzero(among)) if names is not None else ():
         marks[column] = any(map(pattern.fullmatch, parts_of(names[column])))  # type: ignore[index]
     return marks
