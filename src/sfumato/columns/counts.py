@@ -42,6 +42,8 @@ def are_counts(
         return options.scale == "tfidf"
     if len(used) < LEAST_TERMS or len(others) or dense.has_gaps or summary.low[used].min() < 0:
         return False
+    if summary.high[used].max() == 2 and summary.coded[used].all():  # genotypes
+        return False
     return profile_of(parts, used).are_counts(len(used))
 
 

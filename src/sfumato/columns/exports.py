@@ -143,6 +143,7 @@ def _keys(summary: ColumnSummary, names: dict[int, str]) -> list[list[str]]:
     questions = Counter(name.partition(" (")[2] for name in names.values())
     keys = []
     for column, name in names.items():
+        name = name.replace(" (in seconds)", " in seconds", 1)  # no question, though it looks so
         question = name.partition(" (")[2]
         is_option = bool(question) and questions[question] > 1 and "Timing" not in question
         own = list(parts_of(name)[: 1 if is_option else 2])
