@@ -33,7 +33,8 @@ EXPORTS = {
     "qualtrics": "StartDate|Status|Progress|Duration (in seconds)|Finished|LocationLatitude"
     "|DistributionChannel|UserLanguage|Q_RecaptchaScore|M_Browser|M_Version|M_Operating System"
     "|M_Resolution|T_First Click|T_Last Click|T_Page Submit|T_Click Count|FL_12_DO|Q3_DO_1",
-    "qualtrics, two rows": "Status (Response Type)|Duration (in seconds) (Dauer)|Progress|Finished|UserLanguage (User Language)"
+    "qualtrics, two rows": "Status (Response Type)|Duration (in seconds) (Dauer)|Progress"
+    "|Finished|UserLanguage (User Language)"
     "|Q9_First Click (Timing - First Click)|Q9_Last Click (Timing - Last Click)"
     "|Q9_Page Submit (Timing - Page Submit)|Q8_First Click (Timing - First Click)"
     "|Q8_Last Click (Timing - Last Click)|Q8_Page Submit (Timing - Page Submit)",

@@ -98,11 +98,14 @@ def withhold(
     """
     listed = np.isin(reasons, (Reason.USED, Reason.CONSTANT)) & ~kept
     owners, labels, weights = summary.levels
-    # Most tables have only a few short labels, which are looked at once each.
-    suspects = set(filter(is_private, pd.unique(labels[listed[owners]])))
+    is_weighted = summary.total_weight != summary.n_rows or np.any(weights % 1)
+    may_be_rare = is_weighted | (weights <= _FEW_ROWS)
+    # Most tables have only a few labels, which are looked at once each.
+    suspects = set(filter(is_private, pd.unique(labels[listed[owners] & may_be_rare])))
+    common = pd.unique(labels[listed[owners] & ~may_be_rare])
+    suspects |= {label for label in common if is_private(label, np.inf)}
     if not suspects:
         return summary, reasons, {}
-    is_weighted = summary.total_weight != summary.n_rows or np.any(weights % 1)
     n_rows = _rows_by_level(parsed, summary.levels) if is_weighted else weights
     levels = pd.DataFrame({"column": owners, "label": labels, "n_rows": n_rows})[listed[owners]]
     about_comments = named(_COMMENT_NAME, names, listed)
