@@ -11,6 +11,7 @@ _HOMES = {
     "PFCM": "sfumato.estimators.fcm",
     "IntuitionisticFCM": "sfumato.estimators.fcm",
     "FuzzyKModes": "sfumato.estimators.fcm",
+    "LatentClass": "sfumato.estimators.latent_class",
     "GustafsonKessel": "sfumato.estimators.shaped",
     "KernelFCM": "sfumato.estimators.kernel",
     "IKFCM": "sfumato.estimators.kernel",

@@ -26,7 +26,8 @@ from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.reuse import rows_for
 from sfumato.families.family import Family
-from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.families.gaussian_kernel import GaussianFuzzy
+from sfumato.families.mixture import Mixture
 from sfumato.model import Model, weighted_sum
 
 __all__ = [
@@ -166,7 +167,7 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     fitted = _fitted(model, "xie_beni")
     with running(model.n_jobs):
         scatter, weight = rows_for(model, X, sample_weight).total(
-            partial(_scatter, fitted, model.m_)
+            partial(_scatter, fitted, getattr(model, "m_", 1.0))
         )
     family = fitted.family
     apart = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
@@ -177,6 +178,8 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
 def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     distance = model.distances(rows)
     (membership,) = model.family.share_out(distance + 0)
+    if isinstance(model.family, Mixture):  # its distances are not between points
+        distance = Family.distances(model.family, model.place(rows))
     scatter = (membership**m * distance[0]).sum(axis=0)
     return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
 

@@ -76,7 +76,7 @@ class Model:
         family = self.family
         if family.typicality is None or (space := family.typicality.in_table) is None:
             return None
-        if not self.transforms:
+        if isinstance(family, Fuzzy) and not self.transforms:
             return replace(family, space=space)
         return Fuzzy(space, self.centres[None].astype(family.prototypes.dtype))
 

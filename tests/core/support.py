@@ -16,7 +16,9 @@ TEXTBOOK = [
     "NJWSpectral",
     "GustafsonKessel",
 ]
-every_clusterer = pytest.mark.parametrize("name", [*TEXTBOOK, "WeightedKernelFCM"])
+FUZZY = [*TEXTBOOK, "WeightedKernelFCM"]
+every_fuzzy_clusterer = pytest.mark.parametrize("name", FUZZY)
+every_clusterer = pytest.mark.parametrize("name", [*FUZZY, "LatentClass"])
 
 
 def make(name, n_clusters=3, **parameters):

@@ -34,14 +34,20 @@ def expected_failures(estimator):
     if isinstance(estimator, ReliefF):
         return dict.fromkeys(weights, _NEIGHBOURS)
     formats = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
-    if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral | WeightedKernelFCM):
+    if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral):
         weights = []  # their results on the check's table do not depend on the start
+    if isinstance(estimator, WeightedKernelFCM):
+        weights = weights[1:]
     return dict.fromkeys(weights, _RANDOM_START) | dict.fromkeys(formats, _CLASSIFIER)
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [*(getattr(sfumato, name)(n_init=2) for name in TEXTBOOK), WeightedKernelFCM(), ReliefF()],
+    [
+        *(getattr(sfumato, name)(n_init=2) for name in [*TEXTBOOK, "LatentClass"]),
+        WeightedKernelFCM(),
+        ReliefF(),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):

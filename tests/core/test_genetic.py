@@ -44,7 +44,7 @@ def test_generations_improve_on_the_first_population():
     for seed in range(4):
         model = WeightedKernelFCM(20, kernel="linear", feature_weights=None, random_state=seed)
         model.set_params(population_size=2, n_generations=15).fit(table)
-        gains.append(1 - model.objective_ / model.search_history_[0, 1])
+        gains.append(1 - model.search_history_[-1, 1] / model.search_history_[0, 1])
     assert np.mean(gains) > 0.005
 
 

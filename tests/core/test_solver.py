@@ -15,7 +15,7 @@ from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.families.gaussian_kernel import GaussianFuzzy
 from sfumato.families.memberships import fuzzy_memberships
 from sfumato.families.modes import Modes
 from sfumato.families.possibilistic import Possibilistic

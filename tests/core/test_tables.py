@@ -26,7 +26,7 @@ from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import LocalData
 from sfumato.search.distinct import count_distinct
-from tests.core.support import every_clusterer, make, mixed_table
+from tests.core.support import TEXTBOOK, every_clusterer, every_fuzzy_clusterer, make, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -91,8 +91,9 @@ def test_empty_rows_and_columns(name):
     table = table.reindex(range(len(table) + 40)).assign(empty=np.nan, void=None)
     model = make(name).fit(table)
     assert_recovers(model, labels)
-    assert_allclose(model.membership_[len(labels) :], 1 / 3)
-    assert_allclose(model.predict_proba(table.tail(1)), 1 / 3)
+    shares = 1 / 3 if name in TEXTBOOK else np.sort(np.bincount(labels))[::-1] / len(labels)
+    assert_allclose(model.membership_[len(labels) :] - shares, 0, atol=1e-3)
+    assert_allclose(model.predict_proba(table.tail(1)) - shares, 0, atol=1e-3)
     assert model.ignored_columns_ == {"empty": "empty", "void": "empty"}
 
 
@@ -196,7 +197,7 @@ def test_a_path_is_told_apart_from_a_table():
         FCM().fit("survey.csv")
 
 
-@every_clusterer
+@every_fuzzy_clusterer
 def test_too_few_rows_is_an_error_with_both_counts(name):
     table, _ = mixed_table()
     with pytest.raises(ValueError, match="0 rows"):
@@ -235,14 +236,14 @@ def test_a_collapse_warns_with_an_m_that_works(name):
     assert_recovers(make(name, m=advised).fit(table), labels, 1)
 
 
-@every_clusterer
+@every_fuzzy_clusterer
 def test_coinciding_prototypes_warn(name):
     table, _ = mixed_table()
     with pytest.warns(CollapseWarning, match="Clusters 0 and 1 coincide"):
         make(name, init=table.iloc[[0, 0, 1]], m=1.1).fit(table)
 
 
-@every_clusterer
+@every_fuzzy_clusterer
 def test_m_near_one_and_rows_on_prototypes(name):
     table, labels = mixed_table()
     model = make(name, m=1.001).fit(table)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import sfumato
 from sfumato import FCM, KernelFCM, UnseenLevelsWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.engines import spill
+from tests.core.routes import ROUTES, fitted_through
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -111,7 +113,16 @@ def test_a_worker_killed_during_a_fit_changes_nothing(client, cut, survey):
 
 @pytest.mark.parametrize(
     "name",
-    ["FCM", "PFCM", "IntuitionisticFCM", "FuzzyKModes", "KernelFCM", "IKFCM", "GustafsonKessel"],
+    [
+        "FCM",
+        "PFCM",
+        "IntuitionisticFCM",
+        "FuzzyKModes",
+        "KernelFCM",
+        "IKFCM",
+        "GustafsonKessel",
+        "LatentClass",
+    ],
 )
 def test_each_method_gives_its_in_memory_result(cut, survey, name):
     def fit(table):
@@ -124,6 +135,13 @@ def test_each_method_gives_its_in_memory_result(cut, survey, name):
     assert lazy.score(table) == pytest.approx(local.score(survey))
     for attribute in {"cluster_typicality_", "hesitation_"} & vars(local).keys():
         assert_allclose(getattr(lazy, attribute).compute(), getattr(local, attribute), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ROUTES)
+def test_each_probability_model_gives_its_in_memory_result(cut, kind):
+    table, local = fitted_through(kind)
+    lazy = clone(local).fit(cut(table, [0, 100, 240]))
+    assert_allclose(lazy.membership_.compute(), local.membership_, atol=1e-4)
 
 
 def test_the_sample_comes_from_all_partitions_of_a_sorted_table():

@@ -12,6 +12,7 @@ import sfumato
 from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.estimators.sources import training_rows
+from tests.core.routes import ROUTES, fitted_through
 
 SHORT = {"max_iter": 2, "tol": 0, "random_state": 0}
 BLOBS = make_blobs(120, 3, random_state=1)[0].astype(np.float32)
@@ -44,6 +45,7 @@ def assert_same_fit(model, X, on_card=None, sample_weight=None):
         sfumato.IntuitionisticFCM(3, **SHORT),
         sfumato.FuzzyKModes(3, **SHORT),
         sfumato.GustafsonKessel(3, **SHORT),
+        sfumato.LatentClass(3, **SHORT),
         sfumato.IKFCM(3, **SHORT),
         sfumato.KernelFCM(3, **SHORT),
         sfumato.KernelFCM(3, kernel="poly", rank=8, **SHORT),
@@ -66,6 +68,16 @@ def test_the_flagship_gives_the_cpus_fit_and_predictions(card, table):
     found, expected = assert_same_fit(sfumato.WeightedKernelFCM(3, **SHORT), table)
     assert_allclose(found.predict_proba(table[:9]), expected.membership_[:9], atol=1e-4)
     assert_allclose(found.score_samples(table[:9]), expected.score_samples(table[:9]), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ROUTES)
+def test_each_probability_model_gives_the_cpus_results(card, kind):
+    table, model = fitted_through(kind)
+    expected = model.predict_proba(table[:48]), model.score(table[:48])
+    model.set_params(device="cuda")
+    assert_allclose(model.predict_proba(table[:48]), expected[0], atol=1e-3)
+    assert model.score(table[:48]) == pytest.approx(expected[1], rel=1e-4)
+    assert_same_fit(clone(model).set_params(device="cpu", max_iter=2), table)
 
 
 def test_rows_that_do_not_fit_on_the_card_are_streamed(small_card):

@@ -1,4 +1,4 @@
-"""Each step of the flagship's recipe, on a table that needs it."""
+"""Each step of the default method's search, on a table that needs it."""
 
 import numpy as np
 import pandas as pd
@@ -39,9 +39,14 @@ def stress():
 )
 def test_tables_that_need_one_step(stress, step, name, least, most_without):
     dataset = stress[name]
-    assert ari(dataset.classes, fit(dataset.table, dataset.n_classes).labels_) > least
+
+    def quality():
+        """With a number for m, so that no probability model makes up for the step."""
+        return ari(dataset.classes, fit(dataset.table, dataset.n_classes, m=1.1).labels_)
+
+    assert quality() > least
     with ablation.without(step):
-        assert ari(dataset.classes, fit(dataset.table, dataset.n_classes).labels_) < most_without
+        assert quality() < most_without
 
 
 def test_few_informative_columns_are_found():
@@ -86,8 +91,6 @@ def test_soft_memberships_beat_hard_labels():
     planted = make_categorical(1500, 20, 4, fidelity=0.35)
     scores = score(fit(planted.frame(), 4).membership_, planted.labels)
     assert scores["brier"] < 0.9 * scores["brier_hard"]
-    with ablation.without("softening"):
-        assert score(fit(planted.frame(), 4).membership_, planted.labels)["brier"] > scores["brier"]
 
 
 def test_random_responders_are_atypical():
@@ -111,7 +114,7 @@ def test_blank_rows_shape_nothing():
     blanks = np.vstack([IRIS.data, np.full((100, 4), np.nan)])
     model = fit(blanks, 3)
     assert ari(model.labels_[:150], fit(IRIS.data, 3).labels_) > 0.97
-    assert np.allclose(model.membership_[150:], 1 / 3)
+    assert np.allclose(model.membership_[150:], model.membership_[:150].mean(axis=0), atol=0.01)
 
 
 def test_skewed_columns_ignore_units_and_take_new_extremes(stress):
@@ -141,15 +144,15 @@ def test_centres_passed_back_keep_their_clusters():
     ("given", "rank"),
     [
         ({"kernel": "rbf"}, 240),
-        ({"kernel": "rbf", "smoothing": 2}, 8),
+        ({"kernel": "rbf", "smoothing": 2}, 12),
         ({"kernel": "linear"}, None),
-        ({"kernel": "linear", "smoothing": 1}, 8),
+        ({"kernel": "linear", "smoothing": 1}, 12),
         ({"kernel": "linear", "rank": 5}, 5),
         ({"kernel": "tanimoto", "feature_weights": None, "n_clusters": "auto"}, 240),
         ({"gamma": 0.1}, 240),
         ({"rank": 3}, 3),
         ({"rank": None}, None),
-        ({"smoothing": 3}, 8),
+        ({"smoothing": 3}, 12),
         ({"feature_weights": "relieff"}, 12),
         ({"feature_weights": {"q0": 0}, "n_clusters": "auto"}, 12),
         ({"scale": "range", "m": 1.3, "search": "restarts"}, 12),

@@ -7,35 +7,33 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.choosing import MOST_CLUSTERS, Sweep, sweep
+from sfumato.auto.normal_clusters import QUICK_M, quick_clusters, round_family
+from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
 from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample, sample_table, sample_through
 from sfumato.auto.shuffling import has_structure
 from sfumato.auto.whitening import whitening
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
-from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
-from sfumato.families.fuzzy import GREATEST_M, Fuzzy
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.mixture import Mixture
 from sfumato.search.fuzzifier import automatic_fuzzifier
-from sfumato.search.iteration import iterate
-from sfumato.search.overlap import any_coincide
 from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import Plan, polish, search, search_at
+from sfumato.search.searches import polish, search_at
+from sfumato.search.seeding import from_pulls
 from sfumato.transforms.kernel_map import PrecomputedMap, fit_precomputed_map
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
 _RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
-_LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 8  # before and after smoothing
+_LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 16  # before and after smoothing
 _SWEEP_RANK = MOST_CLUSTERS + 8
 _SPARSE_SMOOTHING = 3
-_FIRST_M, _FIRST_GENERATIONS = 1.1, 2
 _WHITENING_M = 1.15
 _CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
 _SPARSE_REFINEMENTS = 3
-_SEARCH_SOFTNESS, _SOFTNESS = 1.0, 3.0
-_LABELS_KEPT, _BACK_OFF = 0.99, 0.7
-_SETTLING_STEPS, _SETTLING_TOL = 40, 1e-3
+_SEARCH_SOFTNESS = 1.0
 
 
 @dataclass(frozen=True)
@@ -51,13 +49,18 @@ class Recipe:
     def smoothing_steps(self, sample: Sample) -> int:
         return _SPARSE_SMOOTHING * sample.is_sparse if self.smoothing is None else self.smoothing
 
-    def axes(self, sample: Sample, n_clusters: int) -> Array:
+    def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
         least = _LEAST_SPARSE_RANK if sample.is_sparse else _LEAST_RANK
-        axes = sample.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
+        return sample.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
+
+    def axes(self, sample: Sample, n_clusters: int) -> Array:
+        return self.smoothed(sample, self.leading_axes(sample, n_clusters), n_clusters)
+
+    def smoothed(self, sample: Sample, axes: Array, n_clusters: int) -> Array:
         n_steps = self.smoothing_steps(sample)
         if not n_steps:
             return axes
-        rank = self.rank or max(n_clusters, _LEAST_SMOOTHED_RANK)
+        rank = self.rank or max(_RANK_EACH * n_clusters, _LEAST_SMOOTHED_RANK)
         return sample.smoothed_axes(axes, n_steps, rank, n_clusters)
 
     def for_first_look(self, sample: Sample, axes: Array, n_clusters: int = 0) -> Placed:
@@ -81,7 +84,7 @@ def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) 
         return sweep(recipe.for_first_look(sample, axes).rows, rng)
 
     found = look(sample)
-    if recipe.weigh and not sample.is_sparse:
+    if recipe.weigh and sample.can_be_weighed:
         found = look(sample.weighted(sample.relieff_weights(found.labels, recipe.n_neighbors)))
     precomputed = PrecomputedMap in map(type, sample.before)
     testable = sample.space.features.n_columns > 1 and not precomputed
@@ -102,19 +105,21 @@ def choose_for_precomputed(request: FitRequest) -> Choice:
 
 
 def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:
-    """Weights of mean 1. They are equal for sparse rows, where ReliefF does harm."""
+    """Weights of mean 1."""
     weights = np.ones(sample.space.features.n_columns)
-    if not recipe.weigh or sample.is_sparse or request.plan.n_clusters < 2:
+    if not (recipe.weigh and sample.can_be_weighed) or request.plan.n_clusters < 2:
         return weights
     leading = recipe.axes(sample, request.plan.n_clusters)[: request.plan.n_clusters]
     membership = _first_look(sample, recipe, leading, request)
     return sample.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
 
 
-def learn_projection(sample: Sample, recipe: Recipe, request: FitRequest) -> Projection:
+def learn_projection(
+    sample: Sample, recipe: Recipe, leading: Array, request: FitRequest
+) -> Projection:
     """The leading axes, smoothed for sparse rows and whitened for a table."""
     n_clusters = request.plan.n_clusters
-    axes, rows = recipe.axes(sample, n_clusters), sample.few_rows(n_clusters)
+    axes, rows = recipe.smoothed(sample, leading, n_clusters), sample.few_rows(n_clusters)
     if recipe.whiten and not sample.is_sparse and n_clusters > 1:
         axes = whitened(sample, recipe, axes, request)
     return sample.placed(axes, rows).projection
@@ -144,46 +149,44 @@ def whitened(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -
 
 
 def _first_look(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
-    """Memberships (clusters, rows) of the sample's first rows, from a short search."""
+    """Memberships (clusters, rows) of the sample's first rows, at a first look."""
     projection, rows = recipe.for_first_look(sample, axes, request.plan.n_clusters)
-    plan = Plan(request.plan.n_clusters, "genetic", n_generations=_FIRST_GENERATIONS)
-    if sample.start is not None:
-        plan = replace(plan, init=projection(sample.start).values)
-    family = Fuzzy(Euclidean.plain(len(axes)), m=_FIRST_M)
-    return search(rows, family, plan, request.rng).family.memberships(rows)
+    if sample.start is None:
+        return quick_clusters(rows, request.plan.n_clusters)
+    starts = projection(sample.start).values[None]
+    return Fuzzy(Euclidean.plain(len(axes)), starts, m=QUICK_M).memberships(rows)
 
 
-def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> Fit:
-    """The user's search on the sample's images, then the polish on all rows."""
-    projection = learn_projection(sample, recipe, request)
+def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> tuple[Fit, int]:
+    """The user's search on the sample's images, then the polish on all rows; and the rank."""
+    leading = recipe.leading_axes(sample, request.plan.n_clusters)
+    projection = learn_projection(sample, recipe, leading, request)
     transforms: Transforms = (*sample.before, projection)
     few, space = sample.few_rows(request.plan.n_clusters), Euclidean.plain(projection.width)
     rows, plan = projection(few), request.plan_in(space, transforms)
     family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
     found = search_at(rows, family, request.m, plan, request.rng)
-    if isinstance(request.m, str):
-        found = found._replace(family=softened(rows, found.family))
     if request.data.n_rows > SAMPLE_ROWS:
         for _ in range(_SPARSE_REFINEMENTS if sample.is_sparse else 1):
-            transforms = refined(transforms, found.family, request.data, few)
-    data = request.data_after(transforms)
-    return Fit(transforms, polish(data, found, plan), data)
+            projection = refined(sample.before, projection, found.family, request.data, few)
+    if not isinstance(request.m, str):
+        data = request.data_after(transforms := (*sample.before, projection))
+        return Fit(transforms, polish(data, found, plan), data), projection.width
+    steps, best = probability_model(sample, projection, found.family, leading, request)
+    data = request.data_after(transforms := (*sample.before, *steps))
+    fit = Fit(transforms, found, data)
+    return as_probabilities(request, fit, best), projection.width
 
 
-def softened(rows: Matrix, family: Fuzzy) -> Fuzzy:
-    """Raise m towards 1 + 3 / rank, as far as the clusters stay what they are.
-
-    At 1 + 2 / rank, memberships are about the posterior of round Gaussian clusters. Real clusters
-    are not those, and a little more softness is better calibrated.
-    """
-    data, m = LocalData.of(rows), min(1 + _SOFTNESS / rows.width, GREATEST_M)
-    labels = family.distances(rows)[0].argmin(axis=0)
-    while m > family.m:
-        moved = iterate(data, replace(family, m=m), _SETTLING_STEPS, _SETTLING_TOL)
-        same = moved.family.distances(rows)[0].argmin(axis=0) == labels
-        # One that has not settled may be on its way to a collapse.
-        holds = moved.converged[0] and np.average(same, weights=rows.weights) >= _LABELS_KEPT
-        if holds and not any_coincide(moved.family, rows):
-            return moved.family
-        m = 1 + (m - 1) * _BACK_OFF
-    return family
+def as_probabilities(request: FitRequest, fit: Fit, family: Mixture | None = None) -> Fit:
+    """`family` polished on all rows in place of the fit's; by default, its like made normal."""
+    fuzzy = fit.solution.family
+    if family is None:
+        rows = fit.data.sample(SAMPLE_ROWS, request.rng)
+        family = from_pulls(round_family(fuzzy, None), rows, fuzzy.memberships(rows)[None])
+    start = fit.solution._replace(family=replace(family, temperature=1.0))
+    solution = polish(fit.data, start, request.plan)
+    final = replace(solution.family, temperature=family.temperature, typicality=fuzzy.typicality)
+    if request.start is None:
+        final = final.reordered(np.argsort(-final.shares[0], kind="stable"))
+    return replace(fit, solution=solution._replace(family=final), search_m=fuzzy.m)

@@ -16,15 +16,12 @@ from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms, transformed
 
 
-def refined(transforms: Transforms, family: Family, data: Data, rows: Matrix) -> Transforms:
-    """One pass over `data` for the last step, a projection, which is given the sample's `rows`.
-
-    It keeps its geometry on those rows, so `family` still fits it.
-    """
-    *before, projection = transforms
-    assert isinstance(projection, Projection)
+def refined(
+    before: Transforms, projection: Projection, family: Family, data: Data, rows: Matrix
+) -> Projection:
+    """One pass over `data`. The geometry on the sample's `rows` is kept, so `family` still fits."""
     space, axes = projection.space, projection.axes
-    sums, mass = data.total(partial(_cluster_sums, transforms, family))
+    sums, mass = data.total(partial(_cluster_sums, (*before, projection), family))
     means = space.centre_sums(sums, mass) / np.maximum(mass, 1e-30)[:, None]
     if rows.holds_counts(space.features):  # a common term varies more, so its mean says less
         means /= space.features.variance + space.features.variance.mean() + 1e-30
@@ -34,7 +31,7 @@ def refined(transforms: Transforms, family: Family, data: Data, rows: Matrix) ->
     sizes = np.maximum(np.linalg.norm(new, axis=1), 1e-30)[:, None]
     mixing = np.linalg.lstsq((new / sizes).T, (apart @ old).T, rcond=1e-4)[0] / sizes
     better = apart.T @ mixing.T @ candidates + within.T @ within @ axes
-    return *before, replace(projection, axes=better.astype(axes.dtype))
+    return replace(projection, axes=better.astype(axes.dtype))
 
 
 def _cluster_sums(transforms: Transforms, family: Family, rows: Matrix) -> Statistics:

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.auto.recoding import Recoded
 from sfumato.auto.relieff import relieff
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.sparse import Sparse
+from sfumato.columns.description import Columns
 from sfumato.engines.data import Data, sample_of
 from sfumato.search.request import FitRequest
 from sfumato.transforms.conditioning import as_flags, as_given, conditioned
 from sfumato.transforms.principal_axes import principal_axes
-from sfumato.transforms.projection import Projection, usual_radius
+from sfumato.transforms.projection import Projection, document_radius, unit_rows, usual_radius
 from sfumato.transforms.smoothing import (
     affordable_rows,
     averaged,
@@ -45,11 +47,17 @@ class Sample:
     before: Transforms
     steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
     start: Matrix | None = None  # the user's centres, likewise
+    draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
 
     @property
     def is_sparse(self) -> bool:
         """Whether the rows are like documents. A one-hot table is stored so, but is not."""
         return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
+
+    @property
+    def can_be_weighed(self) -> bool:
+        """ReliefF does harm to documents, and has no difference for two alleles in a cell."""
+        return not (self.is_sparse or (self.draws is not None and self.draws.max() > 1))
 
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""
@@ -69,6 +77,8 @@ class Sample:
         rows = _first(self.rows, affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
         own = self.space.project(rows, axes).T
+        if self.is_sparse:  # few words give short coordinates, but of the same direction
+            own = unit_rows(own)
         points = averaged(graph, own, n_steps)
         points -= points.mean(axis=0)
         directions = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :rank]
@@ -80,15 +90,20 @@ class Sample:
 
         A lone yes/no column splits the rows perfectly, but it is no cluster.
         """
+        points = self.space.project(rows, axes)
+        total = np.average(np.square(points), axis=1, weights=rows.weights)
+        lone = self.lone_variance(axes) / np.maximum(total, 1e-30)
+        shared = np.maximum(1 - lone, 0) + _LEAST_SHARED
+        return axes * shared[:, None].astype(axes.dtype)
+
+    def lone_variance(self, axes: Array) -> Array:
+        """What the discrete columns would give along each axis, were they independent."""
         features = self.space.features
         own = np.square(axes) @ (features.variance * (self.steps > 0))
         if features.nominal.any():  # the levels of a column exclude each other
             at_mean = axes * (features.mean * features.by_feature(features.nominal))
             own += np.square(at_mean).sum(axis=1) - np.square(features.by_column(at_mean)).sum(1)
-        points = self.space.project(rows, axes)
-        total = np.average(np.square(points), axis=1, weights=rows.weights)
-        shared = np.maximum(1 - own / np.maximum(total, 1e-30), 0) + _LEAST_SHARED
-        return axes * shared[:, None].astype(axes.dtype)
+        return own
 
     def rounding_spread(self, axes: Array) -> Array:
         """The covariance (rank, rank) along `axes` of rounding each discrete cell to its step."""
@@ -99,9 +114,8 @@ class Sample:
     def placed(self, axes: Array, rows: Matrix) -> "Placed":
         plain = Projection(self.space, axes)
         points = plain(rows)
-        if self.is_sparse:  # sparse rows are of one length
-            return Placed(plain, points)
-        drawn_in = replace(plain, radius=usual_radius(points.values))
+        radius = document_radius if self.is_sparse else usual_radius
+        drawn_in = replace(plain, radius=radius(points.values))
         return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
 
     def relieff_weights(self, labels: Array, n_neighbors: int) -> Array:
@@ -144,18 +158,31 @@ def _is_one_hot(rows: Matrix) -> bool:
     return bool(np.all(sizes == sizes[0]) and sizes[0] * _ONE_HOT_LEVELS >= rows.width)
 
 
-def sample_table(request: FitRequest, space: Euclidean, rescale: bool = False) -> Sample:
-    """The table's own features. With `rescale`, its number columns are conditioned."""
-    rows, features, start = _sample(request.data, request.rng), space.features, request.start
-    if rows.holds_counts(space.features):
-        one_hot = rescale and _is_one_hot(rows)
-        columns = as_flags(features) if one_hot else as_given(features, None, request.rng)
-    else:
-        columns = (conditioned if rescale else as_given)(features, rows, request.rng)
-    before = (columns.logarithm,) if columns.logarithm else ()
-    rows, start = transformed(before, rows), start and transformed(before, start)
-    space = Euclidean(columns.features, space.weights * columns.weights).centred_on(rows)
-    return Sample(space, replace(rows, source=None), before, columns.steps, start)
+def sample_table(request: FitRequest, space: Euclidean) -> Sample:
+    """The table's own features, at the scale that they have."""
+    rows = _sample(request.data, request.rng)
+    cells = None if rows.holds_counts(space.features) else rows
+    steps = as_given(space.features, cells, request.rng).steps
+    return Sample(space.centred_on(rows), rows, (), steps, request.start)
+
+
+def sample_conditioned(request: FitRequest, columns: Columns) -> Sample:
+    """The table with its columns recoded where that suits them, and put on a par."""
+    features, rng = columns.features, request.rng
+    rows = _sample(request.data, rng)
+    if rows.holds_counts(features):
+        scaled = as_flags(features) if _is_one_hot(rows) else as_given(features, None, rng)
+        space = Euclidean(features, scaled.weights).centred_on(rows)
+        return Sample(space, rows, (), scaled.steps, request.start)
+    recoded = Recoded.of(features, rows).with_alleles(columns).with_names_as_levels(columns, rng)
+    scaled = conditioned(recoded.features, recoded.rows, rng)
+    before, rows = recoded.steps, recoded.rows
+    if scaled.logarithm is not None:
+        before, rows = (*before, scaled.logarithm), scaled.logarithm(rows)
+    space = Euclidean(scaled.features, scaled.weights).centred_on(rows)
+    start = request.start and transformed(before, request.start)
+    steps = scaled.steps / space.features.by_feature(recoded.draws)
+    return Sample(space, rows, before, steps, start, recoded.draws)
 
 
 def sample_through(request: FitRequest, kernel_map: Transform) -> Sample:
@@ -174,7 +201,9 @@ def _sample(data: Data, rng: np.random.Generator) -> Matrix:
     if rows.blank is not None and not rows.blank.all():
         positions = positions[~rows.blank[positions]]
     weights = None if weights is None else weights / weights.mean()
-    return replace(rows, weights=weights, blank=None).take(rng.permutation(positions))
+    # The order only spreads the first rows over the table, so no seed need change it.
+    order = np.random.default_rng(0).permutation(positions)
+    return replace(rows, weights=weights, blank=None).take(order)
 
 
 def _first(rows: Matrix, count: int) -> Matrix:

@@ -50,6 +50,21 @@ class Features:
         """Repeat the last axis for each column's features."""
         return by_column if self.width == self.n_columns else by_column[..., self.column]
 
+    def with_levels(self, recoded: Array, sizes: Array) -> "Features":
+        """Columns of these `sizes`, of which the `recoded` hold levels of unknown shares."""
+        kept_before, kept = ~self.by_feature(recoded), np.repeat(~recoded, sizes)
+
+        def carried(by_feature: Array, otherwise: float) -> Array:
+            values = np.full(len(kept), otherwise, by_feature.dtype)
+            values[kept] = by_feature[kept_before]
+            return values
+
+        moments = (carried(values, 0) for values in (self.mean, self.variance, self.origin))
+        nominal, extent = self.nominal | recoded, np.where(recoded, 1, self.extent)
+        mean, variance, origin = moments
+        presence = carried(self.presence, 1)
+        return Features(starts_of(sizes), nominal, extent, mean, variance, origin, presence)
+
     def check(self) -> None:
         starts = self.starts
         require(starts.dtype.kind == "i" and starts.shape == (self.n_columns + 1,), "features")

@@ -1,5 +1,6 @@
 """Encoded rows: the matrix Z, as blocks side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -25,7 +26,7 @@ _WORK_WORTH_A_THREAD = 2**16
 class Matrix:
     """Rows as features: one for each number column and one for each level of a nominal column.
 
-    A missing cell is zero in its column's features. If `has_gaps`, a gap feature for each column
+    A missing cell, and no other, is stored as 0. If `has_gaps`, a gap feature for each column
     follows the others, and is 1 where the cell is missing; `width` counts those too.
     """
 
@@ -36,6 +37,7 @@ class Matrix:
     residuals: Array | None = None  # (rows,) squared length that lies outside the features
     blank: Array | None = None  # (rows,) True where no cell is observed
     source: "Matrix | None" = None  # the same rows as the table's features, if these are mapped
+    answered: Array | None = None  # (rows,) the share of the cells behind mapped coordinates
 
     working_cells: ClassVar[int] = 2**22  # of a temporary array, such as a part of a Gram matrix
 
@@ -68,6 +70,11 @@ class Matrix:
         kept = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
         return Matrix.of(values, residuals=residuals, **kept)
 
+    def with_cells(self, function: Callable[[Any, Any], Any]) -> "Matrix":
+        """Each stored value replaced by `function(values, their features)`."""
+        blocks = (replace(b, values=function(b.values, b.features)) for b in self.blocks)
+        return replace(self, blocks=tuple(blocks))
+
     def holds_counts(self, features: Features) -> bool:
         """Whether one sparse block holds every cell as a plain number, as sparse input does.
 
@@ -79,6 +86,10 @@ class Matrix:
     def asarray(self, values: Any) -> Any:
         """`values` at the precision of these rows, and where their products are."""
         return np.asarray(values, self.dtype)
+
+    def asindices(self, indices: Array) -> Any:
+        """Whole numbers, where these rows' products are."""
+        return indices
 
     def empty(self, shape: tuple[int, ...]) -> Any:
         return np.empty(shape, self.dtype)
@@ -115,6 +126,7 @@ class Matrix:
 
     def take(self, rows: slice | Array) -> "Matrix":
         per_row = {"weights": self.weights, "residuals": self.residuals, "blank": self.blank}
+        per_row["answered"] = self.answered
         taken: dict[str, Any] = {k: v[rows] for k, v in per_row.items() if v is not None}
         blocks = tuple(block.take(rows) for block in self.blocks)
         return replace(self, blocks=blocks, source=self.source and self.source.take(rows), **taken)

@@ -18,6 +18,7 @@ ESTIMATORS = {
     "ikfcm": "IKFCM",
     "intuitionistic": "IntuitionisticFCM",
     "kmodes": "FuzzyKModes",
+    "lca": "LatentClass",
     "gk": "GustafsonKessel",
     "spectral": "NJWSpectral",
 }

@@ -9,6 +9,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.columns.column import Kind, Reason
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding import NEARLY_ZERO
 from sfumato.columns.parsing import DAY, EPOCH
 
 
@@ -30,6 +31,7 @@ def decode(columns: Columns, points: Array) -> Array | pd.DataFrame:
     has_value = (columns.reasons == Reason.CONSTANT) | (columns.reasons == Reason.USED)
     never_stored = columns.sparse & (columns.reasons == Reason.EMPTY)
     numbers = np.tile(np.where(has_value | never_stored, columns.centre, np.nan), (len(points), 1))
+    points = np.where(np.abs(points) > 2 * NEARLY_ZERO[columns.dtype], points, 0)
     numbers[:, used] += points[:, features.starts[:-1]] / columns.factor[used]
     if features.nominal.any():
         numbers[:, used[features.nominal]] = modal_levels(features, points)[:, features.nominal]

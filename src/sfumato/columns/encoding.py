@@ -27,6 +27,8 @@ MAX_UNSEEN = 1000  # levels reported for one column of a table in partitions
 _CELLS_AT_A_TIME = 2**17
 # Beyond this many standard units a new value is clipped, so that its square stays finite.
 FARTHEST = {np.float32: 1e16, np.float64: 1e152}
+# A stored 0 means that there is no cell, so a number that is exactly its column's mean is this.
+NEARLY_ZERO = {np.float32: 1e-18, np.float64: 1e-153}
 
 
 class EncodedRows(NamedTuple):
@@ -81,6 +83,7 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
     firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
     features = np.where(known, firsts, columns.features.width + index) * used
     scaled = (numbers - columns.centre[positions]) * columns.factor[positions]
+    scaled[scaled == 0] = NEARLY_ZERO[columns.dtype]
     values = np.where(known & ~nominal, scaled, 1.0) * used
     return features, values.astype(columns.dtype)
 
@@ -119,10 +122,10 @@ def _in_use(columns: Columns, part: NumberColumns) -> NumberColumns:
 
 def _scale_into(scaled: Array, targets: Array, columns: Columns, part: NumberColumns) -> None:
     centre, factor = columns.centre[part.columns], columns.factor[part.columns]
-    limit = FARTHEST[columns.dtype]
+    limits = NEARLY_ZERO[columns.dtype], FARTHEST[columns.dtype]
     parallel_map(
         lambda rows: _scale(
-            part.values, centre, factor, limit, targets, *rows.indices(len(scaled))[:2], scaled
+            part.values, centre, factor, limits, targets, *rows.indices(len(scaled))[:2], scaled
         ),
         spans(len(scaled), max(8 * _CELLS_AT_A_TIME // len(targets), 64)),
     )
@@ -133,18 +136,20 @@ def _scale(
     values: Array,
     centre: Array,
     factor: Array,
-    limit: float,
+    limits: tuple[float, float],
     targets: Array,
     first_row: int,
     end_row: int,
     scaled: Array,
 ) -> None:
+    nearly_zero, limit = limits
     in_place = len(targets) == scaled.shape[1]  # the loop then vectorises
     for row in range(first_row, end_row):
         source, target = values[row], scaled[row]
         for column in range(len(targets)):
             value = (source[column] - centre[column]) * factor[column]
             value = limit if value > limit else -limit if value < -limit else value
+            value = nearly_zero if value == 0 else value
             target[column if in_place else targets[column]] = value if value == value else 0
 
 

@@ -24,7 +24,6 @@ from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, war
 from sfumato.model import Model
 from sfumato.search.distinct import count_distinct
 from sfumato.search.finishing import Summary, finished
-from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.overlap import coinciding_pairs
 from sfumato.search.request import Fit, FitRequest
 from sfumato.search.searches import Plan, Progress
@@ -49,8 +48,6 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     n_clusters : int or "auto"
         "auto" takes the best of `k_scores_`, a silhouette for each number from 2 to 20. It warns,
         and `has_structure_` is False, if the rows group no better than with each column shuffled.
-    m : float above 1, or "auto"
-        The fuzzifier: larger is softer. "auto" stays below the value at which clusters merge.
     scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
     init : {"auto", "k-means++", "random", "density"}, or one row for each cluster
@@ -82,8 +79,6 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         The iterations of the last run.
     objective_ : float
         What the method minimises, at the end of the fit.
-    m_ : float
-        The fuzzifier that was used.
     scale_ : str or None
         The scaling that was used.
     k_scores_ : dict
@@ -96,7 +91,6 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     n_clusters: int | str = 2
     _: KW_ONLY
-    m: float | str = "auto"
     scale: str | None = "auto"
     init: Any = "auto"
     n_init: int = 10
@@ -252,7 +246,9 @@ class SoftClusterer(ClusterMixin, TableEstimator):
                 f"(n_samples={data.n_rows}). Ask for fewer clusters."
             )
         plan = Plan(n_clusters, progress=self._progress(), **settings)
-        return FitRequest(data, self.m, plan, generator_of(self.random_state), start)
+        return FitRequest(
+            data, getattr(self, "m", "auto"), plan, generator_of(self.random_state), start
+        )
 
     def _progress(self) -> Progress | None:
         if callable(self.verbose) or not self.verbose:
@@ -269,7 +265,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         model = Model(getattr(self, "columns_", None), fit.transforms, family)
         self.model_, summary = finished(model, fit.data)
         self.membership_, self.labels_ = fit.data.collect(self.model_.memberships)
-        self.n_clusters_, self.m_ = family.n_clusters, family.m
+        self.n_clusters_ = family.n_clusters
         self.objective_, self.search_history_ = float(summary.objective), history
         for result in self._row_results:
             setattr(self, f"{result}_", *fit.data.collect(partial(self.model_.by_cluster, result)))
@@ -285,12 +281,10 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             what = f"The fit collapsed: every membership is about 1/{n_clusters}"
         else:
             what = "Clusters {} and {} coincide".format(*pairs[0])
-        sample = fit.data.sample(request.plan.sample_size, request.rng)
-        safe_m = automatic_fuzzifier(fit.solution.family.space, sample, n_clusters)
-        advice = "Ask for fewer clusters."
-        if safe_m < 0.999 * self.m_ and self.m != "auto":
-            advice = f'Use m={safe_m:.6g}, or m="auto".'
-        warn(CollapseWarning(f"{what} at m={self.m_:.6g}. {advice}"))
+        warn(CollapseWarning(what + self._against_collapse(fit, request)))
+
+    def _against_collapse(self, fit: Fit, request: FitRequest) -> str:
+        return ". Ask for fewer clusters."
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model that was fitted on a card still predicts where there is none."""

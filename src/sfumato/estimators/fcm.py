@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.docstrings import with_parameters
+from sfumato.estimators.fuzzy import FuzzyClusterer
 from sfumato.families.fuzzy import Fuzzy, Intuitionistic
 from sfumato.families.modes import Modes
 from sfumato.families.possibilistic import Possibilistic
@@ -17,7 +17,7 @@ from sfumato.search.request import Fit, FitRequest
 
 
 @with_parameters
-class FCM(SoftClusterer):
+class FCM(FuzzyClusterer):
     """Fuzzy c-means: minimises J = sum u^m d, with d the squared Euclidean distance.
 
     References
@@ -129,7 +129,7 @@ class IntuitionisticFCM(FCM):
 
 
 @with_parameters
-class FuzzyKModes(SoftClusterer):
+class FuzzyKModes(FuzzyClusterer):
     """Fuzzy k-modes: the distance counts a row's mismatches with a cluster's mode.
 
     Integer columns that span at most 64 values are levels here, and a sparse cell is present or

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
-from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.docstrings import with_parameters
+from sfumato.estimators.fuzzy import FuzzyClusterer
 from sfumato.model import Model
 from sfumato.search.finishing import summarise
 from sfumato.search.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
@@ -17,7 +17,7 @@ from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 
 @with_parameters
-class KernelClusterer(SoftClusterer):
+class KernelClusterer(FuzzyClusterer):
     """A clusterer that works through a kernel.
 
     Parameters
@@ -141,7 +141,7 @@ class KernelFCM(KernelClusterer):
 
 
 @with_parameters
-class IKFCM(SoftClusterer):
+class IKFCM(FuzzyClusterer):
     """Noise-robust kernel fuzzy c-means: Gaussian input-space prototypes and a noise cluster.
 
     Far rows barely pull on a prototype. This is one reading of a method that [1]_ describes only

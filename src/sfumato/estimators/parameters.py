@@ -58,6 +58,7 @@ _ALLOWED: dict[str, list[Test]] = {
     "coef0": [_FROM_0],
     "rank": [_whole(1), _one_of("auto", None)],
     "smoothing": [_whole(0), _one_of("auto", None)],
+    "LatentClass.smoothing": [_FROM_0],
     "prototypes": [_one_of("feature", "input")],
     "feature_weights": [_one_of("auto", "relieff", None), _listing("a weight for each column")],
     "n_neighbors": [_whole(1), _AUTO],
@@ -86,7 +87,8 @@ _ALLOWED: dict[str, list[Test]] = {
 
 def check_parameters(estimator: Any) -> None:
     for name, value in estimator.get_params(deep=False).items():
-        tests = _ALLOWED.get(name)
+        keys = [*(f"{cls.__name__}.{name}" for cls in type(estimator).__mro__), name]
+        tests = next(filter(None, map(_ALLOWED.get, keys)), None)
         if tests is not None and not any(test(value) for test, _ in tests):
             allowed = ", or ".join(text for _, text in tests)
             raise ValueError(f"{name}={value!r} is not valid. Use {allowed}.")

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY
 from sfumato import limits
 from sfumato.auto.sample import sample_table
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.docstrings import with_parameters
+from sfumato.estimators.fuzzy import FuzzyClusterer
 from sfumato.families.shaped import Shaped
 from sfumato.families.typicality import Typicality
 from sfumato.search.request import Fit, FitRequest
@@ -16,7 +16,7 @@ _LEAST_RANK, _MOST_RANK, _RANK_LIMIT = 12, 32, 256
 
 
 @with_parameters
-class GustafsonKessel(SoftClusterer):
+class GustafsonKessel(FuzzyClusterer):
     """Fuzzy clusters that each have a shape of their own, and all the same volume.
 
     A cluster measures distance through its own covariance, so it may be long, thin and tilted. A

@@ -8,14 +8,14 @@ import numpy as np
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import is_lazy, on_host
 from sfumato.engines.data import Data
-from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.docstrings import with_parameters
+from sfumato.estimators.fuzzy import FuzzyClusterer
 from sfumato.search.request import Fit, FitRequest
 from sfumato.search.spectral import fit_spectral
 
 
 @with_parameters
-class NJWSpectral(SoftClusterer):
+class NJWSpectral(FuzzyClusterer):
     """Spectral clustering, for clusters that are connected but not round.
 
     k-means on the unit-length rows of a Gaussian graph's eigenvectors gives the labels, and the

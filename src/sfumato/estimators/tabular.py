@@ -28,9 +28,9 @@ class TableEstimator(BaseEstimator):
     ignore : list of names or positions
         Columns to leave out.
     random_state : int or generator
-        One seed gives one result, whatever `n_jobs` is.
+        One seed gives one result, whatever `n_jobs` is. None follows `numpy.random.seed`.
     n_jobs : int
-        Threads to use; all cores by default.
+        Threads to use; `OMP_NUM_THREADS`, or else all cores.
 
     Attributes
     ----------

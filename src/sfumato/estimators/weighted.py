@@ -8,9 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.recipe import Choice, Recipe, choose_n_clusters, column_weights, fit_low_rank
+from sfumato.auto.recipe import (
+    Choice,
+    Recipe,
+    as_probabilities,
+    choose_n_clusters,
+    column_weights,
+    fit_low_rank,
+)
 from sfumato.auto.relieff import literal_weights, relieff
-from sfumato.auto.sample import Sample, sample_table, sample_through
+from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.inputs import positions_of
 from sfumato.engines.data import LocalData
@@ -19,11 +26,11 @@ from sfumato.estimators.kernel import KernelClusterer
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.typicality import Typicality
 from sfumato.model import Model
+from sfumato.search.kernel_fits import kernel_map_for
 from sfumato.search.request import Fit, FitRequest
 from sfumato.transforms.kernel_map import (
     KernelMap,
     PrecomputedMap,
-    fit_kernel_map,
     fit_precomputed_map,
 )
 
@@ -110,8 +117,11 @@ class WeightedKernelFCM(KernelClusterer):
         return 10 if _is_auto(self.n_neighbors) else int(self.n_neighbors)
 
     def _sample(self, request: FitRequest) -> Sample:
-        rescale = self.scale == "auto"
-        return sample_table(request, Euclidean.of(self.columns_.features), rescale)
+        if self.scale != "auto":
+            return sample_table(request, Euclidean.of(self.columns_.features))
+        sample = sample_conditioned(request, self.columns_)
+        as_chosen = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
+        return sample if as_chosen or not sample.can_be_weighed else replace(sample, draws=None)
 
     def _choice(self, request: FitRequest) -> Choice:
         if self.kernel == "precomputed":
@@ -122,6 +132,11 @@ class WeightedKernelFCM(KernelClusterer):
         return choose_n_clusters(sample, self._recipe(), request.rng)
 
     def _solve(self, request: FitRequest) -> Fit:
+        fit = self._search(request)
+        is_final = fit.search_m is not None or not isinstance(request.m, str)
+        return fit if is_final else as_probabilities(request, fit)
+
+    def _search(self, request: FitRequest) -> Fit:
         self.smoothing_ = 0
         self.rank_: int | None = None
         if self.kernel == "precomputed":
@@ -166,10 +181,7 @@ class WeightedKernelFCM(KernelClusterer):
         if self.kernel == "auto" and kind == "linear" and self.rank is not None:
             fit = self._fit_low_rank(request, sample().weighted(weights), self._recipe())
         elif kind != "linear" or not isinstance(self.rank, str | None):
-            kernel_map = fit_kernel_map(
-                kernel, request.data, self.rank, request.plan.n_clusters, request.rng
-            )
-            fit = self._fit_through(request, kernel_map)
+            fit = self._fit_through(request, kernel_map_for(request, kernel, self.rank))
         elif self._recipe().smoothing:
             fit = self._fit_smoothed(request, sample_table(request, space))
         else:
@@ -187,8 +199,8 @@ class WeightedKernelFCM(KernelClusterer):
         return self._fit_low_rank(request, sample, replace(self._recipe(), whiten=False))
 
     def _fit_low_rank(self, request: FitRequest, sample: Sample, recipe: Recipe) -> Fit:
-        fit = fit_low_rank(request, sample, recipe)
-        self.smoothing_, self.rank_ = recipe.smoothing_steps(sample), fit.transforms[-1].width
+        fit, self.rank_ = fit_low_rank(request, sample, recipe)
+        self.smoothing_ = recipe.smoothing_steps(sample)
         return fit
 
     def _given_weights(self) -> Array:

@@ -37,6 +37,7 @@ class Family(KeepsOperand, ABC):
     kind: ClassVar[str]  # its name in a model file
     saved: ClassVar[dict[str, str]] = {}  # further fields, by their names in a model file
     per_member: ClassVar[tuple[str, ...]] = ("prototypes",)  # the fields that `update` moves
+    ranking_tol: ClassVar[float] = 3e-3  # enough to rank members; the best then goes on
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

@@ -20,6 +20,7 @@ class Fit:
     transforms: Transforms
     solution: Solution
     data: Data  # the training rows, after the transforms
+    search_m: float | None = None  # the fuzzifier of a search that came before another family
 
     def with_typicality(self, typicality: Typicality) -> "Fit":
         family = replace(self.solution.family, typicality=typicality)
@@ -43,7 +44,7 @@ class FitRequest:
     def data_after(self, transforms: Transforms) -> Data:
         return self.data.map(partial(transformed, transforms)) if transforms else self.data
 
-    def fit(self, family: Fuzzy, transforms: Transforms = ()) -> Fit:
+    def fit(self, family: Family, transforms: Transforms = ()) -> Fit:
         """Clusters of `family`, among the rows that come out of `transforms`."""
         data, plan = self.data_after(transforms), self.plan_in(family.space, transforms)
         return Fit(transforms, solve(data, family, self.m, plan, self.rng), data)

@@ -11,14 +11,23 @@ from sfumato.arrays import Array, spans
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData
+from sfumato.families.family import Family
 from sfumato.families.fuzzy import LEAST_M, Fuzzy
-from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.families.gaussian_kernel import GaussianFuzzy
+from sfumato.families.mixture import Mixture
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.genetic import evolve
 from sfumato.search.genetic_paper import evolve_memberships
-from sfumato.search.iteration import Population, iterate
+from sfumato.search.iteration import F, Population, iterate
 from sfumato.search.overlap import any_coincide
-from sfumato.search.seeding import at_density_peaks, from_pulls, random_memberships, spread_out
+from sfumato.search.seeding import (
+    at_density_peaks,
+    from_pulls,
+    random_classes,
+    random_memberships,
+    shaken,
+    spread_out,
+)
 from sfumato.transforms.principal_axes import principal_axes
 
 # Called with the name of a stage, the steps done in it and the most that it may take.
@@ -28,9 +37,8 @@ Rounds = Iterator[tuple[Population, int]]  # each with the member-steps that it 
 SEARCHES = "genetic", "genetic-paper", "restarts"
 INITS = "auto", "k-means++", "random", "density"
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
-# Members only need to be ranked; the winner is then taken to full precision.
-_SEARCH_TOL = 3e-3
-_WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
+WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
+_MIXTURE_ROUNDS = 4  # of restarts; those of the later half are made from the best so far
 _PROTOTYPE_CELLS = 2**24  # of the restarts that share a pass
 _AUTOMATIC_GENERATIONS = {"genetic": 12, "genetic-paper": 100}
 _PATIENCE = 3  # generations with no gain, after which an automatic search ends
@@ -67,16 +75,18 @@ class Solution(NamedTuple):
 
 
 def solve(
-    data: Data, family: Fuzzy, m: float | str, plan: Plan, rng: np.random.Generator
+    data: Data, family: Family, m: float | str, plan: Plan, rng: np.random.Generator
 ) -> Solution:
     """Search a sample, and polish the best member on all rows."""
     return polish(data, search_at(data.sample(plan.sample_size, rng), family, m, plan, rng), plan)
 
 
 def search_at(
-    rows: Matrix, family: Fuzzy, m: float | str, plan: Plan, rng: np.random.Generator
+    rows: Matrix, family: Family, m: float | str, plan: Plan, rng: np.random.Generator
 ) -> Solution:
     """`search` with this fuzzifier, or with one that keeps the clusters apart, up to `family.m`."""
+    if not isinstance(family, Fuzzy):
+        return search(rows, family, plan, rng)
     if not isinstance(m, str):
         return search(rows, replace(family, m=m), plan, rng)
     m = min(automatic_fuzzifier(family.space, rows, plan.n_clusters), family.m)
@@ -97,7 +107,7 @@ def polish(data: Data, found: Solution, plan: Plan) -> Solution:
     return Solution(final.family, found.history, int(final.n_iter[0]), bool(final.converged[0]))
 
 
-def search(rows: Matrix, family: Fuzzy, plan: Plan, rng: np.random.Generator) -> Solution:
+def search(rows: Matrix, family: Family, plan: Plan, rng: np.random.Generator) -> Solution:
     """The best member that the plan's search finds for `rows`, with its largest cluster first."""
     if not isinstance(plan.init, str):
         return Solution(family.at(plan.init[None].astype(rows.dtype)), np.empty((0, 2)))
@@ -111,12 +121,12 @@ def search(rows: Matrix, family: Fuzzy, plan: Plan, rng: np.random.Generator) ->
     best, history, n_steps, stalled = None, [], 0, 0
     for population, steps in rounds:
         leader, n_steps = population.best(), n_steps + steps
-        gain = np.inf if best is None else 1 - leader.objective[0] / max(best.objective[0], 1e-300)
+        gain = np.inf if best is None else best.objective[0] - leader.objective[0]
         best = leader if gain > 0 else best
         assert best is not None
         history.append((n_steps, best.objective[0]))
         plan.report("searching", len(history), most)
-        stalled = 0 if gain > 1e-5 else stalled + 1
+        stalled = 0 if gain > 1e-5 * abs(best.objective[0]) else stalled + 1
         if plan.search == "genetic" and automatic and stalled >= _PATIENCE:
             break
     assert best is not None
@@ -124,26 +134,32 @@ def search(rows: Matrix, family: Fuzzy, plan: Plan, rng: np.random.Generator) ->
     return Solution(best.family.reordered(largest_first), np.array(history))
 
 
-def _search_tol(plan: Plan) -> float:
-    return max(plan.tol, _SEARCH_TOL) if plan.tol else 0
+def _search_tol(family: Family, plan: Plan) -> float:
+    return max(plan.tol, family.ranking_tol) if plan.tol else 0
 
 
-def _restarts(family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
-    if plan.init == "auto" and rows.width > _WIDE and not isinstance(family, GaussianFuzzy):
-        batches = iter([_from_principal_axes(family, rows, plan, rng)])
-    else:
-        n_starts = 1 if plan.init == "density" else plan.n_init
-        at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
-        batches = (_starts(family, rows, plan, some, rng) for some in spans(n_starts, at_once))
-    data = LocalData.of(rows)
-    for start in batches:
-        population = iterate(data, start, plan.max_iter, _search_tol(plan))
+def _restarts(family: Family, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
+    data, tol = LocalData.of(rows), _search_tol(family, plan)
+    at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
+    automatic, best = plan.init == "auto", None
+    shakes = automatic and isinstance(family, Mixture)
+    along_axes = automatic and rows.width > WIDE and not isinstance(family, GaussianFuzzy | Mixture)
+    n_starts = 1 if plan.init == "density" or along_axes else plan.n_init
+    if shakes:
+        at_once = min(at_once, -(-n_starts // _MIXTURE_ROUNDS))
+    for members in spans(n_starts, at_once):
+        if shakes and best is not None and 2 * members.start >= n_starts:
+            start = shaken(best.family, rows, members.stop - members.start, rng)
+        elif along_axes:
+            start = _from_principal_axes(family, rows, plan, rng)
+        else:
+            start = _starts(family, rows, plan, members, rng)
+        population = iterate(data, start, plan.max_iter, tol)
+        best = (population.joined([best]) if best else population).best()
         yield population, int(population.n_iter.sum())
 
 
-def _from_principal_axes(
-    family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator
-) -> Fuzzy:
+def _from_principal_axes(family: F, rows: Matrix, plan: Plan, rng: np.random.Generator) -> F:
     """One start: the best of the restarts along a few axes, where a pass costs next to nothing."""
     space = family.space.centred_on(rows)
     axes = principal_axes(space, rows, plan.n_clusters + _SPARE_AXES, n_passes=3)[1]
@@ -152,17 +168,20 @@ def _from_principal_axes(
     return from_pulls(family, rows, found.pulls(points)[0])
 
 
-def _generations(family: Fuzzy, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
+def _generations(family: Family, rows: Matrix, plan: Plan, rng: np.random.Generator) -> Rounds:
     size = plan.population_size
     if plan.search == "genetic-paper":
+        assert isinstance(family, Fuzzy)
         return evolve_memberships(family, rows, plan.n_clusters, size, rng)
-    return evolve(_starts(family, rows, plan, slice(0, size), rng), rows, _search_tol(plan), rng)
+    return evolve(
+        _starts(family, rows, plan, slice(0, size), rng), rows, _search_tol(family, plan), rng
+    )
 
 
-def _starts(
-    family: Fuzzy, rows: Matrix, plan: Plan, members: slice, rng: np.random.Generator
-) -> Fuzzy:
+def _starts(family: F, rows: Matrix, plan: Plan, members: slice, rng: np.random.Generator) -> F:
     count, n_clusters = members.stop - members.start, plan.n_clusters
+    if not isinstance(family, Fuzzy):
+        return _from_memberships(family, rows, plan, members, rng)
     if plan.init == "random":
         membership = random_memberships((count, n_clusters, rows.n_rows), rng)
         return from_pulls(family, rows, membership**family.m)
@@ -172,3 +191,20 @@ def _starts(
     if members.start == 0 and (plan.init == "density" or saturates):
         starts[:1] = at_density_peaks(family, rows, n_clusters, rng)
     return family.at(starts)
+
+
+def _from_memberships(
+    family: F, rows: Matrix, plan: Plan, members: slice, rng: np.random.Generator
+) -> F:
+    """Starts of a family whose distances are none that k-means++ could use.
+
+    By default the first is the best of fuzzy c-means, and the others are random.
+    """
+    count, fuzzy = members.stop - members.start, Fuzzy(family.space, m=LEAST_M)
+    if plan.init not in ("auto", "random"):
+        return from_pulls(family, rows, _starts(fuzzy, rows, plan, members, rng).pulls(rows)[0])
+    starts = random_classes(count, plan.n_clusters, rows.n_rows, rng)
+    if plan.init == "auto" and members.start == 0:
+        brief = replace(plan, n_init=min(plan.n_init, 4), max_iter=20, progress=None)
+        starts[0] = search(rows, fuzzy, brief, rng).family.memberships(rows) + 1e-4
+    return from_pulls(family, rows, starts)

@@ -7,7 +7,8 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData, draw_rows
 from sfumato.families.family import Family, lanes_of
-from sfumato.families.gaussian import GaussianFuzzy
+from sfumato.families.gaussian_kernel import GaussianFuzzy
+from sfumato.families.mixture import Mixture
 from sfumato.search.iteration import F
 from sfumato.transforms.kernels import within_cluster_distance
 
@@ -75,11 +76,28 @@ def random_memberships(shape: tuple[int, ...], rng: np.random.Generator) -> Arra
     return membership / membership.sum(axis=-2, keepdims=True)
 
 
+def random_classes(n_starts: int, n_clusters: int, n_rows: int, rng: np.random.Generator) -> Array:
+    """Memberships (starts, clusters, rows) in which each class is founded by a few rows."""
+    return rng.random((n_starts, n_clusters, n_rows)) ** max(n_rows / 10, 1) + 1e-4
+
+
 def from_pulls(family: F, rows: Matrix, pulls: Array) -> F:
     """The members that `pulls` (members, clusters, rows), such as u^m, make of the rows."""
-    mean = np.tile(family.space.features.mean.astype(rows.dtype), (*pulls.shape[:2], 1))
-    start, weighted = family.at(mean), lanes_of(pulls * rows.row_weights).astype(rows.dtype)
+    weighted, space = lanes_of(pulls * rows.row_weights).astype(rows.dtype), family.space
+    mean = np.tile(space.features.mean.astype(rows.dtype), (len(weighted), 1))
+    if isinstance(family, Mixture):  # spreads are measured about the means
+        mean = space.means(rows.sums(weighted), weighted.sum(axis=1), mean)
+    start = family.at(mean.reshape(*pulls.shape[:2], -1))
     return start.update((np.zeros(len(pulls)), *start.sums(rows, weighted)))
+
+
+def shaken(family: F, rows: Matrix, count: int, rng: np.random.Generator) -> F:
+    """Starts near one member. In each, a class gives up its rows and is founded anew."""
+    starts = np.tile(family.memberships(rows), (count, 1, 1)) * rng.random((count, 1, rows.n_rows))
+    founders = random_classes(count, family.n_clusters, rows.n_rows, rng)
+    freed = np.arange(count), rng.integers(family.n_clusters, size=count)
+    starts[freed] = 0
+    return from_pulls(family, rows, starts + founders * rng.uniform(0.1, 1, (count, 1, 1)))
 
 
 def at_density_peaks(

@@ -9,13 +9,13 @@ from sfumato.arrays import Array, Record, namespace, require
 from sfumato.blocks.cells import cells_of
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
+from sfumato.transforms.levels import MOST_VALUES
 from sfumato.transforms.transform import Transform
 
 _SKEWED = 2.0  # the skewness of an exponential distribution
 _RARE = 0.1  # bounds the weight of a rare level
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
 _NUMBER_SIZE = 2.8  # a bell-shaped column then varies as much as an even yes/no column
-_MOST_STEPS = 12  # distinct values of a number column that is still discrete
 _ROWS, _CELLS = (128, 2048), 2**21
 
 
@@ -29,7 +29,7 @@ class Logarithm(Transform):
 
     def __call__(self, rows: Matrix) -> Matrix:
         curvature = rows.asarray(np.pad(self.curvature, (0, rows.width - len(self.curvature))))
-        return replace(rows, blocks=tuple(_bent(block, curvature) for block in rows.blocks))
+        return rows.with_cells(lambda cells, features: _bent(cells, curvature[features]))
 
     def record(self) -> Record:
         return {"curvature": self.curvature}
@@ -41,14 +41,11 @@ class Logarithm(Transform):
         return cls(curvature)
 
 
-def _bent(block: Any, by_feature: Any) -> Any:
-    curvature = by_feature[block.features]
-    bent = curvature != 0
-    if not bent.any():
-        return block
-    values = block.values + 0
-    values[..., bent] = _logarithm(values[..., bent], curvature[bent])
-    return replace(block, values=values)
+def _bent(cells: Any, curvature: Any) -> Any:
+    if (bent := curvature != 0).any():
+        cells = cells + 0
+        cells[..., bent] = _logarithm(cells[..., bent], curvature[bent])
+    return cells
 
 
 def _logarithm(values: Any, curvature: Any) -> Any:
@@ -68,8 +65,8 @@ def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) 
     """Columns at the scale that they have. Without `rows`, all numbers count as continuous."""
     steps = features.by_feature(features.nominal).astype(np.float64)
     if rows is not None and not features.nominal.all():
-        cells = _number_cells(features, rows, rng)
-        steps[steps == 0] = _steps(features.extent[~features.nominal], _n_values(cells), cells)
+        cells = number_cells(features, rows, rng)
+        steps[steps == 0] = _steps(features.extent[~features.nominal], count_values(cells), cells)
     return Conditioned(features, np.ones(features.width), None, steps)
 
 
@@ -89,8 +86,8 @@ def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> C
     weights, steps = _rarity(features.variance, levels), levels.astype(np.float64)
     if levels.all():
         return Conditioned(features, weights, None, steps)
-    cells = _number_cells(features, rows, rng)
-    n_values = _n_values(cells)
+    cells = number_cells(features, rows, rng)
+    n_values = count_values(cells)
     features, logarithm = _straightened(features, cells, _curvature(cells) * (n_values > 2))
     ranges, variance = features.extent[~features.nominal], features.variance[~levels]
     # Two values are a yes or a no, which differ by 2 as one-hot levels do.
@@ -123,24 +120,28 @@ def _rarity(variance: Array, applies: Array) -> Array:
     return np.where(applies, np.sqrt((1 + _RARE) / (4 * variance + _RARE)), 1)
 
 
-def _number_cells(features: Features, rows: Matrix, rng: np.random.Generator) -> Array:
-    """Some rows of each number column, sorted with gaps (NaN) last; shape (columns, rows)."""
+def number_cells(features: Features, rows: Matrix, rng: np.random.Generator | None) -> Array:
+    """The number columns (columns, rows), sorted with gaps (NaN) last; `rng` draws some rows."""
     numbers = ~features.nominal
     size = int(np.clip(_CELLS // numbers.sum(), *_ROWS))
-    if rows.n_rows > size:
+    if rng is not None and rows.n_rows > size:
         rows = rows.take(np.sort(rng.choice(rows.n_rows, size, replace=False)))
     cells = np.ascontiguousarray(cells_of(rows, features, wanted=numbers).T)
     cells.sort(axis=1)
     return cells
 
 
-def _n_values(cells: Array) -> Array:
+def count_values(cells: Array) -> Array:
     return 1 + (cells[:, 1:] > cells[:, :-1]).sum(axis=1)
 
 
+def are_discrete(cells: Array) -> Array:
+    """For sorted cells (columns, rows): whether a column has only a few values."""
+    return count_values(cells) <= max(min(MOST_VALUES, cells.shape[1] // 4), 2)
+
+
 def _steps(ranges: Array, n_values: Array, cells: Array) -> Array:
-    discrete = n_values <= max(min(_MOST_STEPS, cells.shape[1] // 4), 2)
-    return discrete * ranges / np.maximum(n_values - 1, 1)
+    return are_discrete(cells) * ranges / np.maximum(n_values - 1, 1)
 
 
 def _curvature(cells: Array) -> Array:

@@ -18,8 +18,9 @@ def principal_axes(
     """The largest eigenvalues of the rows' weighted covariance, and axes (rank, features).
 
     `space.project(rows, axes)` gives the coordinates. The mean is that of `space.features`, and
-    `rows.weights` apply. Subspace iteration from a fixed start: the values are lower bounds, and
-    exact when the matrix is no wider than the lanes in use.
+    `rows.weights` apply. This is subspace iteration: the values are lower bounds, and exact
+    when the matrix is no wider than the lanes in use. Its fixed start is a mixture of rows, so that
+    the order of columns and levels changes nothing, even along axes that have not converged.
     """
     width, dtype = space.features.width, rows.dtype
     n_lanes = min(LANES * n_panels(rank + 4), width)
@@ -28,28 +29,28 @@ def principal_axes(
     chunks = rows.split()
     cuts = np.cumsum([chunk.n_rows for chunk in chunks[:-1]], dtype=int)
 
-    def turn(axes: Array) -> Array:
-        """The rows summed with orthonormal weights that span their coordinates along `axes`.
+    def summed(scores: Array) -> Array:
+        """The rows summed with orthonormal weights that span `scores` (lanes, rows).
 
         That side is made orthonormal because a sample has few rows, however wide it is.
         """
-        projector = space.projector(axes, rows.has_gaps)
-        scores = np.hstack(parallel_map(lambda chunk: chunk.dot(projector), chunks))
         scores = (_orthonormal(scores * roots) * roots).astype(dtype)
         shares = list(zip(chunks, np.split(scores, cuts, axis=1), strict=True))
         (sums,) = add_statistics(parallel_map(lambda pair: (pair[0].sums(pair[1]),), shares))
         return space.centre_sums(sums.astype(dtype, copy=False), scores.sum(axis=1))
 
+    def along(axes: Array) -> Array:
+        projector = space.projector(axes, rows.has_gaps)
+        return np.hstack(parallel_map(lambda chunk: chunk.dot(projector), chunks))
+
     if n_lanes == width:
-        axes, n_passes = np.eye(width, dtype=dtype), 0
+        axes, n_passes = np.diag(np.sqrt(weights)), 0
     else:
-        axes = np.random.default_rng(0).random((n_lanes, width), dtype)
-        axes -= 0.5
-    axes *= np.sqrt(weights)
+        axes = summed(np.random.default_rng(0).random((n_lanes, rows.n_rows)) - 0.5) * weights
     for _ in range(n_passes):
-        axes = turn(axes)
+        axes = summed(along(axes))
         axes *= weights
-    sums = turn(axes)
+    sums = summed(along(axes))
     axes = np.multiply(sums, weights, out=axes)
     values, vectors = np.linalg.eigh((axes @ sums.T).astype(np.float64))
     top = np.argsort(-values)[:rank]

@@ -13,6 +13,8 @@ from sfumato.blocks.operand import KeepsOperand, Operand
 from sfumato.transforms.transform import Transform
 
 _LEAST_SHARE = 1 / 3  # of a row that is observed; an emptier row stays near the centre
+_NEXT_TO_NOTHING = 1e-4
+_SHORTEST_SHARE = 0.1
 _FAR, _FARTHEST_SHARE = 2.0, 0.02
 
 
@@ -36,15 +38,20 @@ class Projection(KeepsOperand, Transform):
         return len(self.axes)
 
     def __call__(self, rows: Matrix) -> Matrix:
-        points = rows.dot(self.operand(rows.has_gaps))
+        points = self.coordinates(rows)
         xp = namespace(points)
-        if rows.has_gaps:
-            points = points[:-1] / xp.clip(points[-1], _LEAST_SHARE, None)
-        mapped = rows.with_values(self.drawn_in(points).T)
+        answered = xp.clip(points[-1], _NEXT_TO_NOTHING, 1) if rows.has_gaps else None
+        if answered is not None:
+            points = points[:-1] / xp.clip(answered, _LEAST_SHARE, None)
+        mapped = replace(rows.with_values(self.drawn_in(points).T), answered=answered)
         if rows.blank is None:
             return mapped
         counted = xp.asarray(~rows.blank, dtype=points.dtype)
         return replace(mapped, weights=counted if rows.weights is None else counted * rows.weights)
+
+    def coordinates(self, rows: Matrix) -> Any:
+        """Shape (rank, rows). With gaps, a last lane has the share of the axes that a row saw."""
+        return rows.dot(self.operand(rows.has_gaps))
 
     def drawn_in(self, points: Any) -> Any:
         """`points` (rank, rows), with none further out than the radius."""
@@ -53,7 +60,6 @@ class Projection(KeepsOperand, Transform):
         return points * (self.radius / namespace(points).clip(_lengths(points), self.radius, None))
 
     def _build_operand(self, has_gaps: bool) -> Operand:
-        """With gaps, a last lane gives the share of the axes that the row has cells for."""
         operand = self.space.projector(self.axes, has_gaps)
         if not has_gaps:
             return operand
@@ -62,6 +68,10 @@ class Projection(KeepsOperand, Transform):
         lane = np.append(np.zeros(features.width), -parts / (parts.sum() or 1))
         coefficients = np.vstack([operand.coefficients, lane], dtype=self.axes.dtype)
         return Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
+
+    def gap_covariance(self) -> Array:
+        """Of the error (rank, rank) in the coordinates of a row that answered half the columns."""
+        return (self.axes * self.space.features.variance) @ self.axes.T
 
     def record(self) -> Record:
         mean, variance = self.space.features.mean, self.space.features.variance
@@ -78,6 +88,14 @@ class Projection(KeepsOperand, Transform):
         return cls(Euclidean.of(features), axes, radius)
 
 
+def with_gap_noise(rows: Matrix) -> tuple[Matrix, Any]:
+    """Projected rows stretched all the way, and the multiple of the gap covariance in each."""
+    if (answered := rows.answered) is None:
+        return rows, None
+    stretch = namespace(answered).clip(_LEAST_SHARE / answered, 1, None)
+    return rows.with_values(rows.values * stretch[:, None]), 1 / answered - 1
+
+
 def _lengths(points: Any) -> Any:
     return namespace(points).sqrt((points * points).sum(axis=0))
 
@@ -86,3 +104,16 @@ def usual_radius(points: Array) -> float | None:
     """A radius with only a few far rows outside it. `points` is (rows, rank)."""
     middle, edge = np.quantile(_lengths(points.T), [0.5, 1 - _FARTHEST_SHARE])
     return float(max(_FAR * middle, edge)) or None
+
+
+def document_radius(points: Array) -> float | None:
+    """A radius that most rows reach, so that only their direction counts.
+
+    Near-copies lie far out along an axis of their own, and would take a cluster. Documents with
+    few telling words stay inside, and so are less certain.
+    """
+    return float(np.quantile(_lengths(points.T), _SHORTEST_SHARE)) or None
+
+
+def unit_rows(points: Array) -> Array:
+    return points / np.maximum(_lengths(points.T), 1e-30)[:, None]

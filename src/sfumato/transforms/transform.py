@@ -28,6 +28,10 @@ class Transform(ABC):
         """The number of coordinates, or 0 if the features stay what they were."""
         return 0
 
+    def features_after(self, features: Features) -> Features:
+        """What comes out for rows in `features`."""
+        return Features.plain(self.width) if self.width else features
+
     def remoteness(self, rows: Matrix) -> Array | None:
         """How far rows lie from the training rows, if their images would hide that."""
         return None
@@ -61,5 +65,5 @@ def restore_transforms(records: list[Record], features: Features) -> tuple[Trans
     steps = []
     for record in records:
         steps.append(step := _BY_KIND[record["kind"]].restore(record, features))
-        features = Features.plain(step.width) if step.width else features
+        features = step.features_after(features)
     return tuple(steps), features

@@ -127,6 +127,9 @@ class DeviceMatrix(Matrix):
             return values.to(TORCH_TYPES[self.dtype])
         return upload(values, self.device, self.dtype)
 
+    def asindices(self, indices: Array) -> Tensor:
+        return upload(indices, self.device)
+
     def empty(self, shape: tuple[int, ...]) -> Tensor:
         return torch.empty(shape, dtype=TORCH_TYPES[self.dtype], device=self.device)
 

@@ -1,0 +1,119 @@
+"""Clusters in measurements that vary together, where the leading axes show only that variation.
+
+The clusters may then lie apart along directions of little variance. Only the likelihood finds
+those, and it can be trusted only if the rows are about normal: otherwise it finds their outliers.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.auto.normal_clusters import quick_clusters, settled
+from sfumato.auto.sample import Sample
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData
+from sfumato.families.normal import RoundNormal
+from sfumato.families.sphered import SpheredNormal
+from sfumato.search.iteration import Population, iterate
+from sfumato.search.seeding import random_classes
+from sfumato.transforms.discriminants import Discriminants
+
+_MOST_COLUMNS, _LEAST_ROWS_EACH = 64, 20
+_WELL_ANSWERED = 0.7
+_MOST_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
+_MOST_DEPARTURE = 0.01  # a skewness of 1/4
+_LEAST_VARIANCE = 0.01  # of an axis of the standardised columns
+_LEAST_GAIN = 0.1
+_RANDOM_STARTS, _SKIPPED_AXES = 10, (1, 3)
+_FIRST_STEPS, _FINALISTS, _STEPS, _TOL = 40, 3, 300, 2e-6
+
+
+def along_discriminants(
+    sample: Sample, view: Array, rng: np.random.Generator
+) -> tuple[Discriminants, RoundNormal] | None:
+    """The axes between the likeliest clusters, and those clusters.
+
+    None unless they are clearly likelier than `view`, the memberships (clusters, rows) so far.
+    """
+    (n_clusters, n_rows), width = view.shape, sample.space.features.width
+    if sample.steps.any() or not 2 <= n_clusters <= width <= _MOST_COLUMNS:
+        return None
+    rows = sample.rows.take(slice(n_rows))
+    identity = np.eye(width, dtype=rows.dtype)
+    filling = Discriminants(sample.space, identity, covariance=_covariance(sample.space, rows))
+    filled = filling(rows)
+    used = np.ones(n_rows, bool) if filled.answered is None else filled.answered > _WELL_ANSWERED
+    if used.sum() < _LEAST_ROWS_EACH * width:
+        return None
+    whole = filled.take(np.flatnonzero(used))
+    points, sphering = _sphered(whole, np.sqrt(np.diag(filling.covariance)))
+    kurtosis = np.mean(np.square(points.values).sum(axis=1) ** 2) / (width * (width + 2))
+    if kurtosis > _MOST_KURTOSIS:
+        return None
+    family = SpheredNormal(Euclidean.plain(width))
+    best = _likeliest(family, points, view[:, used], rng)
+    so_far = settled(family, points, view[None, :, used], 2).objective[0]
+    n_parameters = (n_clusters - 1) * width
+    if so_far - best.objective[0] < n_parameters:  # Akaike's criterion
+        return None
+    membership = best.family.memberships(points)
+    if not _are_normal(whole.values, membership):
+        return None
+    (axes,), (within,) = best.family.discriminants()
+    axes = axes / np.sqrt(within)[:, None] @ sphering
+    projection = replace(filling, axes=axes.astype(rows.dtype))
+    noise = float(np.trace(projection.gap_covariance())) / len(axes)
+    rounded = RoundNormal(Euclidean.plain(len(axes)), n_axes=len(axes), gap_variance=noise)
+    rounded = settled(rounded, projection(rows.take(np.flatnonzero(used))), membership[None]).family
+    # The objective of a single cluster is 0, and each parameter gains about 1 by chance.
+    real_gain = max(-best.objective[0] / n_parameters - 1, _LEAST_GAIN)
+    return projection, replace(rounded, temperature=float(1 + 0.5 / real_gain))
+
+
+def _covariance(space: Euclidean, rows: Matrix) -> Array:
+    """Of each two columns, from the rows that have both; then made positive definite."""
+    width = space.features.width
+    cells = space.project(rows, np.eye(width, dtype=rows.dtype)).astype(float)
+    observed = 1 - rows.toarray()[:, width:].T if rows.has_gaps else np.ones_like(cells)
+    covariance = cells @ cells.T / np.maximum(observed @ observed.T, 1)
+    sizes = np.sqrt(np.diag(covariance)) + 1e-15
+    variances, axes = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    return (axes * np.maximum(variances, _LEAST_VARIANCE)) @ axes.T * sizes * sizes[:, None]
+
+
+def _sphered(rows: Matrix, sizes: Array) -> tuple[Matrix, Array]:
+    """Rows of mean 0 and covariance I, and the matrix that did it, with its leading axis first."""
+    weights = rows.row_weights / rows.row_weights.sum()
+    offsets = (rows.values - weights @ rows.values) / sizes
+    variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
+    sphering = (axes / np.sqrt(np.maximum(variances, 1e-6))).T[::-1]
+    points = (offsets @ sphering.T).astype(np.float32)
+    return Matrix.of(points, weights=rows.weights), sphering / sizes
+
+
+def _are_normal(cells: Array, membership: Array) -> bool:
+    """Jarque and Bera's measure of the columns within the clusters, on average."""
+    moments = np.zeros((3, cells.shape[1]))
+    for own in membership.astype(float):
+        offsets = cells - own @ cells / own.sum()
+        squares = offsets * offsets
+        moments += own @ np.array([squares, squares * offsets, squares * squares]) / len(cells)
+    skewness, kurtosis = moments[1] / moments[0] ** 1.5, moments[2] / moments[0] ** 2
+    departure = np.mean(skewness**2 / 6 + (kurtosis - 3) ** 2 / 24)
+    return bool(departure < _MOST_DEPARTURE + 4 / len(cells))  # chance gives 2 / rows
+
+
+def _likeliest(
+    family: SpheredNormal, points: Matrix, view: Array, rng: np.random.Generator
+) -> Population[SpheredNormal]:
+    n_clusters = len(view)
+    starts = [view, *random_classes(_RANDOM_STARTS, n_clusters, points.n_rows, rng)]
+    for skipped in _SKIPPED_AXES:  # the leading axes may be all that the columns share
+        if skipped < points.width:
+            axes = points.values[:, skipped : skipped + n_clusters - 1]
+            starts.append(quick_clusters(points.with_values(axes), n_clusters))
+    found = settled(family, points, np.array(starts), _FIRST_STEPS, _TOL)
+    finalists = found.family.take(np.argsort(found.objective)[:_FINALISTS])
+    return iterate(LocalData.of(points), finalists, _STEPS, _TOL).best()

@@ -1,0 +1,117 @@
+"""How much columns have in common beyond chance, from their covariances in a part of the table."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+
+_MOST_FEATURES, _MOST_ROWS, _MOST_CELLS = 600, 2000, 2**22
+_RARE = 0.01  # keeps a level of a few rows from passing for a pattern
+_SIGNIFICANT = 4.0  # standard errors
+_UNORDERED = 0.25
+
+
+class _Part(NamedTuple):
+    """Some columns of some rows, written out."""
+
+    columns: Array  # positions among the table's
+    starts: Array  # (columns + 1,) each one's features here
+    features: Array  # positions among the table's
+    values: Array  # (rows, features)
+    observed: Array  # (rows, features)
+
+    @classmethod
+    def of(cls, features: Features, rows: Matrix, rng: np.random.Generator) -> "_Part":
+        sizes, order = np.diff(features.starts), rng.permutation(features.n_columns)
+        order = order[sizes[order] <= _MOST_FEATURES // 4]
+        columns = np.sort(order[np.cumsum(sizes[order]) <= _MOST_FEATURES])
+        own = np.flatnonzero(np.isin(features.column, columns))
+        wanted = np.append(own, features.width + columns) if rows.has_gaps else own
+        targets = np.full(rows.width, len(wanted))
+        targets[wanted] = np.arange(len(wanted))
+        n_rows = int(np.clip(_MOST_CELLS // features.n_columns, 256, _MOST_ROWS))
+        cells = rows.take(slice(n_rows)).toarray(targets).astype(np.float32, copy=False)
+        starts, values = starts_of(sizes[columns]), cells[:, : len(own)]
+        gaps = cells[:, len(own) + owners_of(starts)] if rows.has_gaps else np.zeros_like(values)
+        return cls(columns, starts, own, values, 1 - gaps)
+
+    def residuals(self, features: Features, members: Array) -> Array:
+        """From the means of `members` (groups, rows), scaled so that each axis counts alike."""
+        members = members.astype(np.float32)
+        means = members @ self.values / np.maximum(members @ self.observed, 1e-9)
+        offsets = (self.values - members.T @ means) * self.observed
+        is_level = features.by_feature(features.nominal)[self.features]
+        sizes = np.where(is_level, features.mean[self.features] + _RARE, offsets.var(axis=0))
+        return offsets / np.sqrt(sizes + 1e-30).astype(np.float32)
+
+    def shared(self, residuals: Array, probes: Array, owners: Array) -> tuple[Array, float]:
+        """Each probe's squared covariances with all columns but its owner, less what chance gives.
+
+        Also the standard error of their sum. `probes` is (rows, probes).
+        """
+        n_rows, others = len(probes), owners[:, None] != owners_of(self.starts)
+        found = np.square(probes.T @ residuals, dtype=float) * others / n_rows**2
+        by_chance = (np.square(probes).T @ np.square(residuals)).astype(float) * others / n_rows**2
+        return (found - by_chance).sum(axis=1), float(np.sqrt(4 * np.square(by_chance).sum()))
+
+
+def leftover_dependence(
+    features: Features, rows: Matrix, membership: Array, rng: np.random.Generator
+) -> float:
+    """The strongest pattern within clusters, over that of shuffled columns: 1 if independent.
+
+    Each row is dealt to a cluster by its `membership` (clusters, rows). Its likeliest cluster would
+    make the columns look dependent wherever clusters overlap.
+    """
+    part = _Part.of(features, rows, rng)
+    if len(part.columns) < 2:
+        return 1.0
+    chances = membership[:, : len(part.values)].cumsum(axis=0)
+    dealt = (chances > rng.random(chances.shape[1]) * chances[-1]).argmax(axis=0)
+    residuals = part.residuals(features, dealt == np.arange(len(membership))[:, None])
+    orders = rng.permuted(np.tile(np.arange(len(residuals)), (len(part.columns), 1)), axis=1)
+    shuffled = np.take_along_axis(residuals.T, orders[owners_of(part.starts)], axis=1).T
+    return _top_variance(residuals, rng) / max(_top_variance(shuffled, rng), 1e-30)
+
+
+def _top_variance(residuals: Array, rng: np.random.Generator) -> float:
+    axes = rng.standard_normal((residuals.shape[1], min(8, residuals.shape[1])), np.float32)
+    for _ in range(8):
+        axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
+    return float(np.linalg.norm(residuals @ axes, 2) ** 2)
+
+
+def are_unordered(
+    features: Features, rows: Matrix, numbers: Array, rng: np.random.Generator
+) -> Array:
+    """By column: whether its numbers are only names, as 1 for north and 2 for west are.
+
+    The columns in doubt are levels in `rows`, and `numbers` (features,) is NaN for all others. On a
+    scale, most of what a column shares with the rest lies along its numbers. Among L names, that
+    direction is any one of L - 1.
+    """
+    part = _Part.of(features, rows, rng)
+    owners, unordered = owners_of(part.starts), np.zeros(features.n_columns, bool)
+    own = np.flatnonzero(np.isfinite(numbers[part.features]))
+    if not len(own):
+        return unordered
+    doubted, index = np.unique(owners[own], return_inverse=True)
+    residuals = part.residuals(features, np.ones((1, len(part.values))))
+    shares, values = features.mean[part.features[own]], numbers[part.features[own]]
+    slope = (values - np.bincount(index, shares * values)[index]) * np.sqrt(shares + _RARE)
+    directions = np.zeros((len(own), len(doubted)), np.float32)
+    directions[np.arange(len(own)), index] = slope / np.sqrt(np.bincount(index, slope**2))[index]
+    linear = part.shared(residuals, residuals[:, own] @ directions, doubted)[0]
+    by_level, error = part.shared(residuals, residuals[:, own], owners[own])
+    total = np.bincount(index, by_level)
+    if total.sum() - linear.sum() < _SIGNIFICANT * error:
+        return unordered
+    by_chance = total / np.maximum(1 / np.bincount(index, shares**2) - 1, 2)
+    above, room = linear - by_chance, np.maximum(total - by_chance, 0)
+    # A column's own evidence counts beside that of an average column.
+    unordered[features.column[np.isfinite(numbers)]] = above.sum() < _UNORDERED * room.sum()
+    unordered[part.columns[doubted]] = above + above.mean() < _UNORDERED * (room + room.mean())
+    return unordered

@@ -1,0 +1,79 @@
+"""Normal clusters among the projected rows, from several views of them.
+
+The search's clusters are one view. Neighbours give another, which can follow a long or uneven
+cluster, and the leading axes alone a third. Each is taken to its likeliest model, and one is kept.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sfumato.arrays import Array
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.normal import RoundNormal, ShapedNormal
+from sfumato.search.dividing import by_division
+from sfumato.search.iteration import F, Population, iterate
+from sfumato.search.seeding import from_pulls
+from sfumato.transforms.projection import Projection, unit_rows
+from sfumato.transforms.smoothing import averaged, neighbour_graph
+
+STEPS, TOL = 30, 1e-3  # of each view's fit; more would follow details that no view suggested
+QUICK_M = 1.1
+_NEIGHBOURS, _WALK = (4, 15), 10
+_MOST_SHAPE_CELLS = 2**16  # clusters x rank x rank, which a pass spends on each row
+
+
+def quick_clusters(rows: Matrix, n_clusters: int) -> Array:
+    """Memberships (clusters, rows) of dense rows."""
+    family = Fuzzy(Euclidean.plain(rows.width), m=QUICK_M)
+    return by_division(family, rows, n_clusters).memberships(rows)
+
+
+def graph_of(rows: Matrix, n_clusters: int) -> csr_array:
+    count = int(np.clip(rows.n_rows // n_clusters // 3, *_NEIGHBOURS))
+    return neighbour_graph(Euclidean.plain(rows.width), rows, 1 + count)
+
+
+def by_neighbours(rows: Matrix, graph: csr_array, n_clusters: int) -> Array:
+    """Memberships of the rows once each has been averaged with its neighbours many times."""
+    points = averaged(graph, rows.values, _WALK)
+    points = unit_rows(points - points.mean(axis=0)).astype(rows.dtype)
+    return quick_clusters(rows.with_values(points), n_clusters)
+
+
+def settled(family: F, rows: Matrix, views: Array, steps: int = 0, tol: float = 0) -> Population[F]:
+    """A member for each of the memberships `views` (members, clusters, rows)."""
+    return iterate(LocalData.of(rows), from_pulls(family, rows, views), steps or STEPS, tol or TOL)
+
+
+def round_family(fuzzy: Fuzzy, projection: Projection | None) -> RoundNormal:
+    """For clusters like those of `fuzzy`, after this projection if there is one."""
+    width = fuzzy.space.features.width
+    if projection is None:
+        # Fuzzy memberships are about the posterior of round clusters along this many axes.
+        return RoundNormal(fuzzy.space, n_axes=min(2 / (fuzzy.m - 1), width))
+    apart = fuzzy.prototypes[0] - fuzzy.prototypes[0].mean(axis=0)
+    noise = np.sum(apart @ projection.gap_covariance() * apart) / max(np.sum(apart**2), 1e-30)
+    return RoundNormal(fuzzy.space, n_axes=width, gap_variance=float(noise))
+
+
+def shaped_family(
+    rows: Matrix, n_clusters: int, projection: Projection, floor: Array
+) -> ShapedNormal | None:
+    """None if a pass would be too slow."""
+    if n_clusters * rows.width**2 > _MOST_SHAPE_CELLS:
+        return None
+    noise = projection.gap_covariance().astype(float)
+    noise += 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30
+    space = Euclidean.plain(rows.width)
+    return ShapedNormal(space, gap_covariance=noise, floor=floor, n_rows=rows.n_rows)
+
+
+def shapes_pay(shaped: ShapedNormal, rounded: RoundNormal, rows: Matrix, view: Array) -> bool:
+    """By Akaike's criterion."""
+    first, second = (
+        settled(family, rows, view[None], 1).objective[0] for family in (rounded, shaped)
+    )
+    return bool(first - second > len(view) * rows.width * (rows.width + 1) / 4)

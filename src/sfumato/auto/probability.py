@@ -1,0 +1,108 @@
+"""From the search's fuzzy clusters to a probability model, on the sample."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sfumato.arrays import Array
+from sfumato.auto import normal_clusters as normal
+from sfumato.auto.correlated_clusters import along_discriminants
+from sfumato.auto.independent_clusters import faded, latent_classes
+from sfumato.auto.rare_group import with_rare_group
+from sfumato.auto.recoding import Recoded
+from sfumato.auto.sample import Sample
+from sfumato.auto.temperature import tempered
+from sfumato.blocks.matrix import Matrix
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.mixture import Mixture
+from sfumato.search.iteration import F, Population
+from sfumato.search.request import FitRequest
+from sfumato.transforms.projection import Projection
+from sfumato.transforms.transform import Transforms
+
+_DOUBT, _CLEAR = 8.0, 0.995  # clusters are clear if this sure at that temperature
+_FEWER, _TIGHT = 0.9, 0.15
+_AS_GOOD = 0.8  # share of the best fit's gain over a single cluster
+
+
+def probability_model(
+    sample: Sample, projection: Projection, fuzzy: Fuzzy, plain: Array, request: FitRequest
+) -> tuple[Transforms, Mixture]:
+    """The transforms that follow the sample's own, and the clusters after them.
+
+    The models are tried from the most particular to the most forgiving, and the first that
+    describes the rows is kept. `plain` are the leading axes, before any whitening or smoothing.
+    """
+    rng = request.rng
+    k, searching = fuzzy.n_clusters, sample.start is None
+    few = sample.few_rows(k)
+    rows, rounded = projection(few), normal.round_family(fuzzy, projection)
+    if sample.is_sparse:  # a wide cluster would gather the vague documents of all others
+        rounded = replace(rounded, own_share=0)
+    views = _hardened(fuzzy.memberships(rows))[None]
+    first = normal.settled(rounded, rows, views).family
+    may_hide = searching and k > 1 and few.n_rows < sample.rows.n_rows
+    if may_hide and (rare := with_rare_group(sample, projection, first, request.data.n_rows)):
+        return rare[:1], rare[1]
+    if _are_clear(first, rows):
+        return (projection,), first
+    is_free = searching and sample.draws is not None
+    if is_free and (apart := along_discriminants(sample, views[0], rng)):
+        return apart[:1], apart[1]
+    graph = normal.graph_of(rows, k)
+    if searching:
+        leading = sample.placed(plain[: max(k, 2)], few).rows
+        others = normal.by_neighbours(rows, graph, k), normal.quick_clusters(leading, k)
+        views = np.array([*views, *map(_hardened, others)])
+    if sample.draws is not None:
+        table = Recoded(sample.space.features, few, sample.draws).with_discrete_as_levels(rng)
+        if classes := latent_classes(table, views, searching, rng):
+            best, rivals = _chosen(classes, table.rows, graph)
+            for smoothed in faded(best, table.rows), best:
+                if _are_all_used(smoothed.memberships(table.rows)):
+                    return table.steps, tempered(smoothed, table.rows, rivals)
+    family: Mixture = rounded
+    if not sample.is_sparse:
+        shaped = normal.shaped_family(rows, k, projection, sample.rounding_spread(projection.axes))
+        family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
+    chosen, rivals = _chosen(normal.settled(family, rows, views), rows, graph)
+    return (projection,), tempered(chosen, rows, rivals)
+
+
+def _are_all_used(membership: Array) -> bool:
+    return len(np.unique(membership.argmax(axis=0))) == len(membership)
+
+
+def _hardened(membership: Array) -> Array:
+    """Nearly so: a cluster that wins no row keeps a place."""
+    return (membership == membership.max(axis=0)) + 1e-6 * membership
+
+
+def _are_clear(family: Mixture, rows: Matrix) -> bool:
+    sure = replace(family, temperature=_DOUBT).memberships(rows).max(axis=0)
+    weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
+    return bool(sure @ weights >= _CLEAR * weights.sum())
+
+
+def _chosen(found: Population[F], rows: Matrix, graph: csr_array) -> tuple[F, Array]:
+    """The member to keep, and the probabilities of all that are about as good as the likeliest.
+
+    That is the likeliest with no empty cluster, unless another parts far fewer neighbours.
+    """
+    alone = normal.settled(found.family, rows, np.ones((1, 1, rows.n_rows)), 2).objective[0]
+    gains = alone - found.objective
+    memberships = found.family.share_out(found.family.distances(rows))
+    order = np.lexsort((-gains, [not _are_all_used(own) for own in memberships]))
+    order = order[gains[order] >= min(_AS_GOOD * gains[order[0]], gains[order[0]])]
+    rivals, memberships = found.family.take(order), memberships[order]
+    cuts = np.array([_parted(graph, own.argmax(axis=0), len(own)) for own in memberships])
+    best = int(np.argmin(cuts)) if cuts.min() < min(_FEWER * cuts[0], _TIGHT) else 0
+    return rivals.take([best]), memberships
+
+
+def _parted(graph: csr_array, labels: Array, n_clusters: int) -> float:
+    """The share of the links that join two clusters, over the share that chance would give."""
+    members = (labels[:, None] == np.arange(n_clusters)).astype(graph.dtype)
+    links = members.T @ (graph @ members) / graph.sum()
+    return float((1 - np.trace(links)) / max(1 - np.square(links.sum(axis=1)).sum(), 1e-9))

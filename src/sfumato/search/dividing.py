@@ -1,0 +1,67 @@
+"""Clusters without luck: divide the rows too finely, then join the parts that are most alike."""
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.search.iteration import iterate
+from sfumato.search.merging import merge_cheapest
+
+_SPARE = 2.5  # times as many parts as clusters
+_GROWTH, _SHRINKING = 1.6, 0.8  # of the number of parts, between two runs of the iteration
+_STEPS, _LAST_STEPS, _TOL = 3, 20, 3e-3
+_TURNS = 4
+
+
+def by_division(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
+    """One member for dense rows. It depends on neither a seed nor the order of the rows.
+
+    It is the better of two: the clusters on the way down, and those on the way back.
+    """
+    mean = np.average(rows.values, axis=0, weights=rows.weights).astype(rows.dtype)
+    down = _divided(family.at(mean[None, None]), rows, n_clusters)
+    fine = _divided(down, rows, min(int(_SPARE * n_clusters), rows.n_rows))
+    back = _joined(fine, rows, n_clusters)
+    return iterate(LocalData.of(rows), down.joined([back]), _LAST_STEPS, _TOL).best().family
+
+
+def _divided(family: Fuzzy, rows: Matrix, wanted: int) -> Fuzzy:
+    while (count := family.n_clusters) < wanted:
+        halves = _halved(family, rows, min(int(np.ceil(_GROWTH * count)), wanted) - count)
+        family = iterate(LocalData.of(rows), family.at(halves[None]), _STEPS, _TOL).family
+    return family
+
+
+def _joined(family: Fuzzy, rows: Matrix, wanted: int) -> Fuzzy:
+    while (count := family.n_clusters) > wanted:
+        found = iterate(LocalData.of(rows), family, _STEPS, _TOL)
+        (prototypes,), (mass,) = found.family.prototypes, found.mass
+        while len(mass) > max(int(_SHRINKING * count), wanted):
+            freed = merge_cheapest(prototypes, mass, family.space.weights)
+            prototypes, mass = np.delete(prototypes, freed, axis=0), np.delete(mass, freed)
+        family = family.at(prototypes[None])
+    return family
+
+
+def _halved(family: Fuzzy, rows: Matrix, count: int) -> Array:
+    """The prototypes, with the `count` longest clusters each split across its length."""
+    (prototypes,), labels = family.prototypes, family.distances(rows)[0].argmin(axis=0)
+    members = ((labels == np.arange(len(prototypes))[:, None]) * rows.row_weights).astype(
+        rows.dtype
+    )
+    offsets = rows.values - prototypes[labels]
+    directions = (members * np.square(offsets).sum(axis=1)) @ offsets  # turns as the rows do
+    for _ in range(_TURNS):
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-30
+        along = np.einsum("rc,rc->r", offsets, directions[labels])
+        directions = (members * along) @ offsets
+    # Absolute deviations, so that a few far rows do not draw the split to them.
+    sizes = members.sum(axis=1) + 1e-30
+    reach = members @ np.abs(along) / sizes
+    longest = np.argsort(-sizes * reach**2, kind="stable")[:count]
+    step = directions * (reach / (np.linalg.norm(directions, axis=1) + 1e-30))[:, None]
+    moved = prototypes.copy()
+    moved[longest] -= step[longest]
+    return np.vstack([moved, (prototypes + step)[longest]])

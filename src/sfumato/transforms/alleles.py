@@ -1,0 +1,87 @@
+"""Genotypes such as 183/185 as shares of alleles, so that two with one in common are half alike."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sfumato.arrays import Array, Record, namespace, require, starts_of, within
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.transforms.transform import Transform
+
+_GENOTYPE = re.compile(r"(\w+) ?[/|] ?(\w+)|([ACGTID])([ACGTID])")
+
+
+def allele_pairs(levels: Sequence[Any]) -> Array | None:
+    """Each level's two alleles as positions (levels, 2), if the column holds genotypes.
+
+    Some row must have one allele twice, which dates, blood pressures and "car/bus" seldom do, and
+    most alleles that come first must come second too, unless there are only a few.
+    """
+    pairs = []
+    for level in levels:
+        if not (isinstance(level, str) and (found := _GENOTYPE.fullmatch(level))):
+            return None
+        pairs.append([allele for allele in found.groups() if allele])
+    firsts, seconds = map(set, zip(*pairs, strict=True))
+    shared = 3 * len(firsts & seconds) >= len(firsts | seconds)
+    if not (shared and any(first == second for first, second in pairs)):
+        return None
+    return np.unique(pairs, return_inverse=True)[1].reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class Alleles(Transform):
+    """A genotype adds a half to the feature of each of its two alleles."""
+
+    features: Features  # that go in
+    is_genotype: Array  # (columns,)
+    pairs: Array  # (features, 2) positions within the column; any other feature's own, twice
+
+    kind: ClassVar[str] = "alleles"
+
+    @classmethod
+    def of(cls, features: Features, pairs_by_column: dict[int, Array]) -> Self:
+        positions = np.arange(features.width) - features.starts[features.column]
+        pairs, is_genotype = np.column_stack([positions] * 2), np.zeros(features.n_columns, bool)
+        for column, own in pairs_by_column.items():
+            pairs[features.starts[column] : features.starts[column + 1]] = own
+            is_genotype[column] = True
+        return cls(features, is_genotype, pairs)
+
+    @property
+    def _sizes(self) -> Array:
+        return np.maximum.reduceat(self.pairs.max(axis=1), self.features.starts[:-1]) + 1
+
+    def features_after(self, features: Features) -> Features:
+        return features.with_levels(self.is_genotype, self._sizes)
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        old, starts = self.features, starts_of(self._sizes)
+        gaps = np.column_stack([starts[-1] + np.arange(old.n_columns)] * 2)
+        targets = rows.asindices(np.vstack([starts[old.column, None] + self.pairs, gaps]))
+        second = rows.asarray(np.pad(old.by_feature(self.is_genotype) / 2, (0, old.n_columns)))
+        blocks = []
+        for block in rows.blocks:
+            xp, share = namespace(second), second[block.features]
+            own = xp.asarray(targets[block.features], dtype=block.features.dtype)
+            blocks.append(replace(block, features=own[:, 0] + 0, values=block.values * (1 - share)))
+            if share.any():
+                blocks.append(replace(block, features=own[:, 1] + 0, values=block.values * share))
+        return replace(rows, blocks=tuple(blocks), width=rows.width + int(starts[-1]) - old.width)
+
+    def record(self) -> Record:
+        return {"is_genotype": self.is_genotype, "alleles": self.pairs}
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        is_genotype, pairs = record["is_genotype"].astype(bool), record["alleles"]
+        require(is_genotype.shape == (features.n_columns,), "genotypes")
+        require(pairs.shape == (features.width, 2) and within(pairs, 2 * features.width), "alleles")
+        step = cls(features, is_genotype, pairs)
+        kept = step._sizes == np.diff(features.starts)
+        require(np.all(np.where(is_genotype, features.nominal, kept)), "alleles")
+        return step

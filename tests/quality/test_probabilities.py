@@ -1,0 +1,165 @@
+"""The default method's memberships, on tables whose true probabilities are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score as ari
+
+import sfumato
+from benchmarks import ablation, mixtures
+from benchmarks.suite import score
+from sfumato import FCM, KernelFCM, WeightedKernelFCM
+from sfumato.datasets import make_categorical, make_counts
+
+
+def fit(table, n_clusters, **given):
+    return WeightedKernelFCM(n_clusters, **{"random_state": 0, **given}).fit(table)
+
+
+def kinds(model):
+    return [part.kind for part in (*model.model_.transforms, model.model_.family)]
+
+
+def opened_again(model, folder):
+    sfumato.save(model, folder / "model.npz")
+    return sfumato.load(folder / "model.npz")
+
+
+@pytest.mark.parametrize(
+    ("draw", "seed", "step"),
+    [
+        (mixtures.latent_classes, 1, "latent classes"),
+        (mixtures.latent_classes, 4, "latent classes"),
+        (mixtures.correlated_normals, 1, "discriminants"),
+        (mixtures.correlated_normals, 6, "discriminants"),
+    ],
+)
+def test_it_is_about_as_right_as_bayes_and_knows_how_right(draw, seed, step, tmp_path):
+    drawn = draw(seed)
+    model = fit(drawn.table, drawn.bayes.shape[1])
+    accuracy = score(model.membership_, drawn.classes)["accuracy"]
+    assert accuracy > drawn.bayes_accuracy - 0.03
+    assert model.membership_.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+    shares = np.sort(np.bincount(drawn.classes))[::-1] / len(drawn.classes)
+    (blank,) = model.predict_proba(drawn.table.head(1).mask(lambda cells: cells.notna()))
+    assert_allclose(blank, shares, atol=0.04)
+    assert_allclose(opened_again(model, tmp_path).predict_proba(drawn.table), model.membership_)
+    with ablation.without(step):
+        membership = fit(drawn.table, drawn.bayes.shape[1]).membership_
+    assert score(membership, drawn.classes)["accuracy"] < accuracy - 0.03
+
+
+def test_a_missing_measurement_is_what_the_others_predict():
+    drawn = mixtures.correlated_normals(6)
+    model, sparse_rows = fit(drawn.table, 4), drawn.table.isna().mean(axis=1).to_numpy() > 0.5
+    best = np.mean(drawn.bayes[sparse_rows].argmax(axis=1) == drawn.classes[sparse_rows])
+    found = score(model.membership_[sparse_rows], drawn.classes[sparse_rows])["accuracy"]
+    assert found > best - 0.04
+
+
+def test_fewer_answers_give_less_certainty_among_correlated_columns():
+    rng = np.random.default_rng(0)
+    traits = rng.normal(size=(1500, 3)) @ rng.normal(0, 0.6, (3, 24))
+    table = np.clip(np.round(3 + traits + rng.normal(size=traits.shape)), 1, 5)
+    model, claimed = fit(table, 3), []
+    for n_answers in 1, 6, 12:
+        kept = rng.random(table.shape).argsort(axis=1) < n_answers
+        membership = model.predict_proba(np.where(kept, table, np.nan))
+        claimed.append(membership.max(axis=1).mean())
+        same = np.mean(membership.argmax(axis=1) == model.labels_)
+        assert claimed[-1] == pytest.approx(same, abs=0.12)
+    assert claimed == sorted(claimed)
+
+
+def test_a_large_cluster_is_not_halved():
+    rng = np.random.default_rng(0)
+    classes = rng.choice(2, 1500, p=[0.92, 0.08])
+    table = rng.normal(size=(1500, 6)) + 1.8 * classes[:, None]
+    assert ari(classes, fit(table, 2).labels_) > 0.85
+
+
+def test_a_number_for_m_gives_fuzzy_memberships():
+    table = make_categorical(300, 12, 3, fidelity=0.7).frame()
+    model = fit(table, 3, m=1.7)
+    rows = model.model_.place(model._new_rows(table).sample(300, np.random.default_rng(0)))
+    offsets = rows.values[:, None] - model.model_.family.prototypes[0]
+    odds = np.square(offsets).sum(axis=2) ** (-1 / 0.7)
+    assert_allclose(model.membership_, odds / odds.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+def test_names_coded_as_numbers_are_found_out(tmp_path):
+    planted = make_categorical(800, 120, 10, n_levels=10, n_informative=20, fidelity=0.5)
+    model = fit(planted.table, 10)
+    declared = ari(planted.labels, fit(planted.table, 10, categorical="all").labels_)
+    assert ari(planted.labels, model.labels_) > declared - 0.02
+    assert_allclose(opened_again(model, tmp_path).predict_proba(planted.table), model.membership_)
+    assert ari(planted.labels, fit(planted.table, 10, m=1.1).labels_) > declared - 0.05
+    with ablation.without("numbers as names"):
+        assert ari(planted.labels, fit(planted.table, 10, m=1.1).labels_) < declared - 0.2
+
+
+def test_scales_are_not_taken_for_names():
+    rng = np.random.default_rng(0)
+    traits = rng.normal(size=(1000, 2)) @ rng.normal(0, 0.7, (2, 20))
+    table = np.clip(np.round(3 + traits + rng.normal(size=traits.shape)), 1, 5).astype(int)
+    assert "levels" not in kinds(fit(table, 2))
+
+
+def test_genotypes_are_counted_by_allele(tmp_path):
+    rng = np.random.default_rng(0)
+    classes, table = rng.integers(4, size=240), {}
+    for locus in range(12):
+        frequencies = rng.dirichlet(np.ones(10), 4).cumsum(axis=1)[classes]
+        pairs = 180 + 2 * (frequencies[:, :-1] < rng.random((2, 240, 1))).sum(axis=2)
+        table[f"locus {locus}"] = [f"{first}/{second}" for first, second in pairs.T]
+    table = pd.DataFrame(table)
+    model = fit(table, 4)
+    assert ari(classes, model.labels_) > 0.95
+    assert_allclose(opened_again(model, tmp_path).predict_proba(table), model.membership_)
+    with ablation.without("alleles"):
+        assert ari(classes, fit(table, 4).labels_) < 0.8
+
+
+@pytest.mark.parametrize("kind", ["numbers", "levels"])
+def test_a_group_of_one_in_a_thousand_is_found(kind):
+    rng = np.random.default_rng(0)
+    classes = rng.choice(4, 60_000, p=[0.333, 0.333, 0.333, 0.001])
+    table = rng.normal(0, 0.9, (4, 60))[classes] + rng.normal(size=(60_000, 60))
+    given = {}
+    if kind == "levels":
+        noise, given = rng.integers(4, size=table.shape), {"categorical": "all"}
+        table = np.where(
+            rng.random(table.shape) < 0.8, rng.integers(4, size=(4, 60))[classes], noise
+        )
+
+    def most_errors():
+        fits = (fit(table, 4, random_state=seed, **given) for seed in range(2))
+        return max(sfumato.metrics.matched_errors(classes, model.labels_) for model in fits)
+
+    assert most_errors() <= 3
+    with ablation.without("rare groups"):
+        assert most_errors() > 20
+
+
+def test_far_rows_that_are_not_alike_get_no_cluster():
+    rng = np.random.default_rng(0)
+    table = rng.standard_t(3, (20_000, 10)) + 6 * rng.integers(2, size=(20_000, 1))
+    model = fit(table, 3)
+    with ablation.without("rare groups"):
+        assert np.array_equal(model.labels_, fit(table, 3).labels_)
+
+
+def test_the_order_of_columns_and_the_names_of_levels_change_nothing():
+    table = make_categorical(500, 60, 3, fidelity=0.3).frame()
+    changed = table.iloc[:, ::-1].astype(str).map(lambda level: f"{9 - ord(level[-1]) % 7}x")
+    assert_allclose(fit(changed, 3).membership_, fit(table, 3).membership_, atol=1e-3)
+
+
+def test_kernel_fcm_keeps_up_with_fcm_on_documents():
+    counts, classes = make_counts(2500, 3000, 4, length=60)
+    plain, kernel = (
+        ari(classes, method(4, scale="tfidf", random_state=0).fit_predict(counts))
+        for method in (FCM, KernelFCM)
+    )
+    assert kernel > plain - 0.03 > 0.7
