@@ -36,7 +36,7 @@ def expected_failures(estimator):
     formats = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
     if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral):
         weights = []  # their results on the check's table do not depend on the start
-    if isinstance(estimator, WeightedKernelFCM):
+    if isinstance(estimator, WeightedKernelFCM | sfumato.LatentClass):
         weights = weights[1:]
     return dict.fromkeys(weights, _RANDOM_START) | dict.fromkeys(formats, _CLASSIFIER)
 
