@@ -2,7 +2,6 @@
 
 import io
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sfumato
 from sfumato import FCM, WeightedKernelFCM, read_table
-from sfumato.cli import main
-from sfumato.columns import rules
 from sfumato.columns.column import Kind, Role
 from sfumato.columns.intake import learn_table
 from sfumato.columns.partitions import open_table
@@ -54,7 +51,7 @@ def test_what_the_reader_knew_is_in_the_descriptions_and_is_saved_once(tmp_path)
 
     with (tmp_path / "model.npz").open("rb") as file:
         header = json.dumps(read_members(file, "")[0])
-    assert header.count('"Sometimes"') == header.count('"often"') == 1
+    assert header.count('"Sometimes"') == 1
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -74,35 +71,6 @@ def test_the_record_of_another_version_is_understood():
     record["columns"] = {name: column[:5] for name, column in record["columns"].items()}
     table.attrs["sfumato.reading"] = json.dumps(record)
     assert reading_of(table).columns["often"].levels == ["Never", "Sometimes", "Always"]
-
-
-def minus_99_is_missing(summary, declared, names, options):
-    found = {column: {-99: None} for column in np.flatnonzero(summary.low == -99).tolist()}
-    return replace(declared, recodes=declared.recodes | found) if found else None
-
-
-def test_one_rule_holds_for_frames_partitions_commands_and_saved_models(
-    monkeypatch, tmp_path, capsys
-):
-    raw = TABLE[["often", "rating"]]
-    clean = raw.assign(rating=raw["rating"].mask(raw["rating"] == -99))
-    earlier, expected = (FCM(2, random_state=0).fit(table) for table in (raw, clean))
-    monkeypatch.setattr(rules, "RULES", [*rules.RULES, minus_99_is_missing])
-
-    model = FCM(2, random_state=0).fit(raw)
-    assert_allclose(model.membership_, expected.membership_)
-    assert raw["rating"].min() == -99
-    assert_allclose(earlier.predict_proba(raw), earlier.membership_)
-    raw.to_csv(tmp_path / "rows.csv", index=False)
-    assert main(["inspect", str(tmp_path / "rows.csv"), "--json"]) == 0
-    rating = json.loads(capsys.readouterr().out)["columns"][1]
-    assert (rating["range"], rating["missing_share"]) == ([1, 5], pytest.approx(0.1))
-    lazy = pytest.importorskip("dask.dataframe").from_pandas(raw, npartitions=7)
-    assert_allclose(FCM(2, random_state=0).fit(lazy).membership_, expected.membership_, atol=1e-9)
-
-    monkeypatch.undo()
-    found = reloaded(model, tmp_path).predict_proba(raw.iloc[:, ::-1])
-    assert_allclose(found, expected.membership_)
 
 
 @pytest.mark.parametrize("n_partitions", [None, 4])

@@ -115,7 +115,7 @@ def test_remarks_among_measurements_are_reported(column):
 
 
 def test_a_word_among_few_numbers_is_a_level(column):
-    assert values(column("1", "2", "1", "3", "Don't know"))[-2:] == ["3", "Don't know"]
+    assert values(column("1", "2", "1", "3", "many"))[-2:] == ["3", "many"]
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,8 @@ def test_two_header_rows_and_tick_boxes(read):
         "Tea (Rate these)",
     ]
     assert table["ID"].tolist() == [11, 12, 13, 14]
-    assert table["Dog (Which pets?)"].tolist() == ["not ticked", "ticked", "ticked", "not ticked"]
+    assert table["Dog (Which pets?)"][:3].tolist() == ["not ticked", "ticked", "ticked"]
+    assert table.iloc[3, 1:].isna().all()  # who answered nothing saw no box
     assert table["Do you cook?"].isna().tolist() == [False, False, False, True]
 
 

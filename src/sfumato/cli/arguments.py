@@ -57,13 +57,15 @@ class ColumnArguments:
     """What the columns mean."""
 
     ignore: Annotated[Texts, _option("COLUMN", "Leave a column out; * matches any text.")] = None
-    keep: Annotated[Texts, _option("COLUMN", "Use a column that looks like an ID or text.")] = None
+    keep: Annotated[Texts, _option("COLUMN", "Use a column and its cells as they are.")] = None
     categorical: Annotated[Texts, _option("COLUMN", "Read as unordered labels; or 'all'.")] = None
     ordinal: Annotated[Texts, _option("COLUMN=A,B,C", "Read as levels in this order.")] = None
     numeric: Annotated[Texts, _option("COLUMN", "Read as numbers.")] = None
     as_typed: Annotated[Texts, _option("COLUMN", "Merge no spellings; only blank is missing.")] = (
         None
     )
+    ticks: Annotated[Texts, _option("COLUMN", "A tick box: blank means not ticked.")] = None
+    multi: Annotated[Texts, _option("COLUMN", "Several options in a cell, as in bus;tram.")] = None
     weight: Annotated[Text, _option("COLUMN", "The column of row weights.")] = None
 
 

@@ -62,6 +62,9 @@ def read_options(
         ordinal=dict(map(_parse_order, columns.ordinal or ())),
         numeric=[*(columns.numeric or ()), *filter(None, [columns.weight])],
         as_typed=untouched,
+        ticks=columns.ticks or (),
+        multi=columns.multi or (),
+        keep=columns.keep or (),
         like=like,
     )
 
@@ -116,7 +119,7 @@ def _table_options(
 
 
 def refuse_table_options(file: FileArguments, columns: ColumnArguments | None = None) -> None:
-    for option in ("id", "missing", "ordinal", "numeric", "as_typed", "weight"):
+    for option in ("id", "missing", "ordinal", "numeric", "as_typed", "ticks", "multi", "weight"):
         if getattr(file, option, None) or getattr(columns, option, None):
             raise ValueError(f"--{option.replace('_', '-')} applies to tables, not to a matrix.")
 

@@ -1,8 +1,8 @@
 """The words in which a column is described, by the reader, the estimators and the model file."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 TICK_LEVELS = "not ticked", "ticked"
 
@@ -74,6 +74,35 @@ class Decision(NamedTuple):
     option: str = ""  # that overrules it
 
 
+class Change(NamedTuple):
+    """What a rule did to the cells of one column."""
+
+    what: str  # without the column's name, so that equal changes can be told together
+    n_cells: int
+    overrule: str = "keep"  # the option that does
+
+
+class Options(NamedTuple):
+    """What the cells of a column list, as in `bus;tram`, and the tick columns that it becomes."""
+
+    separator: str
+    labels: Sequence[str]
+    columns: Sequence[str]  # one for each label; a further one is for any other answer
+
+
+# A row fits if each of these columns holds one of the values listed for it. None is a blank.
+Pattern = Mapping[Any, Sequence[Any]]
+
+
+class Question(NamedTuple):
+    """The tick boxes of one question. They are missing in a row that ticks none and fits any of
+    `skipped`, unless it fits any of `denied`: who has seen no film has not seen this one."""
+
+    boxes: Sequence[Any]
+    skipped: Sequence[Pattern]
+    denied: Sequence[Pattern]
+
+
 class ColumnReading(NamedTuple):
     """How one column's text was read, or is to be."""
 
@@ -83,3 +112,5 @@ class ColumnReading(NamedTuple):
     notes: Sequence[str] = ()
     declared_missing: Sequence[str] = ()  # the user's own marks, found or not
     unit: str | None = None  # that stood beside the numbers, such as "kg" or "%"
+    unticked: str | None = None  # the mark of an unticked box, where a blank is a gap
+    changes: Sequence[Change] = ()

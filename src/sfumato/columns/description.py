@@ -9,11 +9,12 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Kind, Reason, Role
+from sfumato.columns.column import Change, Kind, Options, Question, Reason, Role
 from sfumato.columns.identifiers import has_id_name
-from sfumato.columns.inputs import Names
+from sfumato.columns.inputs import Names, names_of
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode, recoded
+from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
 from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
 
@@ -47,6 +48,9 @@ class Columns:
     withheld: dict[int, int] = field(default_factory=dict)  # cells whose private text is no level
     ranges: Array | None = None  # (2, columns) the least and greatest number in training
     shares: bool = False  # whether counts came as shares of their row
+    options: dict[Any, Options] = field(default_factory=dict)  # by the name of what is split
+    questions: list[Question] = field(default_factory=list)  # whose boxes may be unseen
+    changes: dict[int, list[Change]] = field(default_factory=dict)  # in training; not saved
     # The conventions of the training file, and those of its columns that were read otherwise than
     # they are described here: dropped, left out or changed between reading and fitting.
     file: Reading | None = None
@@ -101,7 +105,15 @@ class Columns:
     def recoded(self, table: Any, sources: Array) -> Any:
         """`table`, in which the columns in use stand at `sources`, with its cells as meant."""
         by_source = {int(sources[self.used_index[c]]): own for c, own in self.recodes.items()}
-        return recoded(table, by_source)
+        meant = recoded(table, by_source)
+        if not self.questions:
+            return meant
+        own = names_of(table, table) or ()
+        is_named = len(own) != self.n_columns or set(own) != set(range(self.n_columns))
+        return with_gaps_for_unseen(meant, own if own and is_named else self.names, self.questions)
+
+    def named_changes(self) -> dict[Hashable, list[Change]]:
+        return {self.name(column): self.changes[column] for column in sorted(self.changes)}
 
     def for_all_columns(self, by_used_column: Array) -> Array:
         """Widen the last axis to the whole table, with 0 for the columns left out."""

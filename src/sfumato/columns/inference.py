@@ -10,16 +10,21 @@ from sfumato.columns.column import Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.identifiers import may_be_numeric_id
 from sfumato.columns.inputs import Names, column_title
-from sfumato.columns.merging import merge_sketches, merge_summaries, sketch_columns
+from sfumato.columns.merging import merge_by_column, merge_summaries, sketch_columns, tally_columns
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import MAX_LEVELS, ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.private import withhold
+from sfumato.columns.reading import attached_reading
 from sfumato.columns.recoding import recoded
+from sfumato.columns.rereading import recodes_of
+from sfumato.columns.row_rules import with_options_split, with_unseen_boxes
 from sfumato.columns.rules import revised
 from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
 from sfumato.columns.screening import ROLE_BY_REASON, other_ids, refuse_empty_basis, screen
 from sfumato.columns.summary import ColumnSummary, summarise
+from sfumato.columns.survey.missing_codes import may_hold_codes
+from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
 from sfumato.columns.vocabulary import build_vocabulary
 from sfumato.engines.partitions import Parts
 
@@ -29,14 +34,15 @@ _CELLS_WORTH_FLOAT32 = 100_000
 def infer_columns(
     table: PartitionedTable, declared: Declared, options: ColumnOptions
 ) -> tuple[Columns, ColumnSummary, Parts]:
-    """The descriptions, the summary that they rest on, and each partition's `ParsedRows`."""
-    parsed = each(table.parts, _parse, declared, table.names)
-    parsed = parsed if table.holds_floats else parsed.keep()
-    summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
-    if (decided := revised(summary, declared, table.names, options)) is not None:
-        del parsed
-        return infer_columns(table, decided, options)
+    """The descriptions, the summary that they rest on, and each partition's `ParsedRows`.
 
+    In all three, a column that lists several options has become a column for each.
+    """
+    reading = attached_reading(table.source)
+    if reading is not None and table.names is not None:  # the reader has applied the same rules
+        was_read = np.array([name in reading.columns for name in table.names])
+        declared = replace(declared, settled=declared.settled | was_read)
+    table, declared, summary, parsed = _after_the_rules(table, declared, options)
     summary = _with_distinct_counts(summary, parsed, options.screen)
     reasons = screen(summary, declared, table.names, options)
     used = reasons == Reason.USED
@@ -48,8 +54,48 @@ def infer_columns(
         used = reasons == Reason.USED
     columns = replace(describe_columns(summary, reasons, options, table.names), withheld=withheld)
     columns.roles[other_ids(table, reasons)] = Role.ID
-    columns.recodes.update({c: recode for c, recode in declared.recodes.items() if used[c]})
+    columns.kinds[[column for column in declared.ticks if used[column]]] = Kind.TICK
+    recodes = recodes_of(reading, summary, table.names) | declared.recodes
+    columns = replace(
+        columns,
+        recodes={column: recode for column, recode in recodes.items() if used[column]},
+        options=declared.options,
+        questions=declared.questions,
+        changes=declared.changes,
+    )
     return columns, summary, parsed
+
+
+def _after_the_rules(
+    table: PartitionedTable, declared: Declared, options: ColumnOptions
+) -> tuple[PartitionedTable, Declared, ColumnSummary, Parts]:
+    """Summarise the table until no rule has anything to add."""
+    parsed = None
+    while True:
+        if parsed is None:
+            parsed = each(table.parts, _parse, declared, table.names)
+            parsed = parsed if table.holds_floats else parsed.keep()
+        summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
+        summary = _with_tallies(summary, parsed, declared) if options.screen else summary
+        if decided := revised(summary, declared, table.names, options):
+            is_only_order = (
+                decided.recodes == declared.recodes and decided.nominal is declared.nominal
+            )
+            declared, parsed = decided, parsed if is_only_order else None
+        elif options.screen and (split := with_options_split(table, summary, declared)):
+            (table, declared), parsed = split, None
+        elif options.screen and (decided := with_unseen_boxes(table, summary, declared)):
+            declared, parsed = decided, None
+        else:
+            return table, declared, summary, parsed
+
+
+def _with_tallies(summary: ColumnSummary, parsed: Parts, declared: Declared) -> ColumnSummary:
+    wanted = declared.open & (summary.kinds == Kind.NUMBER) & ~summary.mixed
+    wanted &= may_hold_codes(summary.low, summary.high)
+    if not wanted.any():
+        return summary
+    return replace(summary, tallies=merged(each(parsed, tally_columns, wanted), merge_by_column))
 
 
 def describe_columns(
@@ -90,7 +136,9 @@ def _parse(declared: Declared, names: Names, partition: Partition) -> ParsedRows
     counted, columns = partition.counted(), np.flatnonzero(~declared.ignored)
     rows = ParsedRows(0)
     if counted.n_rows:
-        table = recoded(counted.table, declared.recodes)
+        table = with_gaps_for_unseen(
+            recoded(counted.table, declared.recodes), names, declared.questions
+        )
         rows = parse(table, columns, columns, declared.discrete, names)
     rows.weights, rows.has_every_row = counted.weights, counted is partition
     return rows
@@ -111,7 +159,7 @@ def _with_distinct_counts(summary: ColumnSummary, parsed: Parts, screened: bool)
     numbers &= summary.has_room_for_identifiers & (summary.kinds == Kind.NUMBER) & screened
     n_distinct, monotone = np.zeros_like(summary.n_distinct), np.zeros(len(numbers), bool)
     if numbers.any() or summary.unlisted.any():
-        sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_sketches)
+        sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_by_column)
         for column, sketch in sketches.items():
             if sketch.whole or summary.unlisted[column]:
                 n_distinct[column] = sketch.n_distinct

@@ -23,6 +23,7 @@ from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.private import is_private
 from sfumato.columns.reading import Reading, attached_reading
 from sfumato.columns.rereading import with_reading
+from sfumato.columns.row_rules import split_table
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
 
@@ -37,6 +38,7 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
         return EncodedTable(columns, table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
     columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
+    table = split_table(table, columns.options)
     reading = _without_withheld(attached_reading(table.source), columns)
     if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
@@ -56,6 +58,7 @@ def encode_table(
     columns: Columns, table: PartitionedTable, owner: str, keep: bool = True
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
+    table = split_table(table, columns.options)
     sources = columns.find(columns.used, table.names, table.n_columns, owner)
     parts = each(table.parts, _encode, columns, sources, True)
     return EncodedTable(columns, table, parts.keep() if keep else parts)

@@ -10,6 +10,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.packing import Packed
 from sfumato.columns.parsing import ParsedRows
 from sfumato.columns.summary import ColumnSummary, Levels
+from sfumato.columns.survey.missing_codes import Tally
 
 _SKETCH = 4096  # hashes kept to count distinct values, which gives an error of 1.6%
 
@@ -117,9 +118,27 @@ def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int,
     return {c: DistinctSketch.of(own, numbers[c]) for c, own in present.items() if len(own)}
 
 
-def merge_sketches(parts: list[dict[int, DistinctSketch]]) -> dict[int, DistinctSketch]:
-    merged: dict[int, DistinctSketch] = {}
-    for sketches in parts:
-        for column, sketch in sketches.items():
-            merged[column] = merged[column].then(sketch) if column in merged else sketch
+def tally_columns(wanted: Array, rows: ParsedRows) -> dict[int, Tally]:
+    """A tally for each of the `wanted` columns of numbers."""
+    tallies = {}
+    for measured in rows.measured:
+        for index in np.flatnonzero(wanted[measured.columns]):
+            tallies[int(measured.columns[index])] = Tally.of(measured.values[:, index])
+    for part in rows.coded:
+        if len(indices := np.flatnonzero(wanted[part.columns])):
+            counts = part.counts(None)
+            for index in indices:
+                own = slice(*part.slot_starts[index : index + 2])
+                tallies[int(part.columns[index])] = Tally.of(
+                    part.slots[own].astype(float), counts[own]
+                )
+    return tallies
+
+
+def merge_by_column(parts: list[dict[int, Any]]) -> dict[int, Any]:
+    """Of sketches or tallies."""
+    merged: dict[int, Any] = {}
+    for part in parts:
+        for column, own in part.items():
+            merged[column] = merged[column].then(own) if column in merged else own
     return merged

@@ -1,13 +1,13 @@
 """The user's word on how columns are read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array
-from sfumato.columns.column import Reason
+from sfumato.arrays import Array, starts_of
+from sfumato.columns.column import TICK_LEVELS, Change, Options, Question, Reason
 from sfumato.columns.inputs import Names, column_title, positions_of
 from sfumato.columns.parsing import as_label
 from sfumato.columns.recoding import Recode
@@ -45,7 +45,7 @@ class ColumnOptions:
         given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
         for parameter, reason in given.items():
             reasons[positions_of(getattr(self, parameter), names, n_columns, parameter)] = reason
-        return Declared(nominal, reasons, kept, orders)
+        return Declared(nominal, reasons, kept, kept, orders)
 
     def _orders(self, names: Names, n_columns: int) -> dict[int, list[Any]]:
         ordinal = self.ordinal or {}
@@ -69,8 +69,46 @@ class Declared:
     nominal: Array
     reasons: Array  # of Reason, for the columns that the user leaves out
     kept: Array  # never screened out
+    settled: Array  # by the user, the reader or a rule: no guess changes their cells
     orders: dict[int, list[Any]]
     recodes: dict[int, Recode] = field(default_factory=dict)
+    options: dict[Any, Options] = field(default_factory=dict)  # by the name of what was split
+    questions: list[Question] = field(default_factory=list)
+    changes: dict[int, list[Change]] = field(default_factory=dict)
+
+    def changed(self, changes: dict[int, list[Change]]) -> "Declared":
+        added = {c: [*self.changes.get(c, ()), *own] for c, own in changes.items() if own}
+        return replace(self, changes=self.changes | added)
+
+    def recoded(self, recodes: dict[int, Recode]) -> "Declared":
+        settled = self.settled.copy()
+        settled[list(recodes)] = True
+        return replace(self, settled=settled, recodes=self.recodes | recodes)
+
+    def spread(self, sizes: Array) -> "Declared":
+        """For the table in which each column has become so many. Those that are new are ticks."""
+        starts = starts_of(sizes).tolist()
+        ticks = np.flatnonzero(np.repeat(sizes > 1, sizes)).tolist()
+        moved = replace(
+            self,
+            nominal=self.nominal.repeat(sizes),
+            reasons=self.reasons.repeat(sizes),
+            kept=self.kept.repeat(sizes),
+            settled=self.settled.repeat(sizes),
+            orders={starts[column]: own for column, own in self.orders.items()},
+            recodes={starts[column]: own for column, own in self.recodes.items()},
+            changes={starts[column]: own for column, own in self.changes.items()},
+        )
+        return moved.recoded({column: {None: TICK_LEVELS[0]} for column in ticks})
+
+    @property
+    def open(self) -> Array:
+        """The columns whose cells a rule may still change."""
+        return ~(self.settled | self.ignored)
+
+    @property
+    def ticks(self) -> list[int]:
+        return [column for column, own in self.recodes.items() if TICK_LEVELS[0] in own.values()]
 
     @property
     def ignored(self) -> Array:

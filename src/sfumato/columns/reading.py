@@ -1,13 +1,13 @@
 """The record of how a file was read, for `inspect`, the report and next month's file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import ColumnReading
+from sfumato.columns.column import Change, ColumnReading, Options, Question
 from sfumato.wording import counted, listed
 
 # The record travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every
@@ -33,6 +33,8 @@ class Reading(NamedTuple):
     epoch: int | None = None  # a workbook's date system, 1900 or 1904
     # Where rows were skipped: each data row that follows a gap, with its number in the file.
     row_jumps: Sequence[tuple[int, int]] = ()
+    options: Mapping[str, Options] = {}  # by the name of a column that was split into ticks
+    questions: Sequence[Question] = ()  # whose boxes may be unseen
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""
@@ -69,6 +71,11 @@ class Reading(NamedTuple):
     def from_json(cls, text: str) -> "Reading":
         fields = json.loads(text)
         columns = {name: ColumnReading(*column) for name, column in fields.pop("columns").items()}
+        for name, column in columns.items():
+            if column.changes:
+                columns[name] = column._replace(changes=[Change(*own) for own in column.changes])
+        fields["options"] = {name: Options(*own) for name, own in fields.get("options", {}).items()}
+        fields["questions"] = [Question(*own) for own in fields.get("questions", ())]
         # A Parquet file may hold the record of another version.
         return cls(columns, **{key: fields[key] for key in fields.keys() & cls._fields})
 

@@ -1,24 +1,84 @@
 """Cells that stand for another value, or for none. Training rows and new rows both pass here."""
 
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from sfumato.arrays import Array
+from sfumato.columns.vocabulary import loosely
 
 # For one column, from a cell's value to what it means. None is a gap, on either side.
 Recode = dict[Any, Any]
 
 
-def recoded(table: Any, recodes: dict[int, Recode]) -> Any:
+def holds(cells: Any, values: Collection[Any]) -> Array:
+    """Whether each cell is one of `values`, however a program spelled it. None is a gap."""
+    cells = cells.values if isinstance(cells, pd.Series) else cells
+    wanted = {value if value is None else loosely(value) for value in values}
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
+        found = cells != cells if None in wanted else np.zeros(len(cells), bool)
+        for number in (value for value in wanted if isinstance(value, float)):
+            found |= cells == number
+        return found
+    if isinstance(cells, pd.Categorical):
+        codes, levels = cells.codes, cells.categories
+    else:
+        codes, levels = pd.factorize(cells)
+    keys = (None if (key := loosely(level)) == "" else key for level in levels.tolist())
+    return np.array([key in wanted for key in (*keys, None)])[codes]
+
+
+def recoded(table: Any, recodes: Mapping[int, Recode]) -> Any:
     """A frame or an array with the columns at these positions recoded. `table` is not changed."""
     if not recodes:
         return table
-    frame = pd.DataFrame(table, copy=False).copy(deep=False)
+    if isinstance(table, np.ndarray) and not any(any(own.values()) for own in recodes.values()):
+        return _with_gaps(table, recodes)
+    frame = pd.DataFrame(table, copy=False)
+    columns = frame.take(list(recodes), axis=1).items()
+    changed = {
+        position: meant
+        for position, (_, cells) in zip(recodes, columns, strict=True)
+        if (meant := recoded_column(cells.values, recodes[position])) is not None
+    }
+    return with_columns(frame, changed)
+
+
+def recoded_column(cells: Any, recode: Recode) -> Any:
+    """None if no cell changes."""
+    if any(meaning is not None for meaning in recode.values()):
+        codes, levels = pd.factorize(cells)
+        by_key = {loosely(value): meaning for value, meaning in recode.items()}
+        by_key[""] = recode.get(None)
+        meanings = [by_key.get(loosely(level), level) for level in [*levels.tolist(), ""]]
+        return pd.Categorical(meanings).take(codes)
+    if not (gaps := holds(cells, recode)).any():
+        return None
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
+        return np.where(gaps, np.nan, cells)
+    return pd.Series(cells, copy=False).mask(gaps).values
+
+
+def _with_gaps(table: Array, recodes: Mapping[int, Recode]) -> Array:
+    positions = defaultdict(list)
     for position, recode in recodes.items():
-        cells = meant = frame.iloc[:, position]
-        for value, meaning in recode.items():
-            holds = cells.isna() if value is None else cells.isin([value])
-            meant = (
-                meant.mask(holds) if meaning is None else meant.astype(object).mask(holds, meaning)
-            )
-        frame.isetitem(position, meant.array)
-    return frame
+        for code in recode:
+            positions[code].append(position)
+    meant = table.astype(np.promote_types(table.dtype, np.float32))
+    for code, own in positions.items():
+        is_coded = np.bincount(own, minlength=table.shape[1]) > 0
+        meant[(table == code) & is_coded] = np.nan
+    return meant
+
+
+def with_columns(frame: pd.DataFrame, changed: Mapping[int, Any]) -> pd.DataFrame:
+    """A frame with other cells at these positions. Setting them one by one takes quadratic time."""
+    if not changed:
+        return frame
+    order = np.arange(frame.shape[1])
+    order[list(changed)] = len(order) + np.arange(len(changed))
+    both = pd.concat([frame, pd.DataFrame(changed, frame.index, copy=False)], axis=1)
+    return both.take(order, axis=1).set_axis(frame.columns, axis=1)

@@ -7,9 +7,10 @@ import numpy as np
 
 from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
-from sfumato.columns.column import ColumnReading, Kind, Reason, Role, Word
+from sfumato.columns.column import ColumnReading, Kind, Options, Question, Reason, Role, Word
 from sfumato.columns.description import Columns
 from sfumato.columns.reading import Reading
+from sfumato.columns.survey.multiselect import MOST_OPTIONS
 from sfumato.columns.vocabulary import Vocabulary
 
 _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
@@ -31,6 +32,8 @@ def record_columns(columns: Columns) -> Record:
         },
         "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
         **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
+        "options": {name: own._asdict() for name, own in columns.options.items()},
+        "questions": [own._asdict() for own in columns.questions],
         "features": {key: getattr(columns.features, key) for key in _OF_FEATURES},
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
@@ -75,6 +78,8 @@ def restore_columns(record: Record) -> Columns:
         reasons=reasons,
         vocabulary=Vocabulary(starts_of(n_levels), labels),
         features=features,
+        options={name: _restore_options(own) for name, own in record["options"].items()},
+        questions=[_restore_question(own, record["names"]) for own in record["questions"]],
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         file=record["file"] and _restore_file(record["file"]),
@@ -86,6 +91,24 @@ def _restore_words(record: Record, words: type[Word]) -> Array:
     require(within(record["codes"], len(record["words"])), "words")
     by_word = {member.word: member for member in words}
     return np.array([by_word[word] for word in record["words"]], np.int8)[record["codes"]]
+
+
+def _restore_options(record: Record) -> Options:
+    separator, labels, columns = options = Options(**record)
+    require(bool(separator) and _are_texts([separator, *labels, *columns]), "options")
+    require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
+    return options
+
+
+def _restore_question(record: Record, names: Any) -> Question:
+    boxes, skipped, denied = question = Question(**record)
+    patterns = [*skipped, *denied]
+    require(bool(boxes) and set(boxes) <= set(names or ()), "tick boxes")
+    require(all(isinstance(own, dict) and own for own in patterns), "tick boxes")
+    require(
+        all(isinstance(values, list) for own in patterns for values in own.values()), "tick boxes"
+    )
+    return question
 
 
 def _restore_file(record: Record) -> Reading:

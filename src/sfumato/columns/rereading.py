@@ -4,9 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Reason
+from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Options, Question, Reason
 from sfumato.columns.description import Columns
+from sfumato.columns.inputs import Names
+from sfumato.columns.parsing import as_label
 from sfumato.columns.reading import Reading
+from sfumato.columns.recoding import Recode
+from sfumato.columns.summary import ColumnSummary
+from sfumato.columns.survey.unseen_boxes import UNSEEN
+from sfumato.columns.text.kinds import declared_numbers
 from sfumato.columns.text.marks import digits_first
 
 _AS_TYPED = ColumnReading("text")
@@ -24,7 +30,11 @@ def described(columns: Columns, column: int) -> ColumnReading:
         levels = list(map(str, columns.vocabulary.levels(column)))
         levels = levels if kind == Kind.ORDERED else sorted(levels, key=digits_first)
     marks, unit = columns.missing_marks.get(column, ()), columns.units.get(column)
-    return ColumnReading(kind.word, levels, declared_missing=marks, unit=unit)
+    recode = columns.recodes.get(column, {})
+    # The file's own reading has its codes among the marks; that of a frame has them only here.
+    marks = list(dict.fromkeys([*marks, *(str(v) for v, meant in recode.items() if meant is None)]))
+    unticked = next((str(v) for v, meant in recode.items() if v and meant == TICK_LEVELS[0]), None)
+    return ColumnReading(kind.word, levels, declared_missing=marks, unit=unit, unticked=unticked)
 
 
 def reading_from(columns: Columns) -> Reading | None:
@@ -38,7 +48,25 @@ def reading_from(columns: Columns) -> Reading | None:
             by_name[name] = by_name[name]._replace(kind=other.kind, levels=other.levels)
     used = {str(columns.name(column)) for column in columns.used.tolist()}
     unused = {name: other for name, other in file.columns.items() if name not in used}
-    return file._replace(columns=by_name | unused)
+    options = {str(name): own for name, own in columns.options.items()}
+    return file._replace(columns=by_name | unused, options=options, questions=columns.questions)
+
+
+def recodes_of(reading: Reading | None, summary: ColumnSummary, names: Names) -> dict[int, Recode]:
+    """What the reader made of codes and signs, so that a frame from elsewhere is read alike."""
+    if reading is None or names is None:
+        return {}
+    recodes: dict[int, Recode] = {}
+    for column, name in enumerate(map(str, names)):
+        read, kind = reading.columns.get(name, _AS_TYPED), summary.kinds[column]
+        if read.unticked and kind == Kind.CATEGORY:
+            recodes[column] = {read.unticked: TICK_LEVELS[0], 1: TICK_LEVELS[1]}
+        elif read.declared_missing and read.kind == "number" and kind == Kind.NUMBER:
+            marks = declared_numbers(frozenset(read.declared_missing))
+            # One within the range may be a value, if the column was changed since.
+            codes = marks[(marks < summary.low[column]) | (marks > summary.high[column])]
+            recodes[column] = dict.fromkeys(map(as_label, codes))
+    return {column: recode for column, recode in recodes.items() if recode}
 
 
 def with_reading(columns: Columns, reading: Reading | None) -> Columns:
@@ -56,16 +84,44 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
     used = {column: read for column, read in found.items() if not unused[column]}
     marks = {c: list(read.declared_missing) for c, read in used.items() if read.declared_missing}
     units = {column: read.unit for column, read in used.items() if read.unit}
-    columns = replace(columns, kinds=kinds, missing_marks=marks, units=units)
+    changes = {c: list(read.changes) for c, read in found.items() if read.changes}
+    columns = replace(
+        columns,
+        kinds=kinds,
+        missing_marks=marks,
+        units=units,
+        options={**_options_in_use(columns, reading), **columns.options},
+        questions=[*_questions_in_use(columns, reading), *columns.questions],
+        changes=changes | columns.changes,
+    )
     alike = {columns.name(c) for c, read in found.items() if _reads_alike(columns, c, read)}
     others = {
-        name: read._replace(missing=(), notes=())
+        name: read._replace(missing=(), notes=(), changes=())
         for name, read in reading.columns.items()
         if name not in alike
     }
-    return replace(
-        columns, file=reading._replace(columns=others, source="", notes=(), row_jumps=())
+    file = reading._replace(
+        columns=others, source="", notes=(), row_jumps=(), options={}, questions=()
     )
+    return replace(columns, file=file)
+
+
+def _options_in_use(columns: Columns, reading: Reading) -> dict[str, Options]:
+    names = set(columns.names or ()) if reading.options else set()
+    return {name: own for name, own in reading.options.items() if not names.isdisjoint(own.columns)}
+
+
+def _questions_in_use(columns: Columns, reading: Reading) -> list[Question]:
+    """Not those whose boxes the user has dropped since, or whose gaps they have filled."""
+    places = {name: n for n, name in enumerate(columns.names or ())} if reading.questions else {}
+
+    def stands(box: str) -> bool:
+        if (column := places.get(box)) is None:
+            return False
+        had_gaps = any(change.what == UNSEEN for change in reading.columns[box].changes)
+        return bool(not had_gaps or columns.reasons[column] or columns.missing_share[column])
+
+    return [question for question in reading.questions if all(map(stands, question.boxes))]
 
 
 def _reads_alike(columns: Columns, column: int, read: ColumnReading) -> bool:

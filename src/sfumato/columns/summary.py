@@ -1,5 +1,6 @@
 """What rows show about each column: its kind, levels and moments. Summaries merge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sfumato.arrays import Array, spans
+from sfumato.arrays import Array, spans, starts_of
 from sfumato.columns.column import Kind
 from sfumato.columns.inputs import NO_WEIGHT, Names, column_title
 from sfumato.columns.options import Declared
@@ -19,6 +20,7 @@ from sfumato.columns.parsing import (
     are_whole,
     as_label,
 )
+from sfumato.columns.survey.missing_codes import Tally
 from sfumato.columns.vocabulary import level_keys
 from sfumato.engines.data import add_statistics
 from sfumato.engines.jit import tight_kernel
@@ -85,6 +87,7 @@ class ColumnSummary:
     listed: Array  # True where they are there however many they are
     levels: Levels = field(default_factory=Levels)
     orders_seen: dict[int, list[list[Any]]] = field(default_factory=dict)  # partitions may differ
+    tallies: dict[int, Tally] = field(default_factory=dict)  # of numbers that may hold codes
     single_precision: bool = True  # whether float32 holds what the table says
     float32_input: bool = False
     has_every_row: bool = True  # False if some had weight 0
@@ -119,6 +122,18 @@ class ColumnSummary:
         gappy = self.observed < self.total_weight * (1 - 1e-12)
         narrow = self.high / 2 - self.low / 2 <= (MAX_NUMBER_SLOTS - 1 - gappy) / 2
         return self.coded & narrow & (self.kinds == Kind.NUMBER) & (self.observed > 0)
+
+    def n_cells(self, weights: Any) -> Any:
+        """So much weight as a number of rows."""
+        return weights * (self.n_rows / self.total_weight)
+
+    def text_levels(self, marked_columns: Array) -> Iterator[tuple[int, list[Any], Array]]:
+        """Each marked column with its labels and their weights, unless all labels are numbers."""
+        _, labels, weights = self.levels
+        starts = starts_of(self.n_levels).tolist()
+        for column in np.flatnonzero(marked_columns).tolist() if labels.dtype == object else ():
+            own = slice(starts[column], starts[column + 1])
+            yield column, labels[own].tolist(), weights[own]
 
     def checked(self) -> "ColumnSummary":
         if not self.total_weight:

@@ -43,10 +43,10 @@ class Vocabulary:
         if not loose:
             spellings: dict[Any, int] = {}
             for level, position in exact.items():
-                key = _loosely(level)
+                key = loosely(level)
                 spellings[key] = -1 if key in spellings else position  # AA, Aa and aa stay apart
             loose.update(spellings)
-        return loose.get(_loosely(label), -1)
+        return loose.get(loosely(label), -1)
 
     @cached_property
     def _sorted_keys(self) -> tuple[Array, Array]:
@@ -63,7 +63,7 @@ def level_keys(columns: Array, numbers: Array) -> Array:
     return keys
 
 
-def _loosely(label: Any) -> Any:
+def loosely(label: Any) -> Any:
     """What stays of a label when another program writes it: 1, 1.0 and " 1" are one level."""
     text = str(label).strip().casefold()
     try:

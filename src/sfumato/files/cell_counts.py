@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sfumato.columns.reading import Reading
+from sfumato.columns.survey.missing_codes import may_hold_codes
 from sfumato.columns.text.distinct import CodedText, TextColumn
 from sfumato.files.grid import Grid
 from sfumato.files.pieces import Piece
@@ -43,14 +44,22 @@ class ValueCounts:
             return self.counts
         return {value if value is None else _text(value): n for value, n in self.counts.items()}
 
-    def stand_in(self, n_rows: int) -> pa.Array:
-        """A column with every value at least once, and otherwise in proportion."""
+    def shown(self, n_rows: int) -> np.ndarray:
+        """How often a stand-in has each value: at least once, and otherwise in proportion."""
         counts = np.array(list(self.counts.values()))
         present = counts > 0
         spare = (counts - present) * (n_rows - present.sum()) // max((counts - present).sum(), 1)
-        repeats = present + spare
-        repeats[np.argmax(counts)] += n_rows - repeats.sum()
-        rows = np.repeat(np.arange(len(counts)), repeats)
+        shown = present + spare
+        shown[np.argmax(counts)] += n_rows - shown.sum()
+        return shown
+
+    def repeats(self, n_rows: int) -> np.ndarray:
+        """How many cells each cell of the stand-in stands for."""
+        shown = self.shown(n_rows)
+        return np.repeat(np.array(list(self.counts.values())) / np.maximum(shown, 1), shown)
+
+    def stand_in(self, n_rows: int) -> pa.Array:
+        rows = np.repeat(np.arange(len(self.counts)), self.shown(n_rows))
         if not pa.types.is_dictionary(self.kind):
             return pa.array(list(self.counts), self.kind).take(rows)
         levels = pa.array(list(self.counts), self.kind.value_type)
@@ -128,19 +137,24 @@ class CellCounts:
     columns: dict[str, ValueCounts]
     notes: list[str]
 
-    def stand_in(self) -> tuple[Grid, bool]:
-        """The small table, and whether its counts of cells are the true ones."""
+    def stand_in(self) -> tuple[Grid, dict[str, np.ndarray], bool]:
+        """The small table, the `repeats` of its cells, and whether they are all 1."""
         columns = self.columns.values()
         n_rows = max(sum(values.counts.values()) for values in columns)
         n_values = max(len(values.counts) for values in columns)
         size = min(n_rows, MOST_VALUES, max(_STAND_IN_CELLS // len(columns), 4 * n_values, 256))
         arrays = [values.stand_in(size) for values in columns]
-        return Grid(list(self.columns), arrays, list(self.notes)), size == n_rows
+        repeats = {name: values.repeats(size) for name, values in self.columns.items()}
+        return Grid(list(self.columns), arrays, list(self.notes)), repeats, size == n_rows
 
 
 def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
     """Numbers that a Parquet footer sums up are not read, unless they are `listed_in_full`."""
-    ranges = {name: facts for name, facts in piece.ranges().items() if name not in listed_in_full}
+    ranges = {
+        name: (kind, counts)
+        for name, (kind, counts) in piece.ranges().items()
+        if name not in listed_in_full and not _may_hold_codes(counts)
+    }
     columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
     reading, notes = Reading({}), []
     for grid, reading in piece.grids(skipped=ranges):  # noqa: B007
@@ -148,6 +162,11 @@ def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | N
         notes += [f"{piece.path.name}: {note}" for note in grid.notes]
     ordered = {name: columns[name] for name in piece.names() or columns}
     return CellCounts(piece.path.name, reading, ordered, notes) if columns else None
+
+
+def _may_hold_codes(extremes: Collection[Any]) -> bool:
+    low, high = (end(value for value in extremes if value is not None) for end in (min, max))
+    return low == -1 or bool(may_hold_codes(np.float64(low), np.float64(high)))
 
 
 def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:

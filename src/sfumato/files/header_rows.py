@@ -5,18 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sfumato.columns.text.marks import CURRENCY, GAP_MARKS, is_quantity, spelling_key
+from sfumato.columns.text.marks import CURRENCY, GAP_MARKS, is_non_answer, is_quantity, spelling_key
 from sfumato.files.names import FILLER, RULE, import_id
 
 Row = Sequence[str]
 
 _JUDGED_COLUMNS = 120
 _MAX_HEADER_ROWS = 3
-_NON_ANSWER = re.compile(
-    r"(i |i'd |i would )?((prefer|rather) not( to)? \w+|(don'?t|do not) know)|refus(ed|al)|dk"
-    r"|declined?( to \w+)?|no (answer|response)|not (applicable|asked|stated|sure)|unknown|missing"
-    r"|keine angabe|weiss nicht|ne sait pas|no sabe"
-)
 _ODD_ANSWER = re.compile(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]|trace|none|other")
 _UNIT = re.compile(
     rf"[(\[].*[)\]]|\S*(?:[/%°\u2030]|{CURRENCY})\S*|(?:deg|in) ?\w+|[A-Z]{{3}}"
@@ -24,10 +19,6 @@ _UNIT = re.compile(
     r"|(?i:[CFh]|ha|ft|in|mi|lbs?|oz|mmhg|psi|pp[mbt]|rpm|bpm|mph|kph|db|ph|count|pcs|units?"
     r"|(?:sec(?:ond)?|min(?:ute)?|hour|hr|day|week|month|year|yr|met(?:er|re)|gram|point)s?)"
 )
-
-
-def is_non_answer(cell: str) -> bool:
-    return bool(_NON_ANSWER.fullmatch(spelling_key(cell)))
 
 
 def count_header_rows(rows: Sequence[Row]) -> int:

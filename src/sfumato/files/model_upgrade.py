@@ -86,6 +86,8 @@ def _columns(schema: Record, reading: Record | None) -> Record:
         "missing_marks": missing_marks,
         "units": {},
         "recodes": {},
+        "options": {},
+        "questions": [],
         "withheld": {},
         "ranges": None,
         "shares": False,

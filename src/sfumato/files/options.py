@@ -31,6 +31,9 @@ class ReadOptions:
     ordinal: Mapping[str, Sequence[str]] = field(default_factory=dict)
     numeric: Sequence[str] = ()
     as_typed: Sequence[str] = ()
+    ticks: Sequence[str] = ()
+    multi: Sequence[str] = ()
+    keep: Sequence[str] = ()
     like: Reading | None = None
 
     def __post_init__(self) -> None:
@@ -61,7 +64,7 @@ def _is_count(value: Any) -> bool:
 def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) -> list[str]:
     """The columns that a user means: by name, in any letter case, with `*` for any text.
 
-    Failing that, `Q1` means `Q1 (How old are you?)`.
+    Failing that, `Q1` means `Q1 (How old are you?)`, and `Pets` its options such as `Cat (Pets)`.
     """
     known = set(names)
     matched: list[str] = []
@@ -73,6 +76,7 @@ def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) ->
         wanted = re.compile(".*".join(parts), re.IGNORECASE)
         found = [name for name in names if wanted.fullmatch(name)]
         found = found or [name for name in names if wanted.fullmatch(name.partition(" (")[0])]
+        found = found or [name for name in names if name.endswith(f" ({pattern})")]
         if not found:
             close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
             hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."

@@ -12,6 +12,9 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.survey.unseen_boxes import without_unseen
+from sfumato.columns.text.cleaning import TypedTable, has_boxes
+from sfumato.columns.text.distinct import TypedColumn
 from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
 from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
@@ -24,6 +27,8 @@ from sfumato.files.pieces import Piece, pieces_of
 from sfumato.files.reader import options_of, read_with
 from sfumato.files.reading import reading_of
 from sfumato.wording import counted
+
+_PIECES_JUDGED, _ROWS_JUDGED = 8, 400_000
 
 
 def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> Any:
@@ -100,8 +105,9 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
     else:
         pieces = pieces_of(location, options)
         example, reading = _settle(location, pieces, options)
-        layout = ReadOptions(decimal=options.decimal, date_order=options.date_order, like=reading)
-        read = _Reader(layout, example.iloc[:0].copy())
+        if options.like is None and has_boxes({n: c.kind for n, c in reading.columns.items()}):
+            reading = _with_questions(reading, _reader(reading, example, options), pieces, options)
+        read = _reader(reading, example, options)
     with dask.config.set({"dataframe.convert-string": False}):
         table = dask.dataframe.from_map(
             read, pieces, meta=example.iloc[:0], label="read", enforce_metadata=False
@@ -118,7 +124,7 @@ def _settle(
 
     cells: CellCounts | None = None
     if pieces:
-        declared = [*options.categorical, *options.ordinal]
+        declared = [*options.categorical, *options.ordinal, *options.ticks, *options.multi]
         names = pieces[0].names()
         in_full = set(match_columns(declared, names, "categorical or ordinal")) if names else set()
         with running():
@@ -126,11 +132,11 @@ def _settle(
             cells = counted_pieces.reduce(merge_counts)
     if cells is None:
         raise ValueError(f"{os.fspath(location)} has no data rows.")
-    grid, is_exact = cells.stand_in()
+    grid, repeats, is_exact = cells.stand_in()
     n_files = len({piece.path for piece in pieces})
     grid.notes.insert(0, f"Read {counted(n_files, 'file')} as one table.")
     # As "parquet", its last row is not taken for a total: the stand-in's rows are made up.
-    example = build_frame(grid, cells.reading._replace(format="parquet"), options)
+    example = build_frame(grid, cells.reading._replace(format="parquet"), options, repeats)
     reading = reading_of(example)
     assert reading is not None
     columns = {
@@ -140,6 +146,25 @@ def _settle(
     example.attrs.clear()
     source = Path(location).absolute().name
     return example, reading._replace(columns=columns, source=source, format=cells.reading.format)
+
+
+def _with_questions(
+    reading: Reading, read: "_Reader", pieces: list[Piece], options: ReadOptions
+) -> Reading:
+    """Which boxes were unseen shows only in whole rows, so some pieces from all over are read."""
+    drawn = pieces[:: len(pieces) // _PIECES_JUDGED + 1]
+    frame = pd.concat([read(piece).iloc[: _ROWS_JUDGED // len(drawn)] for piece in drawn])
+    columns = {name: TypedColumn(frame[name].values, own) for name, own in reading.columns.items()}
+    table = TypedTable(columns, ())
+    questions = table.find_questions(match_columns(options.keep, list(columns), "keep"))
+    table.read_unseen(questions)
+    by_name = {name: column.reading for name, column in table.columns.items()}
+    return reading._replace(columns=by_name, questions=questions)
+
+
+def _reader(reading: Reading, example: pd.DataFrame, options: ReadOptions) -> "_Reader":
+    layout = ReadOptions(decimal=options.decimal, date_order=options.date_order, like=reading)
+    return _Reader(layout, example.iloc[:0].copy())
 
 
 def _uncounted(note: str) -> str:
@@ -157,8 +182,9 @@ class _Reader:
         assert like is not None
         for grid, reading in piece.grids():
             known = like.columns.keys() >= set(grid.names)
-            names = grid.names if known else respell(grid.names, like.columns)
-            own = like._replace(columns={name: like.columns[name] for name in names})
+            names = grid.names if known else respell(grid.names, [*like.columns, *like.options])
+            plans = {name: like.columns[name] for name in names if name not in like.options}
+            own = like._replace(columns=plans, questions=())
             try:
                 frame = build_frame(grid, reading, replace(self.options, like=own))
             except ValueError as error:
@@ -167,6 +193,9 @@ class _Reader:
             columns |= dict(frame.items())
         if not columns:
             return self.empty
+        if like.questions:  # a question's columns may come in several grids
+            unseen = without_unseen(columns, like.questions)
+            columns |= {name: pd.Series(cells, copy=False) for name, cells in unseen.items()}
         typed = {
             name: _conformed(columns[name], dtype, like.columns[name].missing)
             for name, dtype in self.empty.dtypes.items()

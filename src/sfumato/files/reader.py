@@ -30,6 +30,9 @@ def read_table(
     ordinal: Mapping[str, Sequence[Any]] | None = None,
     numeric: str | Sequence[str] = (),
     as_typed: str | Sequence[str] = (),
+    ticks: str | Sequence[str] = (),
+    multi: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
 ) -> Any:
     r"""Read a table or a matrix. What is not given is worked out from the file.
 
@@ -51,6 +54,14 @@ def read_table(
         Columns to read as numbers.
     as_typed : column names, default=()
         Columns to leave as text, in which only a blank cell is missing.
+    ticks : column names, default=()
+        Columns that each hold one tick box. A blank, 0 or "no" is not ticked.
+    multi : column names, default=()
+        Columns whose cells list several options, such as `bus;tram`. Each option becomes a tick
+        column, named as in `bus (Transport)`.
+    keep : column names or "all", default=()
+        Columns in which no guess may change a cell: -99 and "Don't know" stay answers, a list of
+        options stays whole, and a blank among numbers or labels stays missing.
     sheet : str or int, default=None
         A sheet's name, or its number from 1. None takes the largest.
     header_rows : int, default=None
@@ -91,7 +102,7 @@ def read_table(
     if like is not None and options.like is None and n_columns is None:
         raise ValueError(f"like is a {type(like).__name__}; give a table or a fitted model.")
     table = read_with(source, options, n_columns)
-    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed"):
+    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed", "ticks", "multi"):
         if getattr(options, option) and not isinstance(table, pd.DataFrame):
             raise ValueError(f"{option} applies to tables, but this file holds a matrix.")
     return table
@@ -104,6 +115,9 @@ def options_of(
     ordinal: Mapping[str, Sequence[Any]] | None = None,
     numeric: Any = (),
     as_typed: Any = (),
+    ticks: Any = (),
+    multi: Any = (),
+    keep: Any = (),
     **layout: Any,
 ) -> ReadOptions:
     """The keyword arguments of `read_table` in one object."""
@@ -114,6 +128,9 @@ def options_of(
         ordinal={column: _texts(levels) for column, levels in (ordinal or {}).items()},
         numeric=_texts(numeric),
         as_typed=_texts(as_typed),
+        ticks=_texts(ticks),
+        multi=_texts(multi),
+        keep=["*"] if _texts(keep) == ["all"] else _texts(keep),
         like=reading_of(like),
         **layout,
     )

@@ -15,23 +15,37 @@ from sfumato import limits
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.identifiers import MIN_DISTINCT, is_free_text, nearly_all_distinct
 from sfumato.columns.text.dates import from_serials, parse_dates
-from sfumato.columns.text.distinct import CodedText, DistinctCells, TypedColumn, matches, trimmed
+from sfumato.columns.text.distinct import (
+    AmbiguousError,
+    CodedText,
+    DistinctCells,
+    TypedColumn,
+    matches,
+    trimmed,
+)
 from sfumato.columns.text.labels import read_labels
 from sfumato.columns.text.marks import (
     DATE_LIKE,
     GAP_MARKS,
     MISSING_MARKS,
     NUMBER_LIKE,
-    spelling_key,
 )
-from sfumato.columns.text.numbers import parse_numbers, parse_plain_decimals
+from sfumato.columns.text.numbers import (
+    in_percent,
+    parse_numbers,
+    parse_plain_decimals,
+    refuse_other_units,
+    units_in,
+)
 from sfumato.columns.text.order import parse_band
-from sfumato.columns.text.ticks import UNTICKED, tick_column
-from sfumato.wording import counted, listed
+from sfumato.columns.text.ticks import read_ticks
+from sfumato.wording import counted, listed, spelled
 
 _FEW_CODES = 20
 _FEW_NUMBERS = 12
 _FEW_LABELS = 50
+_FEW_LISTS = 4096
+_DIAGNOSIS = re.compile(r"^(\d{3}|[A-Z]\d{2,3})(\.\d{1,4})?$")
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+\w*|\d+[-_]?[A-Za-z]\w?")
 
 
@@ -42,6 +56,7 @@ class Hints(NamedTuple):
     declared: frozenset[str] = frozenset()  # the user's missing marks
     decimal: str | None = None
     date_order: str | None = None
+    keep: bool = False  # no guess makes a cell missing
 
 
 class _NeedsCountsError(Exception):
@@ -64,7 +79,9 @@ def type_column(text: pa.Array | CodedText, hints: Hints) -> TypedColumn:
         return _type_by_levels(text, hints) or _type_cells(DistinctCells.of(text), hints)
     if hints.plan and hints.plan.kind == "text":
         return _type_cells(DistinctCells(text, None), hints)
-    may_be_numbers = not hints.declared and (not hints.plan or hints.plan.kind == "number")
+    may_be_numbers = not hints.declared and (
+        not hints.plan or (hints.plan.kind == "number" and hints.plan.unit != "%")
+    )
     if may_be_numbers and (values := parse_plain_decimals(text)) is not None:
         return TypedColumn(values, ColumnReading("number"), ".")
     return _type_cells(DistinctCells.of(text), hints)
@@ -74,7 +91,10 @@ def _type_by_levels(text: CodedText, hints: Hints) -> TypedColumn | None:
     """Wide tables repeat a few sets of levels, and most sets have only one reading."""
     labels = tuple(sorted(text.labels))
     plan = hints.plan and ColumnReading(
-        hints.plan.kind, tuple(hints.plan.levels), unit=hints.plan.unit
+        hints.plan.kind,
+        tuple(hints.plan.levels),
+        unit=hints.plan.unit,
+        unticked=hints.plan.unticked,
     )
     typed = _type_levels(labels, hints._replace(plan=plan))
     if typed is None:
@@ -100,10 +120,8 @@ def _type_cells(cells: DistinctCells, hints: Hints) -> TypedColumn:
     kind = hints.plan.kind if hints.plan else None
     if kind == "text":
         return _as_text(cells, frozenset({""}))
-    if kind == "tick":
-        marks = UNTICKED | {spelling_key(mark) for mark in MISSING_MARKS | hints.declared}
-        ticked = [spelling_key(level) not in marks for level in cells.levels.to_pylist()]
-        return tick_column(cells.spread(np.array(ticked)))
+    if hints.plan and kind == "tick":
+        return read_ticks(cells, hints.plan, hints.declared)
     if kind in (None, "number", "date") and (column := _as_quantity(cells, hints)):
         return column
     cells = cells.grouped()
@@ -115,7 +133,7 @@ def _type_cells(cells: DistinctCells, hints: Hints) -> TypedColumn:
         if (is_free_text(n_levels, n_filled) and is_untidy) or n_levels > limits.MAX_LEVELS:
             return _as_text(cells, MISSING_MARKS | hints.declared)
     limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
-    return read_labels(cells, hints.plan, hints.declared)
+    return read_labels(cells, hints.plan, hints.declared, hints.keep)
 
 
 def _as_text(cells: DistinctCells, marks: frozenset[str]) -> TypedColumn:
@@ -153,7 +171,13 @@ def _as_numbers(
 ) -> TypedColumn | None:
     text, found = cells.without(marks)
     values, decimal, note, unit = parse_numbers(text, sample, hints.decimal)
+    if hints.plan and hints.plan.unit:
+        refuse_other_units(units_in(text), unit := hints.plan.unit)
     notes = [note] if note else []
+    # A model of version 1 knows no unit, and goes on reading such cells as it did.
+    if unit == "%" and (hints.plan is None or hints.plan.unit):
+        values, note = in_percent(text, values)
+        notes += [note] if note else []
     is_gap = np.isnan(values)
     is_whole = bool((is_gap | (values == np.floor(values))).all())
     if hints.plan is None and _are_codes(cells, text, values, is_whole, decimal, hints):
@@ -186,10 +210,10 @@ def _are_codes(
     hints: Hints,
 ) -> bool:
     """Whether these digits are names, which a number would not keep as typed."""
-    if decimal == "," and hints.decimal != "," and len(text) <= _FEW_LABELS:
-        return _are_choices(text.drop_null().to_pylist())
+    if decimal == "," and hints.decimal != "," and len(text) <= _FEW_LISTS:
+        return _are_choices(text.drop_null().to_pylist(), hints.decimal)
     if not is_whole or decimal:
-        return False
+        return len(text) <= _FEW_LABELS and _are_diagnoses(text.drop_null().to_pylist())
     if np.fmax.reduce(np.abs(values)) >= 2**53:
         return bool(matches(text, r"^\d{16,}$").any())
     if len(text) <= _FEW_CODES:
@@ -201,13 +225,32 @@ def _are_codes(
     return n_distinct <= _FEW_CODES or nearly_all_distinct(n_distinct, n_cells)
 
 
-def _are_choices(labels: list[str]) -> bool:
+def _are_choices(labels: list[str], decimal: str | None) -> bool:
     """1,3 and 2,4 and 1,2,4 are the ticked options of one question, not fractions."""
-    lists = [label.split(",") for label in labels if "," in label]
-    rising = all(re.fullmatch(r"[1-9](,[1-9])*", label) for label in labels) and all(
-        parts == sorted(set(parts)) for parts in lists
-    )
-    return rising and any(len(parts) > 2 for parts in lists)
+    if not all(re.fullmatch(r"[1-9]\d?(,[1-9]\d?)*", label) for label in labels):
+        return False
+    lists = [list(map(int, label.split(","))) for label in labels if "," in label]
+    if any(parts != sorted(set(parts)) for parts in lists):
+        return False
+    if any(len(parts) > 2 for parts in lists):
+        return True
+    are_halves = all(parts[1] == 5 for parts in lists)
+    if are_halves or not all(str(part) in labels for parts in lists for part in parts):
+        return False
+    if decimal is None:
+        raise AmbiguousError(
+            f"'{lists[0][0]},{lists[0][1]}' is either a fraction or two options. Give "
+            f"{spelled('decimal', ',')}, or name the column in {spelled('multi')}.",
+            "decimal",
+            ".",
+        )
+    return True
+
+
+def _are_diagnoses(labels: list[str]) -> bool:
+    """250.1 beside 250.10: no program writes one number in two ways, but these are two codes."""
+    has_twins = any(re.fullmatch(r"\d+\.[1-9]", own) and f"{own}0" in labels for own in labels)
+    return has_twins and all(map(_DIAGNOSIS.fullmatch, labels))
 
 
 def _are_stray_words(
@@ -220,6 +263,8 @@ def _are_stray_words(
     if len(words) > max(3, n_distinct / 10) or n_cells <= counts[is_word].sum():
         return False
     if is_whole and any(map(_CODE.fullmatch, words.to_pylist())):
+        return False
+    if matches(cells.levels.filter(is_word | is_number), _DIAGNOSIS.pattern).all():
         return False
     if n_distinct > _FEW_NUMBERS:
         return True

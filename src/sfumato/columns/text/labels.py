@@ -11,17 +11,21 @@ import pandas as pd
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.text.distinct import DistinctCells, TypedColumn
 from sfumato.columns.text.marks import MISSING_MARKS, digits_first, spelling_key, tidy
-from sfumato.columns.text.order import find_order
+from sfumato.columns.text.order import judge_answers, non_answer_change
 from sfumato.wording import listed
 
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
+_WORDS = {"yes", "no", "male", "female", "true", "false"}
 _INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"j", "n"}, {"x"})
 
 
 def read_labels(
-    cells: DistinctCells, plan: ColumnReading | None, declared: frozenset[str]
+    cells: DistinctCells, plan: ColumnReading | None, declared: frozenset[str], keep: bool
 ) -> TypedColumn:
-    """A Categorical. `plan` gives the kind, and any levels that are known already."""
+    """A Categorical. `plan` gives the kind, and any levels that are known already.
+
+    With `keep`, "Don't know" and its like stay answers.
+    """
     known = list(plan.levels) if plan else []
     texts = [tidy(level) for level in cells.levels.to_pylist()]
     marks = {text for text in texts if text in MISSING_MARKS and text not in known}
@@ -34,16 +38,23 @@ def read_labels(
     levels = known + sorted(set(spelling.values()).difference(known), key=digits_first)
     notes = _merge_notes(spelling)
     kind = plan.kind if plan else "category"
-    if (plan is None or (kind == "ordered" and not known)) and (order := find_order(levels)):
-        kind, levels = "ordered", order.levels
-        if order.non_answers:
-            notes.append(f"{listed(order.non_answers)} has no place in the order and is missing")
-            marks |= {text for text, label in spelling.items() if label in order.non_answers}
-            declared |= set(order.non_answers)
+    changes = []
+    if plan is None or (kind == "ordered" and not known):
+        order, non_answers = judge_answers(tuple(levels))
+        if not (keep and non_answers):
+            kind = "ordered" if order else kind
+            levels = list(order or (level for level in levels if level not in non_answers))
+            for label in non_answers:
+                are_its = [spelling.get(text) == label for text in texts]
+                changes.append(non_answer_change(label, cells.counts()[are_its].sum()))
+            marks |= {text for text, label in spelling.items() if label in non_answers}
+            declared |= set(non_answers)
     places = {label: place for place, label in enumerate(levels)}
     by_level = [-1 if text in marks else places[spelling[text]] for text in texts]
     codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
-    reading = ColumnReading(kind, levels, sorted(marks - {""}), notes, sorted(declared))
+    reading = ColumnReading(
+        kind, levels, sorted(marks - {""}), notes, sorted(declared), changes=changes
+    )
     return TypedColumn(categorical(codes, levels, ordered=kind == "ordered"), reading)
 
 
@@ -93,11 +104,18 @@ def _plainness(text: str) -> tuple[bool, bool, int]:
     return text.isascii(), text.istitle(), -len(text)
 
 
-def _case_matters(key: str, keys: Collection[str]) -> bool:
-    """AA, Aa and aa are genotypes, and A and a alleles; Y and y are both yes."""
+def _case_matters(key: str, spellings: Mapping[str, Sequence[str]]) -> bool:
+    """AA, Aa and aa are genotypes, A and a alleles, DCe and dce haplotypes; Y and y are yes."""
     if len(key) == 1 and key.isalpha():
-        return not any(set(keys) <= initials for initials in _INITIALS)
-    return bool(_GENOTYPE.fullmatch(key))
+        return not any(set(spellings) <= initials for initials in _INITIALS)
+    if _GENOTYPE.fullmatch(key):
+        return True
+    # Words differ in their letters. Haplotypes all have the same few, and differ in case.
+    loci = set(key)
+    if not key.isalpha() or len(key) > 6 or key in _WORDS or not loci >= set("".join(spellings)):
+        return False
+    texts = [text for group in spellings.values() for text in group]
+    return any(not (text.islower() or text.isupper() or text.istitle()) for text in texts)
 
 
 def _merge_notes(spelling: Mapping[str, str]) -> list[str]:

@@ -26,12 +26,27 @@ DATE_LIKE = re.compile(
     rf"|\d\d?[- ]{_MONTH},?[- ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})"
     r"(?P<time>(?:T|,? +)\d\d?:\d\d.{0,24})?"
 )
+_NON_ANSWER = re.compile(
+    r"(\(?-?\d+[-.:=) ]+)?((i |i'd |i would )?((prefer|rather) not( to)? \w+"
+    r"|(don'?t|do not|can'?t|cannot) (know|say|remember|recall|choose))|refus(ed|al)|dk|n/?a"
+    r"|declined?( to \w+)?|no (answer|response|opinion)|unknown|missing|unsure|skipped"
+    r"|not (applicable|asked|answered|shown|displayed|stated|sure)|(does not|doesn'?t) apply"
+    r"|inapplicable|.+ \(n/a\)|keine angabe|weiss nicht|ne sait pas|no sabe)"
+)
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
 def is_quantity(cell: str) -> bool:
     """Whether a cell looks like a number or a date."""
     return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
+
+
+def is_non_answer(cell: str) -> bool:
+    """Whether a cell says that there is no answer, as "Don't know" or "Not sure/Refused" do."""
+    key = spelling_key(cell)
+    return bool(_NON_ANSWER.fullmatch(key)) or all(
+        map(_NON_ANSWER.fullmatch, re.split(" ?/ ?| or ", key))
+    )
 
 
 @lru_cache(maxsize=2**16)

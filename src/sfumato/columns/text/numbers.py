@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5 or 1.234,5, $12, 7%, (3)."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MAY_BE_THOUSANDS = r"^[-+]?(0|[1-9]\d{0,2}(\.\d{3})?)$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
 _is_surely_decimal = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,9}\.\d{0,5}[1-9]\d*").fullmatch
+_SAME_UNITS = {
+    "lbs": "lb", "sec": "s", "hrs": "h", "hours": "h", "yrs": "years", "USD": "$", "EUR": "€",
+    "GBP": "£",
+}  # fmt: skip
 # Made once: on a wide table, `Array.cast` spends as long on these as on the cells.
 _TO_FLOAT = pc.CastOptions(pa.float64())
 
@@ -102,14 +107,38 @@ def _undecorate(text: pa.Array) -> tuple[pa.Array, str | None]:
     """Plain digits and a leading minus; and the currency or unit, if the column has only one."""
     text = pc.utf8_normalize(text, "NFKC")
     text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), "\u2019", "'")
-    units = (
-        pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{UNIT}$)").drop_null().field("unit").unique()
-    )
-    if unit := units[0].as_py() if len(units) == 1 else None:
+    units = units_in(text)
+    if unit := units[0] if len(units) == 1 else None:
         text = pc.replace_substring_regex(text, rf" ?\Q{unit}\E ?", "")
     return pc.replace_substring_regex(
         text, r"^\(([\d., ']+)\)$|^([\d., ']+)-$", r"-\1\2"
     ), unit and unit.strip()
+
+
+def units_in(text: pa.Array) -> list[str]:
+    found = pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{UNIT}$)")
+    return found.drop_null().field("unit").unique().to_pylist()
+
+
+def refuse_other_units(found: Iterable[str], expected: str) -> None:
+    for unit in map(str.strip, found):
+        if _SAME_UNITS.get(unit, unit) != _SAME_UNITS.get(expected, expected):
+            raise ValueError(
+                f"its numbers are in {unit!r}, but were in {expected!r} in the earlier table. "
+                f"Convert them to {expected!r}."
+            )
+
+
+def in_percent(text: pa.Array, values: np.ndarray) -> tuple[np.ndarray, str | None]:
+    """In a column of percentages, 0.51 with no sign is how a spreadsheet stores 51%."""
+    is_signed = matches(text, "[%\uff05]")
+    bare = values[~is_signed & ~np.isnan(values)]
+    are_small = is_signed.any() and not (np.abs(values[is_signed]) > 1).any()
+    if are_small or not (bare % 1).any() or np.abs(bare).max() > 1:
+        return values, None
+    example = bare[bare % 1 > 0][0]
+    scaled = np.where(is_signed, values, np.round(values * 100, 12))
+    return scaled, f"{example:g} among percentages is read as {100 * example:g}%"
 
 
 def _ambiguity(example: str, text: pa.Array, open_cells: np.ndarray) -> AmbiguousError:

@@ -7,7 +7,12 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from sfumato.columns.text.marks import CURRENCY, spelling_key
+from sfumato.columns.column import Change
+from sfumato.columns.text.marks import CURRENCY, MISSING_MARKS, is_non_answer, spelling_key
+from sfumato.columns.text.scales import order_scale
+from sfumato.wording import listed
+
+MOST_ANSWERS = 100  # more labels are no scale
 
 _AMOUNT = r"\d+(?:[,. ']\d{3})*(?:[.,]\d+)?(?:k\b)?"
 _UNIT = r"(?: ?(?P<unit>[^\W\d][^\d]{0,24}))?"
@@ -26,50 +31,13 @@ _BANDS = [
         rf"(?P<point>{_AMOUNT})(?: (?P<unit>[^\W\d][^\d]{{0,24}}))?",
     )
 ]
-_NON_ANSWER = re.compile(
-    r"(i |i'd |i would )?(prefer|rather) not to \w+|rather not say|refused|declined?( to \w+)?"
-    r"|no answer|not stated|keine angabe"
+_DIGITS = re.compile(r"\d+|\d\d?(,\d\d?)+")  # a code, or a list of them
+_CODE_FOR_NONE = re.compile(r"-?9+[789]|-77|-88")
+_NEVER_ASKED = re.compile(r"not (asked|shown|displayed)|-9+[789]")
+_NOT_APPLICABLE = re.compile(
+    r"not (applicable|answered)|inapplicable|(does not|doesn't) apply|no (answer|response)|skipped"
 )
-_NO_AMOUNT = re.compile(r"(i )?(don't|do not) know|not sure|unsure|unknown")
-
-_LADDERS = [
-    [rung.split("/") for rung in ladder.split(", ")]
-    for ladder in (
-        "never, almost never/very rarely, rarely/seldom, occasionally, sometimes, "
-        "about half the time, often/frequently, very often/usually/most of the time, "
-        "almost always, always",
-        "never, yearly/annually, quarterly, monthly, weekly, daily",
-        "terrible/very poor/very bad, poor/bad, below average, fair/average/ok/neutral, "
-        "above average, good, very good, excellent",
-        "none, very low, low, medium/moderate/average/normal/middle, high, very high",
-        "none, mild, moderate, severe, very severe",
-        "very small, small, medium, large/big, very large",
-        "not at all, slightly/a little, somewhat, moderately, very/quite a bit/a lot, "
-        "very much, extremely/a great deal",
-    )
-]
-_STRENGTHS = {
-    "slightly": 1,
-    "somewhat": 2,
-    "tend to": 2,
-    "moderately": 3,
-    "fairly": 3,
-    "mostly": 3,
-    "": 4,
-    "very": 5,
-    "strongly": 5,
-    "extremely": 6,
-    "completely": 6,
-    "totally": 6,
-    "not very": -0.25,
-    "not so": -0.25,
-    "not too": -0.25,
-    "not": -4,
-    "not at all": -7,
-}
-_GRADED = re.compile(rf"(?:({'|'.join(sorted(filter(None, _STRENGTHS), key=len)[::-1])}) )?(\w+)")
-_NUMBERED = re.compile(r"(\d\d?)(?:[-.:=) (]+([^\W\d][^()]*)\)?)?")
-_NEUTRAL = re.compile(r"neutral|undecided|neither \w+ n?or \w+( \(neutral\))?")
+_POLES = {"yes", "no", "true", "false", "agree", "disagree"}
 
 
 class Band(NamedTuple):
@@ -78,21 +46,44 @@ class Band(NamedTuple):
     unit: str
 
 
-class Order(NamedTuple):
-    levels: list[str]
-    non_answers: list[str]  # such as "Prefer not to say", which has no place in the order
+class Answers(NamedTuple):
+    order: tuple[str, ...] | None  # None unless every answer has one sure place
+    non_answers: tuple[str, ...]  # such as "Don't know" beside a scale; they are missing
 
 
-def find_order(labels: Sequence[str]) -> Order | None:
-    """The order of the labels, or None unless every label has one sure place in it."""
-    if not 2 <= len(labels) <= 100:
-        return None
-    answers = [label for label in labels if not _NON_ANSWER.fullmatch(spelling_key(label))]
-    amounts = [label for label in answers if not _NO_AMOUNT.fullmatch(spelling_key(label))]
-    levels = _order_bands(amounts) or _order_scale(answers)
-    if levels is None or (len(levels) < 3 and len(levels) < len(labels)):
-        return None
-    return Order(levels, [label for label in labels if label not in levels])
+@lru_cache(maxsize=4096)
+def judge_answers(labels: tuple[str, ...]) -> Answers:
+    if not 2 <= len(labels) <= MOST_ANSWERS:
+        return Answers(None, ())
+    if order := _order_bands(labels) or order_scale(labels):
+        return Answers(tuple(order), ())
+    worded = {label for label in labels if label.strip() in MISSING_MARKS or is_non_answer(label)}
+    answers = [own for own in labels if own not in worded and not _CODE_FOR_NONE.fullmatch(own)]
+    if 3 <= len(answers) < len(labels):
+        digits = _order_digits(answers) if worded else None
+        if order := _order_bands(answers) or order_scale(answers) or digits:
+            return Answers(tuple(order), tuple(label for label in labels if label not in answers))
+    return Answers(None, _never_asked(labels, answers))
+
+
+def _never_asked(labels: Sequence[str], answers: Sequence[str]) -> tuple[str, ...]:
+    """Among unordered labels "Don't know" is an answer. What stands for routing is none."""
+    if len(answers) < 2:  # beside one answer, the other label is its opposite
+        return ()
+    is_polar = _POLES.issuperset(map(spelling_key, answers))
+    patterns = [_NEVER_ASKED, _NOT_APPLICABLE] if is_polar else [_NEVER_ASKED]
+    return tuple(own for own in labels if any(p.fullmatch(spelling_key(own)) for p in patterns))
+
+
+def _order_digits(labels: Sequence[str]) -> list[str] | None:
+    """A rating from 0 or 1, whose column holds labels only because some say "Don't know"."""
+    keys = {spelling_key(label): label for label in labels}
+    order = [keys[key] for key in map(str, range(12)) if key in keys]
+    return order if len(order) == len(labels) else None
+
+
+def non_answer_change(label: str, n_cells: float) -> Change:
+    return Change(f"{listed([label])} is no answer and is missing", round(n_cells))
 
 
 @lru_cache(maxsize=2**14)
@@ -129,51 +120,8 @@ def _order_bands(labels: Sequence[str]) -> list[str] | None:
         bands[label] = band
     units = {band.unit for band in bands.values()} - {""}
     only_numbers = not units and all(band.low == band.high for band in bands.values())
-    if len(units) > 1 or len(bands) < 2 or (only_numbers and all(map(str.isdigit, labels))):
+    if len(units) > 1 or len(bands) < 2 or (only_numbers and all(map(_DIGITS.fullmatch, labels))):
         return None
     levels = sorted(labels, key=lambda label: bands[label][:2])
     steps = [(bands[lower], bands[upper]) for lower, upper in pairwise(levels)]
     return levels if all(a.high <= b.low and a[:2] != b[:2] for a, b in steps) else None
-
-
-def _order_scale(labels: Sequence[str]) -> list[str] | None:
-    if len(labels) < 3:
-        return None
-    keys = [spelling_key(label) for label in labels]
-    numbered = list(filter(None, map(_NUMBERED.fullmatch, keys)))
-    if len(numbered) == len(keys) == len({int(found[1]) for found in numbered}):
-        keys = [found[2] or "" for found in numbered]
-        rungs = sorted(zip((int(found[1]) for found in numbered), keys, labels, strict=True))
-        # Words at the ends only mark a rating; words on all codes may just name regions.
-        if rungs[0][1] and rungs[-1][1] and not all(keys) and sum(map(bool, keys)) <= 3:
-            return [label for *_, label in rungs]
-    for ranks in (*(_ladder_ranks(keys, ladder) for ladder in _LADDERS), _graded_ranks(keys)):
-        if ranks is not None and len(set(ranks)) == len(labels):
-            return [label for _, label in sorted(zip(ranks, labels, strict=True))]
-    return None
-
-
-def _ladder_ranks(keys: Sequence[str], ladder: Sequence[Sequence[str]]) -> list[float] | None:
-    ranks: list[float] = []
-    for key in keys:
-        rank = next((rank for rank, words in enumerate(ladder) if key in words), None)
-        if rank is None:
-            return None
-        ranks.append(rank)
-    return ranks
-
-
-def _graded_ranks(keys: Sequence[str]) -> list[float] | None:
-    """Ranks on a scale made of one word, its opposite, and adverbs: strongly disagree, agree."""
-    ranks: list[float] = []
-    stems = set()
-    for key in keys:
-        if _NEUTRAL.fullmatch(key):
-            ranks.append(0)
-            continue
-        if (graded := _GRADED.fullmatch(key)) is None:
-            return None
-        stem = re.sub("^(dis|un)", "", graded[2])
-        stems.add(stem)
-        ranks.append(_STRENGTHS[graded[1] or ""] * (1 if stem == graded[2] else -1))
-    return ranks if len(stems) == 1 else None

@@ -9,7 +9,6 @@ from sfumato.columns.text.dates import DATE_NAME, from_serials
 from sfumato.columns.text.distinct import AmbiguousError, CodedText, TextColumn, TypedColumn
 from sfumato.columns.text.kinds import Hints, type_column
 from sfumato.columns.text.stored import type_array
-from sfumato.columns.text.ticks import with_ticks
 from sfumato.engines.threads import parallel_map, running
 
 Conventions = dict[str, str | None]  # the decimal mark and the order of dates
@@ -78,15 +77,12 @@ def _type_named(name: str, array: TextColumn, hints: Hints) -> TypedColumn:
         raise ValueError(f"Column {name!r}: {error}") from error
 
 
-def in_context(
+def with_serial_dates(
     names: Sequence[str], columns: Sequence[TypedColumn], hints: Sequence[Hints]
 ) -> list[TypedColumn]:
-    """Find the ticks and the dates that only a column's name and neighbours reveal."""
-    is_settled = [hint.plan is not None for hint in hints]
-    columns = with_ticks(names, columns, is_settled)
     return [
-        column if settled or column.reading.kind != "number" else _spot_serial_dates(name, column)
-        for name, column, settled in zip(names, columns, is_settled, strict=True)
+        column if hint.plan or column.reading.kind != "number" else _spot_serial_dates(name, column)
+        for name, column, hint in zip(names, columns, hints, strict=True)
     ]
 
 

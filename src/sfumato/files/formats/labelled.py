@@ -10,9 +10,8 @@ import pyreadstat
 
 from sfumato import limits
 from sfumato.columns.reading import Reading
-from sfumato.columns.text.marks import tidy
+from sfumato.columns.text.marks import is_non_answer, tidy
 from sfumato.files.grid import Declared, Grid
-from sfumato.files.header_rows import is_non_answer
 from sfumato.files.names import column_names, unique
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.source import Source, format_of, parsing
