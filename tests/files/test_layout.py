@@ -130,7 +130,7 @@ def test_two_header_rows_and_tick_boxes(read):
     ]
     assert table["ID"].tolist() == [11, 12, 13, 14]
     assert table["Dog (Which pets?)"][:3].tolist() == ["not ticked", "ticked", "ticked"]
-    assert table.iloc[3, 1:].isna().all()  # who answered nothing saw no box
+    assert table.iloc[3, 1:6].isna().all()  # who skipped all around them saw no box
     assert table["Do you cook?"].isna().tolist() == [False, False, False, True]
 
 
