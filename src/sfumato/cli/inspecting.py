@@ -9,8 +9,10 @@ from scipy.sparse import issparse
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
+from sfumato.cli.decisions import decision_lines, left_out_lines, overruling
 from sfumato.cli.loading import load_table
 from sfumato.cli.terminal import aligned, progress, say, say_json
+from sfumato.columns.changes import summarised
 from sfumato.columns.column import ColumnReading, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
@@ -24,8 +26,11 @@ from sfumato.files.atomic import PathLike
 from sfumato.files.reading import reading_of
 from sfumato.wording import counted, listed
 
-_LISTED_COLUMNS = 100
+_LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
+_SHOWN_DECISIONS = 20
 _SHOWN_LEVELS = 7
+_COUNTS_NOTE = "Read as counts, and weighed by tf-idf; --set scale=standard overrules that in fit."
+_PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # whose cells the listing does not quote
 
 
 def run_inspect(
@@ -42,6 +47,10 @@ def run_inspect(
     say(facts["file"], *(f"Note: {note}" for note in facts["notes"]))
     if facts["columns"]:
         say("", *_listing(facts["columns"], every))
+    left_out = {own["name"]: own["left_out"] for own in facts["columns"] if own["left_out"]}
+    most = len(facts["decisions"]) if every else _SHOWN_DECISIONS
+    for lines in decision_lines(facts["decisions"], most, "--all"), left_out_lines(left_out):
+        say(*["", *lines] if lines else [])
     say("", f"{counted(facts['n_used'], 'column')} will be used.")
 
 
@@ -49,17 +58,22 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     source, left_out = encoded.original.source, encoded.columns.left_out()
     table, n_rows = encoded.original.sample()
     facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
+    changes = encoded.columns.named_changes()
+    facts["decisions"] = summarised(changes)
     if (reading := reading_of(source)) is None:
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""
         kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{table.dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
+        notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
         return facts | {"file": kind, "notes": notes, "columns": []}
     table, notes = recoded(table, encoded.columns.recodes), list(reading.notes)
+    notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
     if len(table) < n_rows:
         notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
     columns = [
         _column_facts(encoded.columns, column, cells, reading.columns[name])
+        | {"changes": [change._asdict() for change in changes.get(name, ())]}
         for column, (name, cells) in enumerate(table.items())
     ]
     return facts | {"file": reading.summary(), "notes": notes, "columns": columns}
@@ -78,6 +92,7 @@ def _column_facts(
         "kind": kind,
         "role": role.word,
         "left_out": reason.word if reason else None,
+        "overrule": overruling(reason.word),
         "id": role == Role.ID,
         "levels": list(levels),
         "unit": reading.unit,
@@ -99,16 +114,21 @@ def _count_distinct(values: Any) -> int:
 
 
 def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
-    """Of a wide table: the first columns, then those that are left out or have a note."""
+    """Of a wide table: the first columns, then those of which there is something to say."""
     shown = columns
     if not every and len(columns) > _LISTED_COLUMNS:
-        notable = [column for column in columns[20:] if column["left_out"] or column["notes"]]
-        shown = columns[:20] + notable[: _LISTED_COLUMNS - 20]
-    rows = [["Column", "Kind", "Missing", "Values"]]
+        notable = [
+            column
+            for column in columns[_FIRST_COLUMNS:]
+            if column["left_out"] or column["notes"] or column["changes"]
+        ]
+        shown = (columns[:_FIRST_COLUMNS] + notable)[:_LISTED_COLUMNS]
+    rows = [["Column", "Kind", "Role", "Missing", "Values"]]
     for column in shown:
         name = column["name"] if every else column_text(column["name"], 36)
-        rows.append([name, column["kind"], percent(column["missing_share"]), _details(column)])
-    lines = aligned(rows, right=[2])
+        missing = percent(column["missing_share"])
+        rows.append([name, column["kind"], column["role"], missing, _details(column)])
+    lines = aligned(rows, right=[3])
     if len(shown) < len(columns):
         kinds = Counter(column["kind"] for column in columns)
         totals = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
@@ -120,15 +140,19 @@ def _details(column: dict[str, Any]) -> str:
     parts = []
     if column["left_out"]:
         copied = ", copied to the result" if column["id"] else ""
-        parts.append(f"left out: {column['left_out']}{copied}")
-    if levels := column["levels"]:
+        parts.append(f"{column['left_out']}{copied}")
+    is_shown = column["left_out"] not in _PRIVATE
+    if (levels := column["levels"]) and is_shown:
         more = f" and {len(levels) - _SHOWN_LEVELS:,} more" if len(levels) > _SHOWN_LEVELS else ""
         parts.append(" | ".join(shortened(level, 30) for level in levels[:_SHOWN_LEVELS]) + more)
-    elif column["range"]:
+    elif column["range"] and is_shown:
         low, high = (f"{end:.12g}" if isinstance(end, float) else end for end in column["range"])
         parts.append(f"{low} to {high}, {column['n_distinct']:,} distinct")
     elif column["n_distinct"]:
         parts.append(f"{column['n_distinct']:,} distinct")
-    if column["missing_marks"]:
-        parts.append(f"{listed(column['missing_marks'])} read as missing")
+    changes = [f"{own['what']} ({counted(own['n_cells'], 'cell')})" for own in column["changes"]]
+    told = {change.partition(" is ")[0] for change in changes}
+    if marks := [mark for mark in column["missing_marks"] if told.isdisjoint([mark, repr(mark)])]:
+        parts.append(f"{listed(marks)} read as missing")
+    parts += changes
     return "; ".join(parts + column["notes"])

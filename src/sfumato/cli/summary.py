@@ -1,16 +1,17 @@
 """What `sfumato fit` says about a fit: the facts for --json, and their short form in words."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sfumato.analysis.words import column_text, percent
+from sfumato.cli.decisions import decision_lines, left_out_lines
 from sfumato.cli.terminal import aligned, some_notes
+from sfumato.columns.changes import summarised
 from sfumato.wording import counted
 
-_SHOWN_COLUMNS = 5
+_SHOWN_COLUMNS, _SHOWN_DECISIONS = 5, 5
 
 
 def fit_facts(
@@ -29,6 +30,7 @@ def fit_facts(
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
         "left_out": model.ignored_columns_,
+        "decisions": summarised(model.columns_.named_changes()),
         "verdict": [],
     }
     if findings is not None:
@@ -59,7 +61,9 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
         rows.append([str(number), f"{count:,}", percent(share), traits])
     lines += [*aligned(rows, right=[0, 1, 2]), ""]
     lines += _weight_lines(list(facts["column_weights"].items()))
-    lines += _left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
+    if decisions := decision_lines(facts["decisions"], _SHOWN_DECISIONS, "sfumato inspect"):
+        lines += [*decisions, ""]
+    lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 
 
@@ -74,16 +78,3 @@ def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
         [f"{100 * weight:.3g}%", column_text(name)] for name, weight in weights[:_SHOWN_COLUMNS]
     ]
     return [f"Weightiest columns{tie}:", *("  " + line for line in aligned(rows, right=[0])), ""]
-
-
-def _left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
-    by_reason = defaultdict(list)
-    for name, reason in left_out.items():
-        by_reason[reason].append(name)
-    lines = []
-    for reason, names in by_reason.items():
-        more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
-        lines.append(
-            f"Left out ({reason}): {', '.join(map(column_text, names[:_SHOWN_COLUMNS]))}{more}"
-        )
-    return lines

@@ -1,6 +1,6 @@
 """The words in which a column is described, by the reader, the estimators and the model file."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -63,15 +63,6 @@ class Reason(Word):
             "LIKELY_WEIGHT": "likely a survey weight",
         }
         return longer.get(self.name, super().word)
-
-
-class Decision(NamedTuple):
-    """A guess about one column, as the user is told of it."""
-
-    column: Hashable
-    text: str  # without the column's name, so that equal decisions can be told together
-    n_cells: int  # that it changed
-    option: str = ""  # that overrules it
 
 
 class Change(NamedTuple):

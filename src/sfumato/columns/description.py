@@ -19,6 +19,7 @@ from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
 
 SPARSE_SCALES = "tfidf", "presence"
+_WITHHELD = "text that a respondent typed is private and is missing"
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,11 @@ class Columns:
         return with_gaps_for_unseen(meant, own if own and is_named else self.names, self.questions)
 
     def named_changes(self) -> dict[Hashable, list[Change]]:
-        return {self.name(column): self.changes[column] for column in sorted(self.changes)}
+        """What the rules did to the cells of the columns in use."""
+        changes = {c: list(own) for c, own in self.changes.items() if not self.reasons[c]}
+        for column, n_cells in self.withheld.items():
+            changes.setdefault(column, []).append(Change(_WITHHELD, n_cells))
+        return {self.name(column): changes[column] for column in sorted(changes)}
 
     def for_all_columns(self, by_used_column: Array) -> Array:
         """Widen the last axis to the whole table, with 0 for the columns left out."""

@@ -17,6 +17,7 @@ from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.recipe import Choice
+from sfumato.columns.changes import summarised
 from sfumato.columns.private import has_personal_name, holds_contact, without_private_quotes
 from sfumato.columns.reading import Reading
 from sfumato.engines.threads import running
@@ -68,6 +69,7 @@ class Findings:
     n_blank: int
     weighted: bool
     left_out: dict[Hashable, str]
+    decisions: list[str]  # what the rules did to cells, in training
     reading: Reading | None
     source: str
     command: str | None
@@ -185,6 +187,7 @@ def examine(
             n_blank=int(np.sum(scored.blank_share == 1)),
             weighted=scored.rows.weights is not None,
             left_out=left_out,
+            decisions=summarised(scored.columns.named_changes()),
             reading=_about_used_columns(reading, left_out),
             source=source or (reading.source if reading else ""),
             command=command,

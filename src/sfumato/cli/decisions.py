@@ -1,0 +1,44 @@
+"""What `inspect` and `fit` say of the columns that were left out, and the cells that changed."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from sfumato.analysis.words import column_text
+from sfumato.columns.column import Reason
+
+_SHOWN_COLUMNS = 5
+_NO_GUESSES = Reason.USED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
+_GUESSES = {reason.word for reason in Reason if reason not in _NO_GUESSES}
+
+
+def overruling(reason: str | None) -> str | None:
+    """The option that brings back a column which was left out for this reason."""
+    return "--keep" if reason in _GUESSES else None
+
+
+def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
+    """A line for each reason, the commonest first."""
+    by_reason = defaultdict(list)
+    for name, reason in left_out.items():
+        by_reason[reason].append(name)
+    lines = []
+    for reason, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
+        more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
+        shown = ", ".join(map(column_text, names[:_SHOWN_COLUMNS]))
+        lines.append(f"Left out ({reason}): {shown}{more}")
+    weights = by_reason[Reason.LIKELY_WEIGHT.word]
+    if weights and not by_reason[Reason.ROW_WEIGHTS.word]:
+        lines.append(f"The rows count alike; --weight {shlex.quote(str(weights[0]))} weighs them.")
+    if not _GUESSES.isdisjoint(left_out.values()):
+        lines.append("--keep COLUMN clusters on one all the same.")
+    return lines
+
+
+def decision_lines(decisions: Sequence[str], most: int, where_all_are: str) -> list[str]:
+    if not decisions:
+        return []
+    lines = ["Decisions that changed the most cells:", *(f"  {own}" for own in decisions[:most])]
+    if len(decisions) > most:
+        lines.append(f"  {len(decisions) - most:,} more; see {where_all_are}.")
+    return lines
