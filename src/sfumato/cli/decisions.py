@@ -29,9 +29,10 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
         lines.append(f"Left out ({reason}): {shown}{more}")
     weights = by_reason[Reason.LIKELY_WEIGHT.word]
     if weights and not by_reason[Reason.ROW_WEIGHTS.word]:
-        lines.append(f"The rows count alike; --weight {shlex.quote(str(weights[0]))} weighs them.")
+        name = shlex.quote(str(weights[0]))
+        lines.append(f"The rows are not weighted. To weight them, give --weight {name}.")
     if not _GUESSES.isdisjoint(left_out.values()):
-        lines.append("--keep COLUMN clusters on one all the same.")
+        lines.append("To cluster on a column that was left out, give --keep COLUMN.")
     return lines
 
 

@@ -90,7 +90,11 @@ def run_fit(
                 about = {"source": source, "command": shlex.join(["sfumato", *words])}
                 findings = _write_report(model, encoded, staged["report"], terms=terms, **about)
     facts = fit_facts(model, counts, findings, terms)
-    facts |= {"files": paths, "notes": notes_of(table), "warnings": list(map(str, warned))}
+    facts |= {
+        "files": paths,
+        "notes": notes_of(table, model.ignored_columns_),
+        "warnings": list(map(str, warned)),
+    }
     _announce(facts, as_json)
 
 

@@ -1,5 +1,6 @@
 """`reading_of`: how a table was read, or how a model would have the next one read."""
 
+from collections.abc import Collection, Hashable
 from typing import Any
 
 from sfumato.columns.description import Columns
@@ -40,6 +41,9 @@ def reading_of(holder: Any) -> Reading | None:
     return holder if isinstance(holder, Reading) else attached_reading(holder)
 
 
-def notes_of(table: Any) -> list[str]:
-    """All notes on how `table` was read; none for a matrix."""
-    return reading.all_notes() if (reading := reading_of(table)) else []
+def notes_of(table: Any, left_out: Collection[Hashable] = ()) -> list[str]:
+    """The notes on how `table` was read, but for the columns `left_out`; none for a matrix."""
+    if (reading := reading_of(table)) is None:
+        return []
+    used = {name: column for name, column in reading.columns.items() if name not in left_out}
+    return reading._replace(columns=used).all_notes()
