@@ -1,6 +1,8 @@
 """New rows whose column is blank or out of range throughout."""
 
 import warnings
+from copy import copy
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -47,6 +49,14 @@ def test_what_chance_allows_passes(model):
         for rows in later[:1].assign(mass=np.nan), later[:20].assign(rare=np.nan), some_outliers:
             model.predict(rows)
     assert caught == []
+
+
+def test_a_model_that_lacks_its_ranges_goes_by_their_width(model):
+    old = copy(model)
+    old.columns_ = replace(model.columns_, ranges=None)
+    assert np.array_equal(old.predict(people()), model.labels_)
+    with pytest.warns(sfumato.ChangedColumnsWarning, match="'height'"):
+        old.predict(people().eval("height = height * 100"))
 
 
 def test_predict_refuses_unless_overruled(model, tmp_path, capsys):

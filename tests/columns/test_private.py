@@ -1,5 +1,8 @@
 """Nothing that a respondent typed is in the model file or the report."""
 
+import pickle
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +64,17 @@ def test_a_frames_model_holds_none_whatever_the_weights(tmp_path, weights):
     table = ratings().assign(**TYPED).drop(columns="spend")
     model = sfumato.WeightedKernelFCM(2, random_state=0).fit(table, sample_weight=weights)
     sfumato.save(model, tmp_path / "model.npz")
+    assert secrets_in(tmp_path / "model.npz") == []
+
+
+def test_nor_does_a_pickle_or_a_model_of_partitions(tmp_path):
+    ratings().assign(**TYPED).to_csv(tmp_path / "in.csv", index=False)
+    whole = sfumato.WeightedKernelFCM(2, random_state=0).fit(
+        sfumato.read_table(tmp_path / "in.csv")
+    )
+    assert b"zelda" not in pickle.dumps(whole).lower()
+    lazy = dd.from_pandas(ratings().assign(**TYPED).drop(columns="spend"), npartitions=4)
+    sfumato.save(sfumato.WeightedKernelFCM(2, random_state=0).fit(lazy), tmp_path / "model.npz")
     assert secrets_in(tmp_path / "model.npz") == []
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import counts
+from sfumato.columns.column import Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.drift import tally_cells
 from sfumato.columns.encoded import EncodedTable
@@ -27,6 +28,8 @@ from sfumato.columns.row_rules import split_table
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
 
+_PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE
+
 
 def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = True) -> EncodedTable:
     """Describe each column, and encode the rows. Unless `keep`, each pass encodes them anew."""
@@ -39,7 +42,7 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
     columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
     table = split_table(table, columns.options)
-    reading = _without_withheld(attached_reading(table.source), columns)
+    reading = _without_private_levels(attached_reading(table.source), columns)
     if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
@@ -98,12 +101,12 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
     return EncodedRows(matrix, unseen, tally_cells(columns, rows, matrix) if is_new else None)
 
 
-def _without_withheld(reading: Reading | None, columns: Columns) -> Reading | None:
-    """The reader's record goes into the model too."""
-    if reading is None or not columns.withheld:
-        return reading
+def _without_private_levels(reading: Reading | None, columns: Columns) -> Reading | None:
+    """The reader's record goes into the model too, and so into its pickle."""
+    if reading is None:
+        return None
     read = dict(reading.columns)
-    for column in columns.withheld:
+    for column in [*columns.withheld, *np.flatnonzero(np.isin(columns.reasons, _PRIVATE))]:
         if (name := str(columns.name(column))) in read:
             kept = set(columns.vocabulary.levels(column))
             levels = [level for level in read[name].levels if level in kept]
