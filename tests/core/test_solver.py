@@ -194,7 +194,7 @@ def test_sparse_and_dense_input_give_one_fit():
     counts, _ = datasets.make_counts(200, 100, 3, topical=0.7)
     start = counts[:3].toarray()
     dense = FCM(3, m=1.02, init=start).fit(counts.toarray())
-    compressed = FCM(3, m=1.02, init=start).fit(counts)
+    compressed = FCM(3, m=1.02, init=start, scale=None).fit(counts)
     assert_allclose(compressed.membership_, dense.membership_, atol=1e-6)
     assert_allclose(compressed.cluster_centers_, dense.cluster_centers_, atol=1e-6)
 

@@ -16,6 +16,11 @@ def summarised(changes: Mapping[Hashable, Sequence[Change]]) -> list[str]:
     ranked = sorted(cells.items(), key=lambda item: -sum(item[1].values()))
     return [
         f"{what[0].upper()}{what[1:]}: {counted(sum(by_name.values()), 'cell')} in "
-        f"{listed(list(by_name), 2)}. {spelled(overrule)} overrules that."
+        f"{_some_names(list(by_name))}. {spelled(overrule)} overrules that."
         for (what, overrule), by_name in ranked
     ]
+
+
+def _some_names(names: list[Hashable]) -> str:
+    """The long names of one question's columns would look alike when cut short."""
+    return listed(names, 2 if len(str(names[0])) <= 30 else 1)
