@@ -24,6 +24,7 @@ _MOST_COLUMNS, _LEAST_ROWS_EACH = 64, 20
 _WELL_ANSWERED = 0.7
 _MOST_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
 _MOST_DEPARTURE = 0.01  # a skewness of 1/4
+_TOGETHER = 1.15
 _LEAST_VARIANCE = 0.01  # of an axis of the standardised columns
 _LEAST_GAIN = 0.1
 _RANDOM_STARTS, _SKIPPED_AXES = 10, (1, 3)
@@ -50,7 +51,7 @@ def along_discriminants(
     whole = filled.take(np.flatnonzero(used))
     points, sphering = _sphered(whole, np.sqrt(np.diag(filling.covariance)))
     kurtosis = np.mean(np.square(points.values).sum(axis=1) ** 2) / (width * (width + 2))
-    if kurtosis > _MOST_KURTOSIS:
+    if kurtosis > _MOST_KURTOSIS or not _vary_together(whole.values, view[:, used]):
         return None
     family = SpheredNormal(Euclidean.plain(width))
     best = _likeliest(family, points, view[:, used], rng)
@@ -91,6 +92,14 @@ def _sphered(rows: Matrix, sizes: Array) -> tuple[Matrix, Array]:
     sphering = (axes / np.sqrt(np.maximum(variances, 1e-6))).T[::-1]
     points = (offsets @ sphering.T).astype(np.float32)
     return Matrix.of(points, weights=rows.weights), sphering / sizes
+
+
+def _vary_together(cells: Array, view: Array) -> bool:
+    """Whether, within the clusters, the leading axis has far more variance than chance gives."""
+    offsets = cells - view.T @ (view @ cells / view.sum(axis=1, keepdims=True))
+    offsets /= offsets.std(axis=0) + 1e-30
+    by_chance = (1 + np.sqrt(cells.shape[1] / len(cells))) ** 2
+    return bool(np.linalg.eigvalsh(offsets.T @ offsets / len(cells))[-1] > _TOGETHER * by_chance)
 
 
 def _are_normal(cells: Array, membership: Array) -> bool:

@@ -8,7 +8,7 @@ from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 
-_MOST_FEATURES, _MOST_ROWS, _MOST_CELLS = 600, 2000, 2**22
+_MOST_FEATURES, _MOST_ROWS, _MOST_CELLS = 400, 2000, 2**22
 _RARE = 0.01  # keeps a level of a few rows from passing for a pattern
 _SIGNIFICANT = 4.0  # standard errors
 _UNORDERED = 0.25
@@ -79,7 +79,7 @@ def leftover_dependence(
 
 def _top_variance(residuals: Array, rng: np.random.Generator) -> float:
     axes = rng.standard_normal((residuals.shape[1], min(8, residuals.shape[1])), np.float32)
-    for _ in range(8):
+    for _ in range(6):
         axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
     return float(np.linalg.norm(residuals @ axes, 2) ** 2)
 

@@ -13,12 +13,14 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.latent_class import LatentClasses
 from sfumato.search.iteration import Population, iterate
-from sfumato.search.seeding import random_classes
+from sfumato.search.seeding import from_pulls, random_classes
 
 _LEAST_LEVELLED = 0.5  # share of the columns; measurements are better served by normal clusters
-_RANDOM_STARTS, _FIRST_STEPS = 4, 15
+_RANDOM_STARTS, _FIRST_STEPS, _FINALISTS = 4, 20, 3
+_SURE = 0.97  # mean top probability, above which the views cannot have missed the classes
 _STEPS, _TOL = 300, 1e-6
 _HOPELESS, _INDEPENDENT = 2.0, 1.35  # leftover dependence
+_ROWS_FOR_A_PARAMETER = 3
 _MOST_FADED = 50.0
 
 
@@ -38,17 +40,33 @@ def latent_classes(
     def dependence(found: Population[LatentClasses]) -> float:
         return leftover_dependence(features, rows, found.best().family.memberships(rows), rng)
 
-    starts = [*views, *random_classes(_RANDOM_STARTS * searching, views.shape[1], rows.n_rows, rng)]
-    found = settled(family, rows, np.array(starts), _FIRST_STEPS, _TOL)
-    if dependence(found) > _HOPELESS:
+    if not is_firm(first := from_pulls(family, rows, views[:1]), rows):
+        family = replace(family, smoothing=_fading(first, rows))
+    found = settled(family, rows, views, _FIRST_STEPS, _TOL)
+    if (at_first := dependence(found)) > _HOPELESS:
         return None
-    found = iterate(LocalData.of(rows), found.family, _STEPS, _TOL)
-    if dependence(found) > _INDEPENDENT:
+    leader = found.best()
+    if searching and leader.family.memberships(rows).max(axis=0).mean() < _SURE:
+        starts = random_classes(_RANDOM_STARTS, views.shape[1], rows.n_rows, rng)
+        found = found.joined([settled(family, rows, starts, _FIRST_STEPS, _TOL)])
+    order = np.argsort(found.objective, kind="stable")
+    finalists = iterate(LocalData.of(rows), found.family.take(order[:_FINALISTS]), _STEPS, _TOL)
+    has_moved = leader.objective[0] - finalists.objective.min() > 1
+    if (dependence(finalists) if has_moved else at_first) > _INDEPENDENT:
         return None
-    return found
+    return finalists.joined([found.take(order[_FINALISTS:])])
+
+
+def is_firm(family: LatentClasses, rows: Matrix) -> bool:
+    return rows.n_rows > _ROWS_FOR_A_PARAMETER * family.n_parameters
 
 
 def faded(family: LatentClasses, rows: Matrix) -> LatentClasses:
+    smoothed = replace(family, smoothing=_fading(family, rows))
+    return iterate(LocalData.of(rows), smoothed, _STEPS, _TOL).family
+
+
+def _fading(family: LatentClasses, rows: Matrix) -> Array:
     """Each column is smoothed by as much of its difference between classes as chance explains.
 
     That is James and Stein's rule. Many columns that say nothing would otherwise add up to
@@ -60,5 +78,4 @@ def faded(family: LatentClasses, rows: Matrix) -> LatentClasses:
     apart = sizes @ np.square(family.prototypes[0] - features.mean) / unit * family.space.weights
     by_chance = (k - 1) * np.maximum(np.diff(features.starts) - 1, 1)
     excess = np.maximum(features.by_column(apart) - by_chance, by_chance / _MOST_FADED + 1e-30)
-    smoothing = np.maximum(features.by_feature(by_chance / excess) / k, family.smoothing)
-    return iterate(LocalData.of(rows), replace(family, smoothing=smoothing), _STEPS, _TOL).family
+    return np.maximum(features.by_feature(by_chance / excess) / k, 1 / rows.n_rows)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.auto import normal_clusters as normal
 from sfumato.auto.correlated_clusters import along_discriminants
-from sfumato.auto.independent_clusters import faded, latent_classes
+from sfumato.auto.independent_clusters import faded, is_firm, latent_classes
 from sfumato.auto.rare_group import with_rare_group
 from sfumato.auto.recoding import Recoded
 from sfumato.auto.sample import Sample
@@ -17,11 +17,13 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.search.iteration import F, Population
+from sfumato.search.overlap import coinciding_pairs
 from sfumato.search.request import FitRequest
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
-_DOUBT, _CLEAR = 8.0, 0.995  # clusters are clear if this sure at that temperature
+# Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
+_CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
 _FEWER, _TIGHT = 0.9, 0.15
 _AS_GOOD = 0.8  # share of the best fit's gain over a single cluster
 
@@ -45,7 +47,7 @@ def probability_model(
     may_hide = searching and k > 1 and few.n_rows < sample.rows.n_rows
     if may_hide and (rare := with_rare_group(sample, projection, first, request.data.n_rows)):
         return rare[:1], rare[1]
-    if _are_clear(first, rows):
+    if not sample.is_sparse and _are_clear(first, rows):
         return (projection,), first
     is_free = searching and sample.draws is not None
     if is_free and (apart := along_discriminants(sample, views[0], rng)):
@@ -59,9 +61,12 @@ def probability_model(
         table = Recoded(sample.space.features, few, sample.draws).with_discrete_as_levels(rng)
         if classes := latent_classes(table, views, searching, rng):
             best, rivals = _chosen(classes, table.rows, graph)
-            for smoothed in faded(best, table.rows), best:
-                if _are_all_used(smoothed.memberships(table.rows)):
-                    return table.steps, tempered(smoothed, table.rows, rivals)
+            smoothed = faded(best, table.rows)
+            best = smoothed if _are_all_used(smoothed.memberships(table.rows)) else best
+            if _are_all_used(best.memberships(table.rows)):
+                # A model that fits, and has the rows to be estimated from, needs no tempering.
+                firm = is_firm(best, few)
+                return table.steps, best if firm else tempered(best, table.rows, rivals)
     family: Mixture = rounded
     if not sample.is_sparse:
         shaped = normal.shaped_family(rows, k, projection, sample.rounding_spread(projection.axes))
@@ -71,7 +76,8 @@ def probability_model(
 
 
 def _are_all_used(membership: Array) -> bool:
-    return len(np.unique(membership.argmax(axis=0))) == len(membership)
+    n_used = len(np.unique(membership.argmax(axis=0)))
+    return n_used == len(membership) and not coinciding_pairs(membership @ membership.T)
 
 
 def _hardened(membership: Array) -> Array:
@@ -80,7 +86,8 @@ def _hardened(membership: Array) -> Array:
 
 
 def _are_clear(family: Mixture, rows: Matrix) -> bool:
-    sure = replace(family, temperature=_DOUBT).memberships(rows).max(axis=0)
+    doubt = _DOUBT if rows.n_rows >= _FEW_EACH * family.n_clusters else _DOUBT_OF_FEW
+    sure = replace(family, temperature=doubt).memberships(rows).max(axis=0)
     weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
     return bool(sure @ weights >= _CLEAR * weights.sum())
 

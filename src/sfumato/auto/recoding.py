@@ -42,6 +42,8 @@ class Recoded:
 
     def with_alleles(self, columns: Columns) -> "Recoded":
         genotypes = {}
+        if columns.vocabulary.labels.dtype != object:
+            return self
         for used in np.flatnonzero(columns.features.nominal).tolist():
             if (pairs := allele_pairs(columns.vocabulary.levels(columns.used[used]))) is not None:
                 genotypes[used] = pairs

@@ -14,7 +14,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.mixture import Mixture, posterior
 
-_TEMPERATURES = 2 ** np.arange(0, 6.1, 0.5)
+_TEMPERATURES = 2 ** np.arange(0, 4.1, 0.5)
 _MOST_ROWS = 1500
 
 
