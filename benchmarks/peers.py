@@ -12,15 +12,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.metrics import silhouette_score
 
 from benchmarks.suite import Dataset, harden
 
 SKFUZZY_MAX_CELLS = 7_000_000  # it needs a dense matrix
 KMODES_MAX_WORK = 3_000_000  # rows x columns x clusters
 STEPMIX_MAX_WORK = 20_000_000  # rows x columns x levels of the largest column x clusters
-SILHOUETTE_CLUSTERS = range(2, 21)
-SILHOUETTE_ROWS = 3_000
 
 
 def split_columns(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -45,17 +42,6 @@ def vectors(dataset: Dataset) -> Any:
 def kmeans(dataset: Dataset, seed: int) -> np.ndarray:
     model = KMeans(dataset.n_classes, n_init=10, random_state=seed)
     return harden(model.fit_predict(vectors(dataset)))
-
-
-def kmeans_silhouette(dataset: Dataset, seed: int) -> np.ndarray:
-    """k-means that is not told the number of classes: it takes the best silhouette."""
-    points = vectors(dataset)
-    fits = [KMeans(k, n_init=3, random_state=seed).fit_predict(points) for k in SILHOUETTE_CLUSTERS]
-    scores = [
-        silhouette_score(points, labels, sample_size=SILHOUETTE_ROWS, random_state=seed)
-        for labels in fits
-    ]
-    return harden(fits[int(np.argmax(scores))])
 
 
 def spectral(dataset: Dataset, seed: int) -> np.ndarray:
@@ -115,5 +101,5 @@ def stepmix(dataset: Dataset, seed: int) -> np.ndarray | None:
 
 
 PEERS: dict[str, Callable[[Dataset, int], np.ndarray | None]] = {
-    peer.__name__: peer for peer in (kmeans, spectral, skfuzzy, kmodes, stepmix, kmeans_silhouette)
+    peer.__name__: peer for peer in (kmeans, spectral, skfuzzy, kmodes, stepmix)
 }

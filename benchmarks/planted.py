@@ -35,7 +35,7 @@ def stress_sets() -> Iterator[Dataset]:
     rng, iris = np.random.default_rng(0), load_iris(as_frame=True)
 
     def named(name: str, table: Any, classes: Any) -> Dataset:
-        return Dataset(name, name, "development", table, np.asarray(classes))
+        return Dataset(name, name, table, np.asarray(classes))
 
     few = make_categorical(2000, 500, 5, n_informative=20, fidelity=0.45)
     yield named("20 of 500", few.frame(), few.labels)

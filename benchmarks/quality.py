@@ -1,6 +1,6 @@
-"""How well the flagship's defaults recover known classes, beside other libraries.
+"""How well the default method recovers known classes, beside other libraries.
 
-python -m benchmarks.quality --data DIR [--parts sets halves auto planted ablation]
+python -m benchmarks.quality --data DIR [--parts sets seeds peers halves auto planted ablation]
 """
 
 import argparse
@@ -18,20 +18,18 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import ablation, planted
 from benchmarks.runs import Method, run, run_peers
-from benchmarks.suite import Dataset, load_suite
+from benchmarks.suite import Dataset, listed_scores, load_suite
 from sfumato import WeightedKernelFCM
 from sfumato.datasets import make_categorical
-from sfumato.estimators.warnings import CollapseWarning
 
 OURS = "sfumato"
-PEERS_GIVEN_K = ["kmeans", "spectral", "skfuzzy", "kmodes", "stepmix"]
+STRONGEST = ["kmeans", "pca_kmeans", "umap_kmeans"]
 
 
-def flagship(dataset: Dataset, seed: int, **given: Any) -> Any:
+def default(dataset: Dataset, seed: int, **given: Any) -> Any:
     """Memberships with nothing set but k. Tables go in as they were read, with nothing declared."""
     given.setdefault("n_clusters", dataset.n_classes)
-    with warnings.catch_warnings(action="error", category=CollapseWarning):
-        return WeightedKernelFCM(random_state=seed, **given).fit(dataset.table).membership_
+    return WeightedKernelFCM(random_state=seed, **given).fit(dataset.table).membership_
 
 
 @dataclass
@@ -39,6 +37,7 @@ class Benchmark:
     datasets: list[Dataset]
     n_seeds: int
     cache: Path
+    listed: pd.DataFrame
 
     def scores(self, methods: dict[str, Method], datasets: list[Dataset] | None = None) -> Any:
         datasets = datasets or self.datasets
@@ -56,24 +55,22 @@ class Benchmark:
 
     @cached_property
     def ours(self) -> pd.DataFrame:
-        flagship(self.datasets[0], 0)  # compiling is not part of the time
-        return self.scores({OURS: flagship})
+        default(self.datasets[0], 0)  # compiling is not part of the time
+        return self.scores({OURS: default})
 
 
 def means(records: list[dict[str, Any]], datasets: list[Dataset]) -> pd.DataFrame:
     """One row for each method and set, averaged over seeds."""
     table = pd.DataFrame(records).dropna(subset="ari").drop(columns="seed")
     table = table.groupby(["method", "dataset"], sort=False).mean().reset_index()
-    facts = pd.DataFrame(
-        [dataset[:3] for dataset in datasets], columns=["dataset", "family", "half"]
-    )
+    facts = pd.DataFrame([dataset[:2] for dataset in datasets], columns=["dataset", "family"])
     return table.merge(facts)
 
 
 def by_group(table: pd.DataFrame, value: str) -> pd.DataFrame:
-    """Means of `value` for each method: by family, by half, and over all sets."""
-    parts = [table.pivot_table(value, "method", by, sort=False) for by in ("family", "half")]
-    return pd.concat([*parts, table.groupby("method")[value].mean().rename("all")], axis=1)
+    """Means of `value` for each method: by family, and over all sets."""
+    families = table.pivot_table(value, "method", "family", sort=False)
+    return families.assign(all=table.groupby("method")[value].mean())
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -89,7 +86,39 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 
 def report_sets(bench: Benchmark) -> None:
-    peers = bench.peers[bench.peers["method"].isin(PEERS_GIVEN_K)]
+    ours = bench.ours.set_index("dataset")
+    listed = bench.listed.loc[ours.index]
+    strongest = listed.filter(STRONGEST)
+    table = pd.concat([ours["ari"].rename(OURS), strongest], axis=1)
+    table["best peer"] = strongest.max(axis=1)
+    show("ARI by set", table)
+    show("Mean ARI", table.groupby(listed["family"], sort=False).mean().T.assign(all=table.mean()))
+    show("Over .1 behind the best peer", table[table[OURS] < table["best peer"] - 0.1])
+    others = listed.drop(columns=["family", *strongest]).agg(["count", "mean"]).T
+    others["ours there"] = [ours["ari"][listed[peer].notna()].mean() for peer in others.index]
+    show("Other peers", others)
+    show("Our means", ours[["ari", "nmi", "accuracy", "brier", "brier_hard"]].mean().to_frame().T)
+
+
+def report_seeds(bench: Benchmark) -> None:
+    agreement = {}
+    for dataset in bench.datasets:
+        order = np.random.default_rng(0).permutation(len(dataset.classes))
+        reordered = dataset._replace(table=getattr(dataset.table, "iloc", dataset.table)[order])
+        first, second, third = (
+            default(own, seed).argmax(axis=1)
+            for seed, own in enumerate([dataset, dataset, reordered])
+        )
+        agreement[dataset.name] = {
+            "another seed": adjusted_rand_score(first, second),
+            "and another order of rows": adjusted_rand_score(first[order], third),
+        }
+    show("ARI between two fits", pd.DataFrame(agreement).T.agg(["mean", "median", "min"]))
+
+
+def report_peers(bench: Benchmark) -> None:
+    """Runs the peers, for the measures that are not listed."""
+    peers = bench.peers
     table = pd.concat([bench.ours, peers])
     for value in "ari", "nmi", "accuracy", "brier", "seconds":
         show(f"{value} by set", table.pivot_table(value, "dataset", "method", sort=False))
@@ -98,13 +127,6 @@ def report_sets(bench: Benchmark) -> None:
     for value in "ari", "brier":
         same_sets = peers.assign(ours=peers["dataset"].map(ours[value]))
         show(f"Our mean {value} on the sets that each peer ran on", by_group(same_sets, "ours"))
-    ari = peers.pivot_table("ari", "dataset", "method", sort=False)
-    best = pd.DataFrame({OURS: ours["ari"], "peer": ari.idxmax(axis=1), "ari": ari.max(axis=1)})
-    show("Sets where a peer is ahead by more than .03", best[best["ari"] > best[OURS] + 0.03])
-    behind = ours.index[ours["ari"] < ari["kmeans"].reindex(ours.index) - 0.1]
-    print(f"\nThe best peer for each set, picked by the labels: {best['ari'].mean():.3f}")
-    print(f"More than .10 below k-means: {', '.join(behind) or 'none'}")
-    print(f"Brier score of our hard labels: {ours['brier_hard'].mean():.3f}")
 
 
 def half_and_half(dataset: Dataset, seed: int) -> dict[str, float]:
@@ -132,9 +154,8 @@ def report_halves(bench: Benchmark) -> None:
 
 
 def report_auto(bench: Benchmark) -> None:
-    auto = bench.scores({"sfumato, k chosen": partial(flagship, n_clusters="auto")})
-    peer = bench.peers[bench.peers["method"] == "kmeans_silhouette"]
-    show("ARI when k is not given", by_group(pd.concat([auto, peer]), "ari"))
+    auto = bench.scores({"sfumato, k chosen": partial(default, n_clusters="auto")})
+    show("ARI when k is not given", by_group(auto, "ari"))
     ratios = auto["seconds"].to_numpy() / bench.ours["seconds"].to_numpy()
     total = auto["seconds"].sum() / bench.ours["seconds"].sum()
     print(f"\nTime with k chosen / with k given: {total:.1f} in all, {ratios.max():.1f} at most")
@@ -178,11 +199,11 @@ def report_planted(bench: Benchmark) -> None:
 
 
 def report_ablation(bench: Benchmark) -> None:
-    methods: dict[str, Method] = {"the whole recipe": flagship}
-    methods |= {f"no {step}": ablation.without(step)(flagship) for step in ablation.STEPS}
-    methods["restarts for the genetic search"] = partial(flagship, search="restarts")
-    methods['feature_weights="relieff"'] = partial(flagship, feature_weights="relieff")
-    methods['kernel="rbf"'] = partial(flagship, kernel="rbf")
+    methods: dict[str, Method] = {"the whole recipe": default}
+    methods |= {f"no {step}": ablation.without(step)(default) for step in ablation.STEPS}
+    methods["restarts for the genetic search"] = partial(default, search="restarts")
+    methods['feature_weights="relieff"'] = partial(default, feature_weights="relieff")
+    methods['kernel="rbf"'] = partial(default, kernel="rbf")
     table = bench.scores(methods)
     show("Ablation: ARI", by_group(table, "ari").assign(brier=by_group(table, "brier")["all"]))
     stress = bench.scores(methods, list(planted.stress_sets()))
@@ -194,6 +215,8 @@ def report_ablation(bench: Benchmark) -> None:
 
 PARTS: dict[str, Callable[[Benchmark], None]] = {
     "sets": report_sets,
+    "seeds": report_seeds,
+    "peers": report_peers,
     "halves": report_halves,
     "auto": report_auto,
     "planted": report_planted,
@@ -205,7 +228,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder with peer-scores.csv")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--only", nargs="+", help="names of sets, families or halves")
+    parser.add_argument("--only", nargs="+", help="names of sets or families")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
         "--cache",
@@ -214,7 +237,8 @@ def main(arguments: list[str] | None = None) -> None:
         help="peers' scores; delete it to run them again",
     )
     options = parser.parse_args(arguments)
-    bench = Benchmark(list(load_suite(options.data, options.only)), options.seeds, options.cache)
+    datasets = list(load_suite(options.data, options.only))
+    bench = Benchmark(datasets, options.seeds, options.cache, listed_scores(options.data))
     for part in options.parts:
         PARTS[part](bench)
 

@@ -13,8 +13,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 class Dataset(NamedTuple):
     name: str
-    family: str  # mixed, categorical, wide or text
-    half: str  # development or check
+    family: str  # mixed, categorical, numeric, genotype, wide or text
     table: Any  # a DataFrame, or CSR counts for text
     classes: np.ndarray  # (rows,) integers from 0
 
@@ -24,19 +23,16 @@ class Dataset(NamedTuple):
 
 
 def load_suite(folder: Path, only: list[str] | None = None) -> Iterator[Dataset]:
-    """Yield the sets listed in the folder's peer-scores.csv; `only` names sets, families or halves.
-
-    Within a family, sets alternate between the development half and the check half.
-    """
-    listing = pd.read_csv(folder / "peer-scores.csv")
-    positions = listing.groupby("family").cumcount()
-    for name, family, position in zip(
-        listing["dataset"], listing["family"], positions, strict=True
-    ):
-        half = "check" if position % 2 else "development"
-        if not only or {name, family, half} & set(only):
+    """Yield the sets listed in the folder's peer-scores.csv; `only` names sets or families."""
+    for name, family in listed_scores(folder)["family"].items():
+        if not only or {name, family} & set(only):
             table, labels = read_dataset(folder, name)
-            yield Dataset(name, family, half, table, pd.factorize(labels)[0])
+            yield Dataset(name, family, table, pd.factorize(labels)[0])
+
+
+def listed_scores(folder: Path) -> pd.DataFrame:
+    """By set: its family, and the adjusted Rand index of each peer that was run on it."""
+    return pd.read_csv(folder / "peer-scores.csv", index_col="dataset")
 
 
 def read_dataset(folder: Path, name: str) -> tuple[Any, np.ndarray]:

@@ -23,12 +23,15 @@ def test_a_class_without_a_cluster_counts_as_wrong():
 def test_the_benchmark_runs_and_keeps_its_peers(tmp_path, monkeypatch, capsys):
     planted = make_categorical(90, 20, 3, fidelity=0.9)
     planted.frame().assign(label=planted.labels).to_csv(tmp_path / "toy.csv", index=False)
-    (tmp_path / "peer-scores.csv").write_text("dataset,family\ntoy,categorical\n")
+    (tmp_path / "peer-scores.csv").write_text("dataset,family,kmeans\ntoy,categorical,0.25\n")
     monkeypatch.setattr(runs, "PEERS", {"kmeans": PEERS["kmeans"]})
     cache = tmp_path / "peers.jsonl"
     for _ in range(2):
-        quality.main(f"--data {tmp_path} --cache {cache} --seeds 1 --parts sets halves".split())
-    assert "| toy | 1.000 | 1.000 |" in capsys.readouterr().out
+        quality.main(
+            f"--data {tmp_path} --cache {cache} --seeds 1 --parts sets seeds peers halves".split()
+        )
+    printed = capsys.readouterr().out
+    assert "| toy | 1.000 | 1.000 |" in printed and "| toy | 1.000 | 0.250 | 0.250 |" in printed
     assert len(cache.read_text().splitlines()) == 1
 
 
@@ -37,6 +40,6 @@ def test_real_sets_keep_their_lead_over_kmeans(shared_data, name):
     (dataset,) = load_suite(shared_data, [name])
     ours, theirs = (
         score(method(dataset, 0), dataset.classes)["ari"]
-        for method in (quality.flagship, PEERS["kmeans"])
+        for method in (quality.default, PEERS["kmeans"])
     )
     assert ours > theirs + 0.05

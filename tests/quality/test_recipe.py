@@ -11,6 +11,7 @@ from benchmarks import ablation
 from benchmarks.planted import stress_sets
 from benchmarks.suite import score
 from sfumato import FCM, WeightedKernelFCM
+from sfumato.auto.sample import Sample
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
 IRIS = load_iris()
@@ -29,7 +30,6 @@ def stress():
     ("step", "name", "least", "most_without"),
     [
         ("conditioning of columns", "long tails", 0.75, 0.4),
-        ("shrinking of lone columns", "Iris + yes/no", 0.8, 0.7),
         ("column weights", "20 of 500", 0.87, 0.8),
         ("whitening", "yea-sayers", 0.8, 0.5),
         ("second start for the whitening", "yea-sayers", 0.8, 0.6),
@@ -47,6 +47,19 @@ def test_tables_that_need_one_step(stress, step, name, least, most_without):
     assert quality() > least
     with ablation.without(step):
         assert quality() < most_without
+
+
+def test_a_lone_yes_or_no_is_no_cluster(stress):
+    table = stress["Iris + yes/no"].table
+    assert ari(IRIS.target, fit(table, 3).labels_) > 0.85
+    model = FCM(2, scale="standard")
+    rows = model.fit(table)._new_rows(table).sample(150, np.random.default_rng(0))
+    space = model.model_.family.space
+    sample = Sample(space, rows, (), space.features.by_feature(space.features.nominal) * 1.0)
+    petals, lone = np.zeros((2, rows.width))
+    petals[2:4], lone[4] = 1, 1
+    kept = sample.shared_axes(np.array([petals, lone]), rows).max(axis=1)
+    assert kept == pytest.approx([1.05, 0.05], abs=0.01)
 
 
 def test_few_informative_columns_are_found():

@@ -17,7 +17,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.search.iteration import F, Population
-from sfumato.search.overlap import coinciding_pairs
+from sfumato.search.overlap import are_all_used
 from sfumato.search.request import FitRequest
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
@@ -62,8 +62,8 @@ def probability_model(
         if classes := latent_classes(table, views, searching, rng):
             best, rivals = _chosen(classes, table.rows, graph)
             smoothed = faded(best, table.rows)
-            best = smoothed if _are_all_used(smoothed.memberships(table.rows)) else best
-            if _are_all_used(best.memberships(table.rows)):
+            best = smoothed if are_all_used(smoothed.memberships(table.rows)) else best
+            if are_all_used(best.memberships(table.rows)):
                 # A model that fits, and has the rows to be estimated from, needs no tempering.
                 firm = is_firm(best, few)
                 return table.steps, best if firm else tempered(best, table.rows, rivals)
@@ -73,11 +73,6 @@ def probability_model(
         family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
     chosen, rivals = _chosen(normal.settled(family, rows, views), rows, graph)
     return (projection,), tempered(chosen, rows, rivals)
-
-
-def _are_all_used(membership: Array) -> bool:
-    n_used = len(np.unique(membership.argmax(axis=0)))
-    return n_used == len(membership) and not coinciding_pairs(membership @ membership.T)
 
 
 def _hardened(membership: Array) -> Array:
@@ -100,7 +95,7 @@ def _chosen(found: Population[F], rows: Matrix, graph: csr_array) -> tuple[F, Ar
     alone = normal.settled(found.family, rows, np.ones((1, 1, rows.n_rows)), 2).objective[0]
     gains = alone - found.objective
     memberships = found.family.share_out(found.family.distances(rows))
-    order = np.lexsort((-gains, [not _are_all_used(own) for own in memberships]))
+    order = np.lexsort((-gains, [not are_all_used(own) for own in memberships]))
     order = order[gains[order] >= min(_AS_GOOD * gains[order[0]], gains[order[0]])]
     rivals, memberships = found.family.take(order), memberships[order]
     cuts = np.array([_parted(graph, own.argmax(axis=0), len(own)) for own in memberships])

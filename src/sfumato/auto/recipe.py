@@ -1,34 +1,27 @@
 """The default method: which steps are taken on the sample, and in which order."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.choosing import MOST_CLUSTERS, Sweep, sweep
 from sfumato.auto.normal_clusters import QUICK_M, quick_clusters, round_family
 from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
-from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample, sample_table, sample_through
-from sfumato.auto.shuffling import has_structure
+from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample
 from sfumato.auto.whitening import whitening
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.blocks.features import Features
-from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.request import Fit, FitRequest
 from sfumato.search.searches import polish, search_at
 from sfumato.search.seeding import from_pulls
-from sfumato.transforms.kernel_map import PrecomputedMap, fit_precomputed_map
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
 _RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
 _LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 16  # before and after smoothing
-_SWEEP_RANK = MOST_CLUSTERS + 8
 _SPARSE_SMOOTHING = 3
 _WHITENING_M = 1.15
 _CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
@@ -68,40 +61,6 @@ class Recipe:
         if not sample.is_sparse:
             axes = sample.shared_axes(axes, rows)
         return sample.placed(axes, rows)
-
-
-class Choice(NamedTuple):
-    n_clusters: int
-    scores: dict[int, float]
-    has_structure: bool | None  # None where there are no two columns to shuffle
-
-
-def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> Choice:
-    """Sweep, weigh the columns by the best clusters found, and sweep again."""
-
-    def look(sample: Sample) -> Sweep:
-        axes = replace(recipe, rank=recipe.rank or _SWEEP_RANK).axes(sample, 0)
-        return sweep(recipe.for_first_look(sample, axes).rows, rng)
-
-    found = look(sample)
-    if recipe.weigh and sample.can_be_weighed:
-        found = look(sample.weighted(sample.relieff_weights(found.labels, recipe.n_neighbors)))
-    precomputed = PrecomputedMap in map(type, sample.before)
-    testable = sample.space.features.n_columns > 1 and not precomputed
-    verdict = has_structure(sample.space, sample.rows, rng) if testable else None
-    return Choice(found.n_clusters, found.scores, verdict)
-
-
-def choose_for_table(request: FitRequest, features: Features) -> Choice:
-    """For a method that takes the columns as they are."""
-    sample = sample_table(request, Euclidean.of(features))
-    return choose_n_clusters(sample, Recipe(weigh=False), request.rng)
-
-
-def choose_for_precomputed(request: FitRequest) -> Choice:
-    assert isinstance(request.data, LocalData)
-    kernel_map = fit_precomputed_map(request.data.source, _SWEEP_RANK, 0, request.rng)
-    return choose_n_clusters(sample_through(request, kernel_map), Recipe(weigh=False), request.rng)
 
 
 def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:

@@ -13,6 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.mixture import Mixture, posterior
+from sfumato.search.overlap import are_all_used
 
 _TEMPERATURES = 2 ** np.arange(0, 4.1, 0.5)
 _MOST_ROWS = 1500
@@ -24,12 +25,13 @@ def tempered(family: Mixture, rows: Matrix, rivals: Array) -> Mixture:
     (misfits,), surprise = family.misfits(rows), -2 * np.log(family.shares[0, :, None])
     own = posterior(misfits + surprise)[0]
     target = np.mean([_aligned(rival, own) for rival in rivals], axis=0)
-    errors = [
-        np.square(posterior(misfits / temperature + surprise)[0] - target).sum(axis=0)
-        @ rows.row_weights
-        for temperature in _TEMPERATURES
-    ]
-    return replace(family, temperature=float(_TEMPERATURES[np.argmin(errors)]))
+    best, least = 1.0, np.inf
+    for temperature in _TEMPERATURES.tolist():
+        softer = posterior(misfits / temperature + surprise)[0]
+        error = np.square(softer - target).sum(axis=0) @ rows.row_weights
+        if error < least and are_all_used(softer):  # or the largest cluster would take the rest
+            best, least = temperature, error
+    return replace(family, temperature=best)
 
 
 def _aligned(rival: Array, own: Array) -> Array:

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sfumato.auto.recipe import Choice, choose_for_precomputed, choose_for_table
+from sfumato.auto.choosing import Choice, choose_for_precomputed, choose_for_table
 from sfumato.columns.decoding import decode
 from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics

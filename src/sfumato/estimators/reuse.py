@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from sfumato.arrays import Array
-from sfumato.auto.recipe import Choice
+from sfumato.auto.choosing import Choice
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData
 from sfumato.model import Model

@@ -8,14 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.recipe import (
-    Choice,
-    Recipe,
-    as_probabilities,
-    choose_n_clusters,
-    column_weights,
-    fit_low_rank,
-)
+from sfumato.auto.choosing import Choice, choose_n_clusters
+from sfumato.auto.recipe import Recipe, as_probabilities, column_weights, fit_low_rank
 from sfumato.auto.relieff import literal_weights, relieff
 from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean

@@ -16,7 +16,7 @@ from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
-from sfumato.auto.recipe import Choice
+from sfumato.auto.choosing import Choice
 from sfumato.columns.changes import summarised
 from sfumato.columns.private import has_personal_name, holds_contact, without_private_quotes
 from sfumato.columns.reading import Reading

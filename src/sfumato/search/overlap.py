@@ -24,6 +24,12 @@ def any_coincide(family: Family, rows: Matrix) -> bool:
     return bool(coinciding_pairs(membership_products(family.memberships(rows), rows.weights)))
 
 
+def are_all_used(membership: Array) -> bool:
+    """Whether each cluster is the first choice of some row, and no two coincide."""
+    n_used = len(np.unique(membership.argmax(axis=0)))
+    return n_used == len(membership) and not coinciding_pairs(membership @ membership.T)
+
+
 def coinciding_pairs(products: Array) -> list[tuple[int, int]]:
     sizes = np.add.outer(np.diagonal(products), np.diagonal(products))
     same = np.triu(sizes - 2 * products < _COINCIDE * sizes, 1)
