@@ -69,7 +69,7 @@ def test_one_column_gets_a_number_but_no_verdict():
 @pytest.mark.parametrize(("n_distinct", "repeats"), [(2, 1), (3, 1), (2, 50), (3, 50), (7, 30)])
 def test_the_number_never_passes_the_distinct_rows(n_distinct, repeats):
     table = np.repeat(np.random.default_rng(0).normal(size=(n_distinct, 5)), repeats, axis=0)
-    assert fit(table).n_clusters_ == (n_distinct if repeats > 1 else 2)
+    assert fit(table).n_clusters_ == (n_distinct if repeats > 1 else 1)
 
 
 def test_the_other_methods_choose_too():

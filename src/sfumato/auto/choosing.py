@@ -7,13 +7,13 @@ import numpy as np
 
 from sfumato.auto.recipe import Recipe
 from sfumato.auto.sample import Sample, sample_table, sample_through
-from sfumato.auto.shuffling import has_structure
+from sfumato.auto.structure import Structure, structure_of
 from sfumato.auto.sweep import MOST_CLUSTERS, Sweep, sweep
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.engines.data import LocalData
 from sfumato.search.request import FitRequest
-from sfumato.transforms.kernel_map import PrecomputedMap, fit_precomputed_map
+from sfumato.transforms.kernel_map import fit_precomputed_map
 
 _SWEEP_RANK = MOST_CLUSTERS + 8
 
@@ -21,7 +21,7 @@ _SWEEP_RANK = MOST_CLUSTERS + 8
 class Choice(NamedTuple):
     n_clusters: int
     scores: dict[int, float]
-    has_structure: bool | None  # None where there are no two columns to shuffle
+    structure: Structure | None  # None where there are no two columns to shuffle
 
 
 def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> Choice:
@@ -34,10 +34,8 @@ def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) 
     found = look(sample)
     if recipe.weigh and sample.can_be_weighed:
         found = look(sample.weighted(sample.relieff_weights(found.labels, recipe.n_neighbors)))
-    precomputed = PrecomputedMap in map(type, sample.before)
-    testable = sample.space.features.n_columns > 1 and not precomputed
-    verdict = has_structure(sample.space, sample.rows, rng) if testable else None
-    return Choice(found.n_clusters, found.scores, verdict)
+    structure = structure_of(sample, found.labels, rng)
+    return Choice(1 if structure == "none" else found.n_clusters, found.scores, structure)
 
 
 def choose_for_table(request: FitRequest, features: Features) -> Choice:

@@ -23,7 +23,7 @@ _RANK, _PASSES = 12, 5
 _CROWD_ROWS, _CROWD = 300, 4
 
 
-def has_structure(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> bool:
+def beats_shuffled(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> bool:
     """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence."""
     signs, by_chance = _signs(space, rows), []
     for _ in range(_SHUFFLES):

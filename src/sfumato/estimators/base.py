@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sfumato.auto.choosing import Choice, choose_for_precomputed, choose_for_table
+from sfumato.auto.structure import has_structure
 from sfumato.columns.decoding import decode
 from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics
@@ -35,7 +36,7 @@ _NOT_CONVERGED = (
 )
 _NO_STRUCTURE = (
     "No structure found: the rows group no better than with each column shuffled. "
-    "The {} clusters are an arbitrary split."
+    "All rows are in one cluster. Give n_clusters for a split, which will be arbitrary."
 )
 
 
@@ -83,8 +84,11 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         The scaling that was used.
     k_scores_ : dict
         The score of each number of clusters, if `n_clusters="auto"`.
+    structure_ : {"groups", "continuum", "none"} or None
+        If `n_clusters="auto"`: whether the rows form distinct groups, one cloud that the clusters
+        cut into slices, or neither. None for a single column or a precomputed kernel.
     has_structure_ : bool or None
-        Whether the table beat its shuffled columns, if `n_clusters="auto"`.
+        Whether `structure_` is other than "none"; None if that is.
     search_history_ : ndarray of shape (n_stages, 2)
         The steps taken, and the best objective found, after each stage of the search.
     """
@@ -207,9 +211,10 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     def _with_chosen_n_clusters(self, request: FitRequest) -> FitRequest:
         # With a generator of its own, the choice leaves the fit as it would be with k given.
         choice = self._choice(replace(request, rng=deepcopy(request.rng)))
-        self.k_scores_, self.has_structure_ = choice.scores, choice.has_structure
-        if choice.has_structure is False:
-            warn(NoStructureWarning(_NO_STRUCTURE.format(choice.n_clusters)))
+        self.k_scores_, self.structure_ = choice.scores, choice.structure
+        self.has_structure_ = has_structure(choice.structure)
+        if choice.structure == "none":
+            warn(NoStructureWarning(_NO_STRUCTURE))
         return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:

@@ -28,6 +28,9 @@ def upgraded(content: Record) -> Record:
     reading = json.loads(attributes.pop("reading_", None) or "null")
     if model is not None:
         attributes["converged_"] = attributes["n_iter_"] < content["parameters"]["max_iter"]
+    if "has_structure_" in attributes:  # version 1 did not test for distinct groups
+        verdicts = {True: "continuum", False: "none", None: None}
+        attributes["structure_"] = verdicts[attributes["has_structure_"]]
     return {
         "estimator": content["estimator"],
         "parameters": content["parameters"],

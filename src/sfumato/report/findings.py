@@ -17,6 +17,7 @@ from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice
+from sfumato.auto.structure import has_structure
 from sfumato.columns.changes import summarised
 from sfumato.columns.private import has_personal_name, holds_contact, without_private_quotes
 from sfumato.columns.reading import Reading
@@ -90,7 +91,8 @@ class Findings:
             "rows": self.n_rows,
             "rows_examined": self.n_examined,
             "blank_rows": self.n_blank,
-            "has_structure": self.choice.has_structure,
+            "structure": self.choice.structure,
+            "has_structure": has_structure(self.choice.structure),
             "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
             "clusters": _records(clusters),
             "traits": _records(self.description.traits),
@@ -198,7 +200,7 @@ def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
     """What `n_clusters="auto"` found, or would find if the number was given."""
     model = scored.estimator
     if hasattr(model, "k_scores_"):
-        return Choice(model.n_clusters_, model.k_scores_, model.has_structure_)
+        return Choice(model.n_clusters_, model.k_scores_, model.structure_)
     if not scored.has_table_model:
         return Choice(model.n_clusters_, {}, None)
     return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng)

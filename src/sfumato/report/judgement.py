@@ -52,7 +52,7 @@ def headline(findings: Findings) -> str:
         return "All rows in one cluster"
     if _has_collapsed(findings):
         return "The fit failed: its clusters are all the same"
-    if findings.choice.has_structure is False:
+    if findings.choice.structure == "none":
         if n_stable == n_clusters:
             return f"{n_clusters} clusters that repeat, but may not be natural groups"
         return "No real clusters were found"
@@ -78,11 +78,11 @@ def _has_collapsed(findings: Findings) -> bool:
 
 
 def _structure(findings: Findings) -> Answer:
-    question, found = "Is the structure real?", findings.choice.has_structure
+    question, found = "Is the structure real?", findings.choice.structure
     if found is None:
         sentence = "The structure was not tested against chance, which needs the table's columns."
         return Answer(question, "Not tested", sentence, "plain")
-    if not found:
+    if found == "none":
         sentence = (
             "No structure was found: the rows group no better than they do with each column "
             "shuffled. Do not read the clusters as natural groups on this evidence."
