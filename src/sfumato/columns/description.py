@@ -49,6 +49,7 @@ class Columns:
     withheld: dict[int, int] = field(default_factory=dict)  # cells whose private text is no level
     ranges: Array | None = None  # (2, columns) the least and greatest number in training
     shares: bool = False  # whether counts came as shares of their row
+    bounds: dict[int, tuple[float, float]] = field(default_factory=dict)  # cells are clipped to
     options: dict[Any, Options] = field(default_factory=dict)  # by the name of what is split
     questions: list[Question] = field(default_factory=list)  # whose boxes may be unseen
     changes: dict[int, list[Change]] = field(default_factory=dict)  # in training; not saved
@@ -81,6 +82,13 @@ class Columns:
     @cached_property
     def has_gaps(self) -> bool:
         return bool(self.missing_share[self.used].any())
+
+    @cached_property
+    def all_bounds(self) -> Array:
+        """(2, columns) what each column's numbers are clipped to."""
+        bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
+        bounds[:, list(self.bounds)] = np.reshape(list(self.bounds.values()), (-1, 2)).T
+        return bounds
 
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]

@@ -82,6 +82,8 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
     index, nominal = columns.used_index[positions], columns.kinds[positions] >= Kind.CATEGORY
     firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
     features = np.where(known, firsts, columns.features.width + index) * used
+    if columns.bounds:
+        numbers = numbers.clip(*columns.all_bounds[:, positions])
     scaled = (numbers - columns.centre[positions]) * columns.factor[positions]
     scaled[scaled == 0] = NEARLY_ZERO[columns.dtype]
     values = np.where(known & ~nominal, scaled, 1.0) * used
@@ -109,6 +111,12 @@ def _measured_blocks(columns: Columns, parts: list[NumberColumns]) -> list[Block
         _scale_into(scaled, np.searchsorted(positions, part.columns), columns, part)
         if part.has_nan.any():
             blocks.append(_gap_block(columns, part))
+    for column in filter(positions.__contains__, columns.bounds):
+        own = scaled[:, np.searchsorted(positions, column)]
+        own.clip(
+            *(columns.all_bounds[:, column] - columns.centre[column]) * columns.factor[column],
+            out=own,
+        )
     return blocks
 
 

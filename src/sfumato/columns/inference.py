@@ -26,6 +26,7 @@ from sfumato.columns.summary import ColumnSummary, summarise
 from sfumato.columns.survey.missing_codes import may_hold_codes
 from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
 from sfumato.columns.vocabulary import build_vocabulary
+from sfumato.columns.wild_cells import Bounds, tame_wild_cells
 from sfumato.engines.partitions import Parts
 
 _CELLS_WORTH_FLOAT32 = 100_000
@@ -49,9 +50,12 @@ def infer_columns(
     if options.small_integers_are_levels or summary.unlisted.any():
         summary = _with_all_levels(summary, parsed, declared, used, table.names, options)
     withheld: dict[int, int] = {}
+    bounds: Bounds = {}
     if options.screen:
         summary, reasons, withheld = withhold(summary, reasons, declared.kept, table.names, parsed)
         used = reasons == Reason.USED
+    if options.screen and not options.keep_constants:  # textbook methods take cells as they are
+        summary, declared, bounds = tame_wild_cells(summary, parsed, declared, used)
     columns = replace(describe_columns(summary, reasons, options, table.names), withheld=withheld)
     columns.roles[other_ids(table, reasons)] = Role.ID
     columns.kinds[[column for column in declared.ticks if used[column]]] = Kind.TICK
@@ -59,6 +63,7 @@ def infer_columns(
     columns = replace(
         columns,
         recodes={column: recode for column, recode in recodes.items() if used[column]},
+        bounds=bounds,
         options=declared.options,
         questions=declared.questions,
         changes=declared.changes,

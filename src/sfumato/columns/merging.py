@@ -1,5 +1,6 @@
 """Summaries of partitions, merged into the summary that the whole table would have."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -102,19 +103,22 @@ class DistinctSketch(NamedTuple):
         )
 
 
-def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int, DistinctSketch]:
-    """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
-    found: dict[int, Array] = {}
-    wanted = numbers | labels
+def cells_of_columns(wanted: Array, rows: ParsedRows) -> Iterator[tuple[int, Array]]:
+    """Each column that is marked in `wanted`, with its numbers or labels."""
     for measured in rows.measured:
         for index in np.flatnonzero(wanted[measured.columns]):
-            found[int(measured.columns[index])] = measured.values[:, index]
+            yield int(measured.columns[index]), measured.values[:, index]
     for part in rows.coded:
         if len(indices := np.flatnonzero(wanted[part.columns])):
             codes = part.cells.unpack() if isinstance(part.cells, Packed) else part.cells.T
             for index in indices:
-                found[int(part.columns[index])] = part.slots[part.slot_starts[index] + codes[index]]
-    present = {column: values[pd.notna(values)] for column, values in found.items()}
+                yield int(part.columns[index]), part.slots[part.slot_starts[index] + codes[index]]
+
+
+def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int, DistinctSketch]:
+    """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
+    found = cells_of_columns(numbers | labels, rows)
+    present = {column: values[pd.notna(values)] for column, values in found}
     return {c: DistinctSketch.of(own, numbers[c]) for c, own in present.items() if len(own)}
 
 
@@ -136,7 +140,7 @@ def tally_columns(wanted: Array, rows: ParsedRows) -> dict[int, Tally]:
 
 
 def merge_by_column(parts: list[dict[int, Any]]) -> dict[int, Any]:
-    """Of sketches or tallies."""
+    """Of sketches, tallies or whatever else has a `then`."""
     merged: dict[int, Any] = {}
     for part in parts:
         for column, own in part.items():

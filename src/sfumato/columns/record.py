@@ -15,7 +15,7 @@ from sfumato.columns.vocabulary import Vocabulary
 
 _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
 _NUMBERS = "missing_share", "centre", "factor"
-_OF_SOME = "missing_marks", "units", "recodes", "withheld"
+_OF_SOME = "missing_marks", "units", "recodes", "bounds", "withheld"
 _OF_ALL = "scale", "sparse", "shares", "ranges"
 _OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
 _OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
@@ -68,6 +68,7 @@ def restore_columns(record: Record) -> Columns:
     require(
         all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
     )
+    require(all(low < high for low, high in record["bounds"].values()), "bounds")
     nominal = kinds[used] >= Kind.CATEGORY
     starts = starts_of(np.where(nominal, n_levels[used], 1))
     features = Features(starts, nominal, **record["features"])

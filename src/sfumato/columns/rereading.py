@@ -92,7 +92,7 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
         units=units,
         options={**_options_in_use(columns, reading), **columns.options},
         questions=[*_questions_in_use(columns, reading), *columns.questions],
-        changes=changes | columns.changes,
+        changes=changes | {c: changes.get(c, []) + own for c, own in columns.changes.items()},
     )
     alike = {columns.name(c) for c, read in found.items() if _reads_alike(columns, c, read)}
     others = {

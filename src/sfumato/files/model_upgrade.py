@@ -89,6 +89,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
         "missing_marks": missing_marks,
         "units": {},
         "recodes": {},
+        "bounds": {},
         "options": {},
         "questions": [],
         "withheld": {},
