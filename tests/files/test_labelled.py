@@ -54,6 +54,7 @@ def test_labels_levels_and_missing_codes(tmp_path):
     assert list(table["store"].cat.categories) == ["10", "20"]
     assert cells(table["note"]) == ["a", "b", "a", None, "b", "a"]
     assert "'9 (Filtered)'" in reading_of(table).all_notes()[0]
+    assert reading_of(table).columns["age"].missing == ["999", "998 (Refused)"]
 
 
 def test_options_speak_of_the_codes(tmp_path):

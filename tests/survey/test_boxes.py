@@ -187,3 +187,13 @@ def test_thanksgiving_keeps_all_its_side_dishes(shared_data, judge):
     for columns in judge(sfumato.read_table(path)), judge(pd.read_csv(path)):
         assert columns.kinds[11:25].tolist() == [Kind.TICK] * 14
         assert not columns.reasons[11:25].any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow", None])
+def test_any_dtype_and_index(judge, backend):
+    question = boxes(ON & ~SOME[:, None]).assign(How=lists(";"))
+    question["at"] = pd.date_range("2020", periods=N, tz="UTC")
+    table = survey(question, BEFORE.mask(ON[:, :2], -99), AFTER[~SOME])
+    other = table.convert_dtypes(dtype_backend=backend) if backend else table.astype(object)
+    assert judge(other.set_axis([0] * N)).named_changes() == judge(table).named_changes() != {}

@@ -98,6 +98,9 @@ def _after_the_rules(
 def _with_tallies(summary: ColumnSummary, parsed: Parts, declared: Declared) -> ColumnSummary:
     wanted = declared.open & (summary.kinds == Kind.NUMBER) & ~summary.mixed
     wanted &= may_hold_codes(summary.low, summary.high)
+    if not summary.is_merged:  # whose counts of distinct numbers are exact
+        has_no_gap = summary.coded & (summary.n_distinct - 1 + summary.low == summary.high)
+        wanted &= ~has_no_gap | (summary.low < 0)
     if not wanted.any():
         return summary
     return replace(summary, tallies=merged(each(parsed, tally_columns, wanted), merge_by_column))

@@ -14,9 +14,14 @@ from sfumato.columns.vocabulary import loosely
 Recode = dict[Any, Any]
 
 
+def cells_of(series: pd.Series) -> Any:
+    """A NumPy array where that is what the series holds, else its extension array."""
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
 def holds(cells: Any, values: Collection[Any]) -> Array:
     """Whether each cell is one of `values`, however a program spelled it. None is a gap."""
-    cells = cells.values if isinstance(cells, pd.Series) else cells
+    cells = cells_of(cells) if isinstance(cells, pd.Series) else cells
     wanted = {value if value is None else loosely(value) for value in values}
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
         found = cells != cells if None in wanted else np.zeros(len(cells), bool)
@@ -36,13 +41,13 @@ def recoded(table: Any, recodes: Mapping[int, Recode]) -> Any:
     if not recodes:
         return table
     if isinstance(table, np.ndarray) and not any(any(own.values()) for own in recodes.values()):
-        return _with_gaps(table, recodes)
+        return _array_with_gaps(table, recodes)
     frame = pd.DataFrame(table, copy=False)
     columns = frame.take(list(recodes), axis=1).items()
     changed = {
         position: meant
         for position, (_, cells) in zip(recodes, columns, strict=True)
-        if (meant := recoded_column(cells.values, recodes[position])) is not None
+        if (meant := recoded_column(cells_of(cells), recodes[position])) is not None
     }
     return with_columns(frame, changed)
 
@@ -55,14 +60,16 @@ def recoded_column(cells: Any, recode: Recode) -> Any:
         by_key[""] = recode.get(None)
         meanings = [by_key.get(loosely(level), level) for level in [*levels.tolist(), ""]]
         return pd.Categorical(meanings).take(codes)
-    if not (gaps := holds(cells, recode)).any():
-        return None
+    return with_gaps(cells, gaps) if (gaps := holds(cells, recode)).any() else None
+
+
+def with_gaps(cells: Any, rows: Array) -> Any:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
-        return np.where(gaps, np.nan, cells)
-    return pd.Series(cells, copy=False).mask(gaps).values
+        return np.where(rows, np.nan, cells)
+    return cells_of(pd.Series(cells, copy=False).mask(rows))
 
 
-def _with_gaps(table: Array, recodes: Mapping[int, Recode]) -> Array:
+def _array_with_gaps(table: Array, recodes: Mapping[int, Recode]) -> Array:
     positions = defaultdict(list)
     for position, recode in recodes.items():
         for code in recode:

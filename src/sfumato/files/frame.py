@@ -45,6 +45,7 @@ def build_frame(
         {name for name, hint in zip(names, hints, strict=True) if hint.plan or hint.keep},
         repeats or {},
     )
+    table.note_missing({name: own.missing for name, own in grid.declared.items() if own.missing})
     _check_ordinal(table.columns, options)
     reading = _read_as_survey(table, reading, options)
     by_name = table.columns

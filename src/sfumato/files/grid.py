@@ -29,7 +29,6 @@ class Declared(NamedTuple):
     code: str = ""  # the first of several header rows, or the name of an SPSS or Stata variable
     question: str = ""  # the second header row, or the variable's label
     import_id: str = ""  # Qualtrics' own name for the column, such as "QID5" or "startDate"
-    measure: str = ""  # "nominal", "ordinal" or "scale"
     missing: Sequence[str] = ()  # the file's own codes that were found, and are gaps already
 
 

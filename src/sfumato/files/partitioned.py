@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.recoding import cells_of
 from sfumato.columns.survey.unseen_boxes import without_unseen
 from sfumato.columns.text.cleaning import TypedTable, has_boxes
 from sfumato.columns.text.distinct import TypedColumn
@@ -154,7 +155,9 @@ def _with_questions(
     """Which boxes were unseen shows only in whole rows, so some pieces from all over are read."""
     drawn = pieces[:: len(pieces) // _PIECES_JUDGED + 1]
     frame = pd.concat([read(piece).iloc[: _ROWS_JUDGED // len(drawn)] for piece in drawn])
-    columns = {name: TypedColumn(frame[name].values, own) for name, own in reading.columns.items()}
+    columns = {
+        name: TypedColumn(cells_of(frame[name]), own) for name, own in reading.columns.items()
+    }
     table = TypedTable(columns, ())
     questions = table.find_questions(match_columns(options.keep, list(columns), "keep"))
     table.read_unseen(questions)
@@ -194,7 +197,9 @@ class _Reader:
         if not columns:
             return self.empty
         if like.questions:  # a question's columns may come in several grids
-            unseen = without_unseen(columns, like.questions)
+            unseen = without_unseen(
+                {n: cells_of(own) for n, own in columns.items()}, like.questions
+            )
             columns |= {name: pd.Series(cells, copy=False) for name, cells in unseen.items()}
         typed = {
             name: _conformed(columns[name], dtype, like.columns[name].missing)

@@ -36,8 +36,11 @@ class Tally(NamedTuple):
         places, values = pd.factorize(cells, sort=True)
         counts = np.bincount(places + 1, repeats, len(values) + 1)[1:]
         values, counts = values[counts > 0], counts[counts > 0]
-        inner = slice(_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END)
-        return cls(np.delete(values, inner).astype(float), np.delete(counts, inner), counts.sum())
+        n_cells = counts.sum()
+        if len(values) > 2 * _KEPT_AT_EACH_END:
+            ends = np.r_[:_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END:0]
+            values, counts = values[ends], counts[ends]
+        return cls(values.astype(float), counts, n_cells)
 
     def then(self, other: "Tally") -> "Tally":
         both = Tally.of(np.append(self.values, other.values), np.append(self.counts, other.counts))
@@ -64,6 +67,11 @@ def may_hold_codes(low: Any, high: Any) -> Array:
     """Codes are a column's extremes, so only the columns marked here need a tally."""
     is_two_sided = (low == -high) & (high <= 10)
     return (np.isin(low, _BELOW_ARRAY) | np.isin(high, _ABOVE_ARRAY)) & (low < high) & ~is_two_sided
+
+
+def is_long_scale(low: float, high: float, some_cells: Array) -> bool:
+    """Whether a few cells show that a column's 7, 8 or 9 has no gap before it."""
+    return low >= 0 and high <= 9 and set(some_cells.tolist()) >= set(range(6, int(high)))
 
 
 def are_boxes(are_signs: Array, low: Array, high: Array) -> Array:

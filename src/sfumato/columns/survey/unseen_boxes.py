@@ -11,7 +11,7 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.columns.column import TICK_LEVELS, Change, Pattern, Question
 from sfumato.columns.parsing import as_label
-from sfumato.columns.recoding import holds, with_columns
+from sfumato.columns.recoding import cells_of, holds, with_columns, with_gaps
 from sfumato.columns.text.marks import spelling_key
 from sfumato.columns.text.ticks import questions_of
 
@@ -46,12 +46,12 @@ def without_unseen(columns: Mapping[Any, Any], questions: Sequence[Question]) ->
     for question in questions:
         if (rows := _unseen_rows(columns, question)).any():
             for box in question.boxes:
-                changed[box] = pd.Series(columns[box], copy=False).mask(rows).values
+                changed[box] = with_gaps(columns[box], rows)
     return changed
 
 
 def cells_by_name(frame: pd.DataFrame, names: Sequence[Hashable]) -> dict[Any, Any]:
-    return {name: cells.values for name, (_, cells) in zip(names, frame.items(), strict=True)}
+    return {name: cells_of(cells) for name, (_, cells) in zip(names, frame.items(), strict=True)}
 
 
 def with_gaps_for_unseen(table: Any, names: Any, questions: Sequence[Question]) -> Any:

@@ -15,6 +15,7 @@ from sfumato.columns.survey.missing_codes import (
     are_boxes,
     code_changes,
     find_codes,
+    is_long_scale,
     may_hold_codes,
 )
 from sfumato.columns.survey.multiselect import (
@@ -33,6 +34,7 @@ from sfumato.columns.survey.unseen_boxes import (
 from sfumato.columns.text.distinct import TypedColumn
 from sfumato.columns.text.ticks import OneValue, as_ticks, find_ticks, tick_change
 
+_ROWS_PROBED = 64
 _TICK = ColumnReading("tick", TICK_LEVELS)
 
 
@@ -44,6 +46,13 @@ class TypedTable:
     settled: Collection[str]  # by the user or an earlier file: no guess changes these
     # In a table that stands in for a larger one, how many cells each stands for.
     repeats: Mapping[str, Array] = field(default_factory=dict)
+
+    def note_missing(self, codes: Mapping[str, Sequence[str]]) -> None:
+        """Record the file's own missing codes, whose cells are gaps already."""
+        for name in codes.keys() & self.columns.keys():
+            column = self.columns[name]
+            missing = [*column.reading.missing, *codes[name]]
+            self.columns[name] = column._replace(reading=column.reading._replace(missing=missing))
 
     def scale_changes(self) -> None:
         """What typing counted in a stand-in, as cells of the larger table."""
@@ -81,6 +90,7 @@ class TypedTable:
         tallies = {
             place: Tally.of(cells[place], self.repeats.get(names[place]))
             for place in np.flatnonzero(may_hold_codes(low, high)).tolist()
+            if not is_long_scale(low[place], high[place], cells[place][:_ROWS_PROBED])
         }
         for place, codes in find_codes(tallies, low, high).items():
             column, gaps = self.columns[names[place]], dict.fromkeys(codes)

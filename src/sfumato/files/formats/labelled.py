@@ -15,7 +15,6 @@ from sfumato.files.grid import Declared, Grid
 from sfumato.files.names import column_names, unique
 from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.source import Source, format_of, parsing
-from sfumato.wording import listed
 
 _MOST_NOMINAL_CODES = 100
 
@@ -27,7 +26,7 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     questions = [tidy(facts.column_names_to_labels.get(code) or "") for code in codes]
     names = _as_known(column_names([codes, questions], len(codes)), codes, options.like)
     kinds, marks = _kinds_wanted(names, options), _marks_given(names, options)
-    columns, declared, blanked = [], {}, []
+    columns, declared = [], {}
     for name, code, question in zip(names, codes, questions, strict=True):
         labels = facts.variable_value_labels.get(code, {})
         measure = facts.variable_measure.get(code, "").replace("unknown", "")
@@ -45,10 +44,8 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
             _as_levels(values, labels, measure) if has_levels else _as_stored(values, labels)
         )
         columns.append(column)
-        declared[name] = Declared(code, question, measure=measure, missing=gaps + refusals)
-        blanked += gaps + refusals
-    notes = [f"Read as missing, by the file's own codes: {listed(list(dict.fromkeys(blanked)))}."]
-    grid = Grid(names, columns, notes if blanked else [], declared=declared)
+        declared[name] = Declared(code, question, missing=gaps + refusals)
+    grid = Grid(names, columns, [], declared=declared)
     return grid, Reading({}, source.name, format_name)
 
 
