@@ -111,6 +111,16 @@ def explanations(_: Path | None) -> None:
         row(label, duration(isolated(work.command_line, None, first_run).seconds))
 
 
+def comparisons(_: Path | None) -> None:
+    heading("3 to 7 clusters", "Table", "compare", "Five fits with their stability", "Ratio")
+    for n_rows in 1_000, 100_000:
+        levels = Shape(n_rows, 40, n_clusters=5, container="strings")
+        for label, shape in (f"Survey, {n_rows:,} x 15", n_rows), (levels, levels):
+            ours, apart = (isolated(work.five_solutions, shape, own) for own in (True, False))
+            ratio = f"{ours.seconds / apart.seconds:.2f}"
+            row(label, duration(ours.seconds), duration(apart.seconds), ratio)
+
+
 def scaling(_: Path | None) -> None:
     heading("Growth of the flagship's fit", "Table", "Result", "Time", "Memory")
     base = Shape(50_000, 500, n_informative=50)
@@ -150,7 +160,10 @@ def portability(_: Path | None) -> None:
         subprocess.run(command, env=os.environ | environment, check=True)
 
 
-PARTS = [iterations, fits, predictions, estimators, shapes, explanations, scaling, portability]
+PARTS = [
+    iterations, fits, predictions, estimators, shapes, explanations, comparisons, scaling,
+    portability,
+]  # fmt: skip
 
 
 def main() -> None:

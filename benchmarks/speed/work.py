@@ -163,6 +163,21 @@ def explain(shape: Shape, as_report: bool) -> float:
     return timed(lambda: run(model, table))[0]
 
 
+def five_solutions(shape: Shape | int, together: bool) -> float:
+    """3 to 7 clusters with their stability. A number stands for a survey of so many rows."""
+    is_survey = isinstance(shape, int)
+
+    def run(table: Any) -> Any:
+        if together:
+            return sfumato.compare(table, range(3, 8))
+        models = (sfumato.WeightedKernelFCM(k, random_state=0).fit(table) for k in range(3, 8))
+        return [sfumato.stability(model, table) for model in models]
+
+    table = sfumato.datasets.make_survey(shape)[0] if is_survey else shape.make()[0]
+    sfumato.compare(head(table, 300), [3, 5])  # loads the kernels
+    return timed(lambda: run(table))[0]
+
+
 def command_line(shape: Shape | None, first_run: bool = False) -> float:
     """`sfumato fit` as a whole process, on a 1,000-row survey by default.
 

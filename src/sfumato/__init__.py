@@ -28,6 +28,7 @@ _HOMES = {
     "read_table": "sfumato.files.reader",
     "describe": "sfumato.analysis.description",
     "stability": "sfumato.analysis.resampling",
+    "compare": "sfumato.analysis.comparison",
     "explain": "sfumato.analysis.unusual",
     "html_report": "sfumato.report",
 }

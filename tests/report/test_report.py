@@ -14,7 +14,8 @@ from sfumato.report.settings import constructor
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SECTIONS = (
-    "verdict clusters comparison map number stability columns between unusual left-out repeat"
+    "verdict clusters comparison map number splits stability columns between unusual left-out "
+    "repeat"
 )
 TEXTBOOK = "FCM KernelFCM PFCM IKFCM IntuitionisticFCM FuzzyKModes NJWSpectral"
 

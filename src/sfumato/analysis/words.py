@@ -66,6 +66,13 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def figure(value: float) -> str:
+    """For a column of figures, which all have as many decimals."""
+    if not math.isfinite(value):
+        return number(value)
+    return f"{value:z,.{0 if abs(value) >= 1000 else 3}f}"
+
+
 def day(days: float) -> str:
     """A number of days since 1970 as a date."""
     return str(pd.Timestamp(round(days), unit="D").date()) if math.isfinite(days) else number(days)

@@ -73,7 +73,9 @@ class ColumnArguments:
 class FitArguments:
     """The method and its settings."""
 
-    clusters: Annotated[str, Option("-k", "--clusters", metavar="N", help="How many.")] = "auto"
+    clusters: Annotated[
+        str, Option("-k", "--clusters", metavar="N", help="How many; 3-7 compares several.")
+    ] = "auto"
     method: Annotated[Method, Option(help="The clustering method.")] = Method["weighted"]
     m: Annotated[Text, _option("NUMBER", "Above 1; larger is softer.", "-m", "--fuzzifier")] = None
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None

@@ -5,14 +5,16 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sfumato
+from sfumato.analysis.comparison import Comparison, compare
 from sfumato.cli.arguments import (
     ESTIMATORS,
     ColumnArguments,
@@ -23,8 +25,18 @@ from sfumato.cli.arguments import (
 from sfumato.cli.loading import check_run, load_table
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
+from sfumato.cli.solutions import (
+    SOLUTIONS,
+    earlier_solutions,
+    numbers_to_compare,
+    solution_facts,
+    solution_lines,
+    solution_paths,
+    write_summary,
+)
 from sfumato.cli.summary import fit_facts, fit_lines
 from sfumato.cli.terminal import (
+    Progress,
     collected_warnings,
     complain,
     progress,
@@ -62,8 +74,9 @@ def run_fit(
     as_json: bool,
     words: Sequence[str],
 ) -> None:
-    model = _estimator(settings, run)
-    paths = _output_paths(data, output, settings)
+    numbers = numbers_to_compare(settings.clusters)
+    model = _estimator(settings, run, numbers)
+    paths = _output_paths(data, output, settings, numbers)
     check_run(data, run, settings.method)
     findings = None
     with (
@@ -77,25 +90,47 @@ def run_fit(
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_table(table, whole=whole), options)
-        model.set_params(verbose=show, **_column_parameters(model, options, encoded)).fit(encoded)
+        model.set_params(verbose=show, **_column_parameters(model, options, encoded))
+        comparison = compare(encoded, numbers, model) if numbers else None
+        model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
         with _staged(paths) as staged:
-            ids = encoded.columns.with_role(Role.ID) if encoded.columns.names else []
-            counts = write_results(model, encoded, ids, staged["memberships"], show)
-            model.training_counts_ = counts
-            with staged["model"].open("wb") as model_file:
-                write_model(model, model_file)
+            if comparison:
+                _write_solutions(comparison, encoded, staged, show)
+            else:
+                _write_solution(model, encoded, staged["memberships"], staged["model"], show)
             if not settings.no_report:
                 show("describing the clusters", 0, 1)
                 source = Path(data).name if data != "-" else "standard input"
                 about = {"source": source, "command": shlex.join(["sfumato", *words])}
-                findings = _write_report(model, encoded, staged["report"], terms=terms, **about)
-    facts = fit_facts(model, counts, findings, terms)
+                findings = _write_report(
+                    comparison or model, encoded, staged["report"], terms=terms, **about
+                )
+    facts = fit_facts(model, model.training_counts_, findings, terms)
     facts |= {
         "files": paths,
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
-    _announce(facts, as_json)
+    _announce(facts | (solution_facts(comparison) if comparison else {}), as_json)
+
+
+def _write_solution(
+    model: Any, table: EncodedTable, memberships: Path, model_path: Path, show: Progress
+) -> None:
+    ids = table.columns.with_role(Role.ID) if table.columns.names else []
+    model.training_counts_ = write_results(model, table, ids, memberships, show)
+    with model_path.open("wb") as model_file:
+        write_model(model, model_file)
+
+
+def _write_solutions(
+    comparison: Comparison, table: EncodedTable, staged: dict[str, Path], show: Progress
+) -> None:
+    write_summary(comparison, staged["comparison"])
+    for k, model in comparison.models.items():
+        _write_solution(model, table, staged[f"memberships-{k}"], staged[f"model-{k}"], show)
+    for role in "memberships", "model":
+        shutil.copyfile(staged[f"{role}-{comparison.chosen}"], staged[role])
 
 
 def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) -> dict[str, Any]:
@@ -122,16 +157,19 @@ def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -
 def _announce(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json(facts)
+    elif "solutions" in facts:
+        files = {role: path for role, path in facts["files"].items() if role in _FILES}
+        files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
+        say(*solution_lines(facts), *fit_lines(facts | {"files": files}))
     else:
         say(*fit_lines(facts))
     complain(*some_notes(facts["warnings"], "Warning: "))
 
 
-def _estimator(settings: FitArguments, run: RunArguments) -> Any:
+def _estimator(settings: FitArguments, run: RunArguments, numbers: list[int]) -> Any:
     model = getattr(sfumato, ESTIMATORS[settings.method])()
-    given = {"n_clusters": _value(settings.clusters), "random_state": settings.seed}
-    if not (given["n_clusters"] == "auto" or settings.clusters.isdecimal()):
-        raise ValueError(f"-k is {settings.clusters!r}; give a number of clusters, or 'auto'.")
+    n_clusters = numbers[0] if numbers else _value(settings.clusters)
+    given = {"n_clusters": n_clusters, "random_state": settings.seed}
     optional = {"m": settings.m and _value(settings.m), "n_jobs": run.jobs}
     optional["device"] = None if run.device == "cpu" else run.device
     given |= {name: value for name, value in optional.items() if value is not None}
@@ -169,16 +207,21 @@ def default_folder(data: PathLike) -> Path:
     )
 
 
-def _output_paths(data: PathLike, output: str | None, settings: FitArguments) -> dict[str, Path]:
+def _output_paths(
+    data: PathLike, output: str | None, settings: FitArguments, numbers: list[int]
+) -> dict[str, Path]:
     """The files to write, checked before the work starts."""
     folder = Path(output).expanduser() if output else default_folder(data)
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    deepest = folder / SOLUTIONS if numbers else folder
+    existing = next(path for path in (deepest, folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise ValueError(f"{existing} is a file, but -o needs a folder.")
     if not os.access(existing, os.W_OK):
         raise ValueError(f"The folder {existing} cannot be written to; choose another with -o.")
     paths = {role: folder / name for role, name in _FILES.items()}
-    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), paths.values())
+    paths |= solution_paths(folder, numbers)
+    replaced = [*paths.values(), *earlier_solutions(folder)]
+    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), replaced)
     if settings.no_report:
         del paths["report"]
     return paths
@@ -201,7 +244,13 @@ def _read_terms(path: str | None, table: Any) -> list[str] | None:
 def _staged(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
     """No earlier file is replaced until all the new ones are complete."""
     folder = paths["model"].parent
-    folder.mkdir(parents=True, exist_ok=True)
-    stale = [folder / name for role, name in _FILES.items() if role not in paths]
+    for parent in {path.parent for path in paths.values()}:
+        parent.mkdir(parents=True, exist_ok=True)
+    solutions = earlier_solutions(folder)
+    earlier = [*(folder / name for name in _FILES.values()), *solutions]
+    stale = [path for path in earlier if path not in paths.values()]
     with replacing_together(list(paths.values()), stale) as temporaries:
         yield dict(zip(paths, temporaries, strict=True))
+    if solutions:
+        with suppress(OSError):  # unless it is empty now
+            (folder / SOLUTIONS).rmdir()

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData
@@ -19,13 +18,13 @@ def rows_for(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
     return estimator._new_rows(X, sample_weight)
 
 
-def refitted_labels(estimator: Any, training: Matrix, rows: Matrix, seed: int) -> Array | None:
-    """The labels of `rows` after a fit to `training`; None if that has too few distinct rows."""
-    data, fresh = LocalData.of(training), _fresh_copy(estimator, estimator.n_clusters_, seed)
-    if count_distinct(data, fresh.n_clusters) < fresh.n_clusters:
+def refitted(estimator: Any, training: Matrix, n_clusters: int, seed: int) -> Model | None:
+    """A fresh fit to `training`; None if that has too few distinct rows."""
+    data, fresh = LocalData.of(training), _fresh_copy(estimator, n_clusters, seed)
+    if count_distinct(data, n_clusters) < n_clusters:
         return None
     fit = fresh._solve(fresh._request(data))
-    return Model(None, fit.transforms, fit.solution.family).labels(rows)[0]
+    return Model(None, fit.transforms, fit.solution.family)
 
 
 def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator) -> Choice:

@@ -1,7 +1,7 @@
 """Possibilistic fuzzy c-means."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
@@ -46,6 +46,9 @@ class Possibilistic(Fuzzy):
     def cluster_typicality(self, chunk: Matrix) -> Any:
         """How well each row fits each cluster by itself."""
         return self._alone(self.assess(chunk), raised=False)[0][0]
+
+    def reordered(self, clusters: Array) -> Self:
+        return replace(super().reordered(clusters), scales=self.scales[clusters])
 
     def check(self) -> None:
         super().check()

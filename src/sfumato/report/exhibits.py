@@ -14,7 +14,7 @@ from sfumato.analysis.traits import Trait
 from sfumato.report.colours import shades
 from sfumato.report.findings import Findings
 
-MOST_CARDS, MOST_LISTED, MOST_COMPARED = 24, 200, 12
+MOST_CARDS, MOST_LISTED, MOST_COMPARED, MOST_SPLITS = 24, 200, 12, 4
 _COLUMNS_SHOWN, _NAMES_SHOWN, _COMPARED_TRAITS = 12, 20, 16
 _MAP_WIDTH, _MAP_HEIGHTS, _MAP_MARGIN = 1000, (420, 760), 40
 _LABEL = 54  # between the centres of two labels

@@ -10,10 +10,13 @@ import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.between import Between, far_out, in_between
+from sfumato.analysis.comparison import Comparison
 from sfumato.analysis.description import Description, describe_scored
-from sfumato.analysis.resampling import POOL_ROWS, not_measured, stability_of
+from sfumato.analysis.pool import POOL_ROWS
+from sfumato.analysis.resampling import not_measured, stability_of
 from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
+from sfumato.analysis.splits import Lineage, lineage_of_models, neighbours_of
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice
@@ -59,6 +62,8 @@ class Findings:
     description: Description
     stability: pd.DataFrame
     choice: Choice
+    comparison: Comparison | None
+    lineage: Lineage | None  # the solutions that were compared, or that came close
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same members
     layout: RowMap
     between: Between
@@ -123,8 +128,8 @@ def examine(
 
     Parameters
     ----------
-    model : fitted clusterer
-        Any of sfumato's.
+    model : fitted clusterer or Comparison
+        Any of sfumato's, or what `compare` found in this table.
     table : DataFrame, array, sparse matrix or Dask collection
         The rows to report on. One that is read in partitions is sampled.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -155,6 +160,8 @@ def examine(
     >>> findings.n_rows, findings.left_out
     (600, {'Respondent ID': 'identifier'})
     """
+    comparison = model if isinstance(model, Comparison) else None
+    model = comparison.models[comparison.chosen] if comparison else model
     check_clusterer(model)
     rng = np.random.default_rng(0)
     with running(model.n_jobs):
@@ -172,12 +179,10 @@ def examine(
         return Findings(
             model=model,
             description=description,
-            stability=(
-                stability_of(scored, "auto", rng)
-                if scored.has_table_model
-                else not_measured(scored.n_clusters)
-            ),
-            choice=_choice(scored, rng),
+            stability=_stability(scored, comparison, rng),
+            choice=comparison.choice if comparison else _choice(scored, rng),
+            comparison=comparison,
+            lineage=_lineage(scored, comparison, terms),
             coinciding=coinciding_pairs(membership_products(scored.membership[pool].T, None)),
             layout=lay_out(scored, MAP_ROWS, rng),
             between=between,
@@ -194,6 +199,24 @@ def examine(
             source=source or (reading.source if reading else ""),
             command=command,
         )
+
+
+def _stability(
+    scored: Scored, comparison: Comparison | None, rng: np.random.Generator
+) -> pd.DataFrame:
+    if comparison:
+        return comparison.stability[comparison.chosen]
+    if not scored.has_table_model:
+        return not_measured(scored.n_clusters)
+    return stability_of(scored, "auto", rng)
+
+
+def _lineage(
+    scored: Scored, comparison: Comparison | None, terms: Sequence[Hashable] | None
+) -> Lineage | None:
+    if comparison and len(comparison.models) > 1:
+        return lineage_of_models(scored, comparison.models.values(), terms)
+    return neighbours_of(scored, getattr(scored.estimator, "k_scores_", {}), terms)
 
 
 def _choice(scored: Scored, rng: np.random.Generator) -> Choice:

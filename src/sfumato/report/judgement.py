@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sfumato.analysis import words
 from sfumato.report.findings import Findings
+from sfumato.report.solutions import why_chosen
 from sfumato.wording import counted
 
 _NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
@@ -104,6 +105,8 @@ def _structure(findings: Findings) -> Answer:
 def _number(findings: Findings) -> Answer:
     n_clusters, scores = findings.n_clusters, findings.choice.scores
     question = f"Why {counted(n_clusters, 'cluster')}?"
+    if findings.comparison:
+        return Answer(question, "Best of the range", why_chosen(findings.comparison), "plain")
     was_chosen = hasattr(findings.model, "k_scores_")
     asked = f"The number of clusters was set to {n_clusters}"
     if len(scores) < 2:

@@ -8,9 +8,10 @@ import numpy as np
 
 from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
-from sfumato.analysis.resampling import FAIR, POOL_ROWS, STABLE
+from sfumato.analysis.pool import POOL_ROWS
+from sfumato.analysis.resampling import FAIR, STABLE
 from sfumato.analysis.unusual import usual_text
-from sfumato.report import exhibits, settings
+from sfumato.report import exhibits, settings, solutions
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
 from sfumato.report.judgement import answers, headline
@@ -29,8 +30,8 @@ def html_report(
 
     Parameters
     ----------
-    model : fitted clusterer
-        Any of sfumato's.
+    model : fitted clusterer or Comparison
+        Any of sfumato's, or what `compare` found in this table.
     table : DataFrame, array, sparse matrix or Dask collection
         The rows to report on. One that is read in partitions is sampled.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -94,6 +95,7 @@ def render_html(findings: Findings) -> str:
         compared_has_blanks=any(np.isnan(trait.by_cluster[compared]).any() for trait in traits),
         ranking=exhibits.column_ranking(description),
         map=exhibits.map_of(findings.layout, carded),
+        bands=solutions.bands_of(findings.lineage) if findings.lineage else [],
         between_examples=exhibits.between_examples(findings),
         unusual_examples=exhibits.unusual_examples(findings),
         left_out=exhibits.left_out_by_reason(findings),
@@ -118,6 +120,7 @@ def _template() -> Any:
     environment.filters |= {
         "percent": words.percent,
         "small_percent": lambda share: f"{words.number(100 * share, digits=2)}%",
+        "figure": words.figure,
         "short": words.shortened,
         "printable": words.printable,
         "cell": words.cell_text,
@@ -130,5 +133,10 @@ def _template() -> Any:
         "length_of_bar": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
     }
     constants = {"STABLE": STABLE, "FAIR": FAIR, "CLEAR_LEAD": CLEAR_LEAD, "POOL_ROWS": POOL_ROWS}
+    environment.globals |= {
+        "MOST_SPLITS": exhibits.MOST_SPLITS,
+        "MOST_LISTED": exhibits.MOST_LISTED,
+    }
+    environment.globals["why_chosen"] = solutions.why_chosen
     environment.globals |= {"name_parts": words.name_parts, "UNDECIDED": UNDECIDED, **constants}
     return environment.get_template("report.html")

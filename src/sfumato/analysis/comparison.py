@@ -1,0 +1,226 @@
+"""`compare`: one table at several numbers of clusters, side by side."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from sfumato.analysis.held_out import HeldOut
+from sfumato.analysis.pool import Pool
+from sfumato.analysis.resampling import shared_weight
+from sfumato.analysis.splits import matching_order
+from sfumato.analysis.trials import Trials
+from sfumato.arrays import Array
+from sfumato.auto.choosing import Choice
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.encoding import collect
+from sfumato.columns.precomputed import training_gram
+from sfumato.engines.threads import running
+from sfumato.estimators.base import SoftClusterer
+from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.renumbering import encoded_once, fit_renumbered
+from sfumato.estimators.reuse import choice_on
+from sfumato.estimators.warnings import CollapseWarning, warn
+from sfumato.estimators.weighted import WeightedKernelFCM
+from sfumato.model import Model
+
+MOST_SOLUTIONS = 30
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """What `compare` found. Print it, or take its parts.
+
+    Attributes
+    ----------
+    summary : DataFrame, indexed by the number of clusters
+        `score`, as in `k_scores_`; `held_out`, the log-likelihood that a held-out row gains over
+        one cluster; `bic`, for a method that has one; the shares of the `smallest` and `largest`
+        cluster; `certainty`, the mean highest membership; the `stability` and `grade` of the
+        weakest cluster; and the number of `stable` clusters.
+    models : dict
+        The fitted model for each number of clusters.
+    chosen : int
+        The number with the best `score`, among those that are not unstable if there are any.
+    stability : dict
+        For each number of clusters, a frame as from `stability`.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey(300)
+    >>> comparison = sfumato.compare(table, [3, 4])
+    >>> comparison.models[3].membership_.shape
+    (300, 3)
+    """
+
+    summary: pd.DataFrame
+    models: dict[int, Any]
+    chosen: int
+    stability: dict[int, pd.DataFrame]
+    choice: Choice
+
+    def __repr__(self) -> str:
+        return f"{self.summary.round(3).to_string()}\nChosen: {self.chosen}"
+
+
+def compare(
+    table: Any,
+    n_clusters: Iterable[int] = (3, 4, 5, 6, 7),
+    model: Any = None,
+    sample_weight: Any = None,
+) -> Comparison:
+    """Fit a model for each number of clusters, and measure them alike.
+
+    A cluster keeps its number from one solution to the next, and a new one takes the next number.
+    Otherwise each model is the one that a fit of its own would give.
+
+    Parameters
+    ----------
+    table : DataFrame, array, sparse matrix or Dask collection
+        Whatever the model's `fit` takes.
+    n_clusters : iterable of int, default=(3, 4, 5, 6, 7)
+        The numbers to compare, such as `range(3, 8)`; at most 30 of them.
+    model : clusterer, default=None
+        Any of sfumato's, with the settings to use. It is copied, and its `n_clusters` is ignored.
+        None is `WeightedKernelFCM(random_state=0)`.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+
+    Returns
+    -------
+    comparison : Comparison
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> comparison = sfumato.compare(table, range(3, 6))
+    >>> comparison.chosen, comparison.summary["grade"].tolist()
+    (4, ['stable', 'stable', 'unstable'])
+    """
+    numbers, model = _numbers(n_clusters), _template(model)
+    with running(model.n_jobs):
+        if getattr(model, "kernel", None) == "precomputed":
+            rows, fitted_to = training_gram(table, sample_weight), (table, sample_weight)
+        else:
+            encoded = encoded_once(model, table, sample_weight)
+            rows, fitted_to = encoded.sample()[0], (encoded, None)
+        models, labels, figures = _fit_each(model, numbers, fitted_to, rows)
+        first, rng = models[numbers[0]], np.random.default_rng(0)
+        if hasattr(first, "columns_"):
+            pool = Pool.of_table(rows, numbers[-1], rng)
+            held_out = HeldOut.of(first.columns_, pool)
+        else:
+            pool, held_out = Pool.of_kernel(table, sample_weight, rng), None
+        _report(model, "testing the solutions")
+        on_pool = {k: own[pool.positions] for k, own in labels.items()}
+        seed = int(generator_of(first.random_state).integers(2**31))
+        trials = Trials(first, pool, on_pool, held_out, seed)
+        trials.screen()
+        choice = choice_on(first, rows, generator_of(first.random_state))
+        chosen = _chosen(choice.scores, trials)
+    stability = {k: trials.stability(k) for k in numbers}
+    summary = {
+        k: {"score": choice.scores.get(k, np.nan), "held_out": trials.gains[k]}
+        | figures[k]
+        | _weakest(stability[k])
+        for k in numbers
+    }
+    frame = pd.DataFrame.from_dict(summary, orient="index").rename_axis("n_clusters")
+    return Comparison(frame, models, chosen, stability, choice)
+
+
+def _numbers(given: Any) -> list[int]:
+    numbers = list(islice(given, MOST_SOLUTIONS + 1)) if isinstance(given, Iterable) else []
+    if not numbers or not all(isinstance(k, Integral) and int(k) > 0 for k in numbers):
+        raise ValueError(
+            f"n_clusters={given!r} is not valid. Give whole numbers from 1 up, such as range(3, 8)."
+        )
+    if len(numbers) > MOST_SOLUTIONS:
+        raise ValueError(f"At most {MOST_SOLUTIONS} numbers of clusters can be compared at once.")
+    return sorted(set(map(int, numbers)))
+
+
+def _template(model: Any) -> Any:
+    if model is None:
+        return WeightedKernelFCM(random_state=0)
+    if not isinstance(model, SoftClusterer):
+        raise ValueError(f"model={model!r} is not valid. Give a clusterer, such as sfumato.FCM().")
+    if not isinstance(model.init, str):
+        raise ValueError("The rows in init fix the number of clusters. Leave init unset.")
+    return model
+
+
+def _report(model: Any, stage: str) -> None:
+    if callable(model.verbose):
+        model.verbose(stage, 0, 1)
+
+
+def _fit_each(
+    model: Any, numbers: list[int], fitted_to: tuple[Any, Any], rows: Matrix
+) -> tuple[dict[int, Any], dict[int, Array], dict[int, dict[str, float]]]:
+    """The models, the labels of `rows`, and the figures that need no refit."""
+    models, labels, figures, coarser = {}, {}, {}, None
+    for k in numbers:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            models[k] = fit_renumbered(model, k, *fitted_to, partial(_order, rows, coarser))
+        for message in (cast(Warning, record.message) for record in caught):
+            is_own = isinstance(message, CollapseWarning | ConvergenceWarning)
+            warn(type(message)(f"With {k} clusters: {message}") if is_own else message)
+        membership, labels[k] = collect(rows, models[k].model_.memberships)
+        figures[k], coarser = _figures(models[k], membership, labels[k], rows), (k, labels[k])
+    return models, labels, figures
+
+
+def _order(rows: Matrix, coarser: tuple[int, Array] | None, model: Model) -> Array:
+    n_clusters = model.family.n_clusters
+    if coarser is None:
+        return np.arange(n_clusters)
+    (n_coarser, before), (labels,) = coarser, collect(rows, model.labels)
+    return matching_order(shared_weight(before, labels, rows.weights, (n_coarser, n_clusters)))
+
+
+def _figures(model: Any, membership: Array, labels: Array, rows: Matrix) -> dict[str, float]:
+    sizes = np.bincount(labels, rows.weights, model.n_clusters_)
+    highest = membership[np.arange(len(labels)), labels]
+    return ({"bic": model.bic_} if hasattr(model, "bic_") else {}) | {
+        "smallest": sizes.min() / sizes.sum(),
+        "largest": sizes.max() / sizes.sum(),
+        "certainty": float(np.average(highest, weights=rows.weights)),
+    }
+
+
+def _weakest(stability: pd.DataFrame) -> dict[str, Any]:
+    """A cluster that wins no row has no overlap, and is as weak as one can be."""
+    overlaps, grades = stability["stability"], stability["grade"]
+    if overlaps.notna().any() and overlaps.isna().any():
+        least, grade = 0.0, "unstable"
+    else:
+        least, grade = overlaps.min(), grades[overlaps.fillna(0).idxmin()]
+    return {"stability": least, "grade": grade, "stable": int((grades == "stable").sum())}
+
+
+def _chosen(scores: dict[int, float], trials: Trials) -> int:
+    """Numbers that have no score come last, in the order of their held-out fit."""
+
+    def merit(k: int) -> tuple[float, float]:
+        return scores.get(k, -np.inf), np.nan_to_num(trials.gains[k], nan=-np.inf)
+
+    def is_unstable(k: int) -> bool:
+        return _weakest(trials.stability(k))["grade"] == "unstable"
+
+    confirmed = set()
+    while True:
+        best = max([k for k in trials.labels if not is_unstable(k)] or trials.labels, key=merit)
+        if best in confirmed:
+            return best
+        trials.confirm(best)  # which may change its grade
+        confirmed.add(best)

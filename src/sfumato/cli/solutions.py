@@ -1,0 +1,75 @@
+"""`sfumato fit -k 3-7`: the numbers to compare, each solution's files, and the table of them."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from sfumato.analysis.comparison import MOST_SOLUTIONS, Comparison
+from sfumato.analysis.words import figure, percent
+from sfumato.cli.terminal import aligned
+
+SOLUTIONS = "solutions"
+_SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-\u2013]\s*(\d{1,9})\s*)?")
+_OWN_FILE = re.compile(r"memberships-\d+\.csv|model-\d+\.npz|comparison\.csv")
+
+
+def numbers_to_compare(text: str) -> list[int]:
+    """Those of `-k 3-7` or `-k 3,5,8`; none for one number or "auto"."""
+    if text == "auto" or text.isdecimal():
+        return []
+    found = [_SPAN.fullmatch(part) for part in text.split(",")]
+    spans = [range(int(own[1]), int(own[2] or own[1]) + 1) if own else range(0) for own in found]
+    if not all(span and span[0] for span in spans):
+        raise ValueError(
+            f"-k is {text!r}; give a number of clusters, several such as 3-7 or 3,5,8, or 'auto'."
+        )
+    numbers = sorted(set(chain(*(islice(span, MOST_SOLUTIONS + 1) for span in spans))))
+    if len(numbers) > MOST_SOLUTIONS:
+        raise ValueError(f"-k is {text!r}, but at most {MOST_SOLUTIONS} numbers can be compared.")
+    return numbers
+
+
+def solution_paths(folder: Path, numbers: Sequence[int]) -> dict[str, Path]:
+    """By role, which ends in the number of clusters."""
+    names = {"comparison": "comparison.csv"} if numbers else {}
+    for k in numbers:
+        names |= {f"memberships-{k}": f"memberships-{k}.csv", f"model-{k}": f"model-{k}.npz"}
+    return {role: folder / SOLUTIONS / name for role, name in names.items()}
+
+
+def earlier_solutions(folder: Path) -> list[Path]:
+    return [path for path in folder.glob(f"{SOLUTIONS}/*") if _OWN_FILE.fullmatch(path.name)]
+
+
+def write_summary(comparison: Comparison, path: Path) -> None:
+    summary = comparison.summary.round(6)
+    summary.assign(chosen=summary.index == comparison.chosen).to_csv(path, lineterminator="\n")
+
+
+def solution_facts(comparison: Comparison) -> dict[str, Any]:
+    records = comparison.summary.reset_index().to_dict("records")
+    return {"solutions": records, "chosen": comparison.chosen}
+
+
+def solution_lines(facts: dict[str, Any]) -> list[str]:
+    rows = [_cells(solution, facts["chosen"]) for solution in facts["solutions"]]
+    table = [list(rows[0]), *(list(row.values()) for row in rows)]
+    return [*aligned(table, right=range(len(table[0]) - 1)), ""]
+
+
+def _cells(solution: dict[str, Any], chosen: int) -> dict[str, str]:
+    k, grade = solution["n_clusters"], solution["grade"]
+    return {
+        "Clusters": f"chosen: {k}" if k == chosen else str(k),
+        "Score": figure(solution["score"]),
+        "Held-out fit": figure(solution["held_out"]),
+        **({"BIC": figure(solution["bic"])} if "bic" in solution else {}),
+        "Sizes": f"{percent(solution['smallest'])}-{percent(solution['largest'])}",
+        "Certainty": percent(solution["certainty"]),
+        "Stable": f"{solution['stable']} of {k}",
+        "Weakest": "not tested"
+        if grade == "unknown"
+        else f"{percent(solution['stability'])} {grade}",
+    }
