@@ -15,35 +15,56 @@ from sfumato.blocks.sparse import Sparse
 from sfumato.transforms.neighbours import nearest
 from sfumato.transforms.principal_axes import principal_axes
 
-_SHUFFLES = 9
+_SHUFFLES, _FIRST_SHUFFLES = 9, 3
 _DEVIATIONS = 4.5  # beyond the shuffled tables' mean; about 1 in 200 gets there by chance
 _PLAINLY_MORE = 1.25  # times one shuffled table's top eigenvalue, in a table that is not tiny
-_NOT_TINY = 100
-_RANK, _PASSES = 12, 5
+_NOT_TINY, _GLANCE_ROWS = 100, 300
+_RANK, _PASSES = 12, 4
 _CROWD_ROWS, _CROWD = 300, 4
 
 
-def beats_shuffled(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> bool:
-    """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence."""
-    signs, by_chance = _signs(space, rows), []
-    for _ in range(_SHUFFLES):
-        by_chance.append(_signs(space, shuffled(space, rows, rng)))
-        if rows.n_rows >= _NOT_TINY and signs[0] > _margin(rows) * np.max(by_chance, axis=0)[0]:
+def leading_axes(space: Euclidean, rows: Matrix) -> tuple[Array, Array]:
+    return principal_axes(space, rows, _RANK, _PASSES)
+
+
+def beats_shuffled(
+    space: Euclidean,
+    rows: Matrix,
+    leading: tuple[Array, Array],
+    inflation: float,
+    rng: np.random.Generator,
+) -> bool:
+    """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence.
+
+    `leading` is from `leading_axes`. Chance is taken to have `inflation` times its variance.
+    """
+
+    def plainly_beats(top: float, n_rows: int) -> bool:
+        margin = _PLAINLY_MORE + 3 * np.sqrt(inflation / n_rows)
+        return n_rows >= _NOT_TINY and leading[0][0] > margin * top
+
+    if rows.n_rows > 2 * _GLANCE_ROWS:  # fewer rows are quicker, and only raise the eigenvalue
+        few = shuffled(space, rows.take(slice(_GLANCE_ROWS)), rng)
+        if plainly_beats(leading_axes(space, few)[0][0], rows.n_rows):
             return True
+    signs, by_chance = _signs(space, rows, *leading), []
+    for count in range(1, _SHUFFLES + 1):
+        mixed = shuffled(space, rows, rng)
+        by_chance.append(_signs(space, mixed, *leading_axes(space, mixed)))
+        most = np.max(by_chance, axis=0)
+        if plainly_beats(most[0], rows.n_rows):
+            return True
+        if count >= _FIRST_SHUFFLES and np.all(signs <= most + np.std(by_chance, axis=0)):
+            return False
     mean, deviation = np.mean(by_chance, axis=0), np.std(by_chance, axis=0, ddof=1)
-    return bool(np.any(signs > mean + _DEVIATIONS * deviation + 1e-3 * np.abs(mean)))
+    return bool(np.any(signs > mean + _DEVIATIONS * inflation * deviation + 1e-3 * np.abs(mean)))
 
 
-def _margin(rows: Matrix) -> float:
-    return _PLAINLY_MORE + 3 / np.sqrt(rows.n_rows)
-
-
-def _signs(space: Euclidean, rows: Matrix) -> Array:
+def _signs(space: Euclidean, rows: Matrix, values: Array, axes: Array) -> Array:
     """The top eigenvalue, the length of the top few, and how closely rows crowd along their axes.
 
     The last finds groups that leave no correlation, such as five blobs in a plane.
     """
-    values, axes = principal_axes(space, rows, _RANK, _PASSES)
     some = rows.take(np.arange(0, rows.n_rows, -(-rows.n_rows // _CROWD_ROWS)))
     points = some.with_values(space.project(some, axes).T)
     distances = Euclidean.plain(len(axes)).pairwise(points, points)

@@ -1,15 +1,35 @@
 """Whether the rows form distinct groups, a continuum, or neither."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.auto.normal_clusters import quick_clusters
+from sfumato.auto.one_cloud import one_cloud
+from sfumato.auto.repeats import relatives, without_copies
 from sfumato.auto.sample import Sample
-from sfumato.auto.shuffling import beats_shuffled
+from sfumato.auto.shuffling import beats_shuffled, leading_axes
+from sfumato.auto.valleys import Valley, has_valley, valleys
+from sfumato.blocks.cells import cells_of
+from sfumato.blocks.matrix import Matrix
 from sfumato.transforms.kernel_map import PrecomputedMap
+from sfumato.transforms.projection import Projection, document_radius, usual_radius
 
 Structure = Literal["groups", "continuum", "none"]
+
+_ROWS, _WIDE = 3000, 500  # a table of more features than that needs all of the sample's rows
+_VALLEY_ROWS, _VALLEY_COLUMNS = 2000, 12
+_LEAST_ROWS = 4
+_TELLING_SHARE = 0.04  # so that one odd column among very many does not speak for the table
+_ANSWERED = 0.7  # of what the median row answered
+_COUNTS, _SPHERED_COUNT, _START_ROWS = (2, 3, 5, 8), 4, 1000
+_ROWS_PER_AXIS, _ROWS_PER_CLUSTER = 10, 5
+_ROUNDING = 0.25  # more would merge classes, and none would let a cluster be one answer
+_EVIDENCE, _EVIDENCE_BY_AXES = 2.6, 0.3  # standard errors, and more for each root of an axis
+_DEPTH, _RISE = 0.9, 2.0
 
 
 def has_structure(structure: Structure | None) -> bool | None:
@@ -18,6 +38,93 @@ def has_structure(structure: Structure | None) -> bool | None:
 
 def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Structure | None:
     """None where there are no two columns to shuffle. `labels` are those of the first rows."""
-    if sample.space.features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
+    features = sample.space.features
+    if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
         return None
-    return "groups" if beats_shuffled(sample.space, sample.rows, rng) else "none"
+    rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
+    evidence = without_copies(sample.space, rows, rng)
+    if evidence.rows.n_rows < _LEAST_ROWS:
+        return "none"
+    sample, values, axes = _on(sample, evidence.rows)
+    if len(related := relatives(sample.space, sample.rows, axes)):
+        evidence = evidence.without(related)
+        sample, values, axes = _on(sample, evidence.rows)
+    if not beats_shuffled(sample.space, sample.rows, (values, axes), evidence.inflation, rng):
+        return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
+    if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):
+        return "groups"
+    labels = np.append(labels, -1)[np.minimum(evidence.positions, len(labels))]
+    found = _valleys(sample, axes[values > 1e-5 * values[0]], labels, rng)
+    return "groups" if any(_is_clear(*each) for each in found) else "continuum"
+
+
+def _on(sample: Sample, rows: Matrix) -> tuple[Sample, Array, Array]:
+    """The sample with only these rows, and their leading eigenvalues and axes."""
+    space = sample.space.centred_on(rows)
+    return replace(sample, space=space, rows=rows), *leading_axes(space, rows)
+
+
+def _a_column_has_a_valley(sample: Sample, axes: Array, least_share: float) -> bool:
+    """Among the continuous columns with more than this share of the variance along `axes`.
+
+    Blobs in a row or on a grid survive the shuffling of their columns, and only this finds them.
+    """
+    features = sample.space.features
+    if sample.is_sparse:
+        return False
+    shares = features.by_column(np.square(axes).sum(axis=0) * features.variance)
+    is_continuous = ~features.nominal & (sample.steps[features.starts[:-1]] == 0)
+    wanted = is_continuous & (shares > least_share * shares.sum())
+    wanted[np.argsort(-shares * wanted)[_VALLEY_COLUMNS:]] = False
+    if not wanted.any():
+        return False
+    columns = cells_of(sample.rows, features, wanted=wanted).T
+    return any(has_valley(column, len(columns)) for column in columns)
+
+
+def _valleys(
+    sample: Sample, axes: Array, labels: Array, rng: np.random.Generator
+) -> Iterator[tuple[Valley, int]]:
+    """The valleys of several ways to cluster the rows, each with the number of axes it used."""
+    axes = axes[: max(sample.rows.n_rows // _ROWS_PER_AXIS, 2)]
+    rows = sample.rows.take(slice(_VALLEY_ROWS))
+    if not sample.is_sparse:
+        axes = sample.shared_axes(axes, rows)
+    projection = Projection(sample.space, axes)
+    labels = labels[: rows.n_rows]
+    if (answered := projection(rows).answered) is not None:  # emptier rows would fill any valley
+        full = np.flatnonzero(answered >= _ANSWERED * np.median(answered))
+        rows, labels = rows.take(full), labels[full]
+    points = projection(rows).values
+    radius = document_radius if sample.is_sparse else usual_radius
+    near = replace(projection, radius=radius(points))
+    points, cloud = near.drawn_in(points.T), near.drawn_in(one_cloud(projection, rows, rng).T)
+    floor = _ROUNDING * sample.rounding_spread(axes) + np.diag(1e-3 * points.var(axis=1) + 1e-30)
+    for start, rank in _starts(points, labels[labels >= 0]):
+        for valley in valleys(points[:rank], cloud[:rank], start, floor[:rank, :rank]):
+            yield valley, rank
+
+
+def _starts(points: Array, labels: Array) -> Iterator[tuple[Array, int]]:
+    """Labels of the first rows, and how many axes to use. Few axes leave less room for luck."""
+    rank, n_rows = points.shape
+    if len(labels):
+        yield labels, rank
+    for count in (count for count in _COUNTS if _ROWS_PER_CLUSTER * count <= n_rows):
+        start, few = _quick_labels(points[:count], count), min(count - 1, rank)
+        yield start, few
+        if few < rank:
+            yield start, rank
+    if n_rows >= _ROWS_PER_CLUSTER * _SPHERED_COUNT:  # groups may lie across a longer trend
+        sphered = points / (points.std(axis=1, keepdims=True) + 1e-30)
+        yield _quick_labels(sphered, _SPHERED_COUNT), rank
+
+
+def _quick_labels(points: Array, n_clusters: int) -> Array:
+    return quick_clusters(Matrix.of(points[:, :_START_ROWS].T), n_clusters).argmax(axis=0)
+
+
+def _is_clear(valley: Valley, rank: int) -> bool:
+    """Heavy tails also differ from a normal cloud, so the middle must be thin in itself too."""
+    needed = _EVIDENCE + _EVIDENCE_BY_AXES * np.sqrt(rank)
+    return valley.evidence > needed and valley.depth < _DEPTH and valley.rise < _RISE

@@ -12,6 +12,10 @@ from sfumato.columns.changes import summarised
 from sfumato.wording import counted
 
 _SHOWN_COLUMNS, _SHOWN_DECISIONS = 5, 5
+_IN_SHORT = {  # without a report; a warning tells of "none"
+    "groups": ["The rows form distinct groups."],
+    "continuum": ["The rows form a continuum, and the clusters are slices of it."],
+}
 
 
 def fit_facts(
@@ -26,6 +30,7 @@ def fit_facts(
         "rows": int(counts.sum()),
         "n_used": len(model.columns_.used),
         "n_clusters": len(counts),
+        "structure": findings.choice.structure if findings else getattr(model, "structure_", None),
         "m": getattr(model, "m_", None),
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
@@ -54,7 +59,8 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
 
 def fit_lines(facts: dict[str, Any]) -> list[str]:
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], 'column')}"
-    lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *facts["verdict"], ""]
+    verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
+    lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
     rows = [["Cluster", "Rows", "Share", "What sets it apart" if facts["verdict"] else ""]]
     for cluster in facts["clusters"]:
         number, count, share, traits = cluster.values()

@@ -36,7 +36,7 @@ class CollapseWarning(UserWarning):
 class NoStructureWarning(UserWarning):
     """The table clusters no better than its columns shuffled.
 
-    Only a fit with `n_clusters="auto"` tests this. Its clusters are then an arbitrary split.
+    Only a fit with `n_clusters="auto"` tests this. It then puts all rows in one cluster.
 
     Examples
     --------
@@ -45,8 +45,8 @@ class NoStructureWarning(UserWarning):
     >>> noise = sfumato.datasets.make_categorical(200, 10, fidelity=0).frame()
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     model = sfumato.FCM("auto", random_state=0).fit(noise)
-    >>> caught[0].category is sfumato.NoStructureWarning, model.has_structure_
-    (True, False)
+    >>> caught[0].category is sfumato.NoStructureWarning, model.structure_, model.n_clusters_
+    (True, 'none', 1)
     """
 
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import pandas as pd
+
 from sfumato.analysis import words
 from sfumato.report.findings import Findings
 from sfumato.report.solutions import why_chosen
@@ -50,7 +52,8 @@ def headline(findings: Findings) -> str:
     n_clusters, grades = findings.n_clusters, findings.stability["grade"]
     n_stable = int((grades == "stable").sum())
     if n_clusters == 1:
-        return "All rows in one cluster"
+        is_noise = findings.choice.structure == "none"
+        return "No clusters were found" if is_noise else "All rows in one cluster"
     if _has_collapsed(findings):
         return "The fit failed: its clusters are all the same"
     if findings.choice.structure == "none":
@@ -61,12 +64,11 @@ def headline(findings: Findings) -> str:
         return f"{n_clusters} clusters that mostly restate {_few(len(restated))}"
     if (grades == "unknown").all():
         return f"{n_clusters} clusters, not tested for stability"
+    what = "slices of a continuum" if findings.choice.structure == "continuum" else "clusters"
     if n_stable == n_clusters:
-        return f"{n_clusters} clusters, {'both' if n_clusters == 2 else 'all'} stable"
+        return f"{n_clusters} {what}, {'both' if n_clusters == 2 else 'all'} stable"
     if n_stable:
-        return (
-            f"{n_clusters} clusters, of which {n_stable} {'is' if n_stable == 1 else 'are'} stable"
-        )
+        return f"{n_clusters} {what}, of which {n_stable} {'is' if n_stable == 1 else 'are'} stable"
     return f"A real pattern, but its {n_clusters} clusters are only a rough guide"
 
 
@@ -84,22 +86,56 @@ def _structure(findings: Findings) -> Answer:
         sentence = "The structure was not tested against chance, which needs the table's columns."
         return Answer(question, "Not tested", sentence, "plain")
     if found == "none":
-        sentence = (
-            "No structure was found: the rows group no better than they do with each column "
-            "shuffled. Do not read the clusters as natural groups on this evidence."
-        )
-        return Answer(question, "No", sentence, "bad")
+        return Answer(question, "No", _no_structure(findings), "bad")
     if restated := findings.description.restated_columns:
         names = words.joined([f"“{words.column_text(name)}”" for name in restated])
         sentence = (
-            "The structure is weak: the rows group better than shuffled ones, but the clusters "
-            f"split on {names} and differ little in anything else."
+            f"The structure is weak: the clusters split on {names} "
+            "and differ little in anything else."
         )
         return Answer(question, "Weakly", sentence, "mixed")
+    if found == "continuum":
+        return Answer(question, "A continuum", _continuum(findings), "mixed")
+    grades = findings.stability["grade"]
+    if findings.n_clusters == 1 or findings.coinciding or _none_is_stable(grades):
+        sentence = "The rows form distinct groups, but this fit does not pin them down."
+        return Answer(question, "Groups, but not these", sentence, "mixed")
+    sentence = "The structure is real: the rows form distinct groups, with few rows between them."
+    if grades.isin(["fair", "unstable"]).any():
+        sentence += " Not every cluster is such a group."
+        return Answer(question, "Yes, in part", sentence, "mixed")
+    return Answer(question, "Yes, distinct groups", sentence, "good")
+
+
+def _none_is_stable(grades: pd.Series) -> bool:
+    return not ((grades == "stable").any() or (grades == "unknown").all())
+
+
+def _no_structure(findings: Findings) -> str:
     sentence = (
-        "The structure is real: the rows group more tightly than they do with each column shuffled."
+        "No structure was found: the rows group no better than they do with each column shuffled."
     )
-    return Answer(question, "Yes", sentence, "good")
+    if findings.n_clusters == 1:
+        return sentence
+    if (findings.stability["grade"] == "stable").any():
+        sentence += " A split can repeat even so, as one on a single answer does."
+    return f"{sentence} Do not read the clusters as natural groups on this evidence."
+
+
+def _continuum(findings: Findings) -> str:
+    sentence = (
+        "The rows form a continuum: the columns go together, but no gap was found between groups."
+    )
+    grades = findings.stability["grade"]
+    if findings.n_clusters == 1:
+        return sentence
+    if findings.coinciding or (grades == "unknown").all():
+        return f"{sentence} The clusters are slices of it."
+    if (grades == "stable").all():
+        return f"{sentence} The clusters are repeatable slices of it, useful as segments."
+    if _none_is_stable(grades):
+        return f"{sentence} The clusters are slices of it, and another sample may be cut elsewhere."
+    return f"{sentence} The clusters are slices of it, and only some of them repeat."
 
 
 def _number(findings: Findings) -> Answer:
@@ -109,6 +145,12 @@ def _number(findings: Findings) -> Answer:
         return Answer(question, "Best of the range", why_chosen(findings.comparison), "plain")
     was_chosen = hasattr(findings.model, "k_scores_")
     asked = f"The number of clusters was set to {n_clusters}"
+    if findings.choice.structure == "none":
+        if was_chosen:
+            sentence = "All rows are in one cluster, since any split of them would be arbitrary."
+            return Answer(question, "Nothing to split", sentence, "plain")
+        sentence = f"{asked}." if n_clusters == 1 else f"{asked}. The automatic choice is 1."
+        return Answer(question, "Set by hand", sentence, "plain")
     if len(scores) < 2:
         sentence = "The rows are too few to try other numbers." if was_chosen else f"{asked}."
         return Answer(
@@ -136,6 +178,8 @@ def _number(findings: Findings) -> Answer:
 def _reliability(findings: Findings) -> Answer:
     question, grades = "Which clusters can you rely on?", findings.stability["grade"]
     n_stable, n_clusters = int((grades == "stable").sum()), findings.n_clusters
+    if n_clusters == 1:
+        return Answer(question, "Does not apply", "One cluster has no stability to test.", "plain")
     if findings.coinciding:
         which = "All clusters" if _has_collapsed(findings) else _named(list(findings.coinciding[0]))
         sentence = f"{which} have the same members. Fit again with fewer clusters, or a lower m."
