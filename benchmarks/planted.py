@@ -1,6 +1,7 @@
 """Synthetic tables for the quality benchmark: each has a trait that the real sets may lack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,3 +52,57 @@ def stress_sets() -> Iterator[Dataset]:
     wild = add_outliers(iris.data.to_numpy(), 2, reach=30)
     yield named("Iris + 2 wild", wild, np.append(iris.target, [0, 0]))
     yield named("20,000 documents", *make_counts(20_000, 20_000, 10, length=60))
+
+
+def _yes_no_items(rng: np.random.Generator, n_rows: int) -> tuple[Any, int]:
+    n_items = int(rng.integers(4, 9))
+    n_classes = 2 if n_items < 6 else int(rng.integers(2, 4))
+    own = np.arange(n_items) % n_classes == rng.integers(n_classes, size=(n_rows, 1))
+    answers = rng.random(own.shape) < np.where(own, 0.87, 0.13)
+    return pd.DataFrame(np.where(answers, "yes", "no")), n_classes
+
+
+def _blobs(rng: np.random.Generator, n_rows: int, n_lines: int) -> tuple[Any, int]:
+    centres = np.argwhere(np.ones((rng.integers(2, 7 if n_lines == 1 else 5), n_lines)))
+    points = centres[rng.integers(len(centres), size=n_rows)] * rng.uniform(4.2, 8)
+    return points + rng.normal(size=points.shape), len(centres)
+
+
+def _unequal(rng: np.random.Generator, n_rows: int, kind: str) -> tuple[Any, int]:
+    classes, shape = rng.choice(3, n_rows, p=[0.8, 0.15, 0.05]), (n_rows, rng.integers(15, 41))
+    if kind == "numbers":
+        return rng.normal(0, 0.8, (3, shape[1]))[classes] + rng.normal(size=shape), 3
+    own, noise = rng.integers(4, size=(3, shape[1]))[classes], rng.integers(4, size=shape)
+    return pd.DataFrame(np.where(rng.random(shape) < 0.55, own, noise)).astype("category"), 3
+
+
+def _many(rng: np.random.Generator, n_rows: int, n_clusters: int) -> tuple[Any, int]:
+    n_rows = max(n_rows, 30 * n_clusters)
+    if rng.random() < 0.5:
+        centres = rng.normal(0, 1.5, (n_clusters, 30))[rng.integers(n_clusters, size=n_rows)]
+        return centres + rng.normal(size=centres.shape), n_clusters
+    return make_categorical(n_rows, 60, n_clusters, random_state=rng).frame(), n_clusters
+
+
+def _of_shape(rng: np.random.Generator, _: int, shape: dict[str, Any]) -> tuple[Any, int]:
+    n_clusters = int(rng.integers(2, 13))
+    return make_categorical(n_clusters=n_clusters, random_state=rng, **shape).frame(), n_clusters
+
+
+_KINDS = {name: partial(_of_shape, shape=shape) for name, shape in SHAPES.items()} | {
+    "4 to 8 yes/no items": _yes_no_items,
+    "blobs in a row": partial(_blobs, n_lines=1),
+    "blobs on a grid": lambda rng, n_rows: _blobs(rng, n_rows, int(rng.integers(2, 4))),
+    "80/15/5, levels": partial(_unequal, kind="levels"),
+    "80/15/5, numbers": partial(_unequal, kind="numbers"),
+    "30 clusters": partial(_many, n_clusters=30),
+    "60 clusters": partial(_many, n_clusters=60),
+}
+
+
+def with_known_number(seeds: Iterable[int]) -> Iterator[tuple[str, Any, int]]:
+    """Each kind's name, a table of that kind, and its number of clusters."""
+    for position, (name, draw) in enumerate(_KINDS.items()):
+        for seed in seeds:
+            rng = np.random.default_rng([position, seed])
+            yield name, *draw(rng, int(500 * 12 ** rng.random()))
