@@ -100,9 +100,11 @@ _KINDS = {name: partial(_of_shape, shape=shape) for name, shape in SHAPES.items(
 }
 
 
-def with_known_number(seeds: Iterable[int]) -> Iterator[tuple[str, Any, int]]:
+def with_known_number(
+    seeds: Iterable[int], only: list[str] | None = None
+) -> Iterator[tuple[str, Any, int]]:
     """Each kind's name, a table of that kind, and its number of clusters."""
     for position, (name, draw) in enumerate(_KINDS.items()):
-        for seed in seeds:
+        for seed in seeds if not only or name in only else ():
             rng = np.random.default_rng([position, seed])
             yield name, *draw(rng, int(500 * 12 ** rng.random()))

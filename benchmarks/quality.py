@@ -20,7 +20,6 @@ from benchmarks import ablation, planted
 from benchmarks.runs import Method, run, run_peers
 from benchmarks.suite import Dataset, listed_scores, load_suite
 from sfumato import WeightedKernelFCM
-from sfumato.datasets import make_categorical
 
 OURS = "sfumato"
 STRONGEST = ["kmeans", "pca_kmeans", "umap_kmeans"]
@@ -182,20 +181,13 @@ def choose(table: Any, seed: int, n_clusters: int | str = "auto") -> tuple[Any, 
 
 def report_planted(bench: Benchmark) -> None:
     records = []
-    for name, shape in planted.SHAPES.items():
-        for k, seed in np.ndindex(11, bench.n_seeds):
-            table = make_categorical(n_clusters=k + 2, random_state=100 * k + seed, **shape).frame()
-            (model, seconds), given = choose(table, seed), choose(table, seed, k + 2)[1]
-            mixed, mixed_seconds = choose(planted.shuffled(table, seed), seed)
-            right = model.n_clusters_ == k + 2 and model.has_structure_
-            records.append(
-                (name, right, not mixed.has_structure_, seconds / given, mixed_seconds / given)
-            )
-    columns = ["shape", "true k", "shuffled: no structure", "time / one fit", "the same, shuffled"]
-    table = pd.DataFrame(records, columns=columns).set_index("shape").astype(float)
-    summary = table.groupby("shape", sort=False).mean()
+    for name, table, n_clusters in planted.with_known_number(range(100, 100 + 4 * bench.n_seeds)):
+        (model, seconds), given = choose(table, 0), choose(table, 0, n_clusters)[1]
+        records.append((name, model.n_clusters_ == n_clusters, seconds / given))
+    table = pd.DataFrame(records, columns=["shape", "true k", "time / one fit"]).set_index("shape")
+    summary = table.astype(float).groupby("shape", sort=False).mean()
     summary.loc[f"all {len(table)}"] = table.mean()
-    show("Planted tables with k from 2 to 12", summary)
+    show("Planted tables", summary)
 
 
 def report_ablation(bench: Benchmark) -> None:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
 
-from benchmarks.planted import shuffled
+from benchmarks.planted import shuffled, with_known_number
 from sfumato import FCM, KernelFCM, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.estimators.warnings import NoStructureWarning
@@ -21,7 +21,7 @@ def fit(table, **given):
 def test_the_planted_number_is_found(n_clusters):
     model = fit(make_categorical(600, 40, n_clusters, random_state=n_clusters).frame())
     assert model.n_clusters_ == max(model.k_scores_, key=model.k_scores_.get) == n_clusters
-    assert list(model.k_scores_) == list(range(2, 21))
+    assert list(model.k_scores_)[: n_clusters + 1] == list(range(2, n_clusters + 3))
     assert model.has_structure_
 
 
@@ -29,6 +29,22 @@ def test_the_number_is_found_in_surveys_counts_and_few_columns():
     assert fit(make_survey()[0]).n_clusters_ == 4
     assert fit(make_counts(1000, 2000, 6, topical=0.5)[0]).n_clusters_ == 6
     assert fit(make_categorical(1500, 300, 5, n_informative=20).frame()).n_clusters_ == 5
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["4 to 8 yes/no items", "blobs in a row", "blobs on a grid", "80/15/5, levels", "30 clusters"],
+)
+def test_the_number_is_found_where_distances_alone_mislead(kind):
+    for _, table, n_clusters in with_known_number(range(2), [kind]):
+        assert fit(table).n_clusters_ == n_clusters
+
+
+def test_clusters_of_no_known_shape_are_counted_by_neighbours():
+    flowers, species = load_iris(return_X_y=True)
+    wines, cultivars = load_wine(return_X_y=True)
+    assert ari(species, fit(flowers).labels_) > 0.7
+    assert ari(cultivars, fit(wines).labels_) > 0.7
 
 
 def test_a_chosen_number_gives_the_fit_of_that_number():

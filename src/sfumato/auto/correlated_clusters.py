@@ -15,7 +15,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.normal import RoundNormal
-from sfumato.families.sphered import SpheredNormal
+from sfumato.families.sphered import SpheredNormal, sphered
 from sfumato.search.iteration import Population, iterate
 from sfumato.search.seeding import random_classes
 from sfumato.transforms.discriminants import Discriminants
@@ -49,7 +49,7 @@ def along_discriminants(
     if used.sum() < _LEAST_ROWS_EACH * width:
         return None
     whole = filled.take(np.flatnonzero(used))
-    points, sphering = _sphered(whole, np.sqrt(np.diag(filling.covariance)))
+    points, sphering = sphered(whole)
     kurtosis = np.mean(np.square(points.values).sum(axis=1) ** 2) / (width * (width + 2))
     if kurtosis > _MOST_KURTOSIS or not _vary_together(whole.values, view[:, used]):
         return None
@@ -82,16 +82,6 @@ def _covariance(space: Euclidean, rows: Matrix) -> Array:
     sizes = np.sqrt(np.diag(covariance)) + 1e-15
     variances, axes = np.linalg.eigh(covariance / sizes / sizes[:, None])
     return (axes * np.maximum(variances, _LEAST_VARIANCE)) @ axes.T * sizes * sizes[:, None]
-
-
-def _sphered(rows: Matrix, sizes: Array) -> tuple[Matrix, Array]:
-    """Rows of mean 0 and covariance I, and the matrix that did it, with its leading axis first."""
-    weights = rows.row_weights / rows.row_weights.sum()
-    offsets = (rows.values - weights @ rows.values) / sizes
-    variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
-    sphering = (axes / np.sqrt(np.maximum(variances, 1e-6))).T[::-1]
-    points = (offsets @ sphering.T).astype(np.float32)
-    return Matrix.of(points, weights=rows.weights), sphering / sizes
 
 
 def _vary_together(cells: Array, view: Array) -> bool:

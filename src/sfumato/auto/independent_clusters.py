@@ -29,13 +29,8 @@ def latent_classes(
 ) -> Population[LatentClasses] | None:
     """Fits from each of `views` (fits, clusters, rows); None if the model fails."""
     features, rows = table.features, table.rows
-    if features.nominal.mean() < _LEAST_LEVELLED:
+    if (family := family_for(table)) is None:
         return None
-    nowhere = np.zeros(features.width)
-    family = LatentClasses(
-        Euclidean.of(features, table.draws), is_count=nowhere > 0, units=nowhere + 1, zeros=nowhere,
-        smoothing=1 / rows.n_rows,
-    )  # fmt: skip
 
     def dependence(found: Population[LatentClasses]) -> float:
         return leftover_dependence(features, rows, found.best().family.memberships(rows), rng)
@@ -55,6 +50,20 @@ def latent_classes(
     if (dependence(finalists) if has_moved else at_first) > _INDEPENDENT:
         return None
     return finalists.joined([found.take(order[_FINALISTS:])])
+
+
+def family_for(table: Recoded) -> LatentClasses | None:
+    """None for a table that is mostly measurements."""
+    if table.features.nominal.mean() < _LEAST_LEVELLED:
+        return None
+    space, nowhere = Euclidean.of(table.features, table.draws), np.zeros(table.features.width)
+    return LatentClasses(
+        space,
+        is_count=nowhere > 0,
+        units=nowhere + 1,
+        zeros=nowhere,
+        smoothing=1 / table.rows.n_rows,
+    )
 
 
 def is_firm(family: LatentClasses, rows: Matrix) -> bool:

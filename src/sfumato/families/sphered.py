@@ -43,3 +43,14 @@ class SpheredNormal(Mixture):
 
     def update(self, totals: Statistics) -> Self:
         return super().update(totals).with_shares(totals)
+
+
+def sphered(rows: Matrix) -> tuple[Matrix, Array]:
+    """Rows of mean 0 and covariance I, and the matrix that did it, with its leading axis first."""
+    weights = rows.row_weights / rows.row_weights.sum()
+    offsets = rows.values - weights @ rows.values
+    offsets /= (sizes := np.sqrt(weights @ offsets**2) + 1e-30)
+    variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
+    sphering = (axes / np.sqrt(np.maximum(variances, 1e-6))).T[::-1]
+    points = (offsets @ sphering.T).astype(np.float32)
+    return Matrix.of(points, weights=rows.weights), sphering / sizes

@@ -19,12 +19,24 @@ def merge_cheapest(
 
     `handicaps` (clusters, clusters) multiply the rises.
     """
-    sizes = mass + 1e-9 * mass.sum() + 1e-30
-    apart = distances_between(prototypes, prototypes, weights)
-    rise = apart * np.outer(sizes, sizes) / np.add.outer(sizes, sizes) * handicaps
-    rise[np.tri(len(rise), dtype=bool)] = np.inf
-    kept, freed = divmod(int(np.argmin(rise)), len(rise))
+    return merge_least(prototypes, mass, ward_rises(prototypes, mass, weights) * handicaps)
+
+
+def ward_rises(prototypes: Array, mass: Array, weights: Array) -> Array:
+    """By how much joining each two clusters would raise the sum of squares."""
+    sizes, apart = _never_zero(mass), distances_between(prototypes, prototypes, weights)
+    return apart * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+
+
+def merge_least(prototypes: Array, mass: Array, costs: Array) -> int:
+    """Join, in place, the pair of the least cost. Returns the cluster now free."""
+    sizes, costs = _never_zero(mass), np.where(np.tri(len(costs), dtype=bool), np.inf, costs)
+    kept, freed = divmod(int(np.argmin(costs)), len(costs))
     share = sizes[freed] / (sizes[kept] + sizes[freed])
     prototypes[kept] += share * (prototypes[freed] - prototypes[kept])
     mass[kept] += mass[freed]
     return freed
+
+
+def _never_zero(mass: Array) -> Array:
+    return mass + 1e-9 * mass.sum() + 1e-30
