@@ -179,7 +179,7 @@ def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     distance = model.distances(rows)
     (membership,) = model.family.share_out(distance + 0)
     if isinstance(model.family, Mixture):  # its distances are not between points
-        distance = Family.distances(model.family, model.place(rows))
+        distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
     scatter = (membership**m * distance[0]).sum(axis=0)
     return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
 

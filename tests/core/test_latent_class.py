@@ -84,6 +84,15 @@ def test_sparse_rows_are_multinomial():
         LatentClass(2).fit(sparse.csr_array(-dense))
 
 
+def test_xie_beni_measures_between_the_means():
+    points = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
+    model, scaled = LatentClass(2, random_state=0).fit(points), points / points.std(axis=0)
+    centres = model.cluster_centers_ / points.std(axis=0)
+    scatter = np.square(scaled - centres[model.labels_]).sum(axis=1).mean()
+    expected = scatter / np.square(centres[0] - centres[1]).sum()
+    assert sfumato.metrics.xie_beni(model, points) == pytest.approx(expected, rel=1e-3)
+
+
 def test_smoothing_keeps_a_level_possible():
     table = make_categorical(90, 8, 2, n_levels=2, fidelity=1).frame()
     least = [

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score as ari
 
 import sfumato
@@ -154,6 +155,35 @@ def test_the_order_of_columns_and_the_names_of_levels_change_nothing():
     table = make_categorical(500, 60, 3, fidelity=0.3).frame()
     changed = table.iloc[:, ::-1].astype(str).map(lambda level: f"{9 - ord(level[-1]) % 7}x")
     assert_allclose(fit(changed, 3).membership_, fit(table, 3).membership_, atol=1e-3)
+
+
+@pytest.mark.parametrize("given", [{}, {"kernel": "rbf"}, {"kernel": "linear"}], ids=str)
+def test_empty_documents_form_no_cluster(given, tmp_path):
+    counts, classes = make_counts(300, 500, 3, topical=0.6)
+    padded = sparse.vstack([counts, sparse.csr_array((150, 500))], format="csr")
+    model = opened_again(fit(padded, 3, **given), tmp_path)
+    assert ari(classes, model.predict(counts)) > 0.8
+    shares = model.predict_proba(counts).mean(axis=0)
+    assert_allclose(model.predict_proba(padded[-1:])[0], shares, atol=0.01)
+
+
+@pytest.mark.parametrize("extra", ["copy", "band", "unrelated pair", "mostly zero"])
+def test_one_odd_column_does_not_become_the_clusters(extra):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        classes, chances = rng.integers(3, size=600), rng.dirichlet(np.ones(4), (3, 12))
+        table = (rng.random((600, 12, 1)) > chances[classes].cumsum(axis=2)).sum(axis=2)
+        unrelated, often = rng.integers(4, size=(2, 600)), rng.random(600) < 0.7
+        added = {
+            "copy": [table[:, 0]],
+            "band": [table[:, 0] > 1],
+            "unrelated pair": [unrelated[0], np.where(often, *unrelated)],
+            "mostly zero": [np.where(often, 0, rng.integers(1, 40, 600))],
+        }[extra]
+        least, wider = ari(classes, fit(table, 3).labels_) - 0.06, np.column_stack([table, *added])
+        assert ari(classes, fit(wider, 3).labels_) > least
+        if extra == "mostly zero":
+            assert ari(classes, sfumato.LatentClass(3, random_state=0).fit_predict(wider)) > least
 
 
 def test_kernel_fcm_keeps_up_with_fcm_on_documents():

@@ -14,7 +14,6 @@ from sfumato.arrays import Array
 from sfumato.auto.independent_clusters import family_for
 from sfumato.auto.normal_clusters import settled
 from sfumato.auto.recipe import Recipe
-from sfumato.auto.recoding import Recoded
 from sfumato.auto.sample import Sample
 from sfumato.auto.sweep import by_distance, by_likelihood
 from sfumato.blocks.euclidean import Euclidean
@@ -27,7 +26,7 @@ from sfumato.transforms.neighbours import nearest
 USUAL_MOST, SPARE_AXES = 20, 8
 _GROWTH, _VERY_MOST = 2.2, 220  # of the range, while the likelihood rises as steeply as ever
 _LEAST_ROWS_EACH, _LEAST_ROWS_OF_MANY = 5, 10
-_FEW_DISCRETE = 24  # columns, whose patterns of answers a normal model would take for clusters
+_FEW_DISCRETE = 64  # columns, whose patterns of answers a normal model would take for clusters
 _NORMAL_KNEE, _LATENT_KNEE = (0.75, 3.0), (0.5, 2.0)  # share of BIC's penalty; penalties gained
 _LEAST_STEP, _CONTRAST, _NEXT_STEPS = 1.5, 3.0, 3  # in penalties, and in times any later step
 _LAST_STEPS, _AS_STEEP = 6, 0.7
@@ -96,11 +95,15 @@ def count_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> 
     by_neighbours = Count(scores, labels[max(scores, key=scores.__getitem__)])
     curve, is_all = _normal_curve(rows, labels[max(labels)]), n_distinct <= most
     features = sample.space.features
-    if not 0 < np.count_nonzero(features.by_column(sample.steps)) <= _FEW_DISCRETE:
-        return _extended(curve, sample, recipe, rng).knee(is_all) or by_neighbours
+    has_patterns = 0 < np.count_nonzero(features.by_column(sample.steps)) <= _FEW_DISCRETE
+    if not has_patterns or features.n_columns > USUAL_MOST:
+        curve = _extended(curve, sample, recipe, rng)
+    knee = curve.knee(is_all)
+    if not has_patterns or max(curve.gains) > USUAL_MOST:
+        return knee or by_neighbours
     if latent := _latent_curve(sample, [labels, curve.labels], rng):
         return latent.knee(is_all or max(latent.gains) < most) or by_neighbours
-    knee = curve.knee(is_all)  # patterns of answers only ever add clusters
+    # Patterns of answers only ever add clusters.
     return knee if knee and knee.n_clusters <= by_neighbours.n_clusters else by_neighbours
 
 
@@ -115,7 +118,8 @@ def _modularities(rows: Matrix, labels: dict[int, Array]) -> dict[int, float]:
     some = rows.take(slice(_GRAPH_ROWS))
     count = min(max(int(_NEIGHBOURS * some.n_rows), _LEAST_NEIGHBOURS), some.n_rows - 1)
     distances = Euclidean.plain(rows.width).pairwise(some, some)
-    np.fill_diagonal(distances, np.inf)
+    # Copies of a row always share its cluster, so they are the last to be its neighbours.
+    distances[distances <= 1e-5 * distances.mean()] = distances.max() + 1
     neighbours, weights = nearest(distances, count)[0], some.row_weights / some.row_weights.sum()
     scores = {}
     for n_clusters, own in labels.items():
@@ -154,9 +158,7 @@ def _latent_curve(
     sample: Sample, starts: list[dict[int, Array]], rng: np.random.Generator
 ) -> _Curve | None:
     """Latent classes from the labels `starts`, until two more of them have not paid."""
-    rows, features = sample.few_rows(), sample.space.features
-    draws = np.ones(features.n_columns) if sample.draws is None else sample.draws
-    table = Recoded(features, rows, draws).with_discrete_as_levels(rng)
+    table = sample.recoded(rows := sample.few_rows(), rng)
     if (family := family_for(table)) is None:
         return None
     alone = settled(family, table.rows, np.ones((1, 1, rows.n_rows)), 2)

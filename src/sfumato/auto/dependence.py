@@ -11,6 +11,8 @@ from sfumato.blocks.matrix import Matrix
 _MOST_FEATURES, _MOST_ROWS, _MOST_CELLS = 400, 2000, 2**22
 _RARE = 0.01  # keeps a level of a few rows from passing for a pattern
 _SIGNIFICANT = 4.0  # standard errors
+_MOST_COLUMNS, _LEAST_COLUMNS = 100, 6  # among which a repeated one is looked for
+_REPEATED, _APART = 0.35, 2.5  # share of variance in common, and in times that with any third
 _UNORDERED = 0.25
 
 
@@ -59,7 +61,7 @@ class _Part(NamedTuple):
 
 
 def leftover_dependence(
-    features: Features, rows: Matrix, membership: Array, rng: np.random.Generator
+    features: Features, rows: Matrix, membership: Array, counted: Array, rng: np.random.Generator
 ) -> float:
     """The strongest pattern within clusters, over that of shuffled columns: 1 if independent.
 
@@ -72,6 +74,7 @@ def leftover_dependence(
     chances = membership[:, : len(part.values)].cumsum(axis=0)
     dealt = (chances > rng.random(chances.shape[1]) * chances[-1]).argmax(axis=0)
     residuals = part.residuals(features, dealt == np.arange(len(membership))[:, None])
+    residuals *= features.by_feature(counted)[part.features]
     orders = rng.permuted(np.tile(np.arange(len(residuals)), (len(part.columns), 1)), axis=1)
     shuffled = np.take_along_axis(residuals.T, orders[owners_of(part.starts)], axis=1).T
     return _top_variance(residuals, rng) / max(_top_variance(shuffled, rng), 1e-30)
@@ -82,6 +85,34 @@ def _top_variance(residuals: Array, rng: np.random.Generator) -> float:
     for _ in range(6):
         axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
     return float(np.linalg.norm(residuals @ axes, 2) ** 2)
+
+
+def are_repeats(features: Features, rows: Matrix, discrete: Array) -> Array:
+    """By column: whether it is the lesser of two `discrete` ones that agree, and with little else.
+
+    Such a pair, like an income and its band, parts the rows more sharply than real clusters do.
+    """
+    repeats = np.zeros(features.n_columns, bool)
+    if not _LEAST_COLUMNS <= features.n_columns <= _MOST_COLUMNS or discrete.sum() < 2:
+        return repeats
+    part = _Part.of(features, rows, np.random.default_rng(0))
+    if len(part.columns) < _LEAST_COLUMNS:
+        return repeats
+    residuals, starts = part.residuals(features, np.ones((1, len(part.values)))), part.starts[:-1]
+    squares = np.square(residuals.T @ residuals, dtype=float)
+    together = np.add.reduceat(np.add.reduceat(squares, starts), starts, axis=1)
+    own, n_axes = np.diag(together) + 1e-30, np.maximum(np.diff(part.starts) - 1, 1)
+    # This is Cramer's V squared for levels, and the correlation squared for numbers.
+    shares = together / np.minimum.outer(own, own) - np.maximum.outer(n_axes, n_axes) / len(
+        residuals
+    )
+    np.fill_diagonal(shares, 0)
+    partners, (second, best) = shares.argmax(axis=1), np.sort(shares, axis=1)[:, -2:].T
+    is_paired = (best > np.maximum(_REPEATED, _APART * second)) & discrete[part.columns]
+    is_paired &= is_paired[partners] & (partners[partners] == np.arange(len(own)))
+    ranks = np.lexsort((np.arange(len(own)), -second.round(6), -n_axes)).argsort()
+    repeats[part.columns] = is_paired & (ranks > ranks[partners])
+    return repeats
 
 
 def are_unordered(

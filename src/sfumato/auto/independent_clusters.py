@@ -33,7 +33,8 @@ def latent_classes(
         return None
 
     def dependence(found: Population[LatentClasses]) -> float:
-        return leftover_dependence(features, rows, found.best().family.memberships(rows), rng)
+        membership = found.best().family.memberships(rows)
+        return leftover_dependence(features, rows, membership, table.draws > 0, rng)
 
     if not is_firm(first := from_pulls(family, rows, views[:1]), rows):
         family = replace(family, smoothing=_fading(first, rows))

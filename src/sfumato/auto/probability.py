@@ -10,7 +10,6 @@ from sfumato.auto import normal_clusters as normal
 from sfumato.auto.correlated_clusters import along_discriminants
 from sfumato.auto.independent_clusters import faded, is_firm, latent_classes
 from sfumato.auto.rare_group import with_rare_group
-from sfumato.auto.recoding import Recoded
 from sfumato.auto.sample import Sample
 from sfumato.auto.temperature import tempered
 from sfumato.blocks.matrix import Matrix
@@ -58,7 +57,7 @@ def probability_model(
         others = normal.by_neighbours(rows, graph, k), normal.quick_clusters(leading, k)
         views = np.array([*views, *map(_hardened, others)])
     if sample.draws is not None:
-        table = Recoded(sample.space.features, few, sample.draws).with_discrete_as_levels(rng)
+        table = sample.recoded(few, rng)
         if classes := latent_classes(table, views, searching, rng):
             best, rivals = _chosen(classes, table.rows, graph)
             smoothed = faded(best, table.rows)
@@ -72,7 +71,7 @@ def probability_model(
         shaped = normal.shaped_family(rows, k, projection, sample.rounding_spread(projection.axes))
         family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
     chosen, rivals = _chosen(normal.settled(family, rows, views), rows, graph)
-    return (projection,), tempered(chosen, rows, rivals)
+    return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
 
 
 def _hardened(membership: Array) -> Array:

@@ -64,13 +64,12 @@ class Recipe:
 
 
 def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:
-    """Weights of mean 1."""
     weights = np.ones(sample.space.features.n_columns)
     if not (recipe.weigh and sample.can_be_weighed) or request.plan.n_clusters < 2:
         return weights
     leading = recipe.axes(sample, request.plan.n_clusters)[: request.plan.n_clusters]
     membership = _first_look(sample, recipe, leading, request)
-    return sample.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors)
+    return sample.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors) * sample.counted
 
 
 def learn_projection(

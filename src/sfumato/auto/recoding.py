@@ -12,7 +12,7 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
 from sfumato.transforms.alleles import Alleles, allele_pairs
-from sfumato.transforms.conditioning import are_discrete, count_values, number_cells
+from sfumato.transforms.conditioning import are_discrete, are_heaped, count_values, number_cells
 from sfumato.transforms.levels import Levels
 from sfumato.transforms.transform import Transform, Transforms
 
@@ -55,11 +55,17 @@ class Recoded:
     def with_discrete_as_levels(
         self, rng: np.random.Generator | None, spared: Array | None = None
     ) -> "Recoded":
-        """Every number column of a few values, but the `spared`. Without `rng`, all rows count."""
+        """Every number column of a few values, but the `spared`. Without `rng`, all rows count.
+
+        A column with a heap, such as spending that is mostly 0, becomes a few bands: a normal
+        class would shrink on to the heap.
+        """
         if self.features.nominal.all():
             return self
         cells = number_cells(self.features, self.rows, rng)
         wanted = True if spared is None else ~spared[~self.features.nominal]
+        for column in np.flatnonzero(are_heaped(cells) & wanted):
+            cells[column] = _in_bands(cells[column])
         return self._with_levels(cells, are_discrete(cells) & wanted)
 
     def with_names_as_levels(self, columns: Columns, rng: np.random.Generator) -> "Recoded":
@@ -88,3 +94,12 @@ class Recoded:
             return self
         step = Levels.of(self.features, cells, wanted)
         return self.after(step, step.n_values > 0)
+
+
+def _in_bands(cells: Array) -> Array:
+    """Sorted cells that hold only the commonest value, its neighbours, and a few quantiles."""
+    values, counts = np.unique(cells[cells == cells], return_counts=True)
+    heap = int(counts.argmax())
+    others = np.delete(values, heap).repeat(np.delete(counts, heap))
+    kept = np.append(values[max(heap - 1, 0) : heap + 2], np.quantile(others, [0.3, 0.6, 0.9]))
+    return np.sort(np.resize(kept, len(cells)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.auto.dependence import are_repeats
 from sfumato.auto.recoding import Recoded
 from sfumato.auto.relieff import relieff
 from sfumato.blocks.euclidean import Euclidean
@@ -66,6 +67,22 @@ class Sample:
     def weighted(self, column_weights: Array) -> "Sample":
         weights = self.space.weights * self.space.features.by_feature(column_weights)
         return replace(self, space=replace(self.space, weights=weights))
+
+    def without_repeats(self) -> "Sample":
+        """A question that is asked twice has no weight the second time."""
+        discrete = self.space.features.by_column(self.steps) > 0
+        return self.weighted(~are_repeats(self.space.features, self.rows, discrete))
+
+    @property
+    def counted(self) -> Array:
+        """By column: whether it has any weight."""
+        return self.space.features.by_column(self.space.weights) > 0
+
+    def recoded(self, rows: Matrix, rng: np.random.Generator) -> Recoded:
+        """Some of the rows as latent classes take them."""
+        draws = np.ones(self.space.features.n_columns) if self.draws is None else self.draws
+        table = Recoded(self.space.features, rows, draws).with_discrete_as_levels(rng)
+        return replace(table, draws=draws * self.counted)
 
     def principal_axes(self, rank: int) -> Array:
         """At most `rank` axes (rank, features); those along which no row varies are left out."""

@@ -28,8 +28,8 @@ class LatentClass(SoftClusterer):
 
     Each class has a probability for every level of a nominal or ordered column, and of a number
     column with up to 12 values. A count has a Poisson rate, and any other number a mean and a
-    variance. The rows of a sparse matrix are multinomial. A missing cell is left out of its row's
-    likelihood.
+    variance; but one with a heap, such as spending that is mostly 0, is cut into bands. The rows of
+    a sparse matrix are multinomial. A missing cell is left out of its row's likelihood.
 
     Parameters
     ----------
@@ -51,7 +51,8 @@ class LatentClass(SoftClusterer):
     log_likelihood_ : float
         The total over the training rows, in the columns' own units.
     bic_ : float
-        Schwarz's criterion. Among fits of one table, lower is better.
+        Schwarz's criterion. Among fits of one table, lower is better. Whole weights count as
+        that many rows, so divide weights that sum to a population by their mean.
 
     References
     ----------

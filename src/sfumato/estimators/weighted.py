@@ -13,6 +13,7 @@ from sfumato.auto.recipe import Recipe, as_probabilities, column_weights, fit_lo
 from sfumato.auto.relieff import literal_weights, relieff
 from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs import positions_of
 from sfumato.engines.data import LocalData
 from sfumato.estimators.docstrings import with_parameters
@@ -22,11 +23,13 @@ from sfumato.families.typicality import Typicality
 from sfumato.model import Model
 from sfumato.search.kernel_fits import kernel_map_for
 from sfumato.search.request import Fit, FitRequest
+from sfumato.transforms.empty_documents import EmptyDocuments
 from sfumato.transforms.kernel_map import (
     KernelMap,
     PrecomputedMap,
     fit_precomputed_map,
 )
+from sfumato.transforms.transform import Transforms
 
 _RELIEFF_ROWS = 3000
 
@@ -114,21 +117,30 @@ class WeightedKernelFCM(KernelClusterer):
         if self.scale != "auto":
             return sample_table(request, Euclidean.of(self.columns_.features))
         sample = sample_conditioned(request, self.columns_)
+        if _is_auto(self.feature_weights):
+            sample = sample.without_repeats()
         as_chosen = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
         return sample if as_chosen or not sample.can_be_weighed else replace(sample, draws=None)
 
     def _choice(self, request: FitRequest) -> Choice:
         if self.kernel == "precomputed":
             return super()._choice(request)
-        sample = self._sample(request)
+        sample = self._sample(self._without_empty_documents(request)[1])
         if not isinstance(self.feature_weights, str | None):
             sample = sample.weighted(self._given_weights())
         return choose_n_clusters(sample, self._recipe(), request.rng)
 
     def _solve(self, request: FitRequest) -> Fit:
+        before, request = self._without_empty_documents(request)
         fit = self._search(request)
-        is_final = fit.search_m is not None or not isinstance(request.m, str)
-        return fit if is_final else as_probabilities(request, fit)
+        if fit.search_m is None and isinstance(request.m, str):
+            fit = as_probabilities(request, fit)
+        return replace(fit, transforms=(*before, *fit.transforms))
+
+    def _without_empty_documents(self, request: FitRequest) -> tuple[Transforms, FitRequest]:
+        if self.kernel == "precomputed" or self.columns_.scale not in SPARSE_SCALES:
+            return (), request
+        return (step := EmptyDocuments(),), replace(request, data=request.data.map(step))
 
     def _search(self, request: FitRequest) -> Fit:
         self.smoothing_ = 0

@@ -1,5 +1,7 @@
 """Clusters without luck: divide the rows too finely, then join the parts that are most alike."""
 
+from math import ceil
+
 import numpy as np
 
 from sfumato.arrays import Array
@@ -9,8 +11,8 @@ from sfumato.families.fuzzy import Fuzzy
 from sfumato.search.iteration import iterate
 from sfumato.search.merging import merge_cheapest
 
-_SPARE = 2  # times as many parts as clusters
-_GROWTH, _SHRINKING = 2, 0.8  # of the number of parts, between two runs of the iteration
+_SPARE = 2.5  # times as many parts as clusters
+_GROWTH, _SHRINKING = 1.6, 0.8  # of the number of parts, between two runs of the iteration
 _STEPS, _LAST_STEPS, _TOL = 3, 20, 1e-2
 _ROWS, _ROWS_EACH = 1000, 40
 _TURNS = 3
@@ -24,13 +26,15 @@ def by_division(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
     some = rows.take(slice(max(_ROWS, _ROWS_EACH * n_clusters)))
     mean = np.average(some.values, axis=0, weights=some.weights).astype(rows.dtype)
     down = _divided(family.at(mean[None, None]), some, n_clusters)
-    back = _joined(_divided(down, some, min(_SPARE * n_clusters, some.n_rows)), some, n_clusters)
+    back = _joined(
+        _divided(down, some, min(ceil(_SPARE * n_clusters), some.n_rows)), some, n_clusters
+    )
     return iterate(LocalData.of(rows), down.joined([back]), _LAST_STEPS, _TOL).best().family
 
 
 def _divided(family: Fuzzy, rows: Matrix, wanted: int) -> Fuzzy:
     while (count := family.n_clusters) < wanted:
-        halves = _halved(family, rows, min(_GROWTH * count, wanted) - count)
+        halves = _halved(family, rows, min(ceil(_GROWTH * count), wanted) - count)
         family = iterate(LocalData.of(rows), family.at(halves[None]), _STEPS, _TOL).family
     return family
 

@@ -16,6 +16,8 @@ _SKEWED = 2.0  # the skewness of an exponential distribution
 _RARE = 0.1  # bounds the weight of a rare level
 _POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
 _NUMBER_SIZE = 2.8  # a bell-shaped column then varies as much as an even yes/no column
+_HEAP, _HEAP_RATIO = 0.15, 3  # share of the cells, and times the next commonest value's
+_LEAST_HEAP = 30  # cells
 _ROWS, _CELLS = (128, 2048), 2**21
 
 
@@ -140,8 +142,20 @@ def are_discrete(cells: Array) -> Array:
     return count_values(cells) <= max(min(MOST_VALUES, cells.shape[1] // 4), 2)
 
 
+def are_heaped(cells: Array) -> Array:
+    """For sorted cells (columns, rows): whether one value is far commoner than any other."""
+    heaped, reach = np.zeros(len(cells), bool), max(int(_HEAP * cells.shape[1]), _LEAST_HEAP)
+    has_run = (cells[:, reach:] == cells[:, :-reach]).any(axis=1)
+    for column in np.flatnonzero(has_run & ~are_discrete(cells)):
+        counts = np.sort(
+            np.unique(cells[column][cells[column] == cells[column]], return_counts=True)[1]
+        )
+        heaped[column] = counts[-1] > _HEAP_RATIO * counts[-2]
+    return heaped
+
+
 def _steps(ranges: Array, n_values: Array, cells: Array) -> Array:
-    return are_discrete(cells) * ranges / np.maximum(n_values - 1, 1)
+    return (are_discrete(cells) | are_heaped(cells)) * ranges / np.maximum(n_values - 1, 1)
 
 
 def _curvature(cells: Array) -> Array:
