@@ -227,6 +227,27 @@ def test_the_result_says_where_each_row_was_if_rows_were_skipped(run):
         assert pd.read_csv(result)["row"].tolist() == places
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_in_equal_rows_out_or_an_error(run, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.read_csv(small_table(c=rng.integers(1, 6, 40)), dtype=str)
+    odd = rng.choice(["", "NA", "-99", "Don't know", '12" pipe', "Total"], table.shape)
+    table = table.mask(rng.random(table.shape) < 0.1, odd)
+    table.iloc[rng.choice(40, 3)] = ""
+    table.insert(0, "id", [f"r{row}" for row in range(40)])
+    if stray_quote := seed % 4 == 3:
+        table.iloc[rng.choice(40, 2), 1] = '"so so'
+    lines = map(str(rng.choice(list(",;\t"))).join, [table.columns, *table.to_numpy()])
+    Path("in.csv").write_text("\n".join(lines))
+    outcome = run("fit", "in.csv", "-k2", "--no-report", "-o", "out")
+    if outcome.code:
+        assert stray_quote and "line" in outcome.err.lower() and not Path("out").exists()
+        return
+    assert run("predict", "out", "in.csv", "-o", "again.csv").code == 0
+    for result in "out/memberships.csv", "again.csv":
+        assert pd.read_csv(result)["id"].tolist() == table["id"].tolist()
+
+
 @pytest.mark.parametrize(
     ("data", "folder"),
     [

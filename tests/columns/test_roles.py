@@ -48,6 +48,10 @@ EXPORTS = {
     "limesurvey, full text": "Date submitted|Last page|Start language|Seed|Total time|Group time",
     "limesurvey, code and text": "lastpage. Last page|startlanguage. Start language|seed. Seed",
     "redcap": "redcap_event_name|redcap_repeat_instance|intake_timestamp|intake_complete",
+    "alchemer": "Time Started|Date Submitted|Status|Language|Referer|SessionID|User Agent"
+    "|Longitude|Latitude|Country|City|State/Region|Postal",
+    "sosci": "SERIAL|REF|QUESTNNR|MODE|STARTED|TIME001|TIME_SUM|FINISHED|Q_VIEWER|LASTPAGE|MISSING",
+    "typeform": "Response Type|Start Date (UTC)|Stage Date (UTC)|Submit Date (UTC)|Network ID",
     "google": "Timestamp|Email Address|Why? [Feedback]",
     "microsoft": "Start time|Completion time|Email|Name|Total points|Points - Why?|Feedback - Why?",
 }
@@ -66,6 +70,7 @@ def test_an_exports_own_columns_are_left_out(tool):
         "Duration (in seconds)|Start Date|End Date|location_latitude|location_longitude",
         "timestamp|event_name|score|start|end|language",
         "start time|completion time|name|language",
+        "time started|date submitted|country|city|case|mode|started|network id",
         "browser|version|operating system|resolution|last page",
     ],
 )
@@ -131,6 +136,12 @@ def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason
         ("weight", RNG.normal(75, 12, N)),
         ("weight", RNG.integers(1, 3, N)),
         ("shell weight", WEIGHTS),
+        ("weight_pre", RNG.normal(75, 12, N)),
+        ("body_weight", WEIGHTS / WEIGHTS.mean()),
+        ("weight_kg", WEIGHTS / WEIGHTS.mean()),
+        ("pid", RNG.integers(7, size=N)),
+        ("paid", np.cumsum(RNG.integers(1, 90, N))),
+        ("lipid", np.cumsum(RNG.integers(1, 90, N))),
         ("party id", RNG.integers(1, 8, N)),
         ("id", RNG.geometric(0.3, N) - 1),
         ("seed", RNG.integers(1, 17, N)),
@@ -144,6 +155,26 @@ def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason
 )
 def test_measurements_with_such_names_stay(name, cells):
     assert columns_of(answers().assign(**{name: cells})).left_out() == {}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["W_WEIGHT", "weight_genpop", "wt_post", "Weight_Main", "commonweight", "nweight", "_LLCPWT"],
+)
+def test_weights_that_average_one_under_any_such_name(name):
+    table = answers().assign(**{name: WEIGHTS / WEIGHTS.mean()})
+    assert columns_of(table).left_out() == {name: "likely a survey weight"}
+
+
+def test_a_wild_type_stays_among_columns_that_all_average_one():
+    table = pd.DataFrame(RNG.lognormal(size=(N, 4)), columns=["WT_a", "WT_b", "KO_a", "KO_b"])
+    assert columns_of(table / table.mean()).left_out() == {}
+
+
+@pytest.mark.parametrize("name", ["idno", "pid", "pidp", "hhid", "uniqid", "lfdn", "recno"])
+def test_ids_whose_names_are_run_together(name):
+    table = answers().assign(**{name: 50_000 + np.cumsum(RNG.integers(1, 40, N))})
+    assert columns_of(table).with_role(Role.ID) == [name]
 
 
 def test_a_weight_of_about_a_kilogram_stays_among_measurements():

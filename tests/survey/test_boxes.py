@@ -79,6 +79,13 @@ def test_who_left_early_saw_no_box(assert_alike):
     assert_alike(survey(raw, after=after), survey(clean, after=after))
 
 
+def test_a_blank_is_counted_as_unticked_or_as_unseen_but_not_both(read, judge):
+    table = survey(boxes(ON & ~SOME[:, None]), after=AFTER[~SOME].reindex(range(N)))
+    for given in table, read(table):
+        counts = [change.n_cells for change in judge(given).named_changes()["Q5_0"]]
+        assert counts == [np.sum(~ON[~SOME, 0]), SOME.sum()]
+
+
 @pytest.mark.parametrize(("route", "are_missing"), [("Form B", True), ("No", False)])
 def test_routing_past_a_question(read, judge, route, are_missing):
     before = BEFORE.assign(gate=np.where(SOME, route, "Yes"))

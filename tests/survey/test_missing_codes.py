@@ -37,6 +37,9 @@ def test_a_code_is_a_gap_by_every_way_in(assert_alike, code):
         (FIVE, [98, 99, 99], 1),
         (FIVE, [-9, -9, -9, -8, -8, -8], 1),
         (FIVE, [8, 9], 3),
+        (FIVE, [7], 3),
+        (FIVE, [96, 97, 98], 4),
+        ([*range(6)] * 9, [7, 8, 9] * 3, 3),
         (FIVE, [9, 99, -1], 3),
         ([1, 2] * 20, [9], 3),
         ([0, 1] * 20, [9] * 3, 3),
@@ -74,6 +77,8 @@ def test_codes(read, judge, answers, codes, n_columns):
         ([*range(10, 40), *[97, 98, 99] * 9], 4),
         ([9, 19, 29, 49, 99] * 9, 4),
         ([10, 20, 50, 99] * 9, 4),
+        ([5, 10, 15, 20, 99] * 9, 1),
+        ([0, 1, 2, 3, 4, 5, 7] * 9, 4),  # days a week
         ([*range(-99, 200, 3)] + [-99] * 3, 4),
         ([-9, -9, -9, -7, -4, -3, -1, *range(30)], 4),  # degrees of frost
         ([*AGES, 999], 1),  # a slip, which makes its row unusual
@@ -95,6 +100,52 @@ def test_wide_tables_of_counts_stay(judge, seed):
         rng.poisson(rates) + 1,
     ):
         assert not judge(table).recodes
+
+
+@pytest.mark.parametrize(("rarer", "usual"), [(98, 99), (-98, -99), (998, 999), (96, 98), (8, 9)])
+def test_a_code_that_only_some_questions_offer(read, judge, rarer, usual):
+    table = copies([*FIVE, 1, usual], 10)
+    table.iloc[20, :4] = rarer
+    clean = table.mask(table.isin([rarer, usual]))
+    pd.testing.assert_frame_equal(read(table), clean)
+    assert_allclose(judge(table).missing_share, clean.isna().mean())
+
+
+def test_sliders_up_to_100_do_not_speak_against_99(read):
+    sliders = copies([*range(60, 101)], 8).add_prefix("slider ")
+    table = copies([*FIVE, 99], 3).join(sliders)
+    assert read(table).isna().sum().tolist() == [1] * 3 + [0] * 8
+
+
+@pytest.mark.parametrize("n_rows", [60, 100])
+def test_seven_days_a_week_stay_where_few_say_six(judge, n_rows):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        days = rng.choice(8, (n_rows, 6), p=[0.3, 0.15, 0.15, 0.12, 0.08, 0.1, 0.01, 0.09])
+        assert not judge(days).recodes
+
+
+def test_seven_stays_where_other_columns_run_up_to_it(judge):
+    table = copies([*FIVE, 7, 7, 7], 4).assign(full=[*FIVE, 6, 7, 7])
+    assert not judge(table).recodes
+
+
+@pytest.mark.parametrize("marks", [[".a", ".z", "."], ["DK", "REF"], ["RF", "DK/RF"]])
+@pytest.mark.parametrize("answers", [FIVE, ["Low", "Medium", "High"] * 9])
+def test_short_marks_beside_a_scale_are_gaps(read, judge, marks, answers):
+    table = copies([*map(str, answers), *marks * 2], 3).assign(other=1.5)
+    clean = judge(read(table.mask(table.isin(marks))))
+    for columns in judge(table), judge(read(table)):
+        assert_allclose(columns.missing_share, clean.missing_share)
+        assert_allclose(columns.factor, clean.factor)
+
+
+@pytest.mark.parametrize(
+    "labels", [["DK", "SE", "NO", "FI"], ["REF", "ALT", "HET"], [".c", ".h", ".py", ".js"]]
+)
+def test_short_marks_among_labels_stay(read, judge, labels):
+    table = copies(labels * 9, 2)
+    assert not judge(table).missing_share.any() and read(table).notna().all(axis=None)
 
 
 def test_a_count_beside_a_battery_keeps_its_nine(read):

@@ -94,6 +94,25 @@ TOOLS = {
         ids="(record|study|participant|subject) id",
         others="event name",
     ),
+    "Alchemer": Tool(
+        {
+            "response id": 1, "time started": 1, "date submitted": 1, "legacy comments": 2,
+            "(extended )?referer": 1,
+        },
+        ids="response id",
+        others="status|contact id|comments|language|session id|tags|ip address|longitude|latitude"
+        "|(extended )?user agent|country|city|state region|postal",
+    ),
+    "SoSci Survey": Tool(
+        {"questnnr": 2, "time sum": 1, "last data": 1, "max page": 1, "miss rel": 1, "time rsi": 1},
+        ids="case",
+        others=r"serial|ref|mode|language|started|time\d{3}|mail sent|status|finished|q viewer"
+        "|last page|missing|deg (time|miss)|degrade",
+    ),
+    "Typeform": Tool(
+        {"network id": 1, "(start|stage|submit) date utc": 2},
+        others="response type|tags",
+    ),
     "Google Forms": Tool(
         {"timestamp": 2, "email address": 1, _QUIZ_SCORE: 1},
         others=r"user name|.+ feedback\]",
@@ -106,6 +125,7 @@ TOOLS = {
     ),
 }  # fmt: skip
 _ANY_SIGN = phrases(*(sign for tool in TOOLS.values() for sign in tool.signs))
+_UNIT = re.compile(r" \((in seconds|UTC)\)")  # no question, though it looks so
 _STATUS_WORDS = {"Incomplete", "Unverified", "Complete"}
 
 
@@ -143,7 +163,7 @@ def _keys(summary: ColumnSummary, names: dict[int, str]) -> list[list[str]]:
     questions = Counter(name.partition(" (")[2] for name in names.values())
     keys = []
     for column, name in names.items():
-        name = name.replace(" (in seconds)", " in seconds", 1)  # no question, though it looks so
+        name = _UNIT.sub(r" \1", name, count=1)
         question = name.partition(" (")[2]
         is_option = bool(question) and questions[question] > 1 and "Timing" not in question
         own = list(parts_of(name)[: 1 if is_option else 2])

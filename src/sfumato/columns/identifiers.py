@@ -23,10 +23,15 @@ _OWNERS = (
     "|person|policy|record|resp|respondent|sample code|serial|student|subject|ticket|user"
 )
 _ONE_PER_OWNER = phrases(
-    r"(.*\b)?(id|uid|uuid|identifier)", f"({_OWNERS}) (id|number|num|no|nr)", "mrn|seqn"
+    r"(.*\b)?(id|uid|uuid|identifier)",
+    f"({_OWNERS}) (id|number|num|no|nr)",
+    "(cust|emp|fam|hh|ind|pers|rec|subj?|uniq|unique) (id|no|nr)|id (number|num|no|nr)",
+    "mrn|seqn|[hp]idp|lfd nr?",
 )
 _ROW_NAME = phrases(
-    r"row( names?| number| num| no)?|index|idx|obs|n[or]|(unnamed|level) 0|column 1|" + _OWNERS
+    r"row( names?| number| num| no)?|index|idx|obs|n[or]|(unnamed|level) 0|column 1",
+    "[chprs] id|(obs|seq|ser) (id|num|no|nr)",
+    _OWNERS,
 )
 _POSTCODE = phrases(
     r"(.*\b)?(zip|zip code|post code|postal code|plz|postleitzahl|code postal|c[oó]digo postal"

@@ -41,8 +41,9 @@ def recoded(table: Any, recodes: Mapping[int, Recode]) -> Any:
     if not recodes:
         return table
     if isinstance(table, np.ndarray) and not any(any(own.values()) for own in recodes.values()):
-        return _array_with_gaps(table, recodes)
+        return _array_with_gaps(table, recodes, np.promote_types(table.dtype, np.float32))
     frame = pd.DataFrame(table, copy=False)
+    frame, recodes = _with_gaps_in_numbers(frame, recodes)
     columns = frame.take(list(recodes), axis=1).items()
     changed = {
         position: meant
@@ -69,15 +70,37 @@ def with_gaps(cells: Any, rows: Array) -> Any:
     return cells_of(pd.Series(cells, copy=False).mask(rows))
 
 
-def _array_with_gaps(table: Array, recodes: Mapping[int, Recode]) -> Array:
+def _with_gaps_in_numbers(
+    frame: pd.DataFrame, recodes: Mapping[int, Recode]
+) -> tuple[pd.DataFrame, Mapping[int, Recode]]:
+    """Plain numbers are recoded a dtype at a time. Returns the recodes that are left, too."""
+    dtypes, left = frame.dtypes.tolist(), {}
+    by_dtype: dict[Any, dict[int, Recode]] = defaultdict(dict)
+    for position, recode in recodes.items():
+        is_plain = isinstance(dtype := dtypes[position], np.dtype) and dtype.kind in "iuf"
+        if is_plain and all(meaning is None for meaning in recode.values()):
+            by_dtype[dtype][position] = recode
+        else:
+            left[position] = recode
+    for dtype, own in by_dtype.items():
+        numbers = frame.take(list(own), axis=1).to_numpy()
+        meant = _array_with_gaps(
+            numbers, dict(enumerate(own.values())), np.result_type(dtype, np.nan)
+        )
+        frame = _replaced(frame, list(own), pd.DataFrame(meant, frame.index, copy=False))
+    return frame, left
+
+
+def _array_with_gaps(table: Array, recodes: Mapping[int, Recode], dtype: Any) -> Array:
     positions = defaultdict(list)
     for position, recode in recodes.items():
         for code in recode:
             positions[code].append(position)
-    meant = table.astype(np.promote_types(table.dtype, np.float32))
+    meant = table.astype(dtype)
     for code, own in positions.items():
-        is_coded = np.bincount(own, minlength=table.shape[1]) > 0
-        meant[(table == code) & is_coded] = np.nan
+        if code is not None and isinstance(number := loosely(code), float):
+            is_coded = np.bincount(own, minlength=table.shape[1]) > 0
+            np.copyto(meant, np.nan, where=(meant == number) & is_coded)
     return meant
 
 
@@ -85,7 +108,11 @@ def with_columns(frame: pd.DataFrame, changed: Mapping[int, Any]) -> pd.DataFram
     """A frame with other cells at these positions. Setting them one by one takes quadratic time."""
     if not changed:
         return frame
-    order = np.arange(frame.shape[1])
-    order[list(changed)] = len(order) + np.arange(len(changed))
-    both = pd.concat([frame, pd.DataFrame(changed, frame.index, copy=False)], axis=1)
+    return _replaced(frame, list(changed), pd.DataFrame(changed, frame.index, copy=False))
+
+
+def _replaced(frame: pd.DataFrame, positions: list[int], others: pd.DataFrame) -> pd.DataFrame:
+    kept = np.delete(np.arange(frame.shape[1]), positions)
+    both = pd.concat([frame.take(kept, axis=1), others], axis=1) if len(kept) else others
+    order = np.argsort(np.append(kept, positions))
     return both.take(order, axis=1).set_axis(frame.columns, axis=1)

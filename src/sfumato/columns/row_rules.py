@@ -25,7 +25,7 @@ from sfumato.columns.survey.unseen_boxes import (
     cells_by_name,
     find_questions,
     may_have_boxes,
-    unseen_change,
+    with_unseen_change,
     without_unseen,
 )
 
@@ -102,8 +102,9 @@ def with_unseen_boxes(
     answers &= ~is_free_text(summary.n_levels, summary.n_observed)
     boxes = {names[column] for column in ticks}
     questions = find_questions(cells, boxes, boxes | {names[c] for c in np.flatnonzero(answers)})
-    changes = {}
+    changes = dict(declared.changes)
     for name, meant in without_unseen(cells, questions).items():
         if n_cells := pd.isna(meant).sum() - pd.isna(cells[name]).sum():
-            changes[names.index(name)] = [unseen_change(round(n_cells * n_rows / len(sample)))]
-    return replace(declared.changed(changes), questions=questions) if questions else None
+            column, n_cells = names.index(name), round(n_cells * n_rows / len(sample))
+            changes[column] = with_unseen_change(changes.get(column, ()), n_cells)
+    return replace(declared, changes=changes, questions=questions) if questions else None

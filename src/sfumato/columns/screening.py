@@ -28,6 +28,7 @@ _SURVEY_WEIGHT = phrases(
     r"(.*\b)?(survey|sampling|design|post strat\w*|raking|raked|rim|calibration|expansion|case"
     rf"|analysis|cross sectional|longitudinal) {_WEIGHT}\b.*",
     r"[pd] weight|an weight|p spwght|fnlwgt|perwt|hhwt|asecwt|wtss\w*|wtfinl|wt(int|mec) \d yr",
+    "llcp wt",
     "weighting( factor)?|weight factor|gewichtung(sfaktor)?|pondération|ponderador",
 )
 # Bodies, parcels and specimens have these too.
@@ -35,6 +36,8 @@ _ANY_WEIGHT = phrases(
     rf"((final|base|sample|person|household|hh|pop|population) )?{_WEIGHT}( final| w?\d+| var)?",
     "w|pw|gewicht|poids|peso",
 )
+_WITH_WEIGHT = phrases(rf".*({_WEIGHT}\d*\b|\b(weight|wg?t)|gewicht|\b[xl]w$).*")
+_PHYSICAL = phrases(r".*(body|birth|\b(k?g|mg|grams?|lbs?|oz|tons?|net|gross|dry|gain|loss)\b).*")
 _ROLES = {Reason.USED: Role.BASIS, Reason.IDENTIFIER: Role.ID, Reason.ROW_WEIGHTS: Role.WEIGHT}
 ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
 _SHOWN_COLUMNS = 5
@@ -83,7 +86,15 @@ def _survey_weights(summary: ColumnSummary, names: Names) -> Array:
     least, most = (0.5, 2) if is_questionnaire else (0.98, 1.02)
     near_one = positive & ~summary.coded & (least <= summary.mean) & (summary.mean <= most)
     is_varied = ~summary.coded | (summary.high > MIN_DISTINCT)  # else a rating of a case's weight
-    return named(_SURVEY_WEIGHT, names, positive & is_varied) | named(_ANY_WEIGHT, names, near_one)
+    plain = named(_SURVEY_WEIGHT, names, positive & is_varied) | named(_ANY_WEIGHT, names, near_one)
+    return plain | _other_weights(near_one & (abs(summary.mean - 1) <= 0.02), names)
+
+
+def _other_weights(average_one: Array, names: Names) -> Array:
+    """Any name with "weight" in it will do, unless the table's columns were scaled to average 1."""
+    found = named(_WITH_WEIGHT, names, average_one)
+    are_scaled = 4 * np.sum(average_one & ~found) >= len(found)
+    return found & ~named(_PHYSICAL, names, found) & (not are_scaled)
 
 
 def refuse_empty_basis(reasons: Array, names: Names) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.column import Change
@@ -33,9 +32,13 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, cells: Array, repeats: Array | None = None) -> "Tally":
-        places, values = pd.factorize(cells, sort=True)
-        counts = np.bincount(places + 1, repeats, len(values) + 1)[1:]
-        values, counts = values[counts > 0], counts[counts > 0]
+        if repeats is None:
+            values, counts = np.unique(cells, return_counts=True)
+        else:
+            values, places = np.unique(cells, return_inverse=True)
+            counts = np.bincount(places, repeats, len(values))
+        are_held = (counts > 0) & (values == values)
+        values, counts = values[are_held], counts[are_held]
         n_cells = counts.sum()
         if len(values) > 2 * _KEPT_AT_EACH_END:
             ends = np.r_[:_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END:0]
@@ -117,18 +120,28 @@ def _plain(code: float) -> float:
 def _codes_by_chance(suspects: Mapping[int, list[_Suspect]], low: Array, high: Array) -> set[float]:
     """Among many columns of measurements, some end in 99 or -1 as others do in 104 or -12."""
     n_recurring, n_negative = Counter[float](), 0
-    for own in suspects.values():
+    far_off_a_scale = Counter[tuple[float, ...]]()
+    ends = np.array([-low, high])
+    for column, own in suspects.items():
+        for suspect in own:
+            if suspect.is_sure:  # a column that ends in 99 for "refused" says nothing against 98
+                ends[int(suspect.code > 0), column] = np.nan
+            if suspect.is_scale and abs(suspect.code) > 9:
+                far_off_a_scale[suspect.scale] += suspect.n_cells
         apart = [
             suspect for suspect in own if not suspect.touches or _speaks_for_a_battery(suspect)
         ]
-        n_recurring.update({s.code: int(s.n_cells >= _RECURRING) for s in apart})
+        for suspect in apart:
+            n_recurring[suspect.code] += suspect.n_cells >= _RECURRING
         n_negative += any(suspect.code < 0 for suspect in apart)
     found: set[float] = set()
     for code, n_columns in n_recurring.items():
         beyond = max(abs(code), 11) + np.arange(1, 9)
-        n_alike = np.isin(high if code > 0 else -low, beyond).sum()
+        n_alike = np.isin(ends[int(code > 0)], beyond).sum()
         if n_alike >= _RECURRING and n_columns <= 1 + n_alike / 2:
             found.add(code)
+    # Sliders that end at 100 do not explain why ratings of 1 to 5 keep jumping to 99.
+    found -= {scale[0] for scale, n_cells in far_off_a_scale.items() if n_cells >= _RECURRING}
     n_signed = np.sum((low < 0) & (high - low != 2))
     return found | _NEAR_BELOW if n_signed > 5 * (n_negative + _RECURRING) else found
 
@@ -141,11 +154,20 @@ def _batteries(suspects: list[_Suspect], low: Array, high: Array) -> list[tuple[
 
     def is_by_design(scale: tuple[float, ...], counts: list[int]) -> bool:
         """Among many columns of counts, a few have a lone 9 after a gap."""
+        if scale[0] == 7 and _is_seven_an_answer(len(counts), suspects, high[low == scale[1]]):
+            return False
         n_without = np.sum((low == scale[1]) & (high == scale[2]))
         is_common = np.median(counts) >= 2 and 10 * len(counts) >= n_without
         return bool(is_common or len(counts) >= n_without)
 
     return [s for s, own in cells.items() if len(own) >= _RECURRING and is_by_design(s, own)]
+
+
+def _is_seven_an_answer(n_with_gap: int, suspects: list[_Suspect], tops: Array) -> bool:
+    """Where no 8 or 9 is a code and other columns run up to 7, the gap is only a rare answer."""
+    n_columns = Counter(suspect.code for suspect in suspects)
+    n_without_gap = np.sum(tops == 7) - n_columns[7]
+    return not (n_columns[8] or n_columns[9]) and bool(5 * n_without_gap >= n_with_gap)
 
 
 def _speaks_for_a_battery(suspect: _Suspect) -> bool:
@@ -227,10 +249,13 @@ def _count_codes_above(values: list[float], shares: list[float]) -> int:
 def _stand_apart(codes: list[float], share: float, others: list[float]) -> bool:
     gap = codes[0] - others[-1]
     if codes[0] in _NEAR_ABOVE:  # if many say 8 or 9, they are the other end of a long scale
-        return _is_small(others) and gap > 1 and share < (0.5 if len(codes) == 1 else 0.25)
+        are_days = (others[0], others[-1], codes[0]) == (0, 5, 7) and 8 not in codes  # few say 6
+        is_rare = share < (0.5 if len(codes) == 1 else 0.25)
+        return _is_small(others) and gap > 1 and is_rare and not are_days
     if _is_small(others):
         return True
     are_prices = 2 * sum(value % 10 == 9 or value % 1 > 0.89 for value in others) > len(others)
     is_ceiling = codes[0] < 100 and (share >= 0.25 or codes[0] in (95, 96))
     step = np.median(np.diff(others[-6:])) if len(others) > 1 else 0
+    are_prices |= bool(codes[0] < 100 and len(others) < _MEASURED and step >= 2)  # 5, 10, 20, 99
     return gap >= max(5 * step, (others[-1] - others[0]) / 10) and not (are_prices or is_ceiling)

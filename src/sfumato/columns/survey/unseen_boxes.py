@@ -13,7 +13,7 @@ from sfumato.columns.column import TICK_LEVELS, Change, Pattern, Question
 from sfumato.columns.parsing import as_label
 from sfumato.columns.recoding import cells_of, holds, with_columns, with_gaps
 from sfumato.columns.text.marks import spelling_key
-from sfumato.columns.text.ticks import questions_of
+from sfumato.columns.text.ticks import questions_of, tick_change
 
 UNSEEN = "boxes that a respondent never saw are missing"
 
@@ -30,8 +30,14 @@ _LEAST_ROUTED = 3  # boxes; one or two may well be ticked by nobody in a group
 _USUALLY = 0.9
 
 
-def unseen_change(n_cells: int) -> Change:
-    return Change(UNSEEN, n_cells)
+def with_unseen_change(changes: Sequence[Change], n_cells: int) -> list[Change]:
+    """A column's changes, once so many of the blanks that counted as unticked are missing."""
+    unticked = tick_change("", 0).what
+    earlier = [
+        own._replace(n_cells=own.n_cells - n_cells) if own.what == unticked else own
+        for own in changes
+    ]
+    return [*(own for own in earlier if own.n_cells > 0), Change(UNSEEN, n_cells)]
 
 
 def may_have_boxes(names: Sequence[Hashable]) -> bool:

@@ -28,7 +28,7 @@ from sfumato.columns.survey.multiselect import (
 from sfumato.columns.survey.unseen_boxes import (
     find_questions,
     may_have_boxes,
-    unseen_change,
+    with_unseen_change,
     without_unseen,
 )
 from sfumato.columns.text.distinct import TypedColumn
@@ -146,7 +146,7 @@ class TypedTable:
         for name, values in without_unseen(self._cells(), questions).items() if questions else ():
             column = self.columns[name]
             if n_cells := int(pd.isna(values).sum() - pd.isna(column.values).sum()):
-                changes = [*column.reading.changes, unseen_change(n_cells)]
+                changes = with_unseen_change(column.reading.changes, n_cells)
                 self.columns[name] = TypedColumn(values, column.reading._replace(changes=changes))
 
     def _cells(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from functools import lru_cache
+from string import ascii_lowercase
 
 MISSING_MARKS = frozenset(
     {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN"}
@@ -11,7 +12,8 @@ MISSING_MARKS = frozenset(
     | {"#NAME?", "#NUM!", "#NV", "#WERT!", "./."}
 )
 # Among labels these may be answers ("-" beside "+"); among numbers and dates they are gaps.
-GAP_MARKS = MISSING_MARKS | {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+STATA_MARKS = frozenset(f".{letter}" for letter in ["", *ascii_lowercase])
+GAP_MARKS = MISSING_MARKS | STATA_MARKS | {"..", "...", "-", "--", "---", "\u2013", "\u2014"}
 
 CURRENCY = "[$€£¥₹₩₽₺¢]"
 UNIT = " (?:[kcm]?[gml]|lbs?|mi|ft|in|m?s|sec|min|h|hrs|hours|days|years|yrs|°[CF]|USD|EUR|GBP|CHF)"

@@ -8,7 +8,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sfumato.columns.column import Change
-from sfumato.columns.text.marks import CURRENCY, MISSING_MARKS, is_non_answer, spelling_key
+from sfumato.columns.text.marks import (
+    CURRENCY,
+    MISSING_MARKS,
+    STATA_MARKS,
+    is_non_answer,
+    spelling_key,
+)
 from sfumato.columns.text.scales import order_scale
 from sfumato.wording import listed
 
@@ -37,6 +43,7 @@ _NEVER_ASKED = re.compile(r"not (asked|shown|displayed)|-9+[789]")
 _NOT_APPLICABLE = re.compile(
     r"not (applicable|answered)|inapplicable|(does not|doesn't) apply|no (answer|response)|skipped"
 )
+_SHORT_FOR_NONE = {"ref", "rf"}  # only beside a scale; elsewhere they are labels
 _POLES = {"yes", "no", "true", "false", "agree", "disagree"}
 
 
@@ -57,7 +64,7 @@ def judge_answers(labels: tuple[str, ...]) -> Answers:
         return Answers(None, ())
     if order := _order_bands(labels) or order_scale(labels):
         return Answers(tuple(order), ())
-    worded = {label for label in labels if label.strip() in MISSING_MARKS or is_non_answer(label)}
+    worded = set(filter(_stands_for_none, labels))
     answers = [own for own in labels if own not in worded and not _CODE_FOR_NONE.fullmatch(own)]
     if 3 <= len(answers) < len(labels):
         digits = _order_digits(answers) if worded else None
@@ -66,13 +73,25 @@ def judge_answers(labels: tuple[str, ...]) -> Answers:
     return Answers(None, _never_asked(labels, answers))
 
 
+def _stands_for_none(label: str) -> bool:
+    if label.strip() in MISSING_MARKS or label.strip() in STATA_MARKS or is_non_answer(label):
+        return True
+    parts = re.split(" ?/ ?", spelling_key(label))
+    return all(part in _SHORT_FOR_NONE or is_non_answer(part) for part in parts)
+
+
 def _never_asked(labels: Sequence[str], answers: Sequence[str]) -> tuple[str, ...]:
     """Among unordered labels "Don't know" is an answer. What stands for routing is none."""
     if len(answers) < 2:  # beside one answer, the other label is its opposite
         return ()
     is_polar = _POLES.issuperset(map(spelling_key, answers))
     patterns = [_NEVER_ASKED, _NOT_APPLICABLE] if is_polar else [_NEVER_ASKED]
-    return tuple(own for own in labels if any(p.fullmatch(spelling_key(own)) for p in patterns))
+    marks = STATA_MARKS if is_polar or all(map(_DIGITS.fullmatch, answers)) else ()
+    return tuple(
+        own
+        for own in labels
+        if own in marks or any(p.fullmatch(spelling_key(own)) for p in patterns)
+    )
 
 
 def _order_digits(labels: Sequence[str]) -> list[str] | None:
