@@ -31,7 +31,9 @@ _NORMAL_KNEE, _LATENT_KNEE = (0.75, 3.0), (0.5, 2.0)  # share of BIC's penalty; 
 _LEAST_STEP, _CONTRAST, _NEXT_STEPS = 1.5, 3.0, 3  # in penalties, and in times any later step
 _LAST_STEPS, _AS_STEEP = 6, 0.7
 _LATENT_STEPS, _LATENT_TOL = 15, 1e-4
-_GRAPH_ROWS, _NEIGHBOURS, _LEAST_NEIGHBOURS, _RESOLUTION = 1000, 0.025, 5, 0.3
+_GRAPH_ROWS, _LEAST_NEIGHBOURS, _RESOLUTION = 1000, 5, 0.3
+# Shares of the rows. Documents have been averaged with their nearest, so those prove little.
+_NEIGHBOURS, _SMOOTHED_NEIGHBOURS = 0.025, 0.05
 
 
 class Count(NamedTuple):
@@ -91,7 +93,7 @@ def count_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> 
     if (n_distinct := count_distinct(LocalData.of(rows), 2 * most)) < 2:
         return Count({1: 0.0}, np.zeros(rows.n_rows, int))
     labels = by_distance(rows, most, n_distinct, rng)
-    scores = _modularities(rows, labels)
+    scores = _modularities(rows, labels, _SMOOTHED_NEIGHBOURS if sample.is_sparse else _NEIGHBOURS)
     by_neighbours = Count(scores, labels[max(scores, key=scores.__getitem__)])
     curve, is_all = _normal_curve(rows, labels[max(labels)]), n_distinct <= most
     features = sample.space.features
@@ -113,10 +115,10 @@ def _placed(sample: Sample, recipe: Recipe, most: int) -> Matrix:
     return recipe.for_first_look(sample, axes, most).rows
 
 
-def _modularities(rows: Matrix, labels: dict[int, Array]) -> dict[int, float]:
+def _modularities(rows: Matrix, labels: dict[int, Array], reach: float) -> dict[int, float]:
     """The share of the links between neighbours that stay in a cluster, less a part of chance's."""
     some = rows.take(slice(_GRAPH_ROWS))
-    count = min(max(int(_NEIGHBOURS * some.n_rows), _LEAST_NEIGHBOURS), some.n_rows - 1)
+    count = min(max(int(reach * some.n_rows), _LEAST_NEIGHBOURS), some.n_rows - 1)
     distances = Euclidean.plain(rows.width).pairwise(some, some)
     # Copies of a row always share its cluster, so they are the last to be its neighbours.
     distances[distances <= 1e-5 * distances.mean()] = distances.max() + 1

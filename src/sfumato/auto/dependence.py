@@ -11,6 +11,7 @@ from sfumato.blocks.matrix import Matrix
 _MOST_FEATURES, _MOST_ROWS, _MOST_CELLS = 400, 2000, 2**22
 _RARE = 0.01  # keeps a level of a few rows from passing for a pattern
 _SIGNIFICANT = 4.0  # standard errors
+_LEAST_ROWS = 100  # in fewer, two columns can agree by chance
 _MOST_COLUMNS, _LEAST_COLUMNS = 100, 6  # among which a repeated one is looked for
 _REPEATED, _APART = 0.35, 2.5  # share of variance in common, and in times that with any third
 _UNORDERED = 0.25
@@ -93,7 +94,9 @@ def are_repeats(features: Features, rows: Matrix, discrete: Array) -> Array:
     Such a pair, like an income and its band, parts the rows more sharply than real clusters do.
     """
     repeats = np.zeros(features.n_columns, bool)
-    if not _LEAST_COLUMNS <= features.n_columns <= _MOST_COLUMNS or discrete.sum() < 2:
+    if not _LEAST_COLUMNS <= features.n_columns <= _MOST_COLUMNS or rows.n_rows < _LEAST_ROWS:
+        return repeats
+    if discrete.sum() < 2:
         return repeats
     part = _Part.of(features, rows, np.random.default_rng(0))
     if len(part.columns) < _LEAST_COLUMNS:
