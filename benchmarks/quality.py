@@ -158,17 +158,6 @@ def report_auto(bench: Benchmark) -> None:
     ratios = auto["seconds"].to_numpy() / bench.ours["seconds"].to_numpy()
     total = auto["seconds"].sum() / bench.ours["seconds"].sum()
     print(f"\nTime with k chosen / with k given: {total:.1f} in all, {ratios.max():.1f} at most")
-    tables = [dataset for dataset in bench.datasets if dataset.family != "text"]
-    found = [
-        choose(planted.shuffled(dataset.table, seed), seed)[0].has_structure_
-        for dataset in tables
-        for seed in range(bench.n_seeds)
-    ]
-    print(f"No structure reported on {found.count(False)} of {len(found)} shuffled real tables")
-    missed = [
-        dataset.name for dataset in bench.datasets if not choose(dataset.table, 0)[0].has_structure_
-    ]
-    print(f"No structure reported on real sets: {', '.join(missed) or 'none'}")
 
 
 def choose(table: Any, seed: int, n_clusters: int | str = "auto") -> tuple[Any, float]:

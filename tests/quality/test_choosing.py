@@ -35,10 +35,8 @@ def test_the_number_is_found_in_surveys_counts_and_few_columns():
     "kind",
     [
         "4 to 8 yes/no items",
-        *(
-            pytest.param(kind, marks=pytest.mark.xfail)
-            for kind in ("blobs in a row", "blobs on a grid")
-        ),
+        "blobs in a row",
+        "blobs on a grid",
         "80/15/5, levels",
         "30 clusters",
     ],

@@ -5,7 +5,6 @@ cluster, and the leading axes alone a third. Each is taken to its likeliest mode
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
@@ -31,13 +30,10 @@ def quick_clusters(rows: Matrix, n_clusters: int) -> Array:
     return by_division(family, rows, n_clusters).memberships(rows)
 
 
-def graph_of(rows: Matrix, n_clusters: int) -> csr_array:
-    count = int(np.clip(rows.n_rows // n_clusters // 3, *_NEIGHBOURS))
-    return neighbour_graph(Euclidean.plain(rows.width), rows, 1 + count)
-
-
-def by_neighbours(rows: Matrix, graph: csr_array, n_clusters: int) -> Array:
+def by_neighbours(rows: Matrix, n_clusters: int) -> Array:
     """Memberships of the rows once each has been averaged with its neighbours many times."""
+    count = int(np.clip(rows.n_rows // n_clusters // 3, *_NEIGHBOURS))
+    graph = neighbour_graph(Euclidean.plain(rows.width), rows, 1 + count)
     points = averaged(graph, rows.values, _WALK)
     points = unit_rows(points - points.mean(axis=0)).astype(rows.dtype)
     return quick_clusters(rows.with_values(points), n_clusters)

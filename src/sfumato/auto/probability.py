@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 from sfumato.auto import normal_clusters as normal
@@ -23,7 +22,6 @@ from sfumato.transforms.transform import Transforms
 
 # Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
 _CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
-_FEWER, _TIGHT = 0.9, 0.15
 _AS_GOOD = 0.8  # share of the best fit's gain over a single cluster
 
 
@@ -51,15 +49,14 @@ def probability_model(
     is_free = searching and sample.draws is not None
     if is_free and (apart := along_discriminants(sample, views[0], rng)):
         return apart[:1], apart[1]
-    graph = normal.graph_of(rows, k)
     if searching:
         leading = sample.placed(plain[: max(k, 2)], few).rows
-        others = normal.by_neighbours(rows, graph, k), normal.quick_clusters(leading, k)
+        others = normal.by_neighbours(rows, k), normal.quick_clusters(leading, k)
         views = np.array([*views, *map(_hardened, others)])
     if sample.draws is not None:
         table = sample.recoded(few, rng)
         if classes := latent_classes(table, views, searching, rng):
-            best, rivals = _chosen(classes, table.rows, graph)
+            best, rivals = _likeliest(classes, table.rows)
             smoothed = faded(best, table.rows)
             best = smoothed if are_all_used(smoothed.memberships(table.rows)) else best
             if are_all_used(best.memberships(table.rows)):
@@ -70,7 +67,7 @@ def probability_model(
     if not sample.is_sparse:
         shaped = normal.shaped_family(rows, k, projection, sample.rounding_spread(projection.axes))
         family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
-    chosen, rivals = _chosen(normal.settled(family, rows, views), rows, graph)
+    chosen, rivals = _likeliest(normal.settled(family, rows, views), rows)
     return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
 
 
@@ -86,24 +83,12 @@ def _are_clear(family: Mixture, rows: Matrix) -> bool:
     return bool(sure @ weights >= _CLEAR * weights.sum())
 
 
-def _chosen(found: Population[F], rows: Matrix, graph: csr_array) -> tuple[F, Array]:
-    """The member to keep, and the probabilities of all that are about as good as the likeliest.
-
-    That is the likeliest with no empty cluster, unless another parts far fewer neighbours.
-    """
+def _likeliest(found: Population[F], rows: Matrix) -> tuple[F, Array]:
+    """The likeliest member with no empty cluster, and the probabilities of all about as good."""
     alone = normal.settled(found.family, rows, np.ones((1, 1, rows.n_rows)), 2).objective[0]
-    gains = alone - found.objective
-    memberships = found.family.share_out(found.family.distances(rows))
-    order = np.lexsort((-gains, [not are_all_used(own) for own in memberships]))
-    order = order[gains[order] >= min(_AS_GOOD * gains[order[0]], gains[order[0]])]
-    rivals, memberships = found.family.take(order), memberships[order]
-    cuts = np.array([_parted(graph, own.argmax(axis=0), len(own)) for own in memberships])
-    best = int(np.argmin(cuts)) if cuts.min() < min(_FEWER * cuts[0], _TIGHT) else 0
-    return rivals.take([best]), memberships
-
-
-def _parted(graph: csr_array, labels: Array, n_clusters: int) -> float:
-    """The share of the links that join two clusters, over the share that chance would give."""
-    members = (labels[:, None] == np.arange(n_clusters)).astype(graph.dtype)
-    links = members.T @ (graph @ members) / graph.sum()
-    return float((1 - np.trace(links)) / max(1 - np.square(links.sum(axis=1)).sum(), 1e-9))
+    gains, memberships = (
+        alone - found.objective,
+        found.family.share_out(found.family.distances(rows)),
+    )
+    best = int(np.lexsort((-gains, [not are_all_used(own) for own in memberships]))[0])
+    return found.family.take([best]), memberships[gains >= min(_AS_GOOD * gains[best], gains[best])]
