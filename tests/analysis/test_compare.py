@@ -5,6 +5,7 @@ from sklearn.base import clone
 
 import sfumato
 from sfumato.analysis.splits import matching_order
+from sfumato.auto.choosing import Choice
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.report import examine, render_html
 from sfumato.report.solutions import bands_of
@@ -62,11 +63,17 @@ def test_each_model_is_a_fit_of_its_own_renumbered_to_match_the_coarser(name, ne
 
 
 def test_an_unstable_solution_is_passed_over(planted, monkeypatch):
-    choice = sfumato.FCM("auto", random_state=0).fit(planted.frame())
-    choice = examine(choice, planted.frame()).choice._replace(scores={3: 0.1, 5: 0.9})
+    choice = Choice(5, {3: 0.1, 5: 0.9}, "groups")
     monkeypatch.setattr("sfumato.analysis.comparison.choice_on", lambda *_: choice)
     comparison = sfumato.compare(planted.frame(), [3, 5], QUICK)
     assert (comparison.chosen, comparison.summary["grade"][5]) == (3, "unstable")
+
+
+def test_noise_gets_one_cluster_or_the_word_that_it_should():
+    noise = sfumato.datasets.make_categorical(300, 10, fidelity=0).frame()
+    assert sfumato.compare(noise, [1, 2], QUICK).chosen == 1
+    comparison = sfumato.compare(noise, [2, 3], QUICK)
+    assert "The automatic choice, 1, was not" in sfumato.html_report(comparison, noise)
 
 
 def test_sizes_are_weighted(nested):

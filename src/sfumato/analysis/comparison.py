@@ -49,6 +49,7 @@ class Comparison:
         The fitted model for each number of clusters.
     chosen : int
         The number with the best `score`, among those that are not unstable if there are any.
+        It is 1 if that was compared, and the table has no structure.
     stability : dict
         For each number of clusters, a frame as from `stability`.
 
@@ -126,7 +127,7 @@ def compare(
         trials = Trials(first, pool, on_pool, held_out, seed)
         trials.screen()
         choice = choice_on(first, rows, generator_of(first.random_state))
-        chosen = _chosen(choice.scores, trials)
+        chosen = _chosen(choice, trials)
     stability = {k: trials.stability(k) for k in numbers}
     summary = {
         k: {"score": choice.scores.get(k, np.nan), "held_out": trials.gains[k]}
@@ -208,11 +209,12 @@ def _weakest(stability: pd.DataFrame) -> dict[str, Any]:
     return {"stability": least, "grade": grade, "stable": int((grades == "stable").sum())}
 
 
-def _chosen(scores: dict[int, float], trials: Trials) -> int:
-    """Numbers that have no score come last, in the order of their held-out fit."""
+def _chosen(choice: Choice, trials: Trials) -> int:
+    """The automatic choice leads. Numbers that have no score come last, by held-out fit."""
 
-    def merit(k: int) -> tuple[float, float]:
-        return scores.get(k, -np.inf), np.nan_to_num(trials.gains[k], nan=-np.inf)
+    def merit(k: int) -> tuple[bool, float, float]:
+        gain = np.nan_to_num(trials.gains[k], nan=-np.inf)
+        return k == choice.n_clusters, choice.scores.get(k, -np.inf), gain
 
     def is_unstable(k: int) -> bool:
         return _weakest(trials.stability(k))["grade"] == "unstable"

@@ -29,7 +29,7 @@ class Trials:
     gains: dict[int, float] = field(default_factory=dict)  # log-likelihood over one cluster's
 
     def screen(self) -> None:
-        """One split for all, and a second where it leaves the weakest cluster's grade in doubt."""
+        """One split for all, and a second where that leaves the weakest grade in doubt."""
         fits = self._try(list(self.labels), with_fit=True)
         one_cluster = np.ones((self.pool.rows.n_rows, 1))
         alone = np.mean([self._fit(one_cluster, *self._split(0, side)[:2]) for side in (0, 1)])
@@ -50,11 +50,14 @@ class Trials:
         return resampling.graded(self.overlaps[n_clusters])
 
     def _is_in_doubt(self, n_clusters: int) -> bool:
-        overlaps = np.array(self.overlaps[n_clusters])
+        """Where two optima compete, two refits often meet the same. Only a large job risks that."""
+        overlaps = np.nan_to_num(self.overlaps[n_clusters])
         mean = overlaps.mean(axis=0)
         margin = np.maximum(overlaps.std(axis=0, ddof=1), _LEAST_DEVIATION)
-        all_stable = np.all(mean - margin >= resampling.STABLE)
-        return not (all_stable or np.any(mean + margin < resampling.FAIR))
+        if np.any(mean + margin < resampling.FAIR):
+            return False
+        is_large = resampling.most_resamples(self.pool, n_clusters) == resampling.ROUND
+        return not (is_large and np.all(mean - margin >= resampling.STABLE))
 
     def _try(self, numbers: list[int], with_fit: bool = False) -> Array:
         """The next split of each solution. Returns held-out log-likelihoods, (solutions, 2)."""

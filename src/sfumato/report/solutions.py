@@ -73,6 +73,14 @@ def _ribbons(
 
 
 def why_chosen(comparison: Comparison) -> str:
+    automatic = comparison.choice.n_clusters
+    if automatic == comparison.chosen == 1:
+        return "One cluster was chosen, since any split of the rows would be arbitrary."
+    outside = f" The automatic choice, {automatic}, was not among them."
+    return _how_it_leads(comparison) + ("" if automatic in comparison.models else outside)
+
+
+def _how_it_leads(comparison: Comparison) -> str:
     summary, chosen = comparison.summary, comparison.chosen
     unstable = summary["grade"] == "unstable"
     start = f"Of {words.joined(list(map(str, summary.index)))} clusters, {chosen}"
