@@ -48,7 +48,7 @@ class Comparison:
     models : dict
         The fitted model for each number of clusters.
     chosen : int
-        The number with the best `score`, among those that are not unstable if there are any.
+        The number with the best `score`, among those graded stable or fair if there are any.
         It is 1 if that was compared, and the table has no structure.
     stability : dict
         For each number of clusters, a frame as from `stability`.
@@ -216,12 +216,12 @@ def _chosen(choice: Choice, trials: Trials) -> int:
         gain = np.nan_to_num(trials.gains[k], nan=-np.inf)
         return k == choice.n_clusters, choice.scores.get(k, -np.inf), gain
 
-    def is_unstable(k: int) -> bool:
-        return _weakest(trials.stability(k))["grade"] == "unstable"
+    def holds(k: int) -> bool:
+        return _weakest(trials.stability(k))["grade"] in ("stable", "fair")
 
     confirmed = set()
     while True:
-        best = max([k for k in trials.labels if not is_unstable(k)] or trials.labels, key=merit)
+        best = max([k for k in trials.labels if holds(k)] or trials.labels, key=merit)
         if best in confirmed:
             return best
         trials.confirm(best)  # which may change its grade

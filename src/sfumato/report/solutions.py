@@ -82,12 +82,12 @@ def why_chosen(comparison: Comparison) -> str:
 
 def _how_it_leads(comparison: Comparison) -> str:
     summary, chosen = comparison.summary, comparison.chosen
-    unstable = summary["grade"] == "unstable"
+    holds = summary["grade"].isin(["stable", "fair"])
     start = f"Of {words.joined(list(map(str, summary.index)))} clusters, {chosen}"
     scores = summary["score"].fillna(-np.inf)
     best = "scored best" if np.isfinite(scores[chosen]) else "fitted held-out rows best"
-    if unstable.all():
-        return f"{start} {best}, but every solution has a cluster that is unstable."
-    if (scores[unstable] > scores[chosen]).any() or not np.isfinite(scores[chosen]):
+    if not holds.any():
+        return f"{start} {best}, but no solution had all its clusters come back."
+    if (scores[~holds] > scores[chosen]).any() or not np.isfinite(scores[chosen]):
         return f"{start} {best} among those with no unstable cluster."
     return f"{start} {best}."
