@@ -1,6 +1,6 @@
 """The verdict on structure, over seeded families of tables whose truth is known.
 
-python -m benchmarks.structure [--tables 40] [--first-seed 0] [--data FOLDER]
+python -m benchmarks.structure [--tables 40] [--first-seed 1000] [--data FOLDER]
 """
 
 import argparse
@@ -119,6 +119,18 @@ def normal_classes(n_rows: int, rng: Rng) -> np.ndarray:
     return _at_accuracy(draw)
 
 
+def small_cloud(n_rows: int, rng: Rng) -> np.ndarray:
+    """40 to 196 rows."""
+    return cloud(30 + n_rows // 30, rng)
+
+
+def wide_cloud(n_rows: int, rng: Rng) -> np.ndarray:
+    """100 to 600 yes/no columns that follow one to three strong trends, in at most 600 rows."""
+    n_rows, width, n_trends = min(n_rows, 600), rng.choice([100, 300, 600]), rng.integers(1, 4)
+    points = rng.normal(size=(n_rows, n_trends)) @ rng.normal(0, 0.9, (n_trends, width))
+    return (points + rng.normal(size=points.shape) > rng.normal(0, 0.5, width)).astype(int)
+
+
 FAMILIES: dict[Callable[[int, Rng], Any], str] = {
     noise: "none",
     weighted_noise: "none",
@@ -127,6 +139,8 @@ FAMILIES: dict[Callable[[int, Rng], Any], str] = {
     cloud: "continuum",
     rated_cloud: "continuum",
     skewed_cloud: "continuum",
+    small_cloud: "continuum",
+    wide_cloud: "continuum",
     latent_classes: "groups",
     normal_classes: "groups",
 }
@@ -145,7 +159,7 @@ def verdict_for(family: Callable[[int, Rng], Any], seed: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=40, help="of each family")
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=1000, help="tuning used those below 50")
     parser.add_argument("--data", type=Path, help="judge this folder's labelled sets instead")
     given = parser.parse_args()
     if given.data:

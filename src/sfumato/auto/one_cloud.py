@@ -10,27 +10,59 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from scipy.special import factorial, ndtr, ndtri
 
-from sfumato.arrays import Array
+from sfumato.arrays import Array, starts_of
+from sfumato.auto.sample import Sample
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.transforms.projection import Projection
 
 _ROWS = 3000
 _MOST_FEATURES = 250
+_SATURATING = 0.1  # the leading axis' share of the variance
+_TURNS = 4
+_ERROR_SPAN = 2
 _TERMS, _NEWTON_STEPS = 9, 4
+
+
+def narrowed(sample: Sample, top: float, rng: np.random.Generator) -> Sample | None:
+    """Some columns of a table that is too wide to draw, if its sums would not be normal.
+
+    A trend, of variance `top`, that fills yes/no or rating columns piles rows up at both its ends.
+    It is then so strong that a few columns show it.
+    """
+    space, features = sample.space, sample.space.features
+    if features.width <= _MOST_FEATURES or np.mean(sample.steps > 0) < 0.5:
+        return None
+    if top < _SATURATING * space.column_variance.sum():
+        return None
+    sizes, order = np.diff(features.starts), rng.permutation(features.n_columns)
+    order = order[sizes[order] <= _MOST_FEATURES // 4]
+    columns = np.sort(order[np.cumsum(sizes[order]) <= _MOST_FEATURES])
+    if len(columns) < 2:
+        return None
+    own, rows = np.flatnonzero(np.isin(features.column, columns)), sample.rows
+    wanted = np.append(own, features.width + columns) if rows.has_gaps else own
+    targets = np.full(rows.width, len(wanted))
+    targets[wanted] = np.arange(len(wanted))
+    rows = replace(Matrix.of(rows.toarray(targets)[:, : len(wanted)]), has_gaps=rows.has_gaps)
+    by_feature = features.mean, features.variance, features.origin, features.presence
+    by_column = starts_of(sizes[columns]), features.nominal[columns], features.extent[columns]
+    features = Features(*by_column, *(values[own] for values in by_feature))
+    return Sample(Euclidean(features, space.weights[own]), rows, (), sample.steps[own])
 
 
 def one_cloud(projection: Projection, rows: Matrix, rng: np.random.Generator) -> Array:
     """Coordinates (many, rank) of drawn rows, by a `projection` that draws no row in."""
-    if rows.width > _MOST_FEATURES:  # a coordinate then sums so many cells that it is normal
-        points = projection(rows).values
+    features, points = projection.space.features, projection(rows).values
+    if features.width > _MOST_FEATURES:  # a coordinate then sums so many cells that it is normal
         return points.mean(axis=0) + _normal(np.atleast_2d(np.cov(points.T)), rng)
-    features, cells = projection.space.features, rows.toarray()
+    cells = rows.toarray()
     values = cells[:, : features.width]
     blank = np.zeros((rows.n_rows, features.n_columns), bool)
     if rows.has_gaps:
         blank = cells[:, features.width :] > 0
-    # Levels take their order from the leading axis.
-    slopes = np.where(features.by_feature(features.nominal), projection.axes[0], 1)
+    slopes = np.where(features.by_feature(features.nominal), _scores(features, values, points), 1)
     keys = np.where(blank, np.nan, features.by_column(values * slopes)).T
     order, n_answers = np.argsort(keys, axis=1), np.maximum((~blank).sum(axis=0), 1)
     shares = ndtr(_normal(_hidden_correlation(keys, order, n_answers), rng))
@@ -43,12 +75,34 @@ def one_cloud(projection: Projection, rows: Matrix, rng: np.random.Generator) ->
     return projection(replace(Matrix.of(drawn), has_gaps=rows.has_gaps)).values
 
 
+def _scores(features: Features, values: Array, points: Array) -> Array:
+    """(features,) an order for each column's levels: along the line that their rows spread on."""
+    sizes = np.abs(values).sum(axis=0) + 1e-9
+    means = (points - points.mean(axis=0)).T @ values / sizes
+    scores = means[0]
+    for _ in range(_TURNS):
+        lines = features.by_column(means * scores * sizes)
+        lines /= np.linalg.norm(lines, axis=0) + 1e-300
+        scores = (features.by_feature(lines) * means).sum(axis=0)
+    return scores
+
+
 def _normal(covariance: Array, rng: np.random.Generator) -> Array:
-    """With these variances, even if `covariance` has negative eigenvalues."""
+    """With these variances. Negative eigenvalues show how large the errors of `covariance` are.
+
+    Axes no larger than that are left to independent noise, which keeps the others at full size.
+    """
     values, vectors = np.linalg.eigh(covariance)
-    root = vectors * np.sqrt(np.maximum(values, 0))
-    root *= np.sqrt(np.diag(covariance) / (np.square(root).sum(axis=1) + 1e-300))[:, None]
-    return rng.standard_normal((_ROWS, len(root)), np.float32) @ root.T.astype(np.float32)
+    kept = values > max(-_ERROR_SPAN * values[0], 0)
+    kept[-1] = True
+    root, variances = vectors[:, kept] * np.sqrt(np.abs(values[kept])), np.diag(covariance)
+    shared = np.square(root).sum(axis=1) + 1e-300
+    root *= np.sqrt(np.minimum(variances / shared, 1))[:, None]
+    drawn = rng.standard_normal((_ROWS, kept.sum()), np.float32) @ root.T.astype(np.float32)
+    if not kept.all():
+        own = np.sqrt(np.maximum(variances - shared, 0)).astype(np.float32)
+        drawn += own * rng.standard_normal(drawn.shape, np.float32)
+    return drawn
 
 
 def _hidden_correlation(keys: Array, order: Array, n_answers: Array) -> Array:

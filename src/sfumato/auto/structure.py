@@ -8,7 +8,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.normal_clusters import quick_clusters
-from sfumato.auto.one_cloud import one_cloud
+from sfumato.auto.one_cloud import narrowed, one_cloud
 from sfumato.auto.repeats import relatives, without_copies
 from sfumato.auto.sample import Sample
 from sfumato.auto.shuffling import beats_shuffled, leading_axes
@@ -28,7 +28,6 @@ _ANSWERED = 0.7  # of what the median row answered
 _COUNTS, _SPHERED_COUNT, _START_ROWS = (2, 3, 5, 8), 4, 1000
 _ROWS_PER_AXIS, _ROWS_PER_CLUSTER = 10, 5
 _ROUNDING = 0.25  # more would merge classes, and none would let a cluster be one answer
-_EVIDENCE, _EVIDENCE_BY_AXES = 2.6, 0.3  # standard errors, and more for each root of an axis
 _DEPTH, _RISE = 0.9, 2.0
 
 
@@ -53,9 +52,11 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
         return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
     if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):
         return "groups"
+    if narrow := narrowed(sample, values[0], rng):
+        sample, values, axes = _on(narrow, narrow.rows)
     labels = np.append(labels, -1)[np.minimum(evidence.positions, len(labels))]
-    found = _valleys(sample, axes[values > 1e-5 * values[0]], labels, rng)
-    return "groups" if any(_is_clear(*each) for each in found) else "continuum"
+    axes = axes[values > 1e-5 * values[0]]
+    return "groups" if _clusters_have_a_valley(sample, axes, labels, rng) else "continuum"
 
 
 def _on(sample: Sample, rows: Matrix) -> tuple[Sample, Array, Array]:
@@ -82,10 +83,10 @@ def _a_column_has_a_valley(sample: Sample, axes: Array, least_share: float) -> b
     return any(has_valley(column, len(columns)) for column in columns)
 
 
-def _valleys(
+def _clusters_have_a_valley(
     sample: Sample, axes: Array, labels: Array, rng: np.random.Generator
-) -> Iterator[tuple[Valley, int]]:
-    """The valleys of several ways to cluster the rows, each with the number of axes it used."""
+) -> bool:
+    """Whether any of several ways to cluster the rows leaves a valley that one cloud lacks."""
     axes = axes[: max(sample.rows.n_rows // _ROWS_PER_AXIS, 2)]
     rows = sample.rows.take(slice(_VALLEY_ROWS))
     if not sample.is_sparse:
@@ -101,8 +102,11 @@ def _valleys(
     points, cloud = near.drawn_in(points.T), near.drawn_in(one_cloud(projection, rows, rng).T)
     floor = _ROUNDING * sample.rounding_spread(axes) + np.diag(1e-3 * points.var(axis=1) + 1e-30)
     for start, rank in _starts(points, labels[labels >= 0]):
-        for valley in valleys(points[:rank], cloud[:rank], start, floor[:rank, :rank]):
-            yield valley, rank
+        found = valleys(points[:rank], cloud[:rank], start, floor[:rank, :rank])
+        needed = _by_luck(rank, len(np.unique(start)), rows.n_rows)
+        if any(_is_clear(valley, needed) for valley in found):
+            return True
+    return False
 
 
 def _starts(points: Array, labels: Array) -> Iterator[tuple[Array, int]]:
@@ -124,7 +128,11 @@ def _quick_labels(points: Array, n_clusters: int) -> Array:
     return quick_clusters(Matrix.of(points[:, :_START_ROWS].T), n_clusters).argmax(axis=0)
 
 
-def _is_clear(valley: Valley, rank: int) -> bool:
+def _by_luck(rank: int, n_clusters: int, n_rows: int) -> float:
+    """The evidence that a search through one cloud seldom passes. Its constants are simulated."""
+    return 2.5 + 0.2 * rank**0.5 + 5 * rank * n_clusters / n_rows
+
+
+def _is_clear(valley: Valley, needed: float) -> bool:
     """Heavy tails also differ from a normal cloud, so the middle must be thin in itself too."""
-    needed = _EVIDENCE + _EVIDENCE_BY_AXES * np.sqrt(rank)
     return valley.evidence > needed and valley.depth < _DEPTH and valley.rise < _RISE
