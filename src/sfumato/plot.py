@@ -284,7 +284,7 @@ def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
     ax, scores = _axes(ax, 6.4, 2.8), model.k_scores_
     colours = [_INK if k == model.n_clusters_ else UNDECIDED for k in scores]
     ax.bar(list(scores), list(scores.values()), color=colours)
-    ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Silhouette")
+    ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Score")
     return ax
 
 

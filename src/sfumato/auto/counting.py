@@ -74,8 +74,9 @@ class _Curve(NamedTuple):
         least = (_LEAST_STEP if after > 0 else self.steep) * self.penalty
         if step < max(least, _CONTRAST * after):
             return None
-        labels = self.labels[best]
-        return Count({k: net / len(labels) for k, net in self.net.items() if k > 1}, labels)
+        behind = {count: self.net[best] - net for count, net in self.net.items() if count > 1}
+        scores = {count: self.penalty / (self.penalty + loss) for count, loss in behind.items()}
+        return Count(scores, self.labels[best])
 
     def still_rises(self) -> bool:
         """Whether the last clusters gained about as much as the earlier ones."""

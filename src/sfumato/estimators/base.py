@@ -47,7 +47,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     Parameters
     ----------
     n_clusters : int or "auto"
-        "auto" takes the best of `k_scores_`, a silhouette for each number from 2 to 20. If the rows
+        "auto" takes the best of `k_scores_`, by the likelihood or by neighbours. If the rows
         group no better than with each column shuffled, it warns and gives one cluster.
     scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
