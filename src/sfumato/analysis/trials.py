@@ -29,14 +29,14 @@ class Trials:
     gains: dict[int, float] = field(default_factory=dict)  # log-likelihood over one cluster's
 
     def screen(self) -> None:
-        """One split for all, and a second where that leaves the weakest grade in doubt."""
+        """One split for all, and a second for those that may hold."""
         fits = self._try(list(self.labels), with_fit=True)
         one_cluster = np.ones((self.pool.rows.n_rows, 1))
         alone = np.mean([self._fit(one_cluster, *self._split(0, side)[:2]) for side in (0, 1)])
         self.gains = {
             k: float(own.mean() - alone) for k, own in zip(self.labels, fits, strict=True)
         }
-        self._try([k for k in self.labels if self._is_in_doubt(k)])
+        self._try([k for k in self.labels if not self._is_plainly_unstable(k)])
 
     def confirm(self, n_clusters: int) -> None:
         """Go on as `stability` would, until every cluster's grade is clear."""
@@ -49,15 +49,11 @@ class Trials:
     def stability(self, n_clusters: int) -> pd.DataFrame:
         return resampling.graded(self.overlaps[n_clusters])
 
-    def _is_in_doubt(self, n_clusters: int) -> bool:
-        """Where two optima compete, two refits often meet the same. Only a large job risks that."""
+    def _is_plainly_unstable(self, n_clusters: int) -> bool:
+        """Two refits cannot show the reverse: where optima compete, they often meet the same."""
         overlaps = np.nan_to_num(self.overlaps[n_clusters])
-        mean = overlaps.mean(axis=0)
         margin = np.maximum(overlaps.std(axis=0, ddof=1), _LEAST_DEVIATION)
-        if np.any(mean + margin < resampling.FAIR):
-            return False
-        is_large = resampling.most_resamples(self.pool, n_clusters) == resampling.ROUND
-        return not (is_large and np.all(mean - margin >= resampling.STABLE))
+        return bool(np.any(overlaps.mean(axis=0) + margin < resampling.FAIR))
 
     def _try(self, numbers: list[int], with_fit: bool = False) -> Array:
         """The next split of each solution. Returns held-out log-likelihoods, (solutions, 2)."""
