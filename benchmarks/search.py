@@ -2,7 +2,7 @@
 
     python -m benchmarks.search --data DIR
 
-Each set is put in the flagship's own space once, so that J compares between searches. Work is
+Each set is put in the default method's own space once, so that J compares between searches. Work is
 metered at the two block products, so seeding, breeding and the final polish all count. One step
 is both products for one member's prototypes on all rows.
 """

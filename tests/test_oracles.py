@@ -243,7 +243,7 @@ def test_ikfcm_at_its_own_width_and_start_among_outliers(m, most_errors):
     assert min(areas) > 0.99
 
 
-def test_the_flagship_finds_random_responders():
+def test_the_default_method_finds_random_responders():
     real = make_categorical(2000, 40, 3, fidelity=0.6).table
     table = np.vstack([real, np.random.default_rng(1).integers(4, size=(200, 40))])
     model = WeightedKernelFCM(3, categorical="all", random_state=0).fit(table)

@@ -17,8 +17,8 @@ COUNTS = Shape(200_000, 50_000, kind="counts")
 MEDIUM = Shape(20_000, 100)
 FRAME = Shape(1_000_000, 100, container="pandas")
 ESTIMATORS = [
-    work.FLAGSHIP, "FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes",
-    "NJWSpectral",
+    work.DEFAULT, "FCM", "KernelFCM", "PFCM", "IKFCM", "IntuitionisticFCM", "FuzzyKModes",
+    "NJWSpectral", "GustafsonKessel", "LatentClass",
 ]  # fmt: skip
 ODD_SHAPES = [
     Shape(50_000, 500, n_levels=2, fidelity=0.25),
@@ -46,23 +46,22 @@ def fits(data: Path | None) -> None:
     heading("Whole fits at the defaults, encoding included", *_COMPARISON)
     for shape in WIDE, COUNTS:
         ours = isolated(work.fit, shape)
-        for n_init in 10, 1:
-            peer = isolated(work.fit_k_means, shape, n_init)
-            row(f"Flagship, {shape}", ours, f"KMeans(n_init={n_init})", peer, speedup(ours, peer))
+        peer = isolated(work.fit_k_means, shape, 1)
+        row(f"Default, {shape}", ours, "KMeans(n_init=1)", peer, speedup(ours, peer))
     for name in ("splice", "mushroom") if data else ():
         ours, peer = (
             isolated(f, data / f"{name}.csv") for f in (work.fit_file, work.fit_file_stepmix)
         )
-        row(f"Flagship, {name}", ours, "StepMix(n_init=5)", peer, speedup(ours, peer))
+        row(f"Default, {name}", ours, "StepMix(n_init=5)", peer, speedup(ours, peer))
     ours, peer = isolated(work.fit, MEDIUM, "FuzzyKModes"), isolated(work.fit_k_modes, MEDIUM)
     row(f"FuzzyKModes, {MEDIUM}", ours, "KModes(n_init=1)", peer, speedup(ours, peer))
     for shape in Shape(3_000, 1_000), Shape(3_000, 1_000, kind="float64"):
         ours, peer = isolated(work.relieff, shape), isolated(work.relieff_fast_select, shape)
         row(f"ReliefF, {shape}", ours, "fast-select", peer, speedup(ours, peer))
     frame = replace(WIDE, container="pandas")
-    choosing = isolated(work.fit, frame, work.FLAGSHIP, {"n_clusters": "auto"})
-    row(f"Flagship, choosing k, {frame}", choosing, "", "", "")
-    row("Flagship, Iris, choosing k", isolated(work.fit_iris), "", "", "")
+    choosing = isolated(work.fit, frame, work.DEFAULT, {"n_clusters": "auto"})
+    row(f"Default, choosing k, {frame}", choosing, "", "", "")
+    row("Default, Iris, choosing k", isolated(work.fit_iris), "", "", "")
 
 
 def predictions(_: Path | None) -> None:
@@ -91,11 +90,11 @@ def estimators(_: Path | None) -> None:
 
 def shapes(_: Path | None) -> None:
     heading(
-        "Other shapes and containers", "Table", "Flagship", "FCM", "KMeans(n_init=1)", "Speed-ups"
+        "Other shapes and containers", "Table", "Default", "FCM", "KMeans(n_init=1)", "Speed-ups"
     )
     held = [replace(MEDIUM, container=held) for held in ("pandas", "strings", "polars", "arrow")]
     for shape in *ODD_SHAPES, *held:
-        ours = [isolated(work.fit, shape, name) for name in (work.FLAGSHIP, "FCM")]
+        ours = [isolated(work.fit, shape, name) for name in (work.DEFAULT, "FCM")]
         peer = isolated(work.fit_k_means, shape, 1)
         row(shape, *ours, peer, ", ".join(speedup(result, peer) for result in ours))
 
@@ -122,7 +121,7 @@ def comparisons(_: Path | None) -> None:
 
 
 def scaling(_: Path | None) -> None:
-    heading("Growth of the flagship's fit", "Table", "Result", "Time", "Memory")
+    heading("Growth of the default method's fit", "Table", "Result", "Time", "Memory")
     base = Shape(50_000, 500, n_informative=50)
     first = isolated(work.fit, base)
     row(base, first, "", "")
@@ -134,8 +133,8 @@ def scaling(_: Path | None) -> None:
         one, two = (isolated(work.iteration, shape, m, n_jobs) for n_jobs in (1, 2))
         row(f"Iteration, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
     for shape in WIDE, replace(WIDE, n_rows=1_000_000), COUNTS:
-        one, two = (isolated(work.fit, shape, work.FLAGSHIP, {"n_jobs": n}) for n in (1, 2))
-        row(f"Flagship, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
+        one, two = (isolated(work.fit, shape, work.DEFAULT, {"n_jobs": n}) for n in (1, 2))
+        row(f"Default, {shape}", duration(one.seconds), duration(two.seconds), speedup(two, one))
 
 
 def kernels(_: Path | None) -> None:
@@ -143,7 +142,7 @@ def kernels(_: Path | None) -> None:
     for shape, m in (WIDE, 1.01), (FLOATS, 1.3), (replace(FLOATS, kind="float64"), 1.3):
         row(f"Iteration, {shape}", duration(isolated(work.iteration, shape, m).seconds))
     for shape in WIDE, COUNTS:
-        row(f"Flagship, {shape}", isolated(work.fit, shape))
+        row(f"Default, {shape}", isolated(work.fit, shape))
     row("ReliefF, 3,000 x 1,000", duration(isolated(work.relieff, Shape(3_000, 1_000)).seconds))
 
 

@@ -39,7 +39,7 @@ class Shape:
     @property
     def options(self) -> dict[str, Any]:
         if self.kind == "counts":
-            return {"scale": "tfidf"}  # the flagship's default, and what the peer gets
+            return {"scale": "tfidf"}  # the default method's default, and what the peer gets
         return {"categorical": "all"} if (self.kind, self.container) == ("levels", "array") else {}
 
     def make(self) -> tuple[Any, np.ndarray]:

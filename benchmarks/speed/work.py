@@ -18,11 +18,13 @@ import sfumato
 from benchmarks.speed.measure import scored, timed
 from benchmarks.speed.tables import Shape, head
 
-FLAGSHIP = "WeightedKernelFCM"
+DEFAULT = "WeightedKernelFCM"
 
 
-def _estimator(shape: Shape, name: str = FLAGSHIP, **parameters: Any) -> Any:
+def _estimator(shape: Shape, name: str = DEFAULT, **parameters: Any) -> Any:
     settings = {"n_clusters": shape.n_clusters, "random_state": 0, **shape.options, **parameters}
+    if name == "LatentClass":  # it takes counts as they are
+        settings.pop("scale", None)
     return getattr(sfumato, name)(**settings)
 
 
@@ -30,7 +32,7 @@ def _k_means(shape: Shape, n_init: int) -> Any:
     return make_pipeline(shape.encoder(), KMeans(shape.n_clusters, n_init=n_init, random_state=0))
 
 
-def fit(shape: Shape, name: str = FLAGSHIP, parameters: dict | None = None) -> tuple[float, float]:
+def fit(shape: Shape, name: str = DEFAULT, parameters: dict | None = None) -> tuple[float, float]:
     model = _estimator(shape, name, **(parameters or {}))
     model.fit(shape.small().make()[0])
     table, labels = shape.make()

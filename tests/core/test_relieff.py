@@ -97,7 +97,7 @@ def test_unusable_labels_are_named(labels, message):
         ReliefF().fit(np.eye(4), labels)
 
 
-def test_the_flagship_finds_twenty_informative_columns_among_five_hundred():
+def test_the_default_method_finds_twenty_informative_columns_among_five_hundred():
     planted = datasets.make_categorical(2000, 500, 5, n_informative=20, fidelity=0.45)
     model = WeightedKernelFCM(5, random_state=0).fit(planted.frame())
     weightiest = np.argsort(-model.feature_weights_)[:20]

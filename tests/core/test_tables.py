@@ -127,7 +127,7 @@ def test_infinity_is_an_error_that_names_the_column(name):
         make(name).fit(sparse.csr_array(np.diag([1, 2, np.inf])))
 
 
-def test_the_flagship_leaves_out_what_names_a_row():
+def test_the_default_method_leaves_out_what_names_a_row():
     table, labels = mixed_table()
     rng, n_rows = np.random.default_rng(0), len(table)
     table = table.assign(
@@ -177,7 +177,7 @@ def test_all_zero_sparse_rows_are_harmless(name):
 @pytest.mark.parametrize(
     ("factor", "offset"), [(1e150, 0), (1e-8, 0), (1, 1e9), ([1, 1e3, 1, -2.54], 32)]
 )
-def test_units_do_not_matter_to_the_flagship(factor, offset):
+def test_units_do_not_matter_to_the_default_method(factor, offset):
     points, _ = make_blobs(200, 4, centers=3, cluster_std=3, random_state=0)
     expected = WeightedKernelFCM(3, random_state=0).fit(points)
     found = WeightedKernelFCM(3, random_state=0).fit(points * factor + offset)

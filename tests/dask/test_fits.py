@@ -54,7 +54,7 @@ def test_a_cluster_gives_the_in_memory_result_from_the_same_start(client, cut, s
     pd.testing.assert_frame_equal(lazy.cluster_centers_, local.cluster_centers_)
 
 
-def test_the_flagship_on_a_cluster_gives_its_in_memory_result(client, cut, survey):
+def test_the_default_method_on_a_cluster_gives_its_in_memory_result(client, cut, survey):
     local = WeightedKernelFCM(4, random_state=0).fit(survey)
     lazy = WeightedKernelFCM(4, random_state=0).fit(table := cut(survey, CUTS["empty"]))
     assert_same_fit(lazy, local, 1e-4)

@@ -54,7 +54,7 @@ def test_same_predictions_after_loading(reloaded, name, kind):
         {"n_clusters": 3, "kernel": "tanimoto", "rank": 5, "feature_weights": {"Age": 2.0}},
     ],
 )
-def test_flagship_settings_survive_twice(reloaded, settings):
+def test_default_settings_survive_twice(reloaded, settings):
     model = sfumato.WeightedKernelFCM(random_state=0, **settings).fit(SURVEY)
     loaded = reloaded(reloaded(model))
     assert_array_equal(loaded.predict_proba(SURVEY), model.predict_proba(SURVEY))

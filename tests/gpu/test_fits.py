@@ -20,7 +20,7 @@ BLOBS = make_blobs(120, 3, random_state=1)[0].astype(np.float32)
 
 def survey():
     table = make_survey(100)[0]
-    table["Weekly spend"] **= 3  # skewed, so that the flagship bends it
+    table["Weekly spend"] **= 3  # skewed, so that the default method bends it
     table.iloc[5, 1:] = np.nan
     return table
 
@@ -64,7 +64,7 @@ def test_every_method_gives_the_cpus_fit(card, model):
 
 
 @pytest.mark.parametrize("table", [survey(), make_counts(64, 60, 3, length=12, topical=0.7)[0]])
-def test_the_flagship_gives_the_cpus_fit_and_predictions(card, table):
+def test_the_default_method_gives_the_cpus_fit_and_predictions(card, table):
     found, expected = assert_same_fit(sfumato.WeightedKernelFCM(3, **SHORT), table)
     assert_allclose(found.predict_proba(table[:9]), expected.membership_[:9], atol=1e-4)
     assert_allclose(found.score_samples(table[:9]), expected.score_samples(table[:9]), atol=1e-4)
