@@ -82,7 +82,7 @@ def _scores(features: Features, values: Array, points: Array) -> Array:
     scores = means[0]
     for _ in range(_TURNS):
         lines = features.by_column(means * scores * sizes)
-        lines /= np.linalg.norm(lines, axis=0) + 1e-300
+        lines /= np.linalg.norm(lines, axis=0) + 1e-30
         scores = (features.by_feature(lines) * means).sum(axis=0)
     return scores
 
