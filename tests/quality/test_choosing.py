@@ -46,6 +46,11 @@ def test_the_number_is_found_where_distances_alone_mislead(kind):
         assert fit(table).n_clusters_ == n_clusters
 
 
+def test_thirty_blobs_in_a_plane_are_counted():
+    centres = 7 * np.argwhere(np.ones((6, 5)))
+    assert fit(make_blobs(1200, centers=centres, random_state=0)[0]).n_clusters_ == 30
+
+
 def test_clusters_of_no_known_shape_are_counted_by_neighbours():
     flowers, species = load_iris(return_X_y=True)
     wines, cultivars = load_wine(return_X_y=True)

@@ -17,6 +17,7 @@ from sfumato.engines.data import LocalData
 from sfumato.families.normal import RoundNormal
 from sfumato.families.sphered import SpheredNormal, sphered
 from sfumato.search.iteration import Population, iterate
+from sfumato.search.overlap import are_all_used
 from sfumato.search.seeding import random_classes
 from sfumato.transforms.discriminants import Discriminants
 
@@ -26,7 +27,7 @@ _MOST_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
 _MOST_DEPARTURE = 0.01  # a skewness of 1/4
 _TOGETHER = 1.15
 _LEAST_VARIANCE = 0.01  # of an axis of the standardised columns
-_LEAST_GAIN = 0.1
+_CHANCE_GAIN, _LEAST_GAIN = 1.3, 0.05  # in log-likelihood, for each parameter
 _RANDOM_STARTS, _SKIPPED_AXES = 10, (1, 3)
 _FIRST_STEPS, _FINALISTS, _STEPS, _TOL = 40, 3, 300, 2e-6
 
@@ -68,9 +69,14 @@ def along_discriminants(
     noise = float(np.trace(projection.gap_covariance())) / len(axes)
     rounded = RoundNormal(Euclidean.plain(len(axes)), n_axes=len(axes), gap_variance=noise)
     rounded = settled(rounded, projection(rows.take(np.flatnonzero(used))), membership[None]).family
-    # The objective of a single cluster is 0, and each parameter gains about 1 by chance.
-    real_gain = max(-best.objective[0] / n_parameters - 1, _LEAST_GAIN)
-    return projection, replace(rounded, temperature=float(1 + 0.5 / real_gain))
+    # The objective of a single cluster is 0. The less beyond chance the gain, the less it says.
+    real_gain = max(-best.objective[0] / n_parameters - _CHANCE_GAIN, _LEAST_GAIN)
+    placed, temperature = projection(rows), float(1 + 0.4 / real_gain)
+    while temperature > 1 and not are_all_used(
+        replace(rounded, temperature=temperature).memberships(placed)
+    ):
+        temperature = max(temperature / 1.5, 1.0)
+    return projection, replace(rounded, temperature=temperature)
 
 
 def _covariance(space: Euclidean, rows: Matrix) -> Array:

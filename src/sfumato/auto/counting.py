@@ -25,6 +25,7 @@ from sfumato.transforms.neighbours import nearest
 
 USUAL_MOST, SPARE_AXES = 20, 8
 _GROWTH, _VERY_MOST = 2.2, 220  # of the range, while the likelihood rises as steeply as ever
+_FEW_AXES, _MOST_IN_A_PLANE = 3, 80
 _LEAST_ROWS_EACH, _LEAST_ROWS_OF_MANY = 5, 10
 _FEW_DISCRETE = 64  # columns, whose patterns of answers a normal model would take for clusters
 _NORMAL_KNEE, _LATENT_KNEE = (0.75, 3.0), (0.5, 2.0)  # share of BIC's penalty; penalties gained
@@ -102,6 +103,8 @@ def count_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> 
     if not has_patterns or features.n_columns > USUAL_MOST:
         curve = _extended(curve, sample, recipe, rng)
     knee = curve.knee(is_all)
+    if not has_patterns and rows.width <= _FEW_AXES:
+        knee = _many_in_a_plane(rows, curve, rng) or knee
     if not has_patterns or max(curve.gains) > USUAL_MOST:
         return knee or by_neighbours
     if latent := _latent_curve(sample, [labels, curve.labels], rng):
@@ -150,11 +153,24 @@ def _extended(curve: _Curve, sample: Sample, recipe: Recipe, rng: np.random.Gene
     most, limit = USUAL_MOST, min(sample.rows.n_rows // _LEAST_ROWS_OF_MANY, _VERY_MOST)
     while most < limit and curve.still_rises():
         least, most = most - _LAST_STEPS, min(int(_GROWTH * most), limit)
-        rows = _placed(sample, recipe, most)
-        most = min(most, n_start := count_distinct(LocalData.of(rows), 2 * most))
-        curve = _normal_curve(rows, by_distance(rows, most, n_start, rng, most)[most], least)
-        limit = limit if n_start > most else most
+        curve = _wider_curve(_placed(sample, recipe, most), most, least, rng)
     return curve
+
+
+def _many_in_a_plane(rows: Matrix, curve: _Curve, rng: np.random.Generator) -> Count | None:
+    """Such clusters look like an even spread, or like stripes, until nearly all have been found."""
+    most = min(rows.n_rows // _LEAST_ROWS_OF_MANY // 2, _MOST_IN_A_PLANE)
+    if most <= USUAL_MOST or curve.gains[max(curve.gains)] < curve.gains[curve.best]:
+        return None
+    wider = _wider_curve(rows, most, USUAL_MOST - _LAST_STEPS, rng)
+    return (
+        wider.knee(False) if wider.net[wider.best] > curve.net[curve.best] + curve.penalty else None
+    )
+
+
+def _wider_curve(rows: Matrix, most: int, least: int, rng: np.random.Generator) -> _Curve:
+    most = min(most, n_start := count_distinct(LocalData.of(rows), 2 * most))
+    return _normal_curve(rows, by_distance(rows, most, n_start, rng, most)[most], least)
 
 
 def _latent_curve(
