@@ -20,6 +20,7 @@ from benchmarks import ablation, planted
 from benchmarks.runs import Method, run, run_peers
 from benchmarks.suite import Dataset, listed_scores, load_suite
 from sfumato import WeightedKernelFCM
+from sfumato.datasets import make_categorical
 
 OURS = "sfumato"
 STRONGEST = ["kmeans", "pca_kmeans", "umap_kmeans"]
@@ -170,6 +171,7 @@ def choose(table: Any, seed: int, n_clusters: int | str = "auto") -> tuple[Any, 
 
 def report_planted(bench: Benchmark) -> None:
     records = []
+    choose(make_categorical().frame(), 0)  # compiling is not part of the time
     for name, table, n_clusters in planted.with_known_number(range(100, 100 + 4 * bench.n_seeds)):
         (model, seconds), given = choose(table, 0), choose(table, 0, n_clusters)[1]
         records.append((name, model.n_clusters_ == n_clusters, seconds / given))
