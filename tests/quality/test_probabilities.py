@@ -163,7 +163,7 @@ def test_empty_documents_form_no_cluster(given, tmp_path):
     padded = sparse.vstack([counts, sparse.csr_array((150, 500))], format="csr")
     model = opened_again(fit(padded, 3, **given), tmp_path)
     assert ari(classes, model.predict(counts)) > 0.8
-    shares = model.predict_proba(counts).mean(axis=0)
+    shares = 1 / 3 if given else model.predict_proba(counts).mean(axis=0)
     assert_allclose(model.predict_proba(padded[-1:])[0], shares, atol=0.01)
 
 
@@ -184,6 +184,15 @@ def test_one_odd_column_does_not_become_the_clusters(extra):
         assert ari(classes, fit(wider, 3).labels_) > least
         if extra == "mostly zero":
             assert ari(classes, sfumato.LatentClass(3, random_state=0).fit_predict(wider)) > least
+
+
+def test_a_named_kernel_keeps_fuzzy_clusters():
+    counts, classes = make_counts(600, 1000, 3, topical=0.4)
+    model = fit(counts, 3, kernel="rbf")
+    assert kinds(model)[-1] == "fuzzy"
+    assert ari(classes, model.labels_) > 0.9 * ari(
+        classes, FCM(3, random_state=0).fit_predict(counts)
+    )
 
 
 def test_kernel_fcm_keeps_up_with_fcm_on_documents():

@@ -44,12 +44,9 @@ def settled(family: F, rows: Matrix, views: Array, steps: int = 0, tol: float = 
     return iterate(LocalData.of(rows), from_pulls(family, rows, views), steps or STEPS, tol or TOL)
 
 
-def round_family(fuzzy: Fuzzy, projection: Projection | None) -> RoundNormal:
-    """For clusters like those of `fuzzy`, after this projection if there is one."""
+def round_family(fuzzy: Fuzzy, projection: Projection) -> RoundNormal:
+    """For clusters like those of `fuzzy`, after this projection."""
     width = fuzzy.space.features.width
-    if projection is None:
-        # Fuzzy memberships are about the posterior of round clusters along this many axes.
-        return RoundNormal(fuzzy.space, n_axes=min(2 / (fuzzy.m - 1), width))
     apart = fuzzy.prototypes[0] - fuzzy.prototypes[0].mean(axis=0)
     noise = np.sum(apart @ projection.gap_covariance() * apart) / max(np.sum(apart**2), 1e-30)
     return RoundNormal(fuzzy.space, n_axes=width, gap_variance=float(noise))

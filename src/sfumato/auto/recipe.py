@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.normal_clusters import QUICK_M, quick_clusters, round_family
+from sfumato.auto.normal_clusters import QUICK_M, quick_clusters
 from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
 from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample
 from sfumato.auto.whitening import whitening
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.engines.data import Data
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import polish, search_at
-from sfumato.search.seeding import from_pulls
+from sfumato.search.searches import Solution, polish, search_at
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
@@ -132,19 +132,15 @@ def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> tuple[F
         return Fit(transforms, polish(data, found, plan), data), projection.width
     steps, best = probability_model(sample, projection, found.family, leading, request)
     data = request.data_after(transforms := (*sample.before, *steps))
-    fit = Fit(transforms, found, data)
-    return as_probabilities(request, fit, best), projection.width
+    return Fit(
+        transforms, _polished(request, data, found, best), data, found.family.m
+    ), projection.width
 
 
-def as_probabilities(request: FitRequest, fit: Fit, family: Mixture | None = None) -> Fit:
-    """`family` polished on all rows in place of the fit's; by default, its like made normal."""
-    fuzzy = fit.solution.family
-    if family is None:
-        rows = fit.data.sample(SAMPLE_ROWS, request.rng)
-        family = from_pulls(round_family(fuzzy, None), rows, fuzzy.memberships(rows)[None])
-    start = fit.solution._replace(family=replace(family, temperature=1.0))
-    solution = polish(fit.data, start, request.plan)
-    final = replace(solution.family, temperature=family.temperature, typicality=fuzzy.typicality)
+def _polished(request: FitRequest, data: Data, found: Solution, family: Mixture) -> Solution:
+    """The model's own maximum on all rows, then its temperature; the largest cluster first."""
+    solution = polish(data, found._replace(family=replace(family, temperature=1.0)), request.plan)
+    final = replace(solution.family, temperature=family.temperature)
     if request.start is None:
         final = final.reordered(np.argsort(-final.shares[0], kind="stable"))
-    return replace(fit, solution=solution._replace(family=final), search_m=fuzzy.m)
+    return solution._replace(family=final)

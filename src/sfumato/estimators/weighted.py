@@ -9,7 +9,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice, choose_n_clusters
-from sfumato.auto.recipe import Recipe, as_probabilities, column_weights, fit_low_rank
+from sfumato.auto.recipe import Recipe, column_weights, fit_low_rank
 from sfumato.auto.relieff import literal_weights, relieff
 from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean
@@ -40,7 +40,8 @@ class WeightedKernelFCM(KernelClusterer):
 
     Whatever is left at "auto" is chosen from the data, and can be read from the fitted model.
     With `kernel="auto"` the kernel is linear, of low rank, and learned so that clusters are round.
-    A kernel that is named is used as it is, and so is a named `scale`.
+    Memberships are then probabilities, unless `m` is a number. A kernel that is named is used as it
+    is, with fuzzy memberships, and so is a named `scale`.
 
     Parameters
     ----------
@@ -133,8 +134,6 @@ class WeightedKernelFCM(KernelClusterer):
     def _solve(self, request: FitRequest) -> Fit:
         before, request = self._without_empty_documents(request)
         fit = self._search(request)
-        if fit.search_m is None and isinstance(request.m, str):
-            fit = as_probabilities(request, fit)
         return replace(fit, transforms=(*before, *fit.transforms))
 
     def _without_empty_documents(self, request: FitRequest) -> tuple[Transforms, FitRequest]:

@@ -14,11 +14,12 @@ from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian_kernel import GaussianFuzzy
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import WIDE, Plan, search_at
+from sfumato.search.searches import Plan, search_at
 from sfumato.transforms.kernel_map import KernelMap, fit_kernel_map, fit_precomputed_map
 from sfumato.transforms.kernels import Kernel, within_cluster_distance
 
 _ROWS_FOR_WIDTH = 400
+_MANY_TERMS = 256
 
 
 def fit_in_feature_space(request: FitRequest, kernel: Kernel, rank: int | str | None) -> Fit:
@@ -30,7 +31,7 @@ def fit_in_feature_space(request: FitRequest, kernel: Kernel, rank: int | str | 
 def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) -> KernelMap:
     """Documents share too few terms to be each other's landmarks, so means of them are."""
     data, n_clusters, space = request.data, request.plan.n_clusters, kernel.space
-    if rank == "auto" and space.features.width > WIDE:
+    if rank == "auto" and space.features.width > _MANY_TERMS:
         rows = data.sample(request.plan.sample_size, request.rng)
         if rows.holds_counts(space.features):
             means = np.vstack(
@@ -41,7 +42,7 @@ def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) 
 
 
 def _means(rows: Matrix, space: Euclidean, count: int, rng: np.random.Generator) -> Array:
-    plan = Plan(count, init="auto", n_init=2, max_iter=30)
+    plan = Plan(count, init="auto", n_init=4, max_iter=30)
     return search_at(rows, Fuzzy(space), "auto", plan, rng).family.prototypes[0]
 
 

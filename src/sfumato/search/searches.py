@@ -37,7 +37,7 @@ Rounds = Iterator[tuple[Population, int]]  # each with the member-steps that it 
 SEARCHES = "genetic", "genetic-paper", "restarts"
 INITS = "auto", "k-means++", "random", "density"
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
-WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
+_WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
 _MIXTURE_ROUNDS = 4  # of restarts; those of the later half are made from the best so far
 _PROTOTYPE_CELLS = 2**24  # of the restarts that share a pass
 _AUTOMATIC_GENERATIONS = {"genetic": 12, "genetic-paper": 100}
@@ -143,7 +143,9 @@ def _restarts(family: Family, rows: Matrix, plan: Plan, rng: np.random.Generator
     at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
     automatic, best = plan.init == "auto", None
     shakes = automatic and isinstance(family, Mixture)
-    along_axes = automatic and rows.width > WIDE and not isinstance(family, GaussianFuzzy | Mixture)
+    along_axes = (
+        automatic and rows.width > _WIDE and not isinstance(family, GaussianFuzzy | Mixture)
+    )
     n_starts = 1 if plan.init == "density" or along_axes else plan.n_init
     if shakes:
         at_once = min(at_once, -(-n_starts // _MIXTURE_ROUNDS))
