@@ -34,9 +34,9 @@ def expected_failures(estimator):
     if isinstance(estimator, ReliefF):
         return dict.fromkeys(weights, _NEIGHBOURS)
     formats = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
-    if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral):
+    if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral | WeightedKernelFCM):
         weights = []  # their results on the check's table do not depend on the start
-    if isinstance(estimator, WeightedKernelFCM | sfumato.LatentClass):
+    if isinstance(estimator, sfumato.LatentClass):
         weights = weights[1:]
     return dict.fromkeys(weights, _RANDOM_START) | dict.fromkeys(formats, _CLASSIFIER)
 

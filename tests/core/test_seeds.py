@@ -10,7 +10,7 @@ from sfumato.datasets import make_bits
 
 POINTS = np.random.default_rng(0).random((60, 3))
 UNSEEDED = {
-    "default method": lambda: sfumato.WeightedKernelFCM(5).fit(POINTS).membership_,
+    "default method": lambda: sfumato.WeightedKernelFCM(5).fit(POINTS).search_history_,
     "FCM": lambda: sfumato.FCM(5, n_init=1).fit(POINTS).membership_,
     "ReliefF": lambda: (
         sfumato.ReliefF(n_samples=9).fit(POINTS, POINTS[:, 0] > 0.5).feature_importances_

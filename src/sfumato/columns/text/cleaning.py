@@ -169,7 +169,7 @@ def _only_value(column: TypedColumn) -> Any:
     if reading.kind != "number" or np.fmin.reduce(values[:8]) < np.fmax.reduce(values[:8]):
         return None
     value = np.fmin.reduce(values)
-    return int(value) if value == np.fmax.reduce(values) and value % 1 == 0 else None
+    return int(value) if value == np.fmax.reduce(values) and float(value).is_integer() else None
 
 
 def _may_list_options(column: TypedColumn) -> bool:
