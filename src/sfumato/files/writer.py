@@ -63,7 +63,7 @@ def _write_parquet(chunks: Iterator[pa.Table], file: Any) -> None:
         first = following  # an empty chunk may lack its types
     with ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
-        for chunk in chunks:
+        for chunk in filter(len, chunks):
             writer.write_table(chunk.cast(first.schema))
 
 
