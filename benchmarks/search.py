@@ -75,6 +75,8 @@ class Arena:
         """The space that `model` learns for `table`."""
         with warnings.catch_warnings(action="ignore"):
             model.fit(table)
+        if not isinstance(model.model_.family, Fuzzy):  # the search's own clusters are wanted
+            model.set_params(m=model.m_).fit(table)
         rows = model.model_.place(rows_for(model, table).source)
         return cls(rows, model.model_.family, model.n_clusters_)
 
