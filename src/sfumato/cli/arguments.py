@@ -50,12 +50,16 @@ class FileArguments:
     date_order: Annotated[Text, _option("ORDER", "dmy or mdy: settles 01/02/2024.")] = None
     missing: Annotated[Texts, _option("[COLUMN=]MARK", "A further mark of a missing cell.")] = None
     id: Annotated[Texts, _option("COLUMN", "An ID: left out, and copied to the result.")] = None
+    where: Annotated[Texts, _option("COLUMN=VALUE", "Use these rows only; also !=.")] = None
+    text: Annotated[Text, _option("COLUMN", "A column of documents, to cluster by words.")] = None
+    transpose: Annotated[bool, Option("--transpose", help="Swap rows and columns.")] = False
 
 
 @dataclass(frozen=True)
 class ColumnArguments:
     """What the columns mean."""
 
+    basis: Annotated[Texts, _option("COLUMN", "Cluster on these, and describe the rest.")] = None
     ignore: Annotated[Texts, _option("COLUMN", "Leave a column out; * matches any text.")] = None
     keep: Annotated[Texts, _option("COLUMN", "Use a column and its cells as they are.")] = None
     categorical: Annotated[Texts, _option("COLUMN", "Read as unordered labels; or 'all'.")] = None
@@ -78,9 +82,11 @@ class FitArguments:
     ] = "auto"
     method: Annotated[Method, Option(help="The clustering method.")] = Method["weighted"]
     m: Annotated[Text, _option("NUMBER", "Above 1; larger is softer.", "-m", "--fuzzifier")] = None
+    center_rows: Annotated[Texts, _option("COLUMN", "Take out each row's mean; or 'all'.")] = None
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
     terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None
+    anonymous: Annotated[bool, Option("--anonymous", help="Report on no single row.")] = False
     no_report: Annotated[bool, Option("--no-report", help="Skip the analysis and report.")] = False
 
 
