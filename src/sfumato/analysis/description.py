@@ -90,6 +90,11 @@ class Description:
         return self._ranked(self.profiles.separation(), "separation")
 
     @property
+    def shown_names(self) -> list[str]:
+        """What to call each cluster."""
+        return [f"Cluster {cluster}" for cluster in self.sizes.index]
+
+    @property
     def restated_columns(self) -> list[Hashable]:
         """The few columns that the clusters merely split on, if they differ in nothing else."""
         separation = self.separation

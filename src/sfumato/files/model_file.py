@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import sfumato
 from sfumato import limits
+from sfumato.analysis.naming import checked_names
 from sfumato.arrays import Record, require
 from sfumato.blocks.features import Features
 from sfumato.columns.record import record_columns, restore_columns
@@ -231,3 +232,5 @@ def _check(model: Any) -> None:
         require(model.score_samples(row).shape == (1,), "typicality")
     if (counts := getattr(model, "training_counts_", None)) is not None:
         require(counts.shape == (model.n_clusters_,) and counts.sum() > 0, "cluster sizes")
+    if (names := getattr(model, "cluster_names_", None)) is not None:
+        require(checked_names(names, model.n_clusters_) == names, "cluster names")
