@@ -1,7 +1,7 @@
 """A table with what a model says of each row: where every analysis starts."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.partitions import open_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.sources import encoded_for
+from sfumato.estimators.sources import encoded_for, weights_for
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,18 @@ class Scored:
     def has_table_model(self) -> bool:
         """False for a precomputed kernel, whose model knows nothing of the table's columns."""
         return hasattr(self.estimator, "columns_")
+
+    @cached_property
+    def profiled(self) -> "Scored":
+        """The same rows with their described columns too, and with all answers as they were given.
+
+        These rows are for profiles. The model cannot score them.
+        """
+        columns = self.columns.profiled_in(self.table.original.names)
+        if columns is self.columns:
+            return self
+        table = encoded_for(columns, self.table, None, type(self.estimator).__name__)
+        return replace(self, table=table, rows=table.sample()[0])
 
     @cached_property
     def typicality(self) -> Array:
@@ -95,6 +107,7 @@ def score_table(
     Input that is read a piece at a time is sampled.
     """
     if hasattr(model, "columns_"):
+        sample_weight = weights_for(model.columns_, X, sample_weight)
         table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
     else:
         options = ColumnOptions(screen=True, scale_numbers=True)

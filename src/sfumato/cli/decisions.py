@@ -8,7 +8,7 @@ from sfumato.analysis.words import column_text
 from sfumato.columns.column import Reason
 
 _SHOWN_COLUMNS = 5
-_NO_GUESSES = Reason.USED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
+_NO_GUESSES = Reason.USED, Reason.DESCRIBED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
 _GUESSES = {reason.word for reason in Reason if reason not in _NO_GUESSES}
 
 
@@ -24,9 +24,7 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
         by_reason[reason].append(name)
     lines = []
     for reason, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
-        more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
-        shown = ", ".join(map(column_text, names[:_SHOWN_COLUMNS]))
-        lines.append(f"Left out ({reason}): {shown}{more}")
+        lines.append(f"Left out ({reason}): {_some_columns(names)}")
     weights = by_reason[Reason.LIKELY_WEIGHT.word]
     if weights and not by_reason[Reason.ROW_WEIGHTS.word]:
         name = shlex.quote(str(weights[0]))
@@ -34,6 +32,15 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
     if not _GUESSES.isdisjoint(left_out.values()):
         lines.append("To cluster on a column that was left out, give --keep COLUMN.")
     return lines
+
+
+def described_lines(names: Sequence[Hashable]) -> list[str]:
+    return [f"Described, but not clustered on: {_some_columns(names)}"] if names else []
+
+
+def _some_columns(names: Sequence[Hashable]) -> str:
+    more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
+    return ", ".join(map(column_text, names[:_SHOWN_COLUMNS])) + more
 
 
 def decision_lines(decisions: Sequence[str], most: int, where_all_are: str) -> list[str]:

@@ -51,13 +51,15 @@ def run_inspect(
     most = len(facts["decisions"]) if every else _SHOWN_DECISIONS
     for lines in decision_lines(facts["decisions"], most, "--all"), left_out_lines(left_out):
         say(*["", *lines] if lines else [])
-    say("", f"{counted(facts['n_used'], 'column')} will be used.")
+    others = f", and {facts['n_described']:,} more described" if facts["n_described"] else ""
+    say("", f"{counted(facts['n_used'], 'column')} will be used{others}.")
 
 
 def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     source, left_out = encoded.original.source, encoded.columns.left_out()
     table, n_rows = encoded.original.sample()
     facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
+    facts["n_described"] = len(encoded.columns.with_role(Role.DESCRIBED))
     changes = encoded.columns.named_changes()
     facts["decisions"] = summarised(changes)
     if (reading := reading_of(source)) is None:
@@ -84,14 +86,15 @@ def _column_facts(
 ) -> dict[str, Any]:
     """A column's description, and what its cells show. That of an unused one keeps no levels."""
     role, reason = Role(columns.roles[column]), Reason(columns.reasons[column])
-    kind, levels, *_ = reading if reason else described(columns, column)
+    is_read = columns.are_read[column]
+    kind, levels, *_ = described(columns, column) if is_read else reading
     values = cells.to_numpy() if reading.kind in ("number", "date") else cells.array
     present = values[~pd.isna(values)]
     facts = {
         "name": columns.name(column),
         "kind": kind,
         "role": role.word,
-        "left_out": reason.word if reason else None,
+        "left_out": None if is_read else reason.word,
         "overrule": overruling(reason.word),
         "id": role == Role.ID,
         "levels": list(levels),

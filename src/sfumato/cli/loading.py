@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.columns.matching import match_columns
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.reading import Reading
+from sfumato.columns.reading import Reading, attached_reading
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import ID_COLUMNS, is_plink
-from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.options import ReadOptions
 from sfumato.files.partitioned import read_any, reads_in_pieces
 
 
@@ -28,7 +29,7 @@ def load_table(
     if not hasattr(table, "columns"):
         given = _matrix_options(table, file, columns)
     else:
-        given = _table_options(list(table.columns), file, columns)
+        given = _table_options(table, file, columns)
     if is_plink(data):  # its counts stay numbers, so no dtype says that they are levels
         given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
     # No method should cluster on IDs, though only the default one leaves them out by itself.
@@ -97,13 +98,12 @@ def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
     return replace(file, id=file.id or list(ID_COLUMNS)) if is_plink(data) else file
 
 
-def _table_options(
-    names: list[str], file: FileArguments, columns: ColumnArguments
-) -> dict[str, Any]:
+def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:
     """A table's dtypes say what its columns hold already; this says what they are for."""
+    names, reading = list(table.columns), attached_reading(table)
 
     def named(patterns: Sequence[str] | None, option: str) -> list[str]:
-        return match_columns(patterns or (), names, option)
+        return match_columns(patterns or (), names, option, reading)
 
     declared = [name for name in columns.categorical or () if name != "all"]
     declared += [_parse_order(entry)[0] for entry in columns.ordinal or ()]
@@ -111,6 +111,7 @@ def _table_options(
     if len(weight) > 1:
         raise ValueError(f"--weight {columns.weight!r} matches several columns; name one.")
     return {
+        "basis": named(columns.basis, "--basis"),
         "ids": named(file.id, "--id"),
         "ignore": named(columns.ignore, "--ignore"),
         "keep": named(columns.keep, "--keep") + named(declared, "--categorical"),
@@ -138,6 +139,7 @@ def _matrix_options(matrix: Any, file: FileArguments, columns: ColumnArguments) 
 
     everything = columns.categorical == ["all"]
     return {
+        "basis": positions(columns.basis, "--basis"),
         "ignore": positions(columns.ignore, "--ignore"),
         "keep": positions(columns.keep, "--keep"),
         "categorical": "all" if everything else positions(columns.categorical, "--categorical"),

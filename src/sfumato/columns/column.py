@@ -51,6 +51,7 @@ class Reason(Word):
     PERSONAL = 9
     CODE = 10
     LIKELY_WEIGHT = 11
+    DESCRIBED = 12  # usable, but outside the basis that the user chose
 
     @property
     def word(self) -> str:
@@ -105,3 +106,4 @@ class ColumnReading(NamedTuple):
     unit: str | None = None  # that stood beside the numbers, such as "kg" or "%"
     unticked: str | None = None  # the mark of an unticked box, where a blank is a gap
     changes: Sequence[Change] = ()
+    optional: bool = False  # scoring does not need it, so cells that cannot be read stay text

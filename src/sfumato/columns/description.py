@@ -1,7 +1,7 @@
 """One description for each column of the training table. A fitted model keeps these."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from sfumato.columns.identifiers import has_id_name
 from sfumato.columns.inputs import Names, names_of
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode, recoded
+from sfumato.columns.subsets import picked_features
+from sfumato.columns.survey.multiselect import split_names
 from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
 from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
@@ -56,6 +58,9 @@ class Columns:
     # The conventions of the training file, and those of its columns that were read otherwise than
     # they are described here: dropped, left out or changed between reading and fitting.
     file: Reading | None = None
+    described_features: Features | None = None  # of the columns that are described, not used
+    centred: Array = field(default_factory=lambda: np.empty(0, np.int64))  # less the row's mean
+    before_centring: "Columns | None" = None  # the answers from which those numbers are made
 
     @property
     def n_columns(self) -> int:
@@ -76,6 +81,11 @@ class Columns:
         return np.cumsum(self.reasons == Reason.USED) - 1
 
     @cached_property
+    def are_read(self) -> Array:
+        """True for the basis and the described columns, whose kinds and levels are known."""
+        return (self.reasons == Reason.USED) | (self.reasons == Reason.DESCRIBED)
+
+    @cached_property
     def discrete(self) -> Array:
         return self.kinds >= Kind.ORDERED
 
@@ -89,6 +99,54 @@ class Columns:
         bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
         bounds[:, list(self.bounds)] = np.reshape(list(self.bounds.values()), (-1, 2)).T
         return bounds
+
+    @property
+    def uncentred(self) -> "Columns":
+        """The same basis, with the answers as they were given."""
+        return self.before_centring or self
+
+    @cached_property
+    def profiled(self) -> "Columns":
+        """The basis and the described columns in use together, with the answers as given.
+
+        Sparse rows have no room for other columns: then this is the basis, and see `described`.
+        """
+        return self.profiled_in(None)
+
+    @cached_property
+    def described(self) -> "Columns | None":
+        """Only the described columns in use; None if there are none."""
+        return self.described_in(None)
+
+    def profiled_in(self, names: Names) -> "Columns":
+        """`profiled`, without the described columns that a table of these names lacks."""
+        columns, present = self.uncentred, self._described_among(names)
+        if self.sparse or not present.any():
+            return columns
+        return columns._with_in_use(present | (self.reasons == Reason.USED))
+
+    def described_in(self, names: Names) -> "Columns | None":
+        if not (present := self._described_among(names)).any():
+            return None
+        columns = self.uncentred._with_in_use(present)
+        return replace(columns, sparse=False, shares=False, scale="standard")
+
+    def _described_among(self, names: Names) -> Array:
+        marks = (self.reasons == Reason.DESCRIBED) & (self.described_features is not None)
+        if names is not None and self.names is not None and marks.any():
+            present = {name for own in split_names(names, self.options) for name in own}
+            marks[marks] = [self.names[column] in present for column in np.flatnonzero(marks)]
+        return marks
+
+    def _with_in_use(self, wanted: Array) -> "Columns":
+        assert self.described_features is not None
+        have = np.append(self.used, np.flatnonzero(self.reasons == Reason.DESCRIBED))
+        picks = np.argsort(have)
+        reasons = np.where(self.reasons == Reason.USED, Reason.DESCRIBED, self.reasons)
+        reasons[wanted] = Reason.USED
+        parts = self.features, self.described_features
+        features = picked_features(parts, picks[wanted[have[picks]]])
+        return replace(self, reasons=reasons, features=features, described_features=None)
 
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
@@ -106,14 +164,15 @@ class Columns:
         ]
 
     def left_out(self) -> dict[Hashable, str]:
-        """Each column that is not used, with the reason."""
-        positions = np.flatnonzero(self.reasons).tolist()
+        """Each column that is neither used nor described, with the reason."""
+        positions = np.flatnonzero(~self.are_read).tolist()
         texts = [reason.word for reason in Reason]
         return {self.name(column): texts[self.reasons[column]] for column in positions}
 
     def recoded(self, table: Any, sources: Array) -> Any:
         """`table`, in which the columns in use stand at `sources`, with its cells as meant."""
-        by_source = {int(sources[self.used_index[c]]): own for c, own in self.recodes.items()}
+        recodes = {c: own for c, own in self.recodes.items() if not self.reasons[c]}
+        by_source = {int(sources[self.used_index[c]]): own for c, own in recodes.items()}
         meant = recoded(table, by_source)
         if not self.questions:
             return meant
@@ -122,8 +181,8 @@ class Columns:
         return with_gaps_for_unseen(meant, own if own and is_named else self.names, self.questions)
 
     def named_changes(self) -> dict[Hashable, list[Change]]:
-        """What the rules did to the cells of the columns in use."""
-        changes = {c: list(own) for c, own in self.changes.items() if not self.reasons[c]}
+        """What the rules did to the cells of the basis and the described columns."""
+        changes = {c: list(own) for c, own in self.changes.items() if self.are_read[c]}
         for column, n_cells in self.withheld.items():
             changes.setdefault(column, []).append(Change(_WITHHELD, n_cells))
         return {self.name(column): changes[column] for column in sorted(changes)}

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import counts
+from sfumato.columns.basis import with_described
 from sfumato.columns.column import Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.drift import tally_cells
@@ -22,27 +23,38 @@ from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.private import is_private
-from sfumato.columns.reading import Reading, attached_reading
+from sfumato.columns.reading import attached_reading
 from sfumato.columns.rereading import with_reading
 from sfumato.columns.row_rules import split_table
 from sfumato.columns.screening import screen
 from sfumato.engines.partitions import Parts
 
-_PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE
-
 
 def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = True) -> EncodedTable:
     """Describe each column, and encode the rows. Unless `keep`, each pass encodes them anew."""
-    declared = options.resolve(table.names, table.n_columns)
-    if declared.weight is not None:
+    if table.weight_column is not None:
+        options = replace(options, weight=[table.weight_column])
+    declared = options.resolve(table.names, table.n_columns, attached_reading(table.source))
+    if declared.weight is not None and table.weight_column is None:
         table = table.weighted_by(declared.weight)
+    if table.sparse and np.any(declared.reasons == Reason.DESCRIBED):
+        raise ValueError(
+            "basis does not apply to a sparse matrix, whose other columns cannot be described. "
+            "Leave them out with ignore, or pass only the columns to cluster on."
+        )
+    return with_described(_learn_basis(table, declared, options, keep), table, declared)
+
+
+def _learn_basis(
+    table: PartitionedTable, declared: Declared, options: ColumnOptions, keep: bool
+) -> EncodedTable:
     if table.sparse and not counts.are_graded(table, declared, options):
         columns, parts = _learn_sparse(table.parts, declared, options, keep)
         return EncodedTable(columns, table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
     columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
     table = split_table(table, columns.options)
-    reading = _without_private_levels(attached_reading(table.source), columns)
+    reading = attached_reading(table.source)
     if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
         entries = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
@@ -99,19 +111,6 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         if levels := [level for level in unseen.pop(name) if not is_private(level)]:
             unseen[name] = levels
     return EncodedRows(matrix, unseen, tally_cells(columns, rows, matrix) if is_new else None)
-
-
-def _without_private_levels(reading: Reading | None, columns: Columns) -> Reading | None:
-    """The reader's record goes into the model too, and so into its pickle."""
-    if reading is None:
-        return None
-    read = dict(reading.columns)
-    for column in [*columns.withheld, *np.flatnonzero(np.isin(columns.reasons, _PRIVATE))]:
-        if (name := str(columns.name(column))) in read:
-            kept = set(columns.vocabulary.levels(column))
-            levels = [level for level in read[name].levels if level in kept]
-            read[name] = read[name]._replace(levels=levels)
-    return reading._replace(columns=read)
 
 
 def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:

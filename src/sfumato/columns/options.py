@@ -9,7 +9,9 @@ import numpy as np
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.column import TICK_LEVELS, Change, Options, Question, Reason
 from sfumato.columns.inputs import Names, column_title, positions_of
+from sfumato.columns.matching import matched_positions
 from sfumato.columns.parsing import as_label
+from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
 
 
@@ -22,6 +24,8 @@ class ColumnOptions:
     ignore: Any = None
     keep: Any = None
     scale: str | None = "auto"
+    basis: Any = None  # None is every column; the others are described
+    center_rows: Any = None
     ids: Any = None  # left out, and known to name the rows
     weight: Any = None  # the column that holds the rows' weights
     screen: bool = False  # leave out IDs, timestamps and free text
@@ -30,10 +34,11 @@ class ColumnOptions:
     sparse_scale: str | None = None  # for sparse input; "auto" is tf-idf if they are counts
     small_integers_are_levels: bool = False
 
-    def resolve(self, names: Names, n_columns: int) -> "Declared":
+    def resolve(self, names: Names, n_columns: int, reading: Reading | None = None) -> "Declared":
         def mask(parameter: str) -> Array:
             marks = np.zeros(n_columns, bool)
-            marks[positions_of(getattr(self, parameter), names, n_columns, parameter)] = True
+            wanted = getattr(self, parameter)
+            marks[matched_positions(wanted, names, n_columns, parameter, reading)] = True
             return marks
 
         nominal, kept = mask("categorical"), mask("keep")
@@ -42,9 +47,13 @@ class ColumnOptions:
         orders = self._orders(names, n_columns)
         kept[list(orders)] = True
         reasons = np.zeros(n_columns, np.int8)
+        if self.basis is not None:
+            if not (in_basis := mask("basis")).any():
+                raise ValueError("basis names no column. Give at least one, or leave it unset.")
+            reasons[~in_basis] = Reason.DESCRIBED
         given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
         for parameter, reason in given.items():
-            reasons[positions_of(getattr(self, parameter), names, n_columns, parameter)] = reason
+            reasons[mask(parameter)] = reason
         return Declared(nominal, reasons, kept, kept, orders)
 
     def _orders(self, names: Names, n_columns: int) -> dict[int, list[Any]]:

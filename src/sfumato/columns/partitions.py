@@ -11,7 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, spans, starts_of
-from sfumato.columns.inputs import Names, Table, as_table, check_weights, is_lazy, names_of
+from sfumato.columns.inputs import (
+    NO_WEIGHT,
+    Names,
+    Table,
+    as_table,
+    check_weights,
+    is_lazy,
+    names_of,
+)
+from sfumato.columns.matching import matched_positions
 from sfumato.columns.shuffled import WEIGHTS, with_weights
 from sfumato.engines.data import draw_rows
 from sfumato.engines.one_part import OnePart
@@ -51,6 +60,8 @@ class PartitionedTable:
     sparse: bool
     holds_floats: bool = False  # in an array, which parsing would leave as large as it is
     is_shuffled: bool = False  # the source gives its rows in another order at each computation
+    weight_column: Hashable | None = None  # the name of the one that the weights come from
+    selection: Any = None  # a `selection.Selection`, if these are only some of the source's rows
 
     @property
     def in_memory(self) -> bool:
@@ -59,7 +70,23 @@ class PartitionedTable:
     def weighted_by(self, column: int) -> "PartitionedTable":
         """The same rows, with the weights that one of their columns holds."""
         within = "" if self.in_memory else " of a file or piece"
-        return replace(self, parts=each(self.parts, _with_weights_of, column, within))
+        within += " among the chosen rows" * (self.selection is not None)
+        parts = each(self.parts, _with_weights_of, column, within)
+        if self.in_memory and not parts.gather()[0].weights.any():
+            raise ValueError(NO_WEIGHT)
+        name = None if self.names is None else self.names[column]
+        return replace(self, parts=parts, weight_column=name)
+
+    def weighted_by_name(self, name: str) -> "PartitionedTable":
+        if self.names is None or self.sparse:
+            raise ValueError(
+                f"sample_weight names the column {name!r}, but only a data frame has columns to "
+                "name. Pass the weights themselves."
+            )
+        columns = matched_positions([name], self.names, self.n_columns, "sample_weight")
+        if len(columns) > 1:
+            raise ValueError(f"sample_weight={name!r} matches several columns; name one.")
+        return self.weighted_by(int(columns[0]))
 
     def sample_positions(self, n_rows: int) -> Array:
         """The rows that stand for the table: all if it is in memory, else an even draw."""
@@ -114,6 +141,8 @@ def _merge_present(merge: Callable[[list[Any]], Any], values: list[Any]) -> Any:
 
 def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> PartitionedTable:
     """`X` in partitions. If `whole`, it must be in memory, and even a memory map is one."""
+    if isinstance(sample_weight, str):
+        return open_table(X, None, whole).weighted_by_name(sample_weight)
     is_mapped = isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES
     if not whole and (is_mapped or is_lazy(X)):
         return _in_partitions(X, sample_weight)
@@ -209,7 +238,8 @@ def _cut_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array
 
 def _with_weights_of(column: int, within: str, partition: Partition) -> Partition:
     cells = pd.DataFrame(partition.table, copy=False).iloc[:, column]
-    weights = cells.to_numpy(float, copy=True)
+    numbers = cells if cells.dtype.kind in "biuf" else pd.to_numeric(cells.astype(object), "coerce")
+    weights = numbers.to_numpy(float, copy=True, na_value=np.nan)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         seen = "no number" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
         raise ValueError(

@@ -34,21 +34,26 @@ def record_columns(columns: Columns) -> Record:
         **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
         "options": {name: own._asdict() for name, own in columns.options.items()},
         "questions": [own._asdict() for own in columns.questions],
-        "features": {key: getattr(columns.features, key) for key in _OF_FEATURES},
+        "features": _record_features(columns.features),
+        "described_features": _record_features(columns.described_features),
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
         "file": columns.file and _record_file(columns, columns.file),
     }
 
 
+def _record_features(features: Features | None) -> Record | None:
+    return None if features is None else {key: getattr(features, key) for key in _OF_FEATURES}
+
+
 def _record_file(columns: Columns, file: Reading) -> Record:
-    """Of a column that is not used, no level is kept: it may be private."""
+    """Of a column that is left out, no level is kept: it may be private."""
     known = {str(name): column for column, name in enumerate(columns.names or ())}
     read_as = {}
     for name, read in file.columns.items():
         if name not in known:
             read_as[name] = {"kind": "text", "levels": []}
-        elif not columns.reasons[known[name]]:
+        elif columns.are_read[known[name]]:
             read_as[name] = {"kind": read.kind, "levels": list(read.levels)}
     return {key: getattr(file, key) for key in _OF_FILE} | {"read_as": read_as}
 
@@ -64,21 +69,27 @@ def restore_columns(record: Record) -> Columns:
     require(np.array_equal(used := roles == Role.BASIS, reasons == Reason.USED), "roles")
     require(within(n_levels, len(labels) + 1) and labels.shape == (n_levels.sum(),), "levels")
     require(not (record["sparse"] and np.any(kinds[used] >= Kind.ORDERED)), "sparse columns")
-    require(all(used[column] for key in _OF_SOME for column in record[key]), "columns in use")
+    require(
+        np.array_equal(described := roles == Role.DESCRIBED, reasons == Reason.DESCRIBED), "roles"
+    )
+    are_read = used | described
+    require(all(are_read[column] for key in _OF_SOME for column in record[key]), "columns in use")
     require(
         all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
     )
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
-    nominal = kinds[used] >= Kind.CATEGORY
-    starts = starts_of(np.where(nominal, n_levels[used], 1))
-    features = Features(starts, nominal, **record["features"])
-    features.check()
+    of_described = None
+    if described.any():
+        of_described = _restore_features(
+            record["described_features"], kinds[described], n_levels[described]
+        )
     return Columns(
         kinds=kinds,
         roles=roles,
         reasons=reasons,
         vocabulary=Vocabulary(starts_of(n_levels), labels),
-        features=features,
+        features=_restore_features(record["features"], kinds[used], n_levels[used]),
+        described_features=of_described,
         options={name: _restore_options(own) for name, own in record["options"].items()},
         questions=[_restore_question(own, record["names"]) for own in record["questions"]],
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
@@ -86,6 +97,13 @@ def restore_columns(record: Record) -> Columns:
         file=record["file"] and _restore_file(record["file"]),
         **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, *_OF_ALL)},
     )
+
+
+def _restore_features(record: Record, kinds: Array, n_levels: Array) -> Features:
+    nominal = kinds >= Kind.CATEGORY
+    features = Features(starts_of(np.where(nominal, n_levels, 1)), nominal, **record)
+    features.check()
+    return features
 
 
 def _restore_words(record: Record, words: type[Word]) -> Array:

@@ -8,6 +8,7 @@ from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Options, Qu
 from sfumato.columns.description import Columns
 from sfumato.columns.inputs import Names
 from sfumato.columns.parsing import as_label
+from sfumato.columns.private import is_private
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
 from sfumato.columns.summary import ColumnSummary
@@ -16,12 +17,15 @@ from sfumato.columns.text.kinds import declared_numbers
 from sfumato.columns.text.marks import digits_first
 
 _AS_TYPED = ColumnReading("text")
+_PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE
 
 
 def described(columns: Columns, column: int) -> ColumnReading:
-    """One description in the reader's terms. A column that is not used stays as it is typed, so
-    that no doubt about its cells can stop a model from scoring."""
-    if columns.reasons[column]:
+    """One description in the reader's terms. No doubt about the cells of a column outside the
+    basis may stop a model from scoring: it stays as it is typed, or is read if it can be."""
+    if columns.reasons[column] == Reason.ROW_WEIGHTS:
+        return ColumnReading("number", optional=True)
+    if not columns.are_read[column]:
         return _AS_TYPED
     kind, levels = Kind(columns.kinds[column]), list[str]()
     if kind == Kind.TICK:
@@ -34,19 +38,21 @@ def described(columns: Columns, column: int) -> ColumnReading:
     # The file's own reading has its codes among the marks; that of a frame has them only here.
     marks = list(dict.fromkeys([*marks, *(str(v) for v, meant in recode.items() if meant is None)]))
     unticked = next((str(v) for v, meant in recode.items() if v and meant == TICK_LEVELS[0]), None)
-    return ColumnReading(kind.word, levels, declared_missing=marks, unit=unit, unticked=unticked)
+    read = ColumnReading(kind.word, levels, declared_missing=marks, unit=unit, unticked=unticked)
+    return read._replace(optional=True) if columns.reasons[column] else read
 
 
 def reading_from(columns: Columns) -> Reading | None:
     """How to read a file whose rows are to be encoded by `columns`."""
+    columns, file = columns.uncentred, columns.file or Reading({})
     if columns.names is None:
         return None
-    file = columns.file or Reading({})
+    known = np.flatnonzero(columns.are_read).tolist()
     by_name = {str(name): described(columns, column) for column, name in enumerate(columns.names)}
-    for column in columns.used.tolist() if file.columns else ():
+    for column in known if file.columns else ():
         if other := file.columns.get(name := str(columns.names[column])):
             by_name[name] = by_name[name]._replace(kind=other.kind, levels=other.levels)
-    used = {str(columns.name(column)) for column in columns.used.tolist()}
+    used = {str(columns.name(column)) for column in known}
     unused = {name: other for name, other in file.columns.items() if name not in used}
     options = {str(name): own for name, own in columns.options.items()}
     return file._replace(columns=by_name | unused, options=options, questions=columns.questions)
@@ -73,6 +79,7 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
     """Add what a frame's dtypes cannot say: ticks, text, missing marks, units, conventions."""
     if reading is None or columns.names is None:
         return columns
+    reading = _without_private_levels(reading, columns)
     found = {c: reading.columns[n] for c, n in enumerate(columns.names) if n in reading.columns}
     kinds, unused = columns.kinds.copy(), columns.reasons > 0
     is_open = (kinds == Kind.CATEGORY) | np.isin(
@@ -104,6 +111,21 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
         columns=others, source="", notes=(), row_jumps=(), options={}, questions=()
     )
     return replace(columns, file=file)
+
+
+def _without_private_levels(reading: Reading, columns: Columns) -> Reading:
+    """The reader's record goes into the model too. It may cover rows that the fit never saw."""
+    read, withheld = dict(reading.columns), np.isin(columns.reasons, _PRIVATE)
+    withheld[list(columns.withheld)] = True
+    for column, name in enumerate(map(str, columns.names or ())):
+        own = read.get(name, _AS_TYPED)
+        if withheld[column] or (own.kind == "category" and any(map(is_private, own.levels))):
+            kept = set(columns.vocabulary.levels(column))
+            gone = own.levels if withheld[column] else filter(is_private, own.levels)
+            private = set(gone) - kept
+            if private:
+                read[name] = own._replace(levels=[x for x in own.levels if x not in private])
+    return reading._replace(columns=read)
 
 
 def _options_in_use(columns: Columns, reading: Reading) -> dict[str, Options]:

@@ -38,7 +38,12 @@ _ANY_WEIGHT = phrases(
 )
 _WITH_WEIGHT = phrases(rf".*({_WEIGHT}\d*\b|\b(weight|wg?t)|gewicht|\b[xl]w$).*")
 _PHYSICAL = phrases(r".*(body|birth|\b(k?g|mg|grams?|lbs?|oz|tons?|net|gross|dry|gain|loss)\b).*")
-_ROLES = {Reason.USED: Role.BASIS, Reason.IDENTIFIER: Role.ID, Reason.ROW_WEIGHTS: Role.WEIGHT}
+_ROLES = {
+    Reason.USED: Role.BASIS,
+    Reason.DESCRIBED: Role.DESCRIBED,
+    Reason.IDENTIFIER: Role.ID,
+    Reason.ROW_WEIGHTS: Role.WEIGHT,
+}
 ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
 _SHOWN_COLUMNS = 5
 
@@ -101,10 +106,12 @@ def refuse_empty_basis(reasons: Array, names: Names) -> None:
     """An ID is not clustered for want of anything else."""
     if (reasons == Reason.USED).any():
         return
+    chosen = np.flatnonzero(reasons != Reason.DESCRIBED)
     found = [
-        f"{column_title(names, column)}: {Reason(reason).word}"
-        for column, reason in enumerate(reasons[:_SHOWN_COLUMNS].tolist())
+        f"{column_title(names, column)}: {Reason(reasons[column]).word}"
+        for column in chosen[:_SHOWN_COLUMNS].tolist()
     ]
+    reasons = reasons[chosen]
     more = "; ..." * (len(reasons) > _SHOWN_COLUMNS)
     screened = (reasons > Reason.EMPTY) & (reasons != Reason.ROW_WEIGHTS)
     advice = " To use one all the same, name it in keep (--keep)." * bool(screened.any())

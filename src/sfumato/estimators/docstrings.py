@@ -7,7 +7,7 @@ from typing import Any, dataclass_transform
 
 _INHERITED = "Parameters", "Attributes"
 _HEADING = re.compile(r"\n\n([A-Z][\w ]+)\n-{3,}\n")
-_FIRST = "n_clusters", "labels_", "membership_", "cluster_centers_"
+_FIRST = "n_clusters", "basis", "labels_", "membership_", "cluster_centers_"
 _LAST = "init", "n_init", "max_iter", "tol", "n_jobs", "device", "verbose"
 
 

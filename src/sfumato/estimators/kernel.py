@@ -68,7 +68,12 @@ class KernelClusterer(FuzzyClusterer):
         self._refuse_card(self.kernel, X)
         if self.kernel != "precomputed":
             return super()._training_rows(X, sample_weight)
+        if (options := self.column_options()).basis is not None or options.center_rows is not None:
+            raise ValueError(
+                "A precomputed kernel has no columns for basis or center_rows. Leave them unset."
+            )
         matrix = training_gram(X, sample_weight)
+        self.described_columns_ = list[Any]()
         self.n_features_in_, self.ignored_columns_ = matrix.width, dict[Any, str]()
         return LocalData.of(matrix)
 

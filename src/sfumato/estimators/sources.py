@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from sfumato.columns.column import Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import Batch, EncodedTable
 from sfumato.columns.inputs import is_lazy
@@ -66,6 +67,16 @@ def encoded_for(
     return table
 
 
+def weights_for(columns: Columns, X: Any, sample_weight: Any) -> Any:
+    """`sample_weight`, or else the name of the model's weight column if `X` has that too."""
+    if sample_weight is not None or columns.names is None or isinstance(X, EncodedTable):
+        return sample_weight
+    weight = columns.with_role(Role.WEIGHT)
+    names = getattr(X, "column_names", None) if weight else ()  # Arrow's `columns` are the cells
+    names = getattr(X, "columns", ()) if not isinstance(names, list) else names
+    return next((name for name in weight if isinstance(name, str) and name in names), None)
+
+
 def stream_scores(
     estimator: Any, table: EncodedTable, beside: Sequence[Hashable]
 ) -> Iterator[Batch]:
@@ -89,6 +100,9 @@ def _card_for(X: Any, device: str) -> Any:
 
 
 def _is_encoded(X: Any, sample_weight: Any) -> bool:
-    if isinstance(X, EncodedTable) and sample_weight is not None:
+    if not isinstance(X, EncodedTable):
+        return False
+    is_its_own = isinstance(sample_weight, str) and sample_weight == X.original.weight_column
+    if sample_weight is not None and not is_its_own:
         raise ValueError("An encoded table holds its weights already. Leave sample_weight unset.")
-    return isinstance(X, EncodedTable)
+    return True

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sfumato.columns.column import Role
 from sfumato.columns.description import Columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
@@ -25,7 +26,7 @@ class TableEstimator(BaseEstimator):
         Columns to read as unordered levels although they hold numbers.
     ordinal : dict
         For each ordered column, its levels from lowest to highest.
-    ignore : list of names or positions
+    ignore : list of names, positions or patterns such as "Q9_*"
         Columns to leave out.
     random_state : int or generator
         One seed gives one result, whatever `n_jobs` is. None follows `numpy.random.seed`.
@@ -36,6 +37,8 @@ class TableEstimator(BaseEstimator):
     ----------
     ignored_columns_ : dict
         Each column that was left out, with the reason.
+    described_columns_ : list
+        The columns outside a clusterer's `basis`, which are profiled but not clustered on.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -54,7 +57,8 @@ class TableEstimator(BaseEstimator):
 
     def column_options(self) -> ColumnOptions:
         """How this estimator would have a table's columns judged."""
-        given = {name: getattr(self, name) for name in ("scale", "keep") if hasattr(self, name)}
+        of_some = "scale", "keep", "basis", "center_rows"
+        given = {name: getattr(self, name) for name in of_some if hasattr(self, name)}
         return ColumnOptions(
             self.categorical, self.ordinal, self.ignore, **given, **self._column_defaults
         )
@@ -91,6 +95,7 @@ def column_attributes(columns: Columns) -> dict[str, Any]:
         "columns_": columns,
         "n_features_in_": columns.n_columns,
         "ignored_columns_": columns.left_out(),
+        "described_columns_": columns.with_role(Role.DESCRIBED),
         "scale_": columns.scale,
     }
     if columns.names is not None and all(isinstance(name, str) for name in columns.names):
