@@ -53,7 +53,7 @@ def test_it_prints_in_the_users_labels():
     table = pd.DataFrame({"home": home, "spend": [100.0] * 50 + [20.0] * 50})
     model = sfumato.FCM(2, init=table.iloc[[0, 99]], m=1.5).fit(table)
     assert str(sfumato.describe(model, table)).splitlines()[2:5] == [
-        "Cluster 0: 50% (50 rows)",
+        "Cluster 0: 50% (50 rows) - High spend, home: owns (suggested)",
         "  spend, average: 100 vs 60",
         "  home = owns: 80% vs 40%",
     ]

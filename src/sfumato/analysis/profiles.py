@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.codes import CodeCounter
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
@@ -15,6 +15,8 @@ from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
 from sfumato.model import Model
+
+LEAST_QUOTED = 10  # rows behind any figure or label in a report for passing on
 
 
 class Totals(NamedTuple):
@@ -25,6 +27,12 @@ class Totals(NamedTuple):
     membership: Array  # (clusters,) in the row's own cluster
     entries: Array  # (clusters, entries)
     gaps: Array  # (clusters, columns in use)
+    codes: Array  # (clusters, places), as `CodeCounter` has them
+    squares: Array  # (clusters,) of the weights
+    fractional: Array  # (clusters,) rows whose weight is no whole number
+
+    def of(self, clusters: list[int]) -> "Totals":
+        return Totals(*(field[clusters] for field in self))
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,10 @@ class EntryCounter:
         return owners_of(self.starts)
 
     @cached_property
+    def codes(self) -> CodeCounter:
+        return CodeCounter(self.columns)
+
+    @cached_property
     def counts_terms(self) -> bool:
         """Whether a cell only counts as present or absent, as in a sparse table of words."""
         columns, features = self.columns, self.columns.features
@@ -58,13 +70,13 @@ class EntryCounter:
     def of_predicted(self, model: Model, chunk: Matrix) -> Statistics:
         return self._count(chunk, *model.memberships(chunk))
 
-    def of_scored(self, scored: Scored) -> Statistics:
-        chunks = scored.rows.split()
+    def of_rows(self, rows: Matrix, membership: Array, labels: Array) -> Statistics:
+        chunks = rows.split()
         bounds = starts_of(np.array([chunk.n_rows for chunk in chunks]))
 
         def count(index: int) -> Statistics:
-            rows = slice(bounds[index], bounds[index + 1])
-            return self._count(chunks[index], scored.membership[rows], scored.labels[rows])
+            own = slice(bounds[index], bounds[index + 1])
+            return self._count(chunks[index], membership[own], labels[own])
 
         return add_statistics(parallel_map(count, range(len(chunks))))
 
@@ -75,7 +87,9 @@ class EntryCounter:
         blocks = tuple(map(self._by_entry, chunk.blocks))
         sums = Matrix(blocks, n_entries + len(self.kinds)).sums(weights).astype(np.float64)
         sizes = members.sum(axis=1), weights.sum(axis=1), weights @ membership.max(axis=1)
-        return *sizes, sums[:, :n_entries], sums[:, n_entries:]
+        by_cell = sums[:, :n_entries], sums[:, n_entries:], self.codes.sums(chunk, weights)
+        fractional = np.bincount(labels, chunk.row_weights % 1 > 0, n_clusters)
+        return *sizes, *by_cell, weights @ chunk.row_weights, fractional
 
     @cached_property
     def _entry_of_feature(self) -> Array:
@@ -109,10 +123,24 @@ class Profiles:
 
     counter: EntryCounter
     totals: Totals
+    heads: Totals | None = None  # unweighted; given these, what few rows stand behind is withheld
+
+    def of(self, clusters: list[int]) -> "Profiles":
+        """As if the table held only these clusters."""
+        heads = self.heads and self.heads.of(clusters)
+        return Profiles(self.counter, self.totals.of(clusters), heads)
 
     @cached_property
     def weight(self) -> Array:
         return _with_everyone(self.totals.weight)
+
+    @cached_property
+    def effective_rows(self) -> Array:
+        """By cluster, Kish's effective size. Weights that are all whole count repeated rows."""
+        totals = self.totals
+        if not totals.fractional.any():
+            return totals.weight
+        return np.nan_to_num(ratio(totals.weight**2, totals.squares))
 
     @cached_property
     def answered(self) -> Array:
@@ -124,7 +152,7 @@ class Profiles:
     def values(self) -> Array:
         """By entry, a share or a mean in the user's units; NaN where no row has a cell."""
         counter, columns = self.counter, self.counter.columns
-        values = ratio(_with_everyone(self.totals.entries), self.answered[:, counter.column])
+        values = ratio(_with_everyone(self.totals.entries), self._bases[:, counter.column])
         if not counter.counts_terms:
             numbers = np.flatnonzero(counter.kinds < Kind.ORDERED)
             positions, entries = columns.used[numbers], counter.starts[numbers]
@@ -134,6 +162,44 @@ class Profiles:
         shares = self.is_share[counter.column]
         values[:, shares] = values[:, shares].clip(0, 1)
         return values
+
+    @cached_property
+    def code_shares(self) -> Array:
+        """By place of `counter.codes`."""
+        bases = self._bases[:, self.counter.codes.column]
+        return ratio(_with_everyone(self.totals.codes), bases).clip(0, 1)
+
+    @cached_property
+    def holds_codes(self) -> Array:
+        """By column in use: whether every cell is one of a few whole numbers, other than 0/1."""
+        column = self.counter.codes.column
+        as_codes = np.bincount(column, self.totals.codes.sum(axis=0), len(self.is_share))
+        return np.isclose(as_codes, self.answered[-1], 1e-4, 0) & (as_codes > 0) & ~self.is_share
+
+    @cached_property
+    def _bases(self) -> Array:
+        """`answered`, but 0 where the figures are withheld."""
+        if self.heads is None:
+            return self.answered
+        n_answers = Profiles(self.counter, self.heads).answered
+        return np.where(n_answers > LEAST_QUOTED - 0.5, self.answered, 0)
+
+    @cached_property
+    def quotable(self) -> tuple[Array, Array]:
+        """By entry and by code: whether enough rows hold it for it to be shown."""
+        counter, totals = self.counter, self.totals
+        if self.heads is None:
+            return np.ones(totals.entries.shape[1], bool), np.ones(totals.codes.shape[1], bool)
+        counted, is_share = Profiles(counter, self.heads), self.is_share[counter.column]
+        holders = np.where(is_share, counted.values[-1], 1) * counted.answered[-1, counter.column]
+        return holders > LEAST_QUOTED - 0.5, self.heads.codes.sum(axis=0) > LEAST_QUOTED - 0.5
+
+    @cached_property
+    def nameable(self) -> Array:
+        """By column in use. A term, or a box made of what someone typed, is a quotation too."""
+        counter = self.counter
+        all_quotable = np.logical_and.reduceat(self.quotable[0], counter.starts[:-1])
+        return all_quotable | ~(counter.counts_terms | (counter.kinds == Kind.TICK))
 
     @cached_property
     def deviation(self) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sfumato.analysis.profiles import ratio
+from sfumato.analysis.profiles import LEAST_QUOTED, ratio
 from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
@@ -23,6 +23,7 @@ class RowMap:
     points: Array  # (sample, 2)
     membership: Array  # (sample, clusters)
     centres: Array  # (clusters, 2) the middle of each cluster's points; NaN if it has none
+    counts: Array | None = None  # (sample,) the rows behind each point, if they are pooled
 
     def radius(self, cluster: int) -> float:
         """The distance from its centre within which nine in ten of a cluster's points lie."""
@@ -57,6 +58,29 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
     points *= np.where((points**3).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
     centres = [np.median(points[own], axis=0) if own.any() else [np.nan] * 2 for own in members]
     return RowMap(points, scored.membership[chosen], np.array(centres))
+
+
+def pooled(layout: RowMap) -> RowMap:
+    """Each point stands for at least `LEAST_QUOTED` neighbours, so that none is a person.
+
+    Rows are halved across their longer extent until the parts are small. A part stands at its
+    median, which one far row does not move.
+    """
+    points, parts, waiting = layout.points, [], [np.arange(len(layout.points))]
+    while waiting:
+        rows = waiting.pop()
+        if len(rows) >= 2 * LEAST_QUOTED:
+            across = points[rows, points[rows].std(axis=0).argmax()]
+            waiting += np.array_split(rows[np.argsort(across, kind="stable")], 2)
+        elif len(rows) >= LEAST_QUOTED:
+            parts.append(rows)
+    sizes = np.bincount(layout.membership.argmax(axis=1), minlength=len(layout.centres))
+    return RowMap(
+        np.reshape([np.median(points[rows], axis=0) for rows in parts], (-1, 2)),
+        np.reshape([layout.membership[rows].mean(axis=0) for rows in parts], (-1, len(sizes))),
+        np.where(sizes[:, None] >= LEAST_QUOTED, layout.centres, np.nan),
+        np.array(list(map(len, parts)), np.int64),
+    )
 
 
 def _clearest_plane(scores: Array, members: Array) -> Array:

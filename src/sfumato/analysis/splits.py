@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from sfumato.analysis.answers import Answers
 from sfumato.analysis.description import Description, describe_scored
 from sfumato.analysis.pool import Pool, Refit
-from sfumato.analysis.profiles import Profiles, Totals
 from sfumato.analysis.resampling import shared_weight
 from sfumato.analysis.scored import Scored
 from sfumato.analysis.traits import Trait, find_traits
@@ -58,13 +58,13 @@ class Lineage(NamedTuple):
 
 
 def lineage_of(
-    scored: list[Scored], anchor: int | None, terms: Sequence[Hashable] | None
+    scored: list[Scored], answers: Answers, anchor: int | None, terms: Sequence[Hashable] | None
 ) -> Lineage:
     """The same rows under ever more clusters. The others are numbered to match `scored[anchor]`.
 
     Without an anchor, all match already.
     """
-    weights = scored[0].rows.weights
+    weights, answers = scored[0].rows.weights, replace(answers, tables=answers.tables[:1])
     shared = [
         shared_weight(coarse.labels, fine.labels, weights, (coarse.n_clusters, fine.n_clusters))
         for coarse, fine in pairwise(scored)
@@ -73,7 +73,7 @@ def lineage_of(
     if anchor is not None:
         numbers = _numbers(shared, anchor, scored[anchor].n_clusters)
     solutions = [
-        Solution(own, describe_scored(rows, terms=terms))
+        Solution(own, describe_scored(rows, terms=terms, answers=answers))
         for own, rows in zip(numbers, scored, strict=True)
     ]
     steps = [_step(own, *pair) for own, pair in zip(shared, pairwise(solutions), strict=True)]
@@ -103,11 +103,10 @@ def _step(shared: Array, coarse: Solution, fine: Solution) -> Step:
 
 def _parting_traits(description: Description, pair: list[int]) -> list[Trait]:
     """The strongest traits of two clusters when they are taken alone, one for a column."""
-    counter, totals = description.profiles.counter, description.profiles.totals
-    if not totals.weight[pair].all():
+    alone = description.profiles.of(pair)
+    if not alone.weight.all():
         return []
-    most = _TERMS if counter.counts_terms else _TRAITS
-    alone = Profiles(counter, Totals(*(own[pair] for own in totals)))
+    most = _TERMS if description.counts_terms else _TRAITS
     kept: list[Trait] = []
     for trait in sorted(find_traits(alone, description.names, most), key=lambda t: -t.strength):
         if not any(_repeats(trait, other) for other in kept):
@@ -123,7 +122,7 @@ def _repeats(trait: Trait, other: Trait) -> bool:
 
 
 def lineage_of_models(
-    scored: Scored, models: Iterable[Any], terms: Sequence[Hashable] | None
+    scored: Scored, answers: Answers, models: Iterable[Any], terms: Sequence[Hashable] | None
 ) -> Lineage:
     """For models of one table, whose numbers match."""
 
@@ -134,11 +133,11 @@ def lineage_of_models(
             membership, labels = model.membership_, model.labels_
         return replace(scored, estimator=model, membership=membership, labels=labels)
 
-    return lineage_of(list(map(under, models)), None, terms)
+    return lineage_of(list(map(under, models)), answers, None, terms)
 
 
 def neighbours_of(
-    scored: Scored, scores: dict[int, float], terms: Sequence[Hashable] | None = None
+    scored: Scored, answers: Answers, scores: dict[int, float], terms: Sequence[Hashable] | None
 ) -> Lineage | None:
     """The solution between the best coarser and the best finer one, which are fitted here."""
     own, model = scored.n_clusters, scored.estimator
@@ -158,4 +157,4 @@ def neighbours_of(
         replace(on_pool, labels=found[k].labels, membership=found[k].probabilities)
         for k in sorted(found)
     ]
-    return lineage_of(solutions, sorted(found).index(own), terms)
+    return lineage_of(solutions, answers.take(pool.positions), sorted(found).index(own), terms)

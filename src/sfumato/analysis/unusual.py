@@ -116,7 +116,9 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
             telling = np.flatnonzero(share)
             for used in telling[smallest(-share[telling], n_cells)]:
                 name, value = names[columns.used[used]], scored.cell(originals, place, used)
-                usual = None if are_terms else _usual(columns, centres[cluster], used)
+                # The centre of a centred column is an offset from the row's own mean.
+                has_no_usual = are_terms or columns.used[used] in columns.centred
+                usual = None if has_no_usual else _usual(columns, centres[cluster], used)
                 text = _text(name, value, usual)
                 records.append((*about_row, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,10 @@ import pandas as pd
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # The name that a column gets under a two-row header: "option (question)".
 _UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
+# Survey tools write "question? - option", and Google Forms "question [option]".
+_BEFORE_OPTION = re.compile(r"(.{20,}?[?.:)]|.{40,}?) - (.+)|(.{20,}?) \[([^\[\]]+)\]")
+_INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
+_LONGEST_NAME = 2000
 
 
 def printable(value: Any) -> str:
@@ -30,8 +35,17 @@ def name_parts(name: Any) -> tuple[str, str]:
     if not isinstance(name, str):
         return f"column {name}", ""
     text = printable(name)
-    match = _UNDER_QUESTION.fullmatch(text) if len(text) < 2000 else None
-    return (match[1], match[2]) if match else (text, "")
+    return _split_name(text) if 20 < len(text) < _LONGEST_NAME else (text, "")
+
+
+@lru_cache(maxsize=2**12)
+def _split_name(text: str) -> tuple[str, str]:
+    under = _UNDER_QUESTION.fullmatch(text)
+    code, text = under.groups() if under else ("", text)
+    if match := _BEFORE_OPTION.fullmatch(text):
+        question, option = filter(None, match.groups())
+        return f"{code} {option}".strip(), _INSTRUCTION.sub("", question)
+    return (code, _INSTRUCTION.sub("", text)) if under else (text, "")
 
 
 def column_text(name: Any, most: int = 70) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.analysis.description import SUGGESTED
 from sfumato.analysis.words import column_text, percent
 from sfumato.cli.decisions import decision_lines, left_out_lines
 from sfumato.cli.terminal import aligned, some_notes
@@ -21,13 +22,17 @@ _IN_SHORT = {  # without a report; a warning tells of "none"
 def fit_facts(
     model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
 ) -> dict[str, Any]:
+    weights = _cluster_weights(model, counts, findings)
+    names = getattr(model, "cluster_names_", None) or [None] * len(counts)
     clusters = [
-        {"cluster": cluster, "rows": int(count), "share": count / counts.sum(), "traits": ""}
-        for cluster, count in enumerate(counts)
+        {"cluster": cluster, "rows": int(count), "share": weight / weights.sum(), "traits": ""}
+        | {"name": name, "suggested_name": None}
+        for cluster, (count, weight, name) in enumerate(zip(counts, weights, names, strict=True))
     ]
     facts = {
         "method": type(model).__name__,
         "rows": int(counts.sum()),
+        "weighted": not np.allclose(weights, counts),
         "n_used": len(model.columns_.used),
         "n_clusters": len(counts),
         "structure": findings.choice.structure if findings else getattr(model, "structure_", None),
@@ -42,9 +47,17 @@ def fit_facts(
         from sfumato.report import verdict
 
         facts |= {"verdict": verdict(findings), "findings": findings.to_dict()}
-        for cluster in clusters:
-            cluster["traits"] = findings.description.headline(cluster["cluster"])
+        description = findings.description
+        for cluster, suggestion in enumerate(description.suggested_names):
+            about = {"traits": description.headline(cluster), "suggested_name": suggestion}
+            clusters[cluster] |= about
     return facts
+
+
+def _cluster_weights(model: Any, counts: np.ndarray, findings: Any) -> np.ndarray:
+    if hasattr(model, "training_sizes_"):
+        return model.training_sizes_[1]
+    return findings.description.sizes["weight"].to_numpy() if findings else counts
 
 
 def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, float]:
@@ -61,16 +74,25 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], 'column')}"
     verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
     lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
-    rows = [["Cluster", "Rows", "Share", "What sets it apart" if facts["verdict"] else ""]]
-    for cluster in facts["clusters"]:
-        number, count, share, traits = cluster.values()
-        rows.append([str(number), f"{count:,}", percent(share), traits])
-    lines += [*aligned(rows, right=[0, 1, 2]), ""]
+    lines += [*_cluster_lines(facts["clusters"]), ""]
+    if facts["weighted"]:
+        lines += ["Shares are weighted; counts of rows are not.", ""]
     lines += _weight_lines(list(facts["column_weights"].items()))
     if decisions := decision_lines(facts["decisions"], _SHOWN_DECISIONS, "sfumato inspect"):
         lines += [*decisions, ""]
     lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
+
+
+def _cluster_lines(clusters: list[dict[str, Any]]) -> list[str]:
+    rows = [["Cluster", "Rows", "Share", "What sets it apart" if clusters[0]["traits"] else ""]]
+    for cluster in clusters:
+        size = [str(cluster["cluster"]), f"{cluster['rows']:,}", percent(cluster["share"])]
+        suggestion = cluster["suggested_name"] and cluster["suggested_name"] + SUGGESTED
+        rows.append([*size, cluster["name"] or suggestion or ""])
+        if cluster["traits"]:
+            rows.append(["", "", "", cluster["traits"]])
+    return aligned(rows, right=[0, 1, 2])
 
 
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:

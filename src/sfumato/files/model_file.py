@@ -234,3 +234,6 @@ def _check(model: Any) -> None:
         require(counts.shape == (model.n_clusters_,) and counts.sum() > 0, "cluster sizes")
     if (names := getattr(model, "cluster_names_", None)) is not None:
         require(checked_names(names, model.n_clusters_) == names, "cluster names")
+    if (sizes := getattr(model, "training_sizes_", None)) is not None:
+        require(sizes.shape == (3, model.n_clusters_) and np.isfinite(sizes).all(), "cluster sizes")
+        require(sizes.min() >= 0 and sizes.sum(axis=1).all(), "cluster sizes")

@@ -1,6 +1,7 @@
 """The report's charts and tables as plain values, each of bounded size. The template draws them."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
@@ -8,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import words
+from sfumato.analysis.candidates import levels_and_means
 from sfumato.analysis.description import Description
 from sfumato.analysis.row_map import RowMap
-from sfumato.analysis.traits import Trait
-from sfumato.report.colours import shades
+from sfumato.analysis.traits import Trait, trait_of
+from sfumato.columns.column import TICK_LEVELS, Kind
+from sfumato.report.colours import colour_of, shades
 from sfumato.report.findings import Findings
 
 MOST_CARDS, MOST_LISTED, MOST_COMPARED, MOST_SPLITS = 24, 200, 12, 4
 _COLUMNS_SHOWN, _NAMES_SHOWN, _COMPARED_TRAITS = 12, 20, 16
+MOST_DESCRIBED, _LEVELS_SHOWN = 120, 12
 _MAP_WIDTH, _MAP_HEIGHTS, _MAP_MARGIN = 1000, (420, 760), 40
 _LABEL = 54  # between the centres of two labels
 
@@ -25,20 +29,13 @@ def largest(description: Description, most: int) -> list[int]:
     return sorted(description.sizes["share"].nlargest(most).index.tolist())
 
 
-def by_question(traits: list[Trait]) -> list[tuple[str, list[Trait]]]:
-    """Traits under one question come together, so that the question is shown once."""
-    groups: dict[tuple[str, int], list[Trait]] = defaultdict(list)
-    for place, trait in enumerate(traits):
-        question = words.name_parts(trait.column)[1]
-        groups[question, 0 if question else place].append(trait)
-    return [(question, own) for (question, _), own in groups.items()]
-
-
-def compared_traits(description: Description, clusters: list[int]) -> list[Trait]:
+def compared_traits(
+    description: Description, clusters: list[int], used: bool = True
+) -> list[Trait]:
     """The leading traits of the clusters, taken in turns, without repeats."""
     most = min(max(3 * len(clusters), 8), _COMPARED_TRAITS)
     chosen: list[Trait] = []
-    for turn in zip_longest(*map(description.traits_of, clusters)):
+    for turn in zip_longest(*(description.traits_of(cluster, used) for cluster in clusters)):
         for trait in filter(None, turn):
             if len(chosen) < most and not any(_say_the_same(trait, other) for other in chosen):
                 chosen.append(trait)
@@ -48,6 +45,51 @@ def compared_traits(description: Description, clusters: list[int]) -> list[Trait
 def _say_the_same(trait: Trait, other: Trait) -> bool:
     """The shares of "no" repeat those of "yes", with the sign turned."""
     return trait.column == other.column and np.allclose(abs(trait.contrasts), abs(other.contrasts))
+
+
+def heat_cells(trait: Trait, clusters: list[int]) -> list[tuple[str, str]]:
+    """The text and style of each cluster's cell, then of everyone's."""
+    values, contrasts = trait.by_cluster[clusters].tolist(), trait.contrasts[clusters].tolist()
+    cells = [
+        (trait.show(value, trait.overall), _tint(contrast))
+        for value, contrast in zip(values, contrasts, strict=True)
+    ]
+    return [*cells, (trait.figures[1], "")]
+
+
+def _tint(contrast: float) -> str:
+    opacity = round(107 * abs(contrast))
+    return f"background:{colour_of(int(contrast < 0))}{opacity:02x}" if opacity > 4 else ""
+
+
+class Spread(NamedTuple):
+    """A described column in full."""
+
+    name: Hashable
+    separation: float
+    rows: list[Trait]  # a level each, or the mean
+    n_more: int
+
+
+def described_columns(description: Description) -> list[Spread]:
+    """Those that differ most between the clusters, each with its commonest levels."""
+    if (profiles := description.described) is None:
+        return []
+    candidates, separation = levels_and_means(profiles), profiles.separation()
+    is_shown = candidates.is_quotable & np.isfinite(candidates.values[-1])
+    spreads = []
+    for used in np.argsort(-separation, kind="stable")[:MOST_DESCRIBED].tolist():
+        is_own = candidates.column == used
+        own = np.flatnonzero(is_own & is_shown)
+        own = np.sort(own[np.argsort(-candidates.values[-1, own], kind="stable")[:_LEVELS_SHOWN]])
+        name = description.names[profiles.counter.columns.used[used]]
+        rows = [trait_of(profiles, candidates.take(index), name, 0) for index in own.tolist()]
+        n_more = int(is_own.sum()) - len(rows)
+        if profiles.counter.kinds[used] == Kind.TICK:
+            rows = [row for row in rows if row.answer != TICK_LEVELS[0]]
+        if rows:
+            spreads.append(Spread(name, float(separation[used]), rows, n_more))
+    return spreads
 
 
 class Ranking(NamedTuple):
@@ -62,8 +104,8 @@ class Ranking(NamedTuple):
 def column_ranking(description: Description) -> Ranking:
     separation, weights = description.separation, description.column_weights
     leading = separation.iloc[:_COLUMNS_SHOWN]
-    n_others = len(separation) - len(leading)
-    if weights is None or weights.iloc[0] <= 1.001 * weights.iloc[-1]:
+    n_others = len(description.profiles.counter.columns.used) - len(leading)
+    if weights is None or weights.empty or weights.iloc[0] <= 1.001 * weights.iloc[-1]:
         return Ranking(leading, None, n_others, 0)
     own = weights[~weights.index.duplicated()][leading.index].tolist()
     return Ranking(leading, own, n_others, max(1 - sum(own), 0))
@@ -99,7 +141,7 @@ def map_of(layout: RowMap, labelled: list[int]) -> Map:
     lifts = [[0, _LABEL * (layout.radius(cluster) * scale < _LABEL / 2)] for cluster in shown]
     places = _apart((np.array(place(layout.centres[shown])) - lifts).tolist(), height)
     centres = [(cluster, x, y) for cluster, (x, y) in zip(shown, places, strict=True)]
-    dot = int(np.clip(300 / np.sqrt(len(layout.points)), 8, 16))
+    dot = int(np.clip(300 / np.sqrt(len(layout.points)), 8, 16 if layout.counts is None else 30))
     paths = {colour: "".join(own) for colour, own in strokes.items()}
     return Map(_MAP_WIDTH, height, dot, paths, centres)
 
@@ -121,8 +163,9 @@ def left_out_by_reason(findings: Findings) -> list[tuple[str, int, list[str]]]:
     by_reason = defaultdict(list)
     for name, reason in findings.left_out.items():
         by_reason[reason].append(name)
+    most = 0 if findings.anonymous else _NAMES_SHOWN  # a term that one row holds is left out too
     return [
-        (reason, len(names), [words.column_text(name) for name in names[:_NAMES_SHOWN]])
+        (reason, len(names), [words.column_text(name) for name in names[:most]])
         for reason, names in by_reason.items()
     ]
 

@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis import words
+from sfumato.analysis.answers import Answers
 from sfumato.analysis.between import Between, far_out, in_between
 from sfumato.analysis.comparison import Comparison
 from sfumato.analysis.description import Description, describe_scored
 from sfumato.analysis.pool import POOL_ROWS
 from sfumato.analysis.resampling import not_measured, stability_of
-from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out
+from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out, pooled
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.analysis.splits import Lineage, lineage_of_models, neighbours_of
 from sfumato.analysis.unusual import explain_scored, least_typical
@@ -22,11 +22,12 @@ from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice
 from sfumato.auto.structure import has_structure
 from sfumato.columns.changes import summarised
-from sfumato.columns.private import has_personal_name, holds_contact, without_private_quotes
+from sfumato.columns.private import without_private_quotes
 from sfumato.columns.reading import Reading
 from sfumato.engines.threads import running
 from sfumato.estimators.reuse import choice_on
 from sfumato.files.reading import reading_of
+from sfumato.report.row_names import row_names
 from sfumato.search.overlap import coinciding_pairs, membership_products
 
 _EXAMPLES, _CELLS = 5, 3
@@ -79,10 +80,16 @@ class Findings:
     reading: Reading | None
     source: str
     command: str | None
+    selection: str  # which of the file's rows were clustered, if not all
+    anonymous: bool
 
     @property
     def n_examined(self) -> int:
         return int(self.description.sizes["rows"].sum())
+
+    @property
+    def n_used(self) -> int:
+        return len(self.description.profiles.counter.columns.used)
 
     @property
     def n_clusters(self) -> int:
@@ -91,6 +98,8 @@ class Findings:
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
         clusters = self.description.sizes.join(self.stability).reset_index()
+        clusters["suggested_name"] = self.description.suggested_names
+        style = self.description.response_style
         names = self.unusual["row"].map(self.row_names)
         return {
             "rows": self.n_rows,
@@ -99,6 +108,8 @@ class Findings:
             "structure": self.choice.structure,
             "has_structure": has_structure(self.choice.structure),
             "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
+            "weighted": self.weighted,
+            "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
             "traits": _records(self.description.traits),
             "in_between_share": self.between.share,
@@ -117,6 +128,7 @@ def examine(
     table: Any,
     sample_weight: Any = None,
     *,
+    anonymous: bool = False,
     source: str | None = None,
     command: str | None = None,
     left_out: Mapping[Hashable, str] | None = None,
@@ -132,8 +144,10 @@ def examine(
         Any of sfumato's, or what `compare` found in this table.
     table : DataFrame, array, sparse matrix or Dask collection
         The rows to report on. One that is read in partitions is sampled.
-    sample_weight : array-like of shape (n_rows,), default=None
-        How much each row counts.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        How much each row counts. None takes the model's weight column, if the table has it.
+    anonymous : bool, default=False
+        Name and quote no row, as in `html_report`.
     terms : sequence of shape (n_columns,), default=None
         A name for each column, such as a vectorizer's `get_feature_names_out()`.
     source : str, default=None
@@ -167,38 +181,61 @@ def examine(
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
         pool = scored.draw(POOL_ROWS, rng)
-        description = describe_scored(scored, terms=terms)
+        answers = Answers.of(scored, anonymous)
+        description = describe_scored(scored, terms=terms, answers=answers)
         between = in_between(scored, _EXAMPLES)
-        unusual, n_unusual = _unusual(scored, description.names)
-        names = description.names
-        reasons = zip(
-            names[scored.columns.reasons > 0], scored.columns.left_out().values(), strict=True
-        )
-        left_out = dict(reasons) | dict(left_out or {})
+        unusual, n_unusual = _unusual(scored, description.names, 0 if anonymous else _EXAMPLES)
+        left_out = _left_out(scored, description.names) | dict(left_out or {})
         reading = reading_of(scored.table.original.source)
-        return Findings(
+        findings = Findings(
             model=model,
             description=description,
             stability=_stability(scored, comparison, rng),
             choice=comparison.choice if comparison else _choice(scored, rng),
             comparison=comparison,
-            lineage=_lineage(scored, comparison, terms),
+            lineage=_lineage(scored, answers, comparison, terms),
             coinciding=coinciding_pairs(membership_products(scored.membership[pool].T, None)),
             layout=lay_out(scored, MAP_ROWS, rng),
             between=between,
             between_membership=scored.membership[between.examples],
             unusual=unusual,
             n_unusual=n_unusual,
-            row_names=_row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
+            row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             n_rows=scored.n_rows,
             n_blank=int(np.sum(scored.blank_share == 1)),
             weighted=scored.rows.weights is not None,
             left_out=left_out,
             decisions=summarised(scored.columns.named_changes()),
             reading=_about_used_columns(reading, left_out),
-            source=source or (reading.source if reading else ""),
+            source=source or (reading.source if reading and not anonymous else ""),
             command=command,
+            selection="",
+            anonymous=anonymous,
         )
+    return _for_passing_on(findings) if anonymous else findings
+
+
+def _for_passing_on(findings: Findings) -> Findings:
+    """Without single rows, and without the record of the run, whose notes and options quote cells.
+
+    The profiles have withheld already what few rows stand behind.
+    """
+    return replace(
+        findings,
+        layout=pooled(findings.layout),
+        between=findings.between._replace(examples=findings.between.examples[:0]),
+        between_membership=findings.between_membership[:0],
+        row_names={},
+        decisions=[],
+        reading=None,
+        command=None,
+        selection=findings.selection and "a condition holds",
+    )
+
+
+def _left_out(scored: Scored, names: pd.Index) -> dict[Hashable, str]:
+    columns = scored.columns
+    return dict(zip(names[~columns.are_read], columns.left_out().values(), strict=True))
 
 
 def _stability(
@@ -212,11 +249,14 @@ def _stability(
 
 
 def _lineage(
-    scored: Scored, comparison: Comparison | None, terms: Sequence[Hashable] | None
+    scored: Scored,
+    answers: Answers,
+    comparison: Comparison | None,
+    terms: Sequence[Hashable] | None,
 ) -> Lineage | None:
     if comparison and len(comparison.models) > 1:
-        return lineage_of_models(scored, comparison.models.values(), terms)
-    return neighbours_of(scored, getattr(scored.estimator, "k_scores_", {}), terms)
+        return lineage_of_models(scored, answers, comparison.models.values(), terms)
+    return neighbours_of(scored, answers, getattr(scored.estimator, "k_scores_", {}), terms)
 
 
 def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
@@ -229,10 +269,10 @@ def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
     return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng)
 
 
-def _unusual(scored: Scored, names: pd.Index) -> tuple[pd.DataFrame, int | None]:
+def _unusual(scored: Scored, names: pd.Index, most: int) -> tuple[pd.DataFrame, int | None]:
     if not scored.has_table_model:
         return pd.DataFrame({"row": []}, dtype=int), None
-    is_far, rows = far_out(scored), least_typical(scored, _EXAMPLES)
+    is_far, rows = far_out(scored), least_typical(scored, _EXAMPLES)[:most]
     return explain_scored(scored, rows[is_far[rows]], _CELLS, names), int(is_far.sum())
 
 
@@ -248,25 +288,3 @@ def _about_used_columns(
         if name not in left_out
     }
     return reading._replace(columns=used, notes=list(map(without_private_quotes, reading.notes)))
-
-
-def _row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
-    """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
-    shown = np.unique(np.array(rows, np.int64))
-    positions = scored.positions[shown]
-    is_whole = scored.n_rows == scored.table.rows.n_rows
-    names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
-    numbered = dict(zip(shown.tolist(), names, strict=True))
-    if not rows or scored.table.original.names is None:
-        return numbered
-    table = scored.original_rows(shown)
-    if ids := [name for name in scored.columns.impersonal_ids() if name in table]:
-        title, labels = words.column_text(ids[0], 24), table[ids[0]].array
-    elif not np.array_equal(table.index, positions):
-        title, labels = words.shortened(table.index.name or "Index", 24), table.index
-    else:
-        return numbered
-    if has_personal_name(title) or any(holds_contact(str(label)) for label in labels):
-        return numbered
-    known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
-    return numbered | {row: f"{title} {words.cell_text(label)}" for row, label in known}

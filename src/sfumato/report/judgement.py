@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sfumato.analysis import words
+from sfumato.analysis.response_style import ResponseStyle
 from sfumato.report.findings import Findings
 from sfumato.report.solutions import why_chosen
 from sfumato.wording import counted
@@ -45,7 +46,7 @@ def verdict(findings: Findings) -> list[str]:
 
 
 def answers(findings: Findings) -> list[Answer]:
-    return [_structure(findings), _number(findings), _reliability(findings)]
+    return [_with_style(findings, _structure(findings)), _number(findings), _reliability(findings)]
 
 
 def headline(findings: Findings) -> str:
@@ -62,6 +63,8 @@ def headline(findings: Findings) -> str:
         return "No real clusters were found"
     if restated := findings.description.restated_columns:
         return f"{n_clusters} clusters that mostly restate {_few(len(restated))}"
+    if style := _style(findings):
+        return f"{n_clusters} clusters that mostly differ in {style.what}"
     if (grades == "unknown").all():
         return f"{n_clusters} clusters, not tested for stability"
     what = "slices of a continuum" if findings.choice.structure == "continuum" else "clusters"
@@ -78,6 +81,18 @@ def _few(n_columns: int) -> str:
 
 def _has_collapsed(findings: Findings) -> bool:
     return 0 < len(findings.coinciding) == findings.n_clusters * (findings.n_clusters - 1) // 2
+
+
+def _style(findings: Findings) -> ResponseStyle | None:
+    """Any cut through noise has levels too."""
+    is_moot = findings.choice.structure == "none" or _has_collapsed(findings)
+    return None if is_moot else findings.description.response_style
+
+
+def _with_style(findings: Findings, structure: Answer) -> Answer:
+    if (style := _style(findings)) is None:
+        return structure
+    return structure._replace(sentence=f"{structure.sentence} {style.sentence}", tone="mixed")
 
 
 def _structure(findings: Findings) -> Answer:

@@ -1,20 +1,21 @@
 """Findings as one HTML page, with no script and nothing to fetch."""
 
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
 from sfumato.analysis.pool import POOL_ROWS
+from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling import FAIR, STABLE
+from sfumato.analysis.traits import by_question
 from sfumato.analysis.unusual import usual_text
 from sfumato.report import exhibits, settings, solutions
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
 from sfumato.report.judgement import answers, headline
+from sfumato.report.names import hint_slot, name_slot
 from sfumato.wording import counted
 
 
@@ -23,6 +24,7 @@ def html_report(
     table: Any,
     sample_weight: Any = None,
     *,
+    anonymous: bool = False,
     source: str | None = None,
     terms: Sequence[Hashable] | None = None,
 ) -> str:
@@ -34,8 +36,12 @@ def html_report(
         Any of sfumato's, or what `compare` found in this table.
     table : DataFrame, array, sparse matrix or Dask collection
         The rows to report on. One that is read in partitions is sampled.
-    sample_weight : array-like of shape (n_rows,), default=None
-        How much each row counts.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        How much each row counts. None takes the model's weight column, if the table has it.
+    anonymous : bool, default=False
+        A page for passing on, which names and quotes no row. It shows no answer that fewer than 10
+        rows gave, and no figure of fewer than 10 rows; the map pools its dots; and the file's name,
+        the notes on reading it and the settings are left out.
     source : str, default=None
         What the page calls the data. None takes the name of the file that was read.
     terms : sequence of shape (n_columns,), default=None
@@ -54,7 +60,8 @@ def html_report(
     >>> "spring survey" in sfumato.html_report(model, table, source="spring survey")
     True
     """
-    return render_html(examine(model, table, sample_weight, source=source, terms=terms))
+    about: dict[str, Any] = {"anonymous": anonymous, "source": source, "terms": terms}
+    return render_html(examine(model, table, sample_weight, **about))
 
 
 def render_html(findings: Findings) -> str:
@@ -80,7 +87,6 @@ def render_html(findings: Findings) -> str:
     """
     description = findings.description
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
-    traits = exhibits.compared_traits(description, compared)
     carded = exhibits.largest(description, exhibits.MOST_CARDS)
     return _template().render(
         findings=findings,
@@ -91,16 +97,19 @@ def render_html(findings: Findings) -> str:
         listed=exhibits.largest(description, exhibits.MOST_LISTED),
         carded=carded,
         compared=compared,
-        compared_traits=traits,
-        compared_has_blanks=any(np.isnan(trait.by_cluster[compared]).any() for trait in traits),
+        compared_traits=exhibits.compared_traits(description, compared),
+        compared_others=exhibits.compared_traits(description, compared, used=False),
+        described=exhibits.described_columns(description),
+        name=partial(name_slot, description),
+        naming_hint=hint_slot(findings.n_clusters, description.cluster_names),
         ranking=exhibits.column_ranking(description),
-        map=exhibits.map_of(findings.layout, carded),
+        map=exhibits.map_of(findings.layout, carded) if len(findings.layout.points) else None,
         bands=solutions.bands_of(findings.lineage) if findings.lineage else [],
         between_examples=exhibits.between_examples(findings),
         unusual_examples=exhibits.unusual_examples(findings),
         left_out=exhibits.left_out_by_reason(findings),
         notes=findings.reading.all_notes() if findings.reading else [],
-        constructor=settings.constructor(findings.model),
+        constructor=None if findings.anonymous else settings.constructor(findings.model),
         values_used=settings.values_used(findings.model),
         versions=settings.versions(),
     )
@@ -125,7 +134,8 @@ def _template() -> Any:
         "printable": words.printable,
         "cell": words.cell_text,
         "column": words.column_text,
-        "by_question": exhibits.by_question,
+        "by_question": by_question,
+        "heat": exhibits.heat_cells,
         "usual": usual_text,
         "colour": colour_of,
         "counted": counted,
@@ -136,6 +146,7 @@ def _template() -> Any:
     environment.globals |= {
         "MOST_SPLITS": exhibits.MOST_SPLITS,
         "MOST_LISTED": exhibits.MOST_LISTED,
+        "LEAST_QUOTED": LEAST_QUOTED,
     }
     environment.globals["why_chosen"] = solutions.why_chosen
     environment.globals |= {"name_parts": words.name_parts, "UNDECIDED": UNDECIDED, **constants}
