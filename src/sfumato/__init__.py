@@ -12,6 +12,7 @@ _HOMES = {
     "IntuitionisticFCM": "sfumato.estimators.fcm",
     "FuzzyKModes": "sfumato.estimators.fcm",
     "LatentClass": "sfumato.estimators.latent_class",
+    "Admixture": "sfumato.estimators.admixture",
     "GustafsonKessel": "sfumato.estimators.shaped",
     "KernelFCM": "sfumato.estimators.kernel",
     "IKFCM": "sfumato.estimators.kernel",

@@ -19,6 +19,7 @@ ESTIMATORS = {
     "intuitionistic": "IntuitionisticFCM",
     "kmodes": "FuzzyKModes",
     "lca": "LatentClass",
+    "admixture": "Admixture",
     "gk": "GustafsonKessel",
     "spectral": "NJWSpectral",
 }

@@ -59,6 +59,7 @@ _ALLOWED: dict[str, list[Test]] = {
     "rank": [_whole(1), _one_of("auto", None)],
     "smoothing": [_whole(0), _one_of("auto", None)],
     "LatentClass.smoothing": [_FROM_0],
+    "distribution": [_one_of("auto", "binomial", "categorical", "multinomial")],
     "prototypes": [_one_of("feature", "input")],
     "feature_weights": [_one_of("auto", "relieff", None), _listing("a weight for each column")],
     "n_neighbors": [_whole(1), _AUTO],

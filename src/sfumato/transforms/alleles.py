@@ -33,6 +33,12 @@ def allele_pairs(levels: Sequence[Any]) -> Array | None:
     return np.unique(pairs, return_inverse=True)[1].reshape(-1, 2)
 
 
+def alleles_of(genotypes: Sequence[str]) -> list[str]:
+    """The alleles that the positions of `allele_pairs` stand for."""
+    found = filter(None, map(_GENOTYPE.fullmatch, genotypes))
+    return sorted({allele for pair in found for allele in pair.groups() if allele})
+
+
 @dataclass(frozen=True)
 class Alleles(Transform):
     """A genotype adds a half to the feature of each of its two alleles."""

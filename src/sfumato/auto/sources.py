@@ -1,0 +1,113 @@
+"""What a table's cells are draws of, and so which family of admixtures suits it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sfumato.auto.recoding import Recoded
+from sfumato.blocks.cells import cells_of
+from sfumato.blocks.codes import Codes
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.column import Kind
+from sfumato.columns.count_profile import LEAST_TERMS, CountProfile
+from sfumato.columns.description import Columns
+from sfumato.columns.inputs import column_title
+from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels, AdmixedTopics
+from sfumato.transforms.conditioning import are_discrete, number_cells
+from sfumato.transforms.levels import Levels
+from sfumato.transforms.transform import Transforms
+
+_ROWS_JUDGED = 256
+_BANDS = 0.1, 0.3, 0.5, 0.7, 0.9  # a measurement is the nearest of these quantiles
+
+
+class Reading(NamedTuple):
+    family: Admixed
+    transforms: Transforms
+    rows: Matrix  # after the transforms
+
+
+def distribution_of(columns: Columns, rows: Matrix) -> str:
+    """Judged by the cells, not by how they are stored."""
+    if np.any(columns.kinds[columns.used] != Kind.NUMBER):
+        return "categorical"
+    if columns.sparse:
+        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_JUDGED + 1))
+        entries = some.blocks[0].to_csr(rows.width)  # type: ignore[union-attr]
+        are_alleles = _highest(columns) == 2 and CountProfile.of(abs(entries)).are_graded()
+        return "binomial" if are_alleles else "multinomial"
+    if _lowest(columns) < 0:
+        return "categorical"
+    if _highest(columns) == 2 and _are_whole(columns, rows):
+        return "binomial"
+    if len(columns.used) >= LEAST_TERMS and not columns.has_gaps:
+        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_JUDGED + 1))
+        counts = _numbers(columns, some).round(3)
+        if CountProfile.of(csr_array(counts)).are_counts(len(columns.used)):
+            return "multinomial"
+    return "binomial" if _highest(columns) == 1 and _are_whole(columns, rows) else "categorical"
+
+
+def read_as(distribution: str, columns: Columns, rows: Matrix) -> Reading:
+    if distribution == "categorical":
+        return _as_levels(columns, rows)
+    for column in columns.used[columns.kinds[columns.used] != Kind.NUMBER]:
+        raise ValueError(
+            f"distribution={distribution!r} needs counts, but {column_title(columns.names, column)}"
+            " holds no numbers. Leave it out with ignore."
+        )
+    features, units = columns.features, columns.factor[columns.used]
+    space, zeros = Euclidean.of(features), -columns.centre[columns.used] * units
+    family: Admixed
+    if distribution == "binomial":
+        # A table of 0 and 1 is read as if each cell had been drawn twice over.
+        halved = units / (2 if _highest(columns) <= 1 else 1)
+        family = AdmixedGenotypes(space, zeros=zeros, units=halved, draws=np.full(len(units), 2.0))
+    else:
+        length = max(((features.mean - zeros) / units).sum(), 1e-30)
+        family = AdmixedTopics(space, zeros=zeros, units=units, draws=np.full(len(units), length))
+    return Reading(family, (), rows)
+
+
+def _as_levels(columns: Columns, rows: Matrix) -> Reading:
+    if columns.sparse:
+        raise ValueError('distribution="categorical" is for tables. Pass a frame or a dense array.')
+    table = Recoded.of(columns.features, rows).with_alleles(columns)
+    if not table.features.nominal.all():
+        cells = number_cells(table.features, table.rows, None)
+        for column in np.flatnonzero(~are_discrete(cells)):
+            bands = np.nanquantile(cells[column], _BANDS, method="nearest")
+            cells[column] = np.sort(np.resize(bands, cells.shape[1]))
+        cells[np.isnan(cells[:, 0]), 0] = 0  # no sampled row has answered
+        step = Levels.of(table.features, cells, np.ones(len(cells), bool))
+        table = table.after(step, step.n_values > 0)
+    draws = table.features.by_feature(table.draws)
+    family = AdmixedLevels(
+        Euclidean.of(table.features), zeros=0 * draws, units=1 / draws, draws=draws
+    )
+    return Reading(family, table.steps, replace(table.rows, source=None))
+
+
+def _numbers(columns: Columns, rows: Matrix) -> np.ndarray:
+    used = columns.used
+    return cells_of(rows, columns.features) / columns.factor[used] + columns.centre[used]
+
+
+def _lowest(columns: Columns) -> float:
+    return 0.0 if columns.ranges is None else float(columns.ranges[0].min())
+
+
+def _highest(columns: Columns) -> float:
+    if columns.ranges is None:
+        return float((columns.features.extent / columns.factor[columns.used]).max())
+    return float(columns.ranges[1].max())
+
+
+def _are_whole(columns: Columns, rows: Matrix) -> bool:
+    if all(isinstance(block, Codes) for block in rows.blocks):
+        return True
+    numbers = _numbers(columns, rows.take(slice(_ROWS_JUDGED)))
+    return not np.any(np.abs(numbers - np.rint(numbers)) > 1e-4)

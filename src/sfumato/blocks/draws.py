@@ -1,0 +1,203 @@
+"""Rows as counted draws of features: terms, levels or alleles. A draw's chance is h = q'p."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from sfumato.arrays import Array, owners_of, spans
+from sfumato.blocks.bit_lanes import lane_sum
+from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.sparse import Sparse
+from sfumato.engines.data import add_statistics
+from sfumato.engines.jit import tight_kernel
+from sfumato.engines.threads import parallel_map
+
+_CELLS_AT_A_TIME = 2**22
+_ENTRIES_FOR_A_THREAD = 2**15
+_MOST_PARTS = 32
+_HELD_OUT = 1 / 8
+
+
+@dataclass(frozen=True)
+class Draws:
+    counts: Sparse  # float32
+    cells: Array | None  # (features,) the column of each, if a column's draws are one cell
+    width: int
+    weights: Array | None = None
+
+    @classmethod
+    def of(cls, rows: Matrix, zeros: Array, units: Array, cells: Array | None) -> "Draws":
+        """Feature f holds `zeros[f] + units[f] * count`."""
+        width, first = len(zeros), rows.blocks[0]
+        if isinstance(first, Sparse) and len(rows.blocks) == 1 and not rows.has_gaps:
+            counts = replace(first, values=first.values / units[first.features])
+        else:
+            batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // rows.width))
+            parts = [_counts_in(batch.toarray()[:, :width], zeros, units) for batch in batches]
+            counts = Sparse.of(sparse.vstack(parts, "csr"))
+        if counts.values.min(initial=0) < 0:
+            raise ValueError("Negative values in data: Admixture takes these cells as counts.")
+        return cls(replace(counts, values=counts.values.astype("f4")), cells, width, rows.weights)
+
+    @property
+    def n_rows(self) -> int:
+        return self.counts.n_rows
+
+    def take(self, rows: Array) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, counts=self.counts.take(rows), weights=weights)
+
+    def split(self, rng: np.random.Generator) -> tuple[Self, Self]:
+        """Seven eighths of the cells, or of a document's words, and the others."""
+        counts = self.counts.values
+        if self.cells is None:
+            whole = np.maximum(np.rint(counts), 1)
+            share = rng.binomial(whole.astype(np.int64), _HELD_OUT) / whole
+        else:
+            keys = owners_of(self.counts.row_starts) * self.width + self.cells[self.counts.features]
+            cell = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
+            share = (rng.random(len(counts)) < _HELD_OUT)[cell]
+        seen, unseen = ((counts * own).astype(np.float32) for own in (1.0 - share, share))
+        return self._with_counts(seen), self._with_counts(unseen)
+
+    def _with_counts(self, values: Array) -> Self:
+        table = replace(self.counts, values=values).to_csr(self.width).copy()
+        table.eliminate_zeros()
+        return replace(self, counts=Sparse.of(table))
+
+    def n_draws(self) -> Array:
+        return _by_row(self.counts.values, self.counts.row_starts)
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        """Each also pays for a table of sums as wide as the rows."""
+        n_parts = len(self.counts.values) // (_ENTRIES_FOR_A_THREAD + 4 * self.width)
+        n_parts = min(n_parts - n_parts % 2 or 1, _MOST_PARTS)
+        return spans(self.n_rows, -(-self.n_rows // n_parts))
+
+    def _entries(self, rows: slice) -> tuple[Array, Array, Array]:
+        starts = self.counts.row_starts[rows.start : rows.stop + 1]
+        own = slice(starts[0], starts[-1])
+        return self.counts.values[own], self.counts.features[own], starts - starts[0]
+
+    def by_rows(self, proportions: Array, sources: Array) -> tuple[Array, Array, Array]:
+        """Each row's log-likelihood, its gradient (rows, k), and minus its Hessian (rows, k, k)."""
+        k, table, shares = len(sources), _in_lanes(sources.T), _in_lanes(proportions)
+        sums = aligned_zeros((self.n_rows, k + 1, table.shape[1]), np.float32)
+
+        def differentiate(rows: slice) -> Array:
+            counts, features, starts = self._entries(rows)
+            chances = np.empty_like(counts)
+            _differentiate(counts, features, starts, shares[rows], table, chances, sums[rows])
+            return _by_row(counts * np.log(chances), starts)
+
+        log_likelihoods = np.concatenate(parallel_map(differentiate, self._spans))
+        return log_likelihoods, sums[:, k, :k].astype(float), sums[:, :k, :k].astype(float)
+
+    def shared_out(self, proportions: Array, sources: Array, free: Array) -> tuple[Array, ...]:
+        """The log-likelihood; the `free` rows' proportions after a step of expectation-
+        maximisation; and with those, each source's expected draws of each feature."""
+        k, table, shares = len(sources), _in_lanes(sources.T), _in_lanes(proportions)
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+
+        def share_out(rows: slice) -> tuple[Array, Array]:
+            counts, features, starts = self._entries(rows)
+            chances, sums = np.empty_like(counts), aligned_zeros(table.shape, np.float32)
+            gradient = aligned_zeros(table.shape[1:], np.float32)
+            by_row = shares[rows], weights[rows], free[rows]
+            _share_out(counts, features, starts, *by_row, table, gradient, chances, sums)
+            return _by_row(counts * np.log(chances), starts) @ weights[rows], sums
+
+        log_likelihood, sums = add_statistics(parallel_map(share_out, self._spans))
+        return log_likelihood, shares[:, :k], sums[:, :k].T * sources
+
+
+def _counts_in(values: Array, zeros: Array, units: Array) -> sparse.csr_array:
+    counts = (values - zeros) / units
+    rounding = 8 * np.finfo(values.dtype).eps * np.abs(zeros / units) + 1e-15
+    return sparse.csr_array(counts * ((values != 0) & (np.abs(counts) > rounding)))
+
+
+def _by_row(values: Array, row_starts: Array) -> Array:
+    sums, filled = np.zeros(len(row_starts) - 1), row_starts[1:] > row_starts[:-1]
+    sums[filled] = np.add.reduceat(values.astype(np.float64), row_starts[:-1][filled])
+    return sums
+
+
+def _in_lanes(values: Array) -> Array:
+    padded = aligned_zeros((len(values), LANES * n_panels(values.shape[1])), np.float32)
+    padded[:, : values.shape[1]] = values
+    return padded
+
+
+@tight_kernel
+def _chance(shares: Array, table: Array, at: int) -> float:
+    total = load(shares, 0) * load(table, at)
+    for lane in range(LANES, len(shares), LANES):
+        total = total + load(shares, lane) * load(table, at + lane)
+    return lane_sum(total)
+
+
+@tight_kernel
+def _add_scaled(source: Array, at: int, scale: float, target: Array, to: int, size: int) -> None:
+    factor = splat(source, scale)
+    store(target, to, load(target, to) + factor * load(source, at))
+    for lane in range(LANES, size, LANES):
+        store(target, to + lane, load(target, to + lane) + factor * load(source, at + lane))
+
+
+@tight_kernel
+def _differentiate(
+    counts: Array,
+    features: Array,
+    row_starts: Array,
+    shares: Array,
+    table: Array,
+    chances: Array,
+    sums: Array,
+) -> None:
+    k, size = sums.shape[1] - 1, table.shape[1]
+    for row in range(len(shares)):
+        own, out = shares[row], sums[row]
+        for entry in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
+            feature = np.uint32(features[entry])
+            chances[entry] = chance = _chance(own, table, feature * size)
+            slope = counts[entry] / chance
+            _add_scaled(table, feature * size, slope, out, k * size, size)
+            for source in range(k):
+                scale = slope / chance * table[feature, source]
+                _add_scaled(table, feature * size, scale, out, source * size, size)
+
+
+@tight_kernel
+def _share_out(
+    counts: Array,
+    features: Array,
+    row_starts: Array,
+    shares: Array,
+    weights: Array,
+    free: Array,
+    table: Array,
+    gradient: Array,
+    chances: Array,
+    sums: Array,
+) -> None:
+    size = table.shape[1]
+    for row in range(len(shares)):
+        own, first, end = shares[row], np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])
+        gradient[:] = 0
+        for entry in range(first, end):
+            at = np.uint32(features[entry]) * size
+            chances[entry] = chance = _chance(own, table, at)
+            _add_scaled(table, at, counts[entry] / chance, gradient, 0, size)
+        total = _chance(own, gradient, 0)
+        for lane in range(0, size if free[row] and total > 0 else 0, LANES):
+            store(own, lane, load(own, lane) * load(gradient, lane) / splat(own, total))
+        weight = np.float32(weights[row])
+        for entry in range(first, end):
+            at = np.uint32(features[entry]) * size
+            _add_scaled(own, 0, weight * counts[entry] / _chance(own, table, at), sums, at, size)

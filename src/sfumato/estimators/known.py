@@ -1,0 +1,43 @@
+"""Rows whose source is known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.arrays import Array
+from sfumato.columns.parsing import as_label
+from sfumato.columns.shuffled import ShuffledData
+from sfumato.search.request import FitRequest
+from sfumato.wording import listed
+
+
+def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Array | None]:
+    """The labels in order, and each row's place among them, or -1."""
+    if known is None:
+        return None, None
+    if isinstance(request.data, ShuffledData):
+        raise ValueError("Dask shuffles these rows, so known cannot follow them. Pass X.persist().")
+    cells, n_rows = np.asarray(known, object), request.data.n_rows
+    if cells.shape != (n_rows,):
+        raise ValueError(
+            f"known has shape {cells.shape}; expected a label for each of {n_rows} rows."
+        )
+    codes, distinct = pd.factorize(cells)
+    found = [as_label(label) for label in distinct]
+    labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
+    if not labels:
+        raise ValueError("known holds no label. Label some rows, or leave it unset.")
+    if 0 < request.plan.n_clusters < len(labels):
+        raise ValueError(
+            f"known holds {len(labels)} labels ({listed(labels)}), but n_clusters="
+            f"{request.plan.n_clusters}. Leave the label of an unknown row blank."
+        )
+    places = {label: place for place, label in enumerate(labels)}
+    return labels, np.array([places.get(label, -1) for label in [*found, None]])[codes]
+
+
+def with_known(membership: Any, labels: Any, sources: Array) -> tuple[Any, Any]:
+    """Only operators are used, since the results may be Dask arrays."""
+    is_free, given = sources < 0, sources[:, None] == np.arange(membership.shape[1])
+    return membership * is_free[:, None] + given, labels * is_free + np.maximum(sources, 0)

@@ -1,0 +1,64 @@
+"""A start for an admixture: rows lie in a simplex, whose corners show along the principal axes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.families.admixture import Admixed
+from sfumato.transforms.principal_axes import principal_axes
+
+_FROM_MEAN = 0.02  # of each first source, so that nothing is impossible in it
+_CORNER_SHARE = 0.05  # of a source's fair share of the rows
+
+
+@dataclass(frozen=True)
+class Cloud:
+    family: Admixed
+    space: Euclidean
+    rows: Matrix
+    points: Array  # (rows, axes)
+
+    @classmethod
+    def of(cls, family: Admixed, rows: Matrix, n_axes: int) -> "Cloud":
+        features = family.space.features
+        spread = family.spread(family.probabilities_of(features.mean[None])[0].astype(float))
+        # A rare feature is noisy, so it does not get all the weight that its variance asks for.
+        variance = (spread + spread.mean() / 10) * (family.units * family.draws) ** 2
+        space = Euclidean(features, 1 / variance).centred_on(rows)
+        axes = principal_axes(space, rows, max(n_axes, 1), n_passes=2)[1]
+        return cls(family, space, rows, space.project(rows, axes).T.astype(float))
+
+    def sources(self, k: int, rng: np.random.Generator | None) -> Array:
+        """By least squares, given the rows' places between the corners; `rng` varies those."""
+        points = self.points[:, : k - 1]
+        points = np.column_stack([points, np.full(len(points), 3 * self.points.std() + 1e-30)])
+        shares = np.maximum(points @ np.linalg.pinv(_corners(points, k, rng)), 0) + 1e-3
+        shares /= shares.sum(axis=1, keepdims=True)
+        weighted = shares.T * self.rows.row_weights
+        solver = np.linalg.pinv(weighted @ shares, 1e-6) @ weighted
+        mean, family = self.space.features.mean[None], self.family
+        found = family.probabilities_of(
+            mean + self.space.combine(self.rows, self.rows.asarray(solver))
+        )
+        return family.feasible(
+            (1 - _FROM_MEAN) * found + _FROM_MEAN * family.probabilities_of(mean)
+        )
+
+
+def _corners(points: Array, k: int, rng: np.random.Generator | None) -> Array:
+    """Successive projection: each is the mean of the rows farthest from the span of the others."""
+    rest, corners = points.copy(), np.empty((k, points.shape[1]))
+    n_near = max(int(_CORNER_SHARE * len(points) / k), 1)
+    for corner in corners:
+        lengths = np.einsum("ij,ij->i", rest, rest)
+        if rng is None:
+            near = np.argsort(-(rest @ rest[lengths.argmax()]))[:n_near]
+        else:
+            drawn = np.argmax(lengths**2 / rng.exponential(size=len(rest)))
+            near = np.argsort(np.square(rest - rest[drawn]).sum(axis=1))[:n_near]
+        corner[:], direction = points[near].mean(axis=0), rest[near].mean(axis=0)
+        rest -= np.outer(rest @ direction, direction / (direction @ direction + 1e-300))
+    return corners
