@@ -230,21 +230,12 @@ def test_svmlight_whose_first_row_is_empty(read, first):
     assert read(f"{first}\n0 1:2\n").toarray().tolist() == [[0, 0], [0, 2]]
 
 
-VCF = b"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\n1\t5\t.\tA\tG\n"
 STRUCTURE = "".join(f"cat{row // 2} 1 {120 + row} -9 131\n" for row in range(14))
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", VCF, "a VCF file"),
-        ("a.gz", gzip.compress(VCF), "a VCF file"),
-        ("a", gzip.compress(b"BCF\2\2\0\1"), "a BCF file"),
-        ("a.txt", STRUCTURE.encode(), "a STRUCTURE file"),
-        ("a.txt", ("L1 L2 L3\n" + STRUCTURE).replace(" ", "\t").encode(), "a STRUCTURE file"),
-        ("a.str", b"cat1 1 120 122\n", "a STRUCTURE file"),
-        ("a.txt", b"Cats\r\nfca8, fca23\r\nPOP\r\nc1 , 0102 0303\r\n", "a Genepop file"),
-        ("a.h5ad", b"\x89HDF\r\n\x1a\n\0", "an h5ad file"),
         ("a.txt", '[\n {"a": 1}]'.encode("utf-16"), "JSON"),
         ("a.sas7bdat", bytes(12) + b"\xc2\xea\x81\x60", "a SAS file"),
         ("a", gzip.compress(b"X\n\0\0\0\3"), "an R data file"),
@@ -265,12 +256,6 @@ def test_tables_that_resemble_other_formats(read):
     assert read(STRUCTURE, format="csv").shape == (14, 5)
     assert read("genre\nRock\nJazz\nPop\nFolk\n").shape == (4, 1)
     assert read("X\n1\n2\n").shape == (2, 1)
-
-
-def test_real_genotype_files_are_named(shared_data, read):
-    for suffix, name in ("str", "STRUCTURE"), ("gen", "Genepop"):
-        with pytest.raises(ValueError, match=name):
-            read((shared_data / f"genotypes/nancycats.{suffix}").read_bytes())
 
 
 def formatted(path, cells, number_format="General", epoch=1900):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.columns.inputs import gene_names, is_anndata
 from sfumato.columns.matching import match_columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.reading import Reading, attached_reading
@@ -26,7 +27,10 @@ def load_table(
     file = with_plink_ids(data, file)
     reading = read_options(file, columns)
     table = read_any(data, reading, distribute=bool(run and run.scheduler))
-    if not hasattr(table, "columns"):
+    if is_anndata(table):
+        refuse_table_options(file, columns)
+        given = _table_options(table, file, columns)
+    elif not hasattr(table, "columns"):
         given = _matrix_options(table, file, columns)
     else:
         given = _table_options(table, file, columns)
@@ -66,6 +70,7 @@ def read_options(
         ticks=columns.ticks or (),
         multi=columns.multi or (),
         keep=columns.keep or (),
+        transpose=file.transpose,
         like=like,
     )
 
@@ -100,7 +105,8 @@ def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
 
 def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:
     """A table's dtypes say what its columns hold already; this says what they are for."""
-    names, reading = list(table.columns), attached_reading(table)
+    names = gene_names(table) if is_anndata(table) else list(table.columns)
+    reading = attached_reading(table)
 
     def named(patterns: Sequence[str] | None, option: str) -> list[str]:
         return match_columns(patterns or (), names, option, reading)

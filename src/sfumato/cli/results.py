@@ -8,6 +8,7 @@ import pandas as pd
 
 from sfumato.cli.terminal import Progress
 from sfumato.columns.encoded import Batch, EncodedTable
+from sfumato.columns.inputs import row_names_of
 from sfumato.estimators.sources import stream_scores
 from sfumato.files.atomic import PathLike
 from sfumato.files.names import unique
@@ -22,6 +23,8 @@ def write_results(
 ) -> np.ndarray:
     """Score the rows and write them as they come. Returns each cluster's number of rows."""
     counts, reading = np.zeros(model.n_clusters_, np.int64), reading_of(table.original.source)
+    cells = row_names_of(table.original.source)
+    ids = [*dict.fromkeys([*(reading.ids if reading else ()), *ids])]
 
     def frames() -> Iterator[pd.DataFrame]:
         for done, batch in enumerate(stream_scores(model, table, ids), 1):
@@ -29,6 +32,8 @@ def write_results(
             labels, places = batch.result[1], {}
             if reading and reading.row_jumps:  # the result's rows are not the file's, line by line
                 places["row"] = reading.row_numbers(counts.sum() + np.arange(len(labels)))
+            if cells is not None:
+                places[str(cells.name)] = cells[counts.sum() :][: len(labels)].to_numpy()
             counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
             yield _result_frame(batch, places)
 

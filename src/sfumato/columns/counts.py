@@ -105,7 +105,16 @@ def as_counts(columns: Columns, sources: Array, partition: Partition) -> Partiti
             f"Counts must be numbers, but {column_title(names, used[np.argmax(is_text)])} "
             f"is not ({error}). Mend it, or leave it out with ignore."
         ) from None
-    entries = own.data, used.astype(own.indices.dtype)[own.indices], own.indptr
+    return _in_place_of_used(columns, own, partition)
+
+
+def in_described_order(columns: Columns, sources: Array, partition: Any) -> Partition:
+    """Sparse rows whose named columns come in another order, or among others."""
+    return _in_place_of_used(columns, partition.table[:, sources].sorted_indices(), partition)
+
+
+def _in_place_of_used(columns: Columns, own: Any, partition: Partition) -> Partition:
+    entries = own.data, columns.used.astype(own.indices.dtype)[own.indices], own.indptr
     return partition._replace(table=sparse.csr_array(entries, (own.shape[0], columns.n_columns)))
 
 

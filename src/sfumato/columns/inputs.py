@@ -38,7 +38,7 @@ def refuse_lazy(X: Any) -> None:
 def as_table(X: Any) -> Table:
     """`X` as a frame, a 2-D array of numbers or a CSR array. Nothing is copied without need."""
     refuse_lazy(X)
-    X = on_host(X)
+    X = _cells_by_genes(X) if is_anndata(X) else on_host(X)
     if not isinstance(X, pd.DataFrame | np.ndarray) and nw.dependencies.is_into_dataframe(X):
         X = nw.from_native(X, eager_only=True).to_pandas()
     if isinstance(X, np.ma.MaskedArray):
@@ -58,6 +58,36 @@ def as_table(X: Any) -> Table:
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
     return table
+
+
+def is_anndata(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("anndata"), "AnnData", ()))
+
+
+def _cells_by_genes(annotated: Any) -> Any:
+    if (X := annotated.X) is None:
+        raise ValueError(
+            "This AnnData has no X. Set it to the layer to cluster, as in "
+            f"adata.X = adata.layers['counts']; its layers are: {listed([*annotated.layers])}."
+        )
+    if hasattr(X, "to_memory"):  # sparse, in a file
+        X = X.to_memory()
+    X = X.compute() if is_lazy(X) else X
+    if sparse.issparse(X):
+        return X
+    return pd.DataFrame(np.asarray(X), row_names_of(annotated), gene_names(annotated), copy=False)
+
+
+def gene_names(X: Any) -> list[Any]:
+    """Symbols repeat in most references. They are numbered as `var_names_make_unique` does."""
+    from anndata.utils import make_index_unique
+
+    return make_index_unique(X.var_names.astype(object)).tolist()
+
+
+def row_names_of(X: Any) -> pd.Index | None:
+    """The names of an AnnData's cells, under a title; None for any other container."""
+    return X.obs_names.rename("cell") if is_anndata(X) else None
 
 
 def on_host(X: Any) -> Any:
@@ -110,7 +140,9 @@ def _as_array_or_frame(X: Any) -> Table:
 
 
 def names_of(X: Any, table: Table) -> list[Hashable] | None:
-    """The column names of a frame, which must be unique; None for any other container."""
+    """The column names of a frame, which must be unique, or of an AnnData; else None."""
+    if is_anndata(X):
+        return gene_names(X)
     if not isinstance(table, pd.DataFrame):  # spares arrays the slower test
         return None
     if not (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)):
@@ -154,6 +186,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Sample weights as a float64 copy, or None if there are none."""
     if sample_weight is None:
         return None
+    if isinstance(sample_weight, str):
+        raise ValueError(
+            f"sample_weight names the column {sample_weight!r}, but there is no table with column "
+            "names here. Pass the weights themselves."
+        )
     weights = np.array(np.asarray(on_host(sample_weight)), np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)

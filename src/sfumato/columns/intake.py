@@ -50,7 +50,7 @@ def _learn_basis(
 ) -> EncodedTable:
     if table.sparse and not counts.are_graded(table, declared, options):
         columns, parts = _learn_sparse(table.parts, declared, options, keep)
-        return EncodedTable(columns, table, parts)
+        return EncodedTable(replace(columns, names=table.names), table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
     columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
     table = split_table(table, columns.options)
@@ -97,6 +97,8 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
     if columns.sparse:
         if not isinstance(table, csr_array):
             partition = counts.as_counts(columns, sources, partition)
+        elif table.shape[1] != columns.n_columns or not np.array_equal(sources, columns.used):
+            partition = counts.in_described_order(columns, sources, partition)
         partition = counts.with_finite_entries(columns.names, partition)
         counted = counts.in_whole_counts(partition) if columns.shares else partition
         return _encode_entries(columns, counted)

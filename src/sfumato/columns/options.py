@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.column import TICK_LEVELS, Change, Options, Question, Reason
@@ -42,7 +43,7 @@ class ColumnOptions:
             return marks
 
         nominal, kept = mask("categorical"), mask("keep")
-        if not (isinstance(self.categorical, str) and self.categorical == "all"):
+        if not _is_all(self.categorical):
             kept |= nominal
         orders = self._orders(names, n_columns)
         kept[list(orders)] = True
@@ -51,6 +52,9 @@ class ColumnOptions:
             if not (in_basis := mask("basis")).any():
                 raise ValueError("basis names no column. Give at least one, or leave it unset.")
             reasons[~in_basis] = Reason.DESCRIBED
+        if reading and names and (reading.ids or reading.described):
+            named = [own for own in ("basis", "keep") if not _is_all(getattr(self, own))]
+            _follow_format(reading, names, np.any([*map(mask, named)], axis=0), reasons, kept)
         given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
         for parameter, reason in given.items():
             reasons[mask(parameter)] = reason
@@ -69,6 +73,18 @@ class ColumnOptions:
                 )
             orders[position] = order
         return orders
+
+
+def _is_all(wanted: Any) -> bool:
+    return isinstance(wanted, str) and wanted == "all"
+
+
+def _follow_format(reading: Reading, names: Names, asked: Any, reasons: Array, kept: Array) -> None:
+    """Mark what the file's format says of each column, unless the user `asked` to cluster on it."""
+    own = pd.Index(names, dtype=object)
+    reasons[own.isin(reading.described) & ~asked] = Reason.DESCRIBED
+    reasons[own.isin(reading.ids) & ~asked] = Reason.IDENTIFIER
+    kept |= own.isin(reading.kept)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,10 @@ class Reading(NamedTuple):
     row_jumps: Sequence[tuple[int, int]] = ()
     options: Mapping[str, Options] = {}  # by the name of a column that was split into ticks
     questions: Sequence[Question] = ()  # whose boxes may be unseen
+    # What the format itself says of its columns. The user's word overrules it.
+    ids: Sequence[str] = ()
+    described: Sequence[str] = ()  # such as a population, which must not shape the clusters
+    kept: Sequence[str] = ()  # such as a locus, whose many genotypes are no free text
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""

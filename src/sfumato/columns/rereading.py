@@ -109,7 +109,7 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
     }
     file = reading._replace(
         columns=others, source="", notes=(), row_jumps=(), options={}, questions=()
-    )
+    )._replace(ids=(), described=(), kept=())
     return replace(columns, file=file)
 
 

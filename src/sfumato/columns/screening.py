@@ -126,7 +126,8 @@ def refuse_empty_basis(reasons: Array, names: Names) -> None:
 def other_ids(table: PartitionedTable, reasons: Array) -> Array:
     """The columns of text, or ignored ones, that name the rows. Comments and times do not."""
     suspects = np.flatnonzero((reasons == Reason.FREE_TEXT) | (reasons == Reason.IGNORED))
-    for index in range(len(table.parts)) if table.names and len(suspects) else ():
+    is_frame = table.names and not table.sparse
+    for index in range(len(table.parts)) if is_frame and len(suspects) else ():
         (found,) = each(table.parts.select([index]), _name_rows, suspects).gather()
         if found is not None:  # the first partition that has rows decides
             return suspects[found]

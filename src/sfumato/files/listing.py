@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import is_plink
+from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.wording import listed
 
 _SUFFIXES = ".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz"
@@ -33,6 +34,8 @@ class FileList:
 
 def is_partitioned(location: PathLike) -> bool:
     """Whether `location` is a folder, a pattern with `*`, `?` or `[`, or a PLINK .bed file."""
+    if tenx_files(location):
+        return False
     path = Path(location).expanduser()
     is_pattern = not path.exists() and glob.escape(str(path)) != str(path)
     return isinstance(location, FileList) or path.is_dir() or is_pattern or is_plink(path)

@@ -34,13 +34,14 @@ class ReadOptions:
     ticks: Sequence[str] = ()
     multi: Sequence[str] = ()
     keep: Sequence[str] = ()
+    transpose: bool = False
     like: Reading | None = None
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}
         for name, allowed in choices.items():
             if (value := getattr(self, name)) not in (None, *allowed):
-                raise ValueError(f"{name} is {value!r}; use one of {listed(allowed, 9)}.")
+                raise ValueError(f"{name} is {value!r}; use one of {listed(allowed, 20)}.")
         for name in ("skip_rows", "header_rows"):
             if (value := getattr(self, name)) is not None and not _is_count(value):
                 raise ValueError(f"{name} is {value!r}; use a number of rows, 0 or more.")

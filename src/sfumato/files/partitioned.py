@@ -20,6 +20,7 @@ from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
 from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
 from sfumato.files.formats.plink import is_plink, open_genotypes
+from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
 from sfumato.files.listing import FileList, is_partitioned, list_files
 from sfumato.files.names import respell
@@ -27,7 +28,7 @@ from sfumato.files.options import ReadOptions, match_columns
 from sfumato.files.pieces import Piece, pieces_of
 from sfumato.files.reader import options_of, read_with
 from sfumato.files.reading import reading_of
-from sfumato.wording import counted
+from sfumato.wording import counted, spelled
 
 _PIECES_JUDGED, _ROWS_JUDGED = 8, 400_000
 
@@ -80,6 +81,8 @@ def read_any(
 
 
 def input_files(location: PathLike) -> list[Any]:
+    if files := tenx_files(location):
+        return list(files)
     is_many = is_partitioned(location) and not is_plink(location)
     return list_files(location) if is_many else [location]
 
@@ -96,6 +99,8 @@ def require_dask() -> Any:
 
 def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
     """`read_partitions` with its options in one object."""
+    if options.transpose:
+        raise ValueError(f"{spelled('transpose')} needs one file, which is read whole.")
     dask = require_dask()
     read: Any
     pieces: list[Any]

@@ -9,7 +9,7 @@ from sfumato.files.formats.parquet import ParquetPiece, parquet_pieces
 from sfumato.files.hive import hive_keys
 from sfumato.files.listing import list_files, root_of
 from sfumato.files.options import ReadOptions
-from sfumato.files.source import Source, format_of
+from sfumato.files.source import Source, format_of, is_vcf
 from sfumato.wording import listed
 
 PIECE_BYTES = 2**25
@@ -33,4 +33,6 @@ def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
 
 
 def _format(path: Path) -> str:
-    return "csv" if path.suffix.lower() in (".gz", ".zip") else format_of(Source(path.name, path))
+    source = Source(path.name, path)
+    is_packed = path.suffix.lower() in (".gz", ".zip") and not is_vcf(source)
+    return "csv" if is_packed else format_of(source)

@@ -6,11 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.files.formats import TABLE_MODULES
+from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
+from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
 from sfumato.files.options import ReadOptions
 from sfumato.files.reading import reading_of
 from sfumato.files.source import SourceLike, format_of, open_source
+from sfumato.files.transposing import read_transposed
+from sfumato.wording import spelled
 
 
 def read_table(
@@ -33,14 +36,16 @@ def read_table(
     ticks: str | Sequence[str] = (),
     multi: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
+    transpose: bool = False,
 ) -> Any:
     r"""Read a table or a matrix. What is not given is worked out from the file.
 
     Parameters
     ----------
     source : path, open file, or "-" for standard input
-        CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight. It may be
-        gzipped or zipped.
+        CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight; genotypes as VCF,
+        BCF, PLINK .raw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a folder or an .h5
+        file). It may be gzipped or zipped.
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
@@ -62,6 +67,9 @@ def read_table(
     keep : column names or "all", default=()
         Columns in which no guess may change a cell: -99 and "Don't know" stay answers, a list of
         options stays whole, and a blank among numbers or labels stays missing.
+    transpose : bool, default=False
+        Swap rows and columns, for a file with its genes or markers down the side. Its first column
+        then names the columns, and its header becomes the column `id`.
     sheet : str or int, default=None
         A sheet's name, or its number from 1. None takes the largest.
     header_rows : int, default=None
@@ -77,13 +85,14 @@ def read_table(
     encoding : str, default=None
         That of a text file, such as "utf-8" or "cp1252".
     format : str, default=None
-        One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx" and "svmlight".
+        One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx", "svmlight", "vcf"
+        (also for BCF), "raw", "structure", "genepop" and "h5ad".
 
     Returns
     -------
-    table : DataFrame, ndarray or csr_array of shape (n_rows, n_columns)
+    table : DataFrame, ndarray, csr_array or AnnData of shape (n_rows, n_columns)
         A frame for a table, whose dtypes say what each column holds; a memory-mapped array for
-        npy; a sparse array for the sparse formats.
+        npy; a sparse array for the sparse formats; AnnData for single cells.
 
     See Also
     --------
@@ -143,12 +152,32 @@ def _texts(values: Any) -> list[str]:
 
 def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None = None) -> Any:
     """`read_table` with its options in one object."""
+    if options.format is None and (files := tenx_files(location)):
+        from sfumato.files.formats.cells import read_tenx
+
+        _refuse_transposing(options, files.matrix.name, "cell")
+        return read_tenx(files)
     source = open_source(location)
     format_name = options.format or format_of(source)
     if format_name in TABLE_MODULES:
         module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
+        if options.transpose:
+            return read_transposed(module.read_grid, source, options)
         grid, reading = module.read_grid(source, options)
         return build_frame(grid, reading, options)
+    if format_name in SAMPLE_MODULES:
+        if format_name != "h5ad":
+            _refuse_transposing(options, source.name, "individual")
+        module = import_module(f"sfumato.files.formats.{SAMPLE_MODULES[format_name]}")
+        table = module.read(source, options)
+        return table.T if options.transpose else table
     from sfumato.files.formats.matrices import read_matrix
 
-    return read_matrix(source, format_name, n_columns)
+    return read_matrix(source, format_name, n_columns, options.transpose)
+
+
+def _refuse_transposing(options: ReadOptions, name: str, row: str) -> None:
+    if options.transpose:
+        raise ValueError(
+            f"{name} is read with a row for each {row} as it is. Leave out {spelled('transpose')}."
+        )

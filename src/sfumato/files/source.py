@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sfumato import limits
+from sfumato.files.formats.genotype_text import genotype_format
 from sfumato.files.formats.unread import refuse_unread
 from sfumato.wording import listed
 
@@ -27,6 +28,8 @@ _MAGIC = {
     "mtx": rb"%%MatrixMarket",
     "xlsx": rb"\xd0\xcf\x11\xe0",
     "spss": rb"\$FL[23]",
+    "vcf": rb"##fileformat=VCF|BCF\x02",
+    "h5ad": rb"\x89HDF\r\n",
     "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
 }
 _BY_SUFFIX = {
@@ -39,6 +42,10 @@ _BY_SUFFIX = {
     ".mtx": "mtx",
     ".sav": "spss",
     ".dta": "stata",
+    ".h5ad": "h5ad",
+    **dict.fromkeys([".vcf", ".bcf"], "vcf"),
+    **dict.fromkeys([".str", ".stru", ".structure"], "structure"),
+    **dict.fromkeys([".gen", ".genepop"], "genepop"),
 }
 _SVMLIGHT = re.compile(
     rb"([-+\d.,]*+( qid:\d+)?[ \t]*+(#.*|\r)?\n)*+"  # remarks, and rows with only a label
@@ -46,6 +53,7 @@ _SVMLIGHT = re.compile(
 )
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", *_BY_SUFFIX}
+_GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 2**20
 _PIECE_BYTES = 2**24
 _MAPPED_BYTES = 2**23
@@ -90,7 +98,7 @@ class Source:
 
 
 def open_source(source: SourceLike) -> Source:
-    """Locate the input, and unpack it if it is gzipped or zipped."""
+    """Locate the input, and unpack it if it is gzipped or zipped. A VCF file stays gzipped."""
     if isinstance(source, str) and source == "-":
         found = Source("standard input", sys.stdin.buffer.read())
     elif isinstance(source, str | os.PathLike):
@@ -104,11 +112,19 @@ def open_source(source: SourceLike) -> Source:
         raise ValueError(f"Expected a path or an open file, but got a {type(source).__name__}.")
     if found.read(4) == b"PK\x03\x04":
         found = _unzip(found)
-    if found.read(2) == b"\x1f\x8b":
+    if found.read(2) == _GZIP and not is_vcf(found):
         found = Source(found.name, _gunzip(found))
     if not found.size:
         raise ValueError(f"{found.name} is empty.")
     return found
+
+
+def is_vcf(source: Source) -> bool:
+    """Whether the content is VCF or BCF, gzipped or not."""
+    if (start := source.read(16)).startswith(_GZIP):
+        with source.open() as packed, gzip.open(packed) as file, parsing(source, "gzip"):
+            start = file.read(16)
+    return bool(re.match(_MAGIC["vcf"], start))
 
 
 def _unzip(source: Source) -> Source:
@@ -144,7 +160,7 @@ def _gunzip(source: Source) -> bytes:
                 if not (piece := file.read(_PIECE_BYTES)):
                     break
             if unpacked.write(piece) == unpacked.tell() == _PIECE_BYTES:
-                refuse_unread(source.name, piece)  # now, since a VCF file may unpack for minutes
+                refuse_unread(source.name, piece)  # now, since unpacking may take minutes
     if unpacked.tell() > allowance:
         raise ValueError(
             f"{source.name} unpacks to more than the limit of {allowance:,} bytes for a file of "
@@ -156,6 +172,8 @@ def _gunzip(source: Source) -> bytes:
 def format_of(source: Source) -> str:
     """The format by the file's first bytes, or failing that by its name."""
     head = source.read(_HEAD_BYTES)
+    if head.startswith(_GZIP) and is_vcf(source):
+        return "vcf"
     name = next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
     if name in (None, "xlsx"):  # Word's files begin as Excel's do
         refuse_unread(source.name, head)
@@ -163,7 +181,7 @@ def format_of(source: Source) -> str:
         with parsing(source, "xlsx or npz"), source.open() as file:
             members = zipfile.ZipFile(file).namelist()
         return "npz" if all(member.endswith(".npy") for member in members) else "xlsx"
-    name = name or _BY_SUFFIX.get(_suffix(source.name))
+    name = name or _BY_SUFFIX.get(_suffix(source.name)) or genotype_format(head)
     return name or ("svmlight" if _SVMLIGHT.match(head) else "csv")
 
 

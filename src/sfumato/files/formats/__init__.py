@@ -8,5 +8,13 @@ TABLE_MODULES = {
     "spss": "labelled",
     "stata": "labelled",
 }
+# Each of these has `read(source, options)`, which gives a row for each individual or cell.
+SAMPLE_MODULES = {
+    "vcf": "vcf",
+    "raw": "plink_text",
+    "structure": "structure",
+    "genepop": "genepop",
+    "h5ad": "cells",
+}
 MATRIX_FORMATS = "npy", "npz", "mtx", "svmlight"
-FORMATS = (*TABLE_MODULES, *MATRIX_FORMATS)
+FORMATS = (*TABLE_MODULES, *SAMPLE_MODULES, *MATRIX_FORMATS)

@@ -11,10 +11,12 @@ from sfumato import limits
 from sfumato.files.source import Source, parsing
 
 
-def read_matrix(source: Source, format_name: str, n_columns: int | None = None) -> Any:
+def read_matrix(
+    source: Source, format_name: str, n_columns: int | None = None, transpose: bool = False
+) -> Any:
     """A 2-D array, or a CSR matrix. `n_columns` widens svmlight, which does not state a width."""
     if format_name == "svmlight":
-        matrix = _read_svmlight(source, n_columns)
+        matrix = _read_svmlight(source, None if transpose else n_columns)
     else:
         matrix = {"npy": _read_npy, "npz": _read_npz, "mtx": _read_market}[format_name](source)
     if matrix.ndim == 1:
@@ -25,13 +27,14 @@ def read_matrix(source: Source, format_name: str, n_columns: int | None = None) 
             "expected rows x columns of real numbers or text."
         )
     if not sparse.issparse(matrix):
+        matrix = matrix.T if transpose else matrix
         limits.refuse_above(matrix.shape[1], limits.MAX_COLUMNS, "columns")
         return matrix
-    _check_sparse_shape(*matrix.shape)
+    _check_sparse_shape(*matrix.shape[:: -1 if transpose else 1])
     with parsing(source, format_name):
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
-        matrix = sparse.csr_array(matrix)
+        matrix = sparse.csr_array(matrix.T if transpose else matrix)
     matrix.sum_duplicates()
     return matrix
 

@@ -1,0 +1,148 @@
+"""VCF and BCF files, through htslib: a row for each sample, and a column for each ALT allele."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato import limits
+from sfumato.arrays import Array
+from sfumato.columns.reading import Reading
+from sfumato.files.formats.plink_text import Variant, frame_of_counts
+from sfumato.files.options import ReadOptions
+from sfumato.files.source import Source, is_vcf
+from sfumato.wording import counted
+
+_MISSING, _NO_ALLELE = -1, -2  # cyvcf2's codes: a `.`, and the second of a haploid call
+_PLACEHOLDERS = "*", "<*>", "<NON_REF>"  # stand for no one allele
+_BED_CODES = np.array([3, 2, 0, 1], np.uint8)  # for 0, 1 and 2 copies, and for a missing call
+_BGZF_START = b"\x1f\x8b\x08\x04"
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_NO_CALLS = "Skipped {} with no genotypes (GT)."
+_SPLIT = "Each ALT allele has a column of its own at {} with several."
+_FILTERED = "Kept {} whose FILTER is not PASS; `bcftools view -f PASS,.` removes them."
+
+
+def read(source: Source, options: ReadOptions) -> Any:
+    variants: list[Variant] = []
+    packed, tally = bytearray(), Counter[str]()
+    with _opened(source) as file:
+        if not (samples := list(file.samples)):
+            raise ValueError(f"{source.name} lists variants, but has no samples to cluster.")
+        for record in _records(file, source.name):
+            if "GT" not in record.FORMAT:
+                tally[_NO_CALLS] += 1
+                continue
+            alleles = [pair for pair in enumerate(record.ALT, 1) if pair[1] not in _PLACEHOLDERS]
+            tally[_SPLIT] += len(alleles) > 1
+            tally[_FILTERED] += record.FILTER is not None
+            first, second = _calls(record, source.name)
+            for number, allele in alleles or [(len(record.ALT) + 1, ".")]:
+                variants.append(
+                    Variant(record.ID or ".", record.CHROM, record.POS, allele, record.REF)
+                )
+                packed += _packed(first, second, number)
+            limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants", "Thin them first.")
+    if not variants:
+        raise ValueError(
+            f"{source.name} has no genotypes (GT). Likelihoods and dosages are not read."
+        )
+    variants = _without_shared_ids(variants)
+    notes = [note.format(counted(count, "variant")) for note, count in tally.items() if count]
+    rows = np.frombuffer(packed, np.uint8).reshape(len(variants), -1)
+    ids = pd.DataFrame({"IID": samples}, dtype=str)
+    codes = (rows[..., None] >> np.arange(0, 8, 2, dtype=np.uint8) & 3).reshape(len(rows), -1)[
+        :, : len(ids)
+    ]
+    counts = np.array([2, np.nan, 1, 0], np.float32)[codes].T
+    return frame_of_counts(
+        counts, ids, variants, options, Reading({}, source.name, "vcf", notes=notes)
+    )
+
+
+def _without_shared_ids(variants: list[Variant]) -> list[Variant]:
+    """An ID that stands at two sites names neither, so those go by their positions."""
+    sites = Counter(name for name, _ in {(own.id, own.site) for own in variants})
+    return [own._replace(id=".") if sites[own.id] > 1 else own for own in variants]
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    """htslib follows URLs, in a name or in a file. So it gets an open file that is VCF or BCF."""
+    try:
+        import cyvcf2
+    except ImportError as error:
+        raise ImportError('VCF and BCF files need cyvcf2: pip install "sfumato[vcf]".') from error
+    if not is_vcf(source):
+        raise ValueError(
+            f"{source.name} does not start with a line such as ##fileformat=VCFv4.2, as a VCF file "
+            "must. Add it, and save the file as plain text with no byte order mark."
+        )
+    _refuse_cut_off(source)
+    cyvcf2.cyvcf2.set_htslib_log_level(0)  # it would warn of every contig that no header lists
+    with source.open() if isinstance(source.content, Path) else tempfile.TemporaryFile() as raw:
+        if isinstance(source.content, bytes):
+            raw.write(source.content)
+            raw.seek(0)
+        try:
+            file = cyvcf2.VCF(raw.fileno())
+        except Exception as error:  # cyvcf2 has no narrower class
+            raise ValueError(
+                f"The header of {source.name} is damaged. It must end in the line #CHROM, with "
+                "tabs between its cells and no sample named twice."
+            ) from error
+        with closing(file):
+            yield file
+
+
+def _refuse_cut_off(source: Source) -> None:
+    """bgzip's blocks each unpack alone, so only the last one shows that a file is whole."""
+    start = source.read(14)
+    if start.startswith(_BGZF_START) and start.endswith(b"BC"):
+        with source.open() as file:
+            file.seek(max(source.size - len(_BGZF_END), 0))
+            if file.read() != _BGZF_END:
+                raise ValueError(f"{source.name} is cut off before its end. Copy it again.")
+
+
+def _records(file: Any, name: str) -> Iterator[Any]:
+    place = "its header"
+    while True:
+        try:
+            if (record := next(file, None)) is None:
+                return
+            if not record.FORMAT:
+                raise ValueError("the line ends before its samples")
+        except Exception as error:
+            raise ValueError(
+                f"{name} is damaged or cut off in the line after {place}. Each line needs nine "
+                "cells and one for each sample, with tabs between them."
+            ) from error
+        place = f"variant {record.CHROM}:{record.POS}"
+        yield record
+
+
+def _calls(record: Any, name: str) -> tuple[Array, Array]:
+    """Each sample's two alleles. A haploid call counts twice, as in PLINK."""
+    calls = record.genotype.array()[:, :-1]  # the last column is the phase
+    where = f"Variant {record.CHROM}:{record.POS} of {name}"
+    if calls.shape[1] > 2:
+        raise ValueError(f"{where} has a call of {calls.shape[1]} alleles; at most two are read.")
+    first, second = calls[:, 0].copy(), calls[:, -1].copy()
+    if (most := max(first.max(), second.max())) > len(record.ALT):
+        raise ValueError(f"{where} has a call of allele {most}, which its ALT does not list.")
+    return first, np.where(second == _NO_ALLELE, first, second)
+
+
+def _packed(first: Array, second: Array, allele: int) -> bytes:
+    """As in a .bed file. A call that lacks either allele is missing."""
+    copies = np.zeros(-(-len(first) // 4) * 4, np.uint8)
+    np.add(first == allele, second == allele, out=copies[: len(first)], dtype=np.uint8)
+    copies[: len(first)][np.minimum(first, second) <= _MISSING] = 3
+    codes = _BED_CODES.take(copies).view("<u4")
+    return (codes | codes >> 6 | codes >> 12 | codes >> 18).astype(np.uint8).tobytes()

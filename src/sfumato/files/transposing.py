@@ -1,0 +1,125 @@
+"""A table that has its variables down the side, turned so that they are its columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sfumato import limits
+from sfumato.arrays import Array, starts_of
+from sfumato.columns.reading import Reading
+from sfumato.columns.text.distinct import CodedText, TextColumn
+from sfumato.columns.text.marks import is_quantity
+from sfumato.files.frame import build_frame
+from sfumato.files.grid import Grid
+from sfumato.files.names import column_names, unique
+from sfumato.files.options import ReadOptions
+from sfumato.files.source import Source
+from sfumato.wording import listed
+
+_ID = "id"
+_CELLS_JUDGED = 200
+ReadGrid = Callable[[Source, ReadOptions], tuple[Grid, Reading]]
+
+
+def read_transposed(read_grid: ReadGrid, source: Source, options: ReadOptions) -> pd.DataFrame:
+    """The header names the rows, and the first column the columns. Cells are typed afterwards."""
+    grid, reading = _read_as_saved(read_grid, source, options)
+    limits.refuse_above(len(grid.columns[0]), limits.MAX_COLUMNS, "rows to turn into columns")
+    by_name, notes = dict(zip(grid.names, grid.columns, strict=True)), list(grid.notes)
+    header = []
+    if (side := _side(by_name, reading)) is not None:
+        header = [_as_text(by_name.pop(side)).to_pylist()]
+    if not by_name:
+        raise ValueError(
+            f"{source.name} has only one column, so there are no rows to turn it into."
+        )
+    if remarks := _remarks(by_name):
+        notes.append(f"Skipped the text beside the names: {listed(remarks)}.")
+        by_name = {name: column for name, column in by_name.items() if name not in remarks}
+    names = column_names(header, len(grid.columns[0]))
+    columns = _turned(list(by_name.values()))
+    if reading.header_rows != 0:
+        *names, own = unique([*names, _ID])
+        names, columns = [own, *names], [pa.array(list(by_name)), *columns]
+        reading = reading._replace(ids=[own])
+        options = replace(options, as_typed=[own, *options.as_typed])
+    notes.append("Rows and columns are swapped.")
+    return build_frame(Grid(names, columns, notes), reading, options)
+
+
+def _read_as_saved(
+    read_grid: ReadGrid, source: Source, options: ReadOptions
+) -> tuple[Grid, Reading]:
+    """The rules that find a header go by columns of one kind, so they do not apply here."""
+    layout = "format", "encoding", "separator", "sheet", "skip_rows", "header_rows", "decimal"
+    own = ReadOptions(**{name: getattr(options, name) for name in layout})
+    if own.header_rows is not None:
+        return read_grid(source, own)
+    grid, reading = read_grid(source, replace(own, header_rows=1))
+    if reading.header_rows and is_quantity(grid.names[0]):  # no corner, so only numbers
+        return read_grid(source, replace(own, header_rows=0))
+    return grid, reading
+
+
+def _first_cells(column: TextColumn) -> list[str]:
+    return _as_text(column.take(np.arange(min(len(column), _CELLS_JUDGED)))).to_pylist()
+
+
+def _side(by_name: dict[str, TextColumn], reading: Reading) -> str | None:
+    """The column that names the variables. Genes may be known by whole numbers."""
+    first, last = next(iter(by_name)), next(reversed(by_name))
+    cells = _first_cells(by_name[first])
+    if not all(map(is_quantity, filter(None, cells))):
+        return first
+    if reading.format == "parquet" and not any(map(is_quantity, _first_cells(by_name[last]))):
+        return last  # where pandas saves the index
+    are_numbered = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+    return first if are_numbered and reading.header_rows else None
+
+
+def _remarks(by_name: dict[str, TextColumn]) -> list[str]:
+    """Further columns of text before the numbers, such as a gene's symbol or description."""
+    if not all(map(is_quantity, filter(None, _first_cells([*by_name.values()][-1])))):
+        return []
+    remarks = []
+    for name, column in by_name.items():
+        cells = set(_first_cells(column))
+        if len(cells) < 3 or any(map(is_quantity, cells)):
+            break
+        remarks.append(name)
+    return remarks
+
+
+def _as_text(column: TextColumn) -> pa.Array:
+    if isinstance(column, CodedText):
+        return pa.array(column.labels, pa.string()).take(column.codes)
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return whole.cast(pa.string()).fill_null("")
+
+
+def _coded(column: TextColumn) -> tuple[pa.Array, Array]:
+    if isinstance(column, CodedText):
+        return pa.array(column.labels, pa.large_string()), column.codes
+    coded = _as_text(column).dictionary_encode()
+    return coded.dictionary.cast(pa.large_string()), coded.indices.to_numpy()
+
+
+def _turned(columns: list[TextColumn]) -> list[TextColumn]:
+    """Only the codes of the distinct cells are moved."""
+    labels, codes = zip(*map(_coded, columns), strict=True)
+    shared = pa.concat_arrays(labels).dictionary_encode()
+    places, starts = shared.indices.to_numpy(), starts_of(np.array(list(map(len, labels))))
+    cells = np.stack([places[start:][own] for start, own in zip(starts, codes, strict=False)], 1)
+    turned: list[TextColumn] = []
+    for row in cells:
+        own, found = pd.factorize(row)
+        if len(found) < 256:
+            turned.append(
+                CodedText(shared.dictionary.take(found).to_pylist(), own.astype(np.uint8))
+            )
+        else:
+            turned.append(shared.dictionary.take(row).cast(pa.string()))
+    return turned

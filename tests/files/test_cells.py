@@ -1,0 +1,159 @@
+"""AnnData objects, h5ad files and what Cell Ranger writes."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.io import mmwrite
+
+import sfumato
+from sfumato import WeightedKernelFCM, read_table
+from sfumato.cli import main
+
+anndata = pytest.importorskip("anndata")
+
+GENES = [f"G{number}" for number in range(300)]
+CELLS = [f"AAAC{number}-1" for number in range(60)]
+RATES = np.random.default_rng(0).gamma(0.15, 4, (2, len(GENES)))
+COUNTS = np.random.default_rng(1).poisson(RATES[np.arange(len(CELLS)) % 2])
+
+
+def annotated(X, genes=GENES):
+    cells, genes = (pd.DataFrame(index=pd.Index(names, dtype=object)) for names in (CELLS, genes))
+    return anndata.AnnData(X, cells, genes)
+
+
+def write_tenx(folder, prefix="", version=3, genes=GENES, kinds=None):
+    mmwrite(matrix := io.BytesIO(), sparse.coo_array(COUNTS.T))
+    kinds = kinds or ["Gene Expression"] * len(genes)
+    features = [[f"E{n}", gene, kinds[n]][:version] for n, gene in enumerate(genes)]
+    files = {
+        "matrix.mtx": matrix.getvalue(),
+        "barcodes.tsv": "\n".join(CELLS).encode(),
+        f"{'features' if version == 3 else 'genes'}.tsv": "\n".join(
+            map("\t".join, features)
+        ).encode(),
+    }
+    for name, data in files.items():
+        packed = version == 3
+        (folder / f"{prefix}{name}{'.gz' * packed}").write_bytes(
+            gzip.compress(data) if packed else data
+        )
+
+
+def check(table):
+    assert sparse.issparse(table.X) and (table.X.toarray() == COUNTS).all()
+    assert (list(table.obs_names), list(table.var_names)) == (CELLS, GENES)
+
+
+@pytest.fixture(scope="module")
+def adata():
+    return annotated(sparse.csr_matrix(COUNTS))
+
+
+@pytest.fixture(scope="module")
+def h5ad(adata, tmp_path_factory):
+    adata.write_h5ad(path := tmp_path_factory.mktemp("cells") / "a.h5ad")
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(adata):
+    return WeightedKernelFCM(2, random_state=0).fit(adata)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("prefix", ["", "GSM1_"])
+def test_tenx_folders(tmp_path, version, prefix):
+    write_tenx(tmp_path, prefix, version)
+    check(read_table(tmp_path))
+
+
+def test_one_of_several_samples_is_named_by_its_matrix(tmp_path):
+    write_tenx(tmp_path, "a_")
+    write_tenx(tmp_path, "b_")
+    with pytest.raises(ValueError, match="several samples"):
+        read_table(tmp_path)
+    check(read_table(tmp_path / "b_matrix.mtx.gz"))
+    assert read_table(tmp_path / "b_matrix.mtx.gz", format="mtx").shape == COUNTS.T.shape
+
+
+def test_repeated_symbols_and_antibodies(tmp_path):
+    kinds = ["Gene Expression"] * 298 + ["Antibody Capture"] * 2
+    write_tenx(tmp_path, genes=["NA", "NA", *GENES[2:]], kinds=kinds)
+    with pytest.warns(UserWarning, match="Left out 2 features.*Antibody Capture"):
+        assert list(read_table(tmp_path).var_names) == ["NA", "NA-1", *GENES[2:-2]]
+
+
+def test_tenx_files_that_do_not_belong_together(tmp_path):
+    write_tenx(tmp_path, genes=GENES[1:])
+    with pytest.raises(ValueError, match=r"features\.tsv\.gz has 299 lines, but .* 300 rows"):
+        read_table(tmp_path)
+    (tmp_path / "barcodes.tsv.gz").unlink()
+    with pytest.raises(ValueError, match=r"no barcodes\.tsv"):
+        read_table(tmp_path)
+
+
+def test_hdf5_files(h5ad, read, tmp_path):
+    import h5py
+
+    check(read_table(h5ad))
+    check(read(h5ad.read_bytes()))
+    assert read_table(h5ad, transpose=True).shape == COUNTS.T.shape
+    with pytest.raises(ValueError, match="damaged"):
+        read(h5ad.read_bytes()[:5000])
+    rows = sparse.csr_array(COUNTS)
+    parts = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+    parts |= {"shape": COUNTS.T.shape, "barcodes": np.array(CELLS, "S")}
+    for name, texts in {"id": GENES, "name": GENES, "feature_type": ["Peaks"] * 300}.items():
+        parts[f"features/{name}"] = np.array(texts, "S")
+    for group in "matrix", "other":
+        with h5py.File(tmp_path / f"{group}.h5", "w") as file:
+            file.update({f"{group}/{name}": part for name, part in parts.items()})
+    check(read_table(tmp_path / "matrix.h5"))
+    with pytest.raises(ValueError, match="only h5ad and 10x's"):
+        read_table(tmp_path / "other.h5")
+
+
+def test_every_storage_gives_the_result_of_the_bare_matrix(model, h5ad, adata):
+    bare = WeightedKernelFCM(2, random_state=0).fit(sparse.csr_array(COUNTS))
+    np.testing.assert_allclose(model.membership_, bare.membership_)
+    assert model.columns_.sparse and list(model.feature_names_in_) == GENES
+    backed = anndata.read_h5ad(h5ad, backed="r")
+    for table in annotated(COUNTS), annotated(sparse.csc_matrix(COUNTS)), backed, adata[:, :]:
+        np.testing.assert_allclose(model.predict_proba(table), bare.membership_, atol=1e-6)
+    backed.file.close()
+
+
+def test_a_saved_model_matches_genes_by_name(model, adata, tmp_path):
+    sfumato.save(model, tmp_path / "model.npz")
+    loaded = sfumato.load(tmp_path / "model.npz")
+    wider = annotated(sparse.csr_matrix(np.c_[COUNTS, COUNTS[:, 0]]), [*GENES, "new"])
+    for later in adata[:, ::-1], wider[:, ::-1], wider:
+        np.testing.assert_allclose(loaded.predict_proba(later), model.membership_, atol=1e-6)
+    with pytest.raises(ValueError, match="lacks"):
+        loaded.predict(adata[:, 100:])
+
+
+def test_an_anndata_with_no_matrix():
+    with pytest.raises(ValueError, match="has no X"):
+        WeightedKernelFCM(2).fit(annotated(None))
+
+
+def test_names_reach_the_results_and_the_traits(h5ad, tmp_path, capsys):
+    write_tenx(tmp_path)
+    out = tmp_path / "out"
+    assert (
+        main(["fit", str(h5ad), "-k", "2", "--ignore", "G1*", "--no-report", "-o", str(out)]) == 0
+    )
+    assert main(["predict", str(out), str(tmp_path), "-o", str(out / "later.csv")]) == 0
+    fitted, later = pd.read_csv(out / "memberships.csv"), pd.read_csv(out / "later.csv")
+    assert fitted["cell"].tolist() == CELLS
+    pd.testing.assert_frame_equal(fitted, later, atol=1e-5)
+    model = sfumato.load(out / "model.npz")
+    assert model.ignored_columns_["G10"] == "ignored on request"
+    traits = sfumato.describe(model, read_table(h5ad)).traits
+    assert len(traits) and set(traits["column"]) <= set(GENES)

@@ -1,0 +1,70 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from scipy import sparse
+
+from sfumato import read_partitions, read_table
+from sfumato.files.reading import reading_of
+
+UPRIGHT = "id,Actb,Cd4,sex\ns1,1.5,0,F\ns2,2,,M\ns3,7,3,F\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gene,s1,s2,s3\nActb,1.5,2,7\nCd4,0,,3\nsex,F,M,F\n",
+        ";s1;s2;s3\nActb;1,5;2;7\n\nCd4;0;NA;3\nsex;F;M;F\n",
+        "s1\ts2\ts3\nActb\t1.5\t2\t7\nCd4\t0\t\t3\nsex\tF\tM\tF\n",
+    ],
+)
+def test_a_table_on_its_side_equals_the_upright_one(read, text):
+    table = read(text, transpose=True)
+    assert_frame_equal(table, read(UPRIGHT, as_typed="id"))
+    assert list(reading_of(table).ids) == ["id"]
+
+
+def test_options_name_the_columns_as_they_come_out(read):
+    table = read("gene,7,8\nA,1,-99\nB,3,4\n", transpose=True, missing={"A": -99}, categorical="B")
+    assert table["id"].tolist() == ["7", "8"]
+    assert table["A"].isna().tolist() == [False, True]
+    assert table["B"].dtype == "category"
+
+
+def test_numbered_genes_and_their_descriptions(read):
+    table = read("entrez,symbol,s1,s2\n60,ACTB,1,2\n920,CD4,3,4\n925,CD8A,5,6\n", transpose=True)
+    assert table.to_dict("list") == {"id": ["s1", "s2"], "60": [1, 2], "920": [3, 4], "925": [5, 6]}
+    assert "Skipped the text beside the names: 'symbol'." in reading_of(table).notes
+
+
+def test_no_cell_is_lost_where_there_are_no_names(read):
+    assert read("1,2,3\n4,5,6\n", transpose=True).to_numpy().tolist() == [[1, 4], [2, 5], [3, 6]]
+    table = read("a,1,2\nb,3,4\n", transpose=True, header_rows=0)
+    assert table.to_dict("list") == {"a": [1, 2], "b": [3, 4]}
+
+
+def test_many_distinct_numbers_in_text_and_in_parquet(read):
+    genes = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 300)), list("abc"))
+    genes = genes.add_prefix("s")
+    for saved in genes.to_csv(), genes.to_parquet():
+        table = read(saved, transpose=True).set_index("id")
+        np.testing.assert_allclose(table.loc[genes.columns, list("abc")], genes.T, rtol=1e-14)
+
+
+def test_matrices(read):
+    matrix, dense, stored = np.arange(6).reshape(2, 3), io.BytesIO(), io.BytesIO()
+    np.save(dense, matrix)
+    sparse.save_npz(stored, sparse.csr_array(matrix))
+    assert read(dense.getvalue(), transpose=True).tolist() == matrix.T.tolist()
+    turned = read(stored.getvalue(), transpose=True)
+    assert turned.format == "csr" and turned.toarray().tolist() == matrix.T.tolist()
+
+
+def test_what_cannot_be_turned(tmp_path):
+    (tmp_path / "a.gen").write_text("t\nA\nPop\nx, 0101\n")
+    with pytest.raises(ValueError, match="a row for each individual as it is"):
+        read_table(tmp_path / "a.gen", transpose=True)
+    with pytest.raises(ValueError, match="needs one file"):
+        read_partitions(tmp_path, transpose=True)
