@@ -18,7 +18,7 @@ STEPS: dict[str, tuple[str, Any]] = {
         _SAMPLE + "Sample.relieff_weights",
         lambda sample, *_: np.ones(sample.space.features.n_columns),
     ),
-    "whitening": (_RECIPE + "whitened", lambda sample, recipe, axes, request: axes),
+    "whitening": (_RECIPE + "whitened", lambda sample, recipe, axes, request: (axes, None)),
     "second start for the whitening": (_RECIPE + "_CLEARLY_TIGHTER", np.inf),
     "smoothing": (_RECIPE + "_SPARSE_SMOOTHING", 0),
     "drawing in of far rows": (_SAMPLE + "usual_radius", lambda points: None),

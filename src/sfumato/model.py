@@ -41,9 +41,13 @@ class Model:
         """Memberships (rows, clusters) and labels (rows,)."""
         distance = self.distances(rows)
         labels = nearest_cluster(distance[0])
-        membership = self._result(self.family.share_out(distance)[0])
-        if membership.dtype != distance.dtype:
-            membership /= membership.sum(axis=0)
+        return self.as_results(self.family.share_out(distance)[0], labels)
+
+    def as_results(self, shares: Any, labels: Any) -> Statistics:
+        """Memberships (clusters, rows) at the precision of results, with rows first."""
+        membership = self._result(shares)
+        if membership.dtype != shares.dtype:
+            membership *= 1 / membership.sum(axis=0)
         return membership.T, labels
 
     def labels(self, rows: Matrix) -> Statistics:

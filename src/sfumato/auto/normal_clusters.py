@@ -4,6 +4,8 @@ The search's clusters are one view. Neighbours give another, which can follow a 
 cluster, and the leading axes alone a third. Each is taken to its likeliest model, and one is kept.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sfumato.arrays import Array
@@ -11,6 +13,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.mixture import Mixture
 from sfumato.families.normal import RoundNormal, ShapedNormal
 from sfumato.search.dividing import by_division
 from sfumato.search.iteration import F, Population, iterate
@@ -19,14 +22,16 @@ from sfumato.transforms.projection import Projection, unit_rows
 from sfumato.transforms.smoothing import averaged, neighbour_graph
 
 STEPS, TOL = 30, 1e-3  # of each view's fit; more would follow details that no view suggested
-QUICK_M = 1.1
+QUICK_M, _SOFTEST = 1.1, 5.0  # the second is (m - 1) x rank, from which clusters begin to merge
 _NEIGHBOURS, _WALK = (4, 15), 10
+# Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
+_CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
 _MOST_SHAPE_CELLS = 2**16  # clusters x rank x rank, which a pass spends on each row
 
 
 def quick_clusters(rows: Matrix, n_clusters: int) -> Array:
     """Memberships (clusters, rows) of dense rows."""
-    family = Fuzzy(Euclidean.plain(rows.width), m=QUICK_M)
+    family = Fuzzy(Euclidean.plain(rows.width), m=min(QUICK_M, 1 + _SOFTEST / rows.width))
     return by_division(family, rows, n_clusters).memberships(rows)
 
 
@@ -42,6 +47,18 @@ def by_neighbours(rows: Matrix, n_clusters: int) -> Array:
 def settled(family: F, rows: Matrix, views: Array, steps: int = 0, tol: float = 0) -> Population[F]:
     """A member for each of the memberships `views` (members, clusters, rows)."""
     return iterate(LocalData.of(rows), from_pulls(family, rows, views), steps or STEPS, tol or TOL)
+
+
+def hardened(membership: Array) -> Array:
+    """Nearly so: a cluster that wins no row keeps a place."""
+    return (membership == membership.max(axis=0)) + 1e-6 * membership
+
+
+def are_clear(family: Mixture, rows: Matrix) -> bool:
+    doubt = _DOUBT if rows.n_rows >= _FEW_EACH * family.n_clusters else _DOUBT_OF_FEW
+    sure = replace(family, temperature=doubt).memberships(rows).max(axis=0)
+    weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
+    return bool(sure @ weights >= _CLEAR * weights.sum())
 
 
 def round_family(fuzzy: Fuzzy, projection: Projection) -> RoundNormal:

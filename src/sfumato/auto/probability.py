@@ -20,8 +20,6 @@ from sfumato.search.request import FitRequest
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
-# Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
-_CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
 _AS_GOOD = 0.8  # share of the best fit's gain over a single cluster
 
 
@@ -39,12 +37,12 @@ def probability_model(
     rows, rounded = projection(few), normal.round_family(fuzzy, projection)
     if sample.is_sparse:  # a wide cluster would gather the vague documents of all others
         rounded = replace(rounded, own_share=0)
-    views = _hardened(fuzzy.memberships(rows))[None]
+    views = normal.hardened(fuzzy.memberships(rows))[None]
     first = normal.settled(rounded, rows, views).family
     may_hide = searching and k > 1 and few.n_rows < sample.rows.n_rows
     if may_hide and (rare := with_rare_group(sample, projection, first, request.data.n_rows)):
         return rare[:1], rare[1]
-    if not sample.is_sparse and _are_clear(first, rows):
+    if not sample.is_sparse and normal.are_clear(first, rows):
         return (projection,), first
     is_free = searching and sample.draws is not None
     if is_free and (apart := along_discriminants(sample, views[0], rng)):
@@ -52,7 +50,7 @@ def probability_model(
     if searching:
         leading = sample.placed(plain[: max(k, 2)], few).rows
         others = normal.by_neighbours(rows, k), normal.quick_clusters(leading, k)
-        views = np.array([*views, *map(_hardened, others)])
+        views = np.array([*views, *map(normal.hardened, others)])
     if sample.draws is not None:
         table = sample.recoded(few, rng)
         if classes := latent_classes(table, views, searching, rng):
@@ -69,18 +67,6 @@ def probability_model(
         family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
     chosen, rivals = _likeliest(normal.settled(family, rows, views), rows)
     return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
-
-
-def _hardened(membership: Array) -> Array:
-    """Nearly so: a cluster that wins no row keeps a place."""
-    return (membership == membership.max(axis=0)) + 1e-6 * membership
-
-
-def _are_clear(family: Mixture, rows: Matrix) -> bool:
-    doubt = _DOUBT if rows.n_rows >= _FEW_EACH * family.n_clusters else _DOUBT_OF_FEW
-    sure = replace(family, temperature=doubt).memberships(rows).max(axis=0)
-    weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
-    return bool(sure @ weights >= _CLEAR * weights.sum())
 
 
 def _likeliest(found: Population[F], rows: Matrix) -> tuple[F, Array]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.auto.enough_rows import enough_rows
 from sfumato.auto.normal_clusters import QUICK_M, quick_clusters
 from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
@@ -12,6 +13,7 @@ from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample
 from sfumato.auto.whitening import whitening
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.engines.data import Data
+from sfumato.engines.threads import parallel_map
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.search.fuzzifier import automatic_fuzzifier
@@ -20,13 +22,15 @@ from sfumato.search.searches import Solution, polish, search_at
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
-_RANK_EACH, _LEAST_RANK = 2, 12  # axes for each cluster, and in all
+_MOST_SPARE_AXES, _LEAST_RANK = 20, 12
 _LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 16  # before and after smoothing
 _SPARSE_SMOOTHING = 3
 _WHITENING_M = 1.15
 _CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
 _SPARSE_REFINEMENTS = 3
 _SEARCH_SOFTNESS = 1.0
+_CELLS_WORTH_A_THREAD = 2**21
+_LEAST_POLISHED_EACH = 100  # rows of the smallest cluster
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Recipe:
 
     def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
         least = _LEAST_SPARSE_RANK if sample.is_sparse else _LEAST_RANK
-        return sample.principal_axes(self.rank or max(_RANK_EACH * n_clusters, least))
+        return sample.principal_axes(self.rank or _rank_for(n_clusters, least))
 
     def axes(self, sample: Sample, n_clusters: int) -> Array:
         return self.smoothed(sample, self.leading_axes(sample, n_clusters), n_clusters)
@@ -53,7 +57,7 @@ class Recipe:
         n_steps = self.smoothing_steps(sample)
         if not n_steps:
             return axes
-        rank = self.rank or max(_RANK_EACH * n_clusters, _LEAST_SMOOTHED_RANK)
+        rank = self.rank or _rank_for(n_clusters, _LEAST_SMOOTHED_RANK)
         return sample.smoothed_axes(axes, n_steps, rank, n_clusters)
 
     def for_first_look(self, sample: Sample, axes: Array, n_clusters: int = 0) -> Placed:
@@ -61,6 +65,11 @@ class Recipe:
         if not sample.is_sparse:
             axes = sample.shared_axes(axes, rows)
         return sample.placed(axes, rows)
+
+
+def _rank_for(n_clusters: int, least: int) -> int:
+    """An axis for each cluster, and some more for trends that run through all of them."""
+    return max(n_clusters + min(n_clusters, _MOST_SPARE_AXES), least)
 
 
 def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:
@@ -74,16 +83,20 @@ def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array
 
 def learn_projection(
     sample: Sample, recipe: Recipe, leading: Array, request: FitRequest
-) -> Projection:
-    """The leading axes, smoothed for sparse rows and whitened for a table."""
+) -> tuple[Projection, Array | None]:
+    """The leading axes, smoothed for sparse rows and whitened for a table; and the first rows'
+    pulls (1, clusters, rows) on the clusters that the whitening found."""
     n_clusters = request.plan.n_clusters
     axes, rows = recipe.smoothed(sample, leading, n_clusters), sample.few_rows(n_clusters)
+    pulls = None
     if recipe.whiten and not sample.is_sparse and n_clusters > 1:
-        axes = whitened(sample, recipe, axes, request)
-    return sample.placed(axes, rows).projection
+        axes, pulls = whitened(sample, recipe, axes, request)
+    return sample.placed(axes, rows).projection, pulls
 
 
-def whitened(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
+def whitened(
+    sample: Sample, recipe: Recipe, axes: Array, request: FitRequest
+) -> tuple[Array, Array]:
     """Axes along which the clusters are round, from the start that leaves them the least volume.
 
     One start takes the axes as they are. The other damps the leading ones, since a trend that runs
@@ -94,16 +107,19 @@ def whitened(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -
     m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
     floor = sample.rounding_spread(axes)
 
-    def from_start(start: Array) -> Array:
+    def from_start(start: Array) -> tuple[Array, Array]:
         return whitening(points, _first_look(sample, recipe, start, request), m, floor)
 
-    matrix = from_start(axes)
+    starts = [axes]
     if sample.start is None:
         sizes = np.maximum(points.values.std(axis=0), 1e-30)
-        other = from_start(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
-        if np.linalg.slogdet(other)[1] > np.linalg.slogdet(matrix)[1] + _CLEARLY_TIGHTER:
-            matrix = other
-    return matrix.astype(axes.dtype) @ axes
+        starts.append(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
+    # Small steps would only wait for each other to release the interpreter.
+    is_heavy = points.values.size * n_clusters > _CELLS_WORTH_A_THREAD
+    found = parallel_map(from_start, starts) if is_heavy else list(map(from_start, starts))
+    tightness = [np.linalg.slogdet(matrix)[1] for matrix, _ in found]
+    matrix, pulls = found[-1 if tightness[-1] > tightness[0] + _CLEARLY_TIGHTER else 0]
+    return matrix.astype(axes.dtype) @ axes, pulls[None]
 
 
 def _first_look(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
@@ -116,29 +132,32 @@ def _first_look(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest
 
 
 def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> tuple[Fit, int]:
-    """The user's search on the sample's images, then the polish on all rows; and the rank."""
+    """The user's search on the sample's images, then the polish on more rows; and the rank."""
     leading = recipe.leading_axes(sample, request.plan.n_clusters)
-    projection = learn_projection(sample, recipe, leading, request)
+    projection, hints = learn_projection(sample, recipe, leading, request)
     transforms: Transforms = (*sample.before, projection)
     few, space = sample.few_rows(request.plan.n_clusters), Euclidean.plain(projection.width)
     rows, plan = projection(few), request.plan_in(space, transforms)
     family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
-    found = search_at(rows, family, request.m, plan, request.rng)
-    if request.data.n_rows > SAMPLE_ROWS:
+    found = search_at(rows, family, request.m, replace(plan, hints=hints), request.rng)
+    some, are_apart = enough_rows(request, sample, projection, found.family)
+    if request.data.n_rows > SAMPLE_ROWS and not are_apart:
         for _ in range(_SPARSE_REFINEMENTS if sample.is_sparse else 1):
-            projection = refined(sample.before, projection, found.family, request.data, few)
+            projection = refined(sample.before, projection, found.family, some.data, few)
     if not isinstance(request.m, str):
         data = request.data_after(transforms := (*sample.before, projection))
         return Fit(transforms, polish(data, found, plan), data), projection.width
     steps, best = probability_model(sample, projection, found.family, leading, request)
-    data = request.data_after(transforms := (*sample.before, *steps))
-    return Fit(
-        transforms, _polished(request, data, found, best), data, found.family.m
-    ), projection.width
+    if some.data.n_rows * best.shares.min() < _LEAST_POLISHED_EACH:
+        some = request
+    data = some.data_after(transforms := (*sample.before, *steps))
+    solution = _polished(request, data, found, best)
+    data = data if some is request else request.data
+    return Fit(transforms, solution, data, found.family.m), projection.width
 
 
 def _polished(request: FitRequest, data: Data, found: Solution, family: Mixture) -> Solution:
-    """The model's own maximum on all rows, then its temperature; the largest cluster first."""
+    """The model's own maximum on `data`, then its temperature; the largest cluster first."""
     solution = polish(data, found._replace(family=replace(family, temperature=1.0)), request.plan)
     final = replace(solution.family, temperature=family.temperature)
     if request.start is None:

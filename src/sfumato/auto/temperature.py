@@ -12,7 +12,8 @@ from scipy.optimize import linear_sum_assignment
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.families.mixture import Mixture, posterior
+from sfumato.families.memberships import posterior
+from sfumato.families.mixture import Mixture
 from sfumato.search.overlap import are_all_used
 
 _TEMPERATURES = 2 ** np.arange(0, 4.1, 0.5)

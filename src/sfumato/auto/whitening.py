@@ -7,12 +7,13 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.memberships import fuzzy_memberships
 
-_ROUNDS = 12
+_ROUNDS, _SETTLED = 12, 1e-3  # the share of the pulls that moves in a round
 _SHRINKAGE = 0.1  # of the mean spread, added in every direction
 
 
-def whitening(rows: Matrix, membership: Array, m: float, floor: Array) -> Array:
-    """The matrix (rank, rank) that makes the spread within clusters equal in all directions.
+def whitening(rows: Matrix, membership: Array, m: float, floor: Array) -> tuple[Array, Array]:
+    """The matrix (rank, rank) that makes the spread within clusters equal in all directions, and
+    the rows' pulls on those clusters.
 
     Memberships (clusters, rows) and the metric are improved in turn. `floor` (rank, rank) is
     added to the spread: without it, a split by one discrete column would look infinitely sharp.
@@ -30,5 +31,7 @@ def whitening(rows: Matrix, membership: Array, m: float, floor: Array) -> Array:
         matrix = np.linalg.inv(np.linalg.cholesky(spread + floor + least * identity))
         whitened = rows.with_values(points @ matrix.T.astype(points.dtype))
         distances = space.distances(whitened, (prototypes @ matrix.T).astype(points.dtype))
-        raised = fuzzy_memberships(distances[None], m, raised=True)[0][0]
-    return matrix
+        before, raised = raised, fuzzy_memberships(distances[None], m, raised=True)[0][0]
+        if np.abs(raised - before).sum() < _SETTLED * raised.sum():
+            break
+    return matrix, raised

@@ -26,7 +26,7 @@ from sfumato.engines.data import add_statistics
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
-_CELLS_AT_A_TIME = 2**16
+_CELLS_AT_A_TIME = 2**19
 _ROWS_TO_SPOT_REPEATS = 4096
 # More levels than this travel only once the column is known to be no identifier or free text.
 _CROWD = 4096
@@ -251,18 +251,12 @@ def _ranked(summary: ColumnSummary, columns: Array, slots: Array, names: Names) 
 def _add_measured(summary: ColumnSummary, part: NumberColumns, weights: Array | None) -> None:
     summary.set_range(part.columns, part.low, part.high)
     middle, unit = summary.frame_of(part.columns)
-    has_nan = part.has_nan.any()
 
-    def moments(rows: slice) -> tuple[Array, Array, Array]:
-        values = part.values[rows] - middle
-        values /= unit
+    def moments(rows: slice) -> tuple[Array, ...]:
+        values, found = part.values[rows], np.zeros((3, len(unit)))
         row_weights = np.ones(len(values)) if weights is None else weights[rows]
-        observed = np.full(len(unit), row_weights.sum())
-        if has_nan:
-            missing = np.isnan(values)
-            values[missing] = 0
-            observed = row_weights @ ~missing
-        return observed, row_weights @ values, row_weights @ np.square(values, out=values)
+        _add_moments(values, row_weights, middle, 1 / np.maximum(unit, 1e-308), *found)
+        return tuple(found)
 
     batches = spans(len(part.values), max(_CELLS_AT_A_TIME // len(unit), 64))
     summary.set_moments(part.columns, *add_statistics(parallel_map(moments, batches)))
@@ -279,6 +273,26 @@ def _count_distinct(summary: ColumnSummary, part: NumberColumns) -> None:
             summary.n_distinct[column] = len(pd.unique(values))
             rising, falling = (values[1:] > values[:-1]).all(), (values[1:] < values[:-1]).all()
             summary.monotone[column] = rising or falling
+
+
+@tight_kernel
+def _add_moments(
+    values: Array,
+    weights: Array,
+    middle: Array,
+    factor: Array,
+    observed: Array,
+    sums: Array,
+    squares: Array,
+) -> None:
+    for row in range(len(values)):
+        cells, weight = values[row], weights[row]
+        for column in range(len(cells)):
+            value = (cells[column] - middle[column]) * factor[column]
+            counted, value = (weight, value) if value == value else (0.0, 0.0)
+            observed[column] += counted
+            sums[column] += counted * value
+            squares[column] += counted * value * value
 
 
 @tight_kernel

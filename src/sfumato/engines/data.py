@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from sfumato.engines.threads import parallel_map
 # A `blocks.matrix.Matrix`, or its twin on a device. Engines only pass chunks along.
 Chunk = Any
 Statistics = tuple[Any, ...]
-Maps = tuple[Callable[[Chunk], Chunk], ...]
+Step = Callable[[Any], Any]
+Maps = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,13 @@ class Data(ABC):
     @abstractmethod
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         """A tuple of per-row arrays (rows first), joined over chunks. They may be lazy."""
+
+    def total_and_collect(
+        self, shared: Step, summed: Step, kept: Step
+    ) -> tuple[Statistics, Statistics]:
+        """`total` of `summed` and `collect` of `kept`, which both take what `shared` gives."""
+        to_total, to_collect = (partial(through, (shared, last)) for last in (summed, kept))
+        return self.total(to_total), self.collect(to_collect)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         """At most `size` rows of positive weight, from all chunks, in this process's memory."""
@@ -99,20 +108,26 @@ class LocalData(Data):
         return add_statistics(parallel_map(function, self.chunks))
 
     def collect(self, function: Callable[[Chunk], Statistics]) -> Statistics:
+        return self.total_and_collect(function, lambda _: (), lambda per_row: per_row)[1]
+
+    def total_and_collect(
+        self, shared: Step, summed: Step, kept: Step
+    ) -> tuple[Statistics, Statistics]:
+        """In one pass."""
         if len(self.chunks) == 1:
-            return function(self.chunks[0])
+            return summed(found := shared(self.chunks[0])), kept(found)
         # Results go straight to their place, so that they are never held twice.
-        like = function(self.chunks[0].take(slice(1)))
+        like = kept(shared(self.chunks[0].take(slice(1))))
         results = [np.empty((self.n_rows, *one.shape[1:]), one.dtype, order="F") for one in like]
         starts = starts_of(np.array([chunk.n_rows for chunk in self.chunks]))
 
-        def fill(index: int) -> None:
-            parts = function(self.chunks[index])
-            for result, part in zip(results, parts, strict=True):
+        def fill(index: int) -> Statistics:
+            totals = summed(found := shared(self.chunks[index]))
+            for result, part in zip(results, kept(found), strict=True):
                 result[starts[index] : starts[index + 1]] = part
+            return totals
 
-        parallel_map(fill, range(len(self.chunks)))
-        return tuple(results)
+        return add_statistics(parallel_map(fill, range(len(self.chunks)))), tuple(results)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         if len(self.chunks) == 1:  # mapped already

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
@@ -43,6 +44,15 @@ def _serial_blas() -> Iterator[None]:
         yield
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest block that was ever freed, and gives the rest back.
+
+    Each chunk of a pass would then fault its temporaries in anew, which doubled a long fit's time.
+    """
+    np.empty(2**24, np.uint8)
+
+
 def _after_fork() -> None:
     _pool.cache_clear()
     _blas.cache_clear()
@@ -63,6 +73,7 @@ def running(n_jobs: int | None = None) -> Iterator[None]:
 
     None is what an enclosing call allows, or else OMP_NUM_THREADS, or else every core.
     """
+    _keep_freed_memory()
     n_jobs = n_jobs or _n_threads.get(None) or _default_n_jobs()
     token = _n_threads.set(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
     try:

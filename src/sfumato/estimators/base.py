@@ -268,8 +268,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     def _store(self, fit: Fit, request: FitRequest) -> None:
         family, history, self.n_iter_, self.converged_ = fit.solution
         model = Model(getattr(self, "columns_", None), fit.transforms, family)
-        self.model_, summary = finished(model, fit.data)
-        self.membership_, self.labels_ = fit.data.collect(self.model_.memberships)
+        self.model_, summary, (self.membership_, self.labels_) = finished(model, fit.data)
         self.n_clusters_ = family.n_clusters
         self.objective_, self.search_history_ = float(summary.objective), history
         for result in self._row_results:

@@ -13,7 +13,7 @@ from sfumato.blocks.cuda.dense import DeviceDense
 from sfumato.blocks.cuda.matrix import DeviceMatrix
 from sfumato.engines.data import Statistics
 from sfumato.families.fuzzy import Fuzzy, fused_statistics
-from sfumato.families.memberships import fuzzy_memberships
+from sfumato.families.memberships import fuzzy_memberships, posterior
 
 _TILE_CELLS = 2048
 _FUSED_CELLS = 4096  # of the prototypes, whose sums stay in registers
@@ -43,6 +43,12 @@ def _share_out_tensor(
         cost, raised, bool(noise < math.inf), clusters, rows, **OPTIONS,
     )  # fmt: skip
     return distance, cost
+
+
+@posterior.register
+def _posterior_of_tensor(distance: Tensor) -> tuple[Tensor, Tensor]:
+    distance *= -0.5
+    return distance.softmax(dim=-2), -distance.logsumexp(dim=-2).double()
 
 
 @fused_statistics.register

@@ -73,11 +73,8 @@ class Family(KeepsOperand, ABC):
 
     def statistics(self, chunk: Matrix) -> Statistics:
         """What adds up over chunks: the objective (members,), then the `sums`."""
-        pulls, cost = self.pulls(chunk)
-        if chunk.weights is not None:
-            pulls *= chunk.weights
-            cost = cost * chunk.weights
-        return cost.sum(axis=1), *self.sums(chunk, lanes_of(pulls))
+        objective, pulls = weighted(chunk, *self.pulls(chunk))
+        return objective, *self.sums(chunk, pulls)
 
     def pulls(self, chunk: Matrix) -> tuple[Any, Any]:
         return self.weigh(self.distances(chunk))
@@ -163,6 +160,14 @@ def restore_family(record: Record, features: Features, of_table: Features) -> Fa
     shape = family.n_clusters, of_table.width
     require(family.centres is None or family.centres.shape == shape, "centres")
     return family
+
+
+def weighted(chunk: Matrix, pulls: Any, cost: Any) -> tuple[Any, Any]:
+    """With the rows' weights: the objective (members,) and the pulls (lanes, rows)."""
+    if chunk.weights is not None:
+        pulls *= chunk.weights
+        cost = cost * chunk.weights
+    return cost.sum(axis=1), lanes_of(pulls)
 
 
 def lanes_of(by_member: Any) -> Any:

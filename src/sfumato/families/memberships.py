@@ -1,4 +1,4 @@
-"""From distances to fuzzy memberships, in one compiled sweep."""
+"""From distances to fuzzy memberships or probabilities, in one compiled sweep."""
 
 import math
 from functools import singledispatch
@@ -22,6 +22,7 @@ from sfumato.blocks.power import power
 from sfumato.engines.jit import tight_kernel
 
 _WORTH_A_KERNEL = 4096  # rows
+_FARTHEST = 110.0  # beyond the nearest; a smaller probability would be a slow, denormal number
 
 
 @singledispatch
@@ -46,6 +47,17 @@ def fuzzy_memberships(
     return distance, cost
 
 
+@singledispatch
+def posterior(distance: Any) -> tuple[Any, Any]:
+    """Probabilities in place of `distance` (..., clusters, rows), and each row's -ln likelihood."""
+    distance = np.ascontiguousarray(distance)
+    by_member = distance.reshape(math.prod(distance.shape[:-2]), *distance.shape[-2:])
+    nearest, total = np.empty((2, *distance.shape[:-2], distance.shape[-1]), distance.dtype)
+    strip = np.empty((distance.shape[-2], LANES), distance.dtype)
+    _bayes(by_member, strip, nearest.reshape(-1), total.reshape(-1))
+    return distance, nearest.astype(np.float64) / 2 - np.log(total)
+
+
 def nearest_cluster(distance: Any) -> Any:
     """The first cluster at the least distance, for distances (clusters, rows)."""
     if not isinstance(distance, np.ndarray) or distance.shape[1] < _WORTH_A_KERNEL:
@@ -63,6 +75,32 @@ def _argmin(distance: Array, least: Array, labels: Array) -> None:
             nearer = own[row] < least[row]
             labels[row] = cluster if nearer else labels[row]
             least[row] = own[row] if nearer else least[row]
+
+
+@tight_kernel
+def _bayes(distance: Array, strip: Array, nearests: Array, totals: Array) -> None:
+    half, octaves = splat(strip, 0.5), splat(strip, 0.5 / math.log(2))
+    farthest, (n_members, n_clusters, n_rows) = splat(strip, _FARTHEST), distance.shape
+    for member in range(n_members):
+        for start in range(0, n_rows, LANES):
+            at, size = member * n_clusters * n_rows + start, min(LANES, n_rows - start)
+            nearest = splat(strip, np.inf)
+            for cluster in range(n_clusters):
+                own = load_part(distance, at + cluster * n_rows, size)
+                nearest = minimum(own, nearest)
+                store(strip, cluster * LANES, own)
+            total = splat(strip, 0)
+            for cluster in range(n_clusters):
+                beyond = minimum(load(strip, cluster * LANES) - nearest, farthest)
+                share = power(half, beyond * octaves)
+                total = total + share
+                store(strip, cluster * LANES, share)
+            store_part(nearests, member * n_rows + start, size, nearest)
+            store_part(totals, member * n_rows + start, size, total)
+            inverse = splat(strip, 1) / total
+            for cluster in range(n_clusters):
+                share = load(strip, cluster * LANES) * inverse
+                store_part(distance, at + cluster * n_rows, size, share)
 
 
 @tight_kernel

@@ -14,8 +14,8 @@ from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Statistics
 from sfumato.families.family import Family
+from sfumato.families.memberships import posterior
 
-_FARTHEST = 120.0  # beyond the nearest; a smaller probability would be a slow, denormal number
 _LEAST_SHARE = 1e-12
 
 
@@ -44,7 +44,10 @@ class Mixture(Family):
         return xp.asarray(-2 * np.log(self.shares)[..., None], dtype=like.dtype, device=like.device)
 
     def distances(self, chunk: Matrix) -> Any:
-        distance = self.misfits(chunk)
+        return self.with_priors(self.misfits(chunk), chunk)
+
+    def with_priors(self, distance: Any, chunk: Matrix) -> Any:
+        """Misfits become distances, in place."""
         if self.temperature != 1:
             distance /= self.temperature
         if chunk.blank is not None:
@@ -90,16 +93,3 @@ class Mixture(Family):
         super().check()
         require(self.shares.shape == self.prototypes.shape[:2] and self.shares.min() > 0, "shares")
         require(self.temperature > 0, "temperature")
-
-
-def posterior(distance: Any) -> tuple[Any, Any]:
-    """Probabilities in place of `distance` (..., clusters, rows), and each row's -ln likelihood."""
-    xp = namespace(distance)
-    nearest = xp.amin(distance, axis=-2)
-    distance -= nearest[..., None, :]
-    xp.clip(distance, None, _FARTHEST, out=distance)
-    distance *= -0.5
-    xp.exp(distance, out=distance)
-    total = distance.sum(axis=-2)
-    distance *= (1 / total)[..., None, :]
-    return distance, xp.asarray(nearest, dtype=xp.float64) / 2 - xp.log(total)

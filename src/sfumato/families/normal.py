@@ -14,7 +14,7 @@ from sfumato.arrays import Array, namespace, require, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Statistics
-from sfumato.families.family import Family, lanes_of
+from sfumato.families.family import Family, lanes_of, weighted
 from sfumato.families.mixture import Mixture, unset
 from sfumato.transforms.projection import with_gap_noise
 
@@ -50,20 +50,33 @@ class RoundNormal(Mixture):
         seen = variance if noise is None else variance + self.gap_variance * noise
         return rows, Family.distances(self, rows), seen
 
+    def _misfits_at(self, squared: Any, variance: Any) -> Any:
+        misfits = squared * (1 / variance)
+        misfits += self.n_axes * namespace(variance).log(2 * np.pi * variance)
+        return misfits
+
     def misfits(self, chunk: Matrix) -> Any:
-        _, squared, variance = self._measured(chunk)
-        squared /= variance
-        squared += self.n_axes * namespace(variance).log(2 * np.pi * variance)
-        return squared
+        return self._misfits_at(*self._measured(chunk)[1:])
+
+    def statistics(self, chunk: Matrix) -> Statistics:
+        """The pulls and the spreads need the same distances."""
+        measured = self._measured(chunk)
+        distance = self.with_priors(self._misfits_at(*measured[1:]), chunk)
+        objective, pulls = weighted(chunk, *self.weigh(distance))
+        return objective, *self._sums_of(chunk, pulls, *measured)
 
     def sums(self, chunk: Matrix, pulls: Any) -> Statistics:
-        rows, squared, seen = self._measured(chunk)
-        reliability = lanes_of(chunk.asarray(self.variances[..., None]) / seen)
-        firm = pulls if chunk.answered is None else pulls * reliability
-        squared = lanes_of(squared)
-        squared *= reliability
-        scatter = namespace(firm).einsum("lr,lr->l", firm, squared)
-        return pulls.sum(axis=1), rows.sums(firm), firm.sum(axis=1), scatter
+        return self._sums_of(chunk, pulls, *self._measured(chunk))
+
+    def _sums_of(self, chunk: Matrix, pulls: Any, rows: Matrix, squared: Any, seen: Any) -> Any:
+        squared, firm = lanes_of(squared), pulls
+        firm_mass = mass = pulls.sum(axis=1)
+        if chunk.answered is not None:
+            reliability = lanes_of(chunk.asarray(self.variances[..., None]) / seen)
+            squared *= reliability
+            firm = pulls * reliability
+            firm_mass = firm.sum(axis=1)
+        return mass, rows.sums(firm), firm_mass, namespace(firm).einsum("lr,lr->l", firm, squared)
 
     def update(self, totals: Statistics) -> Self:
         _, _, sums, mass, scatter = totals

@@ -8,14 +8,16 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.search.iteration import iterate
-from sfumato.search.merging import merge_cheapest
+from sfumato.search.iteration import Population, iterate
+from sfumato.search.merging import merged_down
 
+MANY = 20  # clusters; of more, nearly every start leaves some merged and others split
 _SPARE = 2.5  # times as many parts as clusters
 _GROWTH, _SHRINKING = 1.6, 0.8  # of the number of parts, between two runs of the iteration
 _STEPS, _LAST_STEPS, _TOL = 3, 20, 1e-2
 _ROWS, _ROWS_EACH = 1000, 40
 _TURNS = 3
+_SHARE_REGROUPED, _MOST_REGROUPINGS, _LEAST_GAIN = 0.15, 4, 0.02  # of one cluster's objective
 
 
 def by_division(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
@@ -29,7 +31,21 @@ def by_division(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
     back = _joined(
         _divided(down, some, min(ceil(_SPARE * n_clusters), some.n_rows)), some, n_clusters
     )
-    return iterate(LocalData.of(rows), down.joined([back]), _LAST_STEPS, _TOL).best().family
+    best = iterate(LocalData.of(rows), down.joined([back]), _LAST_STEPS, _TOL).best()
+    return _regrouped(best, rows) if n_clusters > MANY else best.family
+
+
+def _regrouped(best: Population[Fuzzy], rows: Matrix) -> Fuzzy:
+    """Split the longest clusters and join the closest, for as long as that pays."""
+    n_clusters = best.family.n_clusters
+    more = min(ceil((1 + _SHARE_REGROUPED) * n_clusters), rows.n_rows)
+    for _ in range(_MOST_REGROUPINGS):
+        start = _joined(_divided(best.family, rows, more), rows, n_clusters)
+        trial = iterate(LocalData.of(rows), start, _STEPS, _TOL)
+        if trial.objective[0] > (1 - _LEAST_GAIN / n_clusters) * best.objective[0]:
+            break
+        best = trial
+    return best.family
 
 
 def _divided(family: Fuzzy, rows: Matrix, wanted: int) -> Fuzzy:
@@ -43,9 +59,8 @@ def _joined(family: Fuzzy, rows: Matrix, wanted: int) -> Fuzzy:
     while (count := family.n_clusters) > wanted:
         found = iterate(LocalData.of(rows), family, _STEPS, _TOL)
         (prototypes,), (mass,) = found.family.prototypes, found.mass
-        while len(mass) > max(int(_SHRINKING * count), wanted):
-            freed = merge_cheapest(prototypes, mass, family.space.weights)
-            prototypes, mass = np.delete(prototypes, freed, axis=0), np.delete(mass, freed)
+        fewer = max(int(_SHRINKING * count), wanted)
+        prototypes = merged_down(prototypes, mass, family.space.weights, fewer)
         family = family.at(prototypes[None])
     return family
 

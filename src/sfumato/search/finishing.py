@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from sfumato.arrays import Array, namespace
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, Statistics
+from sfumato.families.family import weighted
+from sfumato.families.memberships import nearest_cluster
 from sfumato.families.typicality import Typicality
 from sfumato.model import Model, weighted_sum
 from sfumato.search.overlap import membership_products
@@ -38,31 +40,54 @@ class Summary(NamedTuple):
         return usual if usual > 0 else 1.0
 
 
-def summarise(model: Model, data: Data, with_sums: bool = False) -> Summary:
-    return Summary(*data.total(partial(_summarise, model, with_sums)))
+class _Assessed(NamedTuple):
+    rows: Matrix  # in the family's space
+    distance: Any  # (1, clusters, rows)
+    membership: Any  # (clusters, rows)
 
 
-def _summarise(model: Model, with_sums: bool, rows: Matrix) -> Statistics:
-    distance = model.distances(rows)
-    (membership,) = model.family.share_out(distance + 0)
-    (pulls,), (cost,) = model.family.weigh(distance + 0)
-    if rows.weights is not None:
-        pulls *= rows.weights
+def _assess(model: Model, rows: Matrix) -> _Assessed:
+    distance = model.family.assess(rows := model.place(rows))
+    return _Assessed(rows, distance, model.family.share_out(distance + 0)[0])
+
+
+def summarise(model: Model, data: Data) -> Summary:
+    return Summary(*data.total(partial(_summarise, model)))
+
+
+def _summarise(model: Model, rows: Matrix) -> Statistics:
+    return _totals(model, False, _assess(model, rows))
+
+
+def _totals(model: Model, with_sums: bool, assessed: _Assessed) -> Statistics:
+    rows, distance, membership = assessed
+    objective, pulls = weighted(rows, *model.family.weigh(distance + 0))
+    xp = namespace(distance)
     return (
-        weighted_sum(cost, rows),
+        objective[0],
         membership_products(membership, rows.weights),
-        weighted_sum(namespace(distance).amin(distance[0], axis=0), rows),
+        weighted_sum(xp.amin(distance[0], axis=0), rows),
         weighted_sum(distance[0].sum(axis=0), rows),
-        (pulls * distance[0]).sum(axis=1),
+        xp.einsum("cr,cr->c", pulls, distance[0]),
         pulls.sum(axis=1),
         (rows.source or rows).sums(pulls) if with_sums else 0,
     )
 
 
-def finished(model: Model, data: Data) -> tuple[Model, Summary]:
-    """The model with its centres among the table's features, and with its usual distance."""
+def _results(model: Model, assessed: _Assessed) -> Statistics:
+    return model.as_results(assessed.membership, nearest_cluster(assessed.distance[0]))
+
+
+def finished(model: Model, data: Data) -> tuple[Model, Summary, Statistics]:
+    """The model with its centres among the table's features and with its usual distance; the
+    totals; and the rows' memberships and labels."""
     family, columns = model.family, model.columns if model.transforms else None
-    summary = summarise(model, data, with_sums=columns is not None)
+    totals, results = data.total_and_collect(
+        partial(_assess, model),
+        partial(_totals, model, columns is not None),
+        partial(_results, model),
+    )
+    summary = Summary(*totals)
     if columns is not None:
         mean = np.tile(columns.features.mean.astype(summary.sums.dtype), (family.n_clusters, 1))
         centres = Euclidean.of(columns.features).means(summary.sums, summary.mass, mean)
@@ -73,17 +98,18 @@ def finished(model: Model, data: Data) -> tuple[Model, Summary]:
         typicality = _measured_in_table(model, data)
     elif typicality.usual_distance is None:
         typicality = Typicality(None, summary.usual_distance)
-    return replace(model, family=replace(family, typicality=typicality)), summary
+    return replace(model, family=replace(family, typicality=typicality)), summary, results
 
 
 def _measured_in_table(model: Model, data: Data) -> Typicality:
     """A gap costs what a usual cell does, since not answering is not unusual."""
     clusters, rows = model.in_table, data.sample(_ROWS_FOR_SCALE, np.random.default_rng(0))
     assert clusters is not None
+    rows = model.place(rows)
     rows = replace(rows.source or rows, weights=rows.weights)  # a map may give blank rows none
     observed = replace(clusters.space, gap_share=0)
     within = observed.distances(rows, clusters.prototypes[0]).min(axis=0) @ rows.row_weights
     total = observed.lengths(rows) @ rows.row_weights
     space = replace(observed, gap_share=float(np.clip(within / total, 0, 1)) if total > 0 else 1.0)
-    on_sample = Summary(*_summarise(Model(None, (), replace(clusters, space=space)), False, rows))
+    on_sample = Summary(*_summarise(Model(None, (), replace(clusters, space=space)), rows))
     return Typicality(space, on_sample.usual_distance)

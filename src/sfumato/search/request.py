@@ -19,7 +19,7 @@ from sfumato.transforms.transform import Transform, Transforms, transformed
 class Fit:
     transforms: Transforms
     solution: Solution
-    data: Data  # the training rows, after the transforms
+    data: Data  # the training rows; after the transforms, unless only one pass over them is left
     search_m: float | None = None  # the fuzzifier of a search that came before another family
 
     def with_typicality(self, typicality: Typicality) -> "Fit":

@@ -15,6 +15,7 @@ from sfumato.families.family import Family
 from sfumato.families.fuzzy import LEAST_M, Fuzzy
 from sfumato.families.gaussian_kernel import GaussianFuzzy
 from sfumato.families.mixture import Mixture
+from sfumato.search.dividing import MANY, by_division
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.genetic import evolve
 from sfumato.search.genetic_paper import evolve_memberships
@@ -51,6 +52,7 @@ class Plan:
     n_clusters: int
     search: str = "restarts"
     init: str | Array = "k-means++"  # or points of the space, (clusters, features)
+    hints: Array | None = None  # pulls (starts, clusters, rows) for an automatic search
     n_init: int = 10
     population_size: int = 6
     n_generations: int | str = "auto"
@@ -143,9 +145,10 @@ def _restarts(family: Family, rows: Matrix, plan: Plan, rng: np.random.Generator
     at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
     automatic, best = plan.init == "auto", None
     shakes = automatic and isinstance(family, Mixture)
-    along_axes = (
-        automatic and rows.width > _WIDE and not isinstance(family, GaussianFuzzy | Mixture)
+    is_wide = rows.width > _WIDE or (
+        plan.n_clusters > MANY and rows.width > 2 * (plan.n_clusters + _SPARE_AXES)
     )
+    along_axes = automatic and is_wide and not isinstance(family, GaussianFuzzy | Mixture)
     n_starts = 1 if plan.init == "density" or along_axes else plan.n_init
     if shakes:
         at_once = min(at_once, -(-n_starts // _MIXTURE_ROUNDS))
@@ -162,11 +165,16 @@ def _restarts(family: Family, rows: Matrix, plan: Plan, rng: np.random.Generator
 
 
 def _from_principal_axes(family: F, rows: Matrix, plan: Plan, rng: np.random.Generator) -> F:
-    """One start: the best of the restarts along a few axes, where a pass costs next to nothing."""
+    """One start: the best clusters along a few axes, where a pass costs next to nothing."""
     space = family.space.centred_on(rows)
     axes = principal_axes(space, rows, plan.n_clusters + _SPARE_AXES, n_passes=3)[1]
     points, plain = rows.with_values(space.project(rows, axes).T), Euclidean.plain(len(axes))
-    found = search_at(points, Fuzzy(plain), "auto", replace(plan, init="k-means++"), rng).family
+    if plan.n_clusters <= MANY:
+        restarts = replace(plan, init="k-means++")
+        found = search_at(points, Fuzzy(plain), "auto", restarts, rng).family
+    else:
+        crisp = Fuzzy(plain, m=automatic_fuzzifier(plain, points, plan.n_clusters))
+        found = by_division(crisp, points.take(rng.permutation(rows.n_rows)), plan.n_clusters)
     return from_pulls(family, rows, found.pulls(points)[0])
 
 
@@ -192,6 +200,8 @@ def _starts(family: F, rows: Matrix, plan: Plan, members: slice, rng: np.random.
     saturates = plan.init == "auto" and isinstance(family, GaussianFuzzy)
     if members.start == 0 and (plan.init == "density" or saturates):
         starts[:1] = at_density_peaks(family, rows, n_clusters, rng)
+    elif members.start == 0 and plan.init == "auto" and plan.hints is not None:
+        starts[: len(plan.hints)] = from_pulls(family, rows, plan.hints[:count]).prototypes
     return family.at(starts)
 
 

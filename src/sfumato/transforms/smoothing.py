@@ -17,7 +17,7 @@ from sfumato.transforms.neighbours import nearest
 
 _NEIGHBOURS = 30  # the row itself included
 _RANK_OFFSET = 2  # neighbour number r, from 0, weighs 1 / (r + offset)
-_QUERIES = 128
+_QUERIES, _DENSE_QUERIES = 128, 96
 _DENSE_ROWS, _MOST_PRODUCTS = 3_000, 10**9
 _RIDGE_STEPS = 8
 _NOISE_RANGE = 0.1, 30.0
@@ -67,7 +67,7 @@ def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
     """Sparse rows are near by the cosine: by distance, short rows would be near everything."""
     block = rows.blocks[0]
     if not (isinstance(block, Sparse) and rows.holds_counts(space.features)):
-        return nearest(space.pairwise(rows, rows), count)[0]
+        return _nearest_by_distance(space, rows, count)
     table = csr_array(block.to_csr(rows.width).multiply(np.sqrt(space.weights)), dtype=np.float32)
     lengths = np.sqrt(table.multiply(table).sum(axis=1))
     table = diags_array(1 / np.where(lengths > 0, lengths, 1)) @ table
@@ -83,6 +83,17 @@ def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
         return np.where(least < 0, positions, np.arange(batch.start, batch.stop)[:, None])
 
     return np.vstack(parallel_map(find, spans(rows.n_rows, _QUERIES)))
+
+
+def _nearest_by_distance(space: Euclidean, rows: Matrix, count: int) -> Array:
+    """A few queries at a time, so that their distances stay in the cache."""
+    half_lengths = space.lengths(rows) / 2  # the query's own length changes no order
+
+    def find(batch: slice) -> Array:
+        products = space.inner_products(rows, rows.take(batch))
+        return nearest(np.subtract(half_lengths, products, out=products), count)[0]
+
+    return np.vstack(parallel_map(find, spans(rows.n_rows, _DENSE_QUERIES)))
 
 
 @kernel
