@@ -10,12 +10,14 @@ from sfumato.analysis.pool import Pool, Refit
 from sfumato.analysis.profiles import ratio
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
 from sfumato.arrays import Array
+from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
 ROUND, _MOST_RESAMPLES = 4, 12
 _WORK_FOR_ONE_ROUND = 2**21  # vector operations in a pass; beyond, more rounds take seconds
+_PLAINLY_STABLE, _ROWS_EACH, _FAR_SMALLER = 0.95, 50, 1 / 3
 
 
 def stability(
@@ -29,7 +31,8 @@ def stability(
     """Fit the model afresh to random halves of the rows, and look for each cluster again.
 
     Only the number of clusters is held fixed: column weights, the kernel and m are chosen anew.
-    Beyond 10,000 rows, the halves are those of a sample of that size.
+    Beyond 10,000 rows, the halves are those of a sample of that size. A very wide table is first
+    tried on fewer rows, and that result stands if every cluster's overlap is 0.95 or more.
 
     Parameters
     ----------
@@ -37,8 +40,8 @@ def stability(
         Any of sfumato's.
     table : DataFrame, array, sparse matrix or Dask collection
         For a precomputed kernel, the kernel matrix of the training rows.
-    sample_weight : array-like of shape (n_rows,), default=None
-        How much each row counts.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        How much each row counts. None takes the model's weight column, if the table has it.
     n_resamples : int or "auto", default="auto"
         "auto" takes 4 to 12, and stops when every cluster's grade is clear. A large job gets 4.
     random_state : int or generator, default=0
@@ -78,7 +81,23 @@ def stability(
 
 def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
     pool = Pool.of_table(scored.rows, scored.n_clusters, rng)
-    return _resample(scored.estimator, pool, scored.labels[pool.positions], n_resamples, rng)
+    model, labels = scored.estimator, scored.labels[pool.positions]
+    if n_resamples == "auto" and (few := _enough_rows(pool, labels, scored.n_clusters, rng)).size:
+        # Fewer rows make a cluster harder to find again, so only a success counts.
+        small = Pool(pool.rows.take(few), pool.positions[few])
+        found = _resample(model, small, labels[few], ROUND, rng)
+        if (found["stability"] >= _PLAINLY_STABLE).all():
+            return found
+    return _resample(model, pool, labels, n_resamples, rng)
+
+
+def _enough_rows(pool: Pool, labels: Array, n_clusters: int, rng: np.random.Generator) -> Array:
+    """Positions of a far smaller pool that holds every cluster, if the job is large; else none."""
+    n_rows, smallest = pool.rows.n_rows, np.bincount(labels, minlength=n_clusters).min()
+    share = max(_WORK_FOR_ONE_ROUND / _work(pool, n_clusters), _ROWS_EACH / max(smallest, 1))
+    if share > _FAR_SMALLER:
+        return np.empty(0, np.int64)
+    return draw_rows(n_rows, None, int(share * n_rows), rng)
 
 
 def _resample(
@@ -101,9 +120,15 @@ def _resample(
 
 
 def most_resamples(pool: Pool, n_clusters: int) -> int:
-    rows = pool.rows
-    work = rows.n_rows * (sum(block.cost for block in rows.blocks) + 4 * n_clusters)
-    return ROUND if work > _WORK_FOR_ONE_ROUND and not pool.is_kernel else _MOST_RESAMPLES
+    return ROUND if is_large_job(pool, n_clusters) else _MOST_RESAMPLES
+
+
+def is_large_job(pool: Pool, n_clusters: int) -> bool:
+    return _work(pool, n_clusters) > _WORK_FOR_ONE_ROUND and not pool.is_kernel
+
+
+def _work(pool: Pool, n_clusters: int) -> float:
+    return pool.rows.n_rows * (sum(block.cost for block in pool.rows.blocks) + 4 * n_clusters)
 
 
 def overlaps_with(refit: Refit | None, labels: Array, pool: Pool, n_clusters: int) -> Array:

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from sfumato.analysis.answers import Answers
 from sfumato.analysis.description import Description, describe_scored
 from sfumato.analysis.pool import Pool, Refit
-from sfumato.analysis.resampling import shared_weight
+from sfumato.analysis.resampling import is_large_job, shared_weight
 from sfumato.analysis.scored import Scored
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
@@ -146,6 +146,8 @@ def neighbours_of(
     sides = [k for k in scores if 1 < k < own], [k for k in scores if k > own]
     numbers = [max(side, key=scores.__getitem__) for side in sides if side]
     pool = Pool.of_table(scored.rows, own, np.random.default_rng(0))
+    if is_large_job(pool, own):  # two more fits would take longer than the one that was asked for
+        return None
     seed = model.random_state if isinstance(model.random_state, int) else 0
     refits = parallel_map(lambda k: pool.refit(model, pool.whole, k, seed), numbers)
     found = {own: Refit(scored.labels[pool.positions], scored.membership[pool.positions])}

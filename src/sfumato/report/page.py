@@ -6,7 +6,6 @@ from typing import Any
 
 from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
-from sfumato.analysis.pool import POOL_ROWS
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling import FAIR, STABLE
 from sfumato.analysis.traits import by_question
@@ -142,7 +141,7 @@ def _template() -> Any:
         "thousands": "{:,}".format,
         "length_of_bar": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
     }
-    constants = {"STABLE": STABLE, "FAIR": FAIR, "CLEAR_LEAD": CLEAR_LEAD, "POOL_ROWS": POOL_ROWS}
+    constants = {"STABLE": STABLE, "FAIR": FAIR, "CLEAR_LEAD": CLEAR_LEAD}
     environment.globals |= {
         "MOST_SPLITS": exhibits.MOST_SPLITS,
         "MOST_LISTED": exhibits.MOST_LISTED,
