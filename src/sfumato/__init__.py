@@ -28,6 +28,7 @@ _HOMES = {
     "read_partitions": "sfumato.files.partitioned",
     "read_table": "sfumato.files.reader",
     "describe": "sfumato.analysis.description",
+    "name_clusters": "sfumato.analysis.naming",
     "stability": "sfumato.analysis.resampling",
     "compare": "sfumato.analysis.comparison",
     "explain": "sfumato.analysis.unusual",

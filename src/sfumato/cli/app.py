@@ -123,6 +123,26 @@ def predict(
     run_predict(model, _location(data), output, file, run, as_json, allow_changes)
 
 
+@app.command()
+def name(
+    model: Annotated[str, Argument(metavar="MODEL", help="The folder of a fit, or a model.npz.")],
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME]...", help="One for each cluster in order, or some as 2=NAME."),
+    ] = None,
+    *,
+    clear: Annotated[bool, Option("--clear", help="Take the names away.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Name the clusters, in the model, the memberships, the report and the tables.
+
+    The data is not needed. Without names, it lists those that are set.
+    """
+    from sfumato.cli.naming import run_name
+
+    run_name(model, names or [], clear, as_json)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C."""
     words = list(sys.argv[1:] if words is None else words)

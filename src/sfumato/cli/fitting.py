@@ -74,6 +74,8 @@ def run_fit(
     as_json: bool,
     words: Sequence[str],
 ) -> None:
+    if settings.anonymous and settings.no_report:
+        raise ValueError("--anonymous is about the report; leave out --no-report.")
     numbers = numbers_to_compare(settings.clusters)
     model = _estimator(settings, run, numbers)
     paths = _output_paths(data, output, settings, numbers)
@@ -101,7 +103,8 @@ def run_fit(
             if not settings.no_report:
                 show("describing the clusters", 0, 1)
                 source = Path(data).name if data != "-" else "standard input"
-                about = {"source": source, "command": shlex.join(["sfumato", *words])}
+                about: Any = {"source": source, "command": shlex.join(["sfumato", *words])}
+                about = {"anonymous": True} if settings.anonymous else about
                 findings = _write_report(
                     comparison or model, encoded, staged["report"], terms=terms, **about
                 )
