@@ -61,7 +61,7 @@ _FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "rep
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
 _DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
-_COLUMN_PARAMETERS = {"ignore", "keep", "categorical", "ordinal", "verbose"}
+_COLUMN_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "verbose"}
 
 
 def run_fit(
@@ -139,14 +139,14 @@ def _write_solutions(
 def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) -> dict[str, Any]:
     """What would make the saved estimator choose the same columns in a fit of its own."""
     reasons = table.columns.reasons
-    unasked = (Reason.USED, Reason.EMPTY, Reason.CONSTANT)
+    unasked = (Reason.USED, Reason.DESCRIBED, Reason.EMPTY, Reason.CONSTANT)
     if "keep" in model.get_params():  # it finds identifiers and free text by itself
         ignore = [*(options.ignore or ()), *(options.ids or ()), *(options.weight or ())]
         given = {"ignore": list(dict.fromkeys(ignore)) or None, "keep": options.keep}
     else:
         left_out = np.flatnonzero(~np.isin(reasons, unasked)).tolist()
         given = {"ignore": list(map(table.columns.name, left_out)) or None}
-    return given | {"categorical": options.categorical}
+    return given | {"basis": options.basis, "categorical": options.categorical}
 
 
 def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -> Any:

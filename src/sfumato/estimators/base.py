@@ -49,6 +49,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     n_clusters : int or "auto"
         "auto" takes the best of `k_scores_`, by the likelihood or by neighbours. If the rows
         group no better than with each column shuffled, it warns and gives one cluster.
+    basis : list of names, positions or patterns such as "Q2_*"
+        The columns to cluster on; None is all. The other usable columns are only described.
     scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
     init : {"auto", "k-means++", "random", "density"}, or one row for each cluster
@@ -95,6 +97,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     n_clusters: int | str = 2
     _: KW_ONLY
+    basis: Any = None
     scale: str | None = "auto"
     init: Any = "auto"
     n_init: int = 10
@@ -115,8 +118,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             A pandas, polars, Arrow or Dask table, or a matrix. Missing cells may stay.
         y : None, default=None
             Ignored.
-        sample_weight : array of shape (n_rows,), default=None
-            Whole weights act as repeated rows.
+        sample_weight : array of shape (n_rows,) or str, default=None
+            The weights, or the name of their column. Whole weights act as repeated rows.
 
         Returns
         -------
@@ -182,8 +185,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             Rows to score. Columns are matched by name if both tables have names.
         y : None, default=None
             Ignored.
-        sample_weight : array of shape (n_rows,), default=None
-            Whole weights act as repeated rows.
+        sample_weight : array of shape (n_rows,) or str, default=None
+            The weights, or the name of their column. Whole weights act as repeated rows.
 
         Returns
         -------
