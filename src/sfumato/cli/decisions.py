@@ -3,9 +3,11 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from sfumato.analysis.words import column_text
 from sfumato.columns.column import Reason
+from sfumato.columns.encoded import EncodedTable
 
 _SHOWN_COLUMNS = 5
 _NO_GUESSES = Reason.USED, Reason.DESCRIBED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
@@ -32,6 +34,17 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
     if not _GUESSES.isdisjoint(left_out.values()):
         lines.append("To cluster on a column that was left out, give --keep COLUMN.")
     return lines
+
+
+def selection_facts(table: EncodedTable) -> dict[str, Any] | None:
+    selection = table.original.selection
+    return selection and {"condition": selection.text, "rows_in_all": selection.n_rows}
+
+
+def selection_lines(where: dict[str, Any] | None) -> list[str]:
+    if where is None:
+        return []
+    return [f"Of all {where['rows_in_all']:,} rows, only those where {where['condition']}."]
 
 
 def described_lines(names: Sequence[Hashable]) -> list[str]:

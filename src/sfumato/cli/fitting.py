@@ -22,7 +22,8 @@ from sfumato.cli.arguments import (
     FitArguments,
     RunArguments,
 )
-from sfumato.cli.loading import check_run, load_table
+from sfumato.cli.decisions import selection_facts, selection_lines
+from sfumato.cli.loading import check_run, load_table, open_chosen
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
 from sfumato.cli.solutions import (
@@ -48,7 +49,6 @@ from sfumato.columns.column import Reason, Role
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.intake import learn_table
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.partitions import open_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
@@ -91,7 +91,7 @@ def run_fit(
         table, options = load_table(data, file, columns, model.column_options(), run)
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
-        encoded = learn_table(open_table(table, whole=whole), options)
+        encoded = learn_table(open_chosen(table, file, whole), options)
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
         model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
@@ -111,6 +111,7 @@ def run_fit(
     facts = fit_facts(model, model.training_counts_, findings, terms)
     facts |= {
         "files": paths,
+        "where": selection_facts(encoded),
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
@@ -158,6 +159,8 @@ def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -
 
 
 def _announce(facts: dict[str, Any], as_json: bool) -> None:
+    if not as_json and facts["where"]:
+        say(*selection_lines(facts["where"]))
     if as_json:
         say_json(facts)
     elif "solutions" in facts:
@@ -174,6 +177,7 @@ def _estimator(settings: FitArguments, run: RunArguments, numbers: list[int]) ->
     n_clusters = numbers[0] if numbers else _value(settings.clusters)
     given = {"n_clusters": n_clusters, "random_state": settings.seed}
     optional = {"m": settings.m and _value(settings.m), "n_jobs": run.jobs}
+    optional["center_rows"] = settings.center_rows or None
     optional["device"] = None if run.device == "cpu" else run.device
     given |= {name: value for name, value in optional.items() if value is not None}
     for entry in settings.set or ():

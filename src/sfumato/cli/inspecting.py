@@ -9,15 +9,20 @@ from scipy.sparse import issparse
 
 from sfumato.analysis.words import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
-from sfumato.cli.decisions import decision_lines, left_out_lines, overruling
-from sfumato.cli.loading import load_table
+from sfumato.cli.decisions import (
+    decision_lines,
+    left_out_lines,
+    overruling,
+    selection_facts,
+    selection_lines,
+)
+from sfumato.cli.loading import load_table, open_chosen
 from sfumato.cli.terminal import aligned, progress, say, say_json
 from sfumato.columns.changes import summarised
 from sfumato.columns.column import ColumnReading, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.intake import learn_table
-from sfumato.columns.partitions import open_table
 from sfumato.columns.recoding import recoded
 from sfumato.columns.rereading import described
 from sfumato.engines.threads import running
@@ -39,12 +44,16 @@ def run_inspect(
     with running(), progress() as show:
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
-        facts = _inspect(learn_table(open_table(table), options, keep=False))
+        facts = _inspect(learn_table(open_chosen(table, file), options, keep=False))
     if as_json:
         say_json(facts)
         return
     say(f"{counted(facts['rows'], 'row')} and {counted(facts['n_columns'], 'column')}")
-    say(facts["file"], *(f"Note: {note}" for note in facts["notes"]))
+    say(
+        *selection_lines(facts["where"]),
+        facts["file"],
+        *(f"Note: {note}" for note in facts["notes"]),
+    )
     if facts["columns"]:
         say("", *_listing(facts["columns"], every))
     left_out = {own["name"]: own["left_out"] for own in facts["columns"] if own["left_out"]}
@@ -59,6 +68,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     source, left_out = encoded.original.source, encoded.columns.left_out()
     table, n_rows = encoded.original.sample()
     facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
+    facts["where"] = selection_facts(encoded)
     facts["n_described"] = len(encoded.columns.with_role(Role.DESCRIBED))
     changes = encoded.columns.named_changes()
     facts["decisions"] = summarised(changes)

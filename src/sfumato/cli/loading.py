@@ -9,7 +9,9 @@ from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.columns.inputs import gene_names, is_anndata
 from sfumato.columns.matching import match_columns
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.partitions import PartitionedTable, open_table
 from sfumato.columns.reading import Reading, attached_reading
+from sfumato.columns.selection import chosen_rows
 from sfumato.files.atomic import PathLike
 from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions
@@ -39,6 +41,14 @@ def load_table(
     # No method should cluster on IDs, though only the default one leaves them out by itself.
     given = {name: named or None for name, named in given.items()}
     return table, replace(options, screen=True, keep_constants=not options.screen, **given)
+
+
+def open_chosen(
+    table: Any, file: FileArguments, whole: bool = False, weight: str | None = None
+) -> PartitionedTable:
+    """The rows that --where chooses. Only they need a `weight`, which is a column's name."""
+    chosen = chosen_rows(open_table(table, whole=whole), file.where or ())
+    return chosen if weight is None else chosen.weighted_by_name(weight)
 
 
 def read_options(

@@ -27,29 +27,54 @@ def write_results(
     ids = [*dict.fromkeys([*(reading.ids if reading else ()), *ids])]
 
     def frames() -> Iterator[pd.DataFrame]:
-        for done, batch in enumerate(stream_scores(model, table, ids), 1):
+        n_written = 0
+        for done, (batch, chosen) in enumerate(_batches(model, table, ids), 1):
             show("writing", done, len(table.parts))
             labels, places = batch.result[1], {}
+            n_rows = len(labels if chosen is None else chosen)
             if reading and reading.row_jumps:  # the result's rows are not the file's, line by line
-                places["row"] = reading.row_numbers(counts.sum() + np.arange(len(labels)))
+                places["row"] = reading.row_numbers(n_written + np.arange(n_rows))
             if cells is not None:
-                places[str(cells.name)] = cells[counts.sum() :][: len(labels)].to_numpy()
+                places[str(cells.name)] = cells[n_written : n_written + n_rows].to_numpy()
+            n_written += n_rows
             counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
-            yield _result_frame(batch, places)
+            yield _result_frame(batch, places, chosen)
 
     write_table(frames(), path)
     return counts
 
 
-def _result_frame(batch: Batch, places: dict[str, np.ndarray]) -> pd.DataFrame:
+def _batches(
+    model: Any, table: EncodedTable, ids: Sequence[Hashable]
+) -> Iterator[tuple[Batch, np.ndarray | None]]:
+    """The scores of each partition's chosen rows, the IDs of all its rows, and which are chosen."""
+    if (selection := table.original.selection) is None:
+        yield from ((batch, None) for batch in stream_scores(model, table, ids))
+        return
+    scores = stream_scores(model, table, ())
+    nobody = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
+    for chosen, cells in selection.stream(ids):
+        yield Batch(next(scores).result if chosen.any() else nobody, cells), chosen
+
+
+def _result_frame(
+    batch: Batch, places: dict[str, np.ndarray], chosen: np.ndarray | None
+) -> pd.DataFrame:
     membership, labels, typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
-    results = places | {"cluster": np.asarray(labels)}
+    results: dict[str, Any] = {"cluster": np.asarray(labels)}
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}
     results["typicality"] = np.asarray(typicality, float).round(_DECIMALS)
+    if chosen is not None:
+        results = {name: _with_blanks(values, chosen) for name, values in results.items()}
+    results = places | results
     # An ID column that is called like a result gives way.
     id_names = unique([*results, *map(str, batch.cells)])[len(results) :]
     copied = {
         shown: batch.cells[name].array for shown, name in zip(id_names, batch.cells, strict=True)
     }
     return pd.DataFrame(copied | results, copy=False)
+
+
+def _with_blanks(values: np.ndarray, chosen: np.ndarray) -> Any:
+    return pd.array(values).take(np.where(chosen, chosen.cumsum() - 1, -1), allow_fill=True)

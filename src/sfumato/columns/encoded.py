@@ -69,7 +69,7 @@ class EncodedTable:
             tally, n_rows = self.parts.gather()[0].tally, self.rows.n_rows
         else:
             tally, n_rows = self._overview.tally, sum(size for size, _ in self._overview.sizes)
-        return {} if tally is None else changed_columns(self.columns, tally, n_rows)
+        return {} if tally is None else changed_columns(self.columns.uncentred, tally, n_rows)
 
     def sample(self) -> tuple[Matrix, Array]:
         """The rows that stand for the table, in memory, and their positions in it."""

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns import counts
+from sfumato.columns import centring, counts
 from sfumato.columns.basis import with_described
 from sfumato.columns.column import Reason
 from sfumato.columns.description import Columns
@@ -42,7 +42,15 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
             "basis does not apply to a sparse matrix, whose other columns cannot be described. "
             "Leave them out with ignore, or pass only the columns to cluster on."
         )
-    return with_described(_learn_basis(table, declared, options, keep), table, declared)
+    options, is_centred = centring.before_centring(options, table), options.center_rows is not None
+    basis = _learn_basis(table, declared, options, keep and not is_centred)
+    encoded = with_described(basis, table, declared)
+    if not is_centred:
+        return encoded
+    centred = centring.chosen_columns(options.center_rows, encoded.columns, table)
+    columns = centring.learn_centring(encoded.columns, centred, encoded.original, options)
+    parts = each(encoded.original.parts, _encode, columns, columns.used, False)
+    return EncodedTable(columns, encoded.original, parts.keep() if keep else parts)
 
 
 def _learn_basis(
@@ -103,16 +111,18 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         counted = counts.in_whole_counts(partition) if columns.shares else partition
         return _encode_entries(columns, counted)
     dense = counts.as_dense(partition).table if isinstance(table, csr_array) else table
-    rows = parse(
-        columns.recoded(dense, sources), columns.used, sources, columns.discrete, columns.names
-    )
+    meant, answers = columns.recoded(dense, sources), columns.uncentred
+    rows = parse(meant, columns.used, sources, answers.discrete, columns.names)
     rows.weights = weights
-    matrix, unseen, _ = encode_parsed(columns, rows)
+    if answers is columns:
+        matrix, unseen, _ = encode_parsed(columns, rows)
+    else:
+        matrix, unseen, _ = centring.encode_centred(columns, meant, sources, rows)
     # Typed text is new in every file, and is no news.
     for name in unseen.keys() & map(columns.name, columns.withheld):
         if levels := [level for level in unseen.pop(name) if not is_private(level)]:
             unseen[name] = levels
-    return EncodedRows(matrix, unseen, tally_cells(columns, rows, matrix) if is_new else None)
+    return EncodedRows(matrix, unseen, tally_cells(answers, rows, matrix) if is_new else None)
 
 
 def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:

@@ -34,6 +34,7 @@ class ColumnOptions:
     scale_numbers: bool = False  # "auto" scales a table that holds only numbers, too
     sparse_scale: str | None = None  # for sparse input; "auto" is tf-idf if they are counts
     small_integers_are_levels: bool = False
+    takes_centred_rows: bool = True
 
     def resolve(self, names: Names, n_columns: int, reading: Reading | None = None) -> "Declared":
         def mask(parameter: str) -> Array:

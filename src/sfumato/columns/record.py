@@ -7,9 +7,11 @@ import numpy as np
 
 from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
+from sfumato.columns.centring import with_centring
 from sfumato.columns.column import ColumnReading, Kind, Options, Question, Reason, Role, Word
 from sfumato.columns.description import Columns
 from sfumato.columns.reading import Reading
+from sfumato.columns.subsets import picked_features
 from sfumato.columns.survey.multiselect import MOST_OPTIONS
 from sfumato.columns.vocabulary import Vocabulary
 
@@ -17,12 +19,14 @@ _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason
 _NUMBERS = "missing_share", "centre", "factor"
 _OF_SOME = "missing_marks", "units", "recodes", "bounds", "withheld"
 _OF_ALL = "scale", "sparse", "shares", "ranges"
+_OF_CENTRED = "centre", "factor", "ranges"
 _OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
 _OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
 _FLOATS = "float64", "float32"
 
 
 def record_columns(columns: Columns) -> Record:
+    centring, columns = _record_centring(columns), columns.uncentred
     vocabulary = columns.vocabulary
     return {
         "names": columns.names,
@@ -36,10 +40,19 @@ def record_columns(columns: Columns) -> Record:
         "questions": [own._asdict() for own in columns.questions],
         "features": _record_features(columns.features),
         "described_features": _record_features(columns.described_features),
+        "centring": centring,
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
         "file": columns.file and _record_file(columns, columns.file),
     }
+
+
+def _record_centring(columns: Columns) -> Record | None:
+    if not len(centred := columns.centred):
+        return None
+    features = picked_features([columns.features], columns.used_index[centred])
+    numbers = {key: getattr(columns, key)[..., centred] for key in _OF_CENTRED}
+    return {"columns": centred, **numbers, "features": _record_features(features)}
 
 
 def _record_features(features: Features | None) -> Record | None:
@@ -60,6 +73,18 @@ def _record_file(columns: Columns, file: Reading) -> Record:
 
 def restore_columns(record: Record) -> Columns:
     """A record whose parts do not fit together is refused."""
+    answers = _restore_answers(record)
+    if (centring := record.get("centring")) is None:
+        return answers
+    centred, numbers = centring["columns"], [centring[key] for key in _OF_CENTRED]
+    require(np.array_equal(centred, np.intersect1d(centred, answers.used)), "centred columns")
+    require(all(own.shape[-1:] == centred.shape for own in numbers), "centred columns")
+    plain = np.full(len(centred), Kind.NUMBER)
+    features = _restore_features(centring["features"], plain, plain)
+    return with_centring(answers, centred, numbers[0], numbers[1], numbers[2], features)
+
+
+def _restore_answers(record: Record) -> Columns:
     kinds, roles, reasons = (_restore_words(record[key], words) for key, words in _WORDS.items())
     n_levels, labels = record["levels"]["counts"], record["levels"]["labels"]
     by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _NUMBERS)

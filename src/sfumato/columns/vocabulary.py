@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.columns.column import TICK_LEVELS
 from sfumato.columns.parsing import as_label
+
+_NO_AND_YES = (
+    TICK_LEVELS,
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("unchecked", "checked"),
+    (0, 1),
+)
+_YES_OR_NO: dict[Any, bool] = {word: bool(n) for pair in _NO_AND_YES for n, word in enumerate(pair)}
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,11 @@ def loosely(label: Any) -> Any:
         return float(text)
     except ValueError:
         return text
+
+
+def yes_or_no(label: Any) -> bool | None:
+    """Whether a label says that a box is ticked; None if it says something else."""
+    return _YES_OR_NO.get(loosely(label))
 
 
 def build_vocabulary(

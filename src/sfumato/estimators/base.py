@@ -17,6 +17,7 @@ from sfumato.columns.intake import encode
 from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
+from sfumato.estimators.centring import answer_centres
 from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.sources import new_rows, training_rows
@@ -51,6 +52,9 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         group no better than with each column shuffled, it warns and gives one cluster.
     basis : list of names, positions or patterns such as "Q2_*"
         The columns to cluster on; None is all. The other usable columns are only described.
+    center_rows : list of names, positions or patterns, or "all"
+        Ratings, tick boxes or time points from which each row's own mean is taken out, so that
+        clusters differ in pattern and not in level. Results still show the answers as given.
     scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
     init : {"auto", "k-means++", "random", "density"}, or one row for each cluster
@@ -98,6 +102,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     n_clusters: int | str = 2
     _: KW_ONLY
     basis: Any = None
+    center_rows: Any = None
     scale: str | None = "auto"
     init: Any = "auto"
     n_init: int = 10
@@ -201,7 +206,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     def cluster_centers_(self) -> Any:
         """One row for each cluster, in the input's own columns, labels and units."""
         check_is_fitted(self, "columns_")
-        return decode(self.columns_, self.model_.centres)
+        centres = self.answer_centres_ if len(self.columns_.centred) else self.model_.centres
+        return decode(self.columns_.uncentred, centres)
 
     def _solve(self, request: FitRequest) -> Fit:
         raise NotImplementedError
@@ -221,8 +227,10 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        columns, data = training_rows(X, self.column_options(), sample_weight, self.device)
-        self._remember_columns(columns)
+        table, data = training_rows(X, self.column_options(), sample_weight, self.device)
+        self._remember_columns(table.columns)
+        if len(table.columns.centred):
+            self._centred_table = table  # until `_store` has read the answers from it
         return data
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
@@ -273,6 +281,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         model = Model(getattr(self, "columns_", None), fit.transforms, family)
         self.model_, summary, (self.membership_, self.labels_) = finished(model, fit.data)
         self.n_clusters_ = family.n_clusters
+        if table := self.__dict__.pop("_centred_table", None):
+            self.answer_centres_ = answer_centres(self.model_, table)
         self.objective_, self.search_history_ = float(summary.objective), history
         for result in self._row_results:
             setattr(self, f"{result}_", *fit.data.collect(partial(self.model_.by_cluster, result)))

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from sfumato.columns.centring import on_another_scale
 from sfumato.columns.column import Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import Batch, EncodedTable
@@ -15,7 +16,12 @@ from sfumato.columns.shuffled import ShuffledData
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.on_device import card_for, on_card
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
+from sfumato.wording import listed
 
+_OTHER_SCALE = (
+    "center_rows takes one mean over all its columns, but {} seem to be on another scale than the "
+    "rest. Name only columns that share a scale."
+)
 _ARRAY_OUT_OF_ORDER = (
     "Dask gives the rows of X in another order at each computation, so results cannot be joined "
     "back to them. Pass the frame that X came from, or X.persist()."
@@ -24,12 +30,14 @@ _ARRAY_OUT_OF_ORDER = (
 
 def training_rows(
     X: Any, options: ColumnOptions, sample_weight: Any, device: str
-) -> tuple[Columns, Data]:
+) -> tuple[EncodedTable, Data]:
     """An `EncodedTable` has its columns described already, so `options` do not apply to it."""
     card = _card_for(X, device)
     if not _is_encoded(X, sample_weight):
         X = learn_table(open_table(X, sample_weight, whole=card is not None), options)
-    return X.columns, on_card(_rows_of(X), card, keep=True)
+    if odd := on_another_scale(X.columns):
+        warn(UserWarning(_OTHER_SCALE.format(listed(odd))))
+    return X, on_card(_rows_of(X), card, keep=True)
 
 
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from sfumato.columns.column import ColumnReading
 from sfumato.columns.text.dates import DATE_NAME, from_serials
 from sfumato.columns.text.distinct import AmbiguousError, CodedText, TextColumn, TypedColumn
 from sfumato.columns.text.kinds import Hints, type_column
@@ -71,9 +72,11 @@ def _type_named(name: str, array: TextColumn, hints: Hints) -> TypedColumn:
         return (
             type_column(array, hints) if isinstance(array, CodedText) else type_array(array, hints)
         )
-    except AmbiguousError:
-        raise
     except ValueError as error:
+        if hints.plan and hints.plan.optional:
+            return _type_named(name, array, Hints(ColumnReading("text")))
+        if isinstance(error, AmbiguousError):
+            raise
         raise ValueError(f"Column {name!r}: {error}") from error
 
 
