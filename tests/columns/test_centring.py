@@ -96,10 +96,21 @@ def test_partitions_and_weights(ratings, model):
     assert np.allclose(found, expected, atol=1e-3)
 
 
+def test_centring_makes_no_structure_of_its_own(ratings):
+    rng = np.random.default_rng(0)
+    only_levels = rng.normal(size=(400, 1)) + rng.normal(size=(400, 8))
+    model = sfumato.WeightedKernelFCM(center_rows="all", random_state=0)
+    for table in only_levels, only_levels > 0.5:
+        with pytest.warns(sfumato.NoStructureWarning):
+            model.fit(table)
+    assert (model.fit(ratings).structure_, model.n_clusters_) == ("groups", 3)
+
+
 def test_refusals(ratings):
     table = ratings.assign(home=["flat", "house"] * 120)
     for estimator, rows, message in [
         (sfumato.FuzzyKModes(center_rows="all"), ratings, "this method is for levels or counts"),
+        (sfumato.Admixture(center_rows="all"), ratings, "this method is for levels or counts"),
         (sfumato.FCM(center_rows="all"), sparse.csr_array(np.eye(4)), "does not apply to sparse"),
         (sfumato.FCM(center_rows=["Q*", "home"]), table, "'home', whose answers have no order"),
         (sfumato.FCM(center_rows="Q*", basis=["Q1", "home"]), table, "at least 2 .* finds 1"),

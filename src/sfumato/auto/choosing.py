@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.auto.counting import SPARE_AXES, USUAL_MOST, count_clusters
+from sfumato.auto.recentring import with_centred_columns
 from sfumato.auto.recipe import Recipe
 from sfumato.auto.sample import Sample, sample_table, sample_through
 from sfumato.auto.structure import Structure, structure_of
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.blocks.features import Features
+from sfumato.columns.description import Columns
 from sfumato.engines.data import LocalData
 from sfumato.search.request import FitRequest
 from sfumato.transforms.kernel_map import fit_precomputed_map
@@ -27,9 +28,9 @@ def choose_n_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) 
     return Choice(1 if structure == "none" else found.n_clusters, found.scores, structure)
 
 
-def choose_for_table(request: FitRequest, features: Features) -> Choice:
+def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
     """For a method that takes the columns as they are."""
-    sample = sample_table(request, Euclidean.of(features))
+    sample = with_centred_columns(sample_table(request, Euclidean.of(columns.features)), columns)
     return choose_n_clusters(sample, Recipe(), request.rng)
 
 

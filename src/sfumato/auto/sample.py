@@ -49,6 +49,7 @@ class Sample:
     steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
     start: Matrix | None = None  # the user's centres, likewise
     draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
+    centred: Array | None = None  # (features,) a 1 in the answers' units if centred, and else 0
 
     @property
     def is_sparse(self) -> bool:
@@ -59,6 +60,10 @@ class Sample:
     def can_be_weighed(self) -> bool:
         """ReliefF does harm to documents, and has no difference for two alleles in a cell."""
         return not (self.is_sparse or (self.draws is not None and self.draws.max() > 1))
+
+    @property
+    def has_centred_ticks(self) -> bool:
+        return self.centred is not None and bool(self.steps[self.centred > 0].any())
 
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""

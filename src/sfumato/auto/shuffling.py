@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
+from sfumato.auto.recentring import recentred
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.euclidean import Euclidean
@@ -33,24 +34,31 @@ def beats_shuffled(
     leading: tuple[Array, Array],
     inflation: float,
     rng: np.random.Generator,
+    centred: Array | None = None,
+    may_crowd: bool = False,
 ) -> bool:
     """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence.
 
     `leading` is from `leading_axes`. Chance is taken to have `inflation` times its variance.
+    `centred` is as in `Sample`. Rows that `may_crowd` on a few points anyway lack the third sign.
     """
+
+    def by_luck(some: Matrix) -> Matrix:
+        return recentred(shuffled(space, some, rng), centred)
 
     def plainly_beats(top: float, n_rows: int) -> bool:
         margin = _PLAINLY_MORE + 3 * np.sqrt(inflation / n_rows)
         return n_rows >= _NOT_TINY and leading[0][0] > margin * top
 
     if rows.n_rows > 2 * _GLANCE_ROWS:  # fewer rows are quicker, and only raise the eigenvalue
-        few = shuffled(space, rows.take(slice(_GLANCE_ROWS)), rng)
+        few = by_luck(rows.take(slice(_GLANCE_ROWS)))
         if plainly_beats(leading_axes(space, few)[0][0], rows.n_rows):
             return True
-    signs, by_chance = _signs(space, rows, *leading), []
+    n_signs = 2 if may_crowd else 3
+    signs, by_chance = _signs(space, rows, *leading)[:n_signs], []
     for count in range(1, _SHUFFLES + 1):
-        mixed = shuffled(space, rows, rng)
-        by_chance.append(_signs(space, mixed, *leading_axes(space, mixed)))
+        mixed = by_luck(rows)
+        by_chance.append(_signs(space, mixed, *leading_axes(space, mixed))[:n_signs])
         most = np.max(by_chance, axis=0)
         if plainly_beats(most[0], rows.n_rows):
             return True

@@ -48,7 +48,10 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     if len(related := relatives(sample.space, sample.rows, axes)):
         evidence = evidence.without(related)
         sample, values, axes = _on(sample, evidence.rows)
-    if not beats_shuffled(sample.space, sample.rows, (values, axes), evidence.inflation, rng):
+    of_centring = sample.centred, sample.has_centred_ticks
+    if not beats_shuffled(
+        sample.space, sample.rows, (values, axes), evidence.inflation, rng, *of_centring
+    ):
         return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
     if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):
         return "groups"

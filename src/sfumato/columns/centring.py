@@ -191,15 +191,24 @@ def _differences(answers: Columns, centred: Array, unscaled: EncodedRows) -> Arr
     return (cells * n_answers - totals) / n_answers
 
 
+def centred_ticks(columns: Columns) -> Array:
+    """Whether each centred column holds a yes or a no, as words or as 0 and 1."""
+    answers, centred = columns.uncentred, columns.centred
+    assert answers.ranges is not None
+    low, high = answers.ranges[:, centred]
+    share = answers.centre[centred]
+    variance = answers.features.variance[answers.features.starts[answers.used_index[centred]]]
+    # Between 0 and 1, only the two ends vary this much.
+    are_ends = np.isclose(variance / answers.factor[centred] ** 2, share * (1 - share))
+    return (answers.kinds[centred] >= Kind.CATEGORY) | ((low == 0) & (high == 1) & are_ends)
+
+
 def on_another_scale(columns: Columns) -> list[Any]:
     """The centred columns that seem to share no scale with most of them."""
     answers, centred = columns.uncentred, columns.centred
     if not len(centred) or answers.ranges is None:
         return []
-    spans = np.ptp(answers.ranges[:, centred], axis=0)
-    are_ticks = (answers.kinds[centred] >= Kind.CATEGORY) | (spans == 1)
-    spans[are_ticks] = 1
-    is_odd = spans > _ODD_SPAN * np.median(spans)
-    if np.any(answers.kinds[centred] >= Kind.CATEGORY):
-        is_odd |= are_ticks != (are_ticks.mean() > 0.5)
+    are_ticks = centred_ticks(columns)
+    spans = np.where(are_ticks, 1, np.ptp(answers.ranges[:, centred], axis=0))
+    is_odd = (spans > _ODD_SPAN * np.median(spans)) | (are_ticks != (are_ticks.mean() > 0.5))
     return list(map(answers.name, centred[is_odd].tolist()))

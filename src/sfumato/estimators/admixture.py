@@ -91,7 +91,7 @@ class Admixture(SoftClusterer):
     max_iter: int = 1000
     tol: float = 1e-5
 
-    _column_defaults: ClassVar[dict[str, Any]] = {"screen": True}
+    _column_defaults: ClassVar[dict[str, Any]] = {"screen": True, "takes_centred_rows": False}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
         """Find the sources of the rows of `X`, and each row's proportions.

@@ -215,7 +215,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     def _choice(self, request: FitRequest) -> Choice:
         if not hasattr(self, "columns_"):
             return choose_for_precomputed(request)
-        return choose_for_table(request, self.columns_.features)
+        return choose_for_table(request, self.columns_)
 
     def _with_chosen_n_clusters(self, request: FitRequest) -> FitRequest:
         # With a generator of its own, the choice leaves the fit as it would be with k given.

@@ -9,6 +9,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice, choose_n_clusters
+from sfumato.auto.recentring import with_centred_columns
 from sfumato.auto.recipe import Recipe, column_weights, fit_low_rank
 from sfumato.auto.relieff import literal_weights, relieff
 from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
@@ -116,8 +117,9 @@ class WeightedKernelFCM(KernelClusterer):
 
     def _sample(self, request: FitRequest) -> Sample:
         if self.scale != "auto":
-            return sample_table(request, Euclidean.of(self.columns_.features))
-        sample = sample_conditioned(request, self.columns_)
+            sample = sample_table(request, Euclidean.of(self.columns_.features))
+            return with_centred_columns(sample, self.columns_)
+        sample = with_centred_columns(sample_conditioned(request, self.columns_), self.columns_)
         if _is_auto(self.feature_weights):
             sample = sample.without_repeats()
         as_chosen = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
