@@ -18,16 +18,16 @@ def count_distinct(data: Data, enough: int) -> int:
     # Rows that differ have different lengths along a random direction.
     direction = Operand(np.random.default_rng(0).random((1, sample.width), sample.dtype) - 0.5)
     find = partial(_distinct_lengths, direction, enough)
-    lengths = find(sample)[0]
-    if len(lengths) < enough:
-        lengths = data.total(find)[0]
-    return min(len(_distinct(np.array(lengths, sample.dtype))), enough)
+    if len(find(sample)[0]) == enough:
+        return enough
+    return min(len(_distinct(np.array(data.total(find)[0], sample.dtype))), enough)
 
 
 def _distinct_lengths(direction: Operand, enough: int, chunk: Matrix) -> tuple[list[float]]:
     lengths = np.array(chunk.dot(direction)[0].tolist(), direction.coefficients.dtype)
     counted = lengths if chunk.weights is None else lengths[np.array(chunk.weights.tolist()) > 0]
-    return (_distinct(counted)[:enough].tolist(),)
+    distinct = _distinct(counted)  # spread out, or joining the chunks might merge some
+    return (distinct[:: max(len(distinct) // enough, 1)][:enough].tolist(),)
 
 
 def _distinct(lengths: Array) -> Array:
