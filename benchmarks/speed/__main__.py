@@ -29,6 +29,13 @@ ODD_SHAPES = [
     Shape(5_000_000, 20, fidelity=0.6),
     Shape(50_000, 200, missing=0.2, fidelity=0.3),
 ]
+BESIDE_FAISS = [
+    WIDE,
+    Shape(50_000, 200, n_clusters=100),
+    Shape(5_000_000, 20, n_clusters=8, fidelity=0.7),
+    FLOATS,
+    Shape(200_000, 384, n_clusters=50, kind="float32"),
+]
 _COMPARISON = "Work", "sfumato", "Peer", "Peer's time", "Speed-up"
 
 
@@ -40,6 +47,15 @@ def iterations(_: Path | None) -> None:
         beside = [f"{duration(peer.seconds)} ({speedup(ours, peer)})" for peer in peers]
         read = isolated(work.one_read, shape)
         row(shape, duration(ours.seconds), duration(read.seconds), *beside)
+
+
+def faiss(_: Path | None) -> None:
+    heading("Beside faiss", "Table", "Default", "FCM", "faiss", "Speed-up", "Second thread")
+    for shape in BESIDE_FAISS:
+        ours, peer = isolated(work.fit, shape), isolated(work.fit_faiss, shape)
+        alone = isolated(work.fit, shape, work.DEFAULT, {"n_jobs": 1})
+        fuzzy = isolated(work.fit, shape, "FCM")
+        row(shape, ours, fuzzy, peer, speedup(ours, peer), speedup(ours, alone))
 
 
 def fits(data: Path | None) -> None:
@@ -160,7 +176,7 @@ def portability(_: Path | None) -> None:
 
 
 PARTS = [
-    iterations, fits, predictions, estimators, shapes, explanations, comparisons, scaling,
+    faiss, iterations, fits, predictions, estimators, shapes, explanations, comparisons, scaling,
     portability,
 ]  # fmt: skip
 

@@ -45,6 +45,21 @@ def fit_k_means(shape: Shape, n_init: int) -> tuple[float, float]:
     return scored(lambda: _k_means(shape, n_init).fit_predict(table), labels)
 
 
+def fit_faiss(shape: Shape) -> tuple[float, float]:
+    """Ten starts on its own sample, then every row's nearest centre. NumPy makes the one-hot."""
+    import faiss
+
+    table, labels = shape.make()
+
+    def run() -> np.ndarray:
+        points = _vectors_of(table, shape)
+        model = faiss.Kmeans(points.shape[1], shape.n_clusters, nredo=10, seed=0)
+        model.train(points)
+        return model.assign(points)[1]
+
+    return scored(run, labels)
+
+
 def fit_k_modes(shape: Shape) -> tuple[float, float]:
     """One start, where ours takes ten."""
     from kmodes.kmodes import KModes
@@ -96,10 +111,13 @@ def iteration(shape: Shape, m: float, n_jobs: int | None = None) -> float:
 
 
 def _vectors(shape: Shape) -> np.ndarray:
-    table = shape.make()[0]
+    return _vectors_of(shape.make()[0], shape)
+
+
+def _vectors_of(table: np.ndarray, shape: Shape) -> np.ndarray:
     if shape.kind != "levels":
         return table
-    return np.eye(shape.n_levels, dtype=np.float32)[table].reshape(len(table), -1)
+    return np.eye(shape.n_levels, dtype=np.float32).take(table, axis=0).reshape(len(table), -1)
 
 
 def _per_iteration(run: Callable[[int], int], many: int) -> float:

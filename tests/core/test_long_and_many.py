@@ -1,0 +1,70 @@
+"""The economies on long tables and on many clusters must not change what is found."""
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+from sklearn.metrics import adjusted_rand_score
+
+import sfumato
+from sfumato.auto import enough_rows
+from sfumato.blocks.matrix import Matrix
+from sfumato.datasets import make_categorical
+from sfumato.engines.data import LocalData
+from sfumato.families.memberships import posterior
+from sfumato.search.distinct import count_distinct
+from sfumato.search.merging import merge_cheapest, merged_down
+
+
+@pytest.fixture(scope="module")
+def long():
+    planted = make_categorical(90_000, 12, 3, fidelity=0.6)
+    model = sfumato.WeightedKernelFCM(3, categorical="all", random_state=0).fit(planted.table)
+    return planted, model
+
+
+def test_a_long_table_gives_what_all_its_rows_would(long, monkeypatch):
+    planted, model = long
+    monkeypatch.setattr(enough_rows, "_LEAST_ROWS", len(planted.table))
+    on_all = sfumato.WeightedKernelFCM(3, categorical="all", random_state=0).fit(planted.table)
+    assert on_all.objective_ != model.objective_
+    ours, theirs = (adjusted_rand_score(planted.labels, m.labels_) for m in (model, on_all))
+    assert ours > theirs - 0.002
+
+
+def test_the_results_of_a_long_table_are_those_of_all_its_rows(long):
+    planted, model = long
+    assert np.array_equal(model.membership_, model.predict_proba(planted.table))
+    assert model.objective_ == pytest.approx(-model.score(planted.table), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fcm_leaves_none_of_many_clusters_merged(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(30, size=1500)
+    points = rng.normal(size=(1500, 100)) + rng.normal(0, 0.9, (30, 100))[labels]
+    model = sfumato.FCM(30, random_state=0).fit(points)
+    assert adjusted_rand_score(labels, model.labels_) > 0.995
+
+
+def test_merging_down_is_merging_one_pair_at_a_time():
+    rng = np.random.default_rng(0)
+    prototypes, mass, weights = rng.normal(size=(20, 4)), rng.uniform(1, 9, 20), rng.random(4)
+    at_once = merged_down(prototypes.copy(), mass.copy(), weights, 7)
+    while len(mass) > 7:
+        freed = merge_cheapest(prototypes, mass, weights)
+        prototypes, mass = np.delete(prototypes, freed, axis=0), np.delete(mass, freed)
+    assert np.allclose(at_once, prototypes)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_the_posterior_is_bayes_rule(dtype, error):
+    distance = np.random.default_rng(0).normal(50, 20, (2, 5, 37)).astype(dtype)
+    probability, cost = posterior(distance.copy())
+    assert np.allclose(probability, softmax(-distance / 2, axis=1), rtol=0, atol=error)
+    assert np.allclose(cost, -logsumexp(-distance / 2, axis=1), rtol=0, atol=10 * error)
+
+
+def test_rows_that_differ_little_are_enough_for_as_many_clusters():
+    """The least of these lie closer together than the rounding error of the others."""
+    values = np.append(-1000 + np.arange(300) * 1.5e-3, np.linspace(-1, 1, 400)).astype(np.float32)
+    assert count_distinct(LocalData.of(Matrix.of(values[:, None])), 100) == 100
