@@ -31,6 +31,7 @@ _HOMES = {
     "name_clusters": "sfumato.analysis.naming",
     "stability": "sfumato.analysis.resampling",
     "compare": "sfumato.analysis.comparison",
+    "shorten": "sfumato.analysis.shortening",
     "explain": "sfumato.analysis.unusual",
     "html_report": "sfumato.report",
 }

@@ -143,6 +143,42 @@ def name(
     run_name(model, names or [], clear, as_json)
 
 
+@app.command()
+@with_groups
+def shorten(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model.npz, or its folder.")],
+    data: Data,
+    *,
+    questions: Annotated[
+        int, Option("-n", "--questions", metavar="N", help="How many to keep.", min=1, max=50)
+    ] = 6,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FOLDER", help="By default the model's.")
+    ] = None,
+    candidates: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Choose among these; by default the basis.")
+    ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="Row weights; by default the model's column.")
+    ] = None,
+    workbook_rows: Annotated[
+        int, Option(metavar="N", help="Rows to paste answers into.", min=1, max=20_000)
+    ] = 1000,
+    seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0,
+    as_json: AsJson = False,
+    file: FileArguments,
+) -> None:
+    """Find the few questions that best recover the clusters.
+
+    Writes short.npz, with which `sfumato predict` scores files that hold only those questions,
+    and typing.xlsx, whose formulas do the same.
+    """
+    from sfumato.cli.shortening import run_shorten
+
+    choices = {"n_questions": questions, "candidates": candidates or None, "random_state": seed}
+    run_shorten(model, _location(data), output, file, as_json, weight, workbook_rows, **choices)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C."""
     words = list(sys.argv[1:] if words is None else words)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.analysis.short_form import ShortForm
 from sfumato.analysis.words import percent
 from sfumato.cli.arguments import FileArguments, RunArguments
 from sfumato.cli.loading import check_run, read_options, refuse_table_options, with_plink_ids
@@ -50,10 +51,10 @@ def run_predict(
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
-    path = Path(model_path) / "model.npz" if Path(model_path).is_dir() else Path(model_path)
+    path = model_file(model_path)
     check_table_path(output)
     refuse_overwriting([path, *input_files(data)], [output])
-    model = _load_model(path, run)
+    model = load_model(path, run)
     file = with_plink_ids(data, file)
     check_run(data, run)
     with (
@@ -66,7 +67,7 @@ def run_predict(
         options = read_options(file, like=reading_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
-        opened = open_table(_with_model_names(table, model), whole=run.device != "cpu")
+        opened = open_table(with_model_names(table, model), whole=run.device != "cpu")
         encoded = encode_table(model.columns_, opened, type(model).__name__)
         if changed := encoded.changed:
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
@@ -88,18 +89,28 @@ def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
     warnings.warn(changes, stacklevel=1)
 
 
-def _load_model(path: Path, run: RunArguments) -> Any:
+def model_file(location: str) -> Path:
+    given = Path(location).expanduser()
+    return given / "model.npz" if given.is_dir() else given
+
+
+def load_model(path: Path, run: RunArguments) -> Any:
     model = load(path)
     if not (hasattr(model, "predict_proba") and hasattr(model, "columns_")):
         raise ValueError(f"This {type(model).__name__} model cannot score the rows of a table.")
+    if isinstance(model, ShortForm):
+        if run.device != "cpu":
+            raise ValueError(f"A short form runs on CPUs; leave out --device {run.device}.")
+        return model
     model.set_params(n_jobs=run.jobs)
     return model if run.device == "cpu" else model.set_params(device=run.device)
 
 
-def _with_model_names(table: Any, model: Any) -> Any:
+def with_model_names(table: Any, model: Any) -> Any:
     """A header holds text, while a model fitted in Python may know its columns by numbers."""
     numbered = {str(name): name for name in model.columns_.names or () if not isinstance(name, str)}
-    return table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
+    table = table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
+    return model.own_columns(table) if isinstance(model, ShortForm) else table
 
 
 def _ids(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:

@@ -52,7 +52,8 @@ def _batches(
         yield from ((batch, None) for batch in stream_scores(model, table, ids))
         return
     scores = stream_scores(model, table, ())
-    nobody = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
+    nobody: Any = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
+    nobody = nobody if hasattr(model, "score_samples") else nobody[:2]
     for chosen, cells in selection.stream(ids):
         yield Batch(next(scores).result if chosen.any() else nobody, cells), chosen
 
@@ -60,11 +61,12 @@ def _batches(
 def _result_frame(
     batch: Batch, places: dict[str, np.ndarray], chosen: np.ndarray | None
 ) -> pd.DataFrame:
-    membership, labels, typicality = batch.result
+    membership, labels, *typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
     results: dict[str, Any] = {"cluster": np.asarray(labels)}
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}
-    results["typicality"] = np.asarray(typicality, float).round(_DECIMALS)
+    if typicality:  # a short form has none
+        results["typicality"] = np.asarray(typicality[0], float).round(_DECIMALS)
     if chosen is not None:
         results = {name: _with_blanks(values, chosen) for name, values in results.items()}
     results = places | results

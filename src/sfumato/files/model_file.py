@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 import sfumato
 from sfumato import limits
 from sfumato.analysis.naming import checked_names
+from sfumato.analysis.short_form import ShortForm
 from sfumato.arrays import Record, require
 from sfumato.blocks.features import Features
 from sfumato.columns.record import record_columns, restore_columns
@@ -23,6 +24,7 @@ from sfumato.families.family import restore_family
 from sfumato.files.atomic import PathLike, replacing
 from sfumato.files.model_upgrade import upgraded
 from sfumato.files.model_values import ARRAY_KINDS, Encoder, decode
+from sfumato.files.short_form_record import record_short_form, restore_short_form
 from sfumato.model import Model
 from sfumato.transforms.transform import record_transforms, restore_transforms
 
@@ -39,7 +41,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the result of `shorten`
         Any of sfumato's, unless its kernel is a function. Some kernel and spectral models hold
         training rows, so treat their files like the data.
     path : path
@@ -59,12 +61,14 @@ def save(model: Any, path: PathLike) -> None:
 
 
 def write_model(model: Any, file: IO[bytes]) -> None:
-    name = type(model).__name__
+    name, encoder = type(model).__name__, Encoder()
+    header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
+    if isinstance(model, ShortForm):
+        header["short_form"] = encoder(record_short_form(model))
+        return write_members(header, encoder.arrays, file)
     if type(model) is not _estimator_class(name):
         raise ValueError(f"Only sfumato's own estimators can be saved, not a {name}. Use pickle.")
     check_is_fitted(model)
-    encoder = Encoder()
-    header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
     header["estimator"] = name
     for part, values in ("parameters", _parameters(model)), ("attributes", _attributes(model)):
         header[part] = {key: _encoded(encoder, key, value) for key, value in values.items()}
@@ -156,8 +160,7 @@ def load(path: PathLike) -> Any:
     path = Path(path).expanduser()
     with path.open("rb") as file, np.errstate(all="ignore"):
         try:
-            model = _restore(*read_members(file, path.name))
-            _check(model)
+            return _restore(*read_members(file, path.name))
         except _RefusedError as refusal:
             raise ValueError(str(refusal)) from None
         except Exception as error:  # whatever the content trips, the caller learns the same
@@ -165,7 +168,6 @@ def load(path: PathLike) -> Any:
             raise ValueError(
                 f"{path.name} is damaged, or is not a sfumato model file: {cause}"
             ) from error
-    return model
 
 
 def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -198,6 +200,8 @@ def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, 
 
 def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
     content = decode(header, arrays)
+    if "short_form" in content:
+        return restore_short_form(content["short_form"])
     content = upgraded(content) if header["version"] == 1 else content
     require(cls := _estimator_class(content["estimator"]), "estimator")
     require(not _NOT_SAVED & content["parameters"].keys(), "parameters")
@@ -208,6 +212,7 @@ def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
         vars(estimator).update(column_attributes(columns))
     if hasattr(estimator, "predict_proba"):
         estimator.model_ = _restore_model(content, columns, estimator.n_features_in_)
+    _check(estimator)
     return estimator
 
 

@@ -15,11 +15,12 @@ from sfumato.columns.text.distinct import DistinctCells, TypedColumn
 from sfumato.columns.text.labels import categorical
 from sfumato.columns.text.marks import MISSING_MARKS, spelling_key
 
-_UNTICKED = frozenset({"", "0", "no", "n", "false", "unchecked", "not ticked"})
+UNTICKED_MARKS = frozenset({"", "0", "no", "n", "false", "unchecked", "not ticked"})
 # Where the user says that a column holds ticks, one of these may mean no.
 _OTHER_UNTICKED = "-1", "-99", "not selected", "off"
 _TICKS = frozenset({"x", "✓", "✔", "☑", "checked", "selected", "ticked", "on"})
 _YES = frozenset({"1", "yes", "y", "true"})
+TICKED_MARKS = _TICKS | _YES
 _JOINT = re.compile(r"_|\.|: | - | \[|/")
 _LEAST_NAMELESS = 3
 
@@ -48,7 +49,7 @@ def read_ticks(cells: DistinctCells, plan: ColumnReading, declared: frozenset[st
     if not plan.levels:
         unticked = next((mark for mark in _OTHER_UNTICKED if mark in keys), None)
     is_blank = np.isin(keys, [spelling_key(mark) for mark in MISSING_MARKS | declared])
-    ticked = ~is_blank & ~np.isin(keys, [*_UNTICKED, unticked or ""])
+    ticked = ~is_blank & ~np.isin(keys, [*UNTICKED_MARKS, unticked or ""])
     values = as_ticks(cells.spread(ticked), cells.spread(is_blank) if unticked else None)
     return TypedColumn(values, ColumnReading("tick", TICK_LEVELS, unticked=unticked))
 

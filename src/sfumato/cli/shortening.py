@@ -1,0 +1,124 @@
+"""`sfumato shorten`: choose a few questions, and write the short form and its typing workbook."""
+
+from pathlib import Path
+from typing import Any
+
+from sfumato.analysis.naming import shown_names
+from sfumato.analysis.short_form import ShortForm
+from sfumato.analysis.shortening import shorten
+from sfumato.analysis.words import percent
+from sfumato.cli.arguments import FileArguments, RunArguments
+from sfumato.cli.loading import open_chosen, read_options
+from sfumato.cli.predicting import load_model, model_file, with_model_names
+from sfumato.cli.terminal import (
+    aligned,
+    collected_warnings,
+    complain,
+    progress,
+    say,
+    say_json,
+    some_notes,
+)
+from sfumato.columns.intake import encode_table
+from sfumato.engines.threads import running
+from sfumato.estimators.sources import weights_for
+from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning
+from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
+from sfumato.files.model_file import write_model
+from sfumato.files.partitioned import input_files, read_any
+from sfumato.files.reading import reading_of
+from sfumato.files.typing_workbook import write_typing_workbook
+from sfumato.wording import counted
+
+_FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
+_SELDOM_FOUND = 0.5
+
+
+def run_shorten(
+    model_path: str,
+    data: PathLike,
+    output: str | None,
+    file: FileArguments,
+    as_json: bool,
+    weight: str | None,
+    workbook_rows: int,
+    **choices: Any,
+) -> None:
+    """`choices` are parameters of `shorten`."""
+    path = model_file(model_path)
+    folder = path.parent if output is None else _checked_folder(output)
+    paths = {what: folder / name for what, name in _FILES.items()}
+    refuse_overwriting([path, *input_files(data)], paths.values())
+    model = load_model(path, RunArguments())
+    if isinstance(model, ShortForm):
+        raise ValueError(f"{path.name} is a short form already. Give the model that it came from.")
+    with running(), collected_warnings() as warned, progress() as show:
+        show("reading", 0, 3)
+        options = read_options(file, like=reading_of(model))
+        table = with_model_names(read_any(data, options, False, model.n_features_in_), model)
+        opened = open_chosen(table, file, weight=weights_for(model.columns_, table, weight))
+        encoded = encode_table(model.columns_, opened, type(model).__name__)
+        if encoded.changed:
+            raise ValueError(str(ChangedColumnsWarning(encoded.changed)))
+        show("choosing questions", 1, 3)
+        form = shorten(model, encoded, **choices)
+        show("writing", 2, 3)
+        _write(form, paths, workbook_rows)
+    unseen = [UnseenLevelsWarning(encoded.unseen)] if encoded.unseen else []
+    warnings = list(map(str, [*unseen, *warned]))
+    if as_json:
+        say_json(
+            _facts(form) | {"weight": opened.weight_column, "files": paths, "warnings": warnings}
+        )
+    else:
+        say(*_lines(form, opened.weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}")
+    complain(*some_notes(warnings, "Warning: "))
+
+
+def _checked_folder(output: str) -> Path:
+    folder = Path(output).expanduser()
+    if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in (".npz", ".xlsx")):
+        raise ValueError(f"-o is {output}; give a folder for {' and '.join(_FILES.values())}.")
+    return folder
+
+
+def _write(form: ShortForm, paths: dict[str, Path], workbook_rows: int) -> None:
+    paths["workbook"].parent.mkdir(parents=True, exist_ok=True)
+    with replacing_together([paths["short_form"], paths["workbook"]]) as (saved, workbook):
+        with saved.open("wb") as file:
+            write_model(form, file)
+        write_typing_workbook(form, workbook, workbook_rows)
+
+
+def _facts(form: ShortForm) -> dict[str, Any]:
+    return {
+        "columns": form.columns,
+        "hit_rate": form.hit_rate,
+        "margin": form.margin,
+        "hit_rates": form.hit_rates.reset_index().to_dict("records"),
+        "segments": form.segments.reset_index().to_dict("records"),
+    }
+
+
+def _lines(form: ShortForm, weight: Any) -> list[str]:
+    segments, names = form.segments, shown_names(form)
+    lengths = [["0", f"{segments['share'].max():.1%}", "(everyone in the largest cluster)"]]
+    for length, question, rate in form.hit_rates.itertuples():
+        lengths.append([str(length), f"{rate:.1%}", str(question)])
+    found = [
+        [str(cluster), percent(share), "" if not share else percent(rate), name or ""]
+        for cluster, name, _, share, rate, _ in segments.itertuples()
+    ]
+    lines = [
+        f"With {counted(len(form.questions), 'question')}, {form.hit_rate:.1%} of respondents get "
+        f"the cluster that the full model gives them (give or take {100 * form.margin:.1f}).",
+        f"Cross-validated, from {counted(segments['rows'].sum(), 'row')}, "
+        f"{'unweighted' if weight is None else f'weighted by {weight!r}'}.",
+        "",
+        *aligned([["Questions", "Hit rate", "Adds"], *lengths], right=[0, 1]),
+        "",
+        *aligned([["Cluster", "Share", "Hit rate", ""], *found], right=[0, 1, 2]),
+    ]
+    if seldom := [names[c] for c in segments.index[segments["hit_rate"] < _SELDOM_FOUND]]:
+        lines += ["", f"Most members are missed of: {', '.join(seldom)}."]
+    return lines

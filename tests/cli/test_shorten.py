@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sfumato
+
+
+@pytest.fixture
+def wave(run):
+    """A fit of a file with IDs, weights and a missing code."""
+    rng = np.random.default_rng(0)
+    is_keen = np.arange(80) % 2
+    table = pd.DataFrame({"id": [f"r{n}" for n in range(80)], "w": 1 + 2 * is_keen})
+    table["rating"] = np.where(np.arange(80) < 4, 77, 1 + 3 * is_keen + rng.integers(2, size=80))
+    table["shop"] = np.array(["Market", "Online"])[is_keen]
+    table["noise"] = rng.normal(size=80)
+    table.to_csv("wave.csv", index=False)
+    options = "--id id --weight w --missing 77 --method fcm -k 2 --no-report -o fit"
+    assert run("fit", "wave.csv", *options.split()).code == 0
+    sfumato.save(sfumato.name_clusters(sfumato.load("fit/model.npz"), ["A", "B"]), "fit/model.npz")
+    return table
+
+
+def test_scores_a_file_of_only_the_questions_as_the_first_was_read(run, wave, tmp_path):
+    facts = run("shorten", "fit", "wave.csv", "-n", 2, "--workbook-rows", 1, "--json").json
+    assert sorted(facts["columns"]) == ["rating", "shop"] and facts["weight"] == "w"
+    assert sorted(own["share"] for own in facts["segments"]) == pytest.approx([0.25, 0.75])
+    assert [own["name"] for own in facts["segments"]] == ["A", "B"]
+    assert (tmp_path / "fit" / "typing.xlsx").is_file()
+
+    (tmp_path / "new.csv").write_text("shop;id;rating\n MARKET;x;77\nOnline;y;5\n")
+    assert run("predict", "fit/short.npz", "new.csv", "-o", "typed.csv").code == 0
+    typed, meant = pd.read_csv("typed.csv"), {"shop": ["Market", "Online"], "rating": [None, 5]}
+    expected = sfumato.load("fit/short.npz").predict_proba(pd.DataFrame(meant))
+    np.testing.assert_allclose(typed.filter(like="membership"), expected, atol=1e-6)
+    assert typed["id"].tolist() == ["x", "y"] and "typicality" not in typed
+    assert "short form already" in run("shorten", "fit/short.npz", "wave.csv", "-o", "again").err
+
+
+def test_prints_the_hit_rates(run, wave):
+    words = "shorten", "fit", "wave.csv", "--candidates", "sh*", "--workbook-rows", 1
+    assert "1    100.0%  shop" in run(*words, "-o", "out").out
+    assert "give a folder" in run(*words, "-o", "short.xlsx").err
