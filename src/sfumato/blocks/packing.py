@@ -45,10 +45,7 @@ def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: i
     Batches with the same `n_planned`, in place of their own number of rows, share one layout.
     """
     n_rows = len(cells)
-    # Building a group's table must cost less than the lookups that it saves.
-    group_starts, tiles, places = _plan(
-        n_slots, min(_MAX_GROUP_ENTRIES, (n_planned or n_rows) // 4)
-    )
+    group_starts, tiles, places = plan_groups(n_slots, n_planned or n_rows)
     words = np.zeros((len(group_starts) // GROUPS_PER_TILE, n_rows), np.uint64)
     parallel_map(
         lambda rows: _pack(cells, columns, lows, tiles, places, rows.start, rows.stop, words),
@@ -57,10 +54,11 @@ def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: i
     return Packed(words, starts_of(n_slots), group_starts)
 
 
-def _plan(n_slots: Array, max_entries: int) -> tuple[Array, Array, Array]:
+def plan_groups(n_slots: Array, n_rows: int) -> tuple[Array, Array, Array]:
     """The groups' boundaries, and each column's tile and place value within the tile's word."""
     groups, places = np.empty_like(n_slots), np.empty_like(n_slots)
-    _group(n_slots, max_entries, groups, places)
+    # Building a group's table must cost less than the lookups that it saves.
+    _group(n_slots, min(_MAX_GROUP_ENTRIES, n_rows // 4), groups, places)
     tiles, bytes_in = np.divmod(groups, GROUPS_PER_TILE)
     sizes = np.bincount(groups, minlength=GROUPS_PER_TILE * (tiles[-1] + 1))
     return starts_of(sizes), tiles, places.astype(np.uint64) << (8 * bytes_in).astype(np.uint64)

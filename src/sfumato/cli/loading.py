@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.inputs import gene_names, is_anndata
 from sfumato.columns.matching import match_columns
 from sfumato.columns.options import ColumnOptions
@@ -36,7 +37,9 @@ def load_table(
         given = _matrix_options(table, file, columns)
     else:
         given = _table_options(table, file, columns)
-    if is_plink(data):  # its counts stay numbers, so no dtype says that they are levels
+    if isinstance(
+        table, GenotypeTable
+    ):  # its counts stay numbers, so no dtype says that they are levels
         given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
     # No method should cluster on IDs, though only the default one leaves them out by itself.
     given = {name: named or None for name, named in given.items()}

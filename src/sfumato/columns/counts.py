@@ -12,6 +12,7 @@ from sfumato.columns.column import Kind
 from sfumato.columns.count_profile import LEAST_TERMS, CountProfile, recounted
 from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.columns.encoding import EncodedRows
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.inputs import Names, column_title
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import infinity_error
@@ -119,6 +120,8 @@ def _in_place_of_used(columns: Columns, own: Any, partition: Partition) -> Parti
 
 
 def _numbers(table: Any, rows: slice, sources: Array) -> Array:
+    if isinstance(table, GenotypeTable):
+        return table[rows].cells(sources).to_numpy(np.float64)
     if isinstance(table, pd.DataFrame):
         return table.iloc[rows, sources].to_numpy(np.float64, na_value=np.nan)
     return table[rows][:, sources].astype(np.promote_types(table.dtype, np.float32))

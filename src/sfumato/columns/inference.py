@@ -79,7 +79,7 @@ def _after_the_rules(
     while True:
         if parsed is None:
             parsed = each(table.parts, _parse, declared, table.names)
-            parsed = parsed if table.holds_floats else parsed.keep()
+            parsed = parsed if table.parse_again else parsed.keep()
         summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
         summary = _with_tallies(summary, parsed, declared) if options.screen else summary
         if decided := revised(summary, declared, table.names, options):

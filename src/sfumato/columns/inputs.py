@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sfumato.arrays import Array
+from sfumato.columns.genotypes import unpacked
 from sfumato.wording import listed
 
 Table: TypeAlias = pd.DataFrame | Array | sparse.csr_array
@@ -38,7 +39,7 @@ def refuse_lazy(X: Any) -> None:
 def as_table(X: Any) -> Table:
     """`X` as a frame, a 2-D array of numbers or a CSR array. Nothing is copied without need."""
     refuse_lazy(X)
-    X = _cells_by_genes(X) if is_anndata(X) else on_host(X)
+    X = _cells_by_genes(X) if is_anndata(X) else on_host(unpacked(X))
     if not isinstance(X, pd.DataFrame | np.ndarray) and nw.dependencies.is_into_dataframe(X):
         X = nw.from_native(X, eager_only=True).to_pandas()
     if isinstance(X, np.ma.MaskedArray):

@@ -10,11 +10,13 @@ import pandas as pd
 from pandas.api import types
 
 from sfumato.arrays import Array, owners_of, spans, starts_of
+from sfumato.blocks.calls import pack_calls
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.column import Kind
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.inputs import Names, column_title
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map
@@ -81,13 +83,13 @@ class ParsedRows:
     has_every_row: bool = True  # False if rows of weight 0 were set aside
 
 
-def parse(
-    table: pd.DataFrame | Array, columns: Array, sources: Array, discrete: Array, names: Names
-) -> ParsedRows:
+def parse(table: Any, columns: Array, sources: Array, discrete: Array, names: Names) -> ParsedRows:
     """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels."""
     parser = _Parser(ParsedRows(len(table)), discrete, names)
     if isinstance(table, pd.DataFrame):
         parser.add_frame(table, columns, sources)
+    elif isinstance(table, GenotypeTable):
+        parser.add_genotypes(table, columns, sources)
     else:
         parser.add_numbers(table, columns, sources)
     parser.pack_labels()
@@ -170,6 +172,23 @@ class _Parser:
         if converted:
             values = np.stack(list(converted.values())).T
             self.add_numbers(values, np.array(list(converted)), np.arange(len(converted)))
+
+    def add_genotypes(self, table: GenotypeTable, columns: Array, sources: Array) -> None:
+        own = sources - table.people.shape[1]
+        is_variant = own >= 0
+        self.add_frame(table.people, columns[~is_variant], sources[~is_variant])
+        if not len(own := own[is_variant]):
+            return
+        calls = np.asarray(table.calls)
+        calls = (
+            np.ascontiguousarray(calls)
+            if np.array_equal(own, np.arange(len(calls)))
+            else calls[own]
+        )
+        packed, has_gaps = pack_calls(calls, len(table), table.flipped[own])
+        _, starts, slots = number_slots(np.zeros(len(own)), np.full(len(own), 2), has_gaps)
+        self.rows.float_types.add(np.dtype(np.float32))  # as in its frame
+        self.rows.coded.append(CodedColumns(columns[is_variant], packed, starts, slots))
 
     def _as_numbers(self, series: pd.Series, column: int) -> Array | None:
         """The cells as floats, or None if they are labels. Notes what kind the dtype implies."""

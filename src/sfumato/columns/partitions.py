@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, spans, starts_of
+from sfumato.columns.genotypes import GenotypeTable, column_at, unpacked
 from sfumato.columns.inputs import (
     NO_WEIGHT,
     Names,
@@ -25,6 +26,7 @@ from sfumato.columns.shuffled import WEIGHTS, with_weights
 from sfumato.engines.data import draw_rows
 from sfumato.engines.one_part import OnePart
 from sfumato.engines.partitions import LocalParts, Parts, by_partition
+from sfumato.engines.spill import Kept
 from sfumato.wording import listed
 
 _LARGE_MAPPED_BYTES, _MAPPED_CHUNK_BYTES = 2**28, 2**24
@@ -58,7 +60,7 @@ class PartitionedTable:
     names: list[Hashable] | None
     n_columns: int
     sparse: bool
-    holds_floats: bool = False  # in an array, which parsing would leave as large as it is
+    parse_again: bool = False  # it is as cheap as keeping the parsed rows: floats, or genotypes
     is_shuffled: bool = False  # the source gives its rows in another order at each computation
     weight_column: Hashable | None = None  # the name of the one that the weights come from
     selection: Any = None  # a `selection.Selection`, if these are only some of the source's rows
@@ -96,14 +98,14 @@ class PartitionedTable:
     def sample(self) -> tuple[Any, int]:
         """The rows that stand for the table, in memory, and the number of rows in all."""
         if self.in_memory:
-            return (whole := self.parts.gather()[0]).table, whole.n_rows
+            return unpacked((whole := self.parts.gather()[0]).table), whole.n_rows
         sizes = np.array([n or 0 for n in each(self.parts, operator.attrgetter("n_rows")).gather()])
         return self.take(self.sample_positions(int(sizes.sum())), sizes), int(sizes.sum())
 
     def take(self, positions: Array, sizes: Array) -> Table:
         """The rows at these sorted positions, in memory. Only their partitions are read."""
         hit, rows = by_partition(positions, sizes)
-        tables = self.parts.select(hit).apply(Partition.take, rows).gather()
+        tables = self.parts.select(hit).apply(Partition.take, rows).apply(unpacked).gather()
         if self.in_memory:
             return tables[0]
         if not isinstance(tables[0], pd.DataFrame):
@@ -143,6 +145,8 @@ def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> Partit
     """`X` in partitions. If `whole`, it must be in memory, and even a memory map is one."""
     if isinstance(sample_weight, str):
         return open_table(X, None, whole).weighted_by_name(sample_weight)
+    if isinstance(X, GenotypeTable):
+        return _genotypes(X, check_weights(sample_weight, len(X)), whole)
     is_mapped = isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES
     if not whole and (is_mapped or is_lazy(X)):
         return _in_partitions(X, sample_weight)
@@ -152,6 +156,21 @@ def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> Partit
     part = OnePart(Partition(table, check_weights(sample_weight, table.shape[0])))
     is_sparse = isinstance(table, sparse.csr_array)
     return PartitionedTable(X, part, names_of(X, table), table.shape[1], is_sparse)
+
+
+def _genotypes(X: GenotypeTable, weights: Array | None, whole: bool) -> PartitionedTable:
+    parts: Parts = OnePart(Partition(X, weights))
+    if not (whole or X.in_memory):
+        pieces: list[Any] = X.pieces()
+        cuts = np.cumsum(list(map(len, pieces)))[:-1]
+        shares: Any = [None] * len(pieces) if weights is None else np.split(weights, cuts)
+        partitions = list(map(Partition, pieces, shares))
+        parts = LocalParts(list(map(Kept, partitions)))
+        if X.distribute:
+            from sfumato.engines.dask import DaskParts
+
+            parts = DaskParts.of_values(partitions)
+    return PartitionedTable(X, parts, X.columns.tolist(), X.shape[1], False, not X.in_memory)
 
 
 def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
@@ -175,9 +194,9 @@ def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
         sizes = np.array(sizes or tables.apply(np.shape).apply(operator.itemgetter(0)).gather())
         weights.append(_cut_weights(sample_weight, X, sizes))
     parts = tables.apply(partial(_as_partition, names), *weights)
-    holds_floats = names is None and X.dtype.kind == "f"
+    parse_again = names is None and X.dtype.kind == "f"
     is_sparse = sparse.issparse(example)
-    return PartitionedTable(X, parts, names, n_columns, is_sparse, holds_floats, is_shuffled)
+    return PartitionedTable(X, parts, names, n_columns, is_sparse, parse_again, is_shuffled)
 
 
 def _mapped_parts(X: Array) -> tuple[Parts, Any]:
@@ -237,7 +256,7 @@ def _cut_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array
 
 
 def _with_weights_of(column: int, within: str, partition: Partition) -> Partition:
-    cells = pd.DataFrame(partition.table, copy=False).iloc[:, column]
+    cells = column_at(partition.table, column)
     numbers = cells if cells.dtype.kind in "biuf" else pd.to_numeric(cells.astype(object), "coerce")
     weights = numbers.to_numpy(float, copy=True, na_value=np.nan)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):

@@ -88,4 +88,6 @@ def attached_reading(table: Any) -> Reading | None:
     """The record that a table from `read_table` carries."""
     attrs = getattr(table, "attrs", None)
     text = attrs.get(ATTRIBUTE) if isinstance(attrs, dict) else None
+    if isinstance(text, Reading):  # genotypes, whose many columns are slow to spell out
+        return text
     return Reading.from_json(text) if isinstance(text, str) else None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
+from sfumato.columns.genotypes import unpacked
 from sfumato.columns.vocabulary import loosely
 
 # For one column, from a cell's value to what it means. None is a gap, on either side.
@@ -42,7 +43,7 @@ def recoded(table: Any, recodes: Mapping[int, Recode]) -> Any:
         return table
     if isinstance(table, np.ndarray) and not any(any(own.values()) for own in recodes.values()):
         return _array_with_gaps(table, recodes, np.promote_types(table.dtype, np.float32))
-    frame = pd.DataFrame(table, copy=False)
+    frame = pd.DataFrame(unpacked(table), copy=False)
     frame, recodes = _with_gaps_in_numbers(frame, recodes)
     columns = frame.take(list(recodes), axis=1).items()
     changed = {

@@ -8,6 +8,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.columns.column import Kind, Reason, Role
 from sfumato.columns.exports import own_columns
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.identifiers import (
     MIN_DISTINCT,
     are_codes,
@@ -135,7 +136,12 @@ def other_ids(table: PartitionedTable, reasons: Array) -> Array:
 
 
 def _name_rows(suspects: Array, partition: Any) -> list[bool]:
-    frame, dtypes = partition.table, partition.table.dtypes.tolist()
+    frame = partition.table
+    if isinstance(frame, GenotypeTable):  # no variant does
+        own = suspects[suspects < frame.people.shape[1]]
+        found = _name_rows(own, partition._replace(table=frame.people))
+        return found + [False] * (len(suspects) - len(own))
+    dtypes = frame.dtypes.tolist()
     return [
         has_id_name(name) or (dtypes[column].kind == "O" and names_rows(frame.iloc[:, column]))
         for column, name in zip(suspects.tolist(), frame.columns[suspects], strict=True)

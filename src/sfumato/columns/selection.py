@@ -11,6 +11,7 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.column import TICK_LEVELS
+from sfumato.columns.genotypes import column_at
 from sfumato.columns.matching import match_columns
 from sfumato.columns.parsing import as_label
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
@@ -116,7 +117,7 @@ def _as_cell(answer: str, name: str, reading: Reading) -> Any:
 
 def _cells(partition: Partition, column: int) -> pd.Series:
     """A time is known by its day."""
-    cells = pd.DataFrame(partition.table, copy=False).iloc[:, column]
+    cells = column_at(partition.table, column)
     return cells.dt.date if cells.dtype.kind == "M" else cells
 
 

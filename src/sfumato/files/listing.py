@@ -11,7 +11,6 @@ from typing import Any
 import pyarrow as pa
 
 from sfumato.files.atomic import PathLike
-from sfumato.files.formats.plink import is_plink
 from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.wording import listed
 
@@ -33,12 +32,12 @@ class FileList:
 
 
 def is_partitioned(location: PathLike) -> bool:
-    """Whether `location` is a folder, a pattern with `*`, `?` or `[`, or a PLINK .bed file."""
+    """Whether `location` is a folder, or a pattern with `*`, `?` or `[`."""
     if tenx_files(location):
         return False
     path = Path(location).expanduser()
     is_pattern = not path.exists() and glob.escape(str(path)) != str(path)
-    return isinstance(location, FileList) or path.is_dir() or is_pattern or is_plink(path)
+    return isinstance(location, FileList) or path.is_dir() or is_pattern
 
 
 def list_files(location: PathLike) -> list[Path]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.columns.recoding import cells_of
 from sfumato.columns.survey.unseen_boxes import without_unseen
@@ -19,7 +20,7 @@ from sfumato.columns.text.distinct import TypedColumn
 from sfumato.engines.threads import running
 from sfumato.files.atomic import PathLike
 from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
-from sfumato.files.formats.plink import is_plink, open_genotypes
+from sfumato.files.formats.plink import is_plink, read_bed
 from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
 from sfumato.files.listing import FileList, is_partitioned, list_files
@@ -31,6 +32,7 @@ from sfumato.files.reading import reading_of
 from sfumato.wording import counted, spelled
 
 _PIECES_JUDGED, _ROWS_JUDGED = 8, 400_000
+_FRAME_CELLS = 2**23
 
 
 def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> Any:
@@ -75,6 +77,8 @@ def read_any(
     location: PathLike, options: ReadOptions, distribute: bool, n_columns: int | None = None
 ) -> Any:
     """One file as `read_table` reads it; many, or any to `distribute`, in partitions."""
+    if distribute and is_plink(location) and not options.transpose:
+        return replace(read_bed(location, options, lazy=True), distribute=True)
     if reads_in_pieces(location, distribute):
         return read_partitions_with(location, options)
     return read_with(location, options, n_columns)
@@ -83,8 +87,7 @@ def read_any(
 def input_files(location: PathLike) -> list[Any]:
     if files := tenx_files(location):
         return list(files)
-    is_many = is_partitioned(location) and not is_plink(location)
-    return list_files(location) if is_many else [location]
+    return list_files(location) if is_partitioned(location) else [location]
 
 
 def require_dask() -> Any:
@@ -105,9 +108,8 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
     read: Any
     pieces: list[Any]
     if is_plink(location):
-        genotypes, pieces, reading = open_genotypes(Path(location).expanduser(), options)
-        read = genotypes.read
-        example = read((slice(0, 1), pieces[0][1].iloc[:1]))
+        pieces, reading = _genotype_pieces(location, options)
+        read, example = GenotypeTable.to_frame, pieces[0][:1].to_frame()
     else:
         pieces = pieces_of(location, options)
         example, reading = _settle(location, pieces, options)
@@ -120,6 +122,17 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
         )
     table.attrs = {ATTRIBUTE: reading.to_json()}
     return table
+
+
+def _genotype_pieces(location: PathLike, options: ReadOptions) -> tuple[list[Any], Reading]:
+    """FID and IID are columns only if `as_typed` names them."""
+    table = read_bed(location, options, lazy=True)
+    ids, reading = [name for name in table.people if name in options.as_typed], table.reading
+    assert reading is not None
+    others = set(table.people) - set(ids)
+    columns = {name: own for name, own in reading.columns.items() if name not in others}
+    pieces = replace(table, people=table.people[ids]).pieces(_FRAME_CELLS)
+    return pieces, reading._replace(columns=columns, ids=ids)
 
 
 def _settle(

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
+from sfumato.files.formats.plink import is_plink, read_bed
 from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
 from sfumato.files.options import ReadOptions
@@ -44,8 +45,8 @@ def read_table(
     ----------
     source : path, open file, or "-" for standard input
         CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight; genotypes as VCF,
-        BCF, PLINK .raw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a folder or an .h5
-        file). It may be gzipped or zipped.
+        BCF, PLINK .bed or .raw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a folder
+        or an .h5 file). It may be gzipped or zipped.
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
@@ -92,7 +93,8 @@ def read_table(
     -------
     table : DataFrame, ndarray, csr_array or AnnData of shape (n_rows, n_columns)
         A frame for a table, whose dtypes say what each column holds; a memory-mapped array for
-        npy; a sparse array for the sparse formats; AnnData for single cells.
+        npy; a sparse array for the sparse formats; AnnData for single cells. Genotypes from .bed,
+        VCF or BCF stay packed: every estimator takes them, and `.to_frame()` gives a frame.
 
     See Also
     --------
@@ -157,6 +159,9 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
 
         _refuse_transposing(options, files.matrix.name, "cell")
         return read_tenx(files)
+    if options.format is None and is_plink(location):
+        _refuse_transposing(options, "A .bed file", "individual")
+        return read_bed(location, options)
     source = open_source(location)
     format_name = options.format or format_of(source)
     if format_name in TABLE_MODULES:

@@ -12,9 +12,7 @@ from sfumato.arrays import Array
 from sfumato.columns.column import ColumnReading
 from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.files.formats.loci import numbered_lines
-from sfumato.files.formats.plink import _NOTE as NOTE
-from sfumato.files.formats.plink import _counted_alleles as counted_alleles
-from sfumato.files.formats.plink import _Variant as Variant
+from sfumato.files.formats.variants import NOTE, Variant, counted_alleles
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 from sfumato.wording import counted, listed

@@ -19,9 +19,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = (
-    _Format(
-        "a PLINK file", rb"\x6c\x1b\x01", "", "Give the .bed to a command or to read_partitions."
-    ),
+    _Format("a PLINK file", rb"\x6c\x1b\x01", "", "Give the path of the .bed itself."),
     _Format("a PLINK 2 file", rb"\x6c\x1b[\x02-\x21]", ".pgen", _AS_BED),
     _Format("a PLINK .ped file", None, ".ped .tped", _AS_BED),
     _Format("a BGEN file", None, ".bgen", _AS_BED),
