@@ -27,6 +27,14 @@ def test_what_nearly_everyone_has_is_no_trait():
     assert texts_of(described(pd.DataFrame({"income": income}), labels), 0) == []
 
 
+@pytest.mark.parametrize(("step", "answer"), [(1, "45 or above"), (-1, "45 - 59 or below")])
+def test_a_range_of_bands_is_told_by_its_edge(step, answer):
+    bands = ["18 - 29", "30 - 44", "45 - 59", "60+"]
+    ages = pd.Categorical(np.repeat(bands, 30), bands[::step], ordered=True)
+    description = described(pd.DataFrame({"Age": ages}), np.repeat([0, 1], 60))
+    assert texts_of(description, 1) == [f"Age = {answer}: 100% vs 50%"]
+
+
 @pytest.mark.parametrize("dtype", [int, float, "Int64"])
 def test_codes_get_shares_and_no_average(dtype):
     party = np.repeat([1, 5, 3, 1, 5], [45, 45, 90, 10, 10])
@@ -90,6 +98,15 @@ def test_levels_are_told_from_profiles():
     assert style_of(by_level).kind == style_of(by_level.astype(scale)).kind == "ratings"
     assert style_of(by_level > 3).kind == "ticks"
     assert style_of(by_profile) is None and style_of(by_profile > 3) is None
+
+
+def test_centred_rows_are_described_as_answered_and_get_no_such_advice():
+    table = ratings(1, 1.5)
+    model = sfumato.FCM(3, center_rows="all", random_state=0).fit(table)
+    description = sfumato.describe(model, table)
+    means = table["Q0"].groupby(model.labels_).mean()
+    assert description.profile("Q0").iloc[0, :3].tolist() == pytest.approx(means.tolist())
+    assert description.response_style is None
 
 
 def test_the_verdict_names_the_option_for_response_style():

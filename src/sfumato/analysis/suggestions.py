@@ -10,6 +10,7 @@ from sfumato.columns.column import TICK_LEVELS
 
 _SHORT, _LONGEST_PART = 44, 30
 _YES, _NO = {"yes", "true", "1", TICK_LEVELS[1]}, {"no", "false", TICK_LEVELS[0]}
+_VAGUE = re.compile(r"(none|other)( \(| of |$)", re.IGNORECASE)  # without its question
 _OPENING = re.compile(
     r"^(?:(?:how (?:often|much|many|far|likely) )?(?:do|did|have|are|will|would|were) you"
     r"|is it|what(?: is|'s) your)(?: ever| typically| usually| currently)? (?=\w)",
@@ -37,7 +38,8 @@ def _clearest_first(traits: Sequence[Trait]) -> list[Trait]:
         is_lack = trait.is_share and trait.in_cluster < trait.overall
         return trait.strength * (0.7 if is_lack or trait.answer == TICK_LEVELS[0] else 1)
 
-    return sorted(traits, key=merit, reverse=True)
+    telling = [own for own in traits if not _VAGUE.match(words.name_parts(own.column)[0])]
+    return sorted(telling or traits, key=merit, reverse=True)
 
 
 def _n_that_fit(parts: list[str], most: int) -> int:

@@ -1,8 +1,9 @@
 """Pick, from the profiles, the few facts that best set each cluster apart from everyone."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,12 @@ from sfumato.arrays import Array
 from sfumato.columns.column import Kind, Role
 from sfumato.columns.parsing import as_label
 
-_MOST_UNDER_A_QUESTION = 3
+_GRID_ITEM = re.compile(r"([A-Za-z]{1,3}\d+)[_.r]\d+")  # such as Q27_3
+_EDGE = r"([$€£]?\d+(?:,\d{3})*)"
+_BAND = re.compile(rf"{_EDGE} ?(?:-|\u2013|to) ?{_EDGE}( [a-z]+)?")
 _FULL_CONTRAST = 0.5, 1.5  # of a share, and of a mean in standard deviations
+
+Item = TypeVar("Item")  # anything with a `column`
 
 
 class Trait(NamedTuple):
@@ -33,6 +38,7 @@ class Trait(NamedTuple):
     used: bool  # whether the clusters were found in this column
     by_cluster: Array  # (clusters,) what `in_cluster` is in each
     contrasts: Array  # (clusters,) from -1 to 1: how far each lies below or above everyone
+    rises: bool = False  # whether the levels are bands of numbers, from low to high
     last_code: int | None = None  # in a column of codes, where the range from `level` ends
 
     @property
@@ -52,8 +58,13 @@ class Trait(NamedTuple):
         if self.last_code not in (None, self.level):
             low, high = sorted([self.level, self.last_code])
             return f"{low} {'or' if high == low + 1 else 'to'} {high}"
-        ending = {"at least": " or above", "at most": " or below"}.get(self.relation, "")
-        return words.cell_text(self.level) + ending
+        label = words.cell_text(self.level)
+        if self.relation == "is":
+            return label
+        is_upward = self.relation == "at least"
+        if self.rises and (band := _BAND.fullmatch(label)):  # "45 or above" for "45 - 59 or above"
+            label = band[1 if is_upward else 2] + (band[3] or "")
+        return f"{label} or {'above' if is_upward else 'below'}"
 
     @property
     def subject(self) -> str:
@@ -119,6 +130,7 @@ def trait_of(
         used=bool(columns.roles[columns.used[used]] != Role.DESCRIBED),
         by_cluster=values[:-1].copy(),
         contrasts=np.where(np.isnan(contrasts), 0, contrasts),
+        rises=bool(one.side) and _rises(columns.vocabulary.levels(columns.used[used])),
         last_code=int(one.end) if one.is_code else None,
     )
 
@@ -139,22 +151,30 @@ def _level_and_relation(profiles: Profiles, one: Candidates) -> tuple[Any, str]:
     return None, "mean date" if counter.kinds[used] == Kind.DATE else "mean"
 
 
+def _rises(levels: list[Any]) -> bool:
+    bands = filter(None, (_BAND.fullmatch(str(level)) for level in levels))
+    starts = [int(re.sub(r"\D", "", band[1])) for band in bands]
+    return len(starts) > 1 and starts == sorted(starts)
+
+
 def _varied(columns: list[Hashable], most: int) -> list[int]:
     """The first `most`, except that one grid of questions may not crowd out all the others."""
     seen: Counter[str] = Counter()
     repeats = []
     for column in columns:
-        question = words.name_parts(column)[1]
+        item, question = words.name_parts(column)
+        question = question or (code[1] if (code := _GRID_ITEM.fullmatch(item)) else "")
         seen[question] += 1
-        repeats.append(bool(question) and seen[question] > _MOST_UNDER_A_QUESTION)
+        repeats.append(bool(question) and seen[question] > (most + 1) // 2)
     return sorted(np.argsort(repeats, kind="stable")[:most].tolist())
 
 
-def by_question(traits: Iterable[Trait]) -> list[tuple[str, list[Trait]]]:
-    """Traits under one question come together, so that the question is shown once."""
-    groups: dict[tuple[str, int], list[Trait]] = defaultdict(list)
-    for place, trait in enumerate(traits):
-        groups[trait.question, 0 if trait.question else place].append(trait)
+def by_question(items: Iterable[Item]) -> list[tuple[str, list[Item]]]:
+    """Items whose columns stand under one question come together, so that it is shown once."""
+    groups: dict[tuple[str, int], list[Item]] = defaultdict(list)
+    for place, item in enumerate(items):
+        question = words.name_parts(item.column)[1]  # type: ignore[attr-defined]
+        groups[question, 0 if question else place].append(item)
     return [(question, own) for (question, _), own in groups.items()]
 
 

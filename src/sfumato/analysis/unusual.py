@@ -8,7 +8,7 @@ import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.description import check_count
-from sfumato.analysis.profiles import EntryCounter
+from sfumato.analysis.profiles import EntryCounter, Profiles, Totals
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.arrays import Array, spans
 from sfumato.columns.column import Kind
@@ -104,7 +104,11 @@ def smallest(values: Array, most: int) -> Array:
 def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
     columns, model, records = scored.columns, scored.estimator.model_, []
     centres = model.centres
-    are_terms = EntryCounter(columns).counts_terms
+    counter = EntryCounter(columns)
+    are_terms, codes = (
+        counter.counts_terms,
+        _commonest_codes(scored, counter) if len(chosen) else {},
+    )
     for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
         rows = chosen[batch]
         distinct, places = np.unique(rows, return_inverse=True)
@@ -119,11 +123,26 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
                 # The centre of a centred column is an offset from the row's own mean.
                 has_no_usual = are_terms or columns.used[used] in columns.centred
                 usual = None if has_no_usual else _usual(columns, centres[cluster], used)
+                if usual is not None and used in codes:
+                    mode = int(codes[used][cluster])
+                    usual = usual if mode == value else mode
                 text = _text(name, value, usual)
                 records.append((*about_row, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
     numbers = {"row": int, "cluster": int, "typicality": float, "share": float}
     return frame.astype({**numbers, "text": str})
+
+
+def _commonest_codes(scored: Scored, counter: EntryCounter) -> dict[int, Array]:
+    """By column in use that holds codes, whose mean may mean nothing: each cluster's mode."""
+    if not (starts := counter.codes.starts)[-1]:
+        return {}
+    totals = Totals(*counter.of_rows(scored.rows, scored.membership, scored.labels))
+    places = {
+        used: starts[used] + totals.codes[:, starts[used] : starts[used + 1]].argmax(axis=1)
+        for used in np.flatnonzero(Profiles(counter, totals).holds_codes).tolist()
+    }
+    return {used: counter.codes.code[own] for used, own in places.items()}
 
 
 def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sfumato.analysis.description import SUGGESTED
 from sfumato.analysis.words import column_text, percent
-from sfumato.cli.decisions import decision_lines, left_out_lines
+from sfumato.cli.decisions import decision_lines, described_lines, left_out_lines
 from sfumato.cli.terminal import aligned, some_notes
 from sfumato.columns.changes import summarised
 from sfumato.wording import counted
@@ -23,7 +23,7 @@ def fit_facts(
     model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
 ) -> dict[str, Any]:
     weights = _cluster_weights(model, counts, findings)
-    names = getattr(model, "cluster_names_", None) or [None] * len(counts)
+    names = model.cluster_names_ or [None] * len(counts)
     clusters = [
         {"cluster": cluster, "rows": int(count), "share": weight / weights.sum(), "traits": ""}
         | {"name": name, "suggested_name": None}
@@ -39,6 +39,7 @@ def fit_facts(
         "m": getattr(model, "m_", None),
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
+        "described": model.described_columns_,
         "left_out": model.ignored_columns_,
         "decisions": summarised(model.columns_.named_changes()),
         "verdict": [],
@@ -80,6 +81,7 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += _weight_lines(list(facts["column_weights"].items()))
     if decisions := decision_lines(facts["decisions"], _SHOWN_DECISIONS, "sfumato inspect"):
         lines += [*decisions, ""]
+    lines += described_lines(facts["described"])
     lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 

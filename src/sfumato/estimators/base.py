@@ -80,6 +80,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         One row for each cluster, in the input's own columns, labels and units.
     n_clusters_ : int
         The number of clusters.
+    cluster_names_ : list of str or None
+        The names from `name_clusters`. A new fit drops them.
     converged_ : bool
         Whether the fit settled within `max_iter` iterations. If not, it warns.
     n_iter_ : int
@@ -110,6 +112,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
     tol: float = 1e-5
     device: str = "cpu"
     verbose: int | Progress = 0
+
+    cluster_names_ = None
 
     # Methods of the family whose results for the training rows become fitted attributes.
     _row_results: ClassVar[tuple[str, ...]] = ()

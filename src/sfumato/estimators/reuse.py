@@ -27,10 +27,11 @@ def refitted(estimator: Any, training: Matrix, n_clusters: int, seed: int) -> Mo
     return Model(None, fit.transforms, fit.solution.family)
 
 
-def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator) -> Choice:
-    """What `n_clusters="auto"` would find in `rows`."""
+def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator, given: int = 0) -> Choice:
+    """What `n_clusters="auto"` would find in `rows`; only the structure if many are `given`."""
     fresh = _fresh_copy(estimator, "auto", 0)
-    return fresh._choice(replace(fresh._request(LocalData.of(rows)), rng=rng))
+    request = fresh._request(LocalData.of(rows))
+    return fresh._choice(replace(request, plan=replace(request.plan, n_clusters=given), rng=rng))
 
 
 def _fresh_copy(estimator: Any, n_clusters: int | str, seed: int) -> Any:

@@ -131,7 +131,7 @@ class WeightedKernelFCM(KernelClusterer):
         sample = self._sample(self._without_empty_documents(request)[1])
         if not isinstance(self.feature_weights, str | None):
             sample = sample.weighted(self._given_weights())
-        return choose_n_clusters(sample, self._recipe(), request.rng)
+        return choose_n_clusters(sample, self._recipe(), request)
 
     def _solve(self, request: FitRequest) -> Fit:
         before, request = self._without_empty_documents(request)

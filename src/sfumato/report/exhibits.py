@@ -6,7 +6,6 @@ from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sfumato.analysis import words
 from sfumato.analysis.candidates import levels_and_means
@@ -65,7 +64,7 @@ def _tint(contrast: float) -> str:
 class Spread(NamedTuple):
     """A described column in full."""
 
-    name: Hashable
+    column: Hashable
     separation: float
     rows: list[Trait]  # a level each, or the mean
     n_more: int
@@ -92,23 +91,27 @@ def described_columns(description: Description) -> list[Spread]:
     return spreads
 
 
+class Ranked(NamedTuple):
+    column: Hashable
+    separation: float
+    weight: float | None  # None if all columns weigh the same
+
+
 class Ranking(NamedTuple):
     """The columns that lead, with what the rest come to."""
 
-    separation: pd.Series
-    weights: list[float] | None  # of the same columns; None if all columns weigh the same
+    leading: list[Ranked]
     n_others: int
-    others_weight: float
+    others_weight: float | None
 
 
 def column_ranking(description: Description) -> Ranking:
-    separation, weights = description.separation, description.column_weights
-    leading = separation.iloc[:_COLUMNS_SHOWN]
+    leading, weights = description.separation.iloc[:_COLUMNS_SHOWN], description.column_weights
     n_others = len(description.profiles.counter.columns.used) - len(leading)
     if weights is None or weights.empty or weights.iloc[0] <= 1.001 * weights.iloc[-1]:
-        return Ranking(leading, None, n_others, 0)
+        return Ranking([Ranked(name, own, None) for name, own in leading.items()], n_others, None)
     own = weights[~weights.index.duplicated()][leading.index].tolist()
-    return Ranking(leading, own, n_others, max(1 - sum(own), 0))
+    return Ranking(list(map(Ranked, leading.index, leading, own)), n_others, max(1 - sum(own), 0))
 
 
 class Map(NamedTuple):

@@ -187,6 +187,7 @@ def examine(
         unusual, n_unusual = _unusual(scored, description.names, 0 if anonymous else _EXAMPLES)
         left_out = _left_out(scored, description.names) | dict(left_out or {})
         reading = reading_of(scored.table.original.source)
+        selection = scored.table.original.selection
         findings = Findings(
             model=model,
             description=description,
@@ -209,7 +210,7 @@ def examine(
             reading=_about_used_columns(reading, left_out),
             source=source or (reading.source if reading and not anonymous else ""),
             command=command,
-            selection="",
+            selection=selection.text if selection else "",
             anonymous=anonymous,
         )
     return _for_passing_on(findings) if anonymous else findings
@@ -266,7 +267,7 @@ def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
         return Choice(model.n_clusters_, model.k_scores_, model.structure_)
     if not scored.has_table_model:
         return Choice(model.n_clusters_, {}, None)
-    return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng)
+    return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng, scored.n_clusters)
 
 
 def _unusual(scored: Scored, names: pd.Index, most: int) -> tuple[pd.DataFrame, int | None]:

@@ -9,6 +9,7 @@ import pandas as pd
 from sfumato.analysis import words
 from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array
+from sfumato.columns.inputs import row_names_of
 from sfumato.columns.private import has_personal_name, holds_contact
 
 _FAMILY, _INDIVIDUAL = "FID", "IID"
@@ -18,6 +19,11 @@ def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
     shown = np.unique(np.array(rows, np.int64))
     positions = scored.positions[shown]
+    if rows and (selection := scored.table.original.selection):
+        positions = selection.positions_of(positions)
+    if (cells := row_names_of(scored.table.original.source)) is not None:
+        named = [f"Cell {words.cell_text(cells[position])}" for position in positions]
+        return dict(zip(shown.tolist(), named, strict=True))
     is_whole = scored.n_rows == scored.table.rows.n_rows
     names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
     numbered = dict(zip(shown.tolist(), names, strict=True))
