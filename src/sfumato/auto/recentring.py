@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.sample import Sample
+from sfumato.auto.sample import Centred, Sample
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.columns.centring import centred_ticks
 from sfumato.columns.description import Columns
+from sfumato.transforms.levels import MOST_VALUES
 
 
 def with_centred_columns(sample: Sample, columns: Columns) -> Sample:
@@ -17,12 +18,17 @@ def with_centred_columns(sample: Sample, columns: Columns) -> Sample:
     but is still a tick: the two heaps in its column are no clusters."""
     if not len(columns.centred):
         return sample
-    used, features = columns.used, sample.space.features
+    used, features, ranges = columns.used, sample.space.features, columns.uncentred.ranges
+    assert ranges is not None
+    low, high = ranges[:, used]
     is_centred = np.isin(used, columns.centred) & ~features.nominal
     is_tick = is_centred & np.isin(used, columns.centred[centred_ticks(columns)])
+    is_rating = is_centred & (low % 1 == 0) & (high % 1 == 0) & (high - low < MOST_VALUES)
     factor = features.by_feature(columns.factor[used])
     steps = np.where(features.by_feature(is_tick), factor, sample.steps)
-    return replace(sample, steps=steps, centred=features.by_feature(is_centred) / factor)
+    units = features.by_feature(is_centred) / factor
+    centred = Centred(units, features.by_feature(is_rating) * factor, bool(is_tick.any()))
+    return replace(sample, steps=steps, centred=centred)
 
 
 def recentred(rows: Matrix, units: Array | None) -> Matrix:

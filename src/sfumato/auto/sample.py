@@ -39,6 +39,14 @@ _LEAST_SHARED = 0.05
 _ONE_HOT_LEVELS = 50
 
 
+class Centred(NamedTuple):
+    """The features from which each row's mean was taken. Arrays are 0 for the others."""
+
+    units: Array  # (features,) a 1 in the units of the answers
+    steps: Array  # (features,) between neighbouring answers, if there are only a few
+    has_ticks: bool
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows in random order, as they come out of `before`, and the space that measures them."""
@@ -49,7 +57,7 @@ class Sample:
     steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
     start: Matrix | None = None  # the user's centres, likewise
     draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
-    centred: Array | None = None  # (features,) a 1 in the answers' units if centred, and else 0
+    centred: Centred | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -60,10 +68,6 @@ class Sample:
     def can_be_weighed(self) -> bool:
         """ReliefF does harm to documents, and has no difference for two alleles in a cell."""
         return not (self.is_sparse or (self.draws is not None and self.draws.max() > 1))
-
-    @property
-    def has_centred_ticks(self) -> bool:
-        return self.centred is not None and bool(self.steps[self.centred > 0].any())
 
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""

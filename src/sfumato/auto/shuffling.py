@@ -40,7 +40,7 @@ def beats_shuffled(
     """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence.
 
     `leading` is from `leading_axes`. Chance is taken to have `inflation` times its variance.
-    `centred` is as in `Sample`. Rows that `may_crowd` on a few points anyway lack the third sign.
+    `centred` is `Centred.units`. Rows that `may_crowd` on a few points anyway lack the third sign.
     """
 
     def by_luck(some: Matrix) -> Matrix:

@@ -40,6 +40,9 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     features = sample.space.features
     if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
         return None
+    units, steps, has_ticks = sample.centred or (None, 0, False)
+    # Centred ratings still heap a step apart, and the gaps between the heaps are no valleys.
+    sample = replace(sample, steps=np.maximum(sample.steps, steps))
     rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
     evidence = without_copies(sample.space, rows, rng)
     if evidence.rows.n_rows < _LEAST_ROWS:
@@ -48,9 +51,8 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     if len(related := relatives(sample.space, sample.rows, axes)):
         evidence = evidence.without(related)
         sample, values, axes = _on(sample, evidence.rows)
-    of_centring = sample.centred, sample.has_centred_ticks
     if not beats_shuffled(
-        sample.space, sample.rows, (values, axes), evidence.inflation, rng, *of_centring
+        sample.space, sample.rows, (values, axes), evidence.inflation, rng, units, has_ticks
     ):
         return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
     if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):

@@ -44,7 +44,8 @@ def selection_facts(table: EncodedTable) -> dict[str, Any] | None:
 def selection_lines(where: dict[str, Any] | None) -> list[str]:
     if where is None:
         return []
-    return [f"Of all {where['rows_in_all']:,} rows, only those where {where['condition']}."]
+    chosen = f"Of all {where['rows_in_all']:,} rows, only those where {where['condition']}."
+    return [f"{chosen} Changed cells are counted in the whole file."]
 
 
 def described_lines(names: Sequence[Hashable]) -> list[str]:
