@@ -43,8 +43,7 @@ def read(source: Source, options: ReadOptions) -> Any:
             return _from_tenx_group(stored["matrix"], source.name)
         if "obs" not in stored:
             raise ValueError("it has no cells (obs). Of HDF5 files, only h5ad and 10x's are read")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of older layouts and repeated names, which do no harm
+        with warnings.catch_warnings(action="ignore"):  # of older layouts and repeated names
             return anndata.read_h5ad(source.content if isinstance(source.content, Path) else file)
 
 
@@ -91,4 +90,5 @@ def _annotated(counts: Any, barcodes: Any, features: Any, name: str) -> Any:
     names = pd.Index(features[:, min(1, features.shape[1] - 1)], dtype=object)
     genes = pd.DataFrame({"gene_ids": features[:, 0]}, anndata.utils.make_index_unique(names))
     cells = pd.DataFrame(index=pd.Index(barcodes, dtype=object))
-    return anndata.AnnData(counts, cells, genes)
+    with warnings.catch_warnings(action="ignore"):  # of barcodes that pooled runs repeat
+        return anndata.AnnData(counts, cells, genes)
