@@ -138,6 +138,11 @@ def test_a_saved_model_matches_genes_by_name(model, adata, tmp_path):
         loaded.predict(adata[:, 100:])
 
 
+def test_selected_genes_stay_an_anndata(adata):
+    relief = sfumato.ReliefF(random_state=0).fit(adata, np.arange(len(CELLS)) % 2)
+    assert list(relief.transform(adata[:, ::-1]).var_names) == list(relief.get_feature_names_out())
+
+
 def test_an_anndata_with_no_matrix():
     with pytest.raises(ValueError, match="has no X"):
         WeightedKernelFCM(2).fit(annotated(None))

@@ -101,6 +101,28 @@ def test_a_later_file_is_counted_by_the_earlier_alleles(cyvcf2, read):
     check(later, **{"rs1_G": [2, 1, 0], "1:2:C:T_T": [0, 2, 1]})
 
 
+def test_ref_is_counted_itself_where_alt_has_several_alleles(cyvcf2, read):
+    earlier = read(vcf("rs1 T A 0/0 0/1 1/1", samples="a b c"))
+    later = read(vcf("rs1 A G,T 0/0 0/2 2/2", samples="d e f"), like=earlier)
+    assert later["rs1_A"].tolist() == [2, 1, 0]
+
+
+def test_one_result_from_bed_and_from_vcf(cyvcf2, read, tmp_path):
+    rng = np.random.default_rng(0)
+    codes = rng.choice([0, 2, 3, 1], (30, 12), p=[0.3, 0.35, 0.3, 0.05]).astype(np.uint8)
+    packed = (codes.reshape(30, 3, 4) << np.uint8([0, 2, 4, 6])).sum(axis=2, dtype=np.uint8)
+    (tmp_path / "a.bed").write_bytes(b"\x6c\x1b\x01" + packed.tobytes())
+    (tmp_path / "a.bim").write_text("".join(f"1 . 0 {n + 1} G A\n" for n in range(30)))
+    (tmp_path / "a.fam").write_text("".join(f"f s{n} 0 0 0 -9\n" for n in range(12)))
+    calls = np.array(["1/1", "./.", "0|1", "0/0"])[codes]
+    samples = " ".join(f"s{n}" for n in range(12))
+    text = vcf(*(". A G " + " ".join(own) for own in calls), samples=samples)
+    tables = read_table(tmp_path / "a.bed"), read(text)
+    first, second = (FCM(2, m=1.1, random_state=0).fit(table) for table in tables)
+    np.testing.assert_array_equal(first.membership_, second.membership_)
+    np.testing.assert_allclose(first.predict_proba(tables[1]), first.membership_)
+
+
 def test_flipped_alleles_are_never_scored_in_silence(cyvcf2, read):
     model = FCM(2, random_state=0).fit(read(PLAIN))
     flipped = vcf("rs1 G A 1/1 0/1 1|0 0|0 ./.", "rs2 C T 1/1 0/0 0/1 0/0 1/1")

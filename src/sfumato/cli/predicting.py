@@ -25,12 +25,12 @@ from sfumato.cli.terminal import (
 from sfumato.columns.column import Role
 from sfumato.columns.encoding import merge_unseen
 from sfumato.columns.intake import encode_table
+from sfumato.columns.matching import match_columns
 from sfumato.columns.partitions import open_table
 from sfumato.engines.threads import running
 from sfumato.estimators.warnings import ChangedColumnsWarning
 from sfumato.files.atomic import PathLike, refuse_overwriting
 from sfumato.files.model_file import load
-from sfumato.files.options import match_columns
 from sfumato.files.partitioned import input_files, read_any
 from sfumato.files.reading import notes_of, reading_of
 from sfumato.files.writer import check_table_path

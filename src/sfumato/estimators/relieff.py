@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
 from sfumato.auto.relieff import relieff
-from sfumato.columns.inputs import as_table, names_of
+from sfumato.columns.inputs import as_table, is_anndata, names_of
 from sfumato.columns.intake import learn
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.docstrings import with_parameters
@@ -90,6 +90,8 @@ class ReliefF(SelectorMixin, TableEstimator):
         sources = self.columns_.find(selected, names, table.shape[1], "ReliefF")
         if isinstance(X, pd.DataFrame):
             return X.iloc[:, sources]
+        if is_anndata(X):
+            return X[:, sources]
         if names is not None:
             return nw.from_native(X)[:, sources.tolist()].to_native()
         return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, sources]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.column import ColumnReading
+from sfumato.columns.matching import match_columns
 from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.columns.text.cleaning import TypedTable
 from sfumato.columns.text.distinct import TypedColumn
@@ -16,7 +17,7 @@ from sfumato.columns.text.marks import tidy
 from sfumato.columns.text.table import type_columns, with_serial_dates
 from sfumato.files.grid import Grid
 from sfumato.files.names import respell
-from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 
 _KIND_BY_OPTION = {

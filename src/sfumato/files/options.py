@@ -1,9 +1,7 @@
 """The options that overrule the reader's guesses."""
 
 import codecs
-import difflib
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,27 +58,3 @@ class ReadOptions:
 
 def _is_count(value: Any) -> bool:
     return isinstance(value, int) and value >= 0
-
-
-def match_columns(patterns: Iterable[str], names: Sequence[str], option: str) -> list[str]:
-    """The columns that a user means: by name, in any letter case, with `*` for any text.
-
-    Failing that, `Q1` means `Q1 (How old are you?)`, and `Pets` its options such as `Cat (Pets)`.
-    """
-    known = set(names)
-    matched: list[str] = []
-    for pattern in patterns:
-        if pattern in known:
-            matched.append(pattern)
-            continue
-        parts = map(re.escape, " ".join(pattern.split()).split("*"))
-        wanted = re.compile(".*".join(parts), re.IGNORECASE)
-        found = [name for name in names if wanted.fullmatch(name)]
-        found = found or [name for name in names if wanted.fullmatch(name.partition(" (")[0])]
-        found = found or [name for name in names if name.endswith(f" ({pattern})")]
-        if not found:
-            close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
-            hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."
-            raise ValueError(f"{option} names {pattern!r}, but there is no such column. {hint}")
-        matched += found
-    return list(dict.fromkeys(matched))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.genotypes import GenotypeTable
+from sfumato.columns.matching import match_columns
 from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.columns.recoding import cells_of
 from sfumato.columns.survey.unseen_boxes import without_unseen
@@ -25,7 +26,7 @@ from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
 from sfumato.files.listing import FileList, is_partitioned, list_files
 from sfumato.files.names import respell
-from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.options import ReadOptions
 from sfumato.files.pieces import Piece, pieces_of
 from sfumato.files.reader import options_of, read_with
 from sfumato.files.reading import reading_of

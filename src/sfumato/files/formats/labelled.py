@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyreadstat
 
 from sfumato import limits
+from sfumato.columns.matching import match_columns
 from sfumato.columns.reading import Reading
 from sfumato.columns.text.marks import is_non_answer, tidy
 from sfumato.files.grid import Declared, Grid
 from sfumato.files.names import column_names, unique
-from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, format_of, parsing
 
 _MOST_NOMINAL_CODES = 100

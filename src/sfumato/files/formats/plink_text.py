@@ -19,7 +19,7 @@ from sfumato.wording import counted, listed
 
 _IDS, _DESCRIBED = ("FID", "IID"), ("SEX", "PHENOTYPE")
 _VARIANT = re.compile(r"(.+)_([^_(]+)(?:\(/(.+)\))?")  # rs1_A, or rs1_A(/G) with the other allele
-_UNNAMED = "variant_"
+_UNNAMED = "unnamed_"
 _COPIES = np.full(256, -1, np.float32)
 _COPIES[list(b"012N")] = 0, 1, 2, np.nan
 _FLIPPED = (
@@ -49,12 +49,10 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         about.append(leading)
     variants = _variants([names[place] for place in additive], options.like)
     people = _people(pd.DataFrame(about, columns=header[:n_leading], dtype=str))
-    return frame_of_counts(
-        counts, people, variants, options, Reading({}, source.name, "raw", encoding)
-    )
+    return _frame(counts, people, variants, options, Reading({}, source.name, "raw", encoding))
 
 
-def frame_of_counts(
+def _frame(
     counts: Array,
     people: pd.DataFrame,
     variants: list[Variant],
@@ -63,8 +61,8 @@ def frame_of_counts(
 ) -> pd.DataFrame:
     names, flipped = counted_alleles(variants, options.like)
     counts[:, flipped] = 2 - counts[:, flipped]
-    notes = [NOTE, *reading.notes]
-    if len(flipped) and any(variants[place].second == "." for place in flipped):
+    notes = [NOTE]
+    if any(variants[place].second == "." for place in flipped):
         notes.append(_FLIPPED.format(counted(len(flipped), "variant")))
     columns = {name: _reading_of(people[name]) for name in people}
     columns |= dict.fromkeys(names, ColumnReading("number"))
@@ -72,7 +70,7 @@ def frame_of_counts(
     frame.attrs[ATTRIBUTE] = reading._replace(
         columns=columns,
         notes=notes,
-        ids=[name for name in _IDS if name in people],
+        ids=_IDS,
         described=[name for name in _DESCRIBED if name in people],
     ).to_json()
     return frame

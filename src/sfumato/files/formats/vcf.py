@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import pandas as pd
 
 from sfumato import limits
 from sfumato.arrays import Array
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.reading import Reading
-from sfumato.files.formats.plink_text import Variant, frame_of_counts
+from sfumato.files.formats.variants import Variant, genotype_table
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, is_vcf
 from sfumato.wording import counted
@@ -28,7 +29,7 @@ _SPLIT = "Each ALT allele has a column of its own at {} with several."
 _FILTERED = "Kept {} whose FILTER is not PASS; `bcftools view -f PASS,.` removes them."
 
 
-def read(source: Source, options: ReadOptions) -> Any:
+def read(source: Source, options: ReadOptions) -> GenotypeTable:
     variants: list[Variant] = []
     packed, tally = bytearray(), Counter[str]()
     with _opened(source) as file:
@@ -38,14 +39,12 @@ def read(source: Source, options: ReadOptions) -> Any:
             if "GT" not in record.FORMAT:
                 tally[_NO_CALLS] += 1
                 continue
-            alleles = [pair for pair in enumerate(record.ALT, 1) if pair[1] not in _PLACEHOLDERS]
+            alleles = _counted(record, options.like.columns if options.like else ())
             tally[_SPLIT] += len(alleles) > 1
             tally[_FILTERED] += record.FILTER is not None
             first, second = _calls(record, source.name)
-            for number, allele in alleles or [(len(record.ALT) + 1, ".")]:
-                variants.append(
-                    Variant(record.ID or ".", record.CHROM, record.POS, allele, record.REF)
-                )
+            for number, variant in alleles.items():
+                variants.append(variant)
                 packed += _packed(first, second, number)
             limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants", "Thin them first.")
     if not variants:
@@ -56,13 +55,22 @@ def read(source: Source, options: ReadOptions) -> Any:
     notes = [note.format(counted(count, "variant")) for note, count in tally.items() if count]
     rows = np.frombuffer(packed, np.uint8).reshape(len(variants), -1)
     ids = pd.DataFrame({"IID": samples}, dtype=str)
-    codes = (rows[..., None] >> np.arange(0, 8, 2, dtype=np.uint8) & 3).reshape(len(rows), -1)[
-        :, : len(ids)
-    ]
-    counts = np.array([2, np.nan, 1, 0], np.float32)[codes].T
-    return frame_of_counts(
-        counts, ids, variants, options, Reading({}, source.name, "vcf", notes=notes)
-    )
+    reading = Reading({}, source.name, "vcf", notes=notes)
+    return genotype_table(rows, ids, variants, options, reading)
+
+
+def _counted(record: Any, known: Collection[str]) -> dict[int, Variant]:
+    """The alleles that get a column, by number. Among several, REF does if a model counts it."""
+    site = record.ID or ".", record.CHROM, record.POS
+    alleles = {
+        number: Variant(*site, allele, record.REF)
+        for number, allele in enumerate(record.ALT, 1)
+        if allele not in _PLACEHOLDERS
+    }
+    for own in list(alleles.values()) if len(record.ALT) > 1 else ():
+        if (other := Variant(*site, own.second, own.first)).name in known:
+            alleles[0] = other
+    return alleles or {len(record.ALT) + 1: Variant(*site, ".", record.REF)}
 
 
 def _without_shared_ids(variants: list[Variant]) -> list[Variant]:

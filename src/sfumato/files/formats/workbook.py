@@ -7,13 +7,14 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sfumato.columns.column import ColumnReading
+from sfumato.columns.matching import match_columns
 from sfumato.columns.reading import Reading
 from sfumato.columns.text.dates import DATE_NAME, from_serials
 from sfumato.files.formats.sheet_xml import SheetFacts, check_size, sheet_facts
 from sfumato.files.grid import Grid, columns_from_rows, trim
 from sfumato.files.header import HEAD_ROWS, find_header
 from sfumato.files.names import respell
-from sfumato.files.options import ReadOptions, match_columns
+from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, parsing
 from sfumato.wording import listed, spelled
 
