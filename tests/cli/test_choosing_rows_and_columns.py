@@ -111,3 +111,13 @@ def test_described_columns_never_stop_scoring(run, table):
         outcome = run("predict", "survey-clusters", data, "-o", "scored.csv")
         assert outcome.code == 0, outcome.err
         pd.testing.assert_frame_equal(pd.read_csv("scored.csv")[expected.columns], expected)
+
+
+def test_names_reach_the_chosen_rows_only(run, table):
+    where = "--where", "region=North"
+    assert run("fit", "survey.csv", *QUICK, "--basis", "Q*", *where).code == 0
+    assert run("name", "survey-clusters", "Low", "High").code == 0
+    assert run("predict", "survey-clusters", "survey.csv", "-o", "scored.csv").code == 0
+    fitted, scored = pd.read_csv("survey-clusters/memberships.csv"), pd.read_csv("scored.csv")
+    assert scored["name"].tolist() == scored["cluster"].map({0: "Low", 1: "High"}).tolist()
+    assert fitted["name"].equals(scored["name"].where(table["region"] == "North"))

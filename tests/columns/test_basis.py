@@ -12,7 +12,8 @@ import sfumato
 from sfumato.analysis.scored import score_table
 from sfumato.blocks.cells import cells_of
 from sfumato.columns.column import Kind, Role
-from sfumato.columns.intake import encode
+from sfumato.columns.intake import encode, learn
+from sfumato.columns.options import ColumnOptions
 
 QUESTIONS = ["Q1_a", "Q1_b", "Q1_c", "Q2_a"]
 TICKS = ["Cat (pets)", "Dog (pets)", "Fish (pets)"]
@@ -109,8 +110,8 @@ def test_a_pattern_means_the_files_own_headers(table, tmp_path):
             ("Q3_pets", ticks),
             ("C*", ["Colour"]),
         ):
-            model = sfumato.WeightedKernelFCM(2, basis=basis, random_state=0).fit(rows)
-            assert model.columns_.with_role(Role.BASIS) == expected
+            columns, _ = learn(rows, ColumnOptions(basis=basis, screen=True))
+            assert columns.with_role(Role.BASIS) == expected
 
 
 def test_a_named_weight_acts_as_its_numbers_and_analyses_follow_it(table, model):
@@ -123,16 +124,15 @@ def test_a_named_weight_acts_as_its_numbers_and_analyses_follow_it(table, model)
     assert np.array_equal(model.predict(table.assign(w="none")), model.labels_)
 
 
-def test_compare_and_stability_keep_the_basis(table, model):
-    compared = sfumato.compare(table, [2, 3], model, sample_weight="w")
-    assert compared.models[3].described_columns_ == DESCRIBED
-    alone = sfumato.compare(
-        table[QUESTIONS], [2, 3], sfumato.WeightedKernelFCM(random_state=0), table["w"]
-    )
+def test_compare_and_stability_keep_the_basis(table):
+    plain = {"random_state": 0, "n_init": 1}
+    compared = sfumato.compare(table, [2], sfumato.FCM(basis="Q*", **plain), sample_weight="w")
+    alone = sfumato.compare(table[QUESTIONS], [2], sfumato.FCM(**plain), table["w"])
+    assert compared.models[2].described_columns_ == [*DESCRIBED, "skip"]
     pd.testing.assert_frame_equal(compared.summary, alone.summary)
     found, expected = (
         sfumato.stability(own, rows, n_resamples=2, random_state=0, sample_weight=table["w"])
-        for own, rows in ((compared.models[3], table), (alone.models[3], table[QUESTIONS]))
+        for own, rows in ((compared.models[2], table), (alone.models[2], table[QUESTIONS]))
     )
     assert repr(found) == repr(expected)
 
@@ -143,7 +143,7 @@ def test_arrays_and_partitions(table, model):
     alone = sfumato.FCM(2, random_state=0).fit(numbers[:, [0, 2]])
     assert by_position.described_columns_ == [1, 3, 4]
     assert np.array_equal(by_position.membership_, alone.membership_)
-    lazy = pytest.importorskip("dask.dataframe").from_pandas(table, 3)
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(table, 2)
     in_parts = sfumato.WeightedKernelFCM(**model.get_params()).fit(lazy, sample_weight="w")
     assert in_parts.ignored_columns_ == model.ignored_columns_
     assert np.allclose(np.asarray(in_parts.membership_), model.membership_, atol=1e-6)

@@ -38,7 +38,7 @@ def write_results(
                 places[str(cells.name)] = cells[n_written : n_written + n_rows].to_numpy()
             n_written += n_rows
             counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
-            yield _result_frame(batch, places, chosen)
+            yield _result_frame(batch, places, chosen, model.cluster_names_)
 
     write_table(frames(), path)
     return counts
@@ -59,11 +59,13 @@ def _batches(
 
 
 def _result_frame(
-    batch: Batch, places: dict[str, np.ndarray], chosen: np.ndarray | None
+    batch: Batch, places: dict[str, np.ndarray], chosen: np.ndarray | None, names: list[str] | None
 ) -> pd.DataFrame:
     membership, labels, *typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
     results: dict[str, Any] = {"cluster": np.asarray(labels)}
+    if names:
+        results["name"] = pd.Categorical.from_codes(results["cluster"], pd.Index(names))
     results |= {f"membership_{cluster}": column for cluster, column in enumerate(rounded.T)}
     if typicality:  # a short form has none
         results["typicality"] = np.asarray(typicality[0], float).round(_DECIMALS)
