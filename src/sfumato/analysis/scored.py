@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
+from sfumato.columns.documents import count_of
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import collect, count_gaps
 from sfumato.columns.intake import learn_table
@@ -81,6 +82,9 @@ class Scored:
 
     def cell(self, originals: Any, row: int, used_column: int) -> Any:
         """One cell of what `original_rows` gave."""
+        if self.columns.documents:
+            column = self.columns.used[used_column]
+            return count_of(self.columns, self.table.original, originals.iloc[[row]], column)
         place = row, int(self.table.sources[used_column])
         value = originals.iat[place] if isinstance(originals, pd.DataFrame) else originals[place]
         return value.item() if isinstance(value, np.generic) else value

@@ -52,7 +52,7 @@ class FileArguments:
     missing: Annotated[Texts, _option("[COLUMN=]MARK", "A further mark of a missing cell.")] = None
     id: Annotated[Texts, _option("COLUMN", "An ID: left out, and copied to the result.")] = None
     where: Annotated[Texts, _option("COLUMN=VALUE", "Use these rows only; also !=.")] = None
-    text: Annotated[Text, _option("COLUMN", "A column of documents, to cluster by words.")] = None
+    text: Annotated[Texts, _option("COLUMN", "Documents, to cluster by their words.")] = None
     transpose: Annotated[bool, Option("--transpose", help="Swap rows and columns.")] = False
 
 

@@ -33,6 +33,8 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
         lines.append(f"The rows are not weighted. To weight them, give --weight {name}.")
     if not _GUESSES.isdisjoint(left_out.values()):
         lines.append("To cluster on a column that was left out, give --keep COLUMN.")
+    if by_reason[Reason.FREE_TEXT.word]:
+        lines.append("To cluster documents by their words, give --text COLUMN.")
     return lines
 
 

@@ -61,7 +61,7 @@ def run_inspect(
     for lines in decision_lines(facts["decisions"], most, "--all"), left_out_lines(left_out):
         say(*["", *lines] if lines else [])
     others = f", and {facts['n_described']:,} more described" if facts["n_described"] else ""
-    say("", f"{counted(facts['n_used'], 'column')} will be used{others}.")
+    say("", f"{counted(facts['n_used'], facts['unit'])} will be used{others}.")
 
 
 def _inspect(encoded: EncodedTable) -> dict[str, Any]:
@@ -70,6 +70,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
     facts["where"] = selection_facts(encoded)
     facts["n_described"] = len(encoded.columns.with_role(Role.DESCRIBED))
+    facts["unit"] = encoded.columns.unit
     changes = encoded.columns.named_changes()
     facts["decisions"] = summarised(changes)
     if (reading := reading_of(source)) is None:
@@ -79,7 +80,10 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
         return facts | {"file": kind, "notes": notes, "columns": []}
-    table, notes = recoded(table, encoded.columns.recodes), list(reading.notes)
+    texts, words = encoded.columns.documents or ((), ())
+    documents = [_document_facts(table[name], len(words)) for name in texts]
+    table = recoded(table.drop(columns=texts) if texts else table, encoded.columns.recodes)
+    notes = list(reading.notes)
     notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
     if len(table) < n_rows:
         notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
@@ -88,7 +92,23 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         | {"changes": [change._asdict() for change in changes.get(name, ())]}
         for column, (name, cells) in enumerate(table.items())
     ]
-    return facts | {"file": reading.summary(), "notes": notes, "columns": columns}
+    return facts | {"file": reading.summary(), "notes": notes, "columns": columns + documents}
+
+
+def _document_facts(cells: pd.Series, n_words: int) -> dict[str, Any]:
+    unknown = dict.fromkeys(["left_out", "overrule", "unit", "range"])
+    return unknown | {
+        "name": cells.name,
+        "kind": "text",
+        "role": Role.BASIS.word,
+        "id": False,
+        "levels": [],
+        "missing_share": float(cells.isna().mean()),
+        "missing_marks": [],
+        "notes": [f"documents, which share {counted(n_words, 'word')}"],
+        "n_distinct": cells.nunique(),
+        "changes": [],
+    }
 
 
 def _column_facts(

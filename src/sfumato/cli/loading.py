@@ -82,6 +82,7 @@ def read_options(
         as_typed=untouched,
         ticks=columns.ticks or (),
         multi=columns.multi or (),
+        text=file.text or (),
         keep=columns.keep or (),
         transpose=file.transpose,
         like=like,
@@ -139,7 +140,8 @@ def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) ->
 
 
 def refuse_table_options(file: FileArguments, columns: ColumnArguments | None = None) -> None:
-    for option in ("id", "missing", "ordinal", "numeric", "as_typed", "ticks", "multi", "weight"):
+    of_tables = "id", "missing", "ordinal", "numeric", "as_typed", "ticks", "multi", "text"
+    for option in *of_tables, "weight":
         if getattr(file, option, None) or getattr(columns, option, None):
             raise ValueError(f"--{option.replace('_', '-')} applies to tables, not to a matrix.")
 

@@ -34,6 +34,7 @@ def fit_facts(
         "rows": int(counts.sum()),
         "weighted": not np.allclose(weights, counts),
         "n_used": len(model.columns_.used),
+        "unit": model.columns_.unit,
         "n_clusters": len(counts),
         "structure": findings.choice.structure if findings else getattr(model, "structure_", None),
         "m": getattr(model, "m_", None),
@@ -72,7 +73,7 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
 
 
 def fit_lines(facts: dict[str, Any]) -> list[str]:
-    sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], 'column')}"
+    sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], facts['unit'])}"
     verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
     lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
     lines += [*_cluster_lines(facts["clusters"]), ""]

@@ -82,6 +82,13 @@ class Options(NamedTuple):
     columns: Sequence[str]  # one for each label; a further one is for any other answer
 
 
+class Documents(NamedTuple):
+    """The columns whose text is a row's document, and the words that are counted in it."""
+
+    columns: Sequence[Any]
+    words: Sequence[str]  # they are the last of the described columns, in this order
+
+
 # A row fits if each of these columns holds one of the values listed for it. None is a blank.
 Pattern = Mapping[Any, Sequence[Any]]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Change, Kind, Options, Question, Reason, Role
+from sfumato.columns.column import Change, Documents, Kind, Options, Question, Reason, Role
 from sfumato.columns.identifiers import has_id_name
 from sfumato.columns.inputs import Names, names_of
 from sfumato.columns.reading import Reading
@@ -58,6 +58,7 @@ class Columns:
     # The conventions of the training file, and those of its columns that were read otherwise than
     # they are described here: dropped, left out or changed between reading and fitting.
     file: Reading | None = None
+    documents: Documents | None = None  # if the columns in use count words
     described_features: Features | None = None  # of the columns that are described, not used
     centred: Array = field(default_factory=lambda: np.empty(0, np.int64))  # less the row's mean
     before_centring: "Columns | None" = None  # the answers from which those numbers are made
@@ -65,6 +66,11 @@ class Columns:
     @property
     def n_columns(self) -> int:
         return len(self.kinds)
+
+    @property
+    def unit(self) -> str:
+        """What a user calls one of the columns in use."""
+        return "word" if self.documents else "column"
 
     @property
     def dtype(self) -> Any:
@@ -129,7 +135,7 @@ class Columns:
         if not (present := self._described_among(names)).any():
             return None
         columns = self.uncentred._with_in_use(present)
-        return replace(columns, sparse=False, shares=False, scale="standard")
+        return replace(columns, sparse=False, shares=False, scale="standard", documents=None)
 
     def _described_among(self, names: Names) -> Array:
         marks = (self.reasons == Reason.DESCRIBED) & (self.described_features is not None)

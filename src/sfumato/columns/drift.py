@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import bdtrc
 
 from sfumato.arrays import Array
@@ -37,6 +38,11 @@ def tally_cells(columns: Columns, rows: ParsedRows, matrix: Matrix) -> CellTally
     if some.n_rows < matrix.n_rows and np.any(2 * n_outside >= matrix.n_rows - n_gaps):
         n_gaps = _count_gaps(matrix, len(n_outside))
     return CellTally(n_gaps.round(), n_outside)
+
+
+def tally_documents(counts: csr_array) -> CellTally:
+    """A document is one cell, and a gap if it has no known word."""
+    return CellTally(np.array([np.sum(np.diff(counts.indptr) == 0)]), np.zeros(1))
 
 
 def _count_gaps(matrix: Matrix, n_columns: int) -> Array:
@@ -76,6 +82,10 @@ def _count_outside(columns: Columns, rows: ParsedRows) -> Array:
 
 def changed_columns(columns: Columns, tally: CellTally, n_rows: int) -> dict[Hashable, str]:
     """What is wrong with each column that is so in more rows than chance allows."""
+    if columns.documents:
+        is_foreign = tally.n_gaps[0] == n_rows and _LEAST_CHANCE**n_rows < _FALSE_ALARMS
+        how = f"has no word that the model knows in any of the {n_rows:,} rows"
+        return {columns.documents.columns[0]: how} if is_foreign else {}
     used, least = columns.used, _FALSE_ALARMS / len(columns.used)
     n_filled, n_outside = (n_rows - tally.n_gaps).astype(int), tally.n_outside.astype(int)
     is_blank = n_filled == 0

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns import centring, counts
+from sfumato.columns import centring, counts, documents
 from sfumato.columns.basis import with_described
 from sfumato.columns.column import Reason
 from sfumato.columns.description import Columns
-from sfumato.columns.drift import tally_cells
+from sfumato.columns.drift import tally_cells, tally_documents
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import EncodedRows, encode_parsed, encode_sparse
 from sfumato.columns.inference import describe_columns, infer_columns
@@ -23,6 +23,7 @@ from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.parsing import ParsedRows, parse
 from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.private import is_private
+from sfumato.columns.prose import document_columns
 from sfumato.columns.reading import attached_reading
 from sfumato.columns.rereading import with_reading
 from sfumato.columns.row_rules import split_table
@@ -42,6 +43,8 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
             "basis does not apply to a sparse matrix, whose other columns cannot be described. "
             "Leave them out with ignore, or pass only the columns to cluster on."
         )
+    if texts := document_columns(table, declared, options, _describe_cells):
+        return _learn_words(table, texts, declared, options, keep)
     options, is_centred = centring.before_centring(options, table), options.center_rows is not None
     basis = _learn_basis(table, declared, options, keep and not is_centred)
     encoded = with_described(basis, table, declared)
@@ -51,6 +54,28 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     columns = centring.learn_centring(encoded.columns, centred, encoded.original, options)
     parts = each(encoded.original.parts, _encode, columns, columns.used, False)
     return EncodedTable(columns, encoded.original, parts.keep() if keep else parts)
+
+
+def _describe_cells(table: PartitionedTable, options: ColumnOptions) -> Columns:
+    declared = options.resolve(table.names, table.n_columns, attached_reading(table.source))
+    return with_described(_learn_basis(table, declared, options, False), table, declared).columns
+
+
+def _learn_words(
+    table: PartitionedTable,
+    texts: list[int],
+    declared: Declared,
+    options: ColumnOptions,
+    keep: bool,
+) -> EncodedTable:
+    others, entries = documents.learn_documents(table, texts, declared, options, _describe_cells)
+    if options.sparse_scale == "auto":  # that they are counts is known
+        options = replace(options, sparse_scale="tfidf")
+    assert others.documents is not None
+    nothing = ColumnOptions().resolve(None, len(others.documents.words))
+    words, parts = _learn_sparse(entries, nothing, options, keep)
+    columns = documents.with_words(others, words)
+    return EncodedTable(columns, split_table(table, columns.options), parts)
 
 
 def _learn_basis(
@@ -82,8 +107,11 @@ def encode_table(
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
     table = split_table(table, columns.options)
-    sources = columns.find(columns.used, table.names, table.n_columns, owner)
-    parts = each(table.parts, _encode, columns, sources, True)
+    if columns.documents:
+        parts = each(documents.word_counts(columns, table, owner), _encode_words, columns)
+    else:
+        sources = columns.find(columns.used, table.names, table.n_columns, owner)
+        parts = each(table.parts, _encode, columns, sources, True)
     return EncodedTable(columns, table, parts.keep() if keep else parts)
 
 
@@ -128,6 +156,10 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
 def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:
     in_use = [part for part in rows.coded if not columns.reasons[part.columns].all()]
     return encode_parsed(columns, replace(rows, coded=in_use))._replace(unseen={})
+
+
+def _encode_words(columns: Columns, partition: Any) -> EncodedRows:
+    return _encode_entries(columns, partition)._replace(tally=tally_documents(partition.table))
 
 
 def _encode_entries(columns: Columns, partition: Any) -> EncodedRows:

@@ -23,6 +23,7 @@ from sfumato.columns.inputs import (
 )
 from sfumato.columns.matching import matched_positions
 from sfumato.columns.shuffled import WEIGHTS, with_weights
+from sfumato.columns.text.documents import are_texts, framed
 from sfumato.engines.data import draw_rows
 from sfumato.engines.one_part import OnePart
 from sfumato.engines.partitions import LocalParts, Parts, by_partition
@@ -150,12 +151,13 @@ def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> Partit
     is_mapped = isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES
     if not whole and (is_mapped or is_lazy(X)):
         return _in_partitions(X, sample_weight)
-    table = as_table(X)
+    given = framed(X) if are_texts(X) else X
+    table = as_table(given)
     if table.shape[0] == 0:
         raise ValueError(f"The table has 0 rows (shape={table.shape}); at least 1 is needed.")
     part = OnePart(Partition(table, check_weights(sample_weight, table.shape[0])))
     is_sparse = isinstance(table, sparse.csr_array)
-    return PartitionedTable(X, part, names_of(X, table), table.shape[1], is_sparse)
+    return PartitionedTable(X, part, names_of(given, table), table.shape[1], is_sparse)
 
 
 def _genotypes(X: GenotypeTable, weights: Array | None, whole: bool) -> PartitionedTable:

@@ -39,6 +39,7 @@ class Reading(NamedTuple):
     ids: Sequence[str] = ()
     described: Sequence[str] = ()  # such as a population, which must not shape the clusters
     kept: Sequence[str] = ()  # such as a locus, whose many genotypes are no free text
+    documents: Sequence[str] = ()  # to be clustered by their words
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""

@@ -8,7 +8,16 @@ import numpy as np
 from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
 from sfumato.columns.centring import with_centring
-from sfumato.columns.column import ColumnReading, Kind, Options, Question, Reason, Role, Word
+from sfumato.columns.column import (
+    ColumnReading,
+    Documents,
+    Kind,
+    Options,
+    Question,
+    Reason,
+    Role,
+    Word,
+)
 from sfumato.columns.description import Columns
 from sfumato.columns.reading import Reading
 from sfumato.columns.subsets import picked_features
@@ -37,6 +46,7 @@ def record_columns(columns: Columns) -> Record:
         "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
         **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
         "options": {name: own._asdict() for name, own in columns.options.items()},
+        "documents": columns.documents and columns.documents._asdict(),
         "questions": [own._asdict() for own in columns.questions],
         "features": _record_features(columns.features),
         "described_features": _record_features(columns.described_features),
@@ -117,6 +127,7 @@ def _restore_answers(record: Record) -> Columns:
         described_features=of_described,
         options={name: _restore_options(own) for name, own in record["options"].items()},
         questions=[_restore_question(own, record["names"]) for own in record["questions"]],
+        documents=_restore_documents(record.get("documents"), used, record["sparse"]),
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         file=record["file"] and _restore_file(record["file"]),
@@ -135,6 +146,16 @@ def _restore_words(record: Record, words: type[Word]) -> Array:
     require(within(record["codes"], len(record["words"])), "words")
     by_word = {member.word: member for member in words}
     return np.array([by_word[word] for word in record["words"]], np.int8)[record["codes"]]
+
+
+def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Documents | None:
+    if record is None:
+        return None
+    columns, words = documents = Documents(**record)
+    require(sparse and bool(columns) and _are_texts(words), "documents")
+    require(0 < len(set(words)) == len(words) <= len(used), "words")
+    require(not used[: -len(words)].any(), "words")
+    return documents
 
 
 def _restore_options(record: Record) -> Options:

@@ -47,13 +47,16 @@ def reading_from(columns: Columns) -> Reading | None:
     columns, file = columns.uncentred, columns.file or Reading({})
     if columns.names is None:
         return None
-    known = np.flatnonzero(columns.are_read).tolist()
-    by_name = {str(name): described(columns, column) for column, name in enumerate(columns.names)}
+    texts, words = columns.documents or ((), ())
+    in_file = columns.names[: columns.n_columns - len(words)]
+    known = np.flatnonzero(columns.are_read[: len(in_file)]).tolist()
+    by_name = {str(name): described(columns, column) for column, name in enumerate(in_file)}
     for column in known if file.columns else ():
         if other := file.columns.get(name := str(columns.names[column])):
             by_name[name] = by_name[name]._replace(kind=other.kind, levels=other.levels)
     used = {str(columns.name(column)) for column in known}
     unused = {name: other for name, other in file.columns.items() if name not in used}
+    unused |= dict.fromkeys(map(str, texts), _AS_TYPED)
     options = {str(name): own for name, own in columns.options.items()}
     return file._replace(columns=by_name | unused, options=options, questions=columns.questions)
 
@@ -109,7 +112,7 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
     }
     file = reading._replace(
         columns=others, source="", notes=(), row_jumps=(), options={}, questions=()
-    )._replace(ids=(), described=(), kept=())
+    )._replace(ids=(), described=(), kept=(), documents=())
     return replace(columns, file=file)
 
 

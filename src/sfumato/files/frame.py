@@ -22,7 +22,7 @@ from sfumato.wording import listed
 
 _KIND_BY_OPTION = {
     "categorical": "category", "numeric": "number", "ticks": "tick", "multi": "text",
-    "as_typed": "text",
+    "as_typed": "text", "text": "text",
 }  # fmt: skip
 
 
@@ -54,6 +54,7 @@ def build_frame(
     frame.attrs[ATTRIBUTE] = reading._replace(
         columns={name: column.reading for name, column in by_name.items()},
         notes=grid.notes,
+        documents=match_columns(options.text, names, "text"),
         row_jumps=_jumps(grid.places),
         decimal=conventions["decimal"],
         date_order=conventions["date_order"],

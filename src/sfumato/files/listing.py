@@ -15,6 +15,8 @@ from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.wording import listed
 
 _SUFFIXES = ".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz"
+_TEXT_SUFFIX = re.compile(r"(\.(txt|text|md|markdown|rst|\d+))?", re.IGNORECASE)
+_MOST_NOTES = 11  # text files that may come with tables
 _HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")
 
 
@@ -33,7 +35,7 @@ class FileList:
 
 def is_partitioned(location: PathLike) -> bool:
     """Whether `location` is a folder, or a pattern with `*`, `?` or `[`."""
-    if tenx_files(location):
+    if tenx_files(location) or is_text_folder(location):
         return False
     path = Path(location).expanduser()
     is_pattern = not path.exists() and glob.escape(str(path)) != str(path)
@@ -61,10 +63,32 @@ def list_files(location: PathLike) -> list[Path]:
         found = [path for path in matches if not _HIDDEN.search(path.name)]
     if not (files := [path for path in found if path.is_file() and path.stat().st_size]):
         raise ValueError(f"Found no Parquet or CSV file in {os.fspath(location)}.")
-    return sorted(files, key=_natural_order)
+    return sorted(files, key=natural_order)
 
 
-def _natural_order(path: Path) -> list[Any]:
+def is_text_folder(location: Any) -> bool:
+    """Whether it is a folder of documents, and not one of tables with a README beside them."""
+    if isinstance(location, FileList) or not isinstance(location, str | os.PathLike):
+        return False
+    if not (root := Path(location).expanduser()).is_dir():
+        return False
+    texts, others = text_files(root)
+    n_tables = sum(path.name.lower().endswith(_SUFFIXES) for path in others)
+    return len(texts) > (max(n_tables, _MOST_NOTES) if n_tables else 1)
+
+
+def text_files(root: Path) -> tuple[list[Path], list[Path]]:
+    """The text files in a folder and below it, and the other files that are not hidden."""
+    texts, others = list[Path](), list[Path]()
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if not _HIDDEN.search(name)]
+        for path in (Path(folder, name) for name in names if not name.startswith(".")):
+            is_text = _TEXT_SUFFIX.fullmatch(path.suffix) and path.is_file()
+            (texts if is_text else others).append(path)
+    return texts, others
+
+
+def natural_order(path: Path) -> list[Any]:
     parts = re.split(r"([0-9]+)", str(path))
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 

@@ -232,7 +232,8 @@ def _check(model: Any) -> None:
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
     elif columns is not None:
         shape = 1, columns.n_columns
-        row = sparse.csr_array(shape) if columns.sparse else np.full(shape, np.nan)
+        row: Any = sparse.csr_array(shape) if columns.sparse else np.full(shape, np.nan)
+        row = [""] if columns.documents else row
         require(model.predict_proba(row).shape == (1, model.n_clusters_), "number of clusters")
         require(model.score_samples(row).shape == (1,), "typicality")
     if (counts := getattr(model, "training_counts_", None)) is not None:

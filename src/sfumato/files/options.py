@@ -31,6 +31,7 @@ class ReadOptions:
     as_typed: Sequence[str] = ()
     ticks: Sequence[str] = ()
     multi: Sequence[str] = ()
+    text: Sequence[str] = ()
     keep: Sequence[str] = ()
     transpose: bool = False
     like: Reading | None = None

@@ -24,7 +24,7 @@ from sfumato.files.cell_counts import CellCounts, count_cells, merge_counts
 from sfumato.files.formats.plink import is_plink, read_bed
 from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.frame import build_frame
-from sfumato.files.listing import FileList, is_partitioned, list_files
+from sfumato.files.listing import FileList, is_partitioned, is_text_folder, list_files, text_files
 from sfumato.files.names import respell
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces import Piece, pieces_of
@@ -80,7 +80,7 @@ def read_any(
     """One file as `read_table` reads it; many, or any to `distribute`, in partitions."""
     if distribute and is_plink(location) and not options.transpose:
         return replace(read_bed(location, options, lazy=True), distribute=True)
-    if reads_in_pieces(location, distribute):
+    if reads_in_pieces(location, distribute) and not is_text_folder(location):
         return read_partitions_with(location, options)
     return read_with(location, options, n_columns)
 
@@ -88,6 +88,8 @@ def read_any(
 def input_files(location: PathLike) -> list[Any]:
     if files := tenx_files(location):
         return list(files)
+    if is_text_folder(location):
+        return text_files(Path(location).expanduser())[0]
     return list_files(location) if is_partitioned(location) else [location]
 
 

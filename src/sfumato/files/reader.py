@@ -9,12 +9,16 @@ import pandas as pd
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
 from sfumato.files.formats.plink import is_plink, read_bed
 from sfumato.files.formats.tenx_files import tenx_files
+from sfumato.files.formats.text_folder import read_text_folder
 from sfumato.files.frame import build_frame
+from sfumato.files.listing import is_text_folder
 from sfumato.files.options import ReadOptions
 from sfumato.files.reading import reading_of
 from sfumato.files.source import SourceLike, format_of, open_source
 from sfumato.files.transposing import read_transposed
 from sfumato.wording import spelled
+
+_OF_TABLES = "missing", "categorical", "ordinal", "numeric", "as_typed", "ticks", "multi", "text"
 
 
 def read_table(
@@ -36,6 +40,7 @@ def read_table(
     as_typed: str | Sequence[str] = (),
     ticks: str | Sequence[str] = (),
     multi: str | Sequence[str] = (),
+    text: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
     transpose: bool = False,
 ) -> Any:
@@ -65,6 +70,9 @@ def read_table(
     multi : column names, default=()
         Columns whose cells list several options, such as `bus;tram`. Each option becomes a tick
         column, named as in `bus (Transport)`.
+    text : column names, default=()
+        A column of documents, or several that hold their parts. The rows are then clustered by
+        their words, and the other columns are described. A folder of text files needs no `text`.
     keep : column names or "all", default=()
         Columns in which no guess may change a cell: -99 and "Don't know" stay answers, a list of
         options stays whole, and a blank among numbers or labels stays missing.
@@ -113,7 +121,7 @@ def read_table(
     if like is not None and options.like is None and n_columns is None:
         raise ValueError(f"like is a {type(like).__name__}; give a table or a fitted model.")
     table = read_with(source, options, n_columns)
-    for option in ("missing", "categorical", "ordinal", "numeric", "as_typed", "ticks", "multi"):
+    for option in _OF_TABLES:
         if getattr(options, option) and not isinstance(table, pd.DataFrame):
             raise ValueError(f"{option} applies to tables, but this file holds a matrix.")
     return table
@@ -128,6 +136,7 @@ def options_of(
     as_typed: Any = (),
     ticks: Any = (),
     multi: Any = (),
+    text: Any = (),
     keep: Any = (),
     **layout: Any,
 ) -> ReadOptions:
@@ -141,6 +150,7 @@ def options_of(
         as_typed=_texts(as_typed),
         ticks=_texts(ticks),
         multi=_texts(multi),
+        text=_texts(text),
         keep=["*"] if _texts(keep) == ["all"] else _texts(keep),
         like=reading_of(like),
         **layout,
@@ -162,6 +172,8 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
     if options.format is None and is_plink(location):
         _refuse_transposing(options, "A .bed file", "individual")
         return read_bed(location, options)
+    if options.format is None and is_text_folder(location):
+        return read_text_folder(location, options)
     source = open_source(location)
     format_name = options.format or format_of(source)
     if format_name in TABLE_MODULES:

@@ -1,0 +1,130 @@
+"""The words of documents in any script, and which of them a model keeps."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from sfumato.arrays import Array
+
+MOST_WORDS = 50_000
+_SHORT_WORD, _LONGEST_WORD = 5, 40
+_FEW_DOCUMENTS = 30  # of fewer, too few words are in three
+_LEAST_STOP_SHARE, _LEAST_STOP_WORDS, _COMMONEST = 0.15, 5, 2000
+
+# An email address, a link or a handle, from the blank before it to the blank after it.
+_ADDRESS = re.compile(r"(?<![!-~])(?=[!-~]*?(?:@|://|www\.))[!-~]+")
+_ADDRESS_OF_ANY_LETTERS = re.compile(r"(?<![\w.+'-])[\w.+'-]+@[\w.-]+")
+_ASCII_WORD = re.compile(r"(?<![a-z\d])[a-z][a-z\d_]*[a-z\d]", re.ASCII)
+_LONG_NUMBER = re.compile(r"\d{7}")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no blank between words.
+_UNSPACED = "\u0e01-\u0ecd\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff"
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+
+# scikit-learn's English list has words that may well be a subject, and lacks the halves of "don't".
+_SUBJECTS = "amount bill bottom cry detail fire front interest mill side system thick thin top"
+_HALVES = "aren couldn did didn does doesn don hadn hasn haven isn just ll shouldn ve wasn wouldn"
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case. A word starts with a letter, so no number is one, nor is any address."""
+    is_ascii = text.isascii()
+    text = (text if is_ascii else unicodedata.normalize("NFKC", text)).lower()
+    if "@" in text or "://" in text or "www." in text:
+        text = _ADDRESS.sub(" ", text if is_ascii else _without_any_address(text))
+    if is_ascii:
+        return _ASCII_WORD.findall(text)
+    pairs = [
+        run[start : start + 2]
+        for run in _UNSPACED_RUN.findall(text)
+        for start in range(max(len(run) - 1, 1))
+    ]
+    return _any_word().findall(_UNSPACED_RUN.sub(" ", text) if pairs else text) + pairs
+
+
+def _without_any_address(text: str) -> str:
+    return _ADDRESS_OF_ANY_LETTERS.sub(" ", _UNSPACED_RUN.sub(r" \g<0> ", text))
+
+
+@cache
+def _any_word() -> re.Pattern[str]:
+    """Python takes no combining mark for a letter, and would cut Hindi words at each vowel."""
+    characters = map(chr, range(0x300, 0x2000))
+    marks = "".join(mark for mark in characters if unicodedata.category(mark)[0] == "M")
+    return re.compile(rf"(?<![^\W_])[^\W\d_][\w{marks}]+(?<!_)")
+
+
+def count_words(texts: Iterable[str], words: Sequence[str]) -> csr_array:
+    """Shape (texts, words)."""
+    return csr_array(_vectorizer(vocabulary=words).transform(texts))
+
+
+def learn_words(texts: pd.Series, authors: Sequence[Array] = ()) -> tuple[list[str], csr_array]:
+    """The words that several texts share, in order, and their counts. There may be none.
+
+    A text that is repeated is one text. Each of `authors` numbers the texts by who wrote them,
+    and a word of only one author is not shared.
+    """
+    if not any(map(words_of, texts)):
+        return [], csr_array((len(texts), 0))
+    vectorizer = _vectorizer()
+    counts = csr_array(vectorizer.fit_transform(texts))
+    words = vectorizer.get_feature_names_out()
+    distinct = counts[np.flatnonzero(~texts.duplicated())]
+    n_texts = np.bincount(distinct.indices, minlength=len(words))
+    is_shared = n_texts >= (2 if distinct.shape[0] < _FEW_DOCUMENTS else 3)
+    for author in authors:
+        is_shared &= _count_authors(counts, author) > 1
+    stop_words = _stop_words(pd.Series(counts.sum(axis=0), words))
+    kept = [
+        place
+        for place, word in zip(np.flatnonzero(is_shared).tolist(), words[is_shared], strict=True)
+        if word not in stop_words and len(word) <= _LONGEST_WORD and not _LONG_NUMBER.search(word)
+    ]
+    chosen = np.sort(np.array(kept, int)[np.argsort(-n_texts[kept], kind="stable")[:MOST_WORDS]])
+    return words[chosen].tolist(), counts[:, chosen].sorted_indices()
+
+
+def _vectorizer(**settings: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(analyzer=words_of, dtype=np.int32, **settings)
+
+
+def _count_authors(counts: csr_array, author: Array) -> Array:
+    wrote = csr_array((np.ones(len(author)), (author, np.arange(len(author)))))
+    return np.bincount((wrote @ counts).indices, minlength=counts.shape[1])
+
+
+def _stop_words(uses: pd.Series) -> set[str]:
+    """Those of each language whose stop words are a good part of the text.
+
+    In prose they are about half of it. In lists of keywords they are few, and may be meant.
+    """
+    lists, found = _stop_lists(), set[str]()
+    least, common = _LEAST_STOP_SHARE * uses.sum(), uses.nlargest(_COMMONEST).to_dict()
+    while True:
+        met = [(own - found) & common.keys() for own in lists]
+        # One frequent word shows no other language, although "dog" is a stop word in Danish.
+        met[1:] = [own if len(own) >= _LEAST_STOP_WORDS else set() for own in met[1:]]
+        covered = [sum(map(common.get, own)) for own in met]
+        if max(covered) < least:
+            return found
+        found |= lists[int(np.argmax(covered))]
+
+
+@cache
+def _stop_lists() -> list[set[str]]:
+    """English first."""
+    import stopwordsiso
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    english = {*ENGLISH_STOP_WORDS, *_HALVES.split()} - set(_SUBJECTS.split())
+    # These lists are generous. Their longer words, such as "verdad", may be what a text is about.
+    others = map(stopwordsiso.stopwords, sorted(stopwordsiso.langs() - {"en"}))
+    return [english, *({word for word in own if len(word) <= _SHORT_WORD} for own in others)]
