@@ -32,6 +32,8 @@ _HOMES = {
     "stability": "sfumato.analysis.resampling",
     "compare": "sfumato.analysis.comparison",
     "shorten": "sfumato.analysis.shortening",
+    "crosstabs": "sfumato.report.tables",
+    "track": "sfumato.analysis.tracking",
     "explain": "sfumato.analysis.unusual",
     "html_report": "sfumato.report",
 }

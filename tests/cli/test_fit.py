@@ -40,7 +40,12 @@ def test_the_file_is_all_it_needs(run, survey):
     assert "Left out (identifier): Respondent ID" in outcome.out
     assert "Weightiest columns" in outcome.out
     folder = Path("synthetic_survey-clusters")
-    assert sorted(os.listdir(folder)) == ["memberships.csv", "model.npz", "report.html"]
+    assert sorted(os.listdir(folder)) == [
+        "memberships.csv",
+        "model.npz",
+        "report.html",
+        "tables.xlsx",
+    ]
     assert "sfumato fit" in (folder / "report.html").read_text("utf-8")
     assert adjusted_rand_score(SEGMENTS, memberships(folder)["cluster"]) > 0.8
 

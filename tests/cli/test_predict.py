@@ -67,3 +67,40 @@ def test_bad_input(run, fitted, survey):
         assert (outcome.code, outcome.out) == (1, "")
         assert message in outcome.err
     assert not Path("out.csv").exists()
+
+
+def test_tracking_uses_the_weights(run):
+    def wave(n_low, n_high, name="w"):
+        weights = np.repeat([50 / n_low, 50 / n_high], [n_low, n_high])
+        return pd.DataFrame({"x": np.repeat([0.5, 9.5], [n_low, n_high]), name: weights})
+
+    def predict(table, *options):
+        table.to_csv("later.csv", sep=";", decimal=",", index=False)
+        return run("predict", "model.npz", "later.csv", "-o", "scored.csv", *options)
+
+    model = sfumato.FCM(2, init=wave(1, 1), random_state=0).fit(wave(80, 120), sample_weight="w")
+    sfumato.save(sfumato.name_clusters(model, ["Low", "High"]), "model.npz")
+    for name, options in ("w", ()), ("other", ("--weight", "other")):
+        facts = predict(wave(160, 40, name), "--json", *options).json
+        assert (facts["weight"], facts["moved_columns"]) == (name, [])
+        assert facts["effective_rows"] == pytest.approx(128)
+        low = facts["clusters"][0]
+        assert (low["name"], low["rows"], low["shifted"]) == ("Low", 160, False)
+        assert [low["share"], low["training_share"]] == pytest.approx([0.5, 0.5])
+    assert "x: mean 5 to 2.3" in predict(wave(160, 40).assign(w=1)).out
+    for table, cause in (
+        (wave(160, 40, "v"), "lacks the model's weight column 'w'"),
+        (wave(160, 40).assign(w=-1), "holds -1"),
+    ):
+        outcome = predict(table)
+        assert cause in outcome.err and "0  Low    160    80%          40%  grew" in outcome.out
+    assert "no such column" in predict(wave(160, 40), "--weight", "absent").err
+
+
+def test_a_model_of_version_1_tracks_by_its_counts(run):
+    folder = Path(__file__).parents[1] / "files" / "version_1"
+    files = folder / "weighted.npz", folder / "synthetic_rows.csv"
+    facts = run("predict", *files, "-o", "scored.csv", "--json").json
+    counts = sfumato.load(files[0]).training_counts_
+    shares = [cluster["training_share"] for cluster in facts["clusters"]]
+    assert shares == pytest.approx(counts / counts.sum()) and facts["moved_columns"] is None

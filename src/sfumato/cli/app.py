@@ -110,6 +110,9 @@ def predict(
     output: Annotated[
         str, Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .csv.gz, .parquet or -.")
     ] = "-",
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="Weights for the shares; by default the model's.")
+    ] = None,
     allow_changes: Annotated[
         bool, Option("--allow-changes", help="Score though a column is blank or out of range.")
     ] = False,
@@ -120,7 +123,7 @@ def predict(
     """Score new rows with a saved model."""
     from sfumato.cli.predicting import run_predict
 
-    run_predict(model, _location(data), output, file, run, as_json, allow_changes)
+    run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight)
 
 
 @app.command()

@@ -36,6 +36,7 @@ from sfumato.cli.solutions import (
     write_summary,
 )
 from sfumato.cli.summary import fit_facts, fit_lines
+from sfumato.cli.tables import has_tables, write_fit_tables
 from sfumato.cli.terminal import (
     Progress,
     collected_warnings,
@@ -57,7 +58,12 @@ from sfumato.files.partitioned import input_files
 from sfumato.files.reading import notes_of, reading_of
 from sfumato.wording import listed
 
-_FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
+_FILES = {
+    "memberships": "memberships.csv",
+    "model": "model.npz",
+    "report": "report.html",
+    "tables": "tables.xlsx",
+}
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
 _DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
@@ -95,6 +101,8 @@ def run_fit(
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
         model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
+        if settings.no_report or not has_tables(encoded):
+            del paths["tables"]
         with _staged(paths) as staged:
             if comparison:
                 _write_solutions(comparison, encoded, staged, show)
@@ -108,6 +116,9 @@ def run_fit(
                 findings = _write_report(
                     comparison or model, encoded, staged["report"], terms=terms, **about
                 )
+            if "tables" in staged:
+                show("writing the tables", 0, 1)
+                write_fit_tables(model, encoded, findings, staged["tables"])
     facts = fit_facts(model, model.training_counts_, findings, terms)
     facts |= {
         "files": paths,

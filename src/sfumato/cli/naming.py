@@ -14,6 +14,7 @@ from sfumato.cli.terminal import aligned, complain, say, say_json
 from sfumato.files.atomic import replacing_together
 from sfumato.files.model_file import load, write_model
 from sfumato.files.names import unique
+from sfumato.files.tables_workbook import rename_clusters
 from sfumato.files.writer import write_table
 from sfumato.report.names import renamed
 from sfumato.wording import listed
@@ -74,6 +75,7 @@ def _files_of_fit(path: Path, n_clusters: int) -> dict[Path, Rewrite]:
         folder / "model.npz": {
             folder / "memberships.csv": _memberships,
             folder / "report.html": _report,
+            folder / "tables.xlsx": _tables,
         },
         compared[f"model-{n_clusters}"]: {compared[f"memberships-{n_clusters}"]: _memberships},
     }
@@ -111,6 +113,10 @@ def _model(model: Any, source: Path, target: Path) -> None:
 def _report(model: Any, source: Path, target: Path) -> None:
     page = renamed(source.read_bytes().decode(), model.n_clusters_, model.cluster_names_)
     target.write_bytes(page.encode())
+
+
+def _tables(model: Any, source: Path, target: Path) -> None:
+    rename_clusters(source, target, shown_names(model))
 
 
 def _memberships(model: Any, source: Path, target: Path) -> None:

@@ -2,15 +2,21 @@
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sfumato.analysis.short_form import ShortForm
+from sfumato.analysis.tracking import Tracking, change_text, holds_first_wave, track_encoded
 from sfumato.analysis.words import percent
-from sfumato.cli.arguments import FileArguments, RunArguments
-from sfumato.cli.loading import check_run, read_options, refuse_table_options, with_plink_ids
+from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.cli.loading import (
+    check_run,
+    open_chosen,
+    read_options,
+    refuse_table_options,
+    with_plink_ids,
+)
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
 from sfumato.cli.terminal import (
@@ -23,10 +29,11 @@ from sfumato.cli.terminal import (
     some_notes,
 )
 from sfumato.columns.column import Role
+from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import merge_unseen
 from sfumato.columns.intake import encode_table
 from sfumato.columns.matching import match_columns
-from sfumato.columns.partitions import open_table
+from sfumato.columns.partitions import PartitionedTable
 from sfumato.engines.threads import running
 from sfumato.estimators.warnings import ChangedColumnsWarning
 from sfumato.files.atomic import PathLike, refuse_overwriting
@@ -35,9 +42,6 @@ from sfumato.files.partitioned import input_files, read_any
 from sfumato.files.reading import notes_of, reading_of
 from sfumato.files.writer import check_table_path
 from sfumato.wording import counted, listed
-
-# A share has shifted if it moved by this many standard errors, and by enough to matter.
-_SHIFT_ERRORS, _SHIFT_SHARE = 3, 0.02
 
 
 def run_predict(
@@ -48,6 +52,7 @@ def run_predict(
     run: RunArguments,
     as_json: bool,
     allow_changes: bool,
+    weight: str | None,
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
@@ -64,23 +69,50 @@ def run_predict(
         progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
     ):
         show("reading", 0, 1)
-        options = read_options(file, like=reading_of(model))
+        options = read_options(file, ColumnArguments(weight=weight), like=reading_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
-        opened = open_table(with_model_names(table, model), whole=run.device != "cpu")
-        encoded = encode_table(model.columns_, opened, type(model).__name__)
+        opened = open_chosen(with_model_names(table, model), file, whole=run.device != "cpu")
+        encoded = _encoded(model, opened, weight)
         if changed := encoded.changed:
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
         counts = write_results(model, encoded, _ids(opened.names, file, model), output, show)
         unseen = merge_unseen([encoded.unseen])
-    facts = {"rows": int(counts.sum()), "clusters": _shares(model, counts), "output": output}
-    facts |= {"unseen_levels": unseen, "notes": notes_of(table)}
+        tracking = track_encoded(model, encoded, counts)
+    facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}
+    facts |= {"weight": encoded.original.weight_column, "output": output}
+    facts |= {"unseen_levels": unseen, "notes": tracking.notes + list(notes_of(table))}
     others = list(map(str, warned))
     if as_json:
         say_json(facts | {"warnings": others})
     else:
-        say(*_lines(facts), stream=sys.stderr if output == "-" else sys.stdout)
+        say(*_lines(facts, tracking), stream=sys.stderr if output == "-" else sys.stdout)
     complain(*some_notes(others, "Warning: "))
+
+
+def _encoded(model: Any, table: PartitionedTable, weight: str | None) -> EncodedTable:
+    """Scoring needs no weights, so the lack of the model's own weight column stops nothing."""
+    encode = partial(encode_table, model.columns_, owner=type(model).__name__)
+    names = list(map(str, table.names or ()))
+    if weight is not None:
+        if table.names is None:
+            refuse_table_options(FileArguments(), ColumnArguments(weight=weight))
+        if len(found := match_columns([weight], names, "--weight")) > 1:
+            raise ValueError(f"--weight {weight!r} matches several columns; name one.")
+        return encode(table.weighted_by(names.index(found[0])))
+    own = list(map(str, model.columns_.with_role(Role.WEIGHT)))
+    if not own or not holds_first_wave(model):
+        return encode(table)
+    problem = f"The file lacks the model's weight column {own[0]!r}."
+    if own[0] in names:
+        try:
+            weighted = encode(table.weighted_by(names.index(own[0])))
+            if weighted.rows.n_rows:  # reads the weights of every piece
+                return weighted
+        except ValueError as error:
+            problem = str(error)
+    warnings.warn(f"{problem} The rows are scored, but their shares are unweighted.", stacklevel=1)
+    return encode(table)
 
 
 def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
@@ -122,28 +154,29 @@ def _ids(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:
     return [name for name in names if str(name) in wanted]
 
 
-def _shares(model: Any, counts: np.ndarray) -> list[dict[str, Any]]:
-    shares = counts / counts.sum()
-    before: Any = [None] * len(counts)
-    shifted = np.zeros(len(counts), bool)
-    if (training := getattr(model, "training_counts_", None)) is not None:
-        before = training / training.sum()
-        pooled = (counts + training) / (counts.sum() + training.sum())
-        error = np.sqrt(pooled * (1 - pooled) * (1 / counts.sum() + 1 / training.sum()))
-        shifted = np.abs(shares - before) > np.maximum(_SHIFT_ERRORS * error, _SHIFT_SHARE)
-    names = "cluster", "rows", "share", "training_share", "shifted"
-    rows = zip(range(len(counts)), counts, shares, before, shifted, strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+def _tracking_facts(model: Any, tracking: Tracking) -> dict[str, Any]:
+    clusters, columns = tracking.clusters.reset_index(), tracking.columns
+    is_named = bool(getattr(model, "cluster_names_", None))
+    return {
+        "clusters": (clusters if is_named else clusters.drop(columns="name")).to_dict("records"),
+        "weighted": tracking.weighted,
+        "effective_rows": tracking.effective_rows,
+        "training_effective_rows": tracking.training_effective_rows,
+        "moved_columns": None if columns is None else columns.to_dict("records"),
+    }
 
 
-def _lines(facts: dict[str, Any]) -> list[str]:
-    rows = [["Cluster", "Rows", "Share", "In training", ""]]
-    for cluster in facts["clusters"]:
-        number, count, share, before, shifted = cluster.values()
-        change = f"{'grew' if share > before else 'shrank'} beyond chance" if shifted else ""
-        earlier = "" if before is None else percent(before)
-        rows.append([str(number), f"{count:,}", percent(share), earlier, change])
+def _lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
+    is_named = "name" in facts["clusters"][0]
+    rows = [["Cluster", *["Name"] * is_named, "Rows", "Share", "In training", ""]]
+    for cluster in tracking.clusters.itertuples():
+        earlier = percent(cluster.training_share) if tracking.training_effective_rows > 0 else ""
+        figures = f"{cluster.rows:,}", percent(cluster.share), earlier, change_text(cluster)
+        rows.append([str(cluster.Index), *[cluster.name] * is_named, *figures])
+    lines = [f"Scored {counted(facts['rows'], 'row')}. {tracking.weight_line()}".strip(), ""]
+    lines += [*aligned(rows, right=[0, *range(1 + is_named, 4 + is_named)]), ""]
+    if moved := tracking.column_lines():
+        lines += [*moved, ""]
     unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
-    lines = [f"Scored {counted(facts['rows'], 'row')}.", "", *aligned(rows, right=range(4)), ""]
     lines += some_notes(unseen, "Not seen in training, so missing: ") + some_notes(facts["notes"])
     return lines if facts["output"] == "-" else [*lines, f"Wrote {facts['output']}"]

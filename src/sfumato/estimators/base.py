@@ -82,6 +82,8 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         The number of clusters.
     cluster_names_ : list of str or None
         The names from `name_clusters`. A new fit drops them.
+    training_sizes_ : ndarray of shape (3, n_clusters_)
+        Each cluster's training rows of positive weight, their weights, and their squared weights.
     converged_ : bool
         Whether the fit settled within `max_iter` iterations. If not, it warns.
     n_iter_ : int
@@ -284,7 +286,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         family, history, self.n_iter_, self.converged_ = fit.solution
         model = Model(getattr(self, "columns_", None), fit.transforms, family)
         self.model_, summary, (self.membership_, self.labels_) = finished(model, fit.data)
-        self.n_clusters_ = family.n_clusters
+        self.n_clusters_, self.training_sizes_ = family.n_clusters, summary.sizes
         if table := self.__dict__.pop("_centred_table", None):
             self.answer_centres_ = answer_centres(self.model_, table)
         self.objective_, self.search_history_ = float(summary.objective), history

@@ -12,10 +12,10 @@ from sfumato import limits
 from sfumato.files.atomic import PathLike, replacing
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_LENGTH, MAX_NAME_LENGTH = 1_048_576, 16_384, 32_767, 31
-MAX_LINKS, MAX_PAGE_BREAKS = 65_530, 1_023  # on one sheet
+MAX_LINKS = 65_530  # on one sheet
 _NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\x00-\x1f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_LINE_HEIGHT, _MAX_HEIGHT = 13.5, 409  # points
+_LINE_HEIGHT, _MAX_HEIGHT = 13, 409  # points
 _A4 = 9
 
 # A style is a dict of XlsxWriter's format properties. Combine them with `|`.
@@ -113,8 +113,7 @@ class Sheet:
 
     def fit_height(self, row: int, texts: Sequence[Any], width: float, least: int = 1) -> float:
         """Make room for the longest text, wrapped at `width`, which merged cells never do."""
-        lines = max([least, *(n_lines(text, width) for text in texts)])
-        self.raw.set_row(row, height := min(lines * _LINE_HEIGHT + 3, _MAX_HEIGHT))
+        self.raw.set_row(row, height := height_for(texts, width, least))
         return height
 
     def _put_text(self, row: int, column: int, text: str, style: Style) -> None:
@@ -159,6 +158,11 @@ def cell_text(value: Any) -> str:
     if len(units) <= 2 * MAX_CELL_LENGTH:
         return text
     return units[: 2 * MAX_CELL_LENGTH - 2].decode("utf-16-le", "ignore") + "…"
+
+
+def height_for(texts: Sequence[Any], width: float, least: int = 1) -> float:
+    lines = max([least, *(n_lines(text, width) for text in texts)])
+    return min(lines * _LINE_HEIGHT + 2, _MAX_HEIGHT)
 
 
 def n_lines(text: Any, width: float) -> int:

@@ -14,6 +14,7 @@ from sfumato.families.family import weighted
 from sfumato.families.memberships import nearest_cluster
 from sfumato.families.typicality import Typicality
 from sfumato.model import Model, weighted_sum
+from sfumato.search.cluster_sizes import cluster_sizes
 from sfumato.search.overlap import membership_products
 
 _ROWS_FOR_SCALE = 4096
@@ -29,6 +30,7 @@ class Summary(NamedTuple):
     scatter: Array  # (clusters,) pulls times distances
     mass: Array  # (clusters,) pulls
     sums: Array  # (clusters, width) pulls times the table's features, or 0
+    sizes: Array  # (3, clusters) as `cluster_sizes` gives them
 
     @property
     def total_weight(self) -> float:
@@ -44,11 +46,13 @@ class _Assessed(NamedTuple):
     rows: Matrix  # in the family's space
     distance: Any  # (1, clusters, rows)
     membership: Any  # (clusters, rows)
+    labels: Any
 
 
 def _assess(model: Model, rows: Matrix) -> _Assessed:
     distance = model.family.assess(rows := model.place(rows))
-    return _Assessed(rows, distance, model.family.share_out(distance + 0)[0])
+    membership = model.family.share_out(distance + 0)[0]
+    return _Assessed(rows, distance, membership, nearest_cluster(distance[0]))
 
 
 def summarise(model: Model, data: Data) -> Summary:
@@ -60,7 +64,7 @@ def _summarise(model: Model, rows: Matrix) -> Statistics:
 
 
 def _totals(model: Model, with_sums: bool, assessed: _Assessed) -> Statistics:
-    rows, distance, membership = assessed
+    rows, distance, membership, labels = assessed
     objective, pulls = weighted(rows, *model.family.weigh(distance + 0))
     xp = namespace(distance)
     return (
@@ -71,11 +75,12 @@ def _totals(model: Model, with_sums: bool, assessed: _Assessed) -> Statistics:
         xp.einsum("cr,cr->c", pulls, distance[0]),
         pulls.sum(axis=1),
         (rows.source or rows).sums(pulls) if with_sums else 0,
+        cluster_sizes(labels, rows, len(membership)),
     )
 
 
 def _results(model: Model, assessed: _Assessed) -> Statistics:
-    return model.as_results(assessed.membership, nearest_cluster(assessed.distance[0]))
+    return model.as_results(assessed.membership, assessed.labels)
 
 
 def finished(model: Model, data: Data) -> tuple[Model, Summary, Statistics]:

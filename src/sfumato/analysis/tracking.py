@@ -1,0 +1,207 @@
+"""`track`: how a later wave differs from the rows that a model was fitted on."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import words
+from sfumato.analysis.crosstabs_counts import check_table_model
+from sfumato.analysis.naming import shown_names
+from sfumato.analysis.significance import LEVEL, Moments, compare_shares, effective_base, holm
+from sfumato.analysis.tracking_columns import Move, moved_columns
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.encoded import EncodedTable
+from sfumato.engines.data import Statistics
+from sfumato.engines.threads import running
+from sfumato.estimators.sources import encoded_for, weights_for
+from sfumato.model import Model
+from sfumato.search.cluster_sizes import cluster_sizes
+from sfumato.wording import counted
+
+_LEAST_SHIFT = 0.02  # less is no news, however many rows there are
+_COLUMNS_PRINTED = 5
+_ONLY_COUNTS = (
+    "The model holds only its clusters' numbers of rows, so no columns are compared, and its "
+    "shares are unweighted. Fit it again for both."
+)
+_NO_WEIGHTS = (
+    "The model was fitted with weights and these rows have none, so both waves' shares are "
+    "unweighted, and no columns are compared. Name the new weight column with --weight "
+    "(sample_weight= in Python)."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tracking:
+    """What `track` found. Print it, or take its tables.
+
+    Attributes
+    ----------
+    clusters : DataFrame of shape (n_clusters, 6)
+        `name`, `rows`, `share`, `training_share`, `p_value` after the correction for the number
+        of clusters, and whether the share `shifted`: beyond chance and by over 2 points.
+    columns : DataFrame of shape (n_moved, 7)
+        The columns that moved beyond chance, the farthest first: `column`, the `level` that moved
+        most or None for a mean, its `training` and `new` value, the `size` of the move in
+        standard deviations, the corrected `p_value`, and a `text`. None if they were not compared.
+    weighted : bool
+        Whether weights went into the shares.
+    effective_rows, training_effective_rows : float
+        Kish's effective size of each wave.
+    notes : list of str
+        What could not be compared, and why.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> sfumato.track(model, table).clusters["shifted"].tolist()
+    [False, False, False, False]
+    """
+
+    clusters: pd.DataFrame
+    columns: pd.DataFrame | None
+    weighted: bool
+    effective_rows: float
+    training_effective_rows: float
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        lines = [f"{counted(self.clusters['rows'].sum(), 'row')}. {self.weight_line()}".strip()]
+        for cluster in self.clusters.itertuples():
+            shares = f"{words.percent(cluster.training_share)} to {words.percent(cluster.share)}"
+            lines.append(f"  {cluster.name}: {shares}  {change_text(cluster)}".rstrip())
+        return "\n".join([*lines, *self.column_lines(), *self.notes])
+
+    def weight_line(self) -> str:
+        sizes = f"{self.effective_rows:,.0f} now and {self.training_effective_rows:,.0f}"
+        return f"Shares are weighted. Effective rows: {sizes} in training." * self.weighted
+
+    def column_lines(self) -> list[str]:
+        if self.columns is None:
+            return []
+        if self.columns.empty:
+            return ["No column moved beyond chance."]
+        texts, more = self.columns["text"], len(self.columns) - _COLUMNS_PRINTED
+        lines = ["Columns that moved most:", *(f"  {text}" for text in texts[:_COLUMNS_PRINTED])]
+        return lines + [f"  and {more:,} more beyond chance"] * (more > 0)
+
+
+def change_text(cluster: Any) -> str:
+    """For a row of `Tracking.clusters`."""
+    direction = "grew" if cluster.share > cluster.training_share else "shrank"
+    return f"{direction} beyond chance" if cluster.shifted else ""
+
+
+def track(model: Any, table: Any, sample_weight: Any = None) -> Tracking:
+    """Compare a later wave with the training rows: the clusters' shares, and the columns.
+
+    The waves are taken as independent samples, each of its effective size. Tests are at the 5%
+    level, after Holm's correction for the number of clusters, or of levels and means. The model
+    holds all that is needed of the first wave.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        Any of sfumato's, unless its kernel was precomputed.
+    table : DataFrame, array, sparse matrix or Dask collection
+        The new rows. All of them are counted.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        Survey weights. None takes the model's weight column if the table has it. If only the
+        training rows had weights, both waves are compared unweighted.
+
+    Returns
+    -------
+    tracking : Tracking
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> later, _ = sfumato.datasets.make_survey(random_state=1)
+    >>> later["Weekly spend"] *= 1.3
+    >>> sfumato.track(model, later).columns["column"][0]
+    'Weekly spend'
+    """
+    check_table_model(model, "track")
+    with running(model.n_jobs):
+        if isinstance(sample_weight, Real):
+            sample_weight = None
+        elif holds_first_wave(model):
+            sample_weight = weights_for(model.columns_, table, sample_weight)
+        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
+        return track_encoded(model, encoded)
+
+
+def holds_first_wave(model: Any) -> bool:
+    """A model of version 1 has only the number of rows in each cluster, if that."""
+    return hasattr(model, "training_sizes_")
+
+
+def track_encoded(model: Any, table: EncodedTable, counts: Array | None = None) -> Tracking:
+    """`counts` are each cluster's rows, if they are at hand. Call it inside `running`."""
+    has_weights = bool(table.rows.total(_has_weights)[0])
+    if counts is None or has_weights:
+        now, counts = table.rows.total(partial(_sizes, model.model_, model.n_clusters_))
+    else:
+        now = np.tile(counts.astype(float), (3, 1))
+    before, has_like_weights, notes = _first_wave(model, has_weights)
+    columns = None
+    if has_like_weights:
+        moves = moved_columns(table, float(effective_base(before.sum(axis=1))))
+        columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
+    clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before)
+    waves = now.sum(axis=1), before.sum(axis=1)
+    effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
+    frame = pd.DataFrame(clusters).rename_axis("cluster")
+    return Tracking(frame, columns, has_weights, effective[0], effective[1], notes)
+
+
+class _FirstWave(NamedTuple):
+    sizes: Array  # (3, clusters) rows, weights and squared weights
+    has_comparable_columns: bool
+    notes: list[str]
+
+
+def _first_wave(model: Any, is_weighted_now: bool) -> _FirstWave:
+    if not holds_first_wave(model):
+        counts = getattr(model, "training_counts_", np.zeros(model.n_clusters_))
+        return _FirstWave(np.tile(counts.astype(float), (3, 1)), False, [_ONLY_COUNTS])
+    sizes = model.training_sizes_
+    had_weights = effective_base(sizes.sum(axis=1)) < sizes[0].sum() * (1 - 1e-6)
+    if had_weights and not is_weighted_now:
+        return _FirstWave(np.tile(sizes[0], (3, 1)), False, [_NO_WEIGHTS])
+    return _FirstWave(sizes, True, [])
+
+
+def _compared(now: Array, before: Array) -> dict[str, Any]:
+    # Each wave's weights may have a scale of their own, so they are given a mean of 1.
+    waves = np.stack([_with_unit_weights(now), _with_unit_weights(before)], axis=-1)
+    shares = Moments.of_shares(waves, waves.sum(axis=1, keepdims=True))
+    (share, earlier), (n, m) = shares.mean.T, shares.tested_base.T
+    p = np.full(len(share), np.nan)
+    if before.any():
+        p = compare_shares(share, n, earlier, m)
+        p = p if len(p) == 2 else holm(p)  # of two clusters, one's gain is the other's loss
+    shifted = (p < LEVEL) & (abs(share - earlier) > _LEAST_SHIFT)
+    return {"share": share, "training_share": earlier, "p_value": p, "shifted": shifted}
+
+
+def _with_unit_weights(sizes: Array) -> Array:
+    return sizes * (sizes[0].sum() / sizes[1].sum()) ** np.c_[:3] if sizes.any() else sizes
+
+
+def _has_weights(rows: Matrix) -> Statistics:
+    return (int(rows.weights is not None),)
+
+
+def _sizes(model: Model, n_clusters: int, rows: Matrix) -> Statistics:
+    (labels,) = model.labels(rows)
+    return cluster_sizes(labels, rows, n_clusters), np.bincount(labels, minlength=n_clusters)
