@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 import sfumato
+from sfumato.analysis.shortening import MOST_QUESTIONS
+from sfumato.files.typing_answers import Listed
+from sfumato.files.typing_formulas import Formulas
 from sfumato.files.typing_workbook import write_typing_workbook
 
 openpyxl = pytest.importorskip("openpyxl")
@@ -42,9 +45,17 @@ def test_labels_stay_text_and_functions_are_old(made):
     cells = [cell for sheet in openpyxl.load_workbook(made[2]) for row in sheet for cell in row]
     assert {"=1+1", "=label", "<b>"} <= {cell.value for cell in cells if cell.data_type == "s"}
     formulas = "".join(cell.value for cell in cells if cell.data_type == "f")
-    old = "ABS COUNTA EXACT EXP IF IFERROR INDEX INT LOWER MATCH MAX MID MIN MOD OR ROW ROWS"
+    old = "COUNTA EXACT EXP IF IFERROR INDEX INT LOWER MATCH MAX MID MIN MOD OR ROW ROWS"
     old += " SUBSTITUTE SUMPRODUCT TRIM VALUE"
     assert set(re.findall(r"([\w.]+)\(", formulas)) == set(old.split())
+
+
+def test_the_longest_form_fits_the_formulas_of_excel():
+    knots = np.linspace(-1e-100, 1e100, 11) / 3
+    question = Listed("q", knots.tolist(), np.zeros((12, 2)), [("NA", 11)], 11, True, False, False)
+    formulas, cells = Formulas([question] * MOST_QUESTIONS, 2), ["$AZ20004"] * MOST_QUESTIONS
+    for formula in formulas.check(cells, cells, cells[0]), formulas.total(1, cells, cells[0]):
+        assert len(formula) < 8192 - 50
 
 
 def test_stored_results_are_those_of_no_answers(made):

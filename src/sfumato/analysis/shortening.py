@@ -25,7 +25,7 @@ from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
 from sfumato.wording import listed
 
-MOST_QUESTIONS = 50
+MOST_QUESTIONS = 50  # the formulas of the typing workbook could hold no more
 _MOST_ROWS, _ROWS_OF_A_SMALL_SEGMENT, _LEAST_ROWS = 10_000, 200, 10
 _MOST_SEARCHED = 200  # columns
 _CELLS_AT_A_TIME = 2**19

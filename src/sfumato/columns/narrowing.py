@@ -11,6 +11,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding import NEARLY_ZERO
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.inputs import as_table, is_lazy
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
@@ -104,6 +105,8 @@ def with_statistics(columns: Columns, answers: Array, weights: Array) -> Columns
 def only_columns(X: Any, positions: Array, like: Columns) -> Any:
     """The columns at `positions` of a frame or matrix, laid out as the narrowed `like` expect."""
     places = np.resize(positions, like.n_columns)  # any cells do for the columns that are not used
+    if isinstance(X, GenotypeTable):  # the other variants stay packed
+        X, places = X.cells(places), np.arange(len(places))
     table = X if is_lazy(X) or isinstance(X, np.ndarray) else as_table(X)
     if not hasattr(table, "iloc"):
         return table[:, places]

@@ -73,10 +73,11 @@ class Formulas:
         return "0+" + "+".join(self.is_blank(*pair) for pair in enumerate(rows))
 
     def is_outside(self, question: int, text: str, row: str) -> str:
-        x, knots = f"VALUE({text})", self.answers(question)
-        slack = f"ABS({x})/1E+14"  # text has 15 digits
-        beyond = f"OR({x}+{slack}<MIN({knots}),{x}-{slack}>MAX({knots}))"
-        return f"IF({self.is_blank(question, row)},FALSE,IFERROR({beyond},FALSE))"
+        """Kept short: one formula has this for every question, and may have 8,192 characters."""
+        knots = self.questions[question].answers
+        slack = 1e-13 * max(abs(knots[0]), abs(knots[-1]))  # text has 15 digits
+        beyond = f"OR({text}+0<{knots[0] - slack:.15G},{text}+0>{knots[-1] + slack:.15G})"
+        return f"IF({self.is_blank(question, row)},0,IFERROR({beyond},0))"
 
     def total(self, segment: int, rows: Sequence[str], n_blank: str) -> str:
         letter = xl_col_to_name(FIRST_SEGMENT_COLUMN + segment)

@@ -173,7 +173,7 @@ def _many_respondents(book: Book, formulas: Formulas, names: list[str], n_rows: 
     sheet.put_row(_HEADER_ROW, 0, ["ID", *(question.name for question in questions)], HEADER)
     sheet.put_row(_HEADER_ROW, segment, results[:3], SECTION)
     sheet.put_row(_HEADER_ROW, segment + 3, names, SECTION | _RIGHT)
-    sheet.fit_height(_HEADER_ROW, [*(q.name[:130] for q in questions), *(2 * n for n in names)], 20)
+    sheet.fit_height(_HEADER_ROW, [*(q.name[:260] for q in questions), *(2 * n for n in names)], 20)
     sheet.put_row(_HEADER_ROW - 1, 1, [f"Question {n}" for n in range(1, segment)], NOTE)
     sheet.put(_HEADER_ROW - 1, segment + 3, "Probability of each segment", NOTE)
     sheet.raw.freeze_panes(_HEADER_ROW + 1, 1)
