@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Reason, Role
@@ -16,7 +16,7 @@ from sfumato.columns.inputs import as_table, is_lazy
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
 from sfumato.columns.rereading import described
-from sfumato.columns.vocabulary import Vocabulary
+from sfumato.columns.subsets import picked_levels
 
 
 def narrowed(columns: Columns, chosen: Array) -> Columns:
@@ -25,7 +25,7 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
     kept, n_chosen = np.append(chosen, beside), len(chosen)
     is_chosen = np.arange(len(kept)) < n_chosen
     names = columns.names and [columns.names[column] for column in kept]
-    vocabulary = _levels_of(columns.vocabulary, kept, is_chosen & columns.discrete[kept])
+    vocabulary = picked_levels([columns.vocabulary], kept)
     nominal = columns.kinds[chosen] >= Kind.CATEGORY
     n_levels = np.diff(vocabulary.starts)[:n_chosen]
 
@@ -55,12 +55,6 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
         options={n: own for n, own in columns.options.items() if {*own.columns} & {*(names or ())}},
         file=columns.file and _with_others_as_typed(columns, columns.file, chosen),
     )
-
-
-def _levels_of(vocabulary: Vocabulary, kept: Array, has_levels: Array) -> Vocabulary:
-    starts = starts_of(np.diff(vocabulary.starts)[kept] * has_levels)
-    shifts = (vocabulary.starts[kept] - starts[:-1])[owners_of(starts)]
-    return Vocabulary(starts, vocabulary.labels[np.arange(starts[-1]) + shifts])
 
 
 def _with_blank_boxes_unticked(columns: Columns, chosen: Array) -> dict[int, Recode]:
