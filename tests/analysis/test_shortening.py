@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,6 +145,13 @@ def test_refusals(n_clusters, n_rows, options, message):
     model = sfumato.FCM(n_clusters, ignore=["noise"], n_init=1, random_state=0).fit(table)
     with pytest.raises(ValueError, match=message):
         sfumato.shorten(model, table, **options)
+
+
+def test_words_of_documents_are_no_questions():
+    topics = ["cheap", "fares", "night", "bus", "late"], ["fresh", "bread", "cake", "oven", "flour"]
+    texts = [" ".join(words) for topic in topics for words in combinations(topic, 3)]
+    with pytest.raises(ValueError, match="no questions to ask"):
+        sfumato.shorten(sfumato.FCM(2, random_state=0).fit(texts), texts)
 
 
 def test_saved_and_loaded(short, tmp_path):

@@ -23,7 +23,7 @@ from sfumato.columns.rereading import reading_from
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
-from sfumato.wording import listed
+from sfumato.wording import listed, spelled
 
 MOST_QUESTIONS = 50  # the formulas of the typing workbook could hold no more
 _MOST_ROWS, _ROWS_OF_A_SMALL_SEGMENT, _LEAST_ROWS = 10_000, 200, 10
@@ -83,6 +83,11 @@ def shorten(
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight)
         allowed = _allowed(scored.columns.uncentred, candidates)
+        if scored.columns.documents and not scored.columns.reasons[allowed].all():
+            raise ValueError(
+                "The model is of documents, whose words are no questions to ask. Name described "
+                f"columns to choose from with {spelled('candidates')}."
+            )
         sample = _draw(scored, generator_of(random_state))
         shortlists = _shortlists(scored, sample, allowed)
         pool = _Pool.of(scored, sample, np.unique(np.concatenate(shortlists)))
