@@ -33,10 +33,23 @@ def test_options_name_the_columns_as_they_come_out(read):
     assert table["B"].dtype == "category"
 
 
-def test_numbered_genes_and_their_descriptions(read):
-    table = read("entrez,symbol,s1,s2\n60,ACTB,1,2\n920,CD4,3,4\n925,CD8A,5,6\n", transpose=True)
-    assert table.to_dict("list") == {"id": ["s1", "s2"], "60": [1, 2], "920": [3, 4], "925": [5, 6]}
-    assert "Skipped the text beside the names: 'symbol'." in reading_of(table).notes
+@pytest.mark.parametrize(
+    "text",
+    [
+        "entrez,symbol,s1,s2\n60,A,1,2\n920,B,3,NA\n",
+        "s1,s2,gene\n1,2,A\n3,,B\n",
+        "gene,s1,s2,remark\nA,1,2,\nB,3,,checked\n",
+    ],
+)
+def test_the_names_are_found_and_other_text_makes_no_row(read, text):
+    assert_frame_equal(read(text, transpose=True), read("id,A,B\ns1,1,3\ns2,2,\n", as_typed="id"))
+
+
+def test_numbered_genes_and_genotypes(read):
+    table = read("entrez,s1,s2\n60,1,2\n920,3,4\n", transpose=True)
+    assert table.to_dict("list") == {"id": ["s1", "s2"], "60": [1, 2], "920": [3, 4]}
+    table = read("snp,s1,s2\nrs1,AA,AG\nrs2,CT,TT\n", transpose=True)
+    assert table.to_dict("list") == {"id": ["s1", "s2"], "rs1": ["AA", "AG"], "rs2": ["CT", "TT"]}
 
 
 def test_no_cell_is_lost_where_there_are_no_names(read):

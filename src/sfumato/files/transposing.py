@@ -11,7 +11,7 @@ from sfumato import limits
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.reading import Reading
 from sfumato.columns.text.distinct import CodedText, TextColumn
-from sfumato.columns.text.marks import is_quantity
+from sfumato.columns.text.marks import MISSING_MARKS, is_quantity
 from sfumato.files.frame import build_frame
 from sfumato.files.grid import Grid
 from sfumato.files.names import column_names, unique
@@ -29,16 +29,14 @@ def read_transposed(read_grid: ReadGrid, source: Source, options: ReadOptions) -
     grid, reading = _read_as_saved(read_grid, source, options)
     limits.refuse_above(len(grid.columns[0]), limits.MAX_COLUMNS, "rows to turn into columns")
     by_name, notes = dict(zip(grid.names, grid.columns, strict=True)), list(grid.notes)
-    header = []
-    if (side := _side(by_name, reading)) is not None:
-        header = [_as_text(by_name.pop(side)).to_pylist()]
+    labels = _label_columns(by_name, bool(reading.header_rows))
+    header = [_as_text(by_name[name]).to_pylist() for name in labels[:1]]
+    if labels[1:]:
+        notes.append(f"Skipped, as they only describe the names: {listed(labels[1:])}.")
+    for name in labels:
+        del by_name[name]
     if not by_name:
-        raise ValueError(
-            f"{source.name} has only one column, so there are no rows to turn it into."
-        )
-    if remarks := _remarks(by_name):
-        notes.append(f"Skipped the text beside the names: {listed(remarks)}.")
-        by_name = {name: column for name, column in by_name.items() if name not in remarks}
+        raise ValueError(f"{source.name} has only one column, so there is nothing to make rows of.")
     names = column_names(header, len(grid.columns[0]))
     columns = _turned(list(by_name.values()))
     if reading.header_rows != 0:
@@ -68,29 +66,28 @@ def _first_cells(column: TextColumn) -> list[str]:
     return _as_text(column.take(np.arange(min(len(column), _CELLS_JUDGED)))).to_pylist()
 
 
-def _side(by_name: dict[str, TextColumn], reading: Reading) -> str | None:
-    """The column that names the variables. Genes may be known by whole numbers."""
-    first, last = next(iter(by_name)), next(reversed(by_name))
+def _label_columns(by_name: dict[str, TextColumn], has_header: bool) -> list[str]:
+    """The column that names the variables, and then any others that describe them.
+
+    Among columns of numbers, these are the ones of text wherever they stand, and a first column
+    of serial numbers. Among columns of text, it is the first.
+    """
+    first = next(iter(by_name))
+    texts = [name for name, column in by_name.items() if _is_text(column)]
+    if len(texts) > len(by_name) / 2:
+        return [first]
     cells = _first_cells(by_name[first])
-    if not all(map(is_quantity, filter(None, cells))):
-        return first
-    if reading.format == "parquet" and not any(map(is_quantity, _first_cells(by_name[last]))):
-        return last  # where pandas saves the index
-    are_numbered = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
-    return first if are_numbered and reading.header_rows else None
+    are_serial = has_header and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+    if not all(is_quantity(cell) or cell in MISSING_MARKS for cell in cells):
+        return list(dict.fromkeys([first, *texts]))
+    if are_serial and (not texts or texts[0] == list(by_name)[1]):
+        return [*texts, first]
+    return texts
 
 
-def _remarks(by_name: dict[str, TextColumn]) -> list[str]:
-    """Further columns of text before the numbers, such as a gene's symbol or description."""
-    if not all(map(is_quantity, filter(None, _first_cells([*by_name.values()][-1])))):
-        return []
-    remarks = []
-    for name, column in by_name.items():
-        cells = set(_first_cells(column))
-        if len(cells) < 3 or any(map(is_quantity, cells)):
-            break
-        remarks.append(name)
-    return remarks
+def _is_text(column: TextColumn) -> bool:
+    cells = set(column.labels if isinstance(column, CodedText) else _first_cells(column))
+    return not (cells <= MISSING_MARKS or any(map(is_quantity, cells)))
 
 
 def _as_text(column: TextColumn) -> pa.Array:

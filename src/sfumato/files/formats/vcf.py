@@ -129,7 +129,7 @@ def _records(file: Any, name: str) -> Iterator[Any]:
         except Exception as error:
             raise ValueError(
                 f"{name} is damaged or cut off in the line after {place}. Each line needs nine "
-                "cells and one for each sample, with tabs between them."
+                "cells and one for each sample, with tabs between them, and none may be blank."
             ) from error
         place = f"variant {record.CHROM}:{record.POS}"
         yield record
