@@ -11,6 +11,7 @@ from sfumato.arrays import Array
 from sfumato.columns.column import Kind
 
 _LEAST_GAP = 0.095  # between two shares, which is 10 points once they are rounded
+_LEAST_SHIFT = 0.2  # of a mean, in standard deviations
 _NEARLY_ALL = 0.85  # what so many have sets no cluster apart by being commoner still
 _FALSE_ALARMS = 0.05  # the chance that a cluster of random rows gets any trait
 _LEAST_STRENGTH = 0.06
@@ -23,6 +24,7 @@ def strengths(profiles: Profiles, candidates: Candidates) -> Iterator[tuple[Arra
     """For each cluster in turn, the candidates worth telling, and their strengths."""
     counter, values, columns = profiles.counter, candidates.values, candidates.column
     is_share = profiles.is_share[columns] | candidates.is_code
+    deviation = profiles.deviation[columns]
     is_level = counter.counts_terms | candidates.is_code | (counter.kinds[columns] >= Kind.ORDERED)
     lack_discount = np.where(is_level, 0 if counter.counts_terms else _LACK_DISCOUNT, 1)
     # The more of everyone a range takes in, the less it says.
@@ -30,11 +32,13 @@ def strengths(profiles: Profiles, candidates: Candidates) -> Iterator[tuple[Arra
     least_score = -ndtri(_FALSE_ALARMS / 2 / max(int(np.sum(candidates.side == 0)), 1))
     for cluster, own in enumerate(values[:-1]):
         gap = own - values[-1]
-        is_telling = gap > 0 if counter.counts_terms else _is_wide(gap, values[-1]) | ~is_share
+        is_shifted = np.abs(gap) >= _LEAST_SHIFT * deviation
+        is_wide = np.where(is_share, _is_wide(gap, values[-1]), is_shifted)
+        is_telling = gap > 0 if counter.counts_terms else is_wide
         kept = np.flatnonzero(is_telling & candidates.is_quotable & np.isfinite(gap))
         used, shares = columns[kept], own[kept]
         error = _standard_error(profiles, cluster)[used]
-        shift = np.abs(ratio(gap[kept], profiles.deviation[used]))
+        shift = np.abs(ratio(gap[kept], deviation[kept]))
         effect, evidence = np.where(is_share[kept], _of_shares(shares, values[-1, kept]), shift)
         # A column that few in the cluster have answered says little about the cluster.
         strength = (effect - error) * profiles.answered[cluster, used] / profiles.weight[cluster]

@@ -46,6 +46,10 @@ def _say_the_same(trait: Trait, other: Trait) -> bool:
     return trait.column == other.column and np.allclose(abs(trait.contrasts), abs(other.contrasts))
 
 
+def have_gaps(traits: list[Trait], clusters: list[int]) -> bool:
+    return any(np.isnan(trait.by_cluster[clusters]).any() for trait in traits)
+
+
 def heat_cells(trait: Trait, clusters: list[int]) -> list[tuple[str, str]]:
     """The text and style of each cluster's cell, then of everyone's."""
     values, contrasts = trait.by_cluster[clusters].tolist(), trait.contrasts[clusters].tolist()

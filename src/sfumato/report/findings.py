@@ -230,7 +230,7 @@ def _for_passing_on(findings: Findings) -> Findings:
         decisions=[],
         reading=None,
         command=None,
-        selection=findings.selection and "a condition holds",
+        selection=findings.selection and "(withheld)",
     )
 
 

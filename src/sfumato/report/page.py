@@ -134,6 +134,7 @@ def _template() -> Any:
         "cell": words.cell_text,
         "column": words.column_text,
         "by_question": by_question,
+        "have_gaps": exhibits.have_gaps,
         "heat": exhibits.heat_cells,
         "usual": usual_text,
         "colour": colour_of,
