@@ -3,7 +3,12 @@ import pandas as pd
 import pytest
 
 import sfumato
+from sfumato.analysis.scored import score_table
+from sfumato.columns.intake import learn_table
+from sfumato.columns.options import ColumnOptions
+from sfumato.columns.partitions import open_table
 from sfumato.report import examine, render_html
+from sfumato.report.row_names import row_names
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +53,13 @@ def test_the_report_marks_them_and_keeps_rare_answers_from_being_passed_on(fitte
     assert "secret" not in page.split('id="left-out"')[0]
     passed_on = sfumato.html_report(*fitted, anonymous=True)
     assert "Zq" not in passed_on and "1 rarer answer not shown" in passed_on
+
+
+def test_people_go_by_iid_with_fid_only_where_it_tells_them_apart():
+    table = pd.DataFrame({"FID": [f"F{row // 2}" for row in range(40)]})
+    table["IID"] = ["mother", "kim", "mother", *(f"p{row}" for row in range(37))]
+    table["x"], table["y"] = np.random.default_rng(0).normal(size=(2, 40))
+    options = ColumnOptions(ids=["FID", "IID"])
+    encoded = learn_table(open_table(table), options)
+    scored = score_table(sfumato.FCM(2, random_state=0).fit(encoded), encoded)
+    assert row_names(scored, [1, 2]) == {1: "IID kim", 2: "IID mother (FID F1)"}

@@ -15,7 +15,7 @@ from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
-ROUND, _MOST_RESAMPLES = 4, 12
+ROUND, _MOST_RESAMPLES, _DOZENS = 4, 12, 24
 _WORK_FOR_ONE_ROUND = 2**21  # vector operations in a pass; beyond, more rounds take seconds
 _PLAINLY_STABLE, _ROWS_EACH, _FAR_SMALLER = 0.95, 50, 1 / 3
 
@@ -44,6 +44,7 @@ def stability(
         How much each row counts. None takes the model's weight column, if the table has it.
     n_resamples : int or "auto", default="auto"
         "auto" takes 4 to 12, and stops when every cluster's grade is clear. A large job gets 4.
+        Over 24 clusters that all come back twice with an overlap of 0.95 need no more.
     random_state : int or generator, default=0
         Draws the halves and seeds the refits.
 
@@ -111,12 +112,18 @@ def _resample(
         return overlaps_with(found, labels, pool, n_clusters)
 
     overlaps: list[Array] = []
-    n_rounds = most_resamples(pool, n_clusters) // ROUND
-    for size in [ROUND] * n_rounds if isinstance(n_resamples, str) else [n_resamples]:
+    for size in _rounds(pool, n_clusters) if isinstance(n_resamples, str) else [n_resamples]:
         overlaps += parallel_map(overlap, rng.integers(2**31, size=size).tolist())
-        if grades_are_clear(overlaps):
+        is_plain = np.min(overlaps) >= _PLAINLY_STABLE
+        if grades_are_clear(overlaps) if len(overlaps) >= ROUND else is_plain:
             break
     return graded(overlaps)
+
+
+def _rounds(pool: Pool, n_clusters: int) -> list[int]:
+    """Two refits may meet the same few clusters by chance, but hardly dozens of them."""
+    first = [ROUND // 2] * 2 if n_clusters > _DOZENS else [ROUND]
+    return first + [ROUND] * (most_resamples(pool, n_clusters) // ROUND - 1)
 
 
 def most_resamples(pool: Pool, n_clusters: int) -> int:

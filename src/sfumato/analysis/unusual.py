@@ -50,7 +50,8 @@ def explain(
     -------
     cells : DataFrame of shape (n_cells_found, 8)
         The `row`'s position, its `cluster` and `typicality`, the `column`, its `value`, what is
-        `usual` in the cluster, the cell's `share` of the row's distance, and `text`.
+        `usual` in the cluster (for a few whole numbers the commonest; NaN if rows are centred),
+        the cell's `share` of the row's distance, and `text`.
 
     Examples
     --------
@@ -120,12 +121,11 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
             telling = np.flatnonzero(share)
             for used in telling[smallest(-share[telling], n_cells)]:
                 name, value = names[columns.used[used]], scored.cell(originals, place, used)
-                # The centre of a centred column is an offset from the row's own mean.
-                has_no_usual = are_terms or columns.used[used] in columns.centred
-                usual = None if has_no_usual else _usual(columns, centres[cluster], used)
-                if usual is not None and used in codes:
-                    mode = int(codes[used][cluster])
-                    usual = usual if mode == value else mode
+                usual = None if are_terms else _usual(columns, centres[cluster], used)
+                if columns.used[used] in columns.centred:  # its centre is only an offset
+                    usual = np.nan
+                elif used in codes and codes[used][cluster] != value:
+                    usual = int(codes[used][cluster])
                 text = _text(name, value, usual)
                 records.append((*about_row, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
@@ -180,6 +180,8 @@ def usual_text(usual: Any) -> str:
     if usual is None:
         return "rare in the cluster"
     is_mean = isinstance(usual, float)
+    if is_mean and np.isnan(usual):
+        return "out of line with the row's other answers"
     return (
         f"usually about {words.number(usual)}" if is_mean else f"usually {words.cell_text(usual)}"
     )

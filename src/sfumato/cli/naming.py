@@ -138,7 +138,7 @@ def _with_names(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
     if not rows["cluster"].isin([*numbers, ""]).all():
         raise ValueError(f"its column 'cluster' holds something other than 0 to {n_clusters - 1}")
     after = header.index("cluster") + 1
-    if header[after] == "name":
+    if header[after : after + 1] == ["name"]:
         del rows["name"]
     if model.cluster_names_:
         rows.columns = unique(["name", *rows.columns])[1:]  # an ID of that name gives way

@@ -1,9 +1,11 @@
 """Findings as one HTML page, with no script and nothing to fetch."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+import sfumato
 from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
 from sfumato.analysis.profiles import LEAST_QUOTED
@@ -114,12 +116,27 @@ def render_html(findings: Findings) -> str:
     )
 
 
+def _compiled_templates() -> Any:
+    """Compiling them takes longer than drawing a small report. The folder is the user's own."""
+    import jinja2
+
+    class Cache(jinja2.FileSystemBytecodeCache):
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):  # a full disk
+                super().dump_bytecode(bucket)
+
+    with suppress(OSError, RuntimeError):  # no folder can be written
+        return Cache(pattern=f"sfumato-{sfumato.__version__}-%s")
+    return None
+
+
 @cache
 def _template() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sfumato.report"),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
