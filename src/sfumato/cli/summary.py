@@ -22,7 +22,7 @@ _IN_SHORT = {  # without a report; a warning tells of "none"
 def fit_facts(
     model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
 ) -> dict[str, Any]:
-    weights = _cluster_weights(model, counts, findings)
+    weights = model.training_sizes_[1]
     names = model.cluster_names_ or [None] * len(counts)
     clusters = [
         {"cluster": cluster, "rows": int(count), "share": weight / weights.sum(), "traits": ""}
@@ -54,12 +54,6 @@ def fit_facts(
             about = {"traits": description.headline(cluster), "suggested_name": suggestion}
             clusters[cluster] |= about
     return facts
-
-
-def _cluster_weights(model: Any, counts: np.ndarray, findings: Any) -> np.ndarray:
-    if hasattr(model, "training_sizes_"):
-        return model.training_sizes_[1]
-    return findings.description.sizes["weight"].to_numpy() if findings else counts
 
 
 def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, float]:
