@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import sfumato
+from sfumato.analysis import resampling
+from sfumato.analysis.pool import Pool
 from sfumato.analysis.resampling import best_overlaps
 from sfumato.datasets import make_bits, make_categorical
 
@@ -58,3 +60,24 @@ def test_a_precomputed_kernel_is_resampled_by_rows_and_columns():
     assert sfumato.stability(model, kernel)["stability"].tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="square kernel"):
         sfumato.stability(model, kernel[:9])
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(20, [50] * 4), (0, [50] * 2 + [300] * 4)])
+def test_a_large_job_is_settled_on_few_rows_only_by_a_success(monkeypatch, gap, expected):
+    points = np.random.default_rng(0).normal(size=(600, 8)) + gap * (np.arange(600) % 2)[:, None]
+    model, sizes, refit = sfumato.FCM(2, m=1.1, random_state=0).fit(points), [], Pool.refit
+
+    def counted(pool, estimator, part, *rest):
+        sizes.append(len(part.positions))
+        return refit(pool, estimator, part, *rest)
+
+    monkeypatch.setattr(resampling, "_WORK_FOR_ONE_ROUND", 1)
+    monkeypatch.setattr(Pool, "refit", counted)
+    sfumato.stability(model, points)
+    assert sizes == pytest.approx(expected, abs=5)
+
+
+def test_dozens_of_clusters_that_all_come_back_need_two_refits():
+    points = 100.0 * np.tile(np.eye(25), (30, 1)) + np.random.default_rng(0).normal(size=(750, 25))
+    found = sfumato.stability(sfumato.FCM(25, m=1.1, n_init=2, random_state=0).fit(points), points)
+    assert set(zip(found["grade"], found["resamples"], strict=True)) == {("stable", 2)}

@@ -84,11 +84,13 @@ def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generato
     pool = Pool.of_table(scored.rows, scored.n_clusters, rng)
     model, labels = scored.estimator, scored.labels[pool.positions]
     if n_resamples == "auto" and (few := _enough_rows(pool, labels, scored.n_clusters, rng)).size:
-        # Fewer rows make a cluster harder to find again, so only a success counts.
         small = Pool(pool.rows.take(few), pool.positions[few])
-        found = _resample(model, small, labels[few], ROUND, rng)
-        if (found["stability"] >= _PLAINLY_STABLE).all():
-            return found
+        overlaps: list[Array] = []
+        # Fewer rows make a cluster harder to find again, so only a success counts.
+        while not overlaps or np.mean(overlaps, axis=0).min() >= _PLAINLY_STABLE:
+            if len(overlaps) == ROUND:
+                return graded(overlaps)
+            overlaps += _refit_halves(model, small, labels[few], ROUND // 2, rng)
     return _resample(model, pool, labels, n_resamples, rng)
 
 
@@ -104,20 +106,26 @@ def _enough_rows(pool: Pool, labels: Array, n_clusters: int, rng: np.random.Gene
 def _resample(
     model: Any, pool: Pool, labels: Array, n_resamples: int | str, rng: np.random.Generator
 ) -> pd.DataFrame:
-    n_clusters = model.n_clusters_
-
-    def overlap(seed: int) -> Array:
-        half, _ = pool.halves(np.random.default_rng(seed))
-        found = pool.refit(model, half, n_clusters, seed)
-        return overlaps_with(found, labels, pool, n_clusters)
-
     overlaps: list[Array] = []
-    for size in _rounds(pool, n_clusters) if isinstance(n_resamples, str) else [n_resamples]:
-        overlaps += parallel_map(overlap, rng.integers(2**31, size=size).tolist())
+    for size in _rounds(pool, model.n_clusters_) if isinstance(n_resamples, str) else [n_resamples]:
+        overlaps += _refit_halves(model, pool, labels, size, rng)
         is_plain = np.min(overlaps) >= _PLAINLY_STABLE
         if grades_are_clear(overlaps) if len(overlaps) >= ROUND else is_plain:
             break
     return graded(overlaps)
+
+
+def _refit_halves(
+    model: Any, pool: Pool, labels: Array, n_halves: int, rng: np.random.Generator
+) -> list[Array]:
+    """Each cluster's overlap in each refit."""
+
+    def overlap(seed: int) -> Array:
+        half, _ = pool.halves(np.random.default_rng(seed))
+        found = pool.refit(model, half, model.n_clusters_, seed)
+        return overlaps_with(found, labels, pool, model.n_clusters_)
+
+    return parallel_map(overlap, rng.integers(2**31, size=n_halves).tolist())
 
 
 def _rounds(pool: Pool, n_clusters: int) -> list[int]:

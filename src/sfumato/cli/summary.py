@@ -10,6 +10,7 @@ from sfumato.analysis.words import column_text, percent
 from sfumato.cli.decisions import decision_lines, described_lines, left_out_lines
 from sfumato.cli.terminal import aligned, some_notes
 from sfumato.columns.changes import summarised
+from sfumato.columns.column import Role
 from sfumato.wording import counted
 
 _SHOWN_COLUMNS, _SHOWN_DECISIONS = 5, 5
@@ -22,7 +23,8 @@ _IN_SHORT = {  # without a report; a warning tells of "none"
 def fit_facts(
     model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
 ) -> dict[str, Any]:
-    weights = model.training_sizes_[1]
+    is_weighted = bool(model.columns_.with_role(Role.WEIGHT))
+    weights = model.training_sizes_[1] if is_weighted else counts
     names = model.cluster_names_ or [None] * len(counts)
     clusters = [
         {"cluster": cluster, "rows": int(count), "share": weight / weights.sum(), "traits": ""}
@@ -32,7 +34,7 @@ def fit_facts(
     facts = {
         "method": type(model).__name__,
         "rows": int(counts.sum()),
-        "weighted": not np.allclose(weights, counts),
+        "weighted": is_weighted,
         "n_used": len(model.columns_.used),
         "unit": model.columns_.unit,
         "n_clusters": len(counts),
@@ -44,6 +46,7 @@ def fit_facts(
         "left_out": model.ignored_columns_,
         "decisions": summarised(model.columns_.named_changes()),
         "verdict": [],
+        "anonymous": bool(findings and findings.anonymous),
     }
     if findings is not None:
         from sfumato.report import verdict
@@ -78,6 +81,8 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
         lines += [*decisions, ""]
     lines += described_lines(facts["described"])
     lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
+    if facts["anonymous"]:
+        lines.append("Only the report is anonymous. Treat the other files like the data.")
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 
 

@@ -92,7 +92,8 @@ def _style(findings: Findings) -> ResponseStyle | None:
 def _with_style(findings: Findings, structure: Answer) -> Answer:
     if (style := _style(findings)) is None:
         return structure
-    return structure._replace(sentence=f"{structure.sentence} {style.sentence}", tone="mixed")
+    sentence = f"{structure.sentence} {style.sentence}"
+    return Answer(structure.question, "It may be response style", sentence, "mixed")
 
 
 def _structure(findings: Findings) -> Answer:
