@@ -26,7 +26,7 @@ from sfumato.columns.matching import matched_positions
 from sfumato.wording import counted, listed
 
 LETTERS = ascii_uppercase  # with more clusters than letters, nothing is tested
-MOST_BASIS_COLUMNS, MOST_COLUMNS, MOST_LEVELS = 500, 5_000, 200
+MOST_BASIS_COLUMNS, MOST_COLUMNS, MOST_LEVELS = 200, 5_000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +105,8 @@ def tabulate(model: Any, table: EncodedTable, names: list[str], asked: Any = Non
     """`table` is encoded for the model. Call it inside `running`."""
     counter, notes = choose_columns(table.columns, table.original.names, asked)
     if counter is None:
-        raise ValueError(
-            f"There is no question to tabulate. {' '.join(notes)} Pick some with columns=, or "
-            "use describe."
-        )
+        advice = "Use describe." if table.columns.sparse else "Pick some with columns=."
+        raise ValueError(f"There is no question to tabulate. {' '.join(notes)} {advice}")
     counts = counter.count(model.model_, table)
     if not counts.sizes.any():
         raise ValueError("No row has a weight above 0.")

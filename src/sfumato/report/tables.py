@@ -199,7 +199,7 @@ def crosstabs(
     sample_weight : array-like of shape (n_rows,), or a column's name, default=None
         Survey weights. None takes the model's weight column if the table has it; 1 takes none.
     columns : list of names, positions or patterns, default=None
-        The columns to tabulate. None takes all, but for a basis of over 500 columns or of word
+        The columns to tabulate. None takes all, but for a basis of over 200 columns or of word
         counts, and for columns of over 200 different answers.
 
     Returns
