@@ -19,6 +19,17 @@ def test_fit_writes_the_tables_and_name_renames_them(run, survey):
     assert not Path("out/tables.xlsx").exists()
 
 
+def test_a_users_own_file_of_that_name_is_left_alone(run):
+    pd.DataFrame({"x": np.arange(12) % 3 * 1.5, "y": [0, 1] * 6}).to_excel(
+        "tables.xlsx", index=False
+    )
+    own = Path("tables.xlsx").read_bytes()
+    outcome = run("fit", "tables.xlsx", "-k", 2, "--method", "fcm", "-o", ".")
+    assert outcome.code == 0 and "No tables were written" in outcome.err
+    assert run("name", ".", "a", "b").code == 0
+    assert Path("tables.xlsx").read_bytes() == own
+
+
 def test_a_matrix_has_no_tables(run):
     np.save("rows.npy", np.arange(24.0).reshape(12, 2) ** 2)
     assert (

@@ -156,6 +156,7 @@ def track_encoded(model: Any, table: EncodedTable, counts: Array | None = None) 
     columns = None
     if has_like_weights:
         moves = moved_columns(table, float(effective_base(before.sum(axis=1))))
+        notes += ["The columns of counts, such as words, are not compared."] * table.columns.sparse
         columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
     clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before)
     waves = now.sum(axis=1), before.sum(axis=1)

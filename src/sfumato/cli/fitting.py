@@ -36,7 +36,7 @@ from sfumato.cli.solutions import (
     write_summary,
 )
 from sfumato.cli.summary import fit_facts, fit_lines
-from sfumato.cli.tables import has_tables, write_fit_tables
+from sfumato.cli.tables import earlier_tables, tables_path, write_fit_tables
 from sfumato.cli.terminal import (
     Progress,
     collected_warnings,
@@ -58,12 +58,7 @@ from sfumato.files.partitioned import input_files
 from sfumato.files.reading import notes_of, reading_of
 from sfumato.wording import listed
 
-_FILES = {
-    "memberships": "memberships.csv",
-    "model": "model.npz",
-    "report": "report.html",
-    "tables": "tables.xlsx",
-}
+_FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
 _DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
@@ -101,8 +96,8 @@ def run_fit(
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
         model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
-        if settings.no_report or not has_tables(encoded):
-            del paths["tables"]
+        if not settings.no_report:
+            paths |= tables_path(encoded, paths["model"].parent)
         with _staged(paths) as staged:
             if comparison:
                 _write_solutions(comparison, encoded, staged, show)
@@ -175,7 +170,7 @@ def _announce(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json(facts)
     elif "solutions" in facts:
-        files = {role: path for role, path in facts["files"].items() if role in _FILES}
+        files = {role: path for role, path in facts["files"].items() if role in [*_FILES, "tables"]}
         files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
         say(*solution_lines(facts), *fit_lines(facts | {"files": files}))
     else:
@@ -238,7 +233,7 @@ def _output_paths(
         raise ValueError(f"The folder {existing} cannot be written to; choose another with -o.")
     paths = {role: folder / name for role, name in _FILES.items()}
     paths |= solution_paths(folder, numbers)
-    replaced = [*paths.values(), *earlier_solutions(folder)]
+    replaced = [*paths.values(), *earlier_tables(folder), *earlier_solutions(folder)]
     refuse_overwriting(filter(None, [*input_files(data), settings.terms]), replaced)
     if settings.no_report:
         del paths["report"]
@@ -265,7 +260,7 @@ def _staged(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
     for parent in {path.parent for path in paths.values()}:
         parent.mkdir(parents=True, exist_ok=True)
     solutions = earlier_solutions(folder)
-    earlier = [*(folder / name for name in _FILES.values()), *solutions]
+    earlier = [*(folder / name for name in _FILES.values()), *earlier_tables(folder), *solutions]
     stale = [path for path in earlier if path not in paths.values()]
     with replacing_together(list(paths.values()), stale) as temporaries:
         yield dict(zip(paths, temporaries, strict=True))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from sfumato.analysis.naming import name_clusters, shown_names
 from sfumato.cli.solutions import SOLUTIONS, solution_paths
+from sfumato.cli.tables import earlier_tables
 from sfumato.cli.terminal import aligned, complain, say, say_json
 from sfumato.files.atomic import replacing_together
 from sfumato.files.model_file import load, write_model
@@ -75,7 +76,7 @@ def _files_of_fit(path: Path, n_clusters: int) -> dict[Path, Rewrite]:
         folder / "model.npz": {
             folder / "memberships.csv": _memberships,
             folder / "report.html": _report,
-            folder / "tables.xlsx": _tables,
+            **dict.fromkeys(earlier_tables(folder), _tables),
         },
         compared[f"model-{n_clusters}"]: {compared[f"memberships-{n_clusters}"]: _memberships},
     }

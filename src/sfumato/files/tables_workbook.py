@@ -3,6 +3,7 @@
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -251,15 +252,27 @@ def _write_notes(book: Book, found: Tabulation) -> None:
         sheet.fit_height(row, [text + "\n"], _TEXT_WIDTH)
 
 
+def is_another_workbook(path: Path) -> bool:
+    """Whether something is there that `write_tables` did not write. The name is a common one."""
+    return path.exists() and not _HEADING.search(_strings_of(_members_of(path)))
+
+
+def _members_of(path: Path) -> dict[str, bytes]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            limits.check_archive(archive, path.stat().st_size)
+            return {name: archive.read(name) for name in archive.namelist()}
+    except (zipfile.BadZipFile, zlib.error, IsADirectoryError, RuntimeError, ValueError):
+        return {}
+
+
+def _strings_of(members: dict[str, bytes]) -> str:
+    return members.get(_STRINGS, b"").decode(errors="replace")
+
+
 def rename_clusters(source: Path, target: Path, names: Sequence[str]) -> None:
     """Copy a workbook of `write_tables` with other names for its clusters. It needs no data."""
-    try:
-        with zipfile.ZipFile(source) as archive:
-            limits.check_archive(archive, source.stat().st_size)
-            members = {name: archive.read(name) for name in archive.namelist()}
-        strings = members[_STRINGS].decode()
-    except (zipfile.BadZipFile, KeyError, UnicodeError):
-        strings = ""
+    strings = _strings_of(members := _members_of(source))
     if {int(number) for number in _HEADING.findall(strings)} != set(range(len(names))):
         raise ValueError(f"it does not hold the tables of these {len(names)} clusters")
 
