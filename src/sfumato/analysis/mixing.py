@@ -19,6 +19,11 @@ from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
 from sfumato.transforms.principal_axes import principal_axes
 
+LOOKS_MIXED = (
+    "The structure is real, but some rows look mixed: they lie along lines between the clusters. "
+    "A membership says which cluster is likeliest, not how much of a row comes from each. For "
+    "proportions, use --method admixture (Admixture in Python)."
+)
 _LEAST_COLUMNS = 50  # fewer cannot place a row on a line
 _ROWS, _LEAST_MEMBERS, _MOST_CLUSTERS, _FURTHER_AXES = 1500, 4, 16, 8
 _RUNS_OF_COLUMNS, _HALVINGS = 128, 4

@@ -87,6 +87,9 @@ class FitArguments:
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
     terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None
+    order_by: Annotated[
+        Text, _option("COLUMN", "Groups for admixture's bars; or a file of IDs and labels.")
+    ] = None
     anonymous: Annotated[bool, Option("--anonymous", help="Report on no single row.")] = False
     no_report: Annotated[bool, Option("--no-report", help="Skip the analysis and report.")] = False
 

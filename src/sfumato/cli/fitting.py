@@ -24,6 +24,13 @@ from sfumato.cli.arguments import (
 )
 from sfumato.cli.decisions import selection_facts, selection_lines
 from sfumato.cli.loading import check_run, load_table, open_chosen
+from sfumato.cli.proportions import (
+    earlier_proportions,
+    mean_proportions,
+    proportion_paths,
+    read_order,
+    write_proportions,
+)
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
 from sfumato.cli.solutions import (
@@ -77,6 +84,8 @@ def run_fit(
 ) -> None:
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
+    if settings.order_by and settings.method != "admixture":
+        raise ValueError("--order-by orders the proportions of --method admixture.")
     numbers = numbers_to_compare(settings.clusters)
     model = _estimator(settings, run, numbers)
     paths = _output_paths(data, output, settings, numbers)
@@ -93,12 +102,17 @@ def run_fit(
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_chosen(table, file, whole), options)
+        labels = read_order(settings.order_by, encoded)
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
         model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
         if not settings.no_report:
             paths |= tables_path(encoded, paths["model"].parent)
+        models = list(comparison.models.values()) if comparison else [model]
+        shares = mean_proportions(model, encoded)
+        paths |= proportion_paths(paths["model"].parent, models)
         with _staged(paths) as staged:
+            write_proportions(model, models, terms, staged)
             if comparison:
                 _write_solutions(comparison, encoded, staged, show)
             else:
@@ -109,12 +123,17 @@ def run_fit(
                 about: Any = {"source": source, "command": shlex.join(["sfumato", *words])}
                 about = {"anonymous": True} if settings.anonymous else about
                 findings = _write_report(
-                    comparison or model, encoded, staged["report"], terms=terms, **about
+                    comparison or model,
+                    encoded,
+                    staged["report"],
+                    terms=terms,
+                    order_by=labels,
+                    **about,
                 )
             if "tables" in staged:
                 show("writing the tables", 0, 1)
                 write_fit_tables(model, encoded, findings, staged["tables"])
-    facts = fit_facts(model, model.training_counts_, findings, terms)
+    facts = fit_facts(model, model.training_counts_, findings, terms, shares)
     facts |= {
         "files": paths,
         "where": selection_facts(encoded),
@@ -234,7 +253,9 @@ def _output_paths(
     paths = {role: folder / name for role, name in _FILES.items()}
     paths |= solution_paths(folder, numbers)
     replaced = [*paths.values(), *earlier_tables(folder), *earlier_solutions(folder)]
-    refuse_overwriting(filter(None, [*input_files(data), settings.terms]), replaced)
+    replaced += earlier_proportions(folder)
+    inputs = [*input_files(data), settings.terms, settings.order_by]
+    refuse_overwriting(filter(None, inputs), replaced)
     if settings.no_report:
         del paths["report"]
     return paths
@@ -261,6 +282,7 @@ def _staged(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
         parent.mkdir(parents=True, exist_ok=True)
     solutions = earlier_solutions(folder)
     earlier = [*(folder / name for name in _FILES.values()), *earlier_tables(folder), *solutions]
+    earlier += earlier_proportions(folder)
     stale = [path for path in earlier if path not in paths.values()]
     with replacing_together(list(paths.values()), stale) as temporaries:
         yield dict(zip(paths, temporaries, strict=True))

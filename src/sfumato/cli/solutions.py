@@ -12,6 +12,7 @@ from sfumato.cli.terminal import aligned
 
 SOLUTIONS = "solutions"
 _SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-\u2013]\s*(\d{1,9})\s*)?")
+_OF_SOURCES = {"Clusters": "Sources", "Certainty": "Top proportion"}
 _OWN_FILE = re.compile(r"memberships-\d+\.csv|model-\d+\.npz|comparison\.csv")
 
 
@@ -55,7 +56,8 @@ def solution_facts(comparison: Comparison) -> dict[str, Any]:
 
 def solution_lines(facts: dict[str, Any]) -> list[str]:
     rows = [_cells(solution, facts["chosen"]) for solution in facts["solutions"]]
-    table = [list(rows[0]), *(list(row.values()) for row in rows)]
+    header = [_OF_SOURCES.get(name, name) if facts["proportions"] else name for name in rows[0]]
+    table = [header, *(list(row.values()) for row in rows)]
     return [*aligned(table, right=range(len(table[0]) - 1)), ""]
 
 

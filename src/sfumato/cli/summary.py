@@ -21,10 +21,16 @@ _IN_SHORT = {  # without a report; a warning tells of "none"
 
 
 def fit_facts(
-    model: Any, counts: np.ndarray, findings: Any, terms: Sequence[str] | None
+    model: Any,
+    counts: np.ndarray,
+    findings: Any,
+    terms: Sequence[str] | None,
+    shares: np.ndarray | None = None,
 ) -> dict[str, Any]:
+    """`shares` are an admixture's mean proportions, which stand in for the clusters' sizes."""
     is_weighted = bool(model.columns_.with_role(Role.WEIGHT))
     weights = model.training_sizes_[1] if is_weighted else counts
+    weights = weights if shares is None else shares
     names = model.cluster_names_ or [None] * len(counts)
     clusters = [
         {"cluster": cluster, "rows": int(count), "share": weight / weights.sum(), "traits": ""}
@@ -35,6 +41,7 @@ def fit_facts(
         "method": type(model).__name__,
         "rows": int(counts.sum()),
         "weighted": is_weighted,
+        "proportions": shares is not None,
         "n_used": len(model.columns_.used),
         "unit": model.columns_.unit,
         "n_clusters": len(counts),
@@ -71,9 +78,13 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
 
 def fit_lines(facts: dict[str, Any]) -> list[str]:
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], facts['unit'])}"
-    verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
-    lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
-    lines += [*_cluster_lines(facts["clusters"]), ""]
+    if facts["proportions"]:
+        lines = [f"{counted(facts['n_clusters'], 'source')} from {sizes}.", *facts["verdict"], ""]
+        lines += [*_source_lines(facts["clusters"]), ""]
+    else:
+        verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
+        lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
+        lines += [*_cluster_lines(facts["clusters"]), ""]
     if facts["weighted"]:
         lines += ["Shares are weighted; counts of rows are not.", ""]
     lines += _weight_lines(list(facts["column_weights"].items()))
@@ -95,6 +106,12 @@ def _cluster_lines(clusters: list[dict[str, Any]]) -> list[str]:
         if cluster["traits"]:
             rows.append(["", "", "", cluster["traits"]])
     return aligned(rows, right=[0, 1, 2])
+
+
+def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
+    rows = [["Source", "Mean proportion", "What marks it" if sources[0]["traits"] else ""]]
+    rows += [[str(own["cluster"]), percent(own["share"]), own["traits"]] for own in sources]
+    return aligned(rows, right=[0, 1])
 
 
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sfumato.columns.column import Reason, Role
 from sfumato.columns.documents import Describe, describe_others, named_columns, names_at
+from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.partitions import Partition, PartitionedTable, each
 from sfumato.columns.private import has_personal_name, holds_contact, n_words
@@ -26,7 +27,7 @@ def document_columns(
     table: PartitionedTable, declared: Declared, options: ColumnOptions, describe: Describe
 ) -> list[int]:
     """Those that the user named, or else those that are the table's only content."""
-    if table.names is None or table.sparse:
+    if table.names is None or table.sparse or isinstance(table.source, GenotypeTable):
         return []
     basis = np.flatnonzero(~declared.ignored).tolist()
     named = [column for column in named_columns(table) if not declared.ignored[column]]

@@ -12,10 +12,12 @@ from sfumato.analysis.answers import Answers
 from sfumato.analysis.between import Between, far_out, in_between
 from sfumato.analysis.comparison import Comparison
 from sfumato.analysis.description import Description, describe_scored
+from sfumato.analysis.mixing import looks_mixed
 from sfumato.analysis.pool import POOL_ROWS
 from sfumato.analysis.resampling import not_measured, stability_of
 from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out, pooled
-from sfumato.analysis.scored import Scored, check_clusterer, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
+from sfumato.analysis.sources import gives_proportions
 from sfumato.analysis.splits import Lineage, lineage_of_models, neighbours_of
 from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
@@ -28,6 +30,7 @@ from sfumato.engines.threads import running
 from sfumato.estimators.reuse import choice_on
 from sfumato.files.reading import reading_of
 from sfumato.report.row_names import row_names
+from sfumato.report.sources import SourceFindings, examine_sources
 from sfumato.search.overlap import coinciding_pairs, membership_products
 
 _EXAMPLES, _CELLS = 5, 3
@@ -72,6 +75,7 @@ class Findings:
     unusual: pd.DataFrame  # as from `explain`
     n_unusual: int | None  # None for a precomputed kernel
     row_names: dict[int, str]  # of the rows that are shown, by position
+    looks_mixed: bool  # the rows are blends of the clusters, for which there is `Admixture`
     n_rows: int  # of the whole input
     n_blank: int
     weighted: bool
@@ -108,6 +112,7 @@ class Findings:
             "structure": self.choice.structure,
             "has_structure": has_structure(self.choice.structure),
             "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
+            "looks_mixed": self.looks_mixed,
             "weighted": self.weighted,
             "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
@@ -135,7 +140,8 @@ def examine(
     n_rows: int | None = None,
     terms: Sequence[Hashable] | None = None,
     membership: Array | None = None,
-) -> Findings:
+    order_by: Any = None,
+) -> Findings | SourceFindings:
     """Analyse a fit for `render_html` and `verdict`. The same input gives the same findings.
 
     Parameters
@@ -160,10 +166,13 @@ def examine(
         Rows of the whole input, if `table` is a sample of it.
     membership : ndarray of shape (n_rows, n_clusters), default=None
         `model.predict_proba(table)`, if it is at hand.
+    order_by : column name, labels of shape (n_rows,) or DataFrame, default=None
+        For an `Admixture`, as in `html_report`.
 
     Returns
     -------
     findings : Findings
+        For an `Admixture`, findings on its sources instead. They too have `to_dict`.
 
     Examples
     --------
@@ -180,14 +189,16 @@ def examine(
     rng = np.random.default_rng(0)
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
+        about = _about_the_run(scored, terms, left_out, source, command, anonymous)
+        if gives_proportions(model):
+            return examine_sources(scored, comparison, terms, order_by, about)
+        if order_by is not None:
+            raise ValueError("order_by orders the proportions of an Admixture. Leave it unset.")
         pool = scored.draw(POOL_ROWS, rng)
         answers = Answers.of(scored, anonymous)
         description = describe_scored(scored, terms=terms, answers=answers)
         between = in_between(scored, _EXAMPLES)
         unusual, n_unusual = _unusual(scored, description.names, 0 if anonymous else _EXAMPLES)
-        left_out = _left_out(scored, description.names) | dict(left_out or {})
-        reading = reading_of(scored.table.original.source)
-        selection = scored.table.original.selection
         findings = Findings(
             model=model,
             description=description,
@@ -202,35 +213,46 @@ def examine(
             unusual=unusual,
             n_unusual=n_unusual,
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
-            n_rows=scored.n_rows,
-            n_blank=int(np.sum(scored.blank_share == 1)),
-            weighted=scored.rows.weights is not None,
-            left_out=left_out,
-            decisions=summarised(scored.columns.named_changes()),
-            reading=_about_used_columns(reading, left_out),
-            source=source or (reading.source if reading and not anonymous else ""),
-            command=command,
-            selection=selection.text if selection else "",
-            anonymous=anonymous,
+            looks_mixed=looks_mixed(scored),
+            **about,
         )
     return _for_passing_on(findings) if anonymous else findings
 
 
-def _for_passing_on(findings: Findings) -> Findings:
-    """Without single rows, and without the record of the run, whose notes and options quote cells.
+def _about_the_run(
+    scored: Scored,
+    terms: Sequence[Hashable] | None,
+    left_out: Mapping[Hashable, str] | None,
+    source: str | None,
+    command: str | None,
+    anonymous: bool,
+) -> dict[str, Any]:
+    """An anonymous page goes without the record of the run, whose notes and options quote cells."""
+    left_out = _left_out(scored, column_names(scored.columns, terms)) | dict(left_out or {})
+    reading = None if anonymous else reading_of(scored.table.original.source)
+    selection = scored.table.original.selection
+    return {
+        "n_rows": scored.n_rows,
+        "n_blank": int(np.sum(scored.blank_share == 1)),
+        "weighted": scored.rows.weights is not None,
+        "left_out": left_out,
+        "decisions": [] if anonymous else summarised(scored.columns.named_changes()),
+        "reading": _about_used_columns(reading, left_out),
+        "source": source or (reading.source if reading else ""),
+        "command": None if anonymous else command,
+        "selection": ("(withheld)" if anonymous else selection.text) if selection else "",
+        "anonymous": anonymous,
+    }
 
-    The profiles have withheld already what few rows stand behind.
-    """
+
+def _for_passing_on(findings: Findings) -> Findings:
+    """Without single rows. The profiles have withheld already what few rows stand behind."""
     return replace(
         findings,
         layout=pooled(findings.layout),
         between=findings.between._replace(examples=findings.between.examples[:0]),
         between_membership=findings.between_membership[:0],
         row_names={},
-        decisions=[],
-        reading=None,
-        command=None,
-        selection=findings.selection and "(withheld)",
     )
 
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from sfumato.analysis import words
+from sfumato.analysis.mixing import LOOKS_MIXED
 from sfumato.analysis.response_style import ResponseStyle
 from sfumato.report.findings import Findings
 from sfumato.report.solutions import why_chosen
+from sfumato.report.sources import SourceFindings, source_answers
 from sfumato.wording import counted
 
 _NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
@@ -21,7 +23,7 @@ class Answer(NamedTuple):
     tone: str  # "good", "mixed", "bad" or "plain"
 
 
-def verdict(findings: Findings) -> list[str]:
+def verdict(findings: Findings | SourceFindings) -> list[str]:
     """Three plain answers: is the structure real, why this many clusters, and which ones hold.
 
     Parameters
@@ -45,7 +47,9 @@ def verdict(findings: Findings) -> list[str]:
     return [answer.sentence for answer in answers(findings)]
 
 
-def answers(findings: Findings) -> list[Answer]:
+def answers(findings: Findings | SourceFindings) -> list[Answer]:
+    if isinstance(findings, SourceFindings):
+        return [Answer(*own) for own in source_answers(findings)]
     return [_with_style(findings, _structure(findings)), _number(findings), _reliability(findings)]
 
 
@@ -103,6 +107,8 @@ def _structure(findings: Findings) -> Answer:
         return Answer(question, "Not tested", sentence, "plain")
     if found == "none":
         return Answer(question, "No", _no_structure(findings), "bad")
+    if findings.looks_mixed:
+        return Answer(question, "Yes, but rows look mixed", LOOKS_MIXED, "mixed")
     if restated := findings.description.restated_columns:
         names = words.joined([f"“{words.column_text(name)}”" for name in restated])
         sentence = (

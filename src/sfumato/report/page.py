@@ -10,13 +10,16 @@ from sfumato.analysis import words
 from sfumato.analysis.between import CLEAR_LEAD
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling import FAIR, STABLE
+from sfumato.analysis.sources import PURE
 from sfumato.analysis.traits import by_question
 from sfumato.analysis.unusual import usual_text
 from sfumato.report import exhibits, settings, solutions
+from sfumato.report.bar_paths import HEIGHT, bar_paths
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
 from sfumato.report.judgement import answers, headline
 from sfumato.report.names import hint_slot, name_slot
+from sfumato.report.sources import SourceFindings, source_headline
 from sfumato.wording import counted
 
 
@@ -28,6 +31,7 @@ def html_report(
     anonymous: bool = False,
     source: str | None = None,
     terms: Sequence[Hashable] | None = None,
+    order_by: Any = None,
 ) -> str:
     """The report on a fitted clusterer and a table, as self-contained HTML.
 
@@ -47,6 +51,9 @@ def html_report(
         What the page calls the data. None takes the name of the file that was read.
     terms : sequence of shape (n_columns,), default=None
         A name for each column, such as a vectorizer's `get_feature_names_out()`.
+    order_by : column name, labels of shape (n_rows,) or DataFrame, default=None
+        For an `Admixture`: the groups, such as populations, by which its bars are ordered. A frame
+        has the rows' IDs and then their labels. None takes the most telling described column.
 
     Returns
     -------
@@ -62,10 +69,10 @@ def html_report(
     True
     """
     about: dict[str, Any] = {"anonymous": anonymous, "source": source, "terms": terms}
-    return render_html(examine(model, table, sample_weight, **about))
+    return render_html(examine(model, table, sample_weight, order_by=order_by, **about))
 
 
-def render_html(findings: Findings) -> str:
+def render_html(findings: Findings | SourceFindings) -> str:
     """The page that `html_report` gives, from findings that are at hand.
 
     Parameters
@@ -86,14 +93,16 @@ def render_html(findings: Findings) -> str:
     >>> page == sfumato.html_report(model, table)
     True
     """
+    if isinstance(findings, SourceFindings):
+        largest = findings.description.sizes["share"].nlargest(exhibits.MOST_CARDS)
+        return _template("sources.html").render(
+            headline=source_headline(findings), shown=sorted(largest.index), **_on_any(findings)
+        )
     description = findings.description
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
     carded = exhibits.largest(description, exhibits.MOST_CARDS)
-    return _template().render(
-        findings=findings,
-        description=description,
+    return _template("report.html").render(
         headline=headline(findings),
-        answers=answers(findings),
         clusters=list(description.sizes.join(findings.stability).itertuples()),
         listed=exhibits.largest(description, exhibits.MOST_LISTED),
         carded=carded,
@@ -101,19 +110,29 @@ def render_html(findings: Findings) -> str:
         compared_traits=exhibits.compared_traits(description, compared),
         compared_others=exhibits.compared_traits(description, compared, used=False),
         described=exhibits.described_columns(description),
-        name=partial(name_slot, description),
-        naming_hint=hint_slot(findings.n_clusters, description.cluster_names),
         ranking=exhibits.column_ranking(description),
         map=exhibits.map_of(findings.layout, carded) if len(findings.layout.points) else None,
         bands=solutions.bands_of(findings.lineage) if findings.lineage else [],
         between_examples=exhibits.between_examples(findings),
         unusual_examples=exhibits.unusual_examples(findings),
-        left_out=exhibits.left_out_by_reason(findings),
-        notes=findings.reading.all_notes() if findings.reading else [],
-        constructor=None if findings.anonymous else settings.constructor(findings.model),
-        values_used=settings.values_used(findings.model),
-        versions=settings.versions(),
+        **_on_any(findings),
     )
+
+
+def _on_any(findings: Any) -> dict[str, Any]:
+    """What the page on clusters and that on sources share."""
+    return {
+        "findings": findings,
+        "description": findings.description,
+        "answers": answers(findings),
+        "name": partial(name_slot, findings.description),
+        "naming_hint": hint_slot(findings.n_clusters, findings.description.cluster_names),
+        "left_out": exhibits.left_out_by_reason(findings),
+        "notes": findings.reading.all_notes() if findings.reading else [],
+        "constructor": None if findings.anonymous else settings.constructor(findings.model),
+        "values_used": settings.values_used(findings.model),
+        "versions": settings.versions(),
+    }
 
 
 def _compiled_templates() -> Any:
@@ -131,7 +150,7 @@ def _compiled_templates() -> Any:
 
 
 @cache
-def _template() -> Any:
+def _template(name: str) -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -155,6 +174,8 @@ def _template() -> Any:
         "heat": exhibits.heat_cells,
         "usual": usual_text,
         "colour": colour_of,
+        "bar_paths": bar_paths,
+        "term_share": lambda share: f"{100 * share:.2f}%",
         "counted": counted,
         "thousands": "{:,}".format,
         "length_of_bar": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
@@ -164,7 +185,9 @@ def _template() -> Any:
         "MOST_SPLITS": exhibits.MOST_SPLITS,
         "MOST_LISTED": exhibits.MOST_LISTED,
         "LEAST_QUOTED": LEAST_QUOTED,
+        "PURE": PURE,
+        "BAR_HEIGHT": HEIGHT,
     }
     environment.globals["why_chosen"] = solutions.why_chosen
     environment.globals |= {"name_parts": words.name_parts, "UNDECIDED": UNDECIDED, **constants}
-    return environment.get_template("report.html")
+    return environment.get_template(name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import sfumato
 from sfumato.analysis import words
+from sfumato.analysis.sources import gives_proportions
 
 _OF_THE_MACHINE = {"verbose", "n_jobs"}
 _LONGEST_VALUE = 2000
@@ -40,6 +41,9 @@ def _literal(value: Any) -> str:
 
 def values_used(model: Any) -> dict[str, str]:
     found = {label: getattr(model, name, None) for name, label in _CHOICES.items()}
+    if gives_proportions(model):
+        found = {"sources": model.n_clusters_, "distribution": model.distribution_}
+        found |= {"log-likelihood": f"{model.log_likelihood_:,.1f}", "iterations": model.n_iter_}
     return {label: _shown(value) for label, value in found.items() if value is not None}
 
 

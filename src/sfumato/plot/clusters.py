@@ -1,6 +1,6 @@
-"""The report's charts in matplotlib. Each draws on `ax` or a new figure, and returns the axes."""
+"""Charts of clusters: their map, sizes, traits and stability."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,9 @@ from sfumato.analysis.row_map import MAP_ROWS, lay_out
 from sfumato.analysis.scored import check_clusterer, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
+from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, label_rows, row_bars, titles_of
 from sfumato.report import exhibits
 from sfumato.report.colours import UNDECIDED, colour_of, shades
-
-__all__ = [
-    "column_weights",
-    "comparison",
-    "k_scores",
-    "membership_map",
-    "profile",
-    "sizes",
-    "stability",
-]
-_INK = "#1c2330"
 
 
 def membership_map(
@@ -65,7 +55,7 @@ def membership_map(
     check_count("n_rows", n_rows)
     with running(model.n_jobs):
         layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
-    ax = _axes(ax, 6.4, 4.8)
+    ax = axes_for(ax, 6.4, 4.8)
     size = float(np.clip(12_000 / len(layout.points), 8, 36))
     across, up = layout.points.clip(*layout.frame()).T
     ax.scatter(across, up, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
@@ -73,6 +63,8 @@ def membership_map(
         if np.isfinite(x):
             ring = {"boxstyle": "circle", "fc": "white", "ec": colour_of(cluster), "lw": 2}
             ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
+    if model.cluster_names_:
+        add_key(ax, model)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
     ax.spines[["left", "bottom"]].set_visible(False)
@@ -101,18 +93,20 @@ def sizes(description: Description, *, ax: Axes | None = None) -> Axes:
     >>> ax = sfumato.plot.sizes(sfumato.describe(model, survey))
     >>> ax.figure.savefig("sizes.png")
     """
-    ax = _cluster_bars(description.sizes["share"], ax)
+    ax = _cluster_bars(description.sizes["share"], description.titles, ax)
     ax.set_xlabel("Share of the rows")
     return ax
 
 
-def stability(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def stability(result: pd.DataFrame, *, model: Any = None, ax: Axes | None = None) -> Axes:
     """Each cluster's overlap with the refits, against the marks for fair and stable.
 
     Parameters
     ----------
     result : DataFrame
         The result of `sfumato.stability`.
+    model : fitted clusterer, default=None
+        Gives the clusters their names, if it has any.
     ax : matplotlib Axes, default=None
         Where to draw; a new figure by default.
 
@@ -128,9 +122,12 @@ def stability(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = sfumato.plot.stability(sfumato.stability(model, survey, n_resamples=4))
     >>> ax.figure.savefig("stability.png")
     """
-    ax = _cluster_bars(result["stability"], ax)
-    ax.axvline(STABLE, color=_INK, linewidth=1, label="stable")
-    ax.axvline(FAIR, color=_INK, linewidth=1, linestyle=":", label="fair")
+    titles = (
+        [f"Cluster {cluster}" for cluster in result.index] if model is None else titles_of(model)
+    )
+    ax = _cluster_bars(result["stability"], titles, ax)
+    ax.axvline(STABLE, color=INK, linewidth=1, label="stable")
+    ax.axvline(FAIR, color=INK, linewidth=1, linestyle=":", label="fair")
     ax.set(xlim=(0, 1), xlabel="Overlap with refits to halves of the rows")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
@@ -162,11 +159,12 @@ def profile(description: Description, cluster: int, *, ax: Axes | None = None) -
     """
     traits = description.traits_of(cluster)
     labels = [trait.subject for trait in traits]
-    ax = _bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
+    ax = row_bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
     figures = [" vs ".join(trait.figures) for trait in traits]
     ax.bar_label(ax.containers[-1], figures, padding=4)  # type: ignore[arg-type]
     ax.margins(x=0.3)
-    ax.set(title=f"Cluster {cluster} vs everyone", xlabel="Strength of the difference")
+    ax.set_title(f"{description.titles[cluster]} vs everyone", **AS_TYPED)
+    ax.set_xlabel("Strength of the difference")
     return ax
 
 
@@ -194,7 +192,7 @@ def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
     """
     clusters = exhibits.largest(description, exhibits.MOST_COMPARED)
     traits = exhibits.compared_traits(description, clusters)
-    ax = _axes(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
+    ax = axes_for(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
     scale = LinearSegmentedColormap.from_list("contrast", ["#efc499", "white", "#a4c0de"])
     if traits:
         contrasts = [trait.contrasts[clusters] for trait in traits]
@@ -202,8 +200,12 @@ def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
     for row, trait in enumerate(traits):
         for place, value in enumerate(trait.by_cluster[clusters]):
             ax.text(place, row, trait.show(value, trait.in_cluster), ha="center", va="center")
-    _label_rows(ax, [trait.subject for trait in traits])
-    ax.set_xticks(range(len(clusters)), list(map(str, clusters)))
+    label_rows(ax, [trait.subject for trait in traits])
+    if description.cluster_names:
+        titles = [words.shortened(description.titles[cluster], 30) for cluster in clusters]
+        ax.set_xticks(range(len(clusters)), titles, rotation=30, ha="right", **AS_TYPED)
+    else:
+        ax.set_xticks(range(len(clusters)), list(map(str, clusters)))
     ax.set_xlabel("Cluster")
     return ax
 
@@ -250,7 +252,7 @@ def column_weights(
     columns = model.columns_
     weights = pd.Series(model.feature_weights_, column_names(columns, terms)).iloc[columns.used]
     leading = weights.nlargest(n_columns)
-    ax = _bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)
+    ax = row_bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlabel("Share of the total weight")
     return ax
@@ -281,39 +283,14 @@ def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
     check_clusterer(model)
     if not hasattr(model, "k_scores_"):
         raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')
-    ax, scores = _axes(ax, 6.4, 2.8), model.k_scores_
-    colours = [_INK if k == model.n_clusters_ else UNDECIDED for k in scores]
+    ax, scores = axes_for(ax, 6.4, 2.8), model.k_scores_
+    colours = [INK if k == model.n_clusters_ else UNDECIDED for k in scores]
     ax.bar(list(scores), list(scores.values()), color=colours)
     ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Score")
     return ax
 
 
-def _axes(ax: Axes | None, width: float, height: float) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot  # not before: it picks a backend, and keeps its figures
-
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _bars(labels: list[str], lengths: Iterable[float], colours: Any, ax: Axes | None) -> Axes:
-    width = 4.5 + 0.075 * max(map(len, labels), default=0)
-    ax = _axes(ax, width, min(1.2 + 0.3 * len(labels), 30))
-    ax.barh(range(len(labels)), list(lengths), color=colours)
-    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
-    _label_rows(ax, labels)
-    return ax
-
-
-def _cluster_bars(shares: pd.Series, ax: Axes | None) -> Axes:
-    labels = [f"Cluster {cluster}" for cluster in shares.index]
-    ax = _bars(labels, shares.fillna(0), list(map(colour_of, shares.index)), ax)
+def _cluster_bars(shares: pd.Series, titles: list[str], ax: Axes | None) -> Axes:
+    ax = row_bars(titles, shares.fillna(0), list(map(colour_of, shares.index)), ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
-
-
-def _label_rows(ax: Axes, labels: list[str]) -> None:
-    # A label such as "$10_$20" is no formula.
-    ax.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
-    ax.tick_params(axis="y", length=0)
