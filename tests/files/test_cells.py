@@ -162,3 +162,9 @@ def test_names_reach_the_results_and_the_traits(h5ad, tmp_path, capsys):
     assert model.ignored_columns_["G10"] == "ignored on request"
     traits = sfumato.describe(model, read_table(h5ad)).traits
     assert len(traits) and set(traits["column"]) <= set(GENES)
+
+
+def test_inspecting_a_dense_h5ad_file(tmp_path, capsys):
+    annotated(COUNTS.astype(np.float32)).write_h5ad(tmp_path / "a.h5ad")
+    assert main(["inspect", str(tmp_path / "a.h5ad")]) == 0
+    assert "60 rows and 300 columns\ndense matrix, float32" in capsys.readouterr().out

@@ -75,7 +75,8 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     facts["decisions"] = summarised(changes)
     if (reading := reading_of(source)) is None:
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""
-        kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{table.dtype}"
+        dtype = table.dtype if issparse(table) else np.asarray(table[:1]).dtype  # may be a frame
+        kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
