@@ -16,7 +16,7 @@ from sfumato.columns.survey.unseen_boxes import UNSEEN
 from sfumato.columns.text.kinds import declared_numbers
 from sfumato.columns.text.marks import digits_first
 
-_AS_TYPED = ColumnReading("text")
+_AS_TYPED, _NUMBER = ColumnReading("text"), ColumnReading("number")
 _PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE
 
 
@@ -104,7 +104,13 @@ def with_reading(columns: Columns, reading: Reading | None) -> Columns:
         questions=[*_questions_in_use(columns, reading), *columns.questions],
         changes=changes | {c: changes.get(c, []) + own for c, own in columns.changes.items()},
     )
-    alike = {columns.name(c) for c, read in found.items() if _reads_alike(columns, c, read)}
+    # Most columns of a wide table are plain numbers, which need no closer look.
+    plain = ((columns.kinds == Kind.NUMBER) & ~unused).tolist()
+    alike = {
+        columns.name(c)
+        for c, read in found.items()
+        if (plain[c] and read == _NUMBER) or _reads_alike(columns, c, read)
+    }
     others = {
         name: read._replace(missing=(), notes=(), changes=())
         for name, read in reading.columns.items()

@@ -66,6 +66,7 @@ def tame_wild_cells(
     n_cells = summary.n_observed
     most = np.maximum(np.clip(n_cells // 50, 1, 3), n_cells // 500).astype(int)
     suspects = used & ~declared.kept & _may_be_wild(summary, most)
+    suspects &= ~summary.coded | (summary.high - summary.low > _GAP)  # genotypes have no room
     if not suspects.any():
         return summary, declared, {}
     ordinary, changes = {}, {}

@@ -36,7 +36,7 @@ class Admixed(Family):
     draws: Array  # (features,) in the cell that it belongs to, or in the average document
 
     saved: ClassVar[dict[str, str]] = {"zeros": "zeros", "units": "units", "draws": "draws"}
-    least_proportion: ClassVar[float] = 0.0  # in a fit
+    multiplies: ClassVar[bool] = False  # whether `step` scales each proportion
 
     @cached_property
     def sources(self) -> Array:
@@ -153,7 +153,7 @@ class AdmixedTopics(Admixed):
     """A row is draws of terms. Both sides move by expectation-maximisation."""
 
     kind: ClassVar[str] = "admixed topics"
-    least_proportion: ClassVar[float] = 1e-6  # its steps multiply, and never leave 0
+    multiplies: ClassVar[bool] = True
 
     def cells(self, rows: Matrix) -> Draws:
         return Draws.of(rows, self.zeros, self.units, None)

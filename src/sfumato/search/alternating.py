@@ -1,10 +1,9 @@
-"""Proportions and sources improved in turn, with Anderson's acceleration.
+"""Proportions and sources improved in turn, with Nesterov's momentum.
 
-Alternating steps creep along the directions in which the two can trade off. A few earlier steps
-show where the creeping leads, and a jump there is kept if the likelihood has not fallen.
+Alternating steps creep along the directions in which the two can trade off. So each step starts
+some way beyond the last, and the momentum is dropped whenever the likelihood has fallen.
 """
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,8 @@ from sfumato.engines.partitions import Parts
 from sfumato.families.admixture import Admixed
 from sfumato.search.searches import Plan
 
-_MEMORY = 6
+_NEAREST = 0.1  # momentum leaves this much of the way to a bound
+_LEAST = 1e-6  # proportion, where steps multiply and so would never leave 0
 _WINDOW = 4  # steps over which the gain is judged
 
 
@@ -61,34 +61,31 @@ class Alternation:
         """Until a step gains less than `tol` for each parameter."""
         k, width = state.sources.shape
         enough = plan.tol * self.mean_weight * (k * width + (k - 1) * len(self.free))
-        history, reached, plain = _History(), [-np.inf], state
+        reached, last, n_ahead = [-np.inf], state, 0
         for n_iter in range(1, plan.max_iter + 1):
             plan.report(stage, n_iter, plan.max_iter)
             log_likelihood, better = self.step(state)
-            if state is not plain and not log_likelihood >= reached[-1] - enough / 8:
-                state = plain
-                history.forget()
+            if n_ahead and not log_likelihood >= reached[-1] - enough / 8:
+                state, n_ahead = last, 0
                 continue
             reached.append(log_likelihood)
-            plain = better
-            recent = reached[-_WINDOW - 1 :]
-            if np.ptp(recent) < _WINDOW * enough:
-                return Run(plain, log_likelihood, n_iter, True)
-            jump = history.jump(_joined(state), _joined(plain))
-            state = plain if jump is None else self._feasible(jump, plain)
-        return Run(plain, reached[-1], plan.max_iter, False)
+            if np.ptp(reached[-_WINDOW - 1 :]) < _WINDOW * enough:
+                return Run(better, log_likelihood, n_iter, True)
+            n_ahead += 1
+            state, last = self._beyond(last, better, n_ahead / (n_ahead + 3)), better
+        return Run(last, reached[-1], plan.max_iter, False)
 
-    def _feasible(self, jump: Array, plain: State) -> State:
-        n_shares = plain.proportions.size
-        proportions = jump[:n_shares].reshape(plain.proportions.shape)
-        proportions = np.maximum(
-            proportions, plain.proportions * 0.1 * (self.family.least_proportion > 0)
+    def _beyond(self, before: State, after: State, momentum: float) -> State:
+        proportions, sources = (
+            new + momentum * (new - old) for old, new in zip(before, after, strict=True)
         )
-        proportions = np.maximum(proportions, self.family.least_proportion, dtype=np.float64)
+        if self.family.multiplies:
+            proportions = np.maximum(proportions, np.maximum(_NEAREST * after.proportions, _LEAST))
+        proportions = np.maximum(proportions, 0, dtype=np.float64)
         proportions /= proportions.sum(axis=1, keepdims=True)
-        sources = np.maximum(jump[n_shares:].reshape(plain.sources.shape), plain.sources * 0.1)
-        sources = self.family.feasible(np.minimum(sources, 1 - (1 - plain.sources) * 0.1))
-        return State(np.where(self.free[:, None], proportions, plain.proportions), sources)
+        proportions[~self.free] = after.proportions[~self.free]
+        sources.clip(_NEAREST * after.sources, 1 - _NEAREST * (1 - after.sources), out=sources)
+        return State(proportions, self.family.feasible(sources))
 
 
 def _sizes(cells: Any) -> tuple[float, float, float]:
@@ -101,31 +98,3 @@ def _step(
 ) -> Statistics:
     log_likelihood, better, sums = step(cells, proportions, sources, free)
     return log_likelihood, [better], sums
-
-
-def _joined(state: State) -> Array:
-    return np.concatenate([part.ravel() for part in state], dtype=np.float32)
-
-
-class _History:
-    """How the last steps' ends, and the moves that led to them, differ from one to the next."""
-
-    def __init__(self) -> None:
-        self.last: tuple[Array, Array] | None = None
-        self.count = 0
-
-    def forget(self) -> None:
-        self.count = 0
-
-    def jump(self, start: Array, end: Array) -> Array | None:
-        """The mixture of recent ends whose moves cancel best."""
-        move, last, self.last = end - start, self.last, (end - start, end)
-        if last is None:
-            self.moves, self.ends = np.empty((2, _MEMORY, len(end)), np.float32)
-            return None
-        place, self.count = self.count % _MEMORY, self.count + 1
-        self.moves[place], self.ends[place] = map(operator.sub, (move, end), last)
-        moves, ends = self.moves[: self.count], self.ends[: self.count]
-        products = (moves @ moves.T).astype(np.float64)
-        products += np.diag(1e-5 * products.diagonal() + 1e-30)
-        return end - np.linalg.solve(products, moves @ move).astype(np.float32) @ ends

@@ -6,11 +6,14 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.lanes import LANES, n_panels
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.admixture import Admixed
 from sfumato.transforms.principal_axes import principal_axes
 
 _FROM_MEAN = 0.02  # of each first source, so that nothing is impossible in it
+_FEW_PASSES, _MOST_PASSES = 1, 20
+_LEAD_WANTED = 2.0  # over the noise, in powers of e
 _CORNER_SHARE = 0.05  # of a source's fair share of the rows
 
 
@@ -28,7 +31,7 @@ class Cloud:
         # A rare feature is noisy, so it does not get all the weight that its variance asks for.
         variance = (spread + spread.mean() / 10) * (family.units * family.draws) ** 2
         space = Euclidean(features, 1 / variance).centred_on(rows)
-        axes = principal_axes(space, rows, max(n_axes, 1), n_passes=2)[1]
+        axes = _clear_axes(space, rows, max(n_axes, 1))
         return cls(family, space, rows, space.project(rows, axes).T.astype(float))
 
     def sources(self, k: int, rng: np.random.Generator | None) -> Array:
@@ -46,6 +49,17 @@ class Cloud:
         return family.feasible(
             (1 - _FROM_MEAN) * found + _FROM_MEAN * family.probabilities_of(mean)
         )
+
+
+def _clear_axes(space: Euclidean, rows: Matrix, n_axes: int) -> Array:
+    """The nearer the weakest axis is to the noise, the more passes it takes to part them."""
+    rank = LANES * n_panels(n_axes + 4) - 4  # as many as the same passes give
+    values, axes = principal_axes(space, rows, rank, _FEW_PASSES)
+    if len(values) == rank and values[-1] > 0:
+        lead = np.log(values[n_axes - 1] / values[-1]) + 1e-9
+        if (n_passes := min(int(_LEAD_WANTED / lead), _MOST_PASSES)) > 2 * _FEW_PASSES + 1:
+            axes = principal_axes(space, rows, rank, n_passes)[1]
+    return axes[:n_axes]
 
 
 def _corners(points: Array, k: int, rng: np.random.Generator | None) -> Array:
