@@ -69,6 +69,8 @@ class Model:
             distance = self.in_table.assess(encoded)
         elif self.transforms and (own := self.transforms[0].remoteness(encoded)) is not None:
             return own
+        elif (own := self.family.remoteness(rows)) is not None:
+            return own
         else:
             distance = self.distances(rows)
         xp = namespace(distance)

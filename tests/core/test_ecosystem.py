@@ -36,7 +36,7 @@ def expected_failures(estimator):
     formats = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
     if isinstance(estimator, sfumato.IKFCM | sfumato.NJWSpectral | WeightedKernelFCM):
         weights = []  # their results on the check's table do not depend on the start
-    if isinstance(estimator, sfumato.LatentClass):
+    if isinstance(estimator, sfumato.LatentClass | sfumato.Admixture):
         weights = weights[1:]
     return dict.fromkeys(weights, _RANDOM_START) | dict.fromkeys(formats, _CLASSIFIER)
 
@@ -45,6 +45,7 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [
         *(getattr(sfumato, name)(n_init=2) for name in [*TEXTBOOK, "LatentClass"]),
+        sfumato.Admixture(),
         WeightedKernelFCM(),
         ReliefF(),
     ],

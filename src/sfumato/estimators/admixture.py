@@ -26,6 +26,7 @@ from sfumato.search.searches import Solution
 from sfumato.transforms.transform import transformed
 
 _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**26, 500
+_ROWS_FOR_SCALE = 256
 
 
 @with_parameters
@@ -34,7 +35,8 @@ class Admixture(SoftClusterer):
 
     For genotypes the sources are ancestral populations, for word counts topics, and for categories
     the pure types of a grade-of-membership model. The estimates are those of maximum likelihood.
-    A missing cell is left out of it. New rows are projected on the sources, which stay fixed.
+    A missing cell is left out of it, and a row with no cell at all has equal proportions. New rows
+    are projected on the sources, which stay fixed.
 
     Parameters
     ----------
@@ -123,7 +125,7 @@ class Admixture(SoftClusterer):
             fit = self._solve(request, sources)
             self._store(fit, request)
             if sources is not None:
-                self.membership_, self.labels_ = with_known(self.membership_, self.labels_, sources)
+                self.membership_, self.labels_ = with_known(self.membership_, sources)
                 self.objective_ = float(fit.solution.history[-1, 1])
                 self.log_likelihood_ = -self.objective_
         return self
@@ -171,9 +173,13 @@ class Admixture(SoftClusterer):
             start = family.probabilities_of(0.9 * points + 0.1 * family.space.features.mean)
         run = fit_from(family, whole_parts(data).apply(family.cells).keep(), start, plan, known)
         history = np.array([[run.n_iter, -run.log_likelihood]])
-        solution = Solution(family.with_sources(run.state.sources), history, *run[2:])
-        typicality = Typicality(Euclidean.of(self.columns_.features))
-        return Fit(transforms, solution, data).with_typicality(typicality)
+        family = family.with_sources(run.state.sources)
+        fit = Fit(transforms, Solution(family, history, run.n_iter, run.converged), data)
+        if self.distribution_ != "multinomial":
+            return fit.with_typicality(Typicality(Euclidean.of(self.columns_.features)))
+        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_FOR_SCALE + 1))
+        usual = float(np.median(family.remoteness(some)))
+        return fit.with_typicality(Typicality(None, usual if usual > 0 else 1.0))
 
     def _store(self, fit: Fit, request: FitRequest) -> None:
         super()._store(fit, request)

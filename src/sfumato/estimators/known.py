@@ -37,7 +37,8 @@ def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Ar
     return labels, np.array([places.get(label, -1) for label in [*found, None]])[codes]
 
 
-def with_known(membership: Any, labels: Any, sources: Array) -> tuple[Any, Any]:
-    """Only operators are used, since the results may be Dask arrays."""
-    is_free, given = sources < 0, sources[:, None] == np.arange(membership.shape[1])
-    return membership * is_free[:, None] + given, labels * is_free + np.maximum(sources, 0)
+def with_known(membership: Any, sources: Array) -> tuple[Array, Array]:
+    """In memory, as `sources` are, though the results may come as Dask arrays."""
+    membership, is_known = np.array(membership), sources >= 0
+    membership[is_known] = np.eye(membership.shape[1])[sources[is_known]]
+    return membership, membership.argmax(axis=1)

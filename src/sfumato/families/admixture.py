@@ -158,6 +158,13 @@ class AdmixedTopics(Admixed):
     def cells(self, rows: Matrix) -> Draws:
         return Draws.of(rows, self.zeros, self.units, None)
 
+    def remoteness(self, chunk: Matrix) -> Array:
+        """The surprise of an average draw, so that a long document is no stranger for that."""
+        cells = self.cells(chunk)
+        n_draws, guess = cells.n_draws(), np.full(chunk.n_rows, np.log(max(cells.width, 2)))
+        surprise = np.maximum(-self.project(cells, self.sources)[1], 0)
+        return np.divide(surprise, n_draws, out=guess, where=n_draws > 0)
+
     def _totals(self, sources: Array) -> Array:
         return sources.sum(axis=1, keepdims=True, dtype=np.float64)
 

@@ -111,6 +111,10 @@ class Family(KeepsOperand, ABC):
         """Shape (clusters, rows)."""
         return self.share_out(self.assess(chunk))[0]
 
+    def remoteness(self, chunk: Matrix) -> Any:
+        """How badly each row fits, where the distance to its nearest cluster would not say."""
+        return None
+
     # Members.
 
     def at(self, prototypes: Array) -> Self:
