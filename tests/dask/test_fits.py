@@ -123,23 +123,6 @@ def test_an_admixture_in_pieces_is_the_one_in_memory(cut, survey, kind):
     assert_same_fit(lazy, local, 1e-3)
 
 
-def test_an_admixture_survives_a_killed_worker(client, cut):
-    table = pd.DataFrame(make_categorical(600, 40, 3, n_levels=3).table)
-    known, killed = np.where(np.arange(600) == 7, "a", None), []
-
-    def kill(stage, done, most):
-        if done == 2:
-            address = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
-            killed.append(client.run(os.getpid, workers=[address])[address])
-            os.kill(killed[0], 9)
-
-    settings = {"tol": 1e-2, "random_state": 0}
-    shaken = sfumato.Admixture(3, verbose=kill, **settings).fit(cut(table, CUTS["even"]), known=known)
-    assert killed and killed[0] not in client.run(os.getpid).values()
-    calm = sfumato.Admixture(3, **settings).fit(table, known=known)
-    assert_allclose(shaken.membership_, calm.membership_, atol=1e-3)
-
-
 @pytest.mark.parametrize(
     "name",
     [

@@ -63,9 +63,8 @@ def read_as(distribution: str, columns: Columns, rows: Matrix) -> Reading:
     space, zeros = Euclidean.of(features), -columns.centre[columns.used] * units
     family: Admixed
     if distribution == "binomial":
-        # A table of 0 and 1 is read as if each cell had been drawn twice over.
-        halved = units / (2 if _highest(columns) <= 1 else 1)
-        family = AdmixedGenotypes(space, zeros=zeros, units=halved, draws=np.full(len(units), 2.0))
+        draws = np.full(len(units), 1.0 if _highest(columns) <= 1 else 2.0)
+        family = AdmixedGenotypes(space, zeros=zeros, units=units, draws=draws)
     else:
         length = max(((features.mean - zeros) / units).sum(), 1e-30)
         family = AdmixedTopics(space, zeros=zeros, units=units, draws=np.full(len(units), length))
@@ -80,6 +79,7 @@ def _as_levels(columns: Columns, rows: Matrix) -> Reading:
         cells = number_cells(table.features, table.rows, None)
         for column in np.flatnonzero(~are_discrete(cells)):
             bands = np.nanquantile(cells[column], _BANDS, method="nearest")
+            bands += 1e-5 * np.ptp(bands)  # so that no cell lies half way, for rounding to decide
             cells[column] = np.sort(np.resize(bands, cells.shape[1]))
         cells[np.isnan(cells[:, 0]), 0] = 0  # no sampled row has answered
         step = Levels.of(table.features, cells, np.ones(len(cells), bool))

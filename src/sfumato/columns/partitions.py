@@ -167,7 +167,8 @@ def _genotypes(X: GenotypeTable, weights: Array | None, whole: bool) -> Partitio
         cuts = np.cumsum(list(map(len, pieces)))[:-1]
         shares: Any = [None] * len(pieces) if weights is None else np.split(weights, cuts)
         partitions = list(map(Partition, pieces, shares))
-        parts = LocalParts(list(map(Kept, partitions)))
+        # Loading a piece takes little time beside the work on it, so none is held in memory.
+        parts = LocalParts(list(map(Kept, partitions)), memory_bytes=0)
         if X.distribute:
             from sfumato.engines.dask import DaskParts
 

@@ -63,6 +63,7 @@ class LocalParts:
     """Partitions that this process's threads load. It needs no Dask."""
 
     loaders: list[Callable[[], Any]]
+    memory_bytes: int | None = None  # that `keep` may fill, if not the usual
 
     def __len__(self) -> int:
         return len(self.loaders)
@@ -72,14 +73,15 @@ class LocalParts:
             items = (o[index] if isinstance(o, list) else o.loaders[index]() for o in others)
             return function(self.loaders[index](), *items)
 
-        return LocalParts([partial(load, index) for index in range(len(self))])
+        return replace(self, loaders=[partial(load, index) for index in range(len(self))])
 
     def select(self, partitions: Sequence[int]) -> "LocalParts":
-        return LocalParts([self.loaders[index] for index in partitions])
+        return replace(self, loaders=[self.loaders[index] for index in partitions])
 
     def keep(self) -> "LocalParts":
-        store = SpillStore()
-        return LocalParts(parallel_map(lambda load: store.put(load()) or load, self.loaders))
+        store = SpillStore(memory_bytes=self.memory_bytes)
+        kept = parallel_map(lambda load: store.put(load()) or load, self.loaders)
+        return replace(self, loaders=kept)
 
     def room(self) -> int:
         return LOCAL_ROOM

@@ -41,9 +41,10 @@ class Kept:
 class SpillStore:
     """The file has no name, so that nothing is left behind however the process ends."""
 
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, memory_bytes: int | None = None) -> None:
         self.folder = folder or tempfile.gettempdir()
-        self.memory_left, self.disk_left = MEMORY_BYTES, shutil.disk_usage(self.folder).free // 2
+        self.memory_left = MEMORY_BYTES if memory_bytes is None else memory_bytes
+        self.disk_left = shutil.disk_usage(self.folder).free // 2
         self.file: IO[bytes] | None = None
         self.lock = threading.Lock()
 

@@ -94,6 +94,7 @@ class Admixture(SoftClusterer):
     tol: float = 1e-5
 
     _column_defaults: ClassVar[dict[str, Any]] = {"screen": True, "takes_centred_rows": False}
+    _sign_of_no_structure: ClassVar[str] = "one source predicts held-out cells as well as several"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
         """Find the sources of the rows of `X`, and each row's proportions.
@@ -172,7 +173,7 @@ class Admixture(SoftClusterer):
             points = family.space.locate(transformed(transforms, request.start))
             start = family.probabilities_of(0.9 * points + 0.1 * family.space.features.mean)
         run = fit_from(family, whole_parts(data).apply(family.cells).keep(), start, plan, known)
-        history = np.array([[run.n_iter, -run.log_likelihood]])
+        history = np.array([[run.n_iter, -run.log_likelihood * family.evidence]])
         family = family.with_sources(run.state.sources)
         fit = Fit(transforms, Solution(family, history, run.n_iter, run.converged), data)
         if self.distribution_ != "multinomial":

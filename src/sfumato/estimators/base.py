@@ -36,7 +36,7 @@ _NOT_CONVERGED = (
     "Raise max_iter or tol."
 )
 _NO_STRUCTURE = (
-    "No structure found: the rows group no better than with each column shuffled. "
+    "No structure found: {}. "
     "All rows are in one cluster. Give n_clusters for a split, which will be arbitrary."
 )
 
@@ -119,6 +119,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     # Methods of the family whose results for the training rows become fitted attributes.
     _row_results: ClassVar[tuple[str, ...]] = ()
+    _sign_of_no_structure: ClassVar[str] = "the rows group no better than with each column shuffled"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`.
@@ -229,7 +230,7 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         self.k_scores_, self.structure_ = choice.scores, choice.structure
         self.has_structure_ = has_structure(choice.structure)
         if choice.structure == "none":
-            warn(NoStructureWarning(_NO_STRUCTURE))
+            warn(NoStructureWarning(_NO_STRUCTURE.format(self._sign_of_no_structure)))
         return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:

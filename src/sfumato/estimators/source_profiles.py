@@ -26,9 +26,8 @@ def source_profiles(model: Model) -> pd.DataFrame:
     is_constant &= columns.kinds == Kind.NUMBER
     profiles, shown = columns.for_all_columns(sources), (columns.reasons == 0) | is_empty
     if isinstance(family, AdmixedGenotypes):
-        most = 2 * family.units[0] / columns.factor[columns.used[0]]
         shown |= is_constant
-        profiles[:, is_constant] = columns.centre[is_constant] / most
+        profiles[:, is_constant] = (columns.centre[is_constant] / family.draws[0]).clip(0, 1)
         profiles[:, is_empty] = 0 if columns.sparse else np.nan
     positions = np.flatnonzero(shown)
     return pd.DataFrame(profiles[:, shown], index, list(map(columns.name, positions.tolist())))
@@ -48,6 +47,6 @@ def _levels(model: Model, columns: Columns) -> list[tuple[Any, Any]]:
                 if columns.discrete[used[place]]:
                     levels[place] = [levels[place][round(rank)] for rank in numbers]
                 else:
-                    noise = 1e-6 * np.abs(numbers).max()
-                    levels[place] = [float(f"{x * (abs(x) > noise):.6g}") for x in numbers]
+                    noise = 1e-4 * np.abs(numbers).max()
+                    levels[place] = [float(f"{x * (abs(x) > noise):.4g}") for x in numbers]
     return [(columns.name(c), level) for c, own in zip(used, levels, strict=True) for level in own]

@@ -42,6 +42,11 @@ class Admixed(Family):
     def sources(self) -> Array:
         return self.probabilities_of(self.prototypes[0])
 
+    @property
+    def evidence(self) -> float:
+        """What a log-likelihood of the `cells` is worth."""
+        return 1.0
+
     def probabilities_of(self, points: Array) -> Array:
         return self.feasible((points - self.zeros) / (self.units * self.draws))
 
@@ -97,6 +102,7 @@ class Admixed(Family):
 
     def distances(self, chunk: Matrix) -> Any:
         proportions, log_likelihoods = self.project(self.cells(chunk), self.sources)
+        log_likelihoods *= self.evidence
         return -2 * (np.log(np.maximum(proportions.T, _LEAST_PROPORTION)) + log_likelihoods)[None]
 
     def assess(self, chunk: Matrix) -> Any:
@@ -121,8 +127,13 @@ class AdmixedGenotypes(Admixed):
 
     kind: ClassVar[str] = "admixed genotypes"
 
+    @property
+    def evidence(self) -> float:
+        """A cell of one draw, presence or absence, is held as two draws that are alike."""
+        return float(self.draws[0]) / 2
+
     def cells(self, rows: Matrix) -> Dosages:
-        return Dosages.of(rows, self.zeros, self.units)
+        return Dosages.of(rows, self.zeros, self.units * self.evidence)
 
     def feasible(self, sources: Array) -> Array:
         return sources.astype(np.float32).clip(LEAST_FREQUENCY, 1 - LEAST_FREQUENCY)

@@ -17,7 +17,7 @@ from sfumato.model import Model, weighted_sum
 from sfumato.search.cluster_sizes import cluster_sizes
 from sfumato.search.overlap import membership_products
 
-_ROWS_FOR_SCALE = 4096
+_ROWS_FOR_SCALE, _CELLS_FOR_SCALE = (128, 4096), 2**25
 
 
 class Summary(NamedTuple):
@@ -108,7 +108,8 @@ def finished(model: Model, data: Data) -> tuple[Model, Summary, Statistics]:
 
 def _measured_in_table(model: Model, data: Data) -> Typicality:
     """A gap costs what a usual cell does, since not answering is not unusual."""
-    clusters, rows = model.in_table, data.sample(_ROWS_FOR_SCALE, np.random.default_rng(0))
+    size = int(np.clip(_CELLS_FOR_SCALE // model.centres.shape[1], *_ROWS_FOR_SCALE))
+    clusters, rows = model.in_table, data.sample(size, np.random.default_rng(0))
     assert clusters is not None
     rows = model.place(rows)
     rows = replace(rows.source or rows, weights=rows.weights)  # a map may give blank rows none
