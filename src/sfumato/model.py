@@ -67,9 +67,9 @@ class Model:
         encoded = rows.source or rows
         if self.in_table is not None:
             distance = self.in_table.assess(encoded)
-        elif self.transforms and (own := self.transforms[0].remoteness(encoded)) is not None:
-            return own
-        elif (own := self.family.remoteness(rows)) is not None:
+        elif (self.transforms and (own := self.transforms[0].remoteness(encoded)) is not None) or (
+            own := self.family.remoteness(rows)
+        ) is not None:
             return own
         else:
             distance = self.distances(rows)

@@ -25,7 +25,9 @@ def planted(kind, n_rows=150, k=3, seed=0):
     else:
         chances = np.einsum("ik,jkl->ijl", truth, rng.dirichlet(np.full(6, 0.2), (70, k)))
         draws = (rng.random((2, n_rows, 70, 1)) > chances.cumsum(axis=2)).sum(axis=3) + 180
-        table = pd.DataFrame(np.char.add(np.char.add(draws[0].astype(str), "/"), draws[1].astype(str)))
+        table = pd.DataFrame(
+            np.char.add(np.char.add(draws[0].astype(str), "/"), draws[1].astype(str))
+        )
     return table.mask(rng.random(table.shape) < 0.05), truth
 
 

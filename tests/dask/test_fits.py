@@ -118,7 +118,8 @@ def test_an_admixture_in_pieces_is_the_one_in_memory(cut, survey, kind):
     model, weights = sfumato.Admixture(3, max_iter=6, tol=0, random_state=0), np.arange(600) % 3
     with pytest.warns(UserWarning, match="still moving"):
         lazy, local = (
-            clone(model).fit(own, sample_weight=weights) for own in (cut(table, CUTS["empty"]), table)
+            clone(model).fit(own, sample_weight=weights)
+            for own in (cut(table, CUTS["empty"]), table)
         )
     assert_same_fit(lazy, local, 1e-3)
 

@@ -87,6 +87,9 @@ class FitArguments:
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
     terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None
+    known: Annotated[
+        Text, _option("COLUMN", "Admixture: rows of known source; or a file of labels.")
+    ] = None
     order_by: Annotated[
         Text, _option("COLUMN", "Groups for admixture's bars; or a file of IDs and labels.")
     ] = None

@@ -23,6 +23,7 @@ from sfumato.cli.arguments import (
     RunArguments,
 )
 from sfumato.cli.decisions import selection_facts, selection_lines
+from sfumato.cli.known import fit_with_known, without_known
 from sfumato.cli.loading import check_run, load_table, open_chosen
 from sfumato.cli.proportions import (
     earlier_proportions,
@@ -59,6 +60,7 @@ from sfumato.columns.intake import learn_table
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters
+from sfumato.estimators.sources import fitted_memberships
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
 from sfumato.files.model_file import write_model
 from sfumato.files.partitioned import input_files
@@ -87,6 +89,7 @@ def run_fit(
     if settings.order_by and settings.method != "admixture":
         raise ValueError("--order-by orders the proportions of --method admixture.")
     numbers = numbers_to_compare(settings.clusters)
+    columns = without_known(columns, settings, bool(numbers))
     model = _estimator(settings, run, numbers)
     paths = _output_paths(data, output, settings, numbers)
     check_run(data, run, settings.method)
@@ -105,7 +108,10 @@ def run_fit(
         labels = read_order(settings.order_by, encoded)
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
-        model = comparison.models[comparison.chosen] if comparison else model.fit(encoded)
+        if comparison:
+            model = comparison.models[comparison.chosen]
+        else:
+            fit_with_known(model, encoded, settings.known)
         if not settings.no_report:
             paths |= tables_path(encoded, paths["model"].parent)
         models = list(comparison.models.values()) if comparison else [model]
@@ -128,6 +134,7 @@ def run_fit(
                     staged["report"],
                     terms=terms,
                     order_by=labels,
+                    membership=fitted_memberships(model),
                     **about,
                 )
             if "tables" in staged:
@@ -147,7 +154,7 @@ def _write_solution(
     model: Any, table: EncodedTable, memberships: Path, model_path: Path, show: Progress
 ) -> None:
     ids = table.columns.with_role(Role.ID) if table.columns.names else []
-    model.training_counts_ = write_results(model, table, ids, memberships, show)
+    model.training_counts_ = write_results(model, table, ids, memberships, show, fitted=True)
     with model_path.open("wb") as model_file:
         write_model(model, model_file)
 
@@ -254,7 +261,7 @@ def _output_paths(
     paths |= solution_paths(folder, numbers)
     replaced = [*paths.values(), *earlier_tables(folder), *earlier_solutions(folder)]
     replaced += earlier_proportions(folder)
-    inputs = [*input_files(data), settings.terms, settings.order_by]
+    inputs = [*input_files(data), settings.terms, settings.order_by, settings.known]
     refuse_overwriting(filter(None, inputs), replaced)
     if settings.no_report:
         del paths["report"]

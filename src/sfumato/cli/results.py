@@ -19,16 +19,24 @@ _DECIMALS = 6
 
 
 def write_results(
-    model: Any, table: EncodedTable, ids: Sequence[Hashable], path: PathLike, show: Progress
+    model: Any,
+    table: EncodedTable,
+    ids: Sequence[Hashable],
+    path: PathLike,
+    show: Progress,
+    fitted: bool = False,
 ) -> np.ndarray:
-    """Score the rows and write them as they come. Returns each cluster's number of rows."""
+    """Score the rows and write them as they come. Returns each cluster's number of rows.
+
+    `fitted` says that they are the model's training rows.
+    """
     counts, reading = np.zeros(model.n_clusters_, np.int64), reading_of(table.original.source)
     cells = row_names_of(table.original.source)
     ids = [*dict.fromkeys([*(reading.ids if reading else ()), *ids])]
 
     def frames() -> Iterator[pd.DataFrame]:
         n_written = 0
-        for done, (batch, chosen) in enumerate(_batches(model, table, ids), 1):
+        for done, (batch, chosen) in enumerate(_batches(model, table, ids, fitted), 1):
             show("writing", done, len(table.parts))
             labels, places = batch.result[1], {}
             n_rows = len(labels if chosen is None else chosen)
@@ -45,13 +53,13 @@ def write_results(
 
 
 def _batches(
-    model: Any, table: EncodedTable, ids: Sequence[Hashable]
+    model: Any, table: EncodedTable, ids: Sequence[Hashable], fitted: bool
 ) -> Iterator[tuple[Batch, np.ndarray | None]]:
     """The scores of each partition's chosen rows, the IDs of all its rows, and which are chosen."""
     if (selection := table.original.selection) is None:
-        yield from ((batch, None) for batch in stream_scores(model, table, ids))
+        yield from ((batch, None) for batch in stream_scores(model, table, ids, fitted))
         return
-    scores = stream_scores(model, table, ())
+    scores = stream_scores(model, table, (), fitted)
     nobody: Any = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
     nobody = nobody if hasattr(model, "score_samples") else nobody[:2]
     for chosen, cells in selection.stream(ids):

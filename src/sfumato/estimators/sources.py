@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sfumato.columns.centring import on_another_scale
 from sfumato.columns.column import Role
 from sfumato.columns.description import Columns
@@ -86,12 +88,32 @@ def weights_for(columns: Columns, X: Any, sample_weight: Any) -> Any:
 
 
 def stream_scores(
-    estimator: Any, table: EncodedTable, beside: Sequence[Hashable]
+    estimator: Any, table: EncodedTable, beside: Sequence[Hashable], fitted: bool = False
 ) -> Iterator[Batch]:
     """Each partition's memberships, labels and typicality, with the user's columns `beside`."""
     if (card := _card_for(table, estimator.device)) is not None:
         estimator._new_rows(table)  # some methods refuse a card
+    if fitted and fitted_memberships(estimator) is not None:
+        batches = table.stream(partial(_typicality, estimator.model_, card), beside)
+        return _after_fitted(estimator, batches)
     return table.stream(partial(_scores, estimator.model_, card), beside)
+
+
+def fitted_memberships(estimator: Any) -> np.ndarray | None:
+    """Those of the training rows, if they are in memory. They need not be computed again."""
+    membership = getattr(estimator, "membership_", None)
+    return membership if isinstance(membership, np.ndarray) else None
+
+
+def _after_fitted(estimator: Any, batches: Iterator[Batch]) -> Iterator[Batch]:
+    rows = slice(0, 0)
+    for (typicality,), cells in batches:
+        rows = slice(rows.stop, rows.stop + len(typicality))
+        yield Batch((estimator.membership_[rows], estimator.labels_[rows], typicality), cells)
+
+
+def _typicality(model: Any, card: Any, rows: Data) -> Statistics:
+    return on_card(rows, card, keep=False).collect(model.typicality)
 
 
 def _scores(model: Any, card: Any, rows: Data) -> Statistics:
