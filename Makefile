@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint,cells,dask,plink,vcf]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,cells,dask,vcf]"
 	touch $@
 
 demo: $(VENV)/.installed
