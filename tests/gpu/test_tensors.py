@@ -46,7 +46,7 @@ def assert_same_rows(data, matrix):
 def assert_read_alike(table, tensor, options, weights=None):
     columns, matrix = learn(table, options, weights)
     found, data = training_rows(tensor, options, weights, "cuda")
-    assert_same_tree(asdict(found), asdict(columns))
+    assert_same_tree(asdict(found.columns), asdict(columns))
     assert_same_rows(data, matrix)
     return data, matrix
 

@@ -54,13 +54,13 @@ def _expected_differences(features: Features, cells: Array, columns: Array) -> A
     levels = features.starts[columns[nominal]] + np.nan_to_num(cells[:, nominal]).astype(np.int64)
     expected[:, nominal] = 1 - features.mean[levels]
 
-    numbers, n_numbers = cells[:, ~nominal], counts[~nominal]
-    order = np.argsort(numbers, axis=0)  # NaN sorts last
-    rising = np.nan_to_num(np.take_along_axis(numbers, order, axis=0)).astype(np.float64)
-    running, n_up_to = np.cumsum(rising, axis=0), np.arange(1, len(cells) + 1)[:, None]
-    totals = rising * (2 * n_up_to - n_numbers) + running[-1] - 2 * running
-    np.put_along_axis(rising, order, totals / n_numbers, axis=0)
-    expected[:, ~nominal] = rising
+    numbers, n_numbers = np.ascontiguousarray(cells.T[~nominal]), counts[~nominal, None]
+    order = np.argsort(numbers, axis=1)  # NaN sorts last
+    rising = np.nan_to_num(np.take_along_axis(numbers, order, axis=1)).astype(np.float64)
+    running, n_up_to = np.cumsum(rising, axis=1), np.arange(1, len(cells) + 1)
+    totals = rising * (2 * n_up_to - n_numbers) + running[:, -1:] - 2 * running
+    np.put_along_axis(rising, order, totals / n_numbers, axis=1)
+    expected[:, ~nominal] = rising.T
     return np.where(missing, (expected * ~missing).sum(axis=0) / counts, expected)
 
 

@@ -30,13 +30,14 @@ from sfumato.transforms.transform import Transform, Transforms, transformed
 SAMPLE_ROWS = 10_000
 _FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
 _PASSES = 6
-_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = (200, 2_000), 400, 2**23
+_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = 2_000, 400, 2**23
 _EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
 _RATIO = 8.0  # the variance ratio that does the same
 _GRADE = 0.5  # extra weight of the best score
 _LEAST_WEIGHT = 0.05
 _LEAST_SHARED = 0.05
 _ONE_HOT_LEVELS = 50
+_VERY_WIDE = 10_000  # columns, among which all rows are about equally near
 
 
 class Centred(NamedTuple):
@@ -151,13 +152,14 @@ class Sample:
         column, so none fades whose means plainly differ between the clusters. `labels` are those
         of the first rows.
         """
-        features = self.space.features
-        size = min(int(np.clip(_RELIEFF_CELLS // features.n_columns, *_RELIEFF_ROWS)), len(labels))
-        queries = np.arange(min(size, _RELIEFF_QUERIES))
-        found = relieff(features, _first(self.rows, size), labels[:size], n_neighbors, queries)
-        evidence = np.maximum(found.score, 0) / np.maximum(found.error, 1e-9)
-        odds = (evidence / _EVIDENCE) ** 4 + (self._variance_ratio(labels) / _RATIO) ** 4
-        grade = np.maximum(found.score, 0) / max(found.score.max(), 1e-30)
+        score = ratio = self._variance_ratio(labels)
+        odds = (ratio / _RATIO) ** 4
+        if (features := self.space.features).n_columns <= _VERY_WIDE:
+            size = min(_RELIEFF_CELLS // features.n_columns, _RELIEFF_ROWS, len(labels))
+            rows, queries = _first(self.rows, size), np.arange(min(size, _RELIEFF_QUERIES))
+            score, error = relieff(features, rows, labels[:size], n_neighbors, queries)
+            odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _EVIDENCE) ** 4
+        grade = np.maximum(score, 0) / max(score.max(), 1e-30)
         weights = _LEAST_WEIGHT + odds / (1 + odds) * (1 + _GRADE * grade)
         return weights / weights.mean()
 

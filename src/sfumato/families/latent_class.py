@@ -66,8 +66,16 @@ class LatentClasses(Mixture):
         return replace(super().at(softened.astype(prototypes.dtype)), variances=variances)
 
     def _build_operand(self, has_gaps: bool) -> Operand:
-        means, variances = lanes_of(self.prototypes).astype(float), lanes_of(self.variances)
-        linear, constant = -2 * np.log(np.maximum(means, _LEAST)), np.zeros(means.shape)
+        means, variances = lanes_of(self.prototypes), lanes_of(self.variances)
+        linear = np.log(np.maximum(means, _LEAST))
+        if self.is_level.all():  # the usual case, which needs no constants
+            linear *= (-2 * self.space.weights).astype(linear.dtype)
+            return Operand(np.pad(linear, ((0, 0), (0, has_gaps * self.space.features.n_columns))))
+        means, linear, constant = (
+            means.astype(float),
+            -2 * linear.astype(float),
+            np.zeros(means.shape),
+        )
         if (normal := self.is_normal).any():
             mean, variance = means[:, normal], variances[:, normal]
             linear[:, normal] = -2 * mean / variance
