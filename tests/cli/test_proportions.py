@@ -48,3 +48,13 @@ def test_q_and_p_files_are_those_of_admixture(run):
     names = sorted(path.name for path in Path("out").glob("*.Q"))
     assert names == ["g.2.Q", "sfumato.1.Q", "sfumato.3.Q"]
     assert "admixture" in run("fit", "g.bed", "--order-by", "FID").err
+
+
+def test_the_column_that_orders_the_bars_does_not_shape_them(run):
+    counts = np.random.default_rng(0).binomial(2, 0.5, (30, 20))
+    table = pd.DataFrame(counts).add_prefix("rs").assign(Place=list("ABC") * 10)
+    table.to_csv("g.csv", index=False)
+    words = "fit g.csv --method admixture -k 2 --order-by place --json"
+    facts = run(*words.split()).json
+    assert facts["n_used"] == 20
+    assert sorted(own["label"] for own in facts["findings"]["groups"]) == ["A", "B", "C"]

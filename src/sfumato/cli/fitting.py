@@ -30,6 +30,7 @@ from sfumato.cli.proportions import (
     mean_proportions,
     proportion_paths,
     read_order,
+    without_order,
     write_proportions,
 )
 from sfumato.cli.results import write_results
@@ -102,6 +103,7 @@ def run_fit(
     ):
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, model.column_options(), run)
+        options = without_order(options, settings.order_by, table)
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_chosen(table, file, whole), options)
@@ -197,6 +199,8 @@ def _announce(facts: dict[str, Any], as_json: bool) -> None:
         say_json(facts)
     elif "solutions" in facts:
         files = {role: path for role, path in facts["files"].items() if role in [*_FILES, "tables"]}
+        if facts["proportions"]:
+            files["proportions"] = facts["files"]["sources"].with_name("sfumato.*")
         files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
         say(*solution_lines(facts), *fit_lines(facts | {"files": files}))
     else:
