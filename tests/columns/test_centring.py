@@ -106,6 +106,18 @@ def test_centring_makes_no_structure_of_its_own(ratings):
     assert (model.fit(ratings).structure_, model.n_clusters_) == ("groups", 3)
 
 
+@pytest.mark.parametrize(("mean", "straight_liners"), [(4.5, 0), (3, 0.1)])
+def test_a_ceiling_or_straight_liners_make_no_groups(mean, straight_liners):
+    rng = np.random.default_rng(0)
+    cloud = rng.normal(size=(1000, 2)) @ rng.normal(0, 0.5, (2, 8)) + rng.normal(0, 0.7, (1000, 8))
+    cloud[rng.random(1000) < straight_liners] = 0
+    table = np.rint(mean + rng.normal(0, 0.8, (1000, 1)) + cloud).clip(1, 5)
+    table[rng.random(table.shape) < 0.03] = np.nan
+    model = sfumato.WeightedKernelFCM(center_rows="all", random_state=0).fit(table)
+    assert model.structure_ == "continuum"
+    assert model.n_clusters_ <= 6
+
+
 def test_refusals(ratings):
     table = ratings.assign(home=["flat", "house"] * 120)
     for estimator, rows, message in [

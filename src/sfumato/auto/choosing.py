@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sfumato.auto.counting import SPARE_AXES, USUAL_MOST, count_clusters
 from sfumato.auto.normal_clusters import quick_clusters
-from sfumato.auto.recentring import with_centred_columns
+from sfumato.auto.recentring import for_choosing, with_centred_columns
 from sfumato.auto.recipe import Recipe
 from sfumato.auto.sample import Sample, sample_table, sample_through
 from sfumato.auto.structure import Structure, structure_of
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 def choose_n_clusters(sample: Sample, recipe: Recipe, request: FitRequest) -> Choice:
     """If the plan has many clusters already, only the structure is judged: counting that far would
     take several times as long as the fit."""
-    given, rng = request.plan.n_clusters, request.rng
+    sample, given, rng = for_choosing(sample), request.plan.n_clusters, request.rng
     if USUAL_MOST < given <= sample.rows.n_rows:
         rows = recipe.for_first_look(sample, recipe.axes(sample, given // 2), given).rows
         labels = quick_clusters(rows, given).argmax(axis=0)

@@ -107,7 +107,8 @@ def count_clusters(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> 
         knee = _many_in_a_plane(rows, curve, rng) or knee
     if not has_patterns or max(curve.gains) > USUAL_MOST:
         return knee or by_neighbours
-    if latent := _latent_curve(sample, [labels, curve.labels], rng):
+    # Centred answers are never independent in a class.
+    if not sample.centred and (latent := _latent_curve(sample, [labels, curve.labels], rng)):
         return latent.knee(is_all or max(latent.gains) < most) or by_neighbours
     # Patterns of answers only ever add clusters.
     return knee if knee and knee.n_clusters <= by_neighbours.n_clusters else by_neighbours

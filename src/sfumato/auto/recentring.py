@@ -1,4 +1,8 @@
-"""Centred rows add up to 0, which ties their columns together. Shuffled rows must do the same."""
+"""What centring does to rows, and must not pass for clusters.
+
+They add up to 0, which ties their columns together. Ratings still heap a step apart, and all who
+give one answer throughout land on one point.
+"""
 
 from dataclasses import replace
 
@@ -6,11 +10,16 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.sample import Centred, Sample
+from sfumato.blocks.cells import cells_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.columns.centring import centred_ticks
 from sfumato.columns.description import Columns
+from sfumato.transforms.conditioning import Logarithm
 from sfumato.transforms.levels import MOST_VALUES
+from sfumato.transforms.transform import transformed
+
+_NO_DIFFERENCE = 1e-3  # of a step
 
 
 def with_centred_columns(sample: Sample, columns: Columns) -> Sample:
@@ -27,8 +36,45 @@ def with_centred_columns(sample: Sample, columns: Columns) -> Sample:
     factor = features.by_feature(columns.factor[used])
     steps = np.where(features.by_feature(is_tick), factor, sample.steps)
     units = features.by_feature(is_centred) / factor
-    centred = Centred(units, features.by_feature(is_rating) * factor, bool(is_tick.any()))
+    level = Matrix.of(features.by_feature(is_centred * -columns.centre[used])[None] * factor)
+    level = transformed(tuple(own for own in sample.before if isinstance(own, Logarithm)), level)
+    rating_steps = features.by_feature(is_rating) * factor
+    centred = Centred(units, rating_steps, level.values[0], bool(is_tick.any()))
     return replace(sample, steps=steps, centred=centred)
+
+
+def for_choosing(sample: Sample) -> Sample:
+    """Centred ratings count as discrete, and straight-liners as no commoner than any other pattern.
+
+    To leave them all out would make a hole where the columns are few.
+    """
+    if sample.centred is None or not sample.has_centred_ratings:
+        return sample
+    features, (_, steps, level, _) = sample.space.features, sample.centred
+    cells = cells_of(sample.rows, features, wanted=features.by_column(steps) > 0)
+    apart = (cells - level[steps > 0]) / steps[steps > 0]
+    is_level = ~np.any(np.abs(apart) > _NO_DIFFERENCE, axis=1)
+    _, counts = np.unique(np.nan_to_num(apart[~is_level]), axis=0, return_counts=True)
+    spare = np.flatnonzero(is_level)[max(counts, default=len(cells)) :]
+    rows = sample.rows.take(np.delete(np.arange(len(cells)), spare))
+    steps = np.maximum(sample.steps, steps)
+    return replace(sample, space=sample.space.centred_on(rows), rows=rows, steps=steps)
+
+
+def unrounded(rows: Matrix, sample: Sample, rng: np.random.Generator) -> Matrix:
+    """Each rating anywhere within its step. Centred ratings lie on a slanting grid, whose gaps a
+    cloud that is drawn column by column would lack."""
+    if sample.centred is None or not sample.has_centred_ratings:
+        return rows
+    steps = sample.centred.steps
+
+    def blurred(block: Block) -> Block:
+        if not isinstance(block, Dense):
+            return block
+        noise = rng.uniform(-0.5, 0.5, block.values.shape) * steps[block.features]
+        return replace(block, values=block.values + noise.astype(rows.dtype) * (block.values != 0))
+
+    return replace(rows, blocks=tuple(map(blurred, rows.blocks)))
 
 
 def recentred(rows: Matrix, units: Array | None) -> Matrix:

@@ -45,6 +45,7 @@ class Centred(NamedTuple):
 
     units: Array  # (features,) a 1 in the units of the answers
     steps: Array  # (features,) between neighbouring answers, if there are only a few
+    level: Array  # (features,) the cells of a row that gives the same answer throughout
     has_ticks: bool
 
 
@@ -64,6 +65,10 @@ class Sample:
     def is_sparse(self) -> bool:
         """Whether the rows are like documents. A one-hot table is stored so, but is not."""
         return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
+
+    @property
+    def has_centred_ratings(self) -> bool:
+        return self.centred is not None and bool(self.centred.steps.any())
 
     @property
     def can_be_weighed(self) -> bool:

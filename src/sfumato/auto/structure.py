@@ -9,6 +9,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.auto.normal_clusters import quick_clusters
 from sfumato.auto.one_cloud import narrowed, one_cloud
+from sfumato.auto.recentring import unrounded
 from sfumato.auto.repeats import relatives, without_copies
 from sfumato.auto.sample import Sample
 from sfumato.auto.shuffling import beats_shuffled, leading_axes
@@ -40,9 +41,7 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     features = sample.space.features
     if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
         return None
-    units, steps, has_ticks = sample.centred or (None, 0, False)
-    # Centred ratings still heap a step apart, and the gaps between the heaps are no valleys.
-    sample = replace(sample, steps=np.maximum(sample.steps, steps))
+    units, _, _, has_ticks = sample.centred or (None, None, None, False)
     rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
     evidence = without_copies(sample.space, rows, rng)
     if evidence.rows.n_rows < _LEAST_ROWS:
@@ -96,6 +95,7 @@ def _clusters_have_a_valley(
     rows = sample.rows.take(slice(_VALLEY_ROWS))
     if not sample.is_sparse:
         axes = sample.shared_axes(axes, rows)
+    rows = unrounded(rows, sample, rng)
     projection = Projection(sample.space, axes)
     labels = labels[: rows.n_rows]
     if (answered := projection(rows).answered) is not None:  # emptier rows would fill any valley
@@ -106,10 +106,13 @@ def _clusters_have_a_valley(
     near = replace(projection, radius=radius(points))
     points, cloud = near.drawn_in(points.T), near.drawn_in(one_cloud(projection, rows, rng).T)
     floor = _ROUNDING * sample.rounding_spread(axes) + np.diag(1e-3 * points.var(axis=1) + 1e-30)
+    # People near an end of the scale differ less, and so crowd the middle of the centred cloud.
+    # The slope down from there is no valley, though the drawn cloud lacks it.
+    most_rise = _DEPTH if sample.has_centred_ratings else _RISE
     for start, rank in _starts(points, labels[labels >= 0]):
         found = valleys(points[:rank], cloud[:rank], start, floor[:rank, :rank])
         needed = _by_luck(rank, len(np.unique(start)), rows.n_rows)
-        if any(_is_clear(valley, needed) for valley in found):
+        if any(_is_clear(valley, needed, most_rise) for valley in found):
             return True
     return False
 
@@ -138,6 +141,6 @@ def _by_luck(rank: int, n_clusters: int, n_rows: int) -> float:
     return 2.5 + 0.2 * rank**0.5 + 5 * rank * n_clusters / n_rows
 
 
-def _is_clear(valley: Valley, needed: float) -> bool:
+def _is_clear(valley: Valley, needed: float, most_rise: float) -> bool:
     """Heavy tails also differ from a normal cloud, so the middle must be thin in itself too."""
-    return valley.evidence > needed and valley.depth < _DEPTH and valley.rise < _RISE
+    return valley.evidence > needed and valley.depth < _DEPTH and valley.rise < most_rise
