@@ -17,6 +17,7 @@ from sfumato.cli.arguments import (
     RunArguments,
     with_groups,
 )
+from sfumato.cli.collector import importing, owning_process
 from sfumato.cli.terminal import complain
 
 app = typer.Typer(
@@ -69,7 +70,8 @@ def inspect(
     file: FileArguments,
 ) -> None:
     """Show how each column will be read."""
-    from sfumato.cli.inspecting import run_inspect
+    with importing():
+        from sfumato.cli.inspecting import run_inspect
 
     run_inspect(_location(data), file, columns, every, as_json)
 
@@ -96,7 +98,8 @@ def fit(
     -k 3-7, the folder solutions holds the memberships and model of each. Options that name a
     column can be repeated.
     """
-    from sfumato.cli.fitting import run_fit
+    with importing():
+        from sfumato.cli.fitting import run_fit
 
     run_fit(_location(data), output, file, columns, settings, run, as_json, words=context.obj)
 
@@ -121,7 +124,8 @@ def predict(
     run: RunArguments,
 ) -> None:
     """Score new rows with a saved model."""
-    from sfumato.cli.predicting import run_predict
+    with importing():
+        from sfumato.cli.predicting import run_predict
 
     run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight)
 
@@ -141,7 +145,8 @@ def name(
 
     The data is not needed. Without names, it lists those that are set.
     """
-    from sfumato.cli.naming import run_name
+    with importing():
+        from sfumato.cli.naming import run_name
 
     run_name(model, names or [], clear, as_json)
 
@@ -176,15 +181,22 @@ def shorten(
     Writes short.npz, with which `sfumato predict` scores files that hold only those questions,
     and typing.xlsx, whose formulas do the same.
     """
-    from sfumato.cli.shortening import run_shorten
+    with importing():
+        from sfumato.cli.shortening import run_shorten
 
     choices = {"n_questions": questions, "candidates": candidates or None, "random_state": seed}
     run_shorten(model, _location(data), output, file, as_json, weight, workbook_rows, **choices)
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C."""
-    words = list(sys.argv[1:] if words is None else words)
+    """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C.
+
+    Without `words` it runs the process's own, and the process should then end.
+    """
+    if words is None:
+        with owning_process():
+            return main(sys.argv[1:])
+    words = list(words)
     try:
         app(words, prog_name="sfumato", obj=words)
     except SystemExit as stop:

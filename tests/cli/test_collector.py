@@ -1,0 +1,36 @@
+"""The command sets its libraries aside from garbage collection, but only in its own process."""
+
+import gc
+import json
+import subprocess
+import sys
+
+from sfumato.cli import main
+
+_COMMAND = """
+import atexit, gc, json, sys, types
+from sfumato.cli import main
+
+def run_name(*_):
+    seen = {"collecting": gc.isenabled(), "set aside": gc.get_freeze_count()}
+    atexit.register(lambda: sys.stdout.write(json.dumps(seen)))
+    raise ValueError("No such model.")
+
+sys.modules["sfumato.cli.naming"] = types.SimpleNamespace(run_name=run_name)
+sys.exit(main())
+"""
+
+
+def test_the_work_is_collected_and_the_exit_is_an_ordinary_one():
+    ran = subprocess.run([sys.executable, "-c", _COMMAND, "name", "fit"], capture_output=True)
+    seen = json.loads(ran.stdout)
+    assert seen["collecting"]
+    assert seen["set aside"] > 1000
+    assert (ran.returncode, ran.stderr.strip()) == (1, b"Error: No such model.")
+
+
+def test_a_program_that_runs_a_command_keeps_its_collector(tmp_path):
+    before = gc.isenabled(), gc.get_freeze_count()
+    assert main(["name", str(tmp_path / "absent")]) == 1
+    assert gc.isenabled() == before[0]
+    assert gc.get_freeze_count() <= before[1]
