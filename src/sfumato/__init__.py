@@ -1,9 +1,14 @@
 """Soft clustering for high-dimensional discrete data."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# joblib and Dask set this in their workers, to each one's share of the cores. It is read now and
+# not on first use, because a local Dask cluster also sets it in the process that starts it.
+_OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 # Names load on first use, so that `sfumato --help` pays for neither Numba nor scikit-learn.
 _HOMES = {

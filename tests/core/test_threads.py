@@ -1,5 +1,8 @@
 """How many threads a fit takes."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -31,6 +34,16 @@ def test_omp_num_threads_is_the_default_and_n_jobs_wins(monkeypatch, variable, n
     monkeypatch.setattr(threads, "_n_cores", lambda: 8)
     monkeypatch.setattr(threads, "_OMP_NUM_THREADS", variable)
     assert threads_for(n_jobs) == expected
+
+
+def test_omp_num_threads_is_read_when_the_package_is_imported():
+    script = (
+        "import os, sfumato; os.environ['OMP_NUM_THREADS'] = '1'\n"  # as a local Dask Client does
+        "from sfumato.engines.threads import n_threads, running\n"
+        "with running(): print(n_threads())"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "3"}
+    assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) == 3
 
 
 def test_a_joblib_worker_takes_only_its_share_of_the_cores():

@@ -13,14 +13,13 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from sfumato import _OMP_NUM_THREADS
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _n_threads: ContextVar[int] = ContextVar("n_threads")
 _n_cores = cache(cpu_count)
-# joblib and Dask set this in their workers, to each one's share of the cores. It is read once, as
-# OpenMP reads it, because a local Dask cluster also sets it in the process that starts the cluster.
-_OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 
 @cache
