@@ -41,3 +41,15 @@ def test_prints_the_hit_rates(run, wave):
     words = "shorten", "fit", "wave.csv", "--candidates", "sh*", "--workbook-rows", 1
     assert "1    100.0%  shop" in run(*words, "-o", "out").out
     assert "give a folder" in run(*words, "-o", "short.xlsx").err
+
+
+def test_a_fit_on_chosen_rows_is_not_shortened_on_all_unasked(run, wave, tmp_path):
+    options = "--id id --where id!=r17 --center-rows rating --center-rows noise --method fcm -k 2"
+    assert run("fit", "wave.csv", *options.split(), "--no-report", "-o", "some").code == 0
+    words = "shorten", "some", "wave.csv", "-n", 1, "--workbook-rows", 1, "--json"
+    assert "rows chosen by 'id'" in run(*words).err
+    for option, n_rows in (["--where", "id!=r17"], 79), (["--all-rows"], 80):
+        assert sum(own["rows"] for own in run(*words, *option).json["segments"]) == n_rows
+    for path in (tmp_path / "some").glob("*.npz"):
+        assert sfumato.load(path).columns_.chosen_by == ("id",)
+        assert b"r17" not in path.read_bytes()

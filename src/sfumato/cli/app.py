@@ -169,6 +169,9 @@ def shorten(
     weight: Annotated[
         str | None, Option(metavar="COLUMN", help="Row weights; by default the model's column.")
     ] = None,
+    all_rows: Annotated[
+        bool, Option("--all-rows", help="Use every row, though the fit had --where.")
+    ] = False,
     workbook_rows: Annotated[
         int, Option(metavar="N", help="Rows to paste answers into.", min=1, max=20_000)
     ] = 1000,
@@ -185,7 +188,9 @@ def shorten(
         from sfumato.cli.shortening import run_shorten
 
     choices = {"n_questions": questions, "candidates": candidates or None, "random_state": seed}
-    run_shorten(model, _location(data), output, file, as_json, weight, workbook_rows, **choices)
+    run_shorten(
+        model, _location(data), output, file, as_json, weight, all_rows, workbook_rows, **choices
+    )
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,8 @@ def run_fit(
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_chosen(table, file, whole), options)
+        if selection := encoded.original.selection:
+            encoded = replace(encoded, columns=selection.noted_in(encoded.columns))
         labels = read_order(settings.order_by, encoded)
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None

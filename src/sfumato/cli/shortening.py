@@ -1,5 +1,6 @@
 """`sfumato shorten`: choose a few questions, and write the short form and its typing workbook."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from sfumato.analysis.short_form import ShortForm
 from sfumato.analysis.shortening import shorten
 from sfumato.analysis.words import percent
 from sfumato.cli.arguments import FileArguments, RunArguments
+from sfumato.cli.decisions import selection_facts
 from sfumato.cli.loading import open_chosen, read_options
 from sfumato.cli.predicting import load_model, model_file, with_model_names
 from sfumato.cli.terminal import (
@@ -28,7 +30,7 @@ from sfumato.files.model_file import write_model
 from sfumato.files.partitioned import input_files, read_any
 from sfumato.files.reading import reading_of
 from sfumato.files.typing_workbook import write_typing_workbook
-from sfumato.wording import counted
+from sfumato.wording import counted, listed
 
 _FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
 _SELDOM_FOUND = 0.5
@@ -41,6 +43,7 @@ def run_shorten(
     file: FileArguments,
     as_json: bool,
     weight: str | None,
+    all_rows: bool,
     workbook_rows: int,
     **choices: Any,
 ) -> None:
@@ -52,6 +55,7 @@ def run_shorten(
     model = load_model(path, RunArguments())
     if isinstance(model, ShortForm):
         raise ValueError(f"{path.name} is a short form already. Give the model that it came from.")
+    _check_rows(model.columns_.chosen_by, bool(file.where), all_rows)
     with running(), collected_warnings() as warned, progress() as show:
         show("reading", 0, 3)
         options = read_options(file, like=reading_of(model))
@@ -66,13 +70,25 @@ def run_shorten(
         _write(form, paths, workbook_rows)
     unseen = [UnseenLevelsWarning(encoded.unseen)] if encoded.unseen else []
     warnings = list(map(str, [*unseen, *warned]))
+    weight_column, where = opened.weight_column, selection_facts(encoded)
     if as_json:
-        say_json(
-            _facts(form) | {"weight": opened.weight_column, "files": paths, "warnings": warnings}
-        )
+        facts = {"weight": weight_column, "where": where, "files": paths, "warnings": warnings}
+        say_json(_facts(form) | facts)
     else:
-        say(*_lines(form, opened.weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}")
+        if where:
+            say(f"Only the rows where {where['condition']}.")
+        say(*_lines(form, weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}")
     complain(*some_notes(warnings, "Warning: "))
+
+
+def _check_rows(chosen_by: Sequence[str], has_where: bool, all_rows: bool) -> None:
+    if has_where and all_rows:
+        raise ValueError("--all-rows contradicts --where.")
+    if chosen_by and not (has_where or all_rows):
+        raise ValueError(
+            f"The model was fitted only on rows chosen by {listed(chosen_by)}, and others would "
+            "change the questions and hit rates. Repeat the fit's --where, or give --all-rows."
+        )
 
 
 def _checked_folder(output: str) -> Path:

@@ -62,6 +62,8 @@ class Columns:
     described_features: Features | None = None  # of the columns that are described, not used
     centred: Array = field(default_factory=lambda: np.empty(0, np.int64))  # less the row's mean
     before_centring: "Columns | None" = None  # the answers from which those numbers are made
+    # The columns by which --where chose the training rows. Its values may be private.
+    chosen_by: tuple[str, ...] = ()
 
     @property
     def n_columns(self) -> int:

@@ -54,6 +54,7 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
         bounds=of_chosen(columns.bounds),
         options={n: own for n, own in columns.options.items() if {*own.columns} & {*(names or ())}},
         file=columns.file and _with_others_as_typed(columns, columns.file, chosen),
+        chosen_by=columns.chosen_by,
     )
 
 

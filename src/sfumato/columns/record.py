@@ -51,6 +51,7 @@ def record_columns(columns: Columns) -> Record:
         "features": _record_features(columns.features),
         "described_features": _record_features(columns.described_features),
         "centring": centring,
+        "chosen_by": list(columns.chosen_by),
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
         "file": columns.file and _record_file(columns, columns.file),
@@ -113,6 +114,7 @@ def _restore_answers(record: Record) -> Columns:
         all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
     )
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
+    require(_are_texts(chosen_by := record.get("chosen_by", [])), "chosen rows")
     of_described = None
     if described.any():
         of_described = _restore_features(
@@ -131,6 +133,7 @@ def _restore_answers(record: Record) -> Columns:
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         file=record["file"] and _restore_file(record["file"]),
+        chosen_by=tuple(chosen_by),
         **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, *_OF_ALL)},
     )
 

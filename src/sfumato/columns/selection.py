@@ -11,6 +11,7 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.column import TICK_LEVELS
+from sfumato.columns.description import Columns
 from sfumato.columns.genotypes import column_at
 from sfumato.columns.matching import match_columns
 from sfumato.columns.parsing import as_label
@@ -47,6 +48,12 @@ class Selection:
             f"{question} is {'not ' * is_excluded}{' or '.join(c.answer or 'blank' for c in own)}"
             for (question, is_excluded), own in _grouped(self.conditions).items()
         )
+
+    def noted_in(self, columns: Columns) -> Columns:
+        """`columns`, which now know by which of them their rows were chosen."""
+        answers = columns.before_centring and self.noted_in(columns.before_centring)
+        chosen_by = tuple(dict.fromkeys(own.question for own in self.conditions))
+        return replace(columns, chosen_by=chosen_by, before_centring=answers)
 
     def stream(self, names: Sequence[Hashable]) -> Iterator[tuple[Array, pd.DataFrame]]:
         """For each partition that has rows: which are chosen, and all rows' cells in `names`."""
