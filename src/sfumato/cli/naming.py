@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from sfumato.analysis.naming import name_clusters, shown_names
+from sfumato.cli.proportions import SOURCES_FILE
 from sfumato.cli.solutions import SOLUTIONS, solution_paths
 from sfumato.cli.tables import earlier_tables
 from sfumato.cli.terminal import aligned, complain, say, say_json
@@ -91,6 +92,7 @@ def _other_results(files: dict[Path, Rewrite]) -> list[Path]:
     """Such as a short questionnaire, or scored rows, that were put in the fit's folder later."""
     folders = [own.parent for own in files if own.name == "model.npz"]
     found = sorted(own for folder in folders for own in folder.iterdir() if own not in files)
+    found = [own for own in found if own.name != SOURCES_FILE]  # it knows sources by number
     return [own for own in found if own.suffix.lower() in _MAY_SHOW_CLUSTERS]
 
 

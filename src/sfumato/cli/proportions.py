@@ -18,6 +18,7 @@ from sfumato.files.proportions import write_p, write_q, write_sources
 from sfumato.files.reader import read_table
 from sfumato.files.reading import reading_of
 
+SOURCES_FILE = "sfumato.sources.csv"
 # Not the input's own name, which would replace what ADMIXTURE itself wrote into the folder.
 _OWN_FILE = re.compile(r"sfumato\.\d+\.[QP]|sfumato\.sources\.csv")
 
@@ -26,7 +27,7 @@ def proportion_paths(folder: Path, models: Iterable[Any]) -> dict[str, Path]:
     """By role. Other methods have none."""
     numbers = [model.n_clusters_ for model in models if gives_proportions(model)]
     paths = {f"{kind}-{k}": folder / f"sfumato.{k}.{kind}" for k in numbers for kind in "QP"}
-    return paths and paths | {"sources": folder / "sfumato.sources.csv"}
+    return paths and paths | {"sources": folder / SOURCES_FILE}
 
 
 def earlier_proportions(folder: Path) -> list[Path]:

@@ -110,7 +110,9 @@ def _cluster_lines(clusters: list[dict[str, Any]]) -> list[str]:
 
 def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
     rows = [["Source", "Mean proportion", "What marks it" if sources[0]["traits"] else ""]]
-    rows += [[str(own["cluster"]), percent(own["share"]), own["traits"]] for own in sources]
+    for own in sources:
+        about = ": ".join(filter(None, [own["name"], own["traits"]]))
+        rows.append([str(own["cluster"]), percent(own["share"]), about])
     return aligned(rows, right=[0, 1])
 
 

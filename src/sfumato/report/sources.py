@@ -155,6 +155,10 @@ def _mixing(findings: SourceFindings) -> tuple[str, str, str, str]:
 def _number(findings: SourceFindings) -> tuple[str, str, str, str]:
     k, scores = findings.n_clusters, findings.choice.scores
     question = f"Why {counted(k, 'source')}?"
+    if known := findings.model.known_labels_:
+        sentence = f"The labels of known rows gave {counted(len(known), 'source')}"
+        more = f", and {k - len(known)} more came from the other rows" * (k > len(known))
+        return question, "Given by labels", f"{sentence}{more}.", "plain"
     if findings.comparison:
         numbers = words.joined(list(map(str, findings.comparison.models)))
         sentence = f"Of {numbers} sources, {k} were chosen, by held-out cells and by refits."
