@@ -81,3 +81,54 @@ def test_what_cannot_be_turned(tmp_path):
         read_table(tmp_path / "a.gen", transpose=True)
     with pytest.raises(ValueError, match="needs one file"):
         read_partitions(tmp_path, transpose=True)
+
+
+def side_table(header, about, values):
+    rows = [[*about(n), *own] for n, own in enumerate(values)]
+    return "\n".join("\t".join(map(str, row)) for row in [header.split(), *rows])
+
+
+RANDOM = np.random.default_rng(0)
+COUNTS = RANDOM.poisson(RANDOM.gamma(1, 200, (40, 1)), (40, 8))
+COPIES = RANDOM.integers(0, 3, (40, 8))
+LETTERS = np.array(["AA", "AG", "GG"])[COPIES]
+SAMPLES = [f"s{n}" for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("header", "about", "values"),
+    [
+        ("Geneid Chr Start End Strand Length", lambda n: (f"g{n}", 1, n, 9 * n, "+", n), COUNTS),
+        ("gene size biotype", lambda n: (f"g{n}", 7 * n, "coding"), COUNTS),
+        ("chrom pos snp", lambda n: ("chr1", 100 * n, f"g{n}"), COPIES),
+        ("marker where", lambda n: (f"g{n}", 100 * n), COPIES),
+        (
+            "rs# alleles chrom pos center QCcode",
+            lambda n: (f"g{n}", "A/G", 1, n, "x", "+"),
+            LETTERS,
+        ),
+    ],
+)
+def test_what_describes_the_genes_or_markers_makes_no_row(read, header, about, values):
+    table = read(side_table(" ".join([header, *SAMPLES]), about, values), transpose=True)
+    assert table.pop("id").tolist() == SAMPLES
+    assert list(table) == [f"g{n}" for n in range(40)]
+    assert table.to_numpy().tolist() == values.T.tolist()
+
+
+@pytest.mark.parametrize("own", ["Pos Neg", "Start Mid", "x1 Ref"])
+def test_samples_with_such_names_stay(read, own):
+    text = side_table(" ".join(["gene", own, *SAMPLES[2:]]), lambda n: [f"g{n}"], COUNTS)
+    table = read(text, transpose=True)
+    assert len(table) == 8 and len(reading_of(table).notes) == 1
+
+
+def test_a_column_that_may_be_no_sample_is_named(read):
+    text = side_table(" ".join(["gene size", *SAMPLES]), lambda n: (f"g{n}", n), COUNTS)
+    assert reading_of(read(text, transpose=True)).notes[0].startswith("'size' became a row")
+
+
+def test_a_hapmap_table_of_few_samples(read):
+    header = "rs# alleles chrom pos strand assembly# center protLSID QCcode a b"
+    text = side_table(header, lambda n: (f"rs{n}", "A/G", 1, n, "+", *["NA"] * 4), LETTERS[:, :2])
+    assert read(text, transpose=True).iloc[:, 1:].to_numpy().tolist() == LETTERS.T[:2].tolist()

@@ -8,6 +8,7 @@ import pytest
 
 from sfumato import FCM, WeightedKernelFCM, read_table
 from sfumato.files.reading import reading_of
+from sfumato.files.source import Source, format_of
 
 NAN = np.nan
 HEADER = (
@@ -143,8 +144,11 @@ def test_an_id_at_two_sites_is_matched_by_position(cyvcf2, read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (PLAIN[:-9], "cut off in the line after variant 1:1"),
-        (PLAIN[: PLAIN.rindex("\tGT")], "cut off in the line after variant 1:1"),
+        (PLAIN[:-9], "cut off: line 6 has 12 cells, but needs 14"),
+        (PLAIN[: PLAIN.rindex("\tGT")], "cut off: line 6 has 8 cells"),
+        (gzip.compress(PLAIN.replace("./.", "./. ").encode()), "line 5 ends in a space"),
+        (PLAIN.replace("./.", "./.\n"), "line 6 is blank"),
+        (PLAIN.replace("./.", "NA"), "line 5 has a cell that is not valid"),
         (bgzip(PLAIN.encode(), is_whole=False), "cut off before its end"),
         (gzip.compress(PLAIN.encode())[:-12], "damaged"),
         (vcf(), r"no genotypes \(GT\)"),
@@ -154,7 +158,7 @@ def test_an_id_at_two_sites_is_matched_by_position(cyvcf2, read):
         (vcf("rs1 A G 0/0 0/2", samples="a b"), "allele 2, which its ALT does not list"),
         (PLAIN.partition("\n")[2], "does not start with a line such as ##fileformat"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_bad_vcf_files(cyvcf2, read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -186,6 +190,25 @@ def test_raw_files_are_clustered_on_their_variants_alone(read, glue):
     assert list(model.ignored_columns_) == ["FID", "IID"]
     assert list(model.described_columns_) == ["SEX"]
     assert not WeightedKernelFCM(2, keep="SEX").fit(table).described_columns_
+
+
+def test_a_traw_file_has_its_individuals_across(read):
+    start = "CHR\tSNP\t(C)M\tPOS\tCOUNTED\tALT\tf_a\tf_b\tg_c\n"
+    earlier = read(start + "1 rs1 0 5 A G 0 1 2\n1 . 0 9 C T 1 NA 0.5\n")
+    check(earlier, rs1_A=[0, 1, 2], **{"1:9:C:T_C": [1, NAN, 0.5]})
+    assert earlier["IID"].tolist() == ["f_a", "f_b", "g_c"]
+    check(read(start + "1 rs1 0 5 G A 0 0 1\n", like=earlier), rs1_A=[2, 2, 1])
+
+
+@pytest.mark.parametrize("mark", ["##", "%"])
+def test_many_lines_of_remarks_with_windows_line_ends_are_quickly_no_genotypes(mark):
+    text = f"{mark} remark\r\n" * 80 + "a,b\r\n1,2\r\n"
+    assert format_of(Source("table", text.encode())) == "csv"
+
+
+def test_a_panel_of_two_waves_is_no_structure_file(read):
+    lines = [f"p{n}\t{wave}\t{n % 5}\t{n % 3}\t{wave + n}\n" for n in range(9) for wave in (1, 2)]
+    assert read("".join(lines)).shape == (18, 5)
 
 
 def test_a_raw_file_that_counts_the_other_allele(read):

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from sfumato.files.formats import FORMATS
+
 ESTIMATORS = {
     "weighted": "WeightedKernelFCM",
     "fcm": "FCM",
@@ -38,9 +40,7 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 class FileArguments:
     """How the file is laid out."""
 
-    format: Annotated[
-        Text, _option("NAME", "csv, xlsx, parquet, spss, stata, npy, npz, mtx or svmlight.")
-    ] = None
+    format: Annotated[Text, _option("NAME", f"One of {', '.join(FORMATS)}.")] = None
     sheet: Annotated[Text, _option("NAME", "A sheet's name, or its number from 1.")] = None
     separator: Annotated[Text, _option("CHAR", "Between cells; also 'tab' or 'space'.")] = None
     encoding: Annotated[Text, _option("NAME", "Such as utf-8 or cp1252.")] = None

@@ -14,7 +14,6 @@ from sfumato.columns.partitions import PartitionedTable, open_table
 from sfumato.columns.reading import Reading, attached_reading
 from sfumato.columns.selection import chosen_rows
 from sfumato.files.atomic import PathLike
-from sfumato.files.formats.plink import ID_COLUMNS, is_plink
 from sfumato.files.options import ReadOptions
 from sfumato.files.partitioned import read_any, reads_in_pieces
 
@@ -27,7 +26,6 @@ def load_table(
     run: RunArguments | None = None,
 ) -> tuple[Any, ColumnOptions]:
     """The table or matrix, and a method's `options` with the user's word on its columns."""
-    file = with_plink_ids(data, file)
     reading = read_options(file, columns)
     table = read_any(data, reading, distribute=bool(run and run.scheduler))
     if is_anndata(table):
@@ -37,9 +35,7 @@ def load_table(
         given = _matrix_options(table, file, columns)
     else:
         given = _table_options(table, file, columns)
-    if isinstance(
-        table, GenotypeTable
-    ):  # its counts stay numbers, so no dtype says that they are levels
+    if isinstance(table, GenotypeTable):  # counts stay numbers, so no dtype makes them levels
         given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
     # No method should cluster on IDs, though only the default one leaves them out by itself.
     given = {name: named or None for name, named in given.items()}
@@ -110,11 +106,6 @@ def check_run(data: PathLike, run: RunArguments, method: str | None = None) -> N
             "--method spectral needs all rows in memory at once, so it cannot be distributed. "
             "Choose another method, or give one file."
         )
-
-
-def with_plink_ids(data: PathLike, file: FileArguments) -> FileArguments:
-    """The .fam file's two columns name the individuals."""
-    return replace(file, id=file.id or list(ID_COLUMNS)) if is_plink(data) else file
 
 
 def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from sfumato.cli.loading import (
     open_chosen,
     read_options,
     refuse_table_options,
-    with_plink_ids,
 )
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
@@ -60,7 +59,6 @@ def run_predict(
     check_table_path(output)
     refuse_overwriting([path, *input_files(data)], [output])
     model = load_model(path, run)
-    file = with_plink_ids(data, file)
     check_run(data, run)
     with (
         running(run.jobs),

@@ -50,8 +50,8 @@ def read_table(
     ----------
     source : path, open file, or "-" for standard input
         CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight; genotypes as VCF,
-        BCF, PLINK .bed or .raw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a folder
-        or an .h5 file). It may be gzipped or zipped.
+        BCF, PLINK .bed, .raw or .traw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a
+        folder or an .h5 file). It may be gzipped or zipped.
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
@@ -78,7 +78,8 @@ def read_table(
         options stays whole, and a blank among numbers or labels stays missing.
     transpose : bool, default=False
         Swap rows and columns, for a file with its genes or markers down the side. Its first column
-        then names the columns, and its header becomes the column `id`.
+        then names the columns, and its header becomes the column `id`. Columns that describe the
+        genes or markers, such as their length or position, are skipped.
     sheet : str or int, default=None
         A sheet's name, or its number from 1. None takes the largest.
     header_rows : int, default=None
@@ -95,7 +96,7 @@ def read_table(
         That of a text file, such as "utf-8" or "cp1252".
     format : str, default=None
         One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx", "svmlight", "vcf"
-        (also for BCF), "raw", "structure", "genepop" and "h5ad".
+        (also for BCF), "raw" (also for .traw), "structure", "genepop" and "h5ad".
 
     Returns
     -------

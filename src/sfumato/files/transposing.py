@@ -11,16 +11,18 @@ from sfumato import limits
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.reading import Reading
 from sfumato.columns.text.distinct import CodedText, TextColumn
-from sfumato.columns.text.marks import MISSING_MARKS, is_quantity
+from sfumato.columns.text.marks import is_quantity
 from sfumato.files.frame import build_frame
 from sfumato.files.grid import Grid
 from sfumato.files.names import column_names, unique
 from sfumato.files.options import ReadOptions
+from sfumato.files.side_columns import odd_first_sample, side_columns
 from sfumato.files.source import Source
 from sfumato.wording import listed
 
 _ID = "id"
 _CELLS_JUDGED = 200
+_ODD = "{!r} became a row, but is unlike the others. If it is no sample, delete that column."
 ReadGrid = Callable[[Source, ReadOptions], tuple[Grid, Reading]]
 
 
@@ -29,14 +31,17 @@ def read_transposed(read_grid: ReadGrid, source: Source, options: ReadOptions) -
     grid, reading = _read_as_saved(read_grid, source, options)
     limits.refuse_above(len(grid.columns[0]), limits.MAX_COLUMNS, "rows to turn into columns")
     by_name, notes = dict(zip(grid.names, grid.columns, strict=True)), list(grid.notes)
-    labels = _label_columns(by_name, bool(reading.header_rows))
+    cells = {name: _some_cells(column) for name, column in by_name.items()}
+    labels = side_columns(cells, bool(reading.header_rows))
     header = [_as_text(by_name[name]).to_pylist() for name in labels[:1]]
     if labels[1:]:
-        notes.append(f"Skipped, as they only describe the names: {listed(labels[1:])}.")
+        notes.append(f"Skipped, as they only describe the names: {listed(labels[1:], 12)}.")
     for name in labels:
-        del by_name[name]
+        del by_name[name], cells[name]
     if not by_name:
-        raise ValueError(f"{source.name} has only one column, so there is nothing to make rows of.")
+        raise ValueError(f"{source.name} has no column of values to make a row of.")
+    if odd := odd_first_sample(cells):
+        notes.append(_ODD.format(odd))
     names = column_names(header, len(grid.columns[0]))
     columns = _turned(list(by_name.values()))
     if reading.header_rows != 0:
@@ -62,32 +67,10 @@ def _read_as_saved(
     return grid, reading
 
 
-def _first_cells(column: TextColumn) -> list[str]:
-    return _as_text(column.take(np.arange(min(len(column), _CELLS_JUDGED)))).to_pylist()
-
-
-def _label_columns(by_name: dict[str, TextColumn], has_header: bool) -> list[str]:
-    """The column that names the variables, and then any others that describe them.
-
-    Among columns of numbers, these are the ones of text wherever they stand, and a first column
-    of serial numbers. Among columns of text, it is the first.
-    """
-    first = next(iter(by_name))
-    texts = [name for name, column in by_name.items() if _is_text(column)]
-    if len(texts) > len(by_name) / 2:
-        return [first]
-    cells = _first_cells(by_name[first])
-    are_serial = has_header and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
-    if not all(is_quantity(cell) or cell in MISSING_MARKS for cell in cells):
-        return list(dict.fromkeys([first, *texts]))
-    if are_serial and (not texts or texts[0] == list(by_name)[1]):
-        return [*texts, first]
-    return texts
-
-
-def _is_text(column: TextColumn) -> bool:
-    cells = set(column.labels if isinstance(column, CodedText) else _first_cells(column))
-    return not (cells <= MISSING_MARKS or any(map(is_quantity, cells)))
+def _some_cells(column: TextColumn) -> list[str]:
+    """From all over the column, since markers come sorted by chromosome."""
+    rows = np.arange(0, len(column), len(column) // _CELLS_JUDGED + 1)
+    return _as_text(column.take(rows)).to_pylist()
 
 
 def _as_text(column: TextColumn) -> pa.Array:

@@ -43,6 +43,8 @@ def read(source: Source, options: ReadOptions) -> Any:
             return _from_tenx_group(stored["matrix"], source.name)
         if "obs" not in stored:
             raise ValueError("it has no cells (obs). Of HDF5 files, only h5ad and 10x's are read")
+        if "var" not in stored:  # anndata would number the genes
+            raise ValueError("it has no genes (var), as when writing it failed. Write it again")
         with warnings.catch_warnings(action="ignore"):  # of older layouts and repeated names
             return anndata.read_h5ad(source.content if isinstance(source.content, Path) else file)
 

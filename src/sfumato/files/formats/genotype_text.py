@@ -4,10 +4,11 @@ import codecs
 import re
 from collections.abc import Sequence
 
+_TRAW = rb"CHR\s+SNP\s+\(C\)M\s+POS\s+COUNTED\s+ALT\s"  # of a .traw file
 _STARTS = {
-    "raw": rb"#?FID\s+IID\s+(SID\s+)?PAT\s+MAT\s+SEX\s+PHENOTYPE\s",
+    "raw": rb"#?FID\s+IID\s+(SID\s+)?PAT\s+MAT\s+SEX\s+PHENOTYPE\s|" + _TRAW,
     "genepop": rb"(.*\n){2,}? *(?i:pop)\s*\n[^,\n]*,\s*\d{2,6}(?![^\s])",
-    "vcf": rb"(##.*\s+)*#CHROM\sPOS\sID\sREF\s",  # whose first line is lost
+    "vcf": rb"(##.*+\s++)*+#CHROM\sPOS\sID\sREF\s",  # whose first line is lost
 }
 _INTEGER = re.compile(rb"-?\d+")
 _LINES_JUDGED = 41
@@ -36,7 +37,14 @@ def _has_two_rows_each(lines: Sequence[Sequence[bytes]]) -> bool:
         len({first[0] for first, _ in pairs}) == len(pairs) >= 5
         and all(first[0] == second[0] and len(first) > 4 for first, second in pairs)
         and _are_alleles(rows)
+        and not any(_tells_waves(pairs, column) for column in (1, 2))
     )
+
+
+def _tells_waves(pairs: Sequence[tuple[Sequence[bytes], Sequence[bytes]]], column: int) -> bool:
+    """As 1 and 2 do in a panel survey, which also has two rows for each person."""
+    waves = {(first[column], *second[column:][:1]) for first, second in pairs}
+    return len(waves) == 1 and len(set(*waves)) == 2
 
 
 def _has_two_columns_each(lines: Sequence[Sequence[bytes]]) -> bool:

@@ -1,4 +1,4 @@
-"""PLINK's .raw files: six columns about each individual, then an allele count for each variant."""
+"""PLINK's allele counts as text: .raw has a line for each individual, .traw for each variant."""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from sfumato.files.source import Source
 from sfumato.wording import counted, listed
 
 _IDS, _DESCRIBED = ("FID", "IID"), ("SEX", "PHENOTYPE")
+_TRAW_START = ["CHR", "SNP", "(C)M", "POS", "COUNTED", "ALT"]
 _VARIANT = re.compile(r"(.+)_([^_(]+)(?:\(/(.+)\))?")  # rs1_A, or rs1_A(/G) with the other allele
 _UNNAMED = "unnamed_"
 _COPIES = np.full(256, -1, np.float32)
@@ -34,6 +35,9 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
             raise ValueError(f"{option} applies to tables, but {source.name} holds genotypes.")
     lines, encoding = numbered_lines(source, options)
     header = lines[0][1].removeprefix("#").split() if lines else []
+    reading = Reading({}, source.name, "raw", encoding)
+    if header[:6] == _TRAW_START:
+        return _turned(header[6:], lines[1:], options, reading)
     if not {*_IDS, *_DESCRIBED} <= set(header[:7]):
         raise ValueError(f"{source.name} does not start with FID IID PAT MAT SEX PHENOTYPE.")
     n_leading = header.index("PHENOTYPE") + 1
@@ -49,7 +53,23 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         about.append(leading)
     variants = _variants([names[place] for place in additive], options.like)
     people = _people(pd.DataFrame(about, columns=header[:n_leading], dtype=str))
-    return _frame(counts, people, variants, options, Reading({}, source.name, "raw", encoding))
+    return _frame(counts, people, variants, options, reading)
+
+
+def _turned(
+    labels: list[str], lines: list[tuple[int, str]], options: ReadOptions, reading: Reading
+) -> pd.DataFrame:
+    """Each label is FID_IID, which cannot be split, since either may hold an underscore."""
+    limits.refuse_above(len(lines), limits.MAX_COLUMNS, "variants")
+    if not (labels and lines):
+        raise ValueError(f"{reading.source} has no genotypes.")
+    counts, variants = np.empty((len(lines), len(labels)), np.float32), []
+    for place, (number, line) in enumerate(lines):
+        *leading, calls = line.split(None, len(_TRAW_START))
+        counts[place] = _copies(calls, len(labels), number)
+        chromosome, name, _, position, *alleles = leading
+        variants.append(Variant(name, chromosome, int(position), *alleles))
+    return _frame(counts.T, pd.DataFrame({"IID": labels}, dtype=str), variants, options, reading)
 
 
 def _frame(
@@ -70,7 +90,7 @@ def _frame(
     frame.attrs[ATTRIBUTE] = reading._replace(
         columns=columns,
         notes=notes,
-        ids=_IDS,
+        ids=[name for name in _IDS if name in people],
         described=[name for name in _DESCRIBED if name in people],
     ).to_json()
     return frame
@@ -82,17 +102,17 @@ def _reading_of(column: pd.Series) -> ColumnReading:
     return ColumnReading("text" if column.name in _IDS else "number")
 
 
-def _copies(calls: str, n_variants: int, line: int) -> Array:
+def _copies(calls: str, n_calls: int, line: int) -> Array:
     """Whole calls are a character each. Dosages, and any mistake, take the slower way."""
     short = np.frombuffer(calls.replace("NA", "N").encode(), np.uint8)
-    if len(short) == 2 * n_variants - 1 and (short[1::2] <= ord(" ")).all():
+    if len(short) == 2 * n_calls - 1 and (short[1::2] <= ord(" ")).all():
         copies = _COPIES[short[::2]]
         if not (copies < 0).any():
             return copies
-    if len(cells := calls.replace("NA", "nan").split()) != n_variants:
+    if len(cells := calls.replace("NA", "nan").split()) != n_calls:
         raise ValueError(
             f"Line {line:,} has {counted(len(cells), 'genotype')}, but the header names "
-            f"{n_variants:,}. The file may be cut off."
+            f"{n_calls:,}. The file may be cut off."
         )
     try:
         copies = pa.array(cells).cast(pa.float32()).to_numpy()

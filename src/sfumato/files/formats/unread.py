@@ -34,7 +34,7 @@ _FORMATS = (
     _Format("a PDF document", rb"%PDF-\d"),
     _Format("a Word document", None, ".doc .docx"),
     _Format("JSON", rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[', ".json .jsonl .ndjson"),
-    _Format("ARFF", rb"(%.*\s+)*(?i:@relation) "),
+    _Format("ARFF", rb"(%.*+\s++)*+(?i:@relation) "),
     _Format("HTML or XML", rb"\s*<(?i:!doctype|html|table\b|\?xml)"),
     _Format("packed with bzip2", rb"BZh\d1AY&SY", "", _UNPACK),
     _Format("packed with xz", rb"\xfd7zXZ\0", "", _UNPACK),

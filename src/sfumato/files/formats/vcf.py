@@ -1,9 +1,11 @@
 """VCF and BCF files, through htslib: a row for each sample, and a column for each ALT allele."""
 
+import gzip
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from itertools import count, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.reading import Reading
 from sfumato.files.formats.variants import Variant, genotype_table
 from sfumato.files.options import ReadOptions
-from sfumato.files.source import Source, is_vcf
+from sfumato.files.source import Source, is_vcf, parsing
 from sfumato.wording import counted
 
 _MISSING, _NO_ALLELE = -1, -2  # cyvcf2's codes: a `.`, and the second of a haploid call
@@ -33,9 +35,9 @@ def read(source: Source, options: ReadOptions) -> GenotypeTable:
     variants: list[Variant] = []
     packed, tally = bytearray(), Counter[str]()
     with _opened(source) as file:
-        if not (samples := list(file.samples)):
+        if not (samples := [name.strip() for name in file.samples]):
             raise ValueError(f"{source.name} lists variants, but has no samples to cluster.")
-        for record in _records(file, source.name):
+        for record in _records(file, source):
             if "GT" not in record.FORMAT:
                 tally[_NO_CALLS] += 1
                 continue
@@ -52,7 +54,7 @@ def read(source: Source, options: ReadOptions) -> GenotypeTable:
             f"{source.name} has no genotypes (GT). Likelihoods and dosages are not read."
         )
     variants = _without_shared_ids(variants)
-    notes = [note.format(counted(count, "variant")) for note, count in tally.items() if count]
+    notes = [note.format(counted(n, "variant")) for note, n in tally.items() if n]
     rows = np.frombuffer(packed, np.uint8).reshape(len(variants), -1)
     ids = pd.DataFrame({"IID": samples}, dtype=str)
     reading = Reading({}, source.name, "vcf", notes=notes)
@@ -102,7 +104,7 @@ def _opened(source: Source) -> Iterator[Any]:
         except Exception as error:  # cyvcf2 has no narrower class
             raise ValueError(
                 f"The header of {source.name} is damaged. It must end in the line #CHROM, with "
-                "tabs between its cells and no sample named twice."
+                "tabs between its cells, none after the last, and no sample named twice."
             ) from error
         with closing(file):
             yield file
@@ -118,21 +120,38 @@ def _refuse_cut_off(source: Source) -> None:
                 raise ValueError(f"{source.name} is cut off before its end. Copy it again.")
 
 
-def _records(file: Any, name: str) -> Iterator[Any]:
-    place = "its header"
-    while True:
+def _records(file: Any, source: Source) -> Iterator[Any]:
+    for n_read in count():
         try:
             if (record := next(file, None)) is None:
                 return
             if not record.FORMAT:
                 raise ValueError("the line ends before its samples")
         except Exception as error:
-            raise ValueError(
-                f"{name} is damaged or cut off in the line after {place}. Each line needs nine "
-                "cells and one for each sample, with tabs between them, and none may be blank."
-            ) from error
-        place = f"variant {record.CHROM}:{record.POS}"
+            fault = _fault(source, n_read, len(file.samples))
+            raise ValueError(f"{source.name} is damaged or cut off{fault}.") from error
         yield record
+
+
+def _fault(source: Source, n_read: int, n_samples: int) -> str:
+    """What is wrong with the line after so many variants, which htslib does not say."""
+    with source.open() as raw, parsing(source, "VCF"):
+        file = gzip.open(raw) if source.read(2) == _BGZF_START[:2] else raw  # noqa: SIM115
+        if file.read(3) == b"BCF":
+            return f" after {counted(n_read, 'variant')}"
+        lines = dropwhile(lambda line: not line[1].startswith(b"#CHROM"), enumerate(file, 1))
+        number, line = next(islice(lines, n_read + 1, None), (0, b""))
+    line = line.rstrip(b"\r\n")
+    if not line.strip():
+        return f": line {number:,} is blank. Delete it" if number else " at its end"
+    if line != line.rstrip():
+        return f": line {number:,} ends in a space or a tab. Remove those from all lines"
+    if (n_cells := line.count(b"\t") + 1) != 9 + n_samples:
+        return (
+            f": line {number:,} has {counted(n_cells, 'cell')}, but needs {9 + n_samples:,}: nine, "
+            "and one for each sample, with tabs between them"
+        )
+    return f": line {number:,} has a cell that is not valid. Write calls as ./. or 0/1"
 
 
 def _calls(record: Any, name: str) -> tuple[Array, Array]:
