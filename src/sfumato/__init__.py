@@ -32,7 +32,7 @@ _HOMES = {
     "save": "sfumato.files.model_file",
     "read_partitions": "sfumato.files.partitioned",
     "read_table": "sfumato.files.reader",
-    "describe": "sfumato.analysis.description",
+    "describe": "sfumato.analysis.describing",
     "name_clusters": "sfumato.analysis.naming",
     "stability": "sfumato.analysis.resampling",
     "compare": "sfumato.analysis.comparison",

@@ -305,3 +305,17 @@ def test_a_wide_or_sparse_basis_has_no_tables():
     counts = sparse.csr_array(genotypes)
     with pytest.raises(ValueError, match="hold counts"):
         sfumato.crosstabs(sfumato.FCM(2, random_state=0).fit(counts), counts)
+
+
+def test_numbers_get_a_mean_only_where_something_speaks_for_a_scale():
+    rng = np.random.default_rng(0)
+    tops = {"Q1": 5, "A1": 6, "A2": 6, "A3": 6, "Q2": 14, "Q3_1": 5, "Q3_2": 4, "Q3_3": 5}
+    tops |= {"Satisfaction": 7, "Q4": 10, "Party": 10, "Years in industry": 40, "State": 50}
+    table = pd.DataFrame({name: rng.integers(1, top + 1, 200) for name, top in tops.items()})
+    table["Q5"] = table["Q1"]
+    model = sfumato.FCM(2, basis="A*", ordinal={"Q5": [1, 2, 3, 4, 5]}, n_init=1).fit(table)
+    tables = sfumato.crosstabs(model, table)
+    assert [name for name in tables if "Mean" not in tables[name].index] == ["Q1", "Q2", "Party"]
+    expected = table.Q2.value_counts(normalize=True).to_dict()
+    assert tables["Q2"]["all"].to_dict() == pytest.approx(expected)
+    assert "State" not in tables and "No table for 'State'" in repr(tables)

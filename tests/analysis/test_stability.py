@@ -77,7 +77,9 @@ def test_a_large_job_is_settled_on_few_rows_only_by_a_success(monkeypatch, gap, 
     assert sizes == pytest.approx(expected, abs=5)
 
 
-def test_dozens_of_clusters_that_all_come_back_need_two_refits():
+@pytest.mark.parametrize(("work", "n_refits"), [(2**21, 4), (1, 2)])
+def test_only_a_large_job_stops_after_two_refits(monkeypatch, work, n_refits):
+    monkeypatch.setattr(resampling, "_WORK_FOR_ONE_ROUND", work)
     points = 100.0 * np.tile(np.eye(25), (30, 1)) + np.random.default_rng(0).normal(size=(750, 25))
     found = sfumato.stability(sfumato.FCM(25, m=1.1, n_init=2, random_state=0).fit(points), points)
-    assert set(zip(found["grade"], found["resamples"], strict=True)) == {("stable", 2)}
+    assert set(zip(found["grade"], found["resamples"], strict=True)) == {("stable", n_refits)}

@@ -35,3 +35,19 @@ def test_a_matrix_has_no_tables(run):
     assert (
         "tables" not in run("fit", "rows.npy", "-k", 2, "--method", "fcm", "--json").json["files"]
     )
+
+
+def test_anonymous_tables_quote_nobody(run):
+    rng, group = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 60, 3])
+    table = pd.DataFrame({"x": rng.normal(90 * group), "pay": rng.normal(50, 9, 123)})
+    table["pet"] = ["Zqlizard", "Zqrat", *["cat", "dog"] * 60, "cat"]
+    table["apps"] = ["Mail;Zqapp"] * 3 + ["Mail;Maps", "Maps", "Chat;Mail", "Chat"] * 30
+    table["team"] = ["Zqboss"] + ["other"] * 122
+    table.to_csv("people.csv", index=False)
+    words = "fit", "people.csv", "-k", 3, "--method", "fcm", "--basis", "x", "-o", "out"
+    assert run(*words, "--where", "team!=Zqboss", "--anonymous").code == 0
+    book = openpyxl.load_workbook("out/tables.xlsx")
+    assert "Zq" not in str([list(sheet.values) for sheet in book])
+    lines = {row[0]: row for row in book["Tables"].values}
+    assert lines["All other answers"][1] == pytest.approx(1 / 122) and "Maps" in lines
+    assert [cell is None for cell in lines["Mean"][2::2]] == [False, False, True]

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import sfumato
+from sfumato.analysis.answers import Answers
 from sfumato.analysis.scored import score_table
 from sfumato.blocks.cells import cells_of
 from sfumato.columns.column import Kind, Role
@@ -119,7 +120,7 @@ def test_a_named_weight_acts_as_its_numbers_and_analyses_follow_it(table, model)
     given.fit(table[QUESTIONS], sample_weight=table["w"])
     assert np.array_equal(model.membership_, given.membership_)
     assert model.score(table, sample_weight="w") == given.score(table, sample_weight=table["w"])
-    assert np.array_equal(score_table(model, table).profiled.rows.weights, table["w"])
+    assert np.array_equal(score_table(model, table).rows.weights, table["w"])
     assert score_table(model, table.drop(columns="w")).rows.weights is None
     assert np.array_equal(model.predict(table.assign(w="none")), model.labels_)
 
@@ -147,7 +148,7 @@ def test_arrays_and_partitions(table, model):
     in_parts = sfumato.WeightedKernelFCM(**model.get_params()).fit(lazy, sample_weight="w")
     assert in_parts.ignored_columns_ == model.ignored_columns_
     assert np.allclose(np.asarray(in_parts.membership_), model.membership_, atol=1e-6)
-    found, expected = (score_table(model, rows).profiled.rows for rows in (lazy, table))
+    found, expected = (Answers.of(score_table(model, rows)).tables[1][1] for rows in (lazy, table))
     assert np.allclose(found.toarray(), expected.toarray())
 
 

@@ -4,11 +4,13 @@ Nothing in such a column says whether 3 is a rating or the third party on a list
 rows that hold a 3 means something either way, and an average does not.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from sfumato.analysis import words
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.matrix import Matrix
@@ -16,12 +18,50 @@ from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.naming import named, phrases
 
-_USUAL_SPAN, _WIDEST_SPAN = 24, 64
+USUAL_SPAN, _WIDEST_SPAN = 24, 64
+_TEN_POINTS, _LEAST_BATTERY = 10, 3
 _MOST_COLUMNS = 2000  # a wider table holds genes or pixels, and no answers
 _LIST_NAME = phrases(
     r"(.*\b)?(state|region|county|country|province|district|occupation|industry|sector|party"
     r"|religion|language|ethnicity|race|brand|category|type|code|fips)( \d+)?"
 )
+_AMOUNT_NAME = phrases(
+    r"(.*\b)?(how (many|much|often|long|well|good)|number of|age|(year|month|week|day|hour|time)s"
+    r"|size|count|score|rat(e|ing)|stars|scale|rank|level|extent|nps|recommend|agree\w*|likel\w+"
+    r"|satisf\w+|importan\w+|frequen\w+|quality|trust)\b.*"
+)
+
+
+def _are_lists(columns: Columns, among: Array) -> Array:
+    """By column: whether it is called like a list without an order. "Years in industry" is not."""
+    lists = named(_LIST_NAME, columns.names, among)
+    return lists & ~named(_AMOUNT_NAME, columns.names, lists)
+
+
+def may_be_names(columns: Columns) -> Array:
+    """By column: whole numbers that are called like a list, or that count from 1 as a list does.
+
+    What speaks for a scale is a name such as "Satisfaction", ten points, or a battery of items.
+    """
+    numbers = (columns.kinds == Kind.NUMBER) & (columns.reasons == 0)
+    if columns.ranges is None:
+        return _are_lists(columns, numbers)
+    low, top = columns.ranges
+    numbers &= (low % 1 == 0) & (top % 1 == 0)
+    numbers &= ~_in_battery(columns, np.where(numbers & (top <= USUAL_SPAN), top, np.nan))
+    from_one = numbers & (low == 1) & (top <= USUAL_SPAN) & (top != _TEN_POINTS)
+    return _are_lists(columns, numbers) | from_one & ~named(_AMOUNT_NAME, columns.names, from_one)
+
+
+def _in_battery(columns: Columns, tops: Array) -> Array:
+    """Items stand side by side and share their top, or are named as one grid. NaN is no item."""
+    runs = np.cumsum(np.diff(tops, prepend=np.nan) != 0)
+    in_battery = np.bincount(runs)[runs] >= _LEAST_BATTERY
+    items = np.flatnonzero(tops == tops).tolist()
+    grids = [words.grid_of(columns.name(column)) for column in items]
+    sizes = Counter(filter(None, grids))
+    in_battery[items] |= np.array([sizes[grid] >= _LEAST_BATTERY for grid in grids], bool)
+    return in_battery
 
 
 @dataclass(frozen=True)
@@ -35,7 +75,7 @@ class CodeCounter:
         """By column in use: whether a number column is called like a list without an order."""
         columns = self.columns
         numbers = (columns.kinds == Kind.NUMBER) & (columns.reasons == 0) & self._may_hold_codes
-        return named(_LIST_NAME, columns.names, numbers)[columns.used]
+        return _are_lists(columns, numbers)[columns.used]
 
     @property
     def _may_hold_codes(self) -> bool:
@@ -46,7 +86,7 @@ class CodeCounter:
         """By column in use, how far from the mean a code can lie; 0 if the column has none."""
         columns = self.columns
         span = columns.features.extent / columns.factor[columns.used]
-        fits = span < np.where(self.is_list, _WIDEST_SPAN, _USUAL_SPAN) + 0.5
+        fits = span < np.where(self.is_list, _WIDEST_SPAN, USUAL_SPAN) + 0.5
         fits &= np.isclose(span, span.round()) & (columns.kinds[columns.used] == Kind.NUMBER)
         return np.where(fits & self._may_hold_codes, span.round(), 0).astype(np.int64)
 

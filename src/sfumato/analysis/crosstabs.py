@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api.types import is_list_like
 
-from sfumato.analysis.crosstabs_counts import AnswerCounter
+from sfumato.analysis import crosstabs_anonymous
+from sfumato.analysis.codes import may_be_names
+from sfumato.analysis.crosstabs_counts import POINTS, AnswerCounter
 from sfumato.analysis.crosstabs_questions import DATE, MEAN, Question, find_questions
+from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.significance import (
     LEVEL,
     Moments,
@@ -34,10 +37,13 @@ class Crosstab:
     """One question. Arrays have a row for each line, and the total follows the clusters."""
 
     question: Question
+    least_base: int = 0  # rows; a figure that rests on fewer is withheld
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments(with_total(np.stack([line.sums for line in self.question.lines], axis=2)))
+        sums = with_total(np.stack([line.sums for line in self.question.lines], axis=2))
+        sums[1:, :, sums[0, 0] < self.least_base] = np.nan
+        return Moments(sums)
 
     @cached_property
     def values(self) -> Array:
@@ -101,7 +107,9 @@ def with_total(by_cluster: Array) -> Array:
     return np.concatenate([by_cluster, by_cluster.sum(axis=-1, keepdims=True)], axis=-1)
 
 
-def tabulate(model: Any, table: EncodedTable, names: list[str], asked: Any = None) -> Tabulation:
+def tabulate(
+    model: Any, table: EncodedTable, names: list[str], asked: Any = None, anonymous: bool = False
+) -> Tabulation:
     """`table` is encoded for the model. Call it inside `running`."""
     counter, notes = choose_columns(table.columns, table.original.names, asked)
     if counter is None:
@@ -111,9 +119,20 @@ def tabulate(model: Any, table: EncodedTable, names: list[str], asked: Any = Non
     if not counts.sizes.any():
         raise ValueError("No row has a weight above 0.")
     is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
-    tables = list(map(Crosstab, find_questions(counter, counts)))
+    questions = find_questions(counter, counts)
+    if anonymous:
+        questions = list(crosstabs_anonymous.without_rare_answers(questions))
+        notes.append(crosstabs_anonymous.NOTE)
+    tables = [Crosstab(question, LEAST_QUOTED if anonymous else 0) for question in questions]
     if selection := table.original.selection:
-        notes.insert(0, f"Only rows in which {selection.text} are counted.")
+        which = "some chosen rows" if anonymous else f"rows in which {selection.text}"
+        notes.insert(0, f"Only {which} are counted.")
+    if coded := [question.title for question in questions if question.holds_codes]:
+        notes.append(
+            f"No mean for {listed(coded)}: the numbers may only be codes for categories. A scale "
+            "gets its mean and top two if it is declared, as in --ordinal COLUMN=1,2,3,4,5 "
+            "(ordinal= in Python)."
+        )
     if counts.n_blank:
         notes.append(
             f"{counted(counts.n_blank, 'row')} answered no basis question. Such rows count in the "
@@ -141,10 +160,21 @@ def choose_columns(
         is_long = np.diff(shown.vocabulary.starts)[wanted] > MOST_LEVELS
         if names := list(map(shown.name, wanted[is_long])):
             notes.append(f"No table for {listed(names)}: over {MOST_LEVELS} different answers.")
-        wanted = wanted[~is_long]
+        is_coded = _has_high_codes(shown)[wanted]
+        if names := list(map(shown.name, wanted[is_coded])):
+            notes.append(
+                f"No table for {listed(names)}: a mean of codes says nothing. To have them "
+                "counted, declare them with --categorical (categorical= in Python)."
+            )
+        wanted = wanted[~is_long & ~is_coded]
     if len(wanted) > MOST_COLUMNS:
         return None, [f"{counted(len(wanted), 'column')} are over the limit of {MOST_COLUMNS:,}."]
     return AnswerCounter(shown, wanted) if shown and len(wanted) else None, notes
+
+
+def _has_high_codes(columns: Columns) -> Array:
+    """By column: a list, such as of states, with codes beyond those that are counted one by one."""
+    return may_be_names(columns) & (columns.ranges is not None and columns.ranges[1] > POINTS[-1])
 
 
 def _asked_for(columns: Columns, asked: Any, available: Array) -> Array:

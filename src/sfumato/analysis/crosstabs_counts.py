@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from sfumato.analysis.codes import USUAL_SPAN, may_be_names
 from sfumato.analysis.scored import check_clusterer
 from sfumato.arrays import Array, spans, starts_of
 from sfumato.columns.column import Kind
@@ -22,8 +23,8 @@ from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
 from sfumato.model import Model
 
-# A number column may be a rating, so these values are counted one by one.
-POINTS = np.arange(-5, 11)
+# A number column may hold ratings or codes, so these values are counted one by one.
+POINTS = np.arange(-5, USUAL_SPAN + 1)
 _CELLS_AT_A_TIME = 2**19
 
 
@@ -55,6 +56,10 @@ class AnswerCounter:
     def starts(self) -> Array:
         n_levels = np.diff(self.columns.vocabulary.starts)[self.wanted]
         return starts_of(np.where(self.columns.discrete[self.wanted], n_levels, len(POINTS)) + 1)
+
+    @cached_property
+    def may_be_names(self) -> Array:
+        return may_be_names(self.columns)
 
     @cached_property
     def origin(self) -> Array:

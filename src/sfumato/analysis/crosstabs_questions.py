@@ -19,7 +19,7 @@ from sfumato.columns.text.ticks import questions_of
 
 SHARE, TOP, BOTTOM, MEAN, DATE = "share", "top two", "bottom two", "mean", "mean date"
 OTHER = "All other answers"
-_MOST_POINTS = 11
+_MOST_POINTS, _HIGHEST_RATING = 11, 10
 _FEW_STRAYS = 0.01  # of a rating's rows may be off its scale
 _CODE = re.compile(r"\(?(-?\d\d?)(?:[-.:=) (]+[^\W\d].*)?")
 _UP_TO_JOINT = re.compile(r".*(?:_|\.|: | - | \[|/| \(choice=)", re.DOTALL)
@@ -38,6 +38,12 @@ class Question(NamedTuple):
     kind: str  # "choice", "multi-select", "scale", "number" or "date"
     is_basis: bool
     lines: list[Line]
+
+    @property
+    def holds_codes(self) -> bool:
+        """Whether it has numbers for answers, and enough of them that a mean might be missed."""
+        codes = [line for line in self.lines if type(line.answer) is int]
+        return self.kind == "choice" and len(codes) > 2
 
 
 @dataclass(frozen=True)
@@ -149,7 +155,10 @@ def _answers_of(counter: AnswerCounter, counts: Counts, place: int) -> _Answers:
     entries = counts.entries[:, counter.starts[place] : counter.starts[place + 1]]
     if kind < Kind.ORDERED:
         known = () if columns.ranges is None else columns.ranges[:, column]
-        points = _rating_points(entries[0].sum(axis=1), known) if kind == Kind.NUMBER else []
+        rows = entries[0].sum(axis=1)
+        points = _rating_points(rows, known) if kind == Kind.NUMBER else []
+        if counter.may_be_names[column] and rows.any() and rows[-1] <= _FEW_STRAYS * rows.sum():
+            kind, points = Kind.CATEGORY, np.flatnonzero(rows[:-1]).tolist()
         rest = np.delete(entries, points, axis=1).sum(axis=1, keepdims=True)
         levels, entries = POINTS[points].tolist(), np.hstack([entries[:, points], rest])
     is_basis = bool(columns.roles[column] == Role.BASIS)
@@ -160,8 +169,10 @@ def _answers_of(counter: AnswerCounter, counts: Counts, place: int) -> _Answers:
 
 def _rating_points(rows: Array, training_range: Any) -> list[int]:
     """The entries from the lowest point to the highest, in either wave; none for a measurement."""
-    taken = np.flatnonzero((rows[:-1] > 0) | np.isin(POINTS, training_range))
-    if not rows.any() or rows[-1] > _FEW_STRAYS * rows.sum() or np.ptp(taken) >= _MOST_POINTS:
+    is_rating = POINTS <= _HIGHEST_RATING
+    taken = np.flatnonzero(((rows[:-1] > 0) | np.isin(POINTS, training_range)) & is_rating)
+    strays = rows.sum() - rows[taken].sum()
+    if not rows.any() or strays > _FEW_STRAYS * rows.sum() or np.ptp(taken) >= _MOST_POINTS:
         return []
     return list(range(taken[0], taken[-1] + 1))
 

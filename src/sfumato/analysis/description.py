@@ -1,26 +1,21 @@
-"""`describe`: how large each cluster is, and what sets it apart."""
+"""How large each cluster is, and what sets it apart."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sfumato.analysis import words
-from sfumato.analysis.answers import Answers, profiles_of_all_rows
 from sfumato.analysis.profiles import LEAST_QUOTED, Profiles, ratio
 from sfumato.analysis.response_style import ResponseStyle, response_style
-from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.analysis.suggestions import suggested_names
 from sfumato.analysis.traits import Trait, find_traits, in_one_line, trait_lines
 from sfumato.arrays import Array
 from sfumato.columns.inputs import positions_of
-from sfumato.engines.threads import running
-from sfumato.estimators.sources import encoded_for, weights_for
 from sfumato.wording import counted
 
 N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
@@ -251,84 +246,3 @@ class Description:
             lines += ["", f"Cluster {cluster}: {size} - {names[cluster]}"]
             lines += [f"  {fact}" for fact in self._facts(cluster)]
         return "\n".join(lines + (["", style.sentence] if (style := self.response_style) else []))
-
-
-def describe(
-    model: Any,
-    table: Any,
-    sample_weight: Any = None,
-    *,
-    n_traits: int | None = None,
-    terms: Sequence[Hashable] | None = None,
-) -> Description:
-    """Each cluster's size, and what sets it apart from everyone, in the table's own labels.
-
-    Columns outside the model's `basis` are profiled too, and marked as not used for the clusters.
-
-    Parameters
-    ----------
-    model : fitted clusterer
-        Any of sfumato's.
-    table : DataFrame, array, sparse matrix or Dask collection
-        Any rows that the model can score. For a precomputed kernel, its training rows.
-    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
-        How much each row counts. None takes the model's weight column, if the table has it.
-    n_traits : int, default=None
-        The most traits for a cluster, in the basis and again in the described columns. None gives
-        6, or 10 terms of a sparse table, and 4 of the described columns.
-    terms : sequence of shape (n_columns,), default=None
-        A name for each column, such as a vectorizer's `get_feature_names_out()`.
-
-    Returns
-    -------
-    description : Description
-
-    Examples
-    --------
-    >>> import sfumato
-    >>> table, _ = sfumato.datasets.make_survey()
-    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
-    >>> description = sfumato.describe(model, table, n_traits=2)
-    >>> int(description.sizes["rows"].sum()), len(description.traits)
-    (600, 8)
-    """
-    check_clusterer(model)
-    if n_traits is not None:
-        check_count("n_traits", n_traits)
-    with running(model.n_jobs):
-        if not hasattr(model, "columns_"):
-            return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
-        sample_weight = weights_for(model.columns_, table, sample_weight)
-        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
-        return _description(model, profiles_of_all_rows(model, encoded), n_traits, terms)
-
-
-def describe_scored(
-    scored: Scored,
-    n_traits: int | None = None,
-    terms: Sequence[Hashable] | None = None,
-    answers: Answers | None = None,
-) -> Description:
-    profiles = (answers or Answers.of(scored)).profiles(scored.membership, scored.labels)
-    return _description(scored.estimator, profiles, n_traits, terms)
-
-
-def _description(
-    model: Any, profiles: list[Profiles], n_traits: int | None, terms: Sequence[Hashable] | None
-) -> Description:
-    basis, *described = profiles
-    weights, names = (getattr(model, name, None) for name in ("feature_weights_", "cluster_names_"))
-    return Description(
-        profiles=basis,
-        described=next(iter(described), None),
-        names=column_names(basis.counter.columns, terms),
-        n_traits=n_traits,
-        weights=None if weights is None else np.asarray(weights),
-        cluster_names=list(names) if names and len(names) == len(basis.totals.rows) else None,
-        is_centred=hasattr(model, "columns_") and len(model.columns_.centred) > 0,
-    )
-
-
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name}={value!r} is not valid. Use a whole number of 1 or more.")

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis.description import check_count
 from sfumato.analysis.pool import Pool, Refit
 from sfumato.analysis.profiles import ratio
-from sfumato.analysis.scored import Scored, check_clusterer, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, check_count, score_table
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
@@ -44,7 +43,7 @@ def stability(
         How much each row counts. None takes the model's weight column, if the table has it.
     n_resamples : int or "auto", default="auto"
         "auto" takes 4 to 12, and stops when every cluster's grade is clear. A large job gets 4.
-        Over 24 clusters that all come back twice with an overlap of 0.95 need no more.
+        If it has over 24 clusters, which all come back twice with an overlap of 0.95, it gets 2.
     random_state : int or generator, default=0
         Draws the halves and seeds the refits.
 
@@ -129,9 +128,14 @@ def _refit_halves(
 
 
 def _rounds(pool: Pool, n_clusters: int) -> list[int]:
-    """Two refits may meet the same few clusters by chance, but hardly dozens of them."""
-    first = [ROUND // 2] * 2 if n_clusters > _DOZENS else [ROUND]
-    return first + [ROUND] * (most_resamples(pool, n_clusters) // ROUND - 1)
+    """Where optima compete, two refits may meet the same one, however many clusters there are.
+
+    But a large job ends after four. Two more that both lost half of a cluster would still leave
+    its mean near `STABLE`, and with dozens of clusters they take seconds each.
+    """
+    if is_large_job(pool, n_clusters) and n_clusters > _DOZENS:
+        return [ROUND // 2] * 2
+    return [ROUND] * (most_resamples(pool, n_clusters) // ROUND)
 
 
 def most_resamples(pool: Pool, n_clusters: int) -> int:

@@ -1,8 +1,9 @@
 """A table with what a model says of each row: where every analysis starts."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -47,18 +48,6 @@ class Scored:
         return hasattr(self.estimator, "columns_")
 
     @cached_property
-    def profiled(self) -> "Scored":
-        """The same rows with their described columns too, and with all answers as they were given.
-
-        These rows are for profiles. The model cannot score them.
-        """
-        columns = self.columns.profiled_in(self.table.original.names)
-        if columns is self.columns:
-            return self
-        table = encoded_for(columns, self.table, None, type(self.estimator).__name__)
-        return replace(self, table=table, rows=table.sample()[0])
-
-    @cached_property
     def typicality(self) -> Array:
         return collect(self.rows, self.estimator.model_.typicality)[0]
 
@@ -97,6 +86,11 @@ def check_clusterer(model: Any) -> None:
             "From a pipeline, pass its last step and the table that this step receives."
         )
     check_is_fitted(model)
+
+
+def check_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"{name}={value!r} is not valid. Use a whole number of 1 or more.")
 
 
 def score_table(

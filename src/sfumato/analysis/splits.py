@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sfumato.analysis.answers import Answers
-from sfumato.analysis.description import Description, describe_scored
+from sfumato.analysis.describing import describe_scored
+from sfumato.analysis.description import Description
 from sfumato.analysis.pool import Pool, Refit
 from sfumato.analysis.resampling import is_large_job, shared_weight
 from sfumato.analysis.scored import Scored

@@ -16,7 +16,6 @@ from sfumato.arrays import Array
 from sfumato.columns.column import Kind, Role
 from sfumato.columns.parsing import as_label
 
-_GRID_ITEM = re.compile(r"([A-Za-z]{1,3}\d+)[_.r]\d+")  # such as Q27_3
 _EDGE = r"([$€£]?\d+(?:,\d{3})*)"
 _BAND = re.compile(rf"{_EDGE} ?(?:-|\u2013|to) ?{_EDGE}( [a-z]+)?")
 _FULL_CONTRAST = 0.5, 1.5  # of a share, and of a mean in standard deviations
@@ -161,9 +160,7 @@ def _varied(columns: list[Hashable], most: int) -> list[int]:
     """The first `most`, except that one grid of questions may not crowd out all the others."""
     seen: Counter[str] = Counter()
     repeats = []
-    for column in columns:
-        item, question = words.name_parts(column)
-        question = question or (code[1] if (code := _GRID_ITEM.fullmatch(item)) else "")
+    for question in map(words.grid_of, columns):
         seen[question] += 1
         repeats.append(bool(question) and seen[question] > (most + 1) // 2)
     return sorted(np.argsort(repeats, kind="stable")[:most].tolist())

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import words
-from sfumato.analysis.description import check_count
 from sfumato.analysis.profiles import EntryCounter, Profiles, Totals
-from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
+from sfumato.analysis.scored import Scored, check_clusterer, check_count, column_names, score_table
 from sfumato.arrays import Array, spans
 from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns

@@ -14,6 +14,7 @@ _UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
 # Survey tools write "question? - option", and Google Forms "question [option]".
 _BEFORE_OPTION = re.compile(r"(.{20,}?[?.:)]|.{40,}?) - (.+)|(.{20,}?) \[([^\[\]]+)\]")
 _INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
+_GRID_ITEM = re.compile(r"([A-Za-z]{1,3}\d+)[_.r]\d+")  # such as Q27_3
 _LONGEST_NAME = 2000
 
 
@@ -46,6 +47,12 @@ def _split_name(text: str) -> tuple[str, str]:
         question, option = filter(None, match.groups())
         return f"{code} {option}".strip(), _INSTRUCTION.sub("", question)
     return (code, _INSTRUCTION.sub("", text)) if under else (text, "")
+
+
+def grid_of(name: Any) -> str:
+    """The question or the code that a column shares with the other items of its grid, if any."""
+    item, question = name_parts(name)
+    return question or (code[1] if (code := _GRID_ITEM.fullmatch(item)) else "")
 
 
 def column_text(name: Any, most: int = 70) -> str:

@@ -93,7 +93,9 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += described_lines(facts["described"])
     lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
     if facts["anonymous"]:
-        lines.append("Only the report is anonymous. Treat the other files like the data.")
+        lines.append(
+            "Only the report and the tables are anonymous. Treat the other files like the data."
+        )
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 
 

@@ -31,4 +31,4 @@ def earlier_tables(folder: Path) -> list[Path]:
 def write_fit_tables(model: Any, table: EncodedTable, findings: Any, path: Path) -> None:
     """Until the clusters are named, the headings carry the report's suggestions."""
     names = shown_names(model, getattr(findings, "description", None))
-    write_tables(tabulate(model, table, names), path)
+    write_tables(tabulate(model, table, names, anonymous=findings.anonymous), path)

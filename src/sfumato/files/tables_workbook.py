@@ -40,11 +40,11 @@ _BASES = "Base: rows that answered", "Weighted base", "Effective base"
 _METHOD = {
     "Clusters": "Each row counts in the one cluster that it most likely belongs to.",
     "Shares": "Of the rows in that column that answered the question, so a column adds up to "
-    "100%. In a multi-select it may add up to more. Blanks, and codes for no answer, are in no "
-    "base. Cells hold the exact figures, and only their display is rounded.",
+    "100%. In a multi-select it may add up to more, and the base takes in those who ticked "
+    "nothing, also after an earlier “no”. Blanks, and codes for no answer, are in no base. "
+    "Cells hold the exact figures, and only their display is rounded.",
     "Scales": "Top two and bottom two name the answers that they add up. For numbered answers the "
-    "top is the highest numbers: see the questionnaire for which end is which. A mean of codes "
-    "that merely stand for categories means nothing.",
+    "top is the highest numbers: see the questionnaire for which end is which.",
     "Letters": "A letter beside a figure says that it is significantly higher than the same figure "
     f"of the cluster with that letter, at the {LEVEL:.0%} level, two-sided. Holm's correction "
     "covers all tests of a question: if the clusters do not differ in it, the chance of any "

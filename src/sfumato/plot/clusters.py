@@ -10,10 +10,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
 from sfumato.analysis import words
-from sfumato.analysis.description import Description, check_count
+from sfumato.analysis.description import Description
 from sfumato.analysis.resampling import FAIR, STABLE
 from sfumato.analysis.row_map import MAP_ROWS, lay_out
-from sfumato.analysis.scored import check_clusterer, column_names, score_table
+from sfumato.analysis.scored import check_clusterer, check_count, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
 from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, label_rows, row_bars, titles_of

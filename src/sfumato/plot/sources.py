@@ -9,9 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from sfumato.analysis import words
 from sfumato.analysis.bars import MOST_BARS, stacked
-from sfumato.analysis.description import check_count
 from sfumato.analysis.groups import groupings
-from sfumato.analysis.scored import check_clusterer, score_table
+from sfumato.analysis.scored import check_clusterer, check_count, score_table
 from sfumato.analysis.sources import N_MARKERS, check_admixture, top_markers
 from sfumato.engines.threads import running
 from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, row_bars, titles_of

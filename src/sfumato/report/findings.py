@@ -11,7 +11,8 @@ import pandas as pd
 from sfumato.analysis.answers import Answers
 from sfumato.analysis.between import Between, far_out, in_between
 from sfumato.analysis.comparison import Comparison
-from sfumato.analysis.description import Description, describe_scored
+from sfumato.analysis.describing import describe_scored
+from sfumato.analysis.description import Description
 from sfumato.analysis.mixing import looks_mixed
 from sfumato.analysis.pool import POOL_ROWS
 from sfumato.analysis.resampling import not_measured, stability_of

@@ -181,7 +181,12 @@ def _as_text(table: Crosstab, heads: list[str]) -> list[str]:
 
 
 def crosstabs(
-    model: Any, table: Any, sample_weight: Any = None, *, columns: Any = None
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    columns: Any = None,
+    anonymous: bool = False,
 ) -> Crosstabs:
     """Each basis and described question by cluster and in total, with tests of the differences.
 
@@ -201,6 +206,9 @@ def crosstabs(
     columns : list of names, positions or patterns, default=None
         The columns to tabulate. None takes all, but for a basis of over 200 columns or of word
         counts, and for columns of over 200 different answers.
+    anonymous : bool, default=False
+        Tables for passing on, which quote no choice that fewer than 10 rows gave, and have no
+        figure on a base below 10.
 
     Returns
     -------
@@ -220,4 +228,4 @@ def crosstabs(
     with running(model.n_jobs):
         weights = weights_for(model.columns_, table, sample_weight)
         encoded = encoded_for(model.columns_, table, weights, type(model).__name__)
-        return Crosstabs(tabulate(model, encoded, shown_names(model), columns))
+        return Crosstabs(tabulate(model, encoded, shown_names(model), columns, anonymous))
