@@ -14,14 +14,12 @@ from sfumato.auto.choosing import Choice, choose_for_precomputed, choose_for_tab
 from sfumato.auto.structure import has_structure
 from sfumato.columns.decoding import decode
 from sfumato.columns.intake import encode
-from sfumato.engines.data import Data, Statistics
-from sfumato.engines.devices import find_device
-from sfumato.engines.threads import running
+from sfumato.engines.data import Data
 from sfumato.estimators.centring import answer_centres
 from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.sources import new_rows, training_rows
-from sfumato.estimators.tabular import TableEstimator
+from sfumato.estimators.scoring import RowScorer
+from sfumato.estimators.sources import training_rows
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.model import Model
 from sfumato.search.distinct import count_distinct
@@ -42,7 +40,7 @@ _NO_STRUCTURE = (
 
 
 @with_parameters
-class SoftClusterer(ClusterMixin, TableEstimator):
+class SoftClusterer(ClusterMixin, RowScorer):
     """A clusterer that gives each row a membership in each cluster.
 
     Parameters
@@ -144,71 +142,6 @@ class SoftClusterer(ClusterMixin, TableEstimator):
             self._store(fit, request)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """Each row's cluster of highest membership.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-            Rows to score. Columns are matched by name if both tables have names.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        return self._collect(X, "labels")[0]
-
-    def predict_proba(self, X: Any) -> Any:
-        """Each row's membership in each cluster.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-            Rows to score. Columns are matched by name if both tables have names.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_clusters_)
-            Each row sums to 1.
-        """
-        return self._collect(X, "memberships")[0]
-
-    def score_samples(self, X: Any) -> Any:
-        """How typical each row is of its cluster.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-            Rows to score. Columns are matched by name if both tables have names.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            In (0, 1]: 1/2 is usual, and a low row fits no cluster.
-        """
-        return self._collect(X, "typicality")[0]
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the objective of these rows.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-            Rows to score. Columns are matched by name if both tables have names.
-        y : None, default=None
-            Ignored.
-        sample_weight : array of shape (n_rows,) or str, default=None
-            The weights, or the name of their column. Whole weights act as repeated rows.
-
-        Returns
-        -------
-        float
-            It does not compare across `m`, `gamma` or the number of clusters.
-        """
-        check_is_fitted(self, "model_")
-        with running(self.n_jobs):
-            return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])
-
     @property
     def cluster_centers_(self) -> Any:
         """One row for each cluster, in the input's own columns, labels and units."""
@@ -239,15 +172,6 @@ class SoftClusterer(ClusterMixin, TableEstimator):
         if len(table.columns.centred):
             self._centred_table = table  # until `_store` has read the answers from it
         return data
-
-    def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        return new_rows(self.columns_, X, sample_weight, self.device, type(self).__name__)
-
-    def _collect(self, X: Any, result: str) -> Statistics:
-        check_is_fitted(self, "model_")
-        with running(self.n_jobs):
-            data = self._new_rows(X, labels_only=result == "labels")
-            return data.collect(getattr(self.model_, result))
 
     def _request(self, data: Data) -> FitRequest:
         """The plan's `n_clusters` is 0 while it is still to be chosen."""
@@ -309,18 +233,3 @@ class SoftClusterer(ClusterMixin, TableEstimator):
 
     def _against_collapse(self, fit: Fit, request: FitRequest) -> str:
         return ". Ask for fewer clusters."
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A model that was fitted on a card still predicts where there is none."""
-        super().__setstate__(state)
-        if self.device != "cpu" and hasattr(self, "model_"):
-            try:
-                find_device(str(self.device))
-            except ValueError:
-                warn(
-                    UserWarning(f'There is no {self.device} here. The model now has device="cpu".')
-                )
-                self.device = "cpu"
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
