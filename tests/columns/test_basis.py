@@ -183,3 +183,11 @@ def test_matrices_without_names_or_room_are_refused():
         sfumato.FCM(2, basis=[0]).fit(sparse.csr_array(np.eye(4)))
     with pytest.raises(ValueError, match="only a data frame has columns to name"):
         sfumato.FCM(2).fit(np.eye(4), sample_weight="w")
+
+
+def test_a_pattern_prefers_its_own_letter_case():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)))
+    table.columns = ["A1", "A2", "age", "B1"]
+    model = sfumato.FCM(2, basis=["A*", "b*"], center_rows="A*", random_state=0).fit(table)
+    assert model.described_columns_ == ["age"]
+    assert model.columns_.centred.tolist() == [0, 1]

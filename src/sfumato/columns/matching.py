@@ -12,6 +12,9 @@ from sfumato.columns.inputs import Names, positions_of
 from sfumato.columns.reading import Reading
 from sfumato.wording import listed
 
+# For these, `A*` is the items A1 to A5 and not age as well. To leave out too much does less harm.
+_HEED_CASE = "basis", "center_rows", "candidates"
+
 
 def match_columns(
     patterns: Iterable[str], names: Sequence[str], option: str, reading: Reading | None = None
@@ -23,7 +26,8 @@ def match_columns(
     known = set(names)
     matched: list[str] = []
     for pattern in patterns:
-        found = [pattern] if pattern in known else next(_matches(pattern, names, reading), None)
+        matches = _matches(pattern, names, reading, option.lstrip("-") in _HEED_CASE)
+        found = [pattern] if pattern in known else next(filter(None, matches), None)
         if not found:
             close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
             hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."
@@ -32,25 +36,30 @@ def match_columns(
     return list(dict.fromkeys(matched))
 
 
-def _matches(pattern: str, names: Sequence[str], reading: Reading | None) -> Iterator[list[str]]:
+def _matches(
+    pattern: str, names: Sequence[str], reading: Reading | None, heed_case: bool
+) -> Iterator[list[str]]:
     """What each way of reading the pattern finds, the likeliest first."""
+    cases = [re.NOFLAG] * heed_case + [re.IGNORECASE]
+    for tests in zip(*(_tests(pattern, reading, case) for case in cases), strict=True):
+        yield from (list(filter(test, names)) for test in tests)
+
+
+def _tests(pattern: str, reading: Reading | None, case: re.RegexFlag) -> list[Callable[[str], Any]]:
     parts = map(re.escape, " ".join(pattern.split()).split("*"))
     wanted = ".*".join(parts)
-    fits = re.compile(wanted, re.IGNORECASE).fullmatch
-    is_its_option = re.compile(rf".* \({wanted}\)", re.IGNORECASE).fullmatch
+    fits = re.compile(wanted, case).fullmatch
+    is_its_option = re.compile(rf".* \({wanted}\)", case).fullmatch
     # The file's header comes first: "Q*" means all of "Q7", and not "Quinoa (Foods)".
     options = reading.options if reading else {}
     headers = {box: header for header, own in options.items() for box in own.columns}
     ticks = {name for name, own in reading.columns.items() if own.kind == "tick"} if reading else ()
-    tests: list[Callable[[str], Any]] = [
+    return [
         lambda name: fits(headers.get(name, name)) or (name in ticks and is_its_option(name)),
         fits,
         lambda name: fits(name.partition(" (")[0]),
         is_its_option,
     ]
-    for test in tests:
-        if found := list(filter(test, names)):
-            yield found
 
 
 def means_all(wanted: Any, names: Names) -> bool:
