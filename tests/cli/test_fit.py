@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.cli import fitting
 from sfumato.cli.arguments import ESTIMATORS
-from sfumato.cli.fitting import default_folder
+from sfumato.cli.folder import default_folder
 from sfumato.columns import inference, intake
 from sfumato.datasets import make_categorical, make_counts, make_survey
 

@@ -53,3 +53,22 @@ def test_a_fit_on_chosen_rows_is_not_shortened_on_all_unasked(run, wave, tmp_pat
     for path in (tmp_path / "some").glob("*.npz"):
         assert sfumato.load(path).columns_.chosen_by == ("id",)
         assert b"r17" not in path.read_bytes()
+
+
+def test_no_outdated_form_stays_beside_a_model_and_no_answers_are_lost(run, wave, tmp_path):
+    openpyxl, folder = pytest.importorskip("openpyxl"), tmp_path / "out"
+    fit = "fit", "wave.csv", "--method", "fcm", "--no-report", "-o", "out", "-k"
+    shorten = "shorten", "out", "wave.csv", "-n", 1, "--workbook-rows", 1
+    assert [run(*words).code for words in [(*fit, 2), shorten, shorten, (*fit, 2)]] == [0] * 4
+    assert not (folder / "earlier").exists()
+
+    book = openpyxl.load_workbook(folder / "typing.xlsx")
+    book["Many respondents"]["A5"] = "first"
+    book.save(folder / "typing.xlsx")
+    assert "was edited" in run(*shorten).err
+    kept = openpyxl.load_workbook(folder / "earlier" / "typing.xlsx")
+    assert kept["Many respondents"]["A5"].value == "first"
+
+    assert "shorten` again" in run(*fit, 3).err
+    for name in "short.npz", "typing.xlsx":
+        assert (folder / "earlier-2" / name).is_file() and not (folder / name).exists()

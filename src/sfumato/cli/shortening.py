@@ -10,6 +10,7 @@ from sfumato.analysis.shortening import shorten
 from sfumato.analysis.words import percent
 from sfumato.cli.arguments import FileArguments, RunArguments
 from sfumato.cli.decisions import selection_facts
+from sfumato.cli.folder import SHORT_FILES, set_aside
 from sfumato.cli.loading import open_chosen, read_options
 from sfumato.cli.predicting import load_model, model_file, with_model_names
 from sfumato.cli.terminal import (
@@ -29,10 +30,10 @@ from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_togethe
 from sfumato.files.model_file import write_model
 from sfumato.files.partitioned import input_files, read_any
 from sfumato.files.reading import reading_of
+from sfumato.files.sheets import is_as_written
 from sfumato.files.typing_workbook import write_typing_workbook
 from sfumato.wording import counted, listed
 
-_FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
 _SELDOM_FOUND = 0.5
 
 
@@ -50,7 +51,7 @@ def run_shorten(
     """`choices` are parameters of `shorten`."""
     path = model_file(model_path)
     folder = path.parent if output is None else _checked_folder(output)
-    paths = {what: folder / name for what, name in _FILES.items()}
+    paths = {what: folder / name for what, name in SHORT_FILES.items()}
     refuse_overwriting([path, *input_files(data)], paths.values())
     model = load_model(path, RunArguments())
     if isinstance(model, ShortForm):
@@ -94,7 +95,7 @@ def _check_rows(chosen_by: Sequence[str], has_where: bool, all_rows: bool) -> No
 def _checked_folder(output: str) -> Path:
     folder = Path(output).expanduser()
     if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in (".npz", ".xlsx")):
-        raise ValueError(f"-o is {output}; give a folder for {' and '.join(_FILES.values())}.")
+        raise ValueError(f"-o is {output}; give a folder for {' and '.join(SHORT_FILES.values())}.")
     return folder
 
 
@@ -104,6 +105,8 @@ def _write(form: ShortForm, paths: dict[str, Path], workbook_rows: int) -> None:
         with saved.open("wb") as file:
             write_model(form, file)
         write_typing_workbook(form, workbook, workbook_rows)
+        if paths["workbook"].is_file() and not is_as_written(paths["workbook"]):
+            set_aside([*paths.values()], "The earlier workbook was edited, and may hold answers.")
 
 
 def _facts(form: ShortForm) -> dict[str, Any]:

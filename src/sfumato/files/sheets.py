@@ -2,10 +2,13 @@
 
 import math
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from sfumato import limits
@@ -22,6 +25,7 @@ _A4 = 9
 Style = dict[str, Any]
 INK, GREY, RULE, TINT = "#1F3A5F", "#6B7280", "#C9CFD8", "#EAEFF6"
 PLAIN: Style = {}
+_CREATED = datetime(2000, 1, 1)
 WRAPPED: Style = {"text_wrap": True}
 TITLE: Style = {"bold": True, "font_size": 14, "font_color": INK}
 HEADER: Style = WRAPPED | {"bold": True, "font_color": "#FFFFFF", "bg_color": INK}
@@ -144,9 +148,19 @@ def workbook(path: PathLike, title: str = "") -> Iterator[Book]:
     with replacing(path) as temporary, temporary.open("wb") as file:
         raw = xlsxwriter.Workbook(file, options)
         # A fixed date, so that the same figures give the same bytes.
-        raw.set_properties({"title": title, "created": datetime(2000, 1, 1)})
+        raw.set_properties({"title": title, "created": _CREATED})
         yield Book(raw)
         raw.close()
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether `workbook` wrote this file, and no program has saved it since."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("docProps/core.xml") as properties:
+            stamp = f"{_CREATED.isoformat()}Z</dcterms:modified>"
+            return stamp.encode() in properties.read(2**16)
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError):
+        return False
 
 
 def cell_text(value: Any) -> str:
