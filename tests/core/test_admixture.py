@@ -123,6 +123,16 @@ def test_storage_and_threads_change_nothing():
         assert error(Admixture(3).fit(sparse.csr_array(dense)).membership_, expected) < 2e-3
 
 
+@pytest.mark.parametrize("kind", ["binomial", "multinomial"])
+def test_one_odd_row_does_not_spoil_the_start(kind):
+    table, truth = planted(kind, k=2)
+    cells = table.toarray() if kind == "multinomial" else table.fillna(1).to_numpy()
+    odd = 400 * (np.arange(203) == cells.sum(axis=0).argmin()) if kind == "multinomial" else None
+    odd = 2 * (cells.mean(axis=0) < 1) if odd is None else odd
+    model = Admixture(2).fit(np.vstack([cells, odd]))
+    assert error(model.membership_[:-1], truth) < 0.06
+
+
 def test_presence_is_one_draw():
     present = planted("binomial")[0].to_numpy() > 0
     model = Admixture(1).fit(present := present[:, present.std(axis=0) > 0])

@@ -17,6 +17,7 @@ from sfumato.search.searches import Plan
 
 MOST_SOURCES = 20
 _PATIENCE = 2
+_TOL = 3e-4  # predictions settle long before the likelihood does
 _STANDARD_ERRORS = 2.0
 # A few cells overstate their row's proportions, and a few rows their source. So each fit is drawn
 # towards the table's mean by whichever of these suits it best.
@@ -28,7 +29,7 @@ def choose_n_sources(family: Admixed, rows: Matrix, plan: Plan, rng: np.random.G
     """A further source must gain more than chance would, judged over the rows."""
     seen, held = family.cells(rows).split(rng)
     cloud, weights = Cloud.of(family, rows, MOST_SOURCES - 1), rows.row_weights
-    quiet = replace(plan, tol=30 * plan.tol, n_init=1, progress=None)
+    quiet = replace(plan, tol=max(plan.tol, _TOL), n_init=1, progress=None)
     states, fits, best = {}, {}, 1
     for k in range(1, min(MOST_SOURCES, rows.n_rows) + 1):
         plan.report("choosing the number of sources", k, MOST_SOURCES)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -98,19 +98,24 @@ class Draws:
         log_likelihoods = np.concatenate(parallel_map(differentiate, self._spans))
         return log_likelihoods, sums[:, k, :k].astype(float), sums[:, :k, :k].astype(float)
 
-    def shared_out(self, proportions: Array, sources: Array, free: Array) -> tuple[Array, ...]:
-        """The log-likelihood; the `free` rows' proportions after a step of expectation-
+    def shared_out(
+        self, proportions: Array, sources: Array, free: Array, n_steps: int = 1
+    ) -> tuple[Array, ...]:
+        """The log-likelihood; the `free` rows' proportions after steps of expectation-
         maximisation; and with those, each source's expected draws of each feature."""
         k, table, shares = len(sources), _in_lanes(sources.T), _in_lanes(proportions)
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
 
-        def share_out(rows: slice) -> tuple[Array, Array]:
+        def share_out(rows: slice) -> tuple[Any, Array]:
             counts, features, starts = self._entries(rows)
             chances, sums = np.empty_like(counts), aligned_zeros(table.shape, np.float32)
             gradient = aligned_zeros(table.shape[1:], np.float32)
-            by_row = shares[rows], weights[rows], free[rows]
+            by_row = shares[rows], weights[rows], free[rows], n_steps
             _share_out(counts, features, starts, *by_row, table, gradient, chances, sums)
-            return _by_row(counts * np.log(chances), starts) @ weights[rows], sums
+            logs = np.multiply(counts, np.log(chances, out=chances), out=chances)
+            if self.weights is None:
+                return logs.sum(dtype=np.float64), sums
+            return _by_row(logs, starts) @ weights[rows], sums
 
         log_likelihood, sums = add_statistics(parallel_map(share_out, self._spans))
         return log_likelihood, shares[:, :k], sums[:, :k].T * sources
@@ -181,6 +186,7 @@ def _share_out(
     shares: Array,
     weights: Array,
     free: Array,
+    n_steps: int,
     table: Array,
     gradient: Array,
     chances: Array,
@@ -189,14 +195,20 @@ def _share_out(
     size = table.shape[1]
     for row in range(len(shares)):
         own, first, end = shares[row], np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])
-        gradient[:] = 0
-        for entry in range(first, end):
-            at = np.uint32(features[entry]) * size
-            chances[entry] = chance = _chance(own, table, at)
-            _add_scaled(table, at, counts[entry] / chance, gradient, 0, size)
-        total = _chance(own, gradient, 0)
-        for lane in range(0, size if free[row] and total > 0 else 0, LANES):
-            store(own, lane, load(own, lane) * load(gradient, lane) / splat(own, total))
+        for _ in range(n_steps):
+            gradient[:] = 0
+            head = splat(table, 0)  # the first sixteen sources stay in registers
+            for entry in range(first, end):
+                at = np.uint32(features[entry]) * size
+                chances[entry] = chance = _chance(own, table, at)
+                slope = splat(table, counts[entry] / chance)
+                head = head + slope * load(table, at)
+                for lane in range(LANES, size, LANES):
+                    store(gradient, lane, load(gradient, lane) + slope * load(table, at + lane))
+            store(gradient, 0, head)
+            total = _chance(own, gradient, 0)
+            for lane in range(0, size if free[row] and total > 0 else 0, LANES):
+                store(own, lane, load(own, lane) * load(gradient, lane) / splat(own, total))
         weight = np.float32(weights[row])
         for entry in range(first, end):
             at = np.uint32(features[entry]) * size

@@ -22,11 +22,12 @@ from sfumato.families.typicality import Typicality
 from sfumato.search.admixture import first_sources, fit_from
 from sfumato.search.corners import Cloud
 from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import Solution
+from sfumato.search.searches import Plan, Solution
 from sfumato.transforms.transform import transformed
 
 _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**26, 500
 _ROWS_FOR_SCALE = 256
+_TOL, _TOL_FOR_COUNTS = 1e-5, 1e-4
 
 
 @with_parameters
@@ -53,8 +54,9 @@ class Admixture(SoftClusterer):
         "auto" starts from the corners of the rows along their principal axes.
     n_init : int
         Starts. They are compared on a sample, and the likeliest goes on.
-    tol : float
-        A run ends when a step gains less than this in log-likelihood for each parameter.
+    tol : float or "auto"
+        A run ends when a step gains less than this in log-likelihood for each parameter. "auto" is
+        1e-5, or 1e-4 for counts, whose many rare terms settle long after the proportions have.
     device : "cpu"
         This method does not run on a GPU.
 
@@ -91,7 +93,7 @@ class Admixture(SoftClusterer):
     keep: Any = None
     n_init: int = 1
     max_iter: int = 1000
-    tol: float = 1e-5
+    tol: Any = "auto"
 
     _column_defaults: ClassVar[dict[str, Any]] = {"screen": True, "takes_centred_rows": False}
     _sign_of_no_structure: ClassVar[str] = "one source predicts held-out cells as well as several"
@@ -158,12 +160,16 @@ class Admixture(SoftClusterer):
         self.distribution_ = self.distribution if is_given else distribution_of(columns, rows)
         return read_as(self.distribution_, columns, rows)
 
+    def _plan(self, request: FitRequest) -> Plan:
+        usual = _TOL_FOR_COUNTS if self.distribution_ == "multinomial" else _TOL
+        return replace(request.plan, tol=usual) if self.tol == "auto" else request.plan
+
     def _choice(self, request: FitRequest) -> Choice:
         family, _, rows = self._read(request)
-        return choose_n_sources(family, rows, request.plan, request.rng)
+        return choose_n_sources(family, rows, self._plan(request), request.rng)
 
     def _solve(self, request: FitRequest, known: Array | None = None) -> Fit:
-        (family, transforms, rows), plan = self._read(request), request.plan
+        (family, transforms, rows), plan = self._read(request), self._plan(request)
         data = request.data_after(transforms)
         if request.start is None:
             cloud = Cloud.of(family, rows, plan.n_clusters - 1)

@@ -30,7 +30,7 @@ from sfumato.search.searches import Plan, Progress
 
 _PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
 _NOT_CONVERGED = (
-    "The clusters were still moving after max_iter={} iterations, by more than tol={:g}. "
+    "The clusters were still moving after max_iter={} iterations, by more than tol={}. "
     "Raise max_iter or tol."
 )
 _NO_STRUCTURE = (

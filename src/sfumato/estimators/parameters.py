@@ -70,6 +70,7 @@ _ALLOWED: dict[str, list[Test]] = {
     "n_init": [_whole(1)],
     "max_iter": [_whole(1)],
     "tol": [_FROM_0],
+    "Admixture.tol": [_FROM_0, _AUTO],
     "a": [_FROM_0],
     "b": [_ABOVE_0],
     "eta": [_ABOVE_1],

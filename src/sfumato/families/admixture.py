@@ -19,7 +19,7 @@ from sfumato.families.mixture import posterior
 
 _LEAST_PROBABILITY = 1e-10
 _LEAST_PROPORTION = 1e-12
-_ROUGH_STEPS, _MOST_STEPS = 4, 100
+_ROUGH_STEPS, _MOST_STEPS = 6, 100
 _SETTLED = 1e-3  # a gain in a row's log-likelihood, after which the next would be its square
 _HESSIAN_CELLS = 2**21
 
@@ -188,10 +188,8 @@ class AdmixedTopics(Admixed):
 
     @staticmethod
     def rough(sources: Array, cells: Draws) -> Array:
-        proportions = np.full((cells.n_rows, len(sources)), 1 / len(sources))
-        for _ in range(_ROUGH_STEPS):
-            proportions = cells.shared_out(proportions, sources, np.ones(cells.n_rows, bool))[1]
-        return proportions
+        even = np.full((cells.n_rows, len(sources)), 1 / len(sources))
+        return cells.shared_out(even, sources, np.ones(cells.n_rows, bool), _ROUGH_STEPS)[1]
 
     @staticmethod
     def step(cells: Draws, proportions: Array, sources: Array, free: Array) -> Statistics:

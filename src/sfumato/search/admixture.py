@@ -1,6 +1,5 @@
 """The fit of an admixture: a few starts on a sample, then the best of them on all rows."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +14,6 @@ from sfumato.search.alternating import Alternation, Run, State
 from sfumato.search.corners import Cloud
 from sfumato.search.searches import Plan
 
-_RANKING_STEPS = 30
-
 
 def first_sources(cloud: Cloud, cells: Any, plan: Plan, rng: np.random.Generator) -> Array:
     """`cells` are those of the cloud's rows."""
@@ -26,8 +23,7 @@ def first_sources(cloud: Cloud, cells: Any, plan: Plan, rng: np.random.Generator
     ]
     if len(starts) == 1:
         return starts[0]
-    brief = replace(plan, max_iter=min(plan.max_iter, _RANKING_STEPS), tol=100 * plan.tol)
-    runs = [fit_from(family, OnePart(cells), start, brief, stage="searching") for start in starts]
+    runs = [fit_from(family, OnePart(cells), start, plan, stage="searching") for start in starts]
     return max(runs, key=lambda run: run.log_likelihood).state.sources
 
 
