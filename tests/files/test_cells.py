@@ -105,6 +105,11 @@ def test_hdf5_files(h5ad, read, tmp_path):
     assert read_table(h5ad, transpose=True).shape == COUNTS.T.shape
     with pytest.raises(ValueError, match="damaged"):
         read(h5ad.read_bytes()[:5000])
+    (tmp_path / "half.h5ad").write_bytes(h5ad.read_bytes())
+    with h5py.File(tmp_path / "half.h5ad", "a") as file:
+        del file["var"]
+    with pytest.raises(ValueError, match="no genes"):
+        read_table(tmp_path / "half.h5ad")
     rows = sparse.csr_array(COUNTS)
     parts = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
     parts |= {"shape": COUNTS.T.shape, "barcodes": np.array(CELLS, "S")}
@@ -134,8 +139,49 @@ def test_a_saved_model_matches_genes_by_name(model, adata, tmp_path):
     wider = annotated(sparse.csr_matrix(np.c_[COUNTS, COUNTS[:, 0]]), [*GENES, "new"])
     for later in adata[:, ::-1], wider[:, ::-1], wider:
         np.testing.assert_allclose(loaded.predict_proba(later), model.membership_, atol=1e-6)
-    with pytest.raises(ValueError, match="lacks"):
-        loaded.predict(adata[:, 100:])
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
+def test_rare_genes_that_were_filtered_out_count_as_zero(model, store):
+    is_kept = (COUNTS > 0).sum(axis=0) >= 5
+    later = annotated(store(COUNTS))[:, is_kept]
+    with pytest.warns(UserWarning, match="rare in training, they count as 0"):
+        membership, sizes = model.predict_proba(later), sfumato.describe(model, later).sizes
+    np.testing.assert_allclose(membership, model.predict_proba(annotated(COUNTS * is_kept)))
+    assert sizes["rows"].tolist() == [30, 30]
+
+
+def test_common_genes_must_be_there(model, adata):
+    with pytest.raises(ValueError, match="not only rare ones"):
+        model.predict(adata[:, 100:])
+    with pytest.raises(ValueError, match="by symbols or by IDs"):
+        model.predict(annotated(COUNTS, [f"ENSG{n}" for n in range(300)]))
+
+
+@pytest.fixture(scope="module")
+def with_obs():
+    adata = annotated(sparse.csr_matrix(COUNTS))
+    adata.obs["type"] = pd.Categorical.from_codes(np.arange(60) % 2, pd.Index(["B", "T"], object))
+    adata.obs["batch"] = np.arange(60) // 20
+    return adata
+
+
+def test_obs_is_described(model, with_obs):
+    description = sfumato.describe(model, with_obs)
+    assert description.described_separation.to_dict() == pytest.approx({"type": 1, "batch": 0})
+    assert description.profile("type").loc["B", model.labels_[0]] == 1
+    assert set(description.traits.query("not used")["column"]) == {"type"}
+    assert description.profile(description.separation.index[0]).index.tolist() == ["has"]
+
+
+def test_cells_are_chosen_by_obs(with_obs, tmp_path, capsys):
+    with_obs.write_h5ad(path := tmp_path / "a.h5ad")
+    assert main(["fit", str(path), "-k", "2", "--where", "batch!=1", "-o", str(tmp_path)]) == 0
+    assert "weigh" not in capsys.readouterr().out.replace(str(tmp_path), "")
+    fitted = pd.read_csv(tmp_path / "memberships.csv", index_col="cell")["cluster"]
+    assert fitted.isna().equals(with_obs.obs["batch"] == 1)
+    assert fitted.groupby(with_obs.obs["type"], observed=True).nunique().tolist() == [1, 1]
+    assert "batch" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_selected_genes_stay_an_anndata(adata):

@@ -12,6 +12,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoded import EncodedTable
 from sfumato.columns.encoding import EncodedRows, collect
+from sfumato.columns.intake import encode_obs
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.estimators.sources import encoded_for
 from sfumato.model import Model
@@ -63,7 +64,8 @@ def profiles_of_all_rows(model: Any, table: EncodedTable) -> list[Profiles]:
 def _as_answered(table: EncodedTable, model: Any) -> list[EncodedTable]:
     columns = table.columns
     wanted = columns.uncentred, columns.described_in(table.original.names)
-    return [encoded_for(own, table, None, type(model).__name__) for own in wanted if own]
+    basis, *others = (encoded_for(own, table, None, type(model).__name__) for own in wanted if own)
+    return [basis, *(others or filter(None, [encode_obs(table.original)]))]
 
 
 def _count_partition(

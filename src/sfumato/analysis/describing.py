@@ -24,6 +24,7 @@ def describe(
     """Each cluster's size, and what sets it apart from everyone, in the table's own labels.
 
     Columns outside the model's `basis` are profiled too, and marked as not used for the clusters.
+    So are those of an AnnData's `obs`.
 
     Parameters
     ----------

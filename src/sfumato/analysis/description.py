@@ -19,6 +19,7 @@ from sfumato.columns.inputs import positions_of
 from sfumato.wording import counted
 
 N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
+LEAST_TELLING_WEIGHT = 0.005  # of the weightiest column, for weights to be worth showing
 SUGGESTED = " (suggested)"
 _DECISIVE, _SLIGHT = 0.4, 0.1  # separations
 _FEW_ROWS = 30
@@ -73,7 +74,9 @@ class Description:
         usual = N_TERMS if self.counts_terms else N_TRAITS
         found = find_traits(self.profiles, self.names, self.n_traits or usual)
         if self.described:
-            found += find_traits(self.described, self.names, self.n_traits or N_DESCRIBED)
+            found += find_traits(
+                self.described, self.names_in(self.described), self.n_traits or N_DESCRIBED
+            )
         return sorted(found, key=lambda trait: trait.cluster)
 
     @cached_property
@@ -170,16 +173,25 @@ class Description:
         """Whether the table is sparse, and its traits are terms that a row has or lacks."""
         return self.profiles.counter.counts_terms
 
+    def names_in(self, profiles: Profiles) -> pd.Index:
+        """`names`, unless these are the profiles of an AnnData's `obs`, which is another table."""
+        own = profiles.counter.columns
+        is_same = own.names == self.profiles.counter.columns.names
+        return self.names if is_same else column_names(own, None)
+
     def _ranked(self, profiles: Profiles, by_used_column: Array, name: str) -> pd.Series:
-        index = self.names[profiles.counter.columns.used].rename("column")
+        index = self.names_in(profiles)[profiles.counter.columns.used].rename("column")
         series = pd.Series(by_used_column, index, name=name)[profiles.nameable]
         return series.sort_values(ascending=False, kind="stable")
 
     def profile(self, column: Hashable) -> pd.DataFrame:
         """One column in full: a row for each level, and a column for each cluster and "all"."""
-        columns = self.profiles.counter.columns
-        (position,) = positions_of([column], self.names.tolist(), columns.n_columns, "column")
-        for profiles in filter(None, [self.profiles, self.described]):
+        tried = list(filter(None, [self.profiles, self.described]))
+        if column not in self.names and column in self.names_in(tried[-1]):
+            tried = tried[-1:]
+        columns, names = tried[0].counter.columns, self.names_in(tried[0])
+        (position,) = positions_of([column], names.tolist(), columns.n_columns, "column")
+        for profiles in (own for own in tried if self.names_in(own).equals(names)):
             counter, own = profiles.counter, profiles.counter.columns
             if not own.reasons[position]:
                 used = own.used_index[position]
@@ -187,7 +199,7 @@ class Description:
                 levels = own.vocabulary.levels(position) or [
                     "has" if counter.counts_terms else "mean"
                 ]
-                index = pd.Index(levels, dtype=object, name=self.names[position])
+                index = pd.Index(levels, dtype=object, name=names[position])
                 return pd.DataFrame(values.T, index, [*self._clusters, "all"])
         reason = columns.left_out().get(columns.name(position), "this table lacks it")
         raise ValueError(f"Column {column!r} has no profile: it was left out ({reason}).")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis.scored import Scored
+from sfumato.columns.cells import obs_of
 from sfumato.columns.column import Role
 from sfumato.columns.encoded import EncodedTable
-from sfumato.columns.inputs import row_names_of
 from sfumato.columns.matching import match_columns
 from sfumato.columns.private import is_private
 from sfumato.wording import listed, spelled
@@ -35,7 +35,7 @@ def labels_of(table: EncodedTable, order_by: Any) -> pd.Series:
 
 
 def _column(table: EncodedTable, name: str) -> pd.Series:
-    if (cells := getattr(table.original.source, "obs", None)) is not None:  # of an AnnData
+    if (cells := obs_of(table.original)) is not None:
         names = list(map(str, cells.columns))
     else:
         names = [] if table.original.sparse else list(map(str, table.original.names or ()))
@@ -75,8 +75,8 @@ def _looked_up(table: EncodedTable, known: pd.DataFrame) -> pd.Series:
 
 def _ids(table: EncodedTable) -> Iterator[pd.DataFrame]:
     """All ID columns together, as FID and IID must be at times, and then each that names rows."""
-    if (cells := row_names_of(table.original.source)) is not None:
-        yield cells.to_frame()
+    if (cells := obs_of(table.original)) is not None:
+        yield cells.index.to_frame()
     elif names := [
         n for n in table.columns.with_role(Role.ID) if n in (table.original.names or ())
     ]:

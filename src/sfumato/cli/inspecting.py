@@ -22,7 +22,7 @@ from sfumato.columns.changes import summarised
 from sfumato.columns.column import ColumnReading, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoded import EncodedTable
-from sfumato.columns.intake import learn_table
+from sfumato.columns.intake import encode_obs, learn_table
 from sfumato.columns.recoding import recoded
 from sfumato.columns.rereading import described
 from sfumato.engines.threads import running
@@ -80,6 +80,9 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
         notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
+        if obs := encode_obs(encoded.original):
+            facts["n_described"] += len(names := obs.columns.with_role(Role.DESCRIBED))
+            notes.append(f"Described from obs: {listed(names, _FIRST_COLUMNS)}.")
         return facts | {"file": kind, "notes": notes, "columns": []}
     texts, words = encoded.columns.documents or ((), ())
     documents = [_document_facts(table[name], len(words)) for name in texts]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.analysis.description import SUGGESTED
+from sfumato.analysis.description import LEAST_TELLING_WEIGHT, SUGGESTED
 from sfumato.analysis.words import column_text, percent
 from sfumato.cli.decisions import decision_lines, described_lines, left_out_lines
 from sfumato.cli.terminal import aligned, some_notes
@@ -119,11 +119,10 @@ def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
 
 
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
-    if not weights:
-        return []
+    """Nothing where no column leads, as among thousands of words or markers."""
     n_level = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
-    if n_level == len(weights):
-        return ["All columns weigh the same.", ""]
+    if n_level == len(weights) or weights[0][1] < LEAST_TELLING_WEIGHT:
+        return []
     tie = f" ({n_level:,} share the top weight)" if n_level > _SHOWN_COLUMNS else ""
     rows = [
         [f"{100 * weight:.3g}%", column_text(name)] for name, weight in weights[:_SHOWN_COLUMNS]

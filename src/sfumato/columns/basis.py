@@ -21,7 +21,7 @@ from sfumato.columns.rereading import with_reading
 from sfumato.columns.row_rules import split_table
 from sfumato.columns.subsets import picked_features, picked_levels
 
-_AS_USUAL = ColumnOptions(screen=True, scale="standard")
+AS_USUAL = ColumnOptions(screen=True, scale="standard")
 # A questionnaire's columns help to tell each other's missing codes and ticks. Genes do not.
 _MOST_NEIGHBOURS = 1000
 _OF_EACH = "kinds", "roles", "reasons", "missing_share", "centre", "factor"
@@ -57,7 +57,7 @@ def _judged_as_usual(table: PartitionedTable, declared: Declared, are_others: Ar
     # One basis column is always there, in case that none of the others can be used.
     kept = declared.kept.copy()
     kept[np.argmax(in_basis)] = True
-    whole = infer_columns(table, replace(declared, reasons=reasons, kept=kept), _AS_USUAL)[0]
+    whole = infer_columns(table, replace(declared, reasons=reasons, kept=kept), AS_USUAL)[0]
     return with_reading(whole, attached_reading(table.source))
 
 

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import centring, counts, documents
-from sfumato.columns.basis import with_described
-from sfumato.columns.column import Reason
+from sfumato.columns.basis import AS_USUAL, with_described
+from sfumato.columns.cells import obs_of, with_lacking_genes
+from sfumato.columns.column import Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.drift import tally_cells, tally_documents
 from sfumato.columns.encoded import EncodedTable
@@ -106,13 +107,26 @@ def encode_table(
     columns: Columns, table: PartitionedTable, owner: str, keep: bool = True
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
-    table = split_table(table, columns.options)
+    table = with_lacking_genes(columns, split_table(table, columns.options), owner)
     if columns.documents:
         parts = each(documents.word_counts(columns, table, owner), _encode_words, columns)
     else:
         sources = columns.find(columns.used, table.names, table.n_columns, owner)
         parts = each(table.parts, _encode, columns, sources, True)
     return EncodedTable(columns, table, parts.keep() if keep else parts)
+
+
+def encode_obs(table: PartitionedTable) -> EncodedTable | None:
+    """What an AnnData says of its cells, to describe clusters by. No model keeps these columns."""
+    if (obs := obs_of(table)) is None:
+        return None
+    try:
+        own = open_table(obs, table.parts.gather()[0].weights)
+        columns = infer_columns(own, AS_USUAL.resolve(own.names, own.n_columns), AS_USUAL)[0]
+    except ValueError:  # it has no columns, or only such as IDs and constants
+        return None
+    roles = np.where(columns.reasons, columns.roles, Role.DESCRIBED)
+    return encode_table(replace(columns, roles=roles), own, "obs")
 
 
 def learn(X: Any, options: ColumnOptions, sample_weight: Any = None) -> tuple[Columns, Matrix]:

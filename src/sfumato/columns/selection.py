@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
+from sfumato.columns.cells import obs_of
 from sfumato.columns.column import TICK_LEVELS
 from sfumato.columns.description import Columns
 from sfumato.columns.genotypes import column_at
 from sfumato.columns.matching import match_columns
 from sfumato.columns.parsing import as_label
-from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
+from sfumato.columns.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.reading import Reading, attached_reading
 from sfumato.columns.recoding import holds
 from sfumato.columns.vocabulary import loosely, yes_or_no
@@ -59,7 +60,7 @@ class Selection:
         """For each partition that has rows: which are chosen, and all rows' cells in `names`."""
         return filter(None, each(self.everyone, _marked, self.conditions, list(names)).stream())
 
-    def positions_of(self, chosen: Array) -> Array:
+    def positions_of(self, chosen: Array | slice) -> Array:
         """Where these of the chosen rows stand in the whole table."""
         return np.flatnonzero(np.concatenate([marks for marks, _ in self.stream(())]))[chosen]
 
@@ -68,6 +69,8 @@ def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTab
     """The rows that have one of the values asked for in each column, and none that is excluded."""
     if not where:
         return table
+    if (obs := obs_of(table)) is not None:
+        return _chosen_cells(table, obs, where)
     if table.names is None or table.sparse:
         raise ValueError("--where applies to tables, not to a matrix.")
     names, reading = list(map(str, table.names)), attached_reading(table.source) or Reading({})
@@ -81,6 +84,16 @@ def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTab
     if not n_chosen:
         raise ValueError(f"--where chooses no row: there is none in which {selection.text}.")
     return replace(table, parts=each(table.parts, _chosen, conditions), selection=selection)
+
+
+def _chosen_cells(
+    table: PartitionedTable, obs: pd.DataFrame, where: Sequence[str]
+) -> PartitionedTable:
+    if not obs.shape[1]:
+        raise ValueError("--where tests the columns of obs, but these cells have none.")
+    selection = chosen_rows(open_table(obs), where).selection
+    parts = each(table.parts, _taken, selection.positions_of(slice(None)))
+    return replace(table, parts=parts, selection=selection)
 
 
 def _condition(text: str, names: list[str], reading: Reading) -> _Condition:
@@ -152,9 +165,12 @@ def _count(conditions: list[_Condition], partition: Partition) -> Array:
 
 
 def _chosen(conditions: list[_Condition], partition: Partition) -> Partition | None:
-    rows, weights = np.flatnonzero(_marks(conditions, partition)), partition.weights
-    if not len(rows):
-        return None
+    rows = np.flatnonzero(_marks(conditions, partition))
+    return _taken(rows, partition) if len(rows) else None
+
+
+def _taken(rows: Array, partition: Partition) -> Partition:
+    weights = partition.weights
     return Partition(partition.take(rows), None if weights is None else weights[rows])
 
 

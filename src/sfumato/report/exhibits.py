@@ -9,7 +9,7 @@ import numpy as np
 
 from sfumato.analysis import words
 from sfumato.analysis.candidates import levels_and_means
-from sfumato.analysis.description import Description
+from sfumato.analysis.description import LEAST_TELLING_WEIGHT, Description
 from sfumato.analysis.row_map import RowMap
 from sfumato.analysis.traits import Trait, trait_of
 from sfumato.columns.column import TICK_LEVELS, Kind
@@ -85,7 +85,7 @@ def described_columns(description: Description) -> list[Spread]:
         is_own = candidates.column == used
         own = np.flatnonzero(is_own & is_shown)
         own = np.sort(own[np.argsort(-candidates.values[-1, own], kind="stable")[:_LEVELS_SHOWN]])
-        name = description.names[profiles.counter.columns.used[used]]
+        name = description.names_in(profiles)[profiles.counter.columns.used[used]]
         rows = [trait_of(profiles, candidates.take(index), name, 0) for index in own.tolist()]
         n_more = int(is_own.sum()) - len(rows)
         if profiles.counter.kinds[used] == Kind.TICK:
@@ -98,7 +98,7 @@ def described_columns(description: Description) -> list[Spread]:
 class Ranked(NamedTuple):
     column: Hashable
     separation: float
-    weight: float | None  # None if all columns weigh the same
+    weight: float | None  # None if no column leads
 
 
 class Ranking(NamedTuple):
@@ -112,7 +112,7 @@ class Ranking(NamedTuple):
 def column_ranking(description: Description) -> Ranking:
     leading, weights = description.separation.iloc[:_COLUMNS_SHOWN], description.column_weights
     n_others = len(description.profiles.counter.columns.used) - len(leading)
-    if weights is None or weights.empty or weights.iloc[0] <= 1.001 * weights.iloc[-1]:
+    if weights is None or not weights.max() > max(1.001 * weights.min(), LEAST_TELLING_WEIGHT):
         return Ranking([Ranked(name, own, None) for name, own in leading.items()], n_others, None)
     own = weights[~weights.index.duplicated()][leading.index].tolist()
     return Ranking(list(map(Ranked, leading.index, leading, own)), n_others, max(1 - sum(own), 0))
