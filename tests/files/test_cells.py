@@ -115,10 +115,13 @@ def test_hdf5_files(h5ad, read, tmp_path):
     parts |= {"shape": COUNTS.T.shape, "barcodes": np.array(CELLS, "S")}
     for name, texts in {"id": GENES, "name": GENES, "feature_type": ["Peaks"] * 300}.items():
         parts[f"features/{name}"] = np.array(texts, "S")
-    for group in "matrix", "other":
+    older = {name: part for name, part in parts.items() if "features" not in name}
+    genes = dict.fromkeys(["genes", "gene_names"], np.array(GENES, "S"))
+    for group, own in {"matrix": parts, "GRCh38": older | genes, "other": older}.items():
         with h5py.File(tmp_path / f"{group}.h5", "w") as file:
-            file.update({f"{group}/{name}": part for name, part in parts.items()})
+            file.update({f"{group}/{name}": part for name, part in own.items()})
     check(read_table(tmp_path / "matrix.h5"))
+    check(read_table(tmp_path / "GRCh38.h5"))
     with pytest.raises(ValueError, match="only h5ad and 10x's"):
         read_table(tmp_path / "other.h5")
 
@@ -172,6 +175,17 @@ def test_obs_is_described(model, with_obs):
     assert description.profile("type").loc["B", model.labels_[0]] == 1
     assert set(description.traits.query("not used")["column"]) == {"type"}
     assert description.profile(description.separation.index[0]).index.tolist() == ["has"]
+
+
+def test_an_odd_column_of_obs_hides_no_other(model, with_obs):
+    adata = with_obs.copy()
+    adata.obs = adata.obs.assign(chains=[["a"]] * 60, log=[-np.inf, *np.linspace(0, 1, 59) ** 2])
+    described = sfumato.describe(model, adata).described_separation
+    assert set(described.index) == {
+        "type",
+        "batch",
+        "log",
+    }
 
 
 def test_cells_are_chosen_by_obs(with_obs, tmp_path, capsys):

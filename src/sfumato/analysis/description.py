@@ -177,7 +177,7 @@ class Description:
         """`names`, unless these are the profiles of an AnnData's `obs`, which is another table."""
         own = profiles.counter.columns
         is_same = own.names == self.profiles.counter.columns.names
-        return self.names if is_same else column_names(own, None)
+        return self.names if is_same else pd.Index(own.names, dtype=object)
 
     def _ranked(self, profiles: Profiles, by_used_column: Array, name: str) -> pd.Series:
         index = self.names_in(profiles)[profiles.counter.columns.used].rename("column")

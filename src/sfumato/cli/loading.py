@@ -46,6 +46,8 @@ def open_chosen(
     table: Any, file: FileArguments, whole: bool = False, weight: str | None = None
 ) -> PartitionedTable:
     """The rows that --where chooses. Only they need a `weight`, which is a column's name."""
+    if is_anndata(table):
+        refuse_table_options(file)
     chosen = chosen_rows(open_table(table, whole=whole), file.where or ())
     return chosen if weight is None else chosen.weighted_by_name(weight)
 

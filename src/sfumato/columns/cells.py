@@ -25,6 +25,17 @@ def obs_of(table: PartitionedTable) -> pd.DataFrame | None:
     return obs if table.selection is None else obs.iloc[table.selection.positions_of(slice(None))]
 
 
+def describable(obs: pd.DataFrame) -> pd.DataFrame:
+    """No column that the user did not ask for may stop the rest: log counts can be infinite."""
+    plain = {}
+    for name, cells in obs.items():
+        if cells.dtype.kind == "f":
+            plain[name] = cells.mask(cells.abs() == np.inf)
+        elif cells.dtype != object or cells.map(pd.api.types.is_scalar).all():
+            plain[name] = cells
+    return pd.DataFrame({name: cells.array for name, cells in plain.items()})
+
+
 def with_lacking_genes(columns: Columns, table: PartitionedTable, owner: str) -> PartitionedTable:
     """Counts of 0 for the genes that a filter removed, as long as they were rare in training."""
     if not (is_anndata(table.source) and columns.sparse and columns.names and table.names):

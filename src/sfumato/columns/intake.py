@@ -11,7 +11,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import centring, counts, documents
 from sfumato.columns.basis import AS_USUAL, with_described
-from sfumato.columns.cells import obs_of, with_lacking_genes
+from sfumato.columns.cells import describable, obs_of, with_lacking_genes
 from sfumato.columns.column import Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.drift import tally_cells, tally_documents
@@ -121,7 +121,7 @@ def encode_obs(table: PartitionedTable) -> EncodedTable | None:
     if (obs := obs_of(table)) is None:
         return None
     try:
-        own = open_table(obs, table.parts.gather()[0].weights)
+        own = open_table(describable(obs), table.parts.gather()[0].weights)
         columns = infer_columns(own, AS_USUAL.resolve(own.names, own.n_columns), AS_USUAL)[0]
     except ValueError:  # it has no columns, or only such as IDs and constants
         return None

@@ -70,6 +70,8 @@ def _read_as_saved(
 def _some_cells(column: TextColumn) -> list[str]:
     """From all over the column, since markers come sorted by chromosome."""
     rows = np.arange(0, len(column), len(column) // _CELLS_JUDGED + 1)
+    if isinstance(column, CodedText):  # these share their strings, in however many columns
+        return np.array(column.labels, object)[column.codes[rows]].tolist()
     return _as_text(column.take(rows)).to_pylist()
 
 

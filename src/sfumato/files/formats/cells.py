@@ -16,6 +16,7 @@ from sfumato.files.source import Source, open_source, parsing
 from sfumato.wording import counted, listed
 
 _GENES = "Gene Expression"
+_FEATURE_PARTS = "features/id", "features/name", "features/feature_type", "genes", "gene_names"
 
 
 def _anndata() -> Any:
@@ -39,8 +40,12 @@ def read(source: Source, options: ReadOptions) -> Any:
         stored.visititems(lambda _, part: sizes.append(getattr(part, "nbytes", 0)))
         most = max(limits.FREE_UNPACKED_BYTES, limits.MAX_PACKING_RATIO * source.size)
         limits.refuse_above(sum(sizes), most, "bytes once the file is unpacked")
-        if "matrix/barcodes" in stored:
-            return _from_tenx_group(stored["matrix"], source.name)
+        # Before version 3, Cell Ranger named the group after the genome.
+        groups = [name for name in stored if f"{name}/barcodes" in stored]
+        if "obs" not in stored and len(groups) == 1:
+            return _from_tenx_group(stored[groups[0]], source.name)
+        if "obs" not in stored and groups:
+            raise ValueError(f"it has the genomes {listed(groups)}. Give the 10x folder of one")
         if "obs" not in stored:
             raise ValueError("it has no cells (obs). Of HDF5 files, only h5ad and 10x's are read")
         if "var" not in stored:  # anndata would number the genes
@@ -52,7 +57,10 @@ def read(source: Source, options: ReadOptions) -> Any:
 def _from_tenx_group(group: Any, name: str) -> Any:
     entries = tuple(group[part][()] for part in ("data", "indices", "indptr"))
     counts = sparse.csr_array(entries, tuple(group["shape"][()][::-1]))
-    features = [group["features"][part].asstr()[()] for part in ("id", "name", "feature_type")]
+    counts.check_format(full_check=True)
+    features = [group[part].asstr()[()] for part in _FEATURE_PARTS if part in group]
+    if not features:
+        raise ValueError("it names no genes. Of HDF5 files, only h5ad and 10x's are read")
     return _annotated(counts, group["barcodes"].asstr()[()], np.transpose(features), name)
 
 
