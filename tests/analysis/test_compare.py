@@ -109,7 +109,10 @@ def test_the_report_names_what_parts_a_new_cluster(nested):
 
 def test_the_automatic_report_shows_a_coarser_and_a_finer_solution(planted):
     table = planted.frame()
-    lineage = examine(sfumato.FCM("auto", random_state=0).fit(table), table).lineage
+    model = sfumato.FCM("auto", random_state=0).fit(table)
+    assert len(examine(model, table).lineage.solutions) == 2  # no finer one came close
+    model.k_scores_ = {2: 0.9, 3: 1.0, 4: 0.9}
+    lineage = examine(model, table).lineage
     coarse, own, fine = (solution.numbers.tolist() for solution in lineage.solutions)
     assert own == [0, 1, 2]
     assert set(coarse) < set(own) < set(fine)

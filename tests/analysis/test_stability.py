@@ -53,6 +53,16 @@ def test_a_table_of_counts_is_halved_by_its_counts():
     assert set(sfumato.stability(model, table)["grade"]) == {"unknown"}
 
 
+def test_whole_survey_weights_are_no_counts():
+    rng = np.random.default_rng(0)
+    noise, weights = rng.normal(size=(120, 6)), rng.integers(900, 1100, 120)
+    model = sfumato.FCM(4, m=1.1, n_init=2, random_state=0).fit(noise, sample_weight=weights)
+    whole, scaled = (
+        sfumato.stability(model, noise, weights / own, n_resamples=4) for own in (1, 1024)
+    )
+    pd.testing.assert_frame_equal(whole, scaled)
+
+
 def test_a_precomputed_kernel_is_resampled_by_rows_and_columns():
     bits, _ = make_bits(60, 80, flipped=0.1)
     kernel = 1.0 * bits @ bits.T

@@ -51,12 +51,12 @@ def test_a_few_fractions_among_whole_numbers_keep_the_average():
     assert texts_of(description, 0) == ["hours, average: 1.25 vs 4.38"]
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_noise_in_small_clusters_is_no_trait(weighted):
+@pytest.mark.parametrize("scale", [None, 1e-3, 1])
+def test_noise_in_small_clusters_is_no_trait(scale):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.choice(list("abcd"), (400, 40))).add_prefix("Q")
     table = table.join(pd.DataFrame(rng.normal(size=(400, 10))).add_prefix("x"))
-    weights = rng.lognormal(0, 1, 400) if weighted else None
+    weights = scale and scale * rng.lognormal(7, 1, 400).round()  # whole, if people stand for many
     description = described(table, np.arange(400) % 40, weights)
     assert sum(bool(texts_of(description, cluster)) for cluster in range(40)) <= 4
 

@@ -104,3 +104,19 @@ def test_a_model_of_version_1_tracks_by_its_counts(run):
     counts = sfumato.load(files[0]).training_counts_
     shares = [cluster["training_share"] for cluster in facts["clusters"]]
     assert shares == pytest.approx(counts / counts.sum()) and facts["moved_columns"] is None
+
+
+def test_a_model_of_some_rows_is_not_compared_with_everyone(run):
+    table = pd.DataFrame({"x": [0.5, 9.5] * 60 + [9.5] * 200, "area": ["N"] * 120 + ["S"] * 200})
+    table.to_csv("all.csv", index=False)
+    fit = "fit", "all.csv", "-k", 2, "--method", "fcm", "--no-report", "-o", "north"
+    assert run(*fit, "--where", "area=N").code == 0
+    predict = "predict", "north", "all.csv", "-o", "scored.csv"
+
+    def shifted(*more):
+        return {own["shifted"] for own in run(*predict, "--json", *more).json["clusters"]}
+
+    assert shifted() == shifted("--where", "area=N") == {False}
+    assert shifted("--all-rows") == {True}
+    told = run(*predict).out
+    assert "chosen by 'area'" in told and "50%" not in told and "nan" not in told

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sfumato.analysis.repeats import are_repeats, weight_marks
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.precomputed import training_gram
@@ -64,11 +65,15 @@ class Pool:
     def halves(self, rng: np.random.Generator) -> tuple[Part, Part]:
         """A half varies as much as a bootstrap sample does.
 
-        A bootstrap's repeated rows would be each other's nearest neighbours. Small whole weights
-        may be counts of repeats, and a table of a few distinct rows needs those halved.
+        A bootstrap's repeated rows would be each other's nearest neighbours. A table of a few
+        distinct rows needs its counts of repeats halved.
         """
         n_rows, weights = self.rows.n_rows, self.rows.weights
-        if weights is not None and not np.any(weights % 1) and n_rows <= _FEW_ROWS:
+        if (
+            weights is not None
+            and n_rows <= _FEW_ROWS
+            and are_repeats(weight_marks(weights).sum(1))
+        ):
             counts = rng.binomial(weights.astype(np.int64), 0.5).astype(np.float64)
             return _counted(counts), _counted(weights - counts)
         half = draw_rows(n_rows, None, (n_rows + 1) // 2, rng)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.analysis.codes import CodeCounter
+from sfumato.analysis.repeats import are_repeats, weight_marks
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
@@ -29,7 +30,7 @@ class Totals(NamedTuple):
     gaps: Array  # (clusters, columns in use)
     codes: Array  # (clusters, places), as `CodeCounter` has them
     squares: Array  # (clusters,) of the weights
-    fractional: Array  # (clusters,) rows whose weight is no whole number
+    marks: Array  # (clusters, 3) rows with each of the `weight_marks`
 
     def of(self, clusters: list[int]) -> "Totals":
         return Totals(*(field[clusters] for field in self))
@@ -88,8 +89,8 @@ class EntryCounter:
         sums = Matrix(blocks, n_entries + len(self.kinds)).sums(weights).astype(np.float64)
         sizes = members.sum(axis=1), weights.sum(axis=1), weights @ membership.max(axis=1)
         by_cell = sums[:, :n_entries], sums[:, n_entries:], self.codes.sums(chunk, weights)
-        fractional = np.bincount(labels, chunk.row_weights % 1 > 0, n_clusters)
-        return *sizes, *by_cell, weights @ chunk.row_weights, fractional
+        marks = [np.bincount(labels, own, n_clusters) for own in weight_marks(chunk.row_weights)]
+        return *sizes, *by_cell, weights @ chunk.row_weights, np.transpose(marks)
 
     @cached_property
     def _entry_of_feature(self) -> Array:
@@ -136,9 +137,9 @@ class Profiles:
 
     @cached_property
     def effective_rows(self) -> Array:
-        """By cluster, Kish's effective size. Weights that are all whole count repeated rows."""
+        """By cluster, Kish's effective size, unless the weights count repeated rows."""
         totals = self.totals
-        if not totals.fractional.any():
+        if are_repeats(totals.marks.sum(axis=0)):
             return totals.weight
         return np.nan_to_num(ratio(totals.weight**2, totals.squares))
 

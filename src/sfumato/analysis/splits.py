@@ -20,6 +20,7 @@ from sfumato.columns.encoding import collect
 from sfumato.engines.threads import parallel_map
 
 _TRAITS, _TERMS = 3, 6
+_CLOSE = 0.8  # of the chosen number's score; a finer solution below it only cuts up noise
 
 
 def matching_order(shared: Array) -> Array:
@@ -140,11 +141,18 @@ def lineage_of_models(
 def neighbours_of(
     scored: Scored, answers: Answers, scores: dict[int, float], terms: Sequence[Hashable] | None
 ) -> Lineage | None:
-    """The solution between the best coarser and the best finer one, which are fitted here."""
+    """The solution between the best coarser one and a finer one that came close, fitted here.
+
+    A coarser one scores low beside distinct groups, and still shows which of them belong together.
+    """
     own, model = scored.n_clusters, scored.estimator
     if own == 1 or not (scores and scored.has_table_model):
         return None
-    sides = [k for k in scores if 1 < k < own], [k for k in scores if k > own]
+    least = _CLOSE * scores.get(own, 0)
+    sides = (
+        [k for k in scores if 1 < k < own],
+        [k for k in scores if k > own and scores[k] >= least],
+    )
     numbers = [max(side, key=scores.__getitem__) for side in sides if side]
     pool = Pool.of_table(scored.rows, own, np.random.default_rng(0))
     if is_large_job(pool, own):  # two more fits would take longer than the one that was asked for

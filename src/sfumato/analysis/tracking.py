@@ -21,7 +21,7 @@ from sfumato.engines.threads import running
 from sfumato.estimators.sources import encoded_for, weights_for
 from sfumato.model import Model
 from sfumato.search.cluster_sizes import cluster_sizes
-from sfumato.wording import counted
+from sfumato.wording import counted, listed
 
 _LEAST_SHIFT = 0.02  # less is no news, however many rows there are
 _COLUMNS_PRINTED = 5
@@ -33,6 +33,10 @@ _NO_WEIGHTS = (
     "The model was fitted with weights and these rows have none, so both waves' shares are "
     "unweighted, and no columns are compared. Name the new weight column with --weight "
     "(sample_weight= in Python)."
+)
+_OTHER_ROWS = (
+    "The model was fitted only on rows chosen by {}, so these are not compared with them. Repeat "
+    "the fit's --where, or give --all-rows (all_rows=True in Python) if they are the same kind."
 )
 
 
@@ -75,13 +79,16 @@ class Tracking:
     def __repr__(self) -> str:
         lines = [f"{counted(self.clusters['rows'].sum(), 'row')}. {self.weight_line()}".strip()]
         for cluster in self.clusters.itertuples():
-            shares = f"{words.percent(cluster.training_share)} to {words.percent(cluster.share)}"
+            known = filter(np.isfinite, (cluster.training_share, cluster.share))
+            shares = " to ".join(map(words.percent, known))
             lines.append(f"  {cluster.name}: {shares}  {change_text(cluster)}".rstrip())
         return "\n".join([*lines, *self.column_lines(), *self.notes])
 
     def weight_line(self) -> str:
-        sizes = f"{self.effective_rows:,.0f} now and {self.training_effective_rows:,.0f}"
-        return f"Shares are weighted. Effective rows: {sizes} in training." * self.weighted
+        sizes = f"{self.effective_rows:,.0f}"
+        if self.training_effective_rows > 0:
+            sizes += f" now and {self.training_effective_rows:,.0f} in training"
+        return f"Shares are weighted. Effective rows: {sizes}." * self.weighted
 
     def column_lines(self) -> list[str]:
         if self.columns is None:
@@ -99,7 +106,7 @@ def change_text(cluster: Any) -> str:
     return f"{direction} beyond chance" if cluster.shifted else ""
 
 
-def track(model: Any, table: Any, sample_weight: Any = None) -> Tracking:
+def track(model: Any, table: Any, sample_weight: Any = None, *, all_rows: bool = False) -> Tracking:
     """Compare a later wave with the training rows: the clusters' shares, and the columns.
 
     The waves are taken as independent samples, each of its effective size. Tests are at the 5%
@@ -115,6 +122,9 @@ def track(model: Any, table: Any, sample_weight: Any = None) -> Tracking:
     sample_weight : array-like of shape (n_rows,), or a column's name, default=None
         Survey weights. None takes the model's weight column if the table has it. If only the
         training rows had weights, both waves are compared unweighted.
+    all_rows : bool, default=False
+        A model from `sfumato fit --where` is compared with nothing, unless this says that `table`
+        holds only rows of that kind.
 
     Returns
     -------
@@ -137,7 +147,7 @@ def track(model: Any, table: Any, sample_weight: Any = None) -> Tracking:
         elif holds_first_wave(model):
             sample_weight = weights_for(model.columns_, table, sample_weight)
         encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
-        return track_encoded(model, encoded)
+        return track_encoded(model, encoded, all_rows=all_rows)
 
 
 def holds_first_wave(model: Any) -> bool:
@@ -145,19 +155,23 @@ def holds_first_wave(model: Any) -> bool:
     return hasattr(model, "training_sizes_")
 
 
-def track_encoded(model: Any, table: EncodedTable, counts: Array | None = None) -> Tracking:
+def track_encoded(
+    model: Any, table: EncodedTable, counts: Array | None = None, all_rows: bool = False
+) -> Tracking:
     """`counts` are each cluster's rows, if they are at hand. Call it inside `running`."""
     has_weights = bool(table.rows.total(_has_weights)[0])
     if counts is None or has_weights:
         now, counts = table.rows.total(partial(_sizes, model.model_, model.n_clusters_))
     else:
         now = np.tile(counts.astype(float), (3, 1))
-    before, has_like_weights, notes = _first_wave(model, has_weights)
+    before, has_comparable_columns, notes = _first_wave(model, table, has_weights, all_rows)
     columns = None
-    if has_like_weights:
+    if has_comparable_columns:
         moves = moved_columns(table, float(effective_base(before.sum(axis=1))))
         notes += ["The columns of counts, such as words, are not compared."] * table.columns.sparse
         columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
+    if selection := table.original.selection:
+        notes.insert(0, f"Only rows in which {selection.text} are counted.")
     clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before)
     waves = now.sum(axis=1), before.sum(axis=1)
     effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
@@ -171,7 +185,12 @@ class _FirstWave(NamedTuple):
     notes: list[str]
 
 
-def _first_wave(model: Any, is_weighted_now: bool) -> _FirstWave:
+def _first_wave(
+    model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool
+) -> _FirstWave:
+    if (chosen_by := model.columns_.chosen_by) and not (table.original.selection or all_rows):
+        note = _OTHER_ROWS.format(listed(chosen_by))
+        return _FirstWave(np.zeros((3, model.n_clusters_)), False, [note])
     if not holds_first_wave(model):
         counts = getattr(model, "training_counts_", np.zeros(model.n_clusters_))
         return _FirstWave(np.tile(counts.astype(float), (3, 1)), False, [_ONLY_COUNTS])

@@ -116,6 +116,9 @@ def predict(
     weight: Annotated[
         str | None, Option(metavar="COLUMN", help="Weights for the shares; by default the model's.")
     ] = None,
+    all_rows: Annotated[
+        bool, Option("--all-rows", help="Compare every row, though the fit had --where.")
+    ] = False,
     allow_changes: Annotated[
         bool, Option("--allow-changes", help="Score though a column is blank or out of range.")
     ] = False,
@@ -127,7 +130,7 @@ def predict(
     with importing():
         from sfumato.cli.predicting import run_predict
 
-    run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight)
+    run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight, all_rows)
 
 
 @app.command()

@@ -52,6 +52,7 @@ def run_predict(
     as_json: bool,
     allow_changes: bool,
     weight: str | None,
+    all_rows: bool,
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
@@ -76,7 +77,7 @@ def run_predict(
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
         counts = write_results(model, encoded, _ids(opened.names, file, model), output, show)
         unseen = merge_unseen([encoded.unseen])
-        tracking = track_encoded(model, encoded, counts)
+        tracking = track_encoded(model, encoded, counts, all_rows)
     facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}
     facts |= {"weight": encoded.original.weight_column, "output": output}
     facts |= {"unseen_levels": unseen, "notes": tracking.notes + list(notes_of(table))}

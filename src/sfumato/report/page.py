@@ -130,6 +130,7 @@ def _on_any(findings: Any) -> dict[str, Any]:
         "left_out": exhibits.left_out_by_reason(findings),
         "notes": findings.reading.all_notes() if findings.reading else [],
         "constructor": None if findings.anonymous else settings.constructor(findings.model),
+        "weighted_fit": settings.weighted_fit(findings.model),
         "values_used": settings.values_used(findings.model),
         "versions": settings.versions(),
     }

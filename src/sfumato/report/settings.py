@@ -6,6 +6,7 @@ from typing import Any
 import sfumato
 from sfumato.analysis import words
 from sfumato.analysis.sources import gives_proportions
+from sfumato.columns.column import Role
 
 _OF_THE_MACHINE = {"verbose", "n_jobs"}
 _LONGEST_VALUE = 2000
@@ -31,6 +32,12 @@ def constructor(model: Any) -> str:
         if name not in _OF_THE_MACHINE and text != _literal(defaults[name])
     ]
     return f"sfumato.{type(model).__name__}({', '.join(changed)})"
+
+
+def weighted_fit(model: Any) -> str:
+    """What must follow the `constructor` to repeat a fit that had a weight column."""
+    weights = model.columns_.with_role(Role.WEIGHT) if hasattr(model, "columns_") else []
+    return "".join(f".fit(table, sample_weight={_literal(name)})" for name in weights)
 
 
 def _literal(value: Any) -> str:
