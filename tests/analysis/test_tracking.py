@@ -83,3 +83,10 @@ def test_partitions_and_a_saved_model_give_the_same(model, tmp_path):
     lazy = sfumato.track(sfumato.load(tmp_path / "model.npz"), dd.from_pandas(later, 2))
     pd.testing.assert_frame_equal(lazy.clusters, sfumato.track(model, later).clusters)
     pd.testing.assert_frame_equal(lazy.columns, sfumato.track(model, later).columns)
+
+
+def test_codes_that_moved_are_not_averaged(first):
+    table = first.assign(Q7=np.arange(900) % 4 + 1)
+    model = sfumato.FCM(2, basis="x", n_init=1, random_state=0).fit(table)
+    moved = sfumato.track(model, table.assign(Q7=table.Q7.replace(1, 4))).columns
+    assert moved["text"].tolist() == ["Q7: more high-numbered answers"]

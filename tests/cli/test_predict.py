@@ -116,7 +116,7 @@ def test_a_model_of_some_rows_is_not_compared_with_everyone(run):
     def shifted(*more):
         return {own["shifted"] for own in run(*predict, "--json", *more).json["clusters"]}
 
-    assert shifted() == shifted("--where", "area=N") == {False}
+    assert shifted() == shifted("--where", "area=N") == shifted("--where", "x=9.5") == {False}
     assert shifted("--all-rows") == {True}
     told = run(*predict).out
     assert "chosen by 'area'" in told and "50%" not in told and "nan" not in told

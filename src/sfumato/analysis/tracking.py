@@ -188,7 +188,9 @@ class _FirstWave(NamedTuple):
 def _first_wave(
     model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool
 ) -> _FirstWave:
-    if (chosen_by := model.columns_.chosen_by) and not (table.original.selection or all_rows):
+    selection, chosen_by = table.original.selection, model.columns_.chosen_by
+    chosen_now = selection.noted_in(model.columns_).chosen_by if selection else ()
+    if set(chosen_by) - set(chosen_now) and not all_rows:
         note = _OTHER_ROWS.format(listed(chosen_by))
         return _FirstWave(np.zeros((3, model.n_clusters_)), False, [note])
     if not holds_first_wave(model):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from sfumato.analysis import words
+from sfumato.analysis.codes import may_be_names
 from sfumato.analysis.profiles import ratio
 from sfumato.analysis.significance import LEVEL, compare_shares, holm, is_small
 from sfumato.arrays import Array
@@ -90,10 +91,11 @@ def _moves(compared: _Compared) -> list[Move]:
     moved = np.flatnonzero(compared.p < LEVEL)
     moved = moved[np.argsort(compared.size[moved].round(5), kind="stable")]
     farthest = dict(zip(compared.columns.features.column[moved], moved.tolist(), strict=True))
-    return [_move(compared, place, feature) for place, feature in farthest.items()]
+    are_codes = may_be_names(compared.columns)[compared.columns.used]
+    return [_move(compared, place, own, are_codes[place]) for place, own in farthest.items()]
 
 
-def _move(compared: _Compared, place: int, feature: int) -> Move:
+def _move(compared: _Compared, place: int, feature: int, are_codes: bool) -> Move:
     columns, features = compared.columns, compared.columns.features
     column = int(columns.used[place])
     kind, name, level = columns.kinds[column], columns.name(column), None
@@ -106,6 +108,8 @@ def _move(compared: _Compared, place: int, feature: int) -> Move:
         text = f"mean {words.number(*values)} to {words.number(*values[::-1])}"
         if kind == Kind.DATE:
             text = "mean {} to {}".format(*map(words.day, values))
+        elif are_codes:  # the model holds no shares of them, and their mean only shows a change
+            text = f"more {'high' if values[1] > values[0] else 'low'}-numbered answers"
         elif kind == Kind.ORDERED:
             levels = list(map(words.cell_text, columns.vocabulary.levels(column)))
             text += f" (1 = {levels[0]}, {len(levels)} = {levels[-1]})"
