@@ -140,15 +140,28 @@ def _column_names(name: Hashable, labels: Sequence[str], taken: Collection[Hasha
 def split_options(cells: Any, options: Options) -> dict[str, pd.Categorical]:
     """The tick columns. A blank cell ticks none."""
     codes, distinct = pd.factorize(pd.Series(cells, copy=False))
-    places = {_key(label, options.separator): n for n, label in enumerate(options.labels)}
-    places |= {_parts(label, options.separator): n for n, label in enumerate(options.labels)}
-    longest = max(map(len, places), default=1)
-    ticked: Array = np.zeros((len(options.labels) + 1, len(distinct) + 1), bool)
-    for level, cell in enumerate(distinct.tolist()):
-        text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-        parts = () if text.strip() in MISSING_MARKS else _parts(text, options.separator)
-        ticked[_places_of(parts, places, longest), level] = True
+    texts = [
+        str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        for cell in distinct.tolist()
+    ]
+    whole, marks = "".join(texts), [options.separator]
+    if options.separator not in whole:  # a later file may part the options in another way
+        marks += [mark for mark in _SEPARATORS if mark != " " and mark in whole]
+    splits = (_ticked(texts, options.labels, mark) for mark in marks)
+    ticked = max(splits, key=lambda own: own[:-1].sum())
     return {name: as_ticks(row[codes]) for name, row in zip(options.columns, ticked, strict=False)}
+
+
+def _ticked(texts: Sequence[str], labels: Sequence[str], separator: str) -> Array:
+    """(options and any other answer, texts and a blank)."""
+    places = {_key(label, separator): n for n, label in enumerate(labels)}
+    places |= {_parts(label, separator): n for n, label in enumerate(labels)}
+    longest = max(map(len, places), default=1)
+    ticked = np.zeros((len(labels) + 1, len(texts) + 1), bool)
+    for level, text in enumerate(texts):
+        parts = () if text.strip() in MISSING_MARKS else _parts(text, separator)
+        ticked[_places_of(parts, places, longest), level] = True
+    return ticked
 
 
 def _key(label: str, separator: str) -> tuple[str, ...]:
