@@ -191,3 +191,21 @@ def test_a_pattern_prefers_its_own_letter_case():
     model = sfumato.FCM(2, basis=["A*", "b*"], center_rows="A*", random_state=0).fit(table)
     assert model.described_columns_ == ["age"]
     assert model.columns_.centred.tolist() == [0, 1]
+
+
+def test_a_later_wave_may_part_its_options_otherwise():
+    rng, options = np.random.default_rng(0), np.array(["Cat", "Dog", "Fish, cold", "Bird"])
+    lists = [options[rng.random(4) < 0.5] for _ in range(80)]
+    waves = [pd.DataFrame({"pets": list(map(mark.join, lists))}) for mark in (";", ", ", "|")]
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(waves[0])
+    for wave in waves[1:]:
+        assert np.array_equal(model.predict_proba(wave), model.predict_proba(waves[0]))
+
+
+def test_no_label_of_a_dropped_row_is_saved(tmp_path):
+    rows = {"x": np.arange(60) % 7, "y": np.arange(60) % 5, "firm": ["Acme", "Bolt", "Zeta"] * 20}
+    pd.DataFrame(rows).to_csv(tmp_path / "all.csv", index=False)
+    table = sfumato.read_table(tmp_path / "all.csv").query("firm != 'Zeta'")
+    sfumato.save(sfumato.FCM(2, basis=["x", "y"]).fit(table), tmp_path / "model.npz")
+    saved = (tmp_path / "model.npz").read_bytes()
+    assert b"Acme" in saved and b"Zeta" not in saved

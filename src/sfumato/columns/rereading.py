@@ -128,9 +128,11 @@ def _without_private_levels(reading: Reading, columns: Columns) -> Reading:
     withheld[list(columns.withheld)] = True
     for column, name in enumerate(map(str, columns.names or ())):
         own = read.get(name, _AS_TYPED)
-        if withheld[column] or (own.kind == "category" and any(map(is_private, own.levels))):
+        if withheld[column] or own.kind == "category":
             kept = set(columns.vocabulary.levels(column))
-            gone = own.levels if withheld[column] else filter(is_private, own.levels)
+            of_other_rows = bool(kept) and kept <= set(own.levels)  # else they were renamed since
+            are_all = withheld[column] or of_other_rows
+            gone = own.levels if are_all else filter(is_private, own.levels)
             private = set(gone) - kept
             if private:
                 read[name] = own._replace(levels=[x for x in own.levels if x not in private])
