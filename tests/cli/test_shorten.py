@@ -40,6 +40,9 @@ def test_scores_a_file_of_only_the_questions_as_the_first_was_read(run, wave, tm
 def test_prints_the_hit_rates(run, wave):
     words = "shorten", "fit", "wave.csv", "--candidates", "sh*", "--workbook-rows", 1
     assert "1    100.0%  shop" in run(*words, "-o", "out").out
+    wave.drop(columns="w").to_csv("wave.csv", index=False)
+    assert "nothing is weighted" in run(*words).err
+    assert "--weight names 'v'" in run(*words, "--weight", "v").err
     assert "give a folder" in run(*words, "-o", "short.xlsx").err
 
 

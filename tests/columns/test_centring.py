@@ -126,6 +126,7 @@ def test_refusals(ratings):
         (sfumato.FCM(center_rows="all"), sparse.csr_array(np.eye(4)), "does not apply to sparse"),
         (sfumato.FCM(center_rows=["Q*", "home"]), table, "'home', whose answers have no order"),
         (sfumato.FCM(center_rows="Q*", basis=["Q1", "home"]), table, "at least 2 .* finds 1"),
+        (sfumato.FCM(center_rows=True), table, 'Give the columns, "all", or None'),
         (sfumato.FCM(center_rows="R*"), table, "center_rows names 'R\\*'"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -109,7 +109,7 @@ def shorten(
         _list_columns(columns, scored),
         confusion / sample.weights.sum(),
         _effective(sample.weights),
-        np.bincount(scored.labels, minlength=scored.n_clusters),
+        np.bincount(scored.labels[_weights(scored) > 0], minlength=scored.n_clusters),
         np.array([np.bincount(typed, power, scored.n_clusters) for power in powers]),
         getattr(model, "cluster_names_", None),
     )
@@ -166,9 +166,14 @@ class _Sample:
         return int(self.folds.max()) + 2
 
 
+def _weights(scored: Scored) -> Array:
+    """A row without any answer counts for nothing."""
+    return scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
+
+
 def _draw(scored: Scored, rng: np.random.Generator) -> _Sample:
     """Small segments are drawn more fully, and the weights make up for it."""
-    weights = scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
+    weights = _weights(scored)
     members = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
     _check_segments(sizes := np.array(list(map(len, members))))
     wanted = np.maximum(_MOST_ROWS * sizes // sizes.sum(), _ROWS_OF_A_SMALL_SEGMENT)

@@ -22,10 +22,12 @@ from sfumato.cli.terminal import (
     say_json,
     some_notes,
 )
+from sfumato.columns.column import Role
 from sfumato.columns.intake import encode_table
+from sfumato.columns.matching import match_columns
 from sfumato.engines.threads import running
 from sfumato.estimators.sources import weights_for
-from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning
+from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
 from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
 from sfumato.files.model_file import write_model
 from sfumato.files.partitioned import input_files, read_any
@@ -61,7 +63,7 @@ def run_shorten(
         show("reading", 0, 3)
         options = read_options(file, like=reading_of(model))
         table = with_model_names(read_any(data, options, False, model.n_features_in_), model)
-        opened = open_chosen(table, file, weight=weights_for(model.columns_, table, weight))
+        opened = open_chosen(table, file, weight=_weight_column(model, table, weight))
         encoded = encode_table(model.columns_, opened, type(model).__name__)
         if encoded.changed:
             raise ValueError(str(ChangedColumnsWarning(encoded.changed)))
@@ -80,6 +82,16 @@ def run_shorten(
             say(f"Only the rows where {where['condition']}.")
         say(*_lines(form, weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}")
     complain(*some_notes(warnings, "Warning: "))
+
+
+def _weight_column(model: Any, table: Any, asked: str | None) -> str | None:
+    if asked is not None and hasattr(table, "columns"):
+        match_columns([asked], list(map(str, table.columns)), "--weight")
+    found, own = weights_for(model.columns_, table, asked), model.columns_.with_role(Role.WEIGHT)
+    if own and found is None:
+        message = f"The file lacks the model's weight column {own[0]!r}, so nothing is weighted."
+        warn(UserWarning(message))
+    return found
 
 
 def _check_rows(chosen_by: Sequence[str], has_where: bool, all_rows: bool) -> None:

@@ -35,6 +35,10 @@ def before_centring(options: ColumnOptions, table: PartitionedTable) -> ColumnOp
     """The options for the answers. They are ratings, however much they look like counts."""
     if options.center_rows is None:
         return options
+    if isinstance(options.center_rows, bool):
+        raise ValueError(
+            f'center_rows={options.center_rows} is not valid. Give the columns, "all", or None.'
+        )
     if options.small_integers_are_levels or not options.takes_centred_rows:
         raise ValueError(
             "center_rows turns answers into measurements, and this method is for levels or "
