@@ -81,7 +81,7 @@ def test_profiled_columns_encode_both_also_after_saving(table, model, tmp_path):
     sfumato.save(model, tmp_path / "model.npz")
     loaded = sfumato.load(tmp_path / "model.npz")
     assert loaded.described_columns_ == DESCRIBED
-    answers = answers_of(loaded.columns_.profiled, table)
+    answers = answers_of(loaded.columns_.profiled_in(None), table)
     assert list(answers) == QUESTIONS + DESCRIBED
     assert np.allclose(answers[[*QUESTIONS, "age"]], table[[*QUESTIONS, "age"]])
     assert np.allclose(answers["late"], table["late"].mask(table["late"] < 0), equal_nan=True)
@@ -157,8 +157,8 @@ def test_word_counts_beside_described_columns(table):
     both = pd.DataFrame(counts).add_prefix("word_").join(table[["age", "region"]])
     with warnings.catch_warnings(action="ignore"):
         columns = sfumato.FCM(2, basis="word_*", scale="tfidf", random_state=0).fit(both).columns_
-    assert columns.sparse and columns.profiled is columns
-    assert np.allclose(answers_of(columns.described, both)["age"], table["age"])
+    assert columns.sparse and columns.profiled_in(None) is columns
+    assert np.allclose(answers_of(columns.described_in(None), both)["age"], table["age"])
 
 
 @pytest.mark.parametrize(

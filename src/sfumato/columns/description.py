@@ -113,27 +113,18 @@ class Columns:
         """The same basis, with the answers as they were given."""
         return self.before_centring or self
 
-    @cached_property
-    def profiled(self) -> "Columns":
-        """The basis and the described columns in use together, with the answers as given.
-
-        Sparse rows have no room for other columns: then this is the basis, and see `described`.
-        """
-        return self.profiled_in(None)
-
-    @cached_property
-    def described(self) -> "Columns | None":
-        """Only the described columns in use; None if there are none."""
-        return self.described_in(None)
-
     def profiled_in(self, names: Names) -> "Columns":
-        """`profiled`, without the described columns that a table of these names lacks."""
+        """The basis and those described columns that a table of these names has, uncentred.
+
+        Sparse rows have no room for other columns: then this is the basis, and see `described_in`.
+        """
         columns, present = self.uncentred, self._described_among(names)
         if self.sparse or not present.any():
             return columns
         return columns._with_in_use(present | (self.reasons == Reason.USED))
 
     def described_in(self, names: Names) -> "Columns | None":
+        """Only those described columns in use; None if there are none."""
         if not (present := self._described_among(names)).any():
             return None
         columns = self.uncentred._with_in_use(present)
