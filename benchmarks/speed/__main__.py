@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed import work
+from benchmarks.speed.commands import commands
 from benchmarks.speed.measure import duration, heading, isolated, row, speedup
 from benchmarks.speed.tables import Shape
 
@@ -176,8 +177,8 @@ def portability(_: Path | None) -> None:
 
 
 PARTS = [
-    faiss, iterations, fits, predictions, estimators, shapes, explanations, comparisons, scaling,
-    portability,
+    faiss, iterations, fits, predictions, estimators, shapes, explanations, commands, comparisons,
+    scaling, portability,
 ]  # fmt: skip
 
 
