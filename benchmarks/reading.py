@@ -4,6 +4,7 @@ Run `python -m benchmarks.reading`. The files are made in a temporary folder.
 """
 
 import argparse
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -40,14 +41,24 @@ TABLES = {
     "mixed": [text_column, integer_column, decimal_column],
     "decimals": [decimal_column],
 }
+# The mixed table, as other programs and people save it.
+UNTIDY: dict[str, Callable[[bytes], bytes]] = {
+    "accents": lambda text: text.replace(b"teal", "crème".encode()),
+    "padded": lambda text: text.replace(b",", b", "),
+    "footnote": lambda text: text + b"\nSource: a survey\n",
+    "trailing-comma": lambda text: text.replace(b"\n", b",\n").replace(b",\n", b"\n", 1),
+    "multi-line": lambda text: re.sub(rb"(?m)^R\d+", rb'"\g<0>, late.\nSee \g<0>"', text),
+}
 
 
 def write_csv(path: Path, kind: str, n_rows: int, n_columns: int) -> None:
-    rng, makers = np.random.default_rng(0), TABLES[kind]
+    rng, makers = np.random.default_rng(0), TABLES.get(kind, TABLES["mixed"])
     columns = {f"q{j}": makers[j % len(makers)](rng, n_rows) for j in range(n_columns)}
-    if kind == "mixed":
+    if kind in ("mixed", *UNTIDY):
         columns["q0"] = pa.array([f"R{i:07d}" for i in range(n_rows)])
     pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    if kind in UNTIDY:
+        path.write_bytes(UNTIDY[kind](path.read_bytes()))
 
 
 def seconds(read: Callable[[], pd.DataFrame]) -> float:
@@ -59,7 +70,8 @@ def seconds(read: Callable[[], pd.DataFrame]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the best run counts")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    kinds = [*TABLES, *UNTIDY]
+    parser.add_argument("--tables", nargs="+", choices=kinds, default=kinds)
     arguments = parser.parse_args()
     print("| Table | Cells | MB | `read_table` | `pandas.read_csv` | Ratio |")
     print("|---|---|---|---|---|---|")
