@@ -251,6 +251,15 @@ def test_ragged_row_names_its_line(read, row):
         read(text)
 
 
+@pytest.mark.parametrize("at", [1, 4])
+def test_a_cell_after_a_trailing_separator_is_not_dropped(read, at):
+    lines = [HEADER, *(f"{row}," for row in BODY.splitlines()), "A05,Oslo,30,1,2024-01-01,No"]
+    assert len(read("\n".join(lines))) == 5
+    lines[at] += "extra"
+    with pytest.raises(ValueError, match=f"Line {at + 1} has 7 cells, but the table has 6"):
+        read("\n".join(lines), header_rows=1)
+
+
 def test_unclosed_quote_does_not_swallow_rows(read):
     with pytest.raises(ValueError, match="line 3 is never closed"):
         read(CLEAN.replace(",No", ',"No', 1))

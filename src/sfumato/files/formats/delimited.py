@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sfumato.columns.reading import Reading
-from sfumato.columns.text.distinct import CodedText, TextColumn
+from sfumato.columns.text.distinct import CodedText, TextColumn, equal_to
 from sfumato.engines.threads import parallel_map, running
 from sfumato.files.closing_rows import FOOTNOTE
 from sfumato.files.formats.dialect import (
@@ -36,6 +37,7 @@ from sfumato.wording import counted, listed, spelled
 _HEAD_CELLS = 200_000
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 2**22, 2**29
 _BLOCK_BYTES_A_COLUMN = 2**12  # Arrow pays for each column once in every block
+_FOOTER_BYTES = 2**12
 _REPEATING = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -109,25 +111,54 @@ def _read_head(data: Bytes, separator: str, options: ReadOptions) -> tuple[list[
 
 def _split(text: Text, lines_before: int) -> list[TextColumn]:
     """One cell a column for each row below the header, blank rows too."""
-    body = pa.py_buffer(text.data)[line_start(text.data, text.header_lines) :]
-    width = len(text.header.names)
-    if not body.size:
+    start, width = line_start(text.data, text.header_lines), len(text.header.names)
+    if start == len(text.data):
         return columns_from_rows([], width)
-    block_bytes = max(_BLOCK_BYTES, min(width * _BLOCK_BYTES_A_COLUMN, body.size // 2 + 1))
+    # Some programs end each row with a separator, but not the header.
+    n_cells = max(width, mode([*map(len, text.first_rows), width]))
+    table = _table(text, start, n_cells, lines_before)
+    columns = parallel_map(lambda column: _as_column(column, text.is_padded), table.columns)
+    if not all(equal_to(column, "").all() for column in columns[width:]):
+        _table(text, start, width, lines_before)  # raises, and names the line
+    return columns[:width]
+
+
+def _table(text: Text, start: int, n_cells: int, lines_before: int) -> pa.Table:
+    """Arrow splits the rows that have `n_cells`. The others are fitted one by one."""
+    footer = _footer(text, start, n_cells)
+    body = pa.py_buffer(text.data)[start : len(text.data) - sum(map(len, footer))]
+    block_bytes = max(_BLOCK_BYTES, min(n_cells * _BLOCK_BYTES_A_COLUMN, body.size // 2 + 1))
+    odd: dict[int, str] = {}
     try:
-        table = _parse(body, text, block_bytes)
+        table = _parse(body, text, n_cells, block_bytes)
     except pa.ArrowInvalid:  # a row of another length, or longer than a block
-        odd: dict[int, str] = {}
-        table = _parse(body, text, body.size + 1, odd)
-        rows = (_fitted(row, place, text, lines_before) for place, row in odd.items())
-        fitted = pa.table(columns_from_rows(rows, width), table.column_names).cast(table.schema)
-        is_odd = np.isin(np.arange(len(table) + len(odd)), list(odd))
-        table = pa.concat_tables([table, fitted]).take(is_odd.argsort(kind="stable").argsort())
-    return parallel_map(lambda column: _as_column(column, text.is_padded), table.columns)
+        table = _parse(body, text, n_cells, body.size + 1, odd)
+    are_in_order = not odd
+    odd.update(enumerate((line.decode().rstrip("\r\n") for line in footer), len(table) + len(odd)))
+    if not odd:
+        return table
+    rows = (_fitted(row, place, text, lines_before) for place, row in odd.items())
+    padded = ([*row, *[""] * (n_cells - len(row))] for row in rows)
+    fitted = pa.table(columns_from_rows(padded, n_cells), table.column_names).cast(table.schema)
+    table = pa.concat_tables([table, fitted])
+    if are_in_order:
+        return table
+    is_odd = np.isin(np.arange(len(table)), list(odd))
+    return table.take(is_odd.argsort(kind="stable").argsort())
+
+
+def _footer(text: Text, start: int, n_cells: int) -> list[bytes]:
+    """The last lines, if of another length. Arrow would fail on them only after all its work."""
+
+    def is_odd(line: bytes) -> bool:
+        return b'"' not in line and line.count(text.separator.encode()) != n_cells - 1
+
+    lines = text.data[max(start, len(text.data) - _FOOTER_BYTES) :].splitlines(keepends=True)
+    return list(takewhile(is_odd, lines[:0:-1]))[::-1]
 
 
 def _parse(
-    body: pa.Buffer, text: Text, block_bytes: int, odd: dict[int, str] | None = None
+    body: pa.Buffer, text: Text, n_cells: int, block_bytes: int, odd: dict[int, str] | None = None
 ) -> pa.Table:
     """Rows of another length raise, or go into `odd` by place, which only one thread can tell."""
 
@@ -136,7 +167,8 @@ def _parse(
         odd[row.number - 1] = row.text
         return "skip"
 
-    names = list(map(str, range(len(text.header.names))))
+    names = list(map(str, range(n_cells)))
+    has_quotes = text.data.find(b'"', line_start(text.data, text.header_lines)) >= 0
     firsts = zip_longest(names, *text.first_rows)
     kinds = {name: _kind(cells) for name, *cells in islice(firsts, len(names))}
     return pyarrow.csv.read_csv(
@@ -148,7 +180,7 @@ def _parse(
         ),
         pyarrow.csv.ParseOptions(
             delimiter=text.separator,
-            newlines_in_values=text.data.find(b'"', len(text.data) - body.size) >= 0,
+            newlines_in_values=has_quotes,
             ignore_empty_lines=False,
             invalid_row_handler=None if odd is None else set_aside,
         ),
@@ -164,11 +196,11 @@ def _kind(first_cells: Sequence[str | None]) -> pa.DataType:
 def _fitted(line: str, place: int, text: Text, lines_before: int) -> Row:
     """A row of another length. Unless that is harmless it is an error: cells may have shifted."""
     row, width = next(csv.reader([line], delimiter=text.separator)), len(text.header.names)
-    if not "".join(row[width:] if len(row) > width else row).strip():
-        return [*row, *[""] * width][:width]
+    if not "".join(row[width:] if len(row) >= width else row).strip():
+        return row[:width]
     if len(row) == 1 and FOOTNOTE.match(row[0].strip()):
         text.header.notes.append(f"Skipped the line {listed(row)}.")
-        return [""] * width
+        return []
     reader = _row_reader(text.data, text.separator)
     for _ in islice(reader, text.header.first_data_row + place):
         pass
@@ -182,9 +214,11 @@ def _fitted(line: str, place: int, text: Text, lines_before: int) -> Row:
 def _as_column(column: pa.ChunkedArray, is_padded: bool) -> TextColumn:
     if column.type == _REPEATING:
         coded = column.combine_chunks()
-        if len(coded.dictionary) < 256 and not is_padded:
-            return CodedText(
-                coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.uint8)
-            )
+        if len(coded.dictionary) < 256:
+            labels, codes = coded.dictionary, coded.indices.to_numpy().astype(np.uint8)
+            if is_padded:
+                bare = pc.ascii_ltrim(labels, " ").dictionary_encode()
+                labels, codes = bare.dictionary, bare.indices.to_numpy().astype(np.uint8)[codes]
+            return CodedText(labels.to_pylist(), codes)
         column = coded.dictionary_decode()
     return pc.ascii_ltrim(column, " ") if is_padded else column

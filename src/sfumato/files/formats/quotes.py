@@ -1,7 +1,7 @@
 """Quoted cells that run over line ends. A stray quote opens one too, and it swallows rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -26,14 +26,20 @@ def ends_in_quotes(data: Bytes, separator: str) -> bool:
     return not all(cell.is_closed for cell in _unusual_cells(data, separator))
 
 
-def _unusual_cells(data: Bytes, separator: str) -> Iterator[QuotedCell]:
-    """The quoted cells that hold a line end, never close, or follow spaces."""
+def _unusual_cells(data: Bytes, separator: str, prose_too: bool = False) -> Iterator[QuotedCell]:
+    """The quoted cells that hold a line end, never close, or follow spaces.
+
+    Plain prose, in which a space follows each separator though none pads the cell, is passed over.
+    """
     if _has_only_usual_cells(data, separator):
         return
-    ends = rb"\x%02x\r\n" % ord(separator)
-    usual = re.compile(
-        rb'(?:[^"]++|(?<![^%b])"(?:[^"\r\n]++|"")*+"|(?<=[^%b ])")*+' % (ends, ends)
-    )  # the last of the three is a quote within a cell, as in 12" pipe
+    mark = rb"\x%02x" % ord(separator)
+    ends = mark + rb"\r\n"
+    cells = rb'"(?:[^"\r\n]++|"")*+"'
+    if not prose_too:
+        cells += rb'|"(?:[^"%b]++|""|%b(?= ))*+"(?=%b(?! )|[\r\n]|\Z)' % (mark, mark, mark)
+    # The last of the three is a quote within a cell, as in 12" pipe.
+    usual = re.compile(rb'(?:[^"]++|(?<![^%b])(?:%b)|(?<=[^%b ])")*+' % (ends, cells, ends))
     position = 0
     while (found := usual.match(data, position)) and (start := found.end()) < len(data):
         indent, position = start, start + 1
@@ -61,21 +67,30 @@ def settle_quotes(data: Bytes, separator: str, width: int, lines_before: int = 0
     Tab-separated text is often written without any quoting, so there a stray quote is text.
     """
     cells = list(_unusual_cells(data, separator))
-    doubts = {
-        cell: _doubt(data, cell, separator.encode(), width)
-        for cell in cells
-        if not cell.is_closed or _line_end(data, cell.start) < cell.end
-    }
-    # Where other cells do run over lines, a few separators in the right places are chance.
-    least = 1 if all(doubts.values()) else _MANY_SEPARATORS
-    if strays := [cell for cell, doubt in doubts.items() if doubt >= least]:
+    if stray := _first_stray(data, cells, separator, width):
         if separator != "\t":
-            raise ValueError(_complaint(data, strays[0], lines_before))
+            raise ValueError(_complaint(data, stray, lines_before))
         return _with_quotes_as_text(data)
     starts, stops = [0, *(cell.start for cell in cells)], [*(cell.indent for cell in cells), None]
     if starts[1:] == stops[:-1]:
         return data
     return b"".join(data[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+
+def _first_stray(
+    data: Bytes, cells: list[QuotedCell], separator: str, width: int
+) -> QuotedCell | None:
+    def doubts(among: Iterable[QuotedCell]) -> Iterator[tuple[QuotedCell, int]]:
+        for cell in among:
+            if not cell.is_closed or _line_end(data, cell.start) < cell.end:
+                yield cell, _doubt(data, cell, separator.encode(), width)
+
+    if not (suspects := [(cell, doubt) for cell, doubt in doubts(cells) if doubt]):
+        return None
+    # Where other cells do run over lines, a few separators in the right places are chance.
+    every = doubts(_unusual_cells(data, separator, prose_too=True))
+    least = 1 if all(doubt for _, doubt in every) else _MANY_SEPARATORS
+    return next((cell for cell, doubt in suspects if doubt >= least), None)
 
 
 def _line_end(data: Bytes, position: int) -> int:
