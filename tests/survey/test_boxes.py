@@ -7,6 +7,7 @@ import pytest
 import sfumato
 from sfumato.cli import main
 from sfumato.columns.column import TICK_LEVELS, Kind
+from sfumato.columns.survey.multiselect import find_options
 from sfumato.files.reading import reading_of
 
 N = 120
@@ -204,3 +205,10 @@ def test_any_dtype_and_index(judge, backend):
     table = survey(question, BEFORE.mask(ON[:, :2], -99), AFTER[~SOME])
     other = table.convert_dtypes(dtype_backend=backend) if backend else table.astype(object)
     assert judge(other.set_axis([0] * N)).named_changes() == judge(table).named_changes() != {}
+
+
+def test_options_are_found_among_thousands_of_own_answers():
+    own = {f"by line {row}, then route {row}": 1 for row in range(2500)}
+    listed = {",".join(np.compress(row, WAYS)): 400 for row in ON if row.any()}
+    assert find_options("Q5", own | listed, []).labels == WAYS
+    assert find_options("Q5", own, []) is None

@@ -19,7 +19,7 @@ from sfumato.columns.text.ticks import as_ticks
 MOST_OPTIONS = 1000
 _SEPARATORS = ";", "|", ",", " "
 _ANY_MARK = re.compile("[;|,]")
-_MOST_GUESSED, _CELLS_JUDGED = 100, 500
+_MOST_GUESSED, _CELLS_JUDGED, _CELLS_DRAWN = 100, 500, 2000
 _LEAST_CELLS_OF_WORDS = 12
 
 
@@ -50,11 +50,12 @@ def find_options(
 ) -> Options | None:
     """The options in cells that occur `counts` times. Their columns avoid the `taken` names."""
     counts = {str(cell): n for cell, n in counts.items() if str(cell).strip() not in MISSING_MARKS}
-    present = [mark for mark in _SEPARATORS if any(mark in cell.strip() for cell in counts)]
+    text = "".join(map(str.strip, counts))
+    present = [mark for mark in _SEPARATORS if mark in text]
+    if not declared and len(counts) > _CELLS_DRAWN:
+        present = [mark for mark in present if _few_parts_fill(counts, mark)]
     for separator in present or [";"] * declared:
-        lists = Counter[tuple[str, ...]]()
-        for cell, n in counts.items():
-            lists[_parts(cell, separator)] += round(n)
+        lists = _lists(counts, separator)
         choosers = _choosers(lists, separator)
         # What hardly anyone gave is their own answer under "Other", and may be private.
         least = max(2, lists.total() / 200)
@@ -64,6 +65,21 @@ def find_options(
             shown = labels + ["any other"] * (len(labels) < len(choosers))
             return Options(separator, labels, _column_names(name, shown, taken))
     return None
+
+
+def _few_parts_fill(counts: Mapping[str, float], separator: str) -> bool:
+    """A looser test than `_are_options`, on a sample of the rows. It spares splitting comments."""
+    cells, ends = list(counts), np.cumsum(list(counts.values()))
+    drawn = ends.searchsorted(np.linspace(0, ends[-1], _CELLS_DRAWN))
+    choosers = _choosers(_lists(Counter(cells[at] for at in drawn), separator), separator)
+    return sum(n for _, n in choosers.most_common(_MOST_GUESSED)) >= 0.7 * choosers.total()
+
+
+def _lists(counts: Mapping[str, float], separator: str) -> Counter[tuple[str, ...]]:
+    lists = Counter[tuple[str, ...]]()
+    for cell, n in counts.items():
+        lists[_parts(cell, separator)] += round(n)
+    return lists
 
 
 def _parts(cell: str, separator: str) -> tuple[str, ...]:
