@@ -69,7 +69,7 @@ def test_repeatable_from_standard_input_with_any_threads(run, survey, fitted, mo
 def test_every_method(run, survey, method):
     facts = run("fit", survey, "-k", 4, "--method", method, "-o", "out", "--json").json
     assert facts["method"] == ESTIMATORS[method]
-    assert facts["left_out"] == {"Respondent ID": "identifier"}
+    assert facts["left_out"] == {"Respondent ID": "identifier", "Weight": "likely a survey weight"}
     assert [c["rows"] for c in facts["clusters"]] == np.bincount(memberships()["cluster"]).tolist()
     assert adjusted_rand_score(SEGMENTS, memberships()["cluster"]) > 0.5
     assert type(sfumato.load(facts["files"]["model"])).__name__ == ESTIMATORS[method]
