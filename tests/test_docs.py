@@ -1,7 +1,7 @@
 """Runs the examples of README.md and docs/, a page at a time, in a folder that holds examples/.
 
 A page's `python` blocks share one namespace. Of a shell block, the `sfumato` commands are run.
-A `console` block shows one command, and lines that it prints in this order, to within their figures.
+A `console` block shows one command, and lines that it prints in this order, but for their figures.
 To leave a block out, put `<!-- not run: REASON -->` on the line before it.
 """
 
