@@ -54,6 +54,12 @@ def test_a_file_on_disk_is_fitted_as_one_in_memory(tmp_path, monkeypatch, name):
     pd.testing.assert_frame_equal(table[[5, 600]].to_frame(), table.to_frame().iloc[[5, 600]])
 
 
+def test_a_call_is_two_draws_though_nobody_has_two_copies(tmp_path):
+    counts = genotypes(30, 20).clip(0, 1)
+    model = sfumato.Admixture(1).fit(read_table(write(tmp_path / "a.bed", counts)))
+    assert_allclose(model.profiles_.iloc[0], np.nanmean(counts, axis=0) / 2, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("suffix", "damage", "message"),
     [

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sfumato.arrays import Array
 from sfumato.auto.choosing import Choice
+from sfumato.auto.distributions import Prepared, distribution_of, read_as
 from sfumato.auto.held_out_cells import choose_n_sources
-from sfumato.auto.sources import Reading, distribution_of, read_as
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.engines.data import Data
 from sfumato.engines.whole import whole_parts
@@ -151,7 +151,7 @@ class Admixture(SoftClusterer):
         if self.device != "cpu":
             raise ValueError(f'Admixture runs on CPUs, but device={self.device!r}. Use "cpu".')
 
-    def _read(self, request: FitRequest) -> Reading:
+    def _read(self, request: FitRequest) -> Prepared:
         columns, size = self.columns_, request.plan.sample_size
         if not columns.sparse:
             size = min(size, max(_SAMPLE_CELLS // len(columns.used), _LEAST_SAMPLE_ROWS))

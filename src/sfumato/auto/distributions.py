@@ -21,10 +21,11 @@ from sfumato.transforms.levels import Levels
 from sfumato.transforms.transform import Transforms
 
 _ROWS_JUDGED = 256
+_GENOTYPE_FILES = "plink", "vcf", "raw"
 _BANDS = 0.1, 0.3, 0.5, 0.7, 0.9  # a measurement is the nearest of these quantiles
 
 
-class Reading(NamedTuple):
+class Prepared(NamedTuple):
     family: Admixed
     transforms: Transforms
     rows: Matrix  # after the transforms
@@ -51,7 +52,7 @@ def distribution_of(columns: Columns, rows: Matrix) -> str:
     return "binomial" if _highest(columns) == 1 and _are_whole(columns, rows) else "categorical"
 
 
-def read_as(distribution: str, columns: Columns, rows: Matrix) -> Reading:
+def read_as(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
     if distribution == "categorical":
         return _as_levels(columns, rows)
     for column in columns.used[columns.kinds[columns.used] != Kind.NUMBER]:
@@ -68,10 +69,10 @@ def read_as(distribution: str, columns: Columns, rows: Matrix) -> Reading:
     else:
         length = max(((features.mean - zeros) / units).sum(), 1e-30)
         family = AdmixedTopics(space, zeros=zeros, units=units, draws=np.full(len(units), length))
-    return Reading(family, (), rows)
+    return Prepared(family, (), rows)
 
 
-def _as_levels(columns: Columns, rows: Matrix) -> Reading:
+def _as_levels(columns: Columns, rows: Matrix) -> Prepared:
     if columns.sparse:
         raise ValueError('distribution="categorical" is for tables. Pass a frame or a dense array.')
     table = Recoded.of(columns.features, rows).with_alleles(columns)
@@ -88,7 +89,7 @@ def _as_levels(columns: Columns, rows: Matrix) -> Reading:
     family = AdmixedLevels(
         Euclidean.of(table.features), zeros=0 * draws, units=1 / draws, draws=draws
     )
-    return Reading(family, table.steps, replace(table.rows, source=None))
+    return Prepared(family, table.steps, replace(table.rows, source=None))
 
 
 def _numbers(columns: Columns, rows: Matrix) -> np.ndarray:
@@ -101,6 +102,8 @@ def _lowest(columns: Columns) -> float:
 
 
 def _highest(columns: Columns) -> float:
+    if columns.file is not None and columns.file.format in _GENOTYPE_FILES:
+        return 2.0  # though nobody may have two copies
     if columns.ranges is None:
         return float((columns.features.extent / columns.factor[columns.used]).max())
     return float(columns.ranges[1].max())
