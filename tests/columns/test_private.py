@@ -39,6 +39,7 @@ TYPED = {
         {3: "Zelda", 4: "n"}.get(row, "no") + " 今日は病院で検査を受けました" * (row == 3)
         for row in ROWS
     ],
+    "Other (please specify)": [{1: "Zelda", 2: "Zelda Doe"}.get(row, "Aldi") for row in ROWS],
     "Last name": [f"Zelda{row // 5}" for row in ROWS],
     "phone": [2079460000.0 if row == 1 else None for row in ROWS],
     "travel": with_write_ins(),

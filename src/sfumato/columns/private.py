@@ -21,7 +21,7 @@ from sfumato.engines.partitions import Parts
 _FEW_ROWS = 10  # one person may fill this many rows, with the same words in each
 _MOST_WITHHELD = 0.2  # of a column's cells; beyond, it is no set of answers with a box for others
 _CHARACTERS_JUDGED = 400
-_LEAST_HOUSES = 5
+_LEAST_HOUSES, _LEAST_ONE_OFFS = 5, 2
 
 _CONTACT = re.compile(
     r"[\w.+'-]{1,64}@[\w-]+(\.[\w-]+)+"
@@ -104,12 +104,16 @@ def withhold(
     suspects = set(filter(is_private, pd.unique(labels[listed[owners] & may_be_rare])))
     common = pd.unique(labels[listed[owners] & ~may_be_rare])
     suspects |= {label for label in common if is_private(label, np.inf)}
-    if not suspects:
+    about_comments = named(_COMMENT_NAME, names, listed)
+    may_be_typed = about_comments[owners] & may_be_rare & (labels.dtype == object)
+    if not (suspects or may_be_typed.any()):
         return summary, reasons, {}
     n_rows = _rows_by_level(parsed, summary.levels) if is_weighted else weights
     levels = pd.DataFrame({"column": owners, "label": labels, "n_rows": n_rows})[listed[owners]]
-    about_comments = named(_COMMENT_NAME, names, listed)
-    private = np.zeros(len(owners), bool)
+    # Under "please specify", even a word or two may be someone's name.
+    private = may_be_typed & (n_rows <= 1)
+    private[private] = [isinstance(label, str) for label in labels[private]]
+    private &= np.bincount(owners, private, len(reasons))[owners] >= _LEAST_ONE_OFFS
     private[_private_levels(levels[levels["label"].isin(suspects)], about_comments)] = True
 
     def by_column(values: Array) -> Array:
