@@ -12,8 +12,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +26,18 @@ from benchmarks.speed.measure import duration, heading, row, timed
 
 _BED_CODES = np.array([3, 2, 0, 1], np.uint8)  # of 0, 1 and 2 copies, and of a missing call
 _VARIANTS_AT_A_TIME = 2000
+# A child's peak memory starts from its parent's, so a small process starts each one.
+_WATCHER = """
+import json, resource, subprocess, sys, time
+start, finished = time.perf_counter(), True
+quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+try:
+    subprocess.run(sys.argv[2:], timeout=float(sys.argv[1]), check=True, **quiet)
+except subprocess.TimeoutExpired:
+    finished = False
+seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([seconds, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6, finished]))
+"""
 
 
 class Design(NamedTuple):
@@ -92,16 +102,8 @@ def simulated(design: Design, folder: Path) -> tuple[Path, np.ndarray]:
 
 
 def run(command: list, timeout: float) -> Process:
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(list(map(str, command)), **quiet)
-    (timer := threading.Timer(timeout, process.kill)).start()
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    timer.cancel()
-    seconds, cpu_seconds = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    if process.returncode and seconds < timeout:
-        raise RuntimeError(f"{process.args} failed.")
-    return Process(seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e6, not process.returncode)
+    watcher = [sys.executable, "-S", "-c", _WATCHER, *map(str, [timeout, *command])]
+    return Process(*json.loads(subprocess.check_output(watcher)))
 
 
 def run_peer(peer: str, bed: Path, k: int, given: argparse.Namespace) -> tuple[Process, Path]:
