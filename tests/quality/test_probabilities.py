@@ -202,3 +202,12 @@ def test_kernel_fcm_keeps_up_with_fcm_on_documents():
         for method in (FCM, KernelFCM)
     )
     assert kernel > plain - 0.03 > 0.7
+
+
+def test_segments_of_ratings_under_a_ceiling_differ_in_their_answers(shared_data):
+    ratings = sfumato.read_table(shared_data / "surveys" / "bfi.csv").filter(regex=r"^[A-Z]\d$")
+
+    def explained(labels):
+        return (ratings.groupby(labels).transform("mean").var() / ratings.var()).mean()
+
+    assert explained(fit(ratings, 4).labels_) > 0.9 * explained(fit(ratings, 4, m=1.1).labels_)

@@ -26,6 +26,7 @@ QUICK_M, _SOFTEST = 1.1, 5.0  # the second is (m - 1) x rank, from which cluster
 _NEIGHBOURS, _WALK = (4, 15), 10
 # Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
 _CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
+_AS_FAR_APART = 0.9  # of the variance between round clusters
 _MOST_SHAPE_CELLS = 2**16  # clusters x rank x rank, which a pass spends on each row
 
 
@@ -79,6 +80,21 @@ def shaped_family(
     noise += 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30
     space = Euclidean.plain(rows.width)
     return ShapedNormal(space, gap_covariance=noise, floor=floor, n_rows=rows.n_rows)
+
+
+def lie_as_far_apart(shaped: Array, rounded: Array, space: Euclidean, table: Matrix) -> bool:
+    """For two memberships of a table's rows. If not, the shapes have traded differences in the
+    answers for differences in their spread.
+
+    On a rating scale that is how they take up a ceiling, and such clusters describe nobody.
+    """
+
+    def between(membership: Array) -> float:
+        members = (hardened(membership) * table.row_weights).astype(table.dtype)
+        squares = np.square(space.combine(table, members)) @ space.weights
+        return float(np.sum(squares / members.sum(axis=1)))
+
+    return between(shaped) >= _AS_FAR_APART * between(rounded)
 
 
 def shapes_pay(shaped: ShapedNormal, rounded: RoundNormal, rows: Matrix, view: Array) -> bool:

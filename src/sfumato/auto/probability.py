@@ -14,6 +14,7 @@ from sfumato.auto.temperature import tempered
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
+from sfumato.families.normal import RoundNormal
 from sfumato.search.iteration import F, Population
 from sfumato.search.overlap import are_all_used
 from sfumato.search.request import FitRequest
@@ -61,12 +62,28 @@ def probability_model(
                 # A model that fits, and has the rows to be estimated from, needs no tempering.
                 firm = is_firm(best, few)
                 return table.steps, best if firm else tempered(best, table.rows, rivals)
-    family: Mixture = rounded
-    if not sample.is_sparse:
-        shaped = normal.shaped_family(rows, k, projection, sample.rounding_spread(projection.axes))
-        family = shaped if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]) else family
-    chosen, rivals = _likeliest(normal.settled(family, rows, views), rows)
+    chosen, rivals = _likeliest_normal(sample, projection, first, rounded, rows, views)
     return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
+
+
+def _likeliest_normal(
+    sample: Sample,
+    projection: Projection,
+    first: Mixture,
+    rounded: RoundNormal,
+    rows: Matrix,
+    views: Array,
+) -> tuple[Mixture, Array]:
+    """Clusters of their own shapes if those pay, and keep the clusters as far apart as `first`."""
+    if not sample.is_sparse:
+        k, floor = first.n_clusters, sample.rounding_spread(projection.axes)
+        shaped = normal.shaped_family(rows, k, projection, floor)
+        if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]):
+            chosen, rivals = _likeliest(normal.settled(shaped, rows, views), rows)
+            memberships = chosen.memberships(rows), first.memberships(rows)
+            if normal.lie_as_far_apart(*memberships, sample.space, sample.few_rows(k)):
+                return chosen, rivals
+    return _likeliest(normal.settled(rounded, rows, views), rows)
 
 
 def _likeliest(found: Population[F], rows: Matrix) -> tuple[F, Array]:
