@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import sfumato
 
@@ -63,3 +64,35 @@ def test_tables_with_a_readme_are_no_documents(run):
         Path("parts", name).write_text("Some words")
     pd.DataFrame({"a": [1.5, 2, 4]}).to_csv("parts/one.csv", index=False)
     assert not sfumato.files.listing.is_text_folder("parts")
+
+
+def test_a_text_file_has_a_document_on_each_line(run):
+    rng = np.random.default_rng(0)
+    words = [rng.choice(TOPICS[topic], rng.integers(5, 9)) for topic in [*TOPICS] * 15]
+    lines = [" ".join(own).replace(" ", ", ", rng.integers(4)) for own in words]
+    lines[0], lines[2] = '"' + lines[0], ""
+    Path("notes.txt").write_text("\r\n".join(lines), "utf-16", newline="")
+    assert sfumato.read_table("notes.txt")["text"].tolist() == list(filter(None, lines))
+    assert run("fit", "notes.txt", "-k", 2, "--no-report", "-o", "out").code == 0
+    result = pd.read_csv("out/memberships.csv")
+    assert result["row"].tolist() == [1, 2, *range(4, 31)]
+    assert pd.crosstab(result["row"] % 2, result["cluster"]).min(axis=1).sum() == 0
+    Path("new.txt").write_text("comet, orbit\nflour, salt\n")
+    assert run("predict", "out", "new.txt", "-o", "p.csv").code == 0
+    assert pd.read_csv("p.csv")["cluster"].tolist() == result["cluster"][:2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "columns"),
+    [
+        ("comment", '"it was {}"', ["comment"]),
+        ("id\tcomment", "7\tit was {}", ["id", "comment"]),
+        ("id,comment", '7,"it was, {}"', ["id", "comment"]),
+        ("a b c d", "red big old new", ["a", "b", "c", "d"]),
+        ("Our poll\nof last May\n\nid;comment", "7;it was {}", ["id", "comment"]),
+    ],
+)
+def test_a_table_in_a_text_file_stays_a_table(run, header, line, columns):
+    rows = [line.format("good, or " * n + "very bad") for n in range(1, 5)]
+    Path("table.txt").write_text("\n".join([header, *rows]))
+    assert list(sfumato.read_table("table.txt")) == columns

@@ -13,10 +13,11 @@ from sfumato.columns.genotypes import GenotypeTable
 from sfumato.columns.options import ColumnOptions, Declared
 from sfumato.columns.partitions import Partition, PartitionedTable, each
 from sfumato.columns.private import has_personal_name, holds_contact, n_words
+from sfumato.columns.text.documents import SENTENCE_WORDS
 from sfumato.engines.one_part import OnePart
 from sfumato.wording import listed, spelled
 
-_SENTENCE, _PHRASE = 4, 2  # mean numbers of words. A person's name is shorter than a sentence
+_PHRASE_WORDS = 2  # enough, on average, in a column that the user chose
 _CELLS_JUDGED, _CHARACTERS_JUDGED = 200, 400
 _ADDRESS_WORDS = 12
 _MOST_BOOKKEEPING = 64  # a table of more columns has other content
@@ -37,7 +38,7 @@ def document_columns(
         return []
     could = [column for column in basis[:_MOST_BOOKKEEPING] if not declared.kept[column]]
     if options.basis is not None:
-        if len(_with_documents(table, could, _PHRASE, named)) == len(basis):
+        if len(_with_documents(table, could, _PHRASE_WORDS, named)) == len(basis):
             return basis
         if named:
             raise ValueError(
@@ -45,7 +46,7 @@ def document_columns(
                 f"other columns. Leave {spelled('basis')} unset, and the others are described."
             )
         return []
-    found = _with_documents(table, could, _SENTENCE)
+    found = _with_documents(table, could, SENTENCE_WORDS)
     return found if found and _are_only_content(table, found, declared, options, describe) else []
 
 
@@ -66,7 +67,7 @@ def _with_documents(
     ]
 
 
-def _holds_documents(name: Hashable, cells: pd.Series, least_words: int = _SENTENCE) -> bool:
+def _holds_documents(name: Hashable, cells: pd.Series, least_words: int) -> bool:
     """Whether the cells were typed, and are no offered answers, names or addresses."""
     if cells.dtype.kind not in "OU" or has_personal_name(name):
         return False

@@ -55,14 +55,14 @@ def build_frame(
         columns={name: column.reading for name, column in by_name.items()},
         notes=grid.notes,
         documents=match_columns(options.text, names, "text"),
-        row_jumps=_jumps(grid.places),
+        row_jumps=row_jumps(grid.places),
         decimal=conventions["decimal"],
         date_order=conventions["date_order"],
     ).to_json()
     return frame
 
 
-def _jumps(places: np.ndarray | None) -> list[tuple[int, int]]:
+def row_jumps(places: np.ndarray | None) -> list[tuple[int, int]]:
     if places is None:
         return []
     starts = np.flatnonzero(np.diff(places, prepend=-1) > 1)

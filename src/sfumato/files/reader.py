@@ -10,6 +10,7 @@ from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
 from sfumato.files.formats.plink import is_plink, read_bed
 from sfumato.files.formats.tenx_files import tenx_files
 from sfumato.files.formats.text_folder import read_text_folder
+from sfumato.files.formats.text_lines import holds_lines
 from sfumato.files.frame import build_frame
 from sfumato.files.listing import is_text_folder
 from sfumato.files.options import ReadOptions
@@ -51,7 +52,8 @@ def read_table(
     source : path, open file, or "-" for standard input
         CSV, TSV, xlsx, Parquet, SPSS, Stata, npy, npz, Matrix Market or svmlight; genotypes as VCF,
         BCF, PLINK .bed, .raw or .traw, STRUCTURE or Genepop; single cells as h5ad or from 10x (a
-        folder or an .h5 file). It may be gzipped or zipped.
+        folder or an .h5 file); documents as a folder of text files, or one on each line of a .txt
+        file. It may be gzipped or zipped.
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
@@ -96,7 +98,7 @@ def read_table(
         That of a text file, such as "utf-8" or "cp1252".
     format : str, default=None
         One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx", "svmlight", "vcf"
-        (also for BCF), "raw" (also for .traw), "structure", "genepop" and "h5ad".
+        (also for BCF), "raw" (also for .traw), "structure", "genepop", "h5ad" and "lines".
 
     Returns
     -------
@@ -177,6 +179,8 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         return read_text_folder(location, options)
     source = open_source(location)
     format_name = options.format or format_of(source)
+    if format_name == "csv" and options.format is None and holds_lines(source, options):
+        format_name = "lines"
     if format_name in TABLE_MODULES:
         module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
         if options.transpose:
@@ -185,7 +189,7 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         return build_frame(grid, reading, options)
     if format_name in SAMPLE_MODULES:
         if format_name != "h5ad":
-            _refuse_transposing(options, source.name, "individual")
+            _refuse_transposing(options, source.name, "line" if format_name == "lines" else "individual")
         module = import_module(f"sfumato.files.formats.{SAMPLE_MODULES[format_name]}")
         table = module.read(source, options)
         return table.T if options.transpose else table

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 TEXT_COLUMN = "text"
+SENTENCE_WORDS = 4  # on average. A person's name is shorter
 
 
 def are_texts(X: Any) -> bool:

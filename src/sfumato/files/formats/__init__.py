@@ -8,13 +8,14 @@ TABLE_MODULES = {
     "spss": "labelled",
     "stata": "labelled",
 }
-# Each of these has `read(source, options)`, which gives a row for each individual or cell.
+# Each of these has `read(source, options)`, which gives a row for each individual, cell or document.
 SAMPLE_MODULES = {
     "vcf": "vcf",
     "raw": "plink_text",
     "structure": "structure",
     "genepop": "genepop",
     "h5ad": "cells",
+    "lines": "text_lines",
 }
 MATRIX_FORMATS = "npy", "npz", "mtx", "svmlight"
 FORMATS = (*TABLE_MODULES, *SAMPLE_MODULES, *MATRIX_FORMATS)

@@ -12,7 +12,7 @@ from sfumato.files.options import ReadOptions
 from sfumato.files.source import Bytes, Source
 from sfumato.wording import spelled
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 2**18
 _SAMPLE_LINES = 50
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
@@ -87,7 +87,7 @@ def _candidates(lines: Sequence[str]) -> list[str]:
     Offered every mark, the detector takes the bar in a genotype such as 0|1, or the semicolon in
     one column of lists such as milk;bread.
     """
-    n_even = {mark: usual_width(lines, mark)[1] for mark in _SEPARATORS if _splits(lines, mark)}
+    n_even = {mark: usual_width(lines, mark)[1] for mark in SEPARATORS if _splits(lines, mark)}
     most = max(n_even.values(), default=0)
     rows = [line for line in lines if line[0] != "#"]
     if most < len(rows) and _is_spaced(rows):
