@@ -14,14 +14,16 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.columns.column import Kind
 from sfumato.columns.count_profile import LEAST_TERMS, CountProfile
 from sfumato.columns.description import Columns
+from sfumato.columns.genotypes import is_from_variants
 from sfumato.columns.inputs import column_title
 from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels, AdmixedTopics
 from sfumato.transforms.conditioning import are_discrete, number_cells
 from sfumato.transforms.levels import Levels
 from sfumato.transforms.transform import Transforms
+from sfumato.wording import listed, spelled
 
 _ROWS_JUDGED = 256
-_GENOTYPE_FILES = "plink", "vcf", "raw"
+_LEAST_MARKERS, _MOST_ODD = 50, 0.1
 _BANDS = 0.1, 0.3, 0.5, 0.7, 0.9  # a measurement is the nearest of these quantiles
 
 
@@ -33,6 +35,34 @@ class Prepared(NamedTuple):
 
 def distribution_of(columns: Columns, rows: Matrix) -> str:
     """Judged by the cells, not by how they are stored."""
+    if (found := _fitting_distribution(columns, rows)) == "categorical":
+        _refuse_near_genotypes(columns, rows)
+    return found
+
+
+def _refuse_near_genotypes(columns: Columns, rows: Matrix) -> None:
+    """As levels, a missing call or a column of populations would shape the sources unseen."""
+    used = columns.used
+    if len(used) < _LEAST_MARKERS or columns.ranges is None:
+        return
+    low, high = columns.ranges[:, used]
+    is_marker = (columns.kinds[used] == Kind.NUMBER) & np.isin(low, (-1, 0, 1)) & (high <= 2)
+    if np.mean(~is_marker) > _MOST_ODD or np.mean(is_marker & (high == 2)) < 0.5:
+        return
+    if len(odd := used[~is_marker].tolist()):
+        cause = f"not {listed(list(map(columns.name, odd)))}. Leave such columns out with "
+        cause += spelled("ignore")
+    elif low.min() < 0 and _are_whole(columns, rows):
+        cause = "there is also -1. If that is a missing call, make it NaN or give --missing -1"
+    else:
+        return
+    raise ValueError(
+        f"Most columns hold 0, 1 or 2, as genotypes do, but {cause}. To take all cells as levels, "
+        "give --set distribution=categorical (distribution= in Python)."
+    )
+
+
+def _fitting_distribution(columns: Columns, rows: Matrix) -> str:
     if np.any(columns.kinds[columns.used] != Kind.NUMBER):
         return "categorical"
     if columns.sparse:
@@ -58,7 +88,7 @@ def read_as(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
     for column in columns.used[columns.kinds[columns.used] != Kind.NUMBER]:
         raise ValueError(
             f"distribution={distribution!r} needs counts, but {column_title(columns.names, column)}"
-            " holds no numbers. Leave it out with ignore."
+            f" holds no numbers. Leave it out with {spelled('ignore')}."
         )
     features, units = columns.features, columns.factor[columns.used]
     space, zeros = Euclidean.of(features), -columns.centre[columns.used] * units
@@ -98,15 +128,15 @@ def _numbers(columns: Columns, rows: Matrix) -> np.ndarray:
 
 
 def _lowest(columns: Columns) -> float:
-    return 0.0 if columns.ranges is None else float(columns.ranges[0].min())
+    return 0.0 if columns.ranges is None else float(columns.ranges[0, columns.used].min(initial=0))
 
 
 def _highest(columns: Columns) -> float:
-    if columns.file is not None and columns.file.format in _GENOTYPE_FILES:
+    if is_from_variants(columns.file):
         return 2.0  # though nobody may have two copies
     if columns.ranges is None:
         return float((columns.features.extent / columns.factor[columns.used]).max())
-    return float(columns.ranges[1].max())
+    return float(columns.ranges[1, columns.used].max(initial=0))
 
 
 def _are_whole(columns: Columns, rows: Matrix) -> bool:

@@ -114,3 +114,8 @@ def column_at(table: Any, position: int) -> pd.Series:
     if isinstance(table, GenotypeTable):
         return table.cells(np.array([position])).iloc[:, 0]
     return pd.DataFrame(table, copy=False).iloc[:, position]
+
+
+def is_from_variants(file: Reading | None) -> bool:
+    """Whether each column counts one of a variant's two alleles, as the format says."""
+    return file is not None and file.format in ("plink", "vcf", "raw")

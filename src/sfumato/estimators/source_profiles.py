@@ -23,10 +23,12 @@ def source_profiles(model: Model) -> pd.DataFrame:
         return pd.DataFrame(sources, index, labels)
     # Variants and terms that say nothing keep their place, so that lines match those of the file.
     is_constant, is_empty = (columns.reasons == own for own in (Reason.CONSTANT, Reason.EMPTY))
+    are_genotypes = isinstance(family, AdmixedGenotypes)
     is_constant &= columns.kinds == Kind.NUMBER
-    profiles, shown = columns.for_all_columns(sources), (columns.reasons == 0) | is_empty
-    if isinstance(family, AdmixedGenotypes):
-        shown |= is_constant
+    is_constant &= np.isin(columns.centre, (0, 1, 2) if are_genotypes else 0)  # and so no year
+    profiles = columns.for_all_columns(sources)
+    shown = (columns.reasons == 0) | is_empty | is_constant
+    if are_genotypes:
         profiles[:, is_constant] = (columns.centre[is_constant] / family.draws[0]).clip(0, 1)
         profiles[:, is_empty] = 0 if columns.sparse else np.nan
     positions = np.flatnonzero(shown)

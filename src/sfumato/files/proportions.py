@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array, spans
+from sfumato.columns.genotypes import is_from_variants
 from sfumato.files.writer import write_table
 
 # ADMIXTURE keeps its numbers this far from 0 and 1, and other programs take their logarithms.
 _MARGIN, _DECIMALS = 1e-5, 6
-_WITH_TWO_ALLELES = "plink", "vcf", "raw"
 _CELLS_AT_ONCE = 2**20
 
 
@@ -30,8 +30,7 @@ def write_p(model: Any, path: Path) -> None:
     if model.distribution_ == "multinomial":  # too small for six decimals
         np.savetxt(path, profiles, "%.6g", newline="\n")
         return
-    file = model.columns_.file
-    if model.distribution_ == "binomial" and file and file.format in _WITH_TWO_ALLELES:
+    if model.distribution_ == "binomial" and is_from_variants(model.columns_.file):
         profiles = 1 - profiles
     _write_fractions(np.nan_to_num(profiles, nan=0.5).clip(_MARGIN, 1 - _MARGIN), path)
 

@@ -189,7 +189,9 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         return build_frame(grid, reading, options)
     if format_name in SAMPLE_MODULES:
         if format_name != "h5ad":
-            _refuse_transposing(options, source.name, "line" if format_name == "lines" else "individual")
+            _refuse_transposing(
+                options, source.name, "line" if format_name == "lines" else "individual"
+            )
         module = import_module(f"sfumato.files.formats.{SAMPLE_MODULES[format_name]}")
         table = module.read(source, options)
         return table.T if options.transpose else table

@@ -8,7 +8,7 @@ TABLE_MODULES = {
     "spss": "labelled",
     "stata": "labelled",
 }
-# Each of these has `read(source, options)`, which gives a row for each individual, cell or document.
+# Each of these has `read(source, options)`, which gives a row a person, cell or document.
 SAMPLE_MODULES = {
     "vcf": "vcf",
     "raw": "plink_text",
