@@ -19,29 +19,29 @@ _MOST_TRIED, _BANDS, _FEW_NUMBERS = 30, 4, 12
 _FAMILY, _LEAST_FAMILY = "FID", 8
 
 
-def labels_of(table: EncodedTable, order_by: Any) -> pd.Series:
+def labels_of(table: EncodedTable, order_by: Any, option: str = "order_by") -> pd.Series:
     """By position: a column's cells, the labels as given, or those that a frame has for the IDs."""
     if isinstance(order_by, str):
-        return _column(table, order_by)
+        return _column(table, order_by, option)
     if isinstance(order_by, pd.DataFrame) and order_by.shape[1] > 1:
-        return _looked_up(table, order_by)
+        return _looked_up(table, order_by, option)
     labels = order_by.iloc[:, 0] if isinstance(order_by, pd.DataFrame) else pd.Series(order_by)
     if len(labels) != (n_rows := table.rows.n_rows):
         raise ValueError(
-            f"{spelled('order_by')} has {len(labels):,} labels for {n_rows:,} rows. Give one for "
+            f"{spelled(option)} has {len(labels):,} labels for {n_rows:,} rows. Give one for "
             "each row, or a table with the rows' IDs beside their labels."
         )
     return labels.reset_index(drop=True)
 
 
-def _column(table: EncodedTable, name: str) -> pd.Series:
+def _column(table: EncodedTable, name: str, option: str) -> pd.Series:
     if (cells := obs_of(table.original)) is not None:
         names = list(map(str, cells.columns))
     else:
         names = [] if table.original.sparse else list(map(str, table.original.names or ()))
-    name, *others = match_columns([name], names, spelled("order_by"))
+    name, *others = match_columns([name], names, spelled(option))
     if others:
-        raise ValueError(f"{spelled('order_by')} matches several columns; name one.")
+        raise ValueError(f"{spelled(option)} matches several columns; name one.")
     if cells is not None:
         return cells.iloc[:, names.index(name)].reset_index(drop=True)
     return _cells(table, [(table.original.names or ())[names.index(name)]]).iloc[:, 0]
@@ -51,7 +51,7 @@ def _cells(table: EncodedTable, names: list[Hashable]) -> pd.DataFrame:
     return pd.concat([batch.cells for batch in table.stream(id, names)], ignore_index=True)
 
 
-def _looked_up(table: EncodedTable, known: pd.DataFrame) -> pd.Series:
+def _looked_up(table: EncodedTable, known: pd.DataFrame, option: str) -> pd.Series:
     """The IDs come first in `known`, and the label is the column after them."""
     texts, best = known.astype(str), pd.Series([], dtype=object)
     for own in _ids(table):
@@ -67,7 +67,7 @@ def _looked_up(table: EncodedTable, known: pd.DataFrame) -> pd.Series:
             best = found if found.count() > best.count() else best
     if not best.count():
         raise ValueError(
-            f"No row's ID is among those of {spelled('order_by')}, such as "
+            f"No row's ID is among those of {spelled(option)}, such as "
             f"{listed(known.iloc[:, 0].tolist(), 3)}. Give a column of IDs, then one of labels."
         )
     return best.reset_index(drop=True)

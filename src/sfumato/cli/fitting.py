@@ -16,15 +16,9 @@ from sfumato.cli.arguments import (
 )
 from sfumato.cli.decisions import selection_facts, selection_lines
 from sfumato.cli.folder import FILES, output_paths, staging
-from sfumato.cli.known import fit_with_known, without_known
+from sfumato.cli.labels import check_labels, fit_with_known, read_labels, without_labels
 from sfumato.cli.loading import check_run, load_table, open_chosen
-from sfumato.cli.proportions import (
-    mean_proportions,
-    proportion_paths,
-    read_order,
-    without_order,
-    write_proportions,
-)
+from sfumato.cli.proportions import mean_proportions, proportion_paths, write_proportions
 from sfumato.cli.results import write_results
 from sfumato.cli.scheduler import connected
 from sfumato.cli.settings import column_parameters, estimator_for
@@ -67,10 +61,8 @@ def run_fit(
 ) -> None:
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
-    if settings.order_by and settings.method != "admixture":
-        raise ValueError("--order-by orders the proportions of --method admixture.")
     numbers = numbers_to_compare(settings.clusters)
-    columns = without_known(columns, settings, bool(numbers))
+    check_labels(settings, bool(numbers))
     model = estimator_for(settings, run, numbers)
     paths = output_paths(data, output, settings, numbers)
     check_run(data, run, settings.method)
@@ -83,13 +75,13 @@ def run_fit(
     ):
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, model.column_options(), run)
-        options = without_order(options, settings.order_by, table)
+        options = without_labels(options, settings, table)
         terms = _read_terms(settings.terms, table)
         whole = run.device != "cpu" or settings.method == "spectral"
         encoded = learn_table(open_chosen(table, file, whole), options)
         if selection := encoded.original.selection:
             encoded = replace(encoded, columns=selection.noted_in(encoded.columns))
-        labels = read_order(settings.order_by, encoded)
+        labels = read_labels(settings.order_by, encoded, "order_by")
         model.set_params(verbose=show, **column_parameters(model, options, encoded))
         comparison = compare(encoded, numbers, model) if numbers else None
         if comparison:

@@ -110,9 +110,10 @@ class Admixture(SoftClusterer):
         sample_weight : array of shape (n_rows,), or a column's name, default=None
             Whole weights act as repeated rows.
         known : array of shape (n_rows,), default=None
-            A label for each row that is known to come from one source alone, and None, NaN or ""
-            for the others. The labels, in sorted order, are the first sources; `n_clusters="auto"`
-            adds no other. Known rows are held at 1 in `membership_`, but not in `predict_proba`.
+            A label for each row that is known to come from one source alone, and None, NaN, "",
+            "-" or -1 for the others. The labels, in sorted order, are the first sources;
+            `n_clusters="auto"` adds no other. Known rows are held at 1 in `membership_`, but not in
+            `predict_proba`.
 
         Returns
         -------

@@ -11,6 +11,8 @@ from sfumato.columns.shuffled import ShuffledData
 from sfumato.search.request import FitRequest
 from sfumato.wording import listed
 
+_UNKNOWN = "-", -1, "-1"  # as in ADMIXTURE's .pop files, and in scikit-learn
+
 
 def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Array | None]:
     """The labels in order, and each row's place among them, or -1."""
@@ -19,15 +21,22 @@ def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Ar
     if isinstance(request.data, ShuffledData):
         raise ValueError("Dask shuffles these rows, so known cannot follow them. Pass X.persist().")
     cells, n_rows = np.asarray(known, object), request.data.n_rows
+    if isinstance(known, str):
+        raise ValueError(f"known takes the labels themselves, as in X.pop({known!r}), not a name.")
     if cells.shape != (n_rows,):
         raise ValueError(
             f"known has shape {cells.shape}; expected a label for each of {n_rows} rows."
         )
     codes, distinct = pd.factorize(cells)
-    found = [as_label(label) for label in distinct]
+    found = [None if own in _UNKNOWN else own for own in map(as_label, distinct)]
     labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
     if not labels:
         raise ValueError("known holds no label. Label some rows, or leave it unset.")
+    if len(labels) == 1 and not request.plan.n_clusters:
+        raise ValueError(
+            f"known holds only the label {listed(labels)}, so every row would be wholly of it. "
+            "Label rows of another source, or give the number of sources."
+        )
     if 0 < request.plan.n_clusters < len(labels):
         raise ValueError(
             f"known holds {len(labels)} labels ({listed(labels)}), but n_clusters="
