@@ -109,6 +109,10 @@ def test_known_rows_are_held_and_name_their_sources():
     assert_array_equal(model.membership_[known == "c"], [[0, 1, 0]] * np.sum(known == "c"))
     assert np.abs(model.membership_ - truth[:, [1, 0, 2]]).mean() < 0.03
     assert Admixture("auto").fit(table, known=known).n_clusters_ == 2
+    numbered = np.select([known == "a", known == "c"], [0, 1], -1)
+    assert model.fit(table, known=numbered).known_labels_ == [0, 1]
+    with pytest.raises(ValueError, match="only the label"):
+        Admixture("auto").fit(table, known=numbered.clip(max=0))
     assert model.fit(table, known).known_labels_ is None  # that is y
     for labels, message in (known[1:], "each of 150 rows"), (np.arange(150), "holds 150 labels"):
         with pytest.raises(ValueError, match=message):
@@ -147,6 +151,29 @@ def test_a_long_document_is_no_less_typical():
     model = Admixture(3).fit(counts)
     assert_allclose(model.score_samples(counts * 50), model.score_samples(counts), atol=1e-4)
     assert model.score_samples(counts[:, ::-1]).max() < model.score_samples(counts).min()
+
+
+def test_other_columns_do_not_turn_genotypes_into_levels():
+    table = planted("binomial")[0].add_prefix("rs")
+    more = table.assign(age=np.arange(150) % 60, change=np.linspace(-1, 1, 150) ** 3)
+    described = Admixture(3, basis="rs*", random_state=0).fit(more)
+    plain = Admixture(3, random_state=0).fit(table.assign(year=2020))
+    pd.testing.assert_frame_equal(described.profiles_, plain.profiles_, atol=1e-4)
+    with pytest.raises(ValueError, match="as genotypes do, but not 'place'"):
+        Admixture(3).fit(table.assign(place=list("abc") * 50))
+    with pytest.raises(ValueError, match="also -1"):
+        Admixture(3).fit(table.fillna(-1).to_numpy())
+
+
+def test_unused_terms_keep_their_place():
+    counts = planted("multinomial")[0].toarray()
+    counts[:, 5] = 0
+    assert list(Admixture(3).fit(counts).profiles_) == list(range(203))
+
+
+def test_solutions_are_not_compared_as_classes():
+    summary = sfumato.compare(planted("binomial", 60)[0], [2, 3], Admixture(random_state=0)).summary
+    assert summary["held_out"].isna().all() and summary["score"].idxmax() == 3
 
 
 def test_what_it_cannot_do_is_said():

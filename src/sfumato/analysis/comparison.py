@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sfumato.analysis.held_out import HeldOut
 from sfumato.analysis.pool import Pool
 from sfumato.analysis.resampling import shared_weight
+from sfumato.analysis.sources import gives_proportions
 from sfumato.analysis.splits import matching_order
 from sfumato.analysis.trials import Trials
 from sfumato.arrays import Array
@@ -42,9 +43,10 @@ class Comparison:
     ----------
     summary : DataFrame, indexed by the number of clusters
         `score`, as in `k_scores_`; `held_out`, the log-likelihood that a held-out row gains over
-        one cluster; `bic`, for a method that has one; the shares of the `smallest` and `largest`
-        cluster; `certainty`, the mean highest membership; the `stability` and `grade` of the
-        weakest cluster; and the number of `stable` clusters.
+        one cluster (NaN for `Admixture`, whose `score` is held out); `bic`, for a method that has
+        one; the shares of the `smallest` and `largest` cluster; `certainty`, the mean highest
+        membership; the `stability` and `grade` of the weakest cluster; and the number of `stable`
+        clusters.
     models : dict
         The fitted model for each number of clusters.
     chosen : int
@@ -118,7 +120,8 @@ def compare(
         first, rng = models[numbers[0]], np.random.default_rng(0)
         if hasattr(first, "columns_"):
             pool = Pool.of_table(rows, numbers[-1], rng)
-            held_out = HeldOut.of(first.columns_, pool)
+            # Read as classes, mixed rows would fit worse with each source that is really there.
+            held_out = None if gives_proportions(first) else HeldOut.of(first.columns_, pool)
         else:
             pool, held_out = Pool.of_kernel(table, sample_weight, rng), None
         _report(model, "testing the solutions")

@@ -56,6 +56,8 @@ def solution_facts(comparison: Comparison) -> dict[str, Any]:
 
 def solution_lines(facts: dict[str, Any]) -> list[str]:
     rows = [_cells(solution, facts["chosen"]) for solution in facts["solutions"]]
+    for row in rows if facts["proportions"] else ():
+        del row["Held-out fit"]  # the score is that
     header = [_OF_SOURCES.get(name, name) if facts["proportions"] else name for name in rows[0]]
     table = [header, *(list(row.values()) for row in rows)]
     return [*aligned(table, right=range(len(table[0]) - 1)), ""]
