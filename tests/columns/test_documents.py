@@ -124,6 +124,19 @@ def test_nothing_of_one_person_is_kept():
     assert [own for own in (b"secret", b"helpdesk", b"example", b"555123") if own in kept] == []
 
 
+@pytest.mark.parametrize("column", ["author", "screen_name", "From"])
+def test_authors_are_ids_unless_they_are_kept(column):
+    people = np.repeat([f"Secret{letter}" for letter in "abcdefghijkl"], 5)
+    frame = pd.DataFrame({column: people, "body": np.char.add(documents()[0], people)})
+    assert b"ecret" not in pickle.dumps(fit(frame, basis="body"))
+    assert fit(frame, basis="body", keep=[column]).described_columns_ == [column]
+
+
+def test_documents_of_unknown_words_shift_no_cluster(model):
+    tracking = sfumato.track(model, documents()[0] + ["Kein bekanntes Wort"] * 200)
+    assert not tracking.clusters["shifted"].any() and "in 200 documents" in tracking.notes[-1]
+
+
 def test_documents_in_partitions(model):
     dd = pytest.importorskip("dask.dataframe")
     table = dd.from_pandas(pd.DataFrame({"text": documents()[0]}), npartitions=3)

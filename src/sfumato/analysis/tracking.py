@@ -34,6 +34,10 @@ _NO_WEIGHTS = (
     "unweighted, and no columns are compared. Name the new weight column with --weight "
     "(sample_weight= in Python)."
 )
+_WORDLESS = (
+    "The model knows no word in {}. Their cluster says nothing, so a shift that they could explain "
+    "is not marked."
+)
 _OTHER_ROWS = (
     "The model was fitted only on rows chosen by {}, so these are not compared with them. Repeat "
     "the fit's --where, or give --all-rows (all_rows=True in Python) if they are the same kind."
@@ -172,7 +176,10 @@ def track_encoded(
         columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
     if selection := table.original.selection:
         notes.insert(0, f"Only rows in which {selection.text} are counted.")
-    clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before)
+    if n_wordless := table.n_wordless:
+        notes.append(_WORDLESS.format(counted(n_wordless, "document")))
+    least_shift = _LEAST_SHIFT + n_wordless / counts.sum()  # they all go to one cluster
+    clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before, least_shift)
     waves = now.sum(axis=1), before.sum(axis=1)
     effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
     frame = pd.DataFrame(clusters).rename_axis("cluster")
@@ -203,7 +210,7 @@ def _first_wave(
     return _FirstWave(sizes, True, [])
 
 
-def _compared(now: Array, before: Array) -> dict[str, Any]:
+def _compared(now: Array, before: Array, least_shift: float) -> dict[str, Any]:
     # Each wave's weights may have a scale of their own, so they are given a mean of 1.
     waves = np.stack([_with_unit_weights(now), _with_unit_weights(before)], axis=-1)
     shares = Moments.of_shares(waves, waves.sum(axis=1, keepdims=True))
@@ -212,7 +219,7 @@ def _compared(now: Array, before: Array) -> dict[str, Any]:
     if before.any():
         p = compare_shares(share, n, earlier, m)
         p = p if len(p) == 2 else holm(p)  # of two clusters, one's gain is the other's loss
-    shifted = (p < LEVEL) & (abs(share - earlier) > _LEAST_SHIFT)
+    shifted = (p < LEVEL) & (abs(share - earlier) > least_shift)
     return {"share": share, "training_share": earlier, "p_value": p, "shifted": shifted}
 
 

@@ -28,9 +28,12 @@ Describe = Callable[[PartitionedTable, ColumnOptions], Columns]
 _OF_EACH = "kinds", "roles", "reasons", "missing_share", "centre", "factor"
 _OF_SOME = "recodes", "missing_marks", "units", "withheld", "bounds", "changes"
 _AUTHOR = phrases(
-    r"(.*\b)?(author|customer|employee|member|participant|patient|person|resp|respondent|student"
-    r"|user|writer|e mail)( (id|name|number|address))?"
+    r"(.*\b)?(account|author|client|commenter|customer|employee|handle|interviewee|member"
+    r"|participant|patient|person|poster|resp|respondent|reviewer|sender|speaker|student|user"
+    r"|writer|e mail)( (id|name|number|address))?",
+    r"from|(screen|profile|display|nick|first|last|full|sur) name|(posted|written) by",
 )
+_LEAST_AUTHORS = 12  # fewer are kinds of author, and the words of one kind are no secret
 
 
 def named_columns(table: PartitionedTable) -> list[int]:
@@ -75,13 +78,19 @@ def learn_documents(
     if options.center_rows is not None:
         raise ValueError(f"{spelled('center_rows')} applies to ratings, not to documents.")
     names = names_at(table, texts)
-    others = describe_others(table, texts, declared, options, describe)
     if table.in_memory:
         whole = table.parts.gather()[0]
         rows = whole.counted().table
     else:
         whole, rows = None, table.sample()[0]
-    words, counts = learn_words(joined_texts(rows, texts), _authors(rows))
+    authors = _authors(rows)
+    # Described, the people's names would be in the model and the report.
+    is_open = ~declared.kept & np.isin(declared.reasons, (Reason.USED, Reason.DESCRIBED))
+    ids = {*np.flatnonzero(declared.reasons == Reason.IDENTIFIER).tolist()}
+    ids |= {column for column in authors if is_open[column] and column not in texts}
+    options = replace(options, ids=names_at(table, sorted(ids)) or None)
+    others = describe_others(table, texts, declared, options, describe)
+    words, counts = learn_words(joined_texts(rows, texts), list(authors.values()))
     if not words:
         raise ValueError(
             f"The documents in {listed(names)} share no word, besides such as 'the', so there is "
@@ -94,15 +103,14 @@ def learn_documents(
     return replace(others, documents=Documents(names, words)), parts
 
 
-def _authors(rows: pd.DataFrame) -> list[Array]:
-    """Columns such as `user_id`, where one person has several rows."""
-    authors = []
-    for name, cells in rows.items():
+def _authors(rows: pd.DataFrame) -> dict[int, Array]:
+    """Columns such as `user_id`, where one person has several rows, with the people numbered."""
+    authors = {}
+    for column, (name, cells) in enumerate(rows.items()):
         if any(map(_AUTHOR.fullmatch, parts_of(name))):
             codes, people = pd.factorize(cells)
-            # A handful of values are kinds of author, and the words of one kind are no secret.
-            if 12 <= len(people) < len(cells):
-                authors.append(np.where(codes < 0, len(people) + np.arange(len(codes)), codes))
+            if _LEAST_AUTHORS <= len(people) < len(cells):
+                authors[column] = np.where(codes < 0, len(people) + np.arange(len(codes)), codes)
     return authors
 
 

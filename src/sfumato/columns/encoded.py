@@ -65,11 +65,19 @@ class EncodedTable:
     @property
     def changed(self) -> dict[Hashable, str]:
         """Of new rows: the columns that are blank or out of range throughout, and how."""
-        if self.original.in_memory:
-            tally, n_rows = self.parts.gather()[0].tally, self.rows.n_rows
-        else:
-            tally, n_rows = self._overview.tally, sum(size for size, _ in self._overview.sizes)
+        tally, n_rows = self._tally()
         return {} if tally is None else changed_columns(self.columns.uncentred, tally, n_rows)
+
+    @property
+    def n_wordless(self) -> int:
+        """Of new rows: the documents in which the model knows no word."""
+        tally = self._tally()[0] if self.columns.documents else None
+        return 0 if tally is None else int(tally.n_gaps[0])
+
+    def _tally(self) -> tuple[CellTally | None, int]:
+        if self.original.in_memory:
+            return self.parts.gather()[0].tally, self.rows.n_rows
+        return self._overview.tally, sum(size for size, _ in self._overview.sizes)
 
     def sample(self) -> tuple[Matrix, Array]:
         """The rows that stand for the table, in memory, and their positions in it."""
