@@ -15,6 +15,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
+from sfumato.blocks.sparse import Sparse
 from sfumato.columns.column import Kind
 from sfumato.columns.description import Columns
 from sfumato.transforms.principal_axes import principal_axes
@@ -25,11 +26,11 @@ LOOKS_MIXED = (
     "proportions, use --method admixture (Admixture in Python)."
 )
 _LEAST_COLUMNS = 50  # fewer cannot place a row on a line
-_ROWS, _LEAST_MEMBERS, _MOST_CLUSTERS, _FURTHER_AXES = 1500, 4, 16, 8
+_ROWS, _CHECKED = (400, 1500, 2**25), (8, 32, 2**19)  # the fewest, the most, and cells
+_LEAST_MEMBERS, _MOST_CLUSTERS, _FURTHER_AXES = 4, 16, 8
 _RUNS_OF_COLUMNS, _HALVINGS = 128, 4
-_DEPTH, _DEPTH_IN_FULL = 0.1, 0.05  # a row in the middle of a line reaches 0.25
-_MOST_CHECKED = 32
-_ERRORS = 3  # standard errors between a blend and either end
+_DEPTH, _DEPTH_IN_FULL = 0.1, 0.075  # a row in the middle of a line reaches 0.25
+_ERRORS = 2  # standard errors between a blend and either end
 _LEAST_SHARE, _LEAST_BLENDS = 0.04, 6
 
 
@@ -52,7 +53,8 @@ class _Half(NamedTuple):
     sizes: Array  # 1 unless the rows are counts
 
     def points(self, space: Euclidean, positions: Array) -> Array:
-        return space.locate(self.rows.take(positions)) / self.sizes[positions, None]
+        points = space.locate(self.rows.take(positions))
+        return np.divide(points, self.sizes[positions, None], out=points)
 
     def centre(self, space: Euclidean, members: Array) -> Array:
         about_mean = space.combine(self.rows, members[None].astype(self.rows.dtype))[0]
@@ -75,7 +77,7 @@ def count_blends(scored: Scored) -> tuple[int, int]:
     if scored.n_clusters < 2 or not (scored.has_table_model and _could_be_mixed(scored.columns)):
         return 0, 0
     rng = np.random.default_rng(0)
-    drawn = scored.draw(_ROWS, rng)
+    drawn = scored.draw(_affordable(scored.rows, *_ROWS), rng)
     rows, sizes = scored.rows.take(drawn), np.ones(len(drawn))
     if scored.columns.sparse:
         sizes = rows.dot(Operand(scored.columns.features.mean[None].astype(rows.dtype)))[0]
@@ -88,6 +90,13 @@ def count_blends(scored: Scored) -> tuple[int, int]:
     )
     # On axes from its own half, a row's noise would pass for a direction of its own.
     return _blends(scored, first, second, rng) + _blends(scored, second, first, rng), len(order)
+
+
+def _affordable(rows: Matrix, fewest: int, most: int, n_cells: int) -> int:
+    """A number of rows. The more columns a row has, the more exactly it is placed."""
+    block = rows.blocks[0]
+    each = len(block.values) / rows.n_rows if isinstance(block, Sparse) else rows.width
+    return int(np.clip(n_cells / max(each, 1), fewest, most))
 
 
 def _could_be_mixed(columns: Columns) -> bool:
@@ -125,11 +134,12 @@ def _blends(scored: Scored, judged: _Half, reference: _Half, rng: np.random.Gene
     n_blends = 0
     for own in np.unique(judged.labels[between]):
         group, in_full = between[judged.labels[between] == own], []
-        for row in group[:: len(group) // _MOST_CHECKED + 1]:
+        checked = group[:: len(group) // _affordable(judged.rows, *_CHECKED) + 1].tolist()
+        # Few axes hide what is a group's own. In all columns a row's noise would drown the rest,
+        # so its neighbour, whose noise is independent, stands in for it once.
+        points = judged.points(space, np.array([*checked, *map(placed.neighbour, checked)]))
+        for row, x, twin in zip(checked, *np.split(points, 2), strict=True):
             first, second = pairs[depths[:, row].argmax()]
-            # Few axes hide what is a group's own. In all columns a row's noise would drown the
-            # rest, so its neighbour, whose noise is independent, stands in for it once.
-            x, twin = judged.points(space, np.array([row, placed.neighbour(row)]))
             length = np.sum((centres[first] - centres[second]) ** 2)
             in_full.append((ends[first] - x) @ (twin - ends[second]) / length)
         n_blends += len(group) * _clearly_above(np.array(in_full), _DEPTH_IN_FULL)
