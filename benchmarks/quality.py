@@ -94,7 +94,8 @@ def report_sets(bench: Benchmark) -> None:
     show("ARI by set", table)
     show("Mean ARI", table.groupby(listed["family"], sort=False).mean().T.assign(all=table.mean()))
     show("Over .1 behind the best peer", table[table[OURS] < table["best peer"] - 0.1])
-    others = listed.drop(columns=["family", *strongest]).agg(["count", "mean"]).T
+    rest = listed.drop(columns=["family", *strongest])
+    others = pd.DataFrame({"count": rest.count(), "mean": rest.mean()})
     others["ours there"] = [ours["ari"][listed[peer].notna()].mean() for peer in others.index]
     show("Other peers", others)
     show("Our means", ours[["ari", "nmi", "accuracy", "brier", "brier_hard"]].mean().to_frame().T)

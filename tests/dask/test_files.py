@@ -237,7 +237,7 @@ def test_fit_on_a_scheduler(cluster, tmp_path, capsys, table):
 
 def test_plink_genotypes(monkeypatch, tmp_path, capsys):
     bed_reader = pytest.importorskip("bed_reader")
-    monkeypatch.setattr("sfumato.files.partitioned._FRAME_CELLS", 0)
+    monkeypatch.setattr("sfumato.files.partitioned._FRAME_CELLS", 1)
     planted = make_categorical(300, 60, 3, n_levels=3, missing=0.02)
 
     def write(name, counts, first, second):

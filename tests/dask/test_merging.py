@@ -18,8 +18,9 @@ SCREENED = ColumnOptions(screen=True, scale_numbers=True)
 
 
 def assert_read_alike(lazy, whole, options=SCREENED):
-    columns, data = sources.training_rows(lazy, options, None, "cpu")
+    table, data = sources.training_rows(lazy, options, None, "cpu")
     expected, local = sources.training_rows(whole, options, None, "cpu")
+    columns, expected = table.columns, expected.columns
     assert columns.left_out() == expected.left_out()
     assert_array_equal(columns.kinds, expected.kinds)
     assert columns.vocabulary.labels.tolist() == expected.vocabulary.labels.tolist()
@@ -80,7 +81,7 @@ def test_orders_that_differ_between_partitions(cut, second, levels):
         pd.DataFrame({"size": pd.Categorical(order, order, ordered=True)})
         for order in (["low", "high"], second.split())
     ]
-    columns = sources.training_rows(cut(frames), ColumnOptions(), None, "cpu")[0]
+    columns = sources.training_rows(cut(frames), ColumnOptions(), None, "cpu")[0].columns
     assert columns.vocabulary.levels(0) == levels.split()
     assert columns.features.nominal[0] == (second == "high low")
 

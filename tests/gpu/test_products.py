@@ -160,7 +160,8 @@ def test_the_programs_own_low_precision_does_not_leak_in(torch, card, request):
 @pytest.mark.parametrize("m", [1.01, 2])
 def test_one_step_agrees_with_the_cpu(card, m):
     table = make_categorical(150, 21, missing=0.2).frame().assign(x=np.linspace(0, 1, 150))
-    columns, data = training_rows(table, ColumnOptions(), None, "cuda")
+    encoded, data = training_rows(table, ColumnOptions(), None, "cuda")
+    columns = encoded.columns
     matrix, space = encode(columns, table)[0], Euclidean.of(columns.features)
     start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
     found, expected = (

@@ -135,7 +135,7 @@ def test_a_group_of_one_in_a_thousand_is_found(kind):
         )
 
     def most_errors():
-        fits = (fit(table, 4, random_state=seed, **given) for seed in range(2))
+        fits = (fit(table, 4, random_state=seed, **given) for seed in range(4))
         return max(sfumato.metrics.matched_errors(classes, model.labels_) for model in fits)
 
     assert most_errors() <= 3

@@ -74,14 +74,15 @@ def _likeliest_normal(
     rows: Matrix,
     views: Array,
 ) -> tuple[Mixture, Array]:
-    """Clusters of their own shapes if those pay, and keep the clusters as far apart as `first`."""
+    """Clusters of their own shapes if those pay, and do more than take up a ceiling."""
     if not sample.is_sparse:
         k, floor = first.n_clusters, sample.rounding_spread(projection.axes)
         shaped = normal.shaped_family(rows, k, projection, floor)
         if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]):
             chosen, rivals = _likeliest(normal.settled(shaped, rows, views), rows)
             memberships = chosen.memberships(rows), first.memberships(rows)
-            if normal.lie_as_far_apart(*memberships, sample.space, sample.few_rows(k)):
+            few = sample.few_rows(k)
+            if sample.is_measured or normal.lie_as_far_apart(*memberships, sample.space, few):
                 return chosen, rivals
     return _likeliest(normal.settled(rounded, rows, views), rows)
 

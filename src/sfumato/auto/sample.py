@@ -67,6 +67,11 @@ class Sample:
         return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
 
     @property
+    def is_measured(self) -> bool:
+        """Whether most columns are numbers of many values, with no heap at a floor or a ceiling."""
+        return bool(np.mean(self.space.features.by_column(self.steps) == 0) > 0.5)
+
+    @property
     def has_centred_ratings(self) -> bool:
         return self.centred is not None and bool(self.centred.steps.any())
 

@@ -142,7 +142,7 @@ def _codes_by_chance(suspects: Mapping[int, list[_Suspect]], low: Array, high: A
             found.add(code)
     # Sliders that end at 100 do not explain why ratings of 1 to 5 keep jumping to 99.
     found -= {scale[0] for scale, n_cells in far_off_a_scale.items() if n_cells >= _RECURRING}
-    n_signed = np.sum((low < 0) & (high - low != 2))
+    n_signed = np.sum((low < 0) & (high != low + 2))
     return found | _NEAR_BELOW if n_signed > 5 * (n_negative + _RECURRING) else found
 
 

@@ -115,7 +115,7 @@ class TypedTable:
             # In a file of one column, what looks like a list may be a row that was not split.
             is_open = name not in self.settled and len(self.columns) > 1
             if name in declared or (is_open and _may_list_options(column)):
-                codes, cells = pd.factorize(column.values)
+                codes, cells = pd.Series(column.values).factorize()
                 counts = np.bincount(codes + 1, self.repeats.get(name), len(cells) + 1)[1:]
                 by_cell = dict(zip(cells.tolist(), counts.tolist(), strict=True))
                 if options := find_options(name, by_cell, self.columns, name in declared):
