@@ -15,7 +15,7 @@ STEPS: dict[str, tuple[str, Any]] = {
     "conditioning of columns": (_SAMPLE + "conditioned", as_given),
     "shrinking of lone columns": (_SAMPLE + "Sample.shared_axes", lambda sample, axes, rows: axes),
     "column weights": (
-        _SAMPLE + "Sample.relieff_weights",
+        _RECIPE + "relieff_weights",
         lambda sample, *_: np.ones(sample.space.features.n_columns),
     ),
     "whitening": (_RECIPE + "whitened", lambda sample, recipe, axes, request: (axes, None)),

@@ -10,6 +10,7 @@ from sfumato.auto.normal_clusters import QUICK_M, quick_clusters
 from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
 from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample
+from sfumato.auto.weighing import relieff_weights
 from sfumato.auto.whitening import whitening
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.engines.data import Data
@@ -78,7 +79,7 @@ def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array
         return weights
     leading = recipe.axes(sample, request.plan.n_clusters)[: request.plan.n_clusters]
     membership = _first_look(sample, recipe, leading, request)
-    return sample.relieff_weights(membership.argmax(axis=0), recipe.n_neighbors) * sample.counted
+    return relieff_weights(sample, membership.argmax(axis=0), recipe.n_neighbors) * sample.counted
 
 
 def learn_projection(

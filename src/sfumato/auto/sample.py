@@ -8,7 +8,6 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.auto.dependence import are_repeats
 from sfumato.auto.recoding import Recoded
-from sfumato.auto.relieff import relieff
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.sparse import Sparse
@@ -30,14 +29,8 @@ from sfumato.transforms.transform import Transform, Transforms, transformed
 SAMPLE_ROWS = 10_000
 _FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
 _PASSES = 6
-_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = 2_000, 400, 2**23
-_EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
-_RATIO = 8.0  # the variance ratio that does the same
-_GRADE = 0.5  # extra weight of the best score
-_LEAST_WEIGHT = 0.05
 _LEAST_SHARED = 0.05
 _ONE_HOT_LEVELS = 50
-_VERY_WIDE = 10_000  # columns, among which all rows are about equally near
 
 
 class Centred(NamedTuple):
@@ -80,9 +73,12 @@ class Sample:
         """ReliefF does harm to documents, and has no difference for two alleles in a cell."""
         return not (self.is_sparse or (self.draws is not None and self.draws.max() > 1))
 
+    def first_rows(self, count: int) -> Matrix:
+        return self.rows if self.rows.n_rows <= count else self.rows.take(slice(count))
+
     def few_rows(self, n_clusters: int = 0) -> Matrix:
         """Enough rows to find the clusters, once the axes are known."""
-        return _first(self.rows, max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
+        return self.first_rows(max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
 
     def weighted(self, column_weights: Array) -> "Sample":
         weights = self.space.weights * self.space.features.by_feature(column_weights)
@@ -111,7 +107,7 @@ class Sample:
 
     def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that place a row where `axes` place its neighbours."""
-        rows = _first(self.rows, affordable_rows(self.space, self.rows))
+        rows = self.first_rows(affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
         own = self.space.project(rows, axes).T
         if self.is_sparse:  # few words give short coordinates, but of the same direction
@@ -154,33 +150,6 @@ class Sample:
         radius = document_radius if self.is_sparse else usual_radius
         drawn_in = replace(plain, radius=radius(points.values))
         return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
-
-    def relieff_weights(self, labels: Array, n_neighbors: int) -> Array:
-        """Column weights of mean 1 that rise with the evidence for ReliefF's score, then level off.
-
-        So a column that says nothing fades, and no column can take over. ReliefF misses a weak
-        column, so none fades whose means plainly differ between the clusters. `labels` are those
-        of the first rows.
-        """
-        score = ratio = self._variance_ratio(labels)
-        odds = (ratio / _RATIO) ** 4
-        if (features := self.space.features).n_columns <= _VERY_WIDE:
-            size = min(_RELIEFF_CELLS // features.n_columns, _RELIEFF_ROWS, len(labels))
-            rows, queries = _first(self.rows, size), np.arange(min(size, _RELIEFF_QUERIES))
-            score, error = relieff(features, rows, labels[:size], n_neighbors, queries)
-            odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _EVIDENCE) ** 4
-        grade = np.maximum(score, 0) / max(score.max(), 1e-30)
-        weights = _LEAST_WEIGHT + odds / (1 + odds) * (1 + _GRADE * grade)
-        return weights / weights.mean()
-
-    def _variance_ratio(self, labels: Array) -> Array:
-        """Each column's variance between the clusters, over what chance would give."""
-        rows, features = _first(self.rows, len(labels)), self.space.features
-        members = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
-        by_chance = np.square(members).sum(axis=1)[:, None]
-        between = (np.square(self.space.combine(rows, members)) / by_chance).sum(axis=0)
-        expected = features.by_column(features.variance) * max(len(members) - 1, 1)
-        return features.by_column(between) / np.maximum(expected, 1e-30)
 
 
 class Placed(NamedTuple):
@@ -242,7 +211,3 @@ def _sample(data: Data, rng: np.random.Generator) -> Matrix:
     # The order only spreads the first rows over the table, so no seed need change it.
     order = np.random.default_rng(0).permutation(positions)
     return replace(rows, weights=weights, blank=None).take(order)
-
-
-def _first(rows: Matrix, count: int) -> Matrix:
-    return rows if rows.n_rows <= count else rows.take(slice(count))
