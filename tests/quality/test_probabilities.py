@@ -211,3 +211,18 @@ def test_segments_of_ratings_under_a_ceiling_differ_in_their_answers(shared_data
         return (ratings.groupby(labels).transform("mean").var() / ratings.var()).mean()
 
     assert explained(fit(ratings, 4).labels_) > 0.9 * explained(fit(ratings, 4, m=1.1).labels_)
+
+
+@pytest.mark.parametrize(("n_columns", "fidelity"), [(200, 0.14), (1000, 0.09)])
+def test_many_faint_columns_add_up_for_new_rows_too(n_columns, fidelity):
+    planted = sfumato.datasets.make_categorical(800, n_columns, 4, fidelity=fidelity)
+    model = fit(planted.table[:400], 4, categorical="all")
+    labels = np.append(model.labels_, model.predict(planted.table[400:]))
+    assert sfumato.metrics.matched_errors(planted.labels, labels) < 0.13 * 800
+    assert np.ptp(model.feature_weights_) == 0
+
+
+def test_a_few_telling_columns_stand_out_among_many_that_say_nothing():
+    planted = sfumato.datasets.make_categorical(300, 3000, 3, n_informative=40, fidelity=0.5)
+    model = fit(planted.table, 3, categorical="all")
+    assert sfumato.metrics.matched_errors(planted.labels, model.labels_) < 10

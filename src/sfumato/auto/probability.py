@@ -11,6 +11,7 @@ from sfumato.auto.independent_clusters import faded, is_firm, latent_classes
 from sfumato.auto.rare_group import with_rare_group
 from sfumato.auto.sample import Sample
 from sfumato.auto.temperature import tempered
+from sfumato.auto.weighing import are_all_faint, variance_ratio
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
@@ -52,7 +53,7 @@ def probability_model(
         leading = sample.placed(plain[: max(k, 2)], few).rows
         others = normal.by_neighbours(rows, k), normal.quick_clusters(leading, k)
         views = np.array([*views, *map(normal.hardened, others)])
-    if sample.draws is not None:
+    if _can_tell_classes(sample, views[0].argmax(axis=0)):
         table = sample.recoded(few, rng)
         if classes := latent_classes(table, views, searching, rng):
             best, rivals = _likeliest(classes, table.rows)
@@ -64,6 +65,19 @@ def probability_model(
                 return table.steps, best if firm else tempered(best, table.rows, rivals)
     chosen, rivals = _likeliest_normal(sample, projection, first, rounded, rows, views)
     return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
+
+
+def _can_tell_classes(sample: Sample, labels: Array) -> bool:
+    """Latent classes are estimated a column at a time. Where no column says much, or they outnumber
+    the rows, the estimates are mostly noise, and a few axes place new rows far better.
+
+    Rare alleles are the exception, since the axes miss them.
+    """
+    if sample.draws is None or not sample.can_be_weighed:
+        return sample.draws is not None
+    if sample.space.features.n_columns > len(labels):
+        return False
+    return not are_all_faint(sample, labels, variance_ratio(sample, labels))
 
 
 def _likeliest_normal(

@@ -25,9 +25,8 @@ def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
     of the first rows.
     """
     features = sample.space.features
-    score = ratio = _variance_ratio(sample, labels)
-    freedom = max(len(np.unique(labels)) - 1, 1) * np.maximum(np.diff(features.starts) - 1, 1)
-    if _are_all_faint(ratio[sample.counted], freedom[sample.counted]):
+    score = ratio = variance_ratio(sample, labels)
+    if are_all_faint(sample, labels, ratio):
         return np.ones(features.n_columns)
     odds = (ratio / _RATIO) ** 4
     if features.n_columns <= _VERY_WIDE:
@@ -40,7 +39,7 @@ def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
     return weights / weights.mean()
 
 
-def _variance_ratio(sample: Sample, labels: Array) -> Array:
+def variance_ratio(sample: Sample, labels: Array) -> Array:
     """Each column's variance between the clusters, over what chance would give."""
     rows, features = sample.first_rows(len(labels)), sample.space.features
     members = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
@@ -50,14 +49,16 @@ def _variance_ratio(sample: Sample, labels: Array) -> Array:
     return features.by_column(between) / np.maximum(expected, 1e-30)
 
 
-def _are_all_faint(ratio: Array, freedom: Array) -> bool:
+def are_all_faint(sample: Sample, labels: Array, ratio: Array) -> bool:
     """Whether the usual column would fade, and none stands out from it by more than luck.
 
     Weights would then pick a few columns by chance, and lose what all say together. Among equals,
     the ratios are one multiple of chi-squared, and the lowest p-values are those of even draws.
     """
-    if len(ratio) < _ENOUGH_COLUMNS:
+    if len(ratio := ratio[sample.counted]) < _ENOUGH_COLUMNS:
         return False
+    sizes = np.diff(sample.space.features.starts)[sample.counted]
+    freedom = max(len(np.unique(labels)) - 1, 1) * np.maximum(sizes - 1, 1)
     kinds, kind = np.unique(freedom, return_inverse=True)
     usual = np.median(ratio * freedom / chdtri(kinds, 0.5)[kind])
     if not 0 < usual < _RATIO:
