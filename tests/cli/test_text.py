@@ -82,12 +82,19 @@ def test_a_text_file_has_a_document_on_each_line(run):
     assert pd.read_csv("p.csv")["cluster"].tolist() == result["cluster"][:2].tolist()
 
 
+def test_sentences_with_as_many_commas_each_are_no_table(run):
+    lines = [f"We liked the {word}, but not the price." for word in TOPICS[next(iter(TOPICS))]]
+    Path("notes.txt").write_text("\n".join(lines))
+    assert sfumato.read_table("notes.txt")["text"].tolist() == lines
+
+
 @pytest.mark.parametrize(
     ("header", "line", "columns"),
     [
         ("comment", '"it was {}"', ["comment"]),
         ("id\tcomment", "7\tit was {}", ["id", "comment"]),
         ("id,comment", '7,"it was, {}"', ["id", "comment"]),
+        ("id, How was it?", "7, it was all very good.", ["id", "How was it?"]),
         ("a b c d", "red big old new", ["a", "b", "c", "d"]),
         ("Our poll\nof last May\n\nid;comment", "7;it was {}", ["id", "comment"]),
     ],

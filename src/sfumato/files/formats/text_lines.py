@@ -39,8 +39,15 @@ def holds_lines(source: Source, options: ReadOptions) -> bool:
     if options.like and options.like.format == "lines":  # a few lines may look even by chance
         return not _CELL_END.search(lines[0]) or not _are_even(lines)
     lengths = [n_words(_CELL_END.sub("", line[:_CHARACTERS_JUDGED])) for line in lines]
-    is_prose = median(lengths) >= SENTENCE_WORDS
-    return is_prose and not (_are_even(lines) or _are_even(sample_lines(head, options)))
+    if median(lengths) < SENTENCE_WORDS:
+        return False
+    return _are_sentences(lines) or not (_are_even(lines) or _are_even(sample_lines(head, options)))
+
+
+def _are_sentences(lines: list[str]) -> bool:
+    """However even their commas. A header may end in a question, but not in a full stop."""
+    ends = [line.rstrip()[-1] for line in lines]
+    return ends[0] in ".!" and set(ends) <= set(".!?") and not any(map(_CELL_END.search, lines))
 
 
 def _are_even(lines: list[str]) -> bool:
