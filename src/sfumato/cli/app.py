@@ -94,9 +94,9 @@ def fit(
 ) -> None:
     """Cluster the rows and explain the clusters.
 
-    Writes memberships.csv, model.npz and report.html. With several numbers of clusters, as in
-    -k 3-7, the folder solutions holds the memberships and model of each. Options that name a
-    column can be repeated.
+    Writes memberships.csv, model.npz, report.html and tables.xlsx. With several numbers of
+    clusters, as in -k 3-7, the folder solutions holds the memberships and model of each. Options
+    that name a column can be repeated.
     """
     with importing():
         from sfumato.cli.fitting import run_fit

@@ -101,7 +101,7 @@ class FitArguments:
 class RunArguments:
     """Where the work is done."""
 
-    jobs: Annotated[int | None, _option("N", "Threads; all cores by default.")] = None
+    jobs: Annotated[int | None, _option("N", "Threads; by default OMP_NUM_THREADS, or all.")] = None
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
     scheduler: Annotated[
         str | None, _option("ADDRESS", "A Dask cluster whose workers read the input in pieces.")
