@@ -103,3 +103,12 @@ def test_a_table_in_a_text_file_stays_a_table(run, header, line, columns):
     rows = [line.format("good, or " * n + "very bad") for n in range(1, 5)]
     Path("table.txt").write_text("\n".join([header, *rows]))
     assert list(sfumato.read_table("table.txt")) == columns
+
+
+def test_a_table_that_is_lined_up_with_blanks_is_no_prose(run):
+    cities = np.resize(["New York", "Boston", "Salt Lake City"], 30)
+    table = pd.DataFrame({"city": cities, "kind": "a small dark blue house", "x": np.arange(30)})
+    Path("aligned.txt").write_text(table.to_string(index=False))
+    with pytest.raises(ValueError, match="lined up with blanks"):
+        sfumato.read_table("aligned.txt")
+    assert sfumato.read_table("aligned.txt", separator=",").shape == (30, 1)

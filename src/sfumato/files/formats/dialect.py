@@ -14,7 +14,7 @@ from sfumato.wording import spelled
 
 SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 2**18
-_SAMPLE_LINES = 50
+_SAMPLE_LINES, _LEAST_ALIGNED = 50, 8
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 _NUMBERS = re.compile(r"[-+\d.eE ]+")
@@ -65,6 +65,15 @@ def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
     return max(sizes.items(), key=lambda pair: pair[::-1], default=(1, 0))
 
 
+def are_aligned(lines: Sequence[str]) -> bool:
+    """Whether the lines are padded so that a blank runs down through all of them."""
+    if len(lines) < _LEAST_ALIGNED or sum("  " in line.rstrip() for line in lines) < len(lines) / 2:
+        return False
+    first = max(len(line) - len(line.lstrip()) for line in lines)
+    inside = range(first, min(len(line.rstrip()) for line in lines))
+    return any(all(line[place] == " " for line in lines) for place in inside)
+
+
 def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
     if options.separator:
         return options.separator
@@ -72,7 +81,12 @@ def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
         return declared[1]
     if _has_decimal_commas(lines, options):
         return ";"
-    first, *others = _candidates(lines) or [","]
+    if not (candidates := _candidates(lines)) and are_aligned(lines):
+        raise ValueError(
+            "The columns are lined up with blanks, but cells hold blanks too, or are empty. Save "
+            f"the table as CSV. If it is one column, give {spelled('separator', ',')}."
+        )
+    first, *others = candidates or [","]
     if not others:
         return first
     from clevercsv import Detector  # slow to load

@@ -10,7 +10,13 @@ from sfumato.columns.column import ColumnReading
 from sfumato.columns.private import n_words
 from sfumato.columns.reading import ATTRIBUTE, Reading
 from sfumato.columns.text.documents import SENTENCE_WORDS, TEXT_COLUMN
-from sfumato.files.formats.dialect import SEPARATORS, as_utf8, sample_lines, usual_width
+from sfumato.files.formats.dialect import (
+    SEPARATORS,
+    are_aligned,
+    as_utf8,
+    sample_lines,
+    usual_width,
+)
 from sfumato.files.frame import row_jumps
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
@@ -39,7 +45,7 @@ def holds_lines(source: Source, options: ReadOptions) -> bool:
     if options.like and options.like.format == "lines":  # a few lines may look even by chance
         return not _CELL_END.search(lines[0]) or not _are_even(lines)
     lengths = [n_words(_CELL_END.sub("", line[:_CHARACTERS_JUDGED])) for line in lines]
-    if median(lengths) < SENTENCE_WORDS:
+    if median(lengths) < SENTENCE_WORDS or are_aligned(lines):
         return False
     return _are_sentences(lines) or not (_are_even(lines) or _are_even(sample_lines(head, options)))
 
