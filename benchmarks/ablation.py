@@ -25,7 +25,7 @@ STEPS: dict[str, tuple[str, Any]] = {
     "alleles": (_RECODED + "with_alleles", lambda table, columns: table),
     "numbers as names": (_RECODED + "with_names_as_levels", lambda table, *_: table),
     "unit length for documents": (_SAMPLE + "document_radius", usual_radius),
-    "rare groups": (_PROBABILITY + "with_rare_group", lambda *_: None),
+    "rare groups": (_PROBABILITY + "with_rare_groups", lambda *_: None),
     "discriminants": (_PROBABILITY + "along_discriminants", lambda *_: None),
     "latent classes": (_PROBABILITY + "latent_classes", lambda *_: None),
     "shapes": (_PROBABILITY + "normal.shaped_family", lambda *_: None),

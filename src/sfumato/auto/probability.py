@@ -8,7 +8,7 @@ from sfumato.arrays import Array
 from sfumato.auto import normal_clusters as normal
 from sfumato.auto.correlated_clusters import along_discriminants
 from sfumato.auto.independent_clusters import faded, is_firm, latent_classes
-from sfumato.auto.rare_group import with_rare_group
+from sfumato.auto.rare_group import with_rare_groups
 from sfumato.auto.sample import Sample
 from sfumato.auto.temperature import tempered
 from sfumato.auto.weighing import are_all_faint, variance_ratio
@@ -42,7 +42,7 @@ def probability_model(
     views = normal.hardened(fuzzy.memberships(rows))[None]
     first = normal.settled(rounded, rows, views).family
     may_hide = searching and k > 1 and few.n_rows < sample.rows.n_rows
-    if may_hide and (rare := with_rare_group(sample, projection, first, request.data.n_rows)):
+    if may_hide and (rare := with_rare_groups(sample, projection, first, request.data.n_rows)):
         return rare[:1], rare[1]
     if not sample.is_sparse and normal.are_clear(first, rows):
         return (projection,), first

@@ -26,16 +26,32 @@ _CLEAR = 5.5  # standard deviations between the group and the other rows
 _GAP = 0.5, 0.7  # parts of the way to the group, between which hardly a row lies
 
 
-def with_rare_group(
+def with_rare_groups(
     sample: Sample, projection: Projection, family: RoundNormal, n_rows: int
 ) -> tuple[Projection, RoundNormal] | None:
-    """One more axis, and clusters of which one is the group; None if there is no room or group."""
-    placed = projection(sample.rows)
-    labels = family.distances(placed)[0].argmin(axis=0)
-    if (pair := _mere_cut(sample, projection, labels, family.prototypes[0])) is None:
-        return None
-    kept, freed = pair
-    labels[labels == freed] = kept
+    """An axis and a cluster for each such group, while there is room; None if there is none."""
+    spared, best = np.zeros(family.n_clusters, bool), None
+    while np.sum(~spared) > 1:
+        labels = family.distances(projection(sample.rows))[0].argmin(axis=0)
+        if (pair := _mere_cut(sample, projection, labels, family.prototypes[0], spared)) is None:
+            break
+        kept, freed = pair
+        joined = np.where(labels == freed, kept, labels)
+        if not (found := _given_to_a_group(sample, projection, family, joined, freed, n_rows)):
+            break
+        projection, family = best = found
+        spared[freed] = True
+    return best
+
+
+def _given_to_a_group(
+    sample: Sample,
+    projection: Projection,
+    family: RoundNormal,
+    labels: Array,
+    freed: int,
+    n_rows: int,
+) -> tuple[Projection, RoundNormal] | None:
     features, rows = sample.space.features, sample.rows
     members = (labels == np.arange(family.n_clusters)[:, None]).astype(rows.dtype)
     sizes = np.maximum(members.sum(axis=1), 1)
@@ -56,7 +72,7 @@ def with_rare_group(
     axis, group = found
     labels[group] = freed
     axis *= np.sqrt(family.shares[0] @ family.variances[0])
-    wider = Projection(projection.space, np.vstack([projection.axes, axis], dtype=placed.dtype))
+    wider = Projection(projection.space, np.vstack([projection.axes, axis], dtype=rows.dtype))
     reach = float(np.median(np.linalg.norm(wider(sample.rows).values[group], axis=1)))
     wider = replace(wider, radius=projection.radius and max(projection.radius, reach))
     family = replace(family, space=Euclidean.plain(wider.width), n_axes=wider.width)
@@ -65,7 +81,7 @@ def with_rare_group(
 
 
 def _mere_cut(
-    sample: Sample, projection: Projection, labels: Array, prototypes: Array
+    sample: Sample, projection: Projection, labels: Array, prototypes: Array, spared: Array
 ) -> tuple[int, int] | None:
     """Two neighbouring clusters that could be one.
 
@@ -73,13 +89,15 @@ def _mere_cut(
     """
     apart = distances_between(prototypes, prototypes, np.ones(prototypes.shape[1]))
     np.fill_diagonal(apart, np.inf)
+    apart[:, spared] = np.inf
     sizes, nearest = np.bincount(labels, minlength=len(apart)), apart.argmin(axis=1)
-    if sizes.min() <= _MOST_SHARE * len(labels):
-        return int(nearest[sizes.argmin()]), int(sizes.argmin())
+    free = np.flatnonzero(~spared)
+    if sizes[smallest := free[sizes[free].argmin()]] <= _MOST_SHARE * len(labels):
+        return int(nearest[smallest]), int(smallest)
     axes = (prototypes - prototypes[nearest]) @ projection.axes
     along, lone = sample.space.project(sample.rows, axes), sample.lone_variance(axes)
-    clarity = np.empty(len(axes))
-    for own, other in enumerate(nearest):
+    clarity = np.ones(len(axes))
+    for own, other in zip(free, nearest[free], strict=True):
         sides = along[own, labels == own], along[own, labels == other]
         total = np.concatenate(sides).var() + 1e-30
         within = np.average([side.var() for side in sides], weights=sizes[[own, other]])
