@@ -189,3 +189,5 @@ def test_what_it_cannot_do_is_said():
         Admixture().fit(-planted("multinomial")[0])
     with pytest.raises(ValueError, match="runs on CPUs"):
         Admixture(device="cuda").fit(table)
+    with pytest.raises(ValueError, match="not for Admixture"):
+        Admixture(init="density").fit(table)

@@ -142,6 +142,8 @@ class Admixture(SoftClusterer):
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Data:
         self._refuse_card()
+        if isinstance(self.init, str) and self.init != "auto":
+            raise ValueError(f'init={self.init!r} is not for Admixture. Give "auto", or rows.')
         return super()._training_rows(X, sample_weight)
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:

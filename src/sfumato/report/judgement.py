@@ -119,7 +119,10 @@ def _structure(findings: Findings) -> Answer:
     if found == "continuum":
         return Answer(question, "A continuum", _continuum(findings), "mixed")
     grades = findings.stability["grade"]
-    if findings.n_clusters == 1 or findings.coinciding or _none_is_stable(grades):
+    if findings.n_clusters == 1:
+        sentence = "The rows form distinct groups, but one cluster was asked for."
+        return Answer(question, "Groups, but not these", sentence, "mixed")
+    if findings.coinciding or _none_is_stable(grades):
         sentence = "The rows form distinct groups, but this fit does not pin them down."
         return Answer(question, "Groups, but not these", sentence, "mixed")
     sentence = "The structure is real: the rows form distinct groups, with few rows between them."

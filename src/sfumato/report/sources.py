@@ -145,6 +145,9 @@ def _mixing(findings: SourceFindings) -> tuple[str, str, str, str]:
     if findings.choice.structure == "none":
         sentence = "One source predicts held-out cells best, so these proportions are noise."
         return question, "No sign of it", sentence, "bad"
+    if not findings.mixed_share:
+        sentence = f"In every row, one source makes up {words.percent(PURE)} or more."
+        return question, "None of them", sentence, "plain"
     sentence = (
         f"Each row is made up of the sources, in proportions. In {share} of the rows, no source "
         f"makes up {words.percent(PURE)} or more."
