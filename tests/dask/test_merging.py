@@ -126,3 +126,24 @@ X[:] = np.linspace(0, 1, 40).reshape(20, 2)
 assert sfumato.FCM().fit(X).labels_.sum() == 10 and not partitions.open_table(X).in_memory
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_partitions_draw_the_rows_that_memory_does(cut, weighted):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["x", "y"])
+    table[:500] = np.nan
+    table["w"] = rng.lognormal(0, 2, 3000) * (rng.random(3000) < 0.9)
+    table, weights = (table, "w") if weighted else (table[["x", "y"]], None)
+    ours, theirs = (
+        sources.training_rows(own, ColumnOptions(), weights, "cpu")[1].sample(
+            400, np.random.default_rng(1)
+        )
+        for own in (cut(table, [0, 300, 300, 302, 1700, 3000]), table)
+    )
+    assert 300 < theirs.n_rows <= 400 and not theirs.blank.any()
+    assert np.allclose(ours.toarray(), theirs.toarray())
+    assert np.allclose(ours.row_weights, theirs.row_weights)
+    if weighted:  # each row stands for the others that had its chance
+        mean = table["w"][500:].replace(0, np.nan).mean()
+        assert theirs.weights.mean() == pytest.approx(mean, rel=0.15)

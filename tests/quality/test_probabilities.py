@@ -226,3 +226,29 @@ def test_a_few_telling_columns_stand_out_among_many_that_say_nothing():
     planted = sfumato.datasets.make_categorical(300, 3000, 3, n_informative=40, fidelity=0.5)
     model = fit(planted.table, 3, categorical="all")
     assert sfumato.metrics.matched_errors(planted.labels, model.labels_) < 10
+
+
+def blobs_with_shares(n_rows, shares, seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.choice(len(shares), n_rows, p=shares)
+    return rng.normal(0, 4, (len(shares), 10))[classes] + rng.normal(size=(n_rows, 10)), classes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_of_two_rare_groups_gets_a_cluster(seed):
+    table, classes = blobs_with_shares(60_000, [0.5, 0.3, 0.196, 0.002, 0.002], seed)
+    assert sfumato.metrics.matched_errors(classes, fit(table, 5).labels_) <= 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_rows_of_much_weight_in_a_long_table_are_a_cluster(seed):
+    table, classes = blobs_with_shares(100_000, [0.4, 0.3, 0.2999, 0.0001], seed)
+    model = WeightedKernelFCM(random_state=0).fit(table, sample_weight=1 + 3000.0 * (classes == 3))
+    assert sfumato.metrics.matched_errors(classes, model.labels_) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_table_of_blank_rows_is_fitted_on_the_others(seed):
+    table, classes = blobs_with_shares(100_000, [0.2] * 5, seed)
+    table[np.arange(len(table)) % 1000 > 0] = np.nan
+    assert sfumato.metrics.matched_errors(classes[::1000], fit(table, 5).labels_[::1000]) == 0

@@ -9,7 +9,7 @@ from sfumato.analysis.repeats import are_repeats, weight_marks
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.precomputed import training_gram
-from sfumato.engines.data import draw_rows
+from sfumato.engines.data import draw_rows, telling_weights
 from sfumato.estimators.reuse import refitted
 from sfumato.families.mixture import Mixture
 
@@ -43,9 +43,8 @@ class Pool:
     @classmethod
     def of_table(cls, rows: Matrix, n_clusters: int, rng: np.random.Generator) -> "Pool":
         """Of the rows that have some weight and some answer."""
-        counted = rows.row_weights if rows.blank is None else rows.row_weights * ~rows.blank
         size = max(POOL_ROWS, _ROWS_PER_CLUSTER * n_clusters)
-        positions = draw_rows(rows.n_rows, counted, size, rng)
+        positions = draw_rows(rows.n_rows, telling_weights(rows), size, rng)
         return cls(rows.take(positions), positions)
 
     @classmethod

@@ -17,7 +17,7 @@ from sfumato.columns.encoding import EncodedRows, Unseen, merge_unseen
 from sfumato.columns.inputs import NO_WEIGHT, Table
 from sfumato.columns.joining import SparseJoiner, TableJoiner
 from sfumato.columns.partitions import PartitionedTable, no_rows_error
-from sfumato.engines.data import Data, LocalData
+from sfumato.engines.data import Data, LocalData, telling_weights
 from sfumato.engines.partitions import PartitionedData, Parts, by_partition
 
 
@@ -41,14 +41,17 @@ class EncodedTable:
     def rows(self) -> Data:
         if self.original.in_memory:
             return LocalData.of(self.parts.gather()[0].matrix)
-        sizes, counted = np.array(self._overview.sizes).T
-        if not counted.any():
+        sizes, weighty, counted = np.array(self._overview.sizes).T
+        if not weighty.any():
             raise ValueError(NO_WEIGHT) if sizes.any() else no_rows_error()
         has_gaps, example = self._overview.has_gaps, self._overview.example
         as_matrix = partial(_with_gap_features, has_gaps * self.columns.features.n_columns)
         matrices = self.parts.select(np.flatnonzero(sizes).tolist()).apply(as_matrix)
         joiner = self._joiner(tight=has_gaps == self.columns.has_gaps)
-        return PartitionedData(matrices, sizes, counted[sizes > 0], as_matrix(example), joiner)
+        total = None if example.matrix.weights is None else self._overview.total_weight
+        return PartitionedData(
+            matrices, sizes, counted[sizes > 0], total, as_matrix(example), joiner
+        )
 
     @cached_property
     def sources(self) -> Array:
@@ -77,7 +80,7 @@ class EncodedTable:
     def _tally(self) -> tuple[CellTally | None, int]:
         if self.original.in_memory:
             return self.parts.gather()[0].tally, self.rows.n_rows
-        return self._overview.tally, sum(size for size, _ in self._overview.sizes)
+        return self._overview.tally, sum(size for size, *_ in self._overview.sizes)
 
     def sample(self) -> tuple[Matrix, Array]:
         """The rows that stand for the table, in memory, and their positions in it."""
@@ -131,7 +134,8 @@ def _batch(
 
 
 class _Overview(NamedTuple):
-    sizes: list[tuple[int, int]]  # of each partition: its rows, and those of positive weight
+    sizes: list[tuple[int, int, int]]  # of each partition: rows; with weight; and an answer too
+    total_weight: float  # of the last
     has_gaps: bool
     unseen: Unseen
     example: Any  # one row as `EncodedRows`, if there is any
@@ -140,21 +144,23 @@ class _Overview(NamedTuple):
 
 def _overview_of(encoded: EncodedRows | None) -> _Overview:
     if encoded is None:
-        return _Overview([(0, 0)], False, {}, None)
+        return _Overview([(0, 0, 0)], 0, False, {}, None)
     matrix = encoded.matrix
-    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights))
+    telling = matrix.row_weights if (own := telling_weights(matrix)) is None else own
+    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(telling))
     example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
-    return _Overview(
-        [sizes], matrix.has_gaps, merge_unseen([encoded.unseen]), example, encoded.tally
-    )
+    unseen = merge_unseen([encoded.unseen])
+    return _Overview([sizes], float(telling.sum()), matrix.has_gaps, unseen, example, encoded.tally)
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:
-    sizes, gaps, unseen, examples, tallies = zip(*parts, strict=True)
+    sizes, weights, gaps, unseen, examples, tallies = zip(*parts, strict=True)
     example = next(filter(None, examples), None)
     present = list(filter(None, tallies))
     tally = CellTally(*np.sum(present, axis=0)) if present else None
-    return _Overview(list(chain(*sizes)), any(gaps), merge_unseen(unseen), example, tally)
+    return _Overview(
+        list(chain(*sizes)), sum(weights), any(gaps), merge_unseen(unseen), example, tally
+    )
 
 
 def _with_gap_features(n_gap_features: int, encoded: EncodedRows) -> Matrix:

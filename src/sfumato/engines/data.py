@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Data(ABC):
         return self.total(to_total), self.collect(to_collect)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
-        """At most `size` rows of positive weight, from all chunks, in this process's memory."""
+        """At most `size` rows with some weight and some answer, in this process's memory."""
         return through(self.maps, self._draw(size, rng))
 
     def map(self, function: Callable[[Chunk], Chunk]) -> Self:
@@ -79,14 +79,52 @@ def draw_rows(n_rows: int, weights: Array | None, size: int, rng: np.random.Gene
     return np.arange(n_rows) if n_rows <= size else np.sort(rng.choice(n_rows, size, replace=False))
 
 
+def telling_weights(matrix: Chunk) -> Array | None:
+    """The rows' weights, with 0 for a blank row; None if all count alike."""
+    return matrix.weights if matrix.blank is None else matrix.row_weights * ~matrix.blank
+
+
 def sample_of(matrix: Chunk, size: int, rng: np.random.Generator) -> Chunk:
     """At most `size` rows. Whole weights become repeats if they fit, so that both act alike."""
-    weights = matrix.weights
+    weights = telling_weights(matrix)
     if weights is None and matrix.n_rows <= size:
         return matrix
-    if weights is not None and weights.sum() <= size and not np.any(weights % 1):
+    if weights is not None and not weights.any():  # blank rows are all that there is
+        weights = matrix.weights
+    if weights is None or matrix.weights is None:
+        return matrix.take(draw_rows(matrix.n_rows, weights, size, rng))
+    if weights.sum() <= size and not np.any(weights % 1):
         return replace(matrix.take(owners_of(starts_of(weights.astype(np.int64)))), weights=None)
+    if (n_telling := np.count_nonzero(weights)) > size:
+        matrix = WeightedDraw.of(n_telling, weights.sum(), size, rng).rows(matrix, 0)
+        weights = matrix.weights
     return matrix.take(draw_rows(matrix.n_rows, weights, size, rng))
+
+
+class WeightedDraw(NamedTuple):
+    """Half of a row's chance goes by its weight, or a few heavy rows would be missed.
+
+    Each row's luck depends on its place alone, so that partitions draw what memory does.
+    """
+
+    chance_each: float
+    chance_per_weight: float
+    seed: int
+
+    @classmethod
+    def of(cls, n_rows: int, total: float, size: int, rng: np.random.Generator) -> Self:
+        return cls(size / n_rows / 2, size / float(total) / 2, int(rng.integers(2**63)))
+
+    def rows(self, matrix: Chunk, n_before: int) -> Chunk:
+        """The drawn rows, each with the weight of all that it stands for."""
+        weights: Any = telling_weights(matrix)
+        weights = weights[positions := np.flatnonzero(weights)]
+        chances = np.minimum(self.chance_each + self.chance_per_weight * weights, 1)
+        luck = np.random.Generator(np.random.PCG64(self.seed).advance(n_before))
+        drawn = luck.random(len(positions)) < chances
+        usual = 2 * self.chance_each
+        scaled = (weights * usual / chances).astype(matrix.weights.dtype)
+        return replace(matrix.take(positions[drawn]), weights=scaled[drawn])
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ from sfumato.engines.data import (
     Chunk,
     Data,
     Statistics,
+    WeightedDraw,
     add_statistics,
     draw_rows,
     sample_of,
+    telling_weights,
     through,
 )
 from sfumato.engines.spill import SpillStore, size_of
@@ -126,7 +128,8 @@ class PartitionedData(Data):
 
     source: Parts  # of matrices, as encoded
     sizes: Array  # rows in each of the input's partitions, so that lazy results line up with it
-    counted: Array  # (partitions,) rows of positive weight
+    counted: Array  # (partitions,) rows with some weight and some answer
+    total_weight: float | None  # of those rows, if they are weighted
     example: Chunk  # one row as encoded, from which the shapes and sizes of results are learnt
     joiner: Joiner
     mapped: Parts | None = None  # of runs of chunks, once there are `maps`
@@ -151,10 +154,17 @@ class PartitionedData(Data):
 
     def _draw(self, size: int, rng: np.random.Generator) -> Chunk:
         """The very rows that the thread engine draws from the same table with the same `rng`."""
-        drawn = draw_rows(int(self.counted.sum()), None, size, rng)
-        hit, positions = by_partition(drawn, self.counted)
-        packed = self.source.select(hit).apply(partial(_pack_rows, self.joiner), positions)
-        return sample_of(self.joiner.join(packed.gather()), size, rng)
+        if not (n_counted := int(self.counted.sum())):
+            return self.example
+        if self.total_weight is not None and n_counted > size:
+            draw = WeightedDraw.of(n_counted, self.total_weight, size, rng)
+            drawn = self.source.apply(draw.rows, starts_of(self.counted)[:-1].tolist())
+            packed = drawn.apply(partial(_pack_if_any, self.joiner)).gather()
+            rows = self.joiner.join([own for own in packed if own is not None])
+            return rows.take(draw_rows(rows.n_rows, None, size, rng))
+        hit, positions = by_partition(draw_rows(n_counted, None, size, rng), self.counted)
+        picked = self.source.select(hit).apply(partial(_pack_rows, self.joiner), positions)
+        return sample_of(self.joiner.join(picked.gather()), size, rng)
 
     def _mapped(self, function: Callable[[Chunk], Chunk]) -> Self:
         one, two = (size_of(function(self._examples(n_rows))) for n_rows in (1, 2))
@@ -184,6 +194,10 @@ def _concatenate(results: Iterable[Statistics]) -> Statistics:
 
 
 def _pack_rows(joiner: Joiner, matrix: Chunk, positions: Array) -> Any:
-    if matrix.weights is not None:
-        positions = np.flatnonzero(matrix.weights)[positions]
+    if (weights := telling_weights(matrix)) is not None:
+        positions = np.flatnonzero(weights)[positions]
     return joiner.pack(matrix.take(positions))
+
+
+def _pack_if_any(joiner: Joiner, matrix: Chunk) -> Any:
+    return joiner.pack(matrix) if matrix.n_rows else None

@@ -38,7 +38,7 @@ class Summary(NamedTuple):
 
     @property
     def usual_distance(self) -> float:
-        usual = max(float(self.nearest), 1e-6 * float(self.distances)) / self.total_weight
+        usual = max(float(self.nearest), 1e-6 * float(self.distances)) / (self.total_weight or 1)
         return usual if usual > 0 else 1.0
 
 
