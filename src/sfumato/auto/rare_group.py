@@ -102,8 +102,8 @@ def _mere_cut(
         total = np.concatenate(sides).var() + 1e-30
         within = np.average([side.var() for side in sides], weights=sizes[[own, other]])
         clarity[own] = (1 - within / total) * (lone[own] < _MOSTLY_LONE * total)
-    own = int(clarity.argmin())
-    return (int(nearest[own]), own) if clarity[own] < _MERE_CUT else None
+    faintest = int(clarity.argmin())
+    return (int(nearest[faintest]), faintest) if clarity[faintest] < _MERE_CUT else None
 
 
 def _group(

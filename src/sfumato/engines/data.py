@@ -95,7 +95,7 @@ def sample_of(matrix: Chunk, size: int, rng: np.random.Generator) -> Chunk:
         return matrix.take(draw_rows(matrix.n_rows, weights, size, rng))
     if weights.sum() <= size and not np.any(weights % 1):
         return replace(matrix.take(owners_of(starts_of(weights.astype(np.int64)))), weights=None)
-    if (n_telling := np.count_nonzero(weights)) > size:
+    if (n_telling := int(np.count_nonzero(weights))) > size:
         matrix = WeightedDraw.of(n_telling, weights.sum(), size, rng).rows(matrix, 0)
         weights = matrix.weights
     return matrix.take(draw_rows(matrix.n_rows, weights, size, rng))
