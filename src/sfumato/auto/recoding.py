@@ -16,6 +16,8 @@ from sfumato.transforms.conditioning import are_discrete, are_heaped, count_valu
 from sfumato.transforms.levels import Levels
 from sfumato.transforms.transform import Transform, Transforms
 
+_MANY_MARKERS = 5000
+
 
 @dataclass(frozen=True)
 class Recoded:
@@ -70,6 +72,8 @@ class Recoded:
 
     def with_names_as_levels(self, columns: Columns, rng: np.random.Generator) -> "Recoded":
         """The columns of whole numbers whose order the other columns do not bear out."""
+        if _counts_alleles(columns):
+            return self
         whole = np.zeros(self.rows.width, bool)
         for block in self.rows.blocks:
             whole[block.features[block.values != 0] if isinstance(block, Codes) else []] = True
@@ -94,6 +98,14 @@ class Recoded:
             return self
         step = Levels.of(self.features, cells, wanted)
         return self.after(step, step.n_values > 0)
+
+
+def _counts_alleles(columns: Columns) -> bool:
+    """Thousands of columns of 0, 1 and 2 are genotypes, whose order is not in doubt."""
+    if columns.ranges is None or len(columns.used) < _MANY_MARKERS:
+        return False
+    low, high = columns.ranges[:, columns.used]
+    return bool(low.min() == 0 and high.max() == 2)
 
 
 def _in_bands(cells: Array) -> Array:

@@ -1,6 +1,6 @@
 """A bounded sample of the rows, and what the default method learns from it, step by step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,7 @@ class Sample:
     start: Matrix | None = None  # the user's centres, likewise
     draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
     centred: Centred | None = None
+    _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
 
     @property
     def is_sparse(self) -> bool:
@@ -81,6 +82,8 @@ class Sample:
         return self.first_rows(max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
 
     def weighted(self, column_weights: Array) -> "Sample":
+        if np.all(column_weights == 1):  # and so its axes are kept
+            return self
         weights = self.space.weights * self.space.features.by_feature(column_weights)
         return replace(self, space=replace(self.space, weights=weights))
 
@@ -102,8 +105,10 @@ class Sample:
 
     def principal_axes(self, rank: int) -> Array:
         """At most `rank` axes (rank, features); those along which no row varies are left out."""
-        values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
-        return axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
+        if rank not in self._axes:
+            values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
+            self._axes[rank] = axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
+        return self._axes[rank]
 
     def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that place a row where `axes` place its neighbours."""
