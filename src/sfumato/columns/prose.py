@@ -54,7 +54,7 @@ def _with_documents(
     table: PartitionedTable, among: list[int], least_words: int, known: Sequence[int] = ()
 ) -> list[int]:
     if isinstance(dtypes := getattr(table.source, "dtypes", None), pd.Series):  # reads no row
-        among = [column for column in among if dtypes.iloc[column].kind in "OU"]
+        among = [column for column in among if column in known or _may_be_text(dtypes.iloc[column])]
     head = _head(table) if among else pd.DataFrame()
     return [
         column
@@ -65,6 +65,13 @@ def _with_documents(
             or _holds_documents(head.columns[column], head.iloc[:, column], least_words)
         )
     ]
+
+
+def _may_be_text(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype) and 1 < len(dtype.categories) <= _CELLS_JUDGED:
+        labels = "".join(map(str, dtype.categories))
+        return " " in labels or not labels.isascii()
+    return dtype.kind in "OU"
 
 
 def _holds_documents(name: Hashable, cells: pd.Series, least_words: int) -> bool:
