@@ -11,6 +11,7 @@ from sfumato.arrays import Array
 _BINS = 6, 12, 24, 48, 96, 192, 384
 _HEAP = 0.05  # the share of the rows from which one value, such as 0, is set aside
 _VALUES_EACH = 4  # in a bin, so that rounding and favourite numbers make no valley
+_COMMON = 10  # rows with one value; fewer make no peak
 _SHIFTS = 4  # of the bins, so that no edge hides a valley
 _COLUMN_DEPTH = 0.6
 _COLUMN_EVIDENCE, _BY_COLUMNS, _BY_BINS = 3.2, 0.3, 0.55  # standard errors
@@ -29,8 +30,28 @@ def has_valley(column: Array, n_tried: int) -> bool:
     if len(values) == counts.sum() and _chance_of_gap(values) * n_tried < _GAP_CHANCE:
         return True
     usual = counts < max(_HEAP * counts.sum(), 2)
-    values, counts = values[usual], counts[usual]
-    n_values = counts.sum() ** 2 / max(np.square(counts).sum(), 1)
+    # A heap that is one among many favourite numbers would leave a hole.
+    usual[1:-1] |= counts[1:-1] < 2 * counts[usual].max(initial=0)
+    n_values = counts[usual].sum() ** 2 / max(np.square(counts[usual]).sum(), 1)
+    if _has_two_peaks(values[usual], counts[usual], n_values, n_tried):
+        return True
+    # Narrow peaks of whole numbers have few values, all of them common, and yet room between them.
+    return _has_two_peaks(values, counts, _steps_in_range(values, counts), n_tried)
+
+
+def _steps_in_range(values: Array, counts: Array) -> float:
+    """A step is the longest way from a common value to one at least half as common.
+
+    So it is 1 for whole numbers, 5 or 10 if those are favourites, and long beside a lone heap.
+    """
+    if not len(common := np.flatnonzero(counts >= _COMMON)):
+        return 0.0
+    apart = np.abs(values - values[common, None])
+    ways = np.where((apart > 0) & (2 * counts >= counts[common, None]), apart, np.inf).min(axis=1)
+    return float(np.ptp(values[common]) / ways.max())
+
+
+def _has_two_peaks(values: Array, counts: Array, n_values: float, n_tried: int) -> bool:
     below = np.append(0, np.cumsum(counts))
     for n_bins in (n for n in _BINS if n * _VALUES_EACH <= n_values):
         low, high = values[np.searchsorted(below[1:], below[-1] * np.array([0.005, 0.995]))]
