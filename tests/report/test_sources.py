@@ -107,3 +107,11 @@ def test_the_default_method_says_when_rows_look_mixed():
     drifted = (unmixed.mean(axis=0) / 2 + rng.normal(0, 0.15, 600)).clip(0, 1)
     three = np.vstack([unmixed, rng.binomial(2, drifted, (40, 600))])
     assert not looks_mixed(score_table(model, three))
+
+
+def test_missing_calls_do_not_look_mixed_and_hide_no_mixing():
+    for ancestry, is_mixed in (ANCESTRY.round(), False), (ANCESTRY, True):
+        calls = genotypes(np.tile(ancestry, 3)).astype(float)
+        calls[::3][np.random.default_rng(0).random(calls[::3].shape) < 0.4] = np.nan
+        model = sfumato.WeightedKernelFCM(2, random_state=0).fit(calls)
+        assert looks_mixed(score_table(model, calls)) == is_mixed

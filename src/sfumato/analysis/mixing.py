@@ -31,6 +31,7 @@ _LEAST_MEMBERS, _MOST_CLUSTERS, _FURTHER_AXES = 4, 16, 8
 _RUNS_OF_COLUMNS, _HALVINGS = 128, 4
 _DEPTH, _DEPTH_IN_FULL = 0.1, 0.075  # a row in the middle of a line reaches 0.25
 _ERRORS = 2  # standard errors between a blend and either end
+_LEAST_ANSWERED = 0.1
 _LEAST_SHARE, _LEAST_BLENDS = 0.04, 6
 
 
@@ -46,24 +47,35 @@ class _Placed(NamedTuple):
 
 
 class _Half(NamedTuple):
-    """Rows, each divided by its size: a short document lies nearer to the origin."""
+    """Rows, each stretched by its size: a short document lies nearer to the origin, and a row
+    with gaps nearer to the mean."""
 
     rows: Matrix
     labels: Array
-    sizes: Array  # 1 unless the rows are counts
+    sizes: Array
+    are_counts: bool
 
     def points(self, space: Euclidean, positions: Array) -> Array:
         points = space.locate(self.rows.take(positions))
-        return np.divide(points, self.sizes[positions, None], out=points)
+        return self._stretched(points, space.features.mean.astype(points.dtype), positions)
 
-    def centre(self, space: Euclidean, members: Array) -> Array:
-        about_mean = space.combine(self.rows, members[None].astype(self.rows.dtype))[0]
-        return (about_mean + members.sum() * space.features.mean) / self.sizes[members].sum()
+    def centres(self, space: Euclidean, clusters: list[int]) -> Array:
+        members = self.labels == np.array(clusters)[:, None]
+        about_mean = space.combine(self.rows, members.astype(self.rows.dtype))
+        sizes, mean = (members @ self.sizes)[:, None], space.features.mean
+        lengths = members.sum(axis=1, keepdims=True) / sizes if self.are_counts else 1
+        return (about_mean / sizes + lengths * mean).astype(self.rows.dtype)
 
     def along(self, space: Euclidean, axes: Array) -> Array:
         """Shape (rows, axes)."""
         offsets = axes @ space.features.mean
-        return (space.project(self.rows, axes).T + offsets) / self.sizes[:, None]
+        return self._stretched(space.project(self.rows, axes).T + offsets, offsets, slice(None))
+
+    def _stretched(self, points: Array, mean: Array, positions: Array | slice) -> Array:
+        sizes = self.sizes[positions, None].astype(points.dtype)
+        if self.are_counts:
+            return np.divide(points, sizes, out=points)
+        return mean + (points - mean) / sizes if self.rows.has_gaps else points
 
 
 def looks_mixed(scored: Scored) -> bool:
@@ -78,18 +90,30 @@ def count_blends(scored: Scored) -> tuple[int, int]:
         return 0, 0
     rng = np.random.default_rng(0)
     drawn = scored.draw(_affordable(scored.rows, *_ROWS), rng)
-    rows, sizes = scored.rows.take(drawn), np.ones(len(drawn))
+    rows = scored.rows.take(drawn)
+    sizes = _answered(Euclidean.of(scored.columns.features), rows)
     if scored.columns.sparse:
         sizes = rows.dot(Operand(scored.columns.features.mean[None].astype(rows.dtype)))[0]
-    order = rng.permutation(np.flatnonzero(sizes > 0))
+    order = rng.permutation(
+        np.flatnonzero(sizes > (0 if scored.columns.sparse else _LEAST_ANSWERED))
+    )
     if len(order) < 8 * _LEAST_MEMBERS:
         return 0, 0
     first, second = (
-        _Half(rows.take(own), scored.labels[drawn[own]], sizes[own])
+        _Half(rows.take(own), scored.labels[drawn[own]], sizes[own], scored.columns.sparse)
         for own in map(np.sort, (order[::2], order[1::2]))
     )
     # On axes from its own half, a row's noise would pass for a direction of its own.
     return _blends(scored, first, second, rng) + _blends(scored, second, first, rng), len(order)
+
+
+def _answered(space: Euclidean, rows: Matrix) -> Array:
+    """The share of the table's variance that lies in the columns that each row has."""
+    if not rows.has_gaps:
+        return np.ones(rows.n_rows)
+    parts = space.column_variance / (space.column_variance.sum() or 1)
+    lane = np.append(np.zeros(space.features.width), parts)
+    return 1 - rows.dot(Operand(lane[None].astype(rows.dtype)))[0]
 
 
 def _affordable(rows: Matrix, fewest: int, most: int, n_cells: int) -> int:
@@ -130,7 +154,7 @@ def _blends(scored: Scored, judged: _Half, reference: _Half, rng: np.random.Gene
     pairs = list(combinations(clusters, 2))
     depths = np.array([_depth(placed, centres[first], centres[second]) for first, second in pairs])
     between = np.flatnonzero(depths.max(axis=0) > _DEPTH)
-    ends = {own: reference.centre(space, reference.labels == own) for own in clusters}
+    ends = dict(zip(clusters, reference.centres(space, clusters), strict=True))
     n_blends = 0
     for own in np.unique(judged.labels[between]):
         group, in_full = between[judged.labels[between] == own], []
