@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.arrays import Array, owners_of
+from sfumato.auto.written_out import WrittenOut
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 
@@ -28,18 +29,11 @@ class _Part(NamedTuple):
 
     @classmethod
     def of(cls, features: Features, rows: Matrix, rng: np.random.Generator) -> "_Part":
-        sizes, order = np.diff(features.starts), rng.permutation(features.n_columns)
-        order = order[sizes[order] <= _MOST_FEATURES // 4]
-        columns = np.sort(order[np.cumsum(sizes[order]) <= _MOST_FEATURES])
-        own = np.flatnonzero(np.isin(features.column, columns))
-        wanted = np.append(own, features.width + columns) if rows.has_gaps else own
-        targets = np.full(rows.width, len(wanted))
-        targets[wanted] = np.arange(len(wanted))
         n_rows = int(np.clip(_MOST_CELLS // features.n_columns, 256, _MOST_ROWS))
-        cells = rows.take(slice(n_rows)).toarray(targets).astype(np.float32, copy=False)
-        starts, values = starts_of(sizes[columns]), cells[:, : len(own)]
-        gaps = cells[:, len(own) + owners_of(starts)] if rows.has_gaps else np.zeros_like(values)
-        return cls(columns, starts, own, values, 1 - gaps)
+        part = WrittenOut.at_random(features, rows.take(slice(n_rows)), _MOST_FEATURES, rng)
+        values = part.values.astype(np.float32, copy=False)
+        observed = (~part.features.by_feature(part.gaps)).astype(np.float32)
+        return cls(part.columns, part.features.starts, part.own, values, observed)
 
     def residuals(self, features: Features, members: Array) -> Array:
         """From the means of `members` (groups, rows), scaled so that each axis counts alike."""
