@@ -46,6 +46,18 @@ def test_the_number_is_found_where_distances_alone_mislead(kind):
         assert fit(table).n_clusters_ == n_clusters
 
 
+@pytest.mark.parametrize(("share", "n_lacking"), [(0.2, 40), (0.85, 40), (0.2, 20)])
+def test_people_who_break_off_do_not_double_the_number(share, n_lacking):
+    table = make_blobs(600, 80, centers=3, center_box=(-2.5, 2.5), random_state=0)[0]
+    table[: int(600 * share), -n_lacking:] = np.nan
+    assert fit(table).n_clusters_ == 3
+
+
+def test_dummies_are_counted_as_the_categories_that_they_are():
+    table = make_categorical(600, 12, 3, random_state=0).frame()
+    assert fit(pd.get_dummies(table.astype(str))).n_clusters_ == 3
+
+
 def test_thirty_blobs_in_a_plane_are_counted():
     centres = 7 * np.argwhere(np.ones((6, 5)))
     assert fit(make_blobs(1200, centers=centres, random_state=0)[0]).n_clusters_ == 30

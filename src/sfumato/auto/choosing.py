@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from sfumato.auto.counting import SPARE_AXES, USUAL_MOST, count_clusters
+from sfumato.auto.doubles import without_doubles
+from sfumato.auto.dummies import with_dummies_joined
 from sfumato.auto.normal_clusters import quick_clusters
 from sfumato.auto.recentring import for_choosing, with_centred_columns
 from sfumato.auto.recipe import Recipe
@@ -24,12 +26,13 @@ class Choice(NamedTuple):
 def choose_n_clusters(sample: Sample, recipe: Recipe, request: FitRequest) -> Choice:
     """If the plan has many clusters already, only the structure is judged: counting that far would
     take several times as long as the fit."""
-    sample, given, rng = for_choosing(sample), request.plan.n_clusters, request.rng
+    sample = with_dummies_joined(for_choosing(sample))
+    given, rng = request.plan.n_clusters, request.rng
     if USUAL_MOST < given <= sample.rows.n_rows:
         rows = recipe.for_first_look(sample, recipe.axes(sample, given // 2), given).rows
         labels = quick_clusters(rows, given).argmax(axis=0)
         return Choice(given, {}, structure_of(sample, labels, rng))
-    found = count_clusters(sample, recipe, rng)
+    found = without_doubles(count_clusters(sample, recipe, rng), sample)
     structure = structure_of(sample, found.labels, rng)
     return Choice(1 if structure == "none" else found.n_clusters, found.scores, structure)
 
