@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from benchmarks.suite import load_suite
 from sfumato import WeightedKernelFCM
@@ -48,6 +49,46 @@ def population_with_relatives(n_rows: int, rng: Rng) -> np.ndarray:
     for parent in range(rng.integers(1, 4)):
         table[-1 - parent] = rng.binomial(1, table[parent] / 2) + rng.binomial(1, chances)
     return table.astype(np.int8)
+
+
+def noise_with_break_offs(n_rows: int, rng: Rng) -> np.ndarray:
+    """Some rows lack the last columns. In a split ballot, the others lack the first."""
+    table = noise(n_rows, rng).astype(float)
+    cut, half = int(n_rows * rng.uniform(0.05, 0.5)), table.shape[1] // 2
+    table[:cut, half:] = np.nan
+    table[cut:, : half * rng.integers(2)] = np.nan
+    return table
+
+
+def noise_with_odd_rows(n_rows: int, rng: Rng) -> np.ndarray:
+    """One row far out, and 2.5% copies of another."""
+    table = rng.normal(size=(n_rows, rng.integers(5, 41)))
+    table[: n_rows // 40], table[-1] = table[0], rng.uniform(4, 10)
+    return table
+
+
+def noise_with_dummies(n_rows: int, rng: Rng) -> np.ndarray:
+    """Beside one category as 0/1 columns, of which the first may be left out."""
+    count = rng.integers(3, 9)
+    dummies = np.eye(count)[rng.integers(count, size=n_rows), rng.integers(2) :]
+    return np.hstack([dummies, noise(n_rows, rng)])
+
+
+def rankings(n_rows: int, rng: Rng) -> np.ndarray:
+    """Of 4 to 12 items, which differ in appeal in half of the tables."""
+    appeal = rng.normal(0, 0.5 * rng.integers(2), rng.integers(4, 13))
+    return rng.normal(appeal, 1, (n_rows, len(appeal))).argsort(axis=1).argsort(axis=1) + 1
+
+
+def compositions(n_rows: int, rng: Rng) -> np.ndarray:
+    return rng.dirichlet(rng.uniform(0.5, 2, rng.integers(3, 13)) * rng.choice([0.5, 2]), n_rows)
+
+
+def one_topic(n_rows: int, rng: Rng) -> csr_array:
+    """Documents of very uneven lengths. Half of the rows, for time."""
+    lengths = rng.lognormal(rng.uniform(3, 5), rng.uniform(0.5, 1), (n_rows // 2, 1))
+    words = 1 / np.arange(1, 1001)
+    return csr_array(rng.poisson(lengths * words / words.sum()))
 
 
 def _covariance(width: int, rng: Rng) -> np.ndarray:
@@ -119,6 +160,12 @@ def normal_classes(n_rows: int, rng: Rng) -> np.ndarray:
     return _at_accuracy(draw)
 
 
+def age_groups(n_rows: int, rng: Rng) -> np.ndarray:
+    """Two narrow peaks in one column of whole numbers, beside noise."""
+    ages = rng.normal(25 + 40 * rng.integers(2, size=n_rows), rng.uniform(1.5, 4))
+    return np.column_stack([ages.round(), rng.normal(size=(n_rows, rng.integers(2, 8)))])
+
+
 def small_cloud(n_rows: int, rng: Rng) -> np.ndarray:
     """40 to 196 rows."""
     return cloud(30 + n_rows // 30, rng)
@@ -136,6 +183,12 @@ FAMILIES: dict[Callable[[int, Rng], Any], str] = {
     weighted_noise: "none",
     noise_with_duplicates: "none",
     population_with_relatives: "none",
+    noise_with_break_offs: "none",
+    noise_with_odd_rows: "none",
+    noise_with_dummies: "none",
+    rankings: "none",
+    compositions: "none",
+    one_topic: "none",
     cloud: "continuum",
     rated_cloud: "continuum",
     skewed_cloud: "continuum",
@@ -143,6 +196,7 @@ FAMILIES: dict[Callable[[int, Rng], Any], str] = {
     wide_cloud: "continuum",
     latent_classes: "groups",
     normal_classes: "groups",
+    age_groups: "groups",
 }
 
 

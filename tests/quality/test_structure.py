@@ -38,11 +38,45 @@ def unstructured_tables():
     yield rng.lognormal(size=(1000, 6)) * (rng.random((1000, 6)) < 0.5)
     step = rng.choice([1, 5], (2000, 4))  # people round their weight to fives
     yield np.round(rng.normal(70, 15, step.shape) / step) * step
+    step = rng.choice([1, 5, 10], (2000, 4))
+    yield np.round(rng.normal(40, 6, step.shape) / step) * step
+    yield csr_array(rng.poisson(rng.lognormal(0, 0.6, (500, 1)) * rng.lognormal(-1.5, 1.5, 600)))
+    dummies = pd.get_dummies(pd.DataFrame(rng.integers(4, size=(600, 5))).astype(str))
+    yield dummies
+    yield csr_array(dummies.to_numpy(float))
+    answers = pd.DataFrame(rng.choice(list("abcd"), (600, 12)))
+    answers.iloc[:200, 3:] = None
+    yield answers
+    ranks = rng.random((600, 5)).argsort(axis=1).astype(float)
+    ranks[:100] = np.nan
+    yield np.hstack([ranks, rng.normal(size=(600, 3))])
 
 
 @pytest.mark.parametrize("table", list(unstructured_tables()))
 def test_independent_columns_have_no_structure(table):
     assert verdict_on(table) == "none"
+
+
+def test_topics_are_groups_though_one_is_short_and_the_other_long():
+    rng, words = np.random.default_rng(0), 1 / np.arange(1, 501)
+    topics = np.array([words, words + rng.permutation(words)]) / words.sum()
+    own = rng.integers(2, size=400)
+    lengths = rng.lognormal(3 + 1.5 * own, 0.3)
+    assert verdict_on(csr_array(rng.poisson(lengths[:, None] * topics[own]))) == "groups"
+
+
+def test_classes_are_still_groups_in_ranks_and_shares():
+    rng = np.random.default_rng(0)
+    appeal = np.array([np.arange(1, 9), np.roll(np.arange(1, 9), 3)])[rng.integers(2, size=600)]
+    parts = rng.gamma(2 * appeal)
+    assert verdict_on(parts.argsort(axis=1).argsort(axis=1)) == "groups"
+    assert verdict_on(parts / parts.sum(axis=1, keepdims=True)) == "groups"
+
+
+def test_a_few_linked_markers_make_no_structure():
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, rng.uniform(0.1, 0.9, 12_000), (110, 12_000))
+    assert verdict_on(np.hstack([calls, calls[:, :1000]]).astype(np.int8)) == "none"
 
 
 @pytest.mark.parametrize("most", [3, 20, 1000, 2.5])

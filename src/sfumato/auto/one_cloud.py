@@ -4,14 +4,14 @@ Rounding, floors and skew put lumps into a single cloud. So each column here kee
 and gaps, and only the way in which the columns go together is normal: a Gaussian copula.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from scipy.special import factorial, ndtr, ndtri
 
-from sfumato.arrays import Array, starts_of
+from sfumato.arrays import Array
 from sfumato.auto.sample import Sample
+from sfumato.auto.totals import Total
+from sfumato.auto.written_out import WrittenOut
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
@@ -36,43 +36,31 @@ def narrowed(sample: Sample, top: float, rng: np.random.Generator) -> Sample | N
         return None
     if top < _SATURATING * space.column_variance.sum():
         return None
-    sizes, order = np.diff(features.starts), rng.permutation(features.n_columns)
-    order = order[sizes[order] <= _MOST_FEATURES // 4]
-    columns = np.sort(order[np.cumsum(sizes[order]) <= _MOST_FEATURES])
-    if len(columns) < 2:
+    part = WrittenOut.at_random(features, sample.rows, _MOST_FEATURES, rng)
+    if len(part.columns) < 2:
         return None
-    own, rows = np.flatnonzero(np.isin(features.column, columns)), sample.rows
-    wanted = np.append(own, features.width + columns) if rows.has_gaps else own
-    targets = np.full(rows.width, len(wanted))
-    targets[wanted] = np.arange(len(wanted))
-    rows = replace(Matrix.of(rows.toarray(targets)[:, : len(wanted)]), has_gaps=rows.has_gaps)
-    by_feature = features.mean, features.variance, features.origin, features.presence
-    by_column = starts_of(sizes[columns]), features.nominal[columns], features.extent[columns]
-    features = Features(*by_column, *(values[own] for values in by_feature))
-    return Sample(Euclidean(features, space.weights[own]), rows, (), sample.steps[own])
+    space = Euclidean(part.features, space.weights[part.own])
+    return Sample(space, part.matrix(), (), sample.steps[part.own])
 
 
-def one_cloud(projection: Projection, rows: Matrix, rng: np.random.Generator) -> Array:
+def one_cloud(
+    projection: Projection, rows: Matrix, totals: list[Total], rng: np.random.Generator
+) -> Array:
     """Coordinates (many, rank) of drawn rows, by a `projection` that draws no row in."""
     features, points = projection.space.features, projection(rows).values
     if features.width > _MOST_FEATURES:  # a coordinate then sums so many cells that it is normal
         return points.mean(axis=0) + _normal(np.atleast_2d(np.cov(points.T)), rng)
-    cells = rows.toarray()
-    values = cells[:, : features.width]
-    blank = np.zeros((rows.n_rows, features.n_columns), bool)
-    if rows.has_gaps:
-        blank = cells[:, features.width :] > 0
+    table = WrittenOut.of(features, rows)
+    values, blank = table.values, table.gaps
     slopes = np.where(features.by_feature(features.nominal), _scores(features, values, points), 1)
     keys = np.where(blank, np.nan, features.by_column(values * slopes)).T
     order, n_answers = np.argsort(keys, axis=1), np.maximum((~blank).sum(axis=0), 1)
     shares = ndtr(_normal(_hidden_correlation(keys, order, n_answers), rng))
     ranks = np.minimum((shares * n_answers).astype(int), n_answers - 1)
     donors = order[np.arange(features.n_columns), ranks]
-    drawn = values[features.by_feature(donors), np.arange(features.width)]
-    if rows.has_gaps:
-        gaps = blank[np.arange(_ROWS) % rows.n_rows]
-        drawn = np.hstack([drawn * ~features.by_feature(gaps), gaps])
-    return projection(replace(Matrix.of(drawn), has_gaps=rows.has_gaps)).values
+    for total in totals:
+        donors = total.kept(donors, rows.n_rows, rng)
+    return projection(table.drawn(donors).matrix()).values
 
 
 def _scores(features: Features, values: Array, points: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The rows that count as evidence: a copy or a close relative of another row adds none."""
+"""The rows that count as evidence: a copy, a close relative or a stray row adds none."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +12,12 @@ from sfumato.blocks.matrix import Matrix
 
 _NARROW = 40  # columns; beyond that, no two rows are the same by chance
 _BY_CHANCE = 0.05  # copies that independent columns would give, from which copies are natural
-_MANY_COPIES, _MANY_SHARE = 10, 0.02  # so many copies are a group in themselves
+_MANY_COPIES, _MANY_SHARE = 10, 0.02  # so many copies can be a group in themselves
+_COPIED_SHARE = 0.1  # of all rows; the fit often gives fewer no cluster of their own
 _COPY_INFLATION = 2.5
 _TABULATED_ROWS = 2000
 _SUSPECTS, _FAMILY, _CLOSER = 64, 6, 5.0  # rows; rows; deviations
+_STRAY_AXES, _MOST_STRAYS, _ROWS_PER_STRAY, _FURTHER = 3, 5, 100, 2.0
 
 
 class Evidence(NamedTuple):
@@ -45,6 +47,7 @@ def without_copies(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> 
         positions = rng.permutation(owners_of(starts_of(counts)))
         return Evidence(positions, rows.take(positions), 1 + _COPY_INFLATION)
     many = counts[pattern] >= max(_MANY_COPIES, _MANY_SHARE * rows.n_rows)
+    many &= many.mean() >= _COPIED_SHARE
     kept = many | (expected > _BY_CHANCE)
     kept[first] = True
     positions = np.flatnonzero(kept)
@@ -61,6 +64,16 @@ def _copies_by_chance(space: Euclidean, rows: Matrix) -> Array:
         _, value, counts = np.unique(column, return_inverse=True, return_counts=True)
         expected *= (counts[value] - 1) / rows.n_rows
     return expected
+
+
+def strays(space: Euclidean, rows: Matrix, axes: Array) -> Array:
+    """Positions of a few rows that lie far beyond all others on a leading axis, and so make it."""
+    if rows.n_rows < 4 * _FAMILY:
+        return np.zeros(0, int)
+    apart = np.abs(space.project(rows, axes[:_STRAY_AXES]))
+    few = min(1 + rows.n_rows // _ROWS_PER_STRAY, _MOST_STRAYS)
+    edge = np.partition(apart, -1 - few, axis=1)[:, -1 - few, None]
+    return np.flatnonzero(np.any(apart > _FURTHER * edge, axis=0))
 
 
 def relatives(space: Euclidean, rows: Matrix, axes: Array) -> Array:

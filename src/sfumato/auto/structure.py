@@ -10,9 +10,10 @@ from sfumato.arrays import Array
 from sfumato.auto.normal_clusters import quick_clusters
 from sfumato.auto.one_cloud import narrowed, one_cloud
 from sfumato.auto.recentring import unrounded
-from sfumato.auto.repeats import relatives, without_copies
+from sfumato.auto.repeats import relatives, strays, without_copies
 from sfumato.auto.sample import Sample
 from sfumato.auto.shuffling import beats_shuffled, leading_axes
+from sfumato.auto.totals import Total, totals_in
 from sfumato.auto.valleys import Valley, has_valley, valleys
 from sfumato.blocks.cells import cells_of
 from sfumato.blocks.matrix import Matrix
@@ -41,26 +42,25 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     features = sample.space.features
     if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
         return None
-    units, _, _, has_ticks = sample.centred or (None, None, None, False)
     rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
     evidence = without_copies(sample.space, rows, rng)
     if evidence.rows.n_rows < _LEAST_ROWS:
         return "none"
     sample, values, axes = _on(sample, evidence.rows)
-    if len(related := relatives(sample.space, sample.rows, axes)):
-        evidence = evidence.without(related)
+    odd = [find(sample.space, sample.rows, axes) for find in (relatives, strays)]
+    if any(map(len, odd)):
+        evidence = evidence.without(np.hstack(odd))
         sample, values, axes = _on(sample, evidence.rows)
-    if not beats_shuffled(
-        sample.space, sample.rows, (values, axes), evidence.inflation, rng, units, has_ticks
-    ):
+    totals = totals_in(sample)
+    if not beats_shuffled(sample, (values, axes), evidence.inflation, totals, rng):
         return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
     if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):
         return "groups"
     if narrow := narrowed(sample, values[0], rng):
-        sample, values, axes = _on(narrow, narrow.rows)
+        (sample, values, axes), totals = _on(narrow, narrow.rows), []
     labels = np.append(labels, -1)[np.minimum(evidence.positions, len(labels))]
     axes = axes[values > 1e-5 * values[0]]
-    return "groups" if _clusters_have_a_valley(sample, axes, labels, rng) else "continuum"
+    return "groups" if _clusters_have_a_valley(sample, axes, labels, totals, rng) else "continuum"
 
 
 def _on(sample: Sample, rows: Matrix) -> tuple[Sample, Array, Array]:
@@ -88,7 +88,7 @@ def _a_column_has_a_valley(sample: Sample, axes: Array, least_share: float) -> b
 
 
 def _clusters_have_a_valley(
-    sample: Sample, axes: Array, labels: Array, rng: np.random.Generator
+    sample: Sample, axes: Array, labels: Array, totals: list[Total], rng: np.random.Generator
 ) -> bool:
     """Whether any of several ways to cluster the rows leaves a valley that one cloud lacks."""
     axes = axes[: max(sample.rows.n_rows // _ROWS_PER_AXIS, 2)]
@@ -101,10 +101,14 @@ def _clusters_have_a_valley(
     if (answered := projection(rows).answered) is not None:  # emptier rows would fill any valley
         full = np.flatnonzero(answered >= _ANSWERED * np.median(answered))
         rows, labels = rows.take(full), labels[full]
+        totals = [total.take(full) for total in totals]
     points = projection(rows).values
     radius = document_radius if sample.is_sparse else usual_radius
     near = replace(projection, radius=radius(points))
-    points, cloud = near.drawn_in(points.T), near.drawn_in(one_cloud(projection, rows, rng).T)
+    points, cloud = (
+        near.drawn_in(points.T),
+        near.drawn_in(one_cloud(projection, rows, totals, rng).T),
+    )
     floor = _ROUNDING * sample.rounding_spread(axes) + np.diag(1e-3 * points.var(axis=1) + 1e-30)
     # People near an end of the scale differ less, and so crowd the middle of the centred cloud.
     # The slope down from there is no valley, though the drawn cloud lacks it.
