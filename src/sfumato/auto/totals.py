@@ -63,6 +63,8 @@ def totals_in(sample: Sample) -> list[Total]:
     most = min(_MOST_COLUMNS, sample.rows.n_rows // _ROWS_PER_COLUMN)
     if sample.is_sparse or sample.centred or not _LEAST_COLUMNS <= features.n_columns <= most:
         return []
+    if features.nominal.all() and Levels not in map(type, sample.before):
+        return []
     cells = _numbers(sample)
     answered = cells == cells
     apart = np.where(answered, cells, 0)
