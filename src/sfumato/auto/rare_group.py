@@ -21,7 +21,8 @@ _MERE_CUT = 0.72  # of the variance along a cut lies between its sides; 2 / pi i
 _MOSTLY_LONE = 0.7
 _CANDIDATES, _LEAST_ROWS, _MOST_SHARE = 100, 3, 0.01
 _LEAST_IN_TABLE = 30  # rows; fewer are outliers, which get no cluster
-_ROUNDS = 4
+_TINY = 0.1  # of an even share
+_MOST_GROUPS, _ROUNDS = 5, 4
 _CLEAR = 5.5  # standard deviations between the group and the other rows
 _GAP = 0.5, 0.7  # parts of the way to the group, between which hardly a row lies
 
@@ -31,7 +32,7 @@ def with_rare_groups(
 ) -> tuple[Projection, RoundNormal] | None:
     """An axis and a cluster for each such group, while there is room; None if there is none."""
     spared, best = np.zeros(family.n_clusters, bool), None
-    while np.sum(~spared) > 1:
+    for _ in range(min(family.n_clusters - 1, _MOST_GROUPS)):
         labels = family.distances(projection(sample.rows))[0].argmin(axis=0)
         if (pair := _mere_cut(sample, projection, labels, family.prototypes[0], spared)) is None:
             break
@@ -91,8 +92,8 @@ def _mere_cut(
     np.fill_diagonal(apart, np.inf)
     apart[:, spared] = np.inf
     sizes, nearest = np.bincount(labels, minlength=len(apart)), apart.argmin(axis=1)
-    free = np.flatnonzero(~spared)
-    if sizes[smallest := free[sizes[free].argmin()]] <= _MOST_SHARE * len(labels):
+    free, tiny = np.flatnonzero(~spared), min(_MOST_SHARE, _TINY / len(sizes))
+    if sizes[smallest := free[sizes[free].argmin()]] <= tiny * len(labels):
         return int(nearest[smallest]), int(smallest)
     axes = (prototypes - prototypes[nearest]) @ projection.axes
     along, lone = sample.space.project(sample.rows, axes), sample.lone_variance(axes)
