@@ -186,3 +186,14 @@ def test_a_column_of_weight_zero_has_no_effect():
     table = pd.DataFrame(IRIS.data).assign(noise=np.arange(150) % 2 * 1.0)
     model = fit(table, 3, feature_weights={"noise": 0})
     assert np.allclose(model.predict_proba(table.assign(noise=0.5)), model.membership_)
+
+
+@pytest.mark.parametrize(("n_clusters", "is_searched"), [(24, False), (28, True)])
+def test_many_clusters_are_searched_for_unless_a_first_look_cut_none(n_clusters, is_searched):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(24, size=2400)
+    table = rng.normal(0, 2, (24, 40))[classes] + rng.normal(size=(2400, 40))
+    model = WeightedKernelFCM(n_clusters, random_state=0).fit(table[:2000])
+    assert (len(model.search_history_) > 1) == is_searched
+    found = pd.crosstab(model.predict(table[2000:]), classes[2000:])
+    assert ((found > 0).sum(axis=1) == 1).all()

@@ -26,6 +26,7 @@ QUICK_M, _SOFTEST = 1.1, 5.0  # the second is (m - 1) x rank, from which cluster
 _NEIGHBOURS, _WALK = (4, 15), 10
 # Clusters are clear if this sure at that temperature. Few rows can be fitted apart by chance.
 _CLEAR, _DOUBT, _DOUBT_OF_FEW, _FEW_EACH = 0.995, 2.0, 8.0, 60
+_EACH_CLEAR = 0.97  # the halves of a cloud that was cut stay far below
 _AS_FAR_APART = 0.9  # of the variance between round clusters
 _MOST_SHAPE_CELLS = 2**16  # clusters x rank x rank, which a pass spends on each row
 
@@ -55,11 +56,15 @@ def hardened(membership: Array) -> Array:
     return (membership == membership.max(axis=0)) + 1e-6 * membership
 
 
-def are_clear(family: Mixture, rows: Matrix) -> bool:
+def are_clear(family: Mixture, rows: Matrix, each: bool = False) -> bool:
+    """Whether hardly a row is in doubt; with `each`, in any one of the clusters."""
     doubt = _DOUBT if rows.n_rows >= _FEW_EACH * family.n_clusters else _DOUBT_OF_FEW
-    sure = replace(family, temperature=doubt).memberships(rows).max(axis=0)
+    membership = replace(family, temperature=doubt).memberships(rows)
     weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
-    return bool(sure @ weights >= _CLEAR * weights.sum())
+    margins = (membership.max(axis=0) - (_EACH_CLEAR if each else _CLEAR)) * weights
+    if each:
+        return bool(np.bincount(membership.argmax(axis=0), margins, len(membership)).min() > 0)
+    return bool(margins.sum() >= 0)
 
 
 def round_family(fuzzy: Fuzzy, projection: Projection) -> RoundNormal:

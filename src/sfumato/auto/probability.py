@@ -41,7 +41,7 @@ def probability_model(
         rounded = replace(rounded, own_share=0)
     views = normal.hardened(fuzzy.memberships(rows))[None]
     first = normal.settled(rounded, rows, views).family
-    may_hide = searching and k > 1 and few.n_rows < sample.rows.n_rows
+    may_hide = searching and k > 1 and sample.plain is None and few.n_rows < sample.rows.n_rows
     if may_hide and (rare := with_rare_groups(sample, projection, first, request.data.n_rows)):
         return rare[:1], rare[1]
     if not sample.is_sparse and normal.are_clear(first, rows):

@@ -6,7 +6,14 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.auto.enough_rows import enough_rows
-from sfumato.auto.normal_clusters import QUICK_M, quick_clusters
+from sfumato.auto.normal_clusters import (
+    QUICK_M,
+    are_clear,
+    hardened,
+    quick_clusters,
+    round_family,
+    settled,
+)
 from sfumato.auto.probability import probability_model
 from sfumato.auto.refining import refined
 from sfumato.auto.sample import SAMPLE_ROWS, Placed, Sample
@@ -17,9 +24,11 @@ from sfumato.engines.data import Data
 from sfumato.engines.threads import parallel_map
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.mixture import Mixture
+from sfumato.search.dividing import MANY
 from sfumato.search.fuzzifier import automatic_fuzzifier
 from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import Solution, polish, search_at
+from sfumato.search.searches import Plan, Solution, polish, search_at
+from sfumato.search.seeding import from_pulls
 from sfumato.transforms.projection import Projection
 from sfumato.transforms.transform import Transforms
 
@@ -48,6 +57,8 @@ class Recipe:
         return _SPARSE_SMOOTHING * sample.is_sparse if self.smoothing is None else self.smoothing
 
     def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
+        if sample.plain is not None and self.rank is None:
+            return sample.axes_between(sample.plain)
         least = _LEAST_SPARSE_RANK if sample.is_sparse else _LEAST_RANK
         return sample.principal_axes(self.rank or _rank_for(n_clusters, least))
 
@@ -73,13 +84,28 @@ def _rank_for(n_clusters: int, least: int) -> int:
     return max(n_clusters + min(n_clusters, _MOST_SPARE_AXES), least)
 
 
-def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> Array:
-    weights = np.ones(sample.space.features.n_columns)
-    if not (recipe.weigh and sample.can_be_weighed) or request.plan.n_clusters < 2:
-        return weights
-    leading = recipe.axes(sample, request.plan.n_clusters)[: request.plan.n_clusters]
-    membership = _first_look(sample, recipe, leading, request)
-    return relieff_weights(sample, membership.argmax(axis=0), recipe.n_neighbors) * sample.counted
+def column_weights(sample: Sample, recipe: Recipe, request: FitRequest) -> tuple[Array, Sample]:
+    """The weights, and the sample, which keeps the first look if no search could better it."""
+    k = request.plan.n_clusters
+    if not (recipe.weigh and sample.can_be_weighed) or k < 2:
+        return np.ones(sample.space.features.n_columns), sample
+    placed = recipe.for_first_look(sample, recipe.axes(sample, k)[:k], k)
+    membership = _first_look(sample, placed, k)
+    weights = relieff_weights(sample, membership.argmax(axis=0), recipe.n_neighbors)
+    if _is_plain(placed, membership, request.plan):
+        sample = replace(sample, plain=membership)
+    return weights * sample.counted, sample
+
+
+def _is_plain(placed: Placed, membership: Array, plan: Plan) -> bool:
+    """Among many clusters the search's own starts are far behind a look that has cut none."""
+    settings = plan.search, plan.n_generations, isinstance(plan.init, str) and plan.init
+    if plan.n_clusters <= MANY or settings != ("genetic", "auto", "auto"):
+        return False
+    projection, rows = placed
+    fuzzy = from_pulls(Fuzzy(Euclidean.plain(rows.width)), rows, membership[None])
+    found = settled(round_family(fuzzy, projection), rows, hardened(membership)[None], 1)
+    return are_clear(found.family, rows, each=True)
 
 
 def learn_projection(
@@ -109,10 +135,14 @@ def whitened(
     floor = sample.rounding_spread(axes)
 
     def from_start(start: Array) -> tuple[Array, Array]:
-        return whitening(points, _first_look(sample, recipe, start, request), m, floor)
+        membership = sample.plain
+        if membership is None:
+            placed = recipe.for_first_look(sample, start, n_clusters)
+            membership = _first_look(sample, placed, n_clusters)
+        return whitening(points, membership, m, floor)
 
     starts = [axes]
-    if sample.start is None:
+    if sample.start is None and sample.plain is None:
         sizes = np.maximum(points.values.std(axis=0), 1e-30)
         starts.append(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
     # Small steps would only wait for each other to release the interpreter.
@@ -123,13 +153,13 @@ def whitened(
     return matrix.astype(axes.dtype) @ axes, pulls[None]
 
 
-def _first_look(sample: Sample, recipe: Recipe, axes: Array, request: FitRequest) -> Array:
+def _first_look(sample: Sample, placed: Placed, n_clusters: int) -> Array:
     """Memberships (clusters, rows) of the sample's first rows, at a first look."""
-    projection, rows = recipe.for_first_look(sample, axes, request.plan.n_clusters)
+    projection, rows = placed
     if sample.start is None:
-        return quick_clusters(rows, request.plan.n_clusters)
+        return quick_clusters(rows, n_clusters)
     starts = projection(sample.start).values[None]
-    return Fuzzy(Euclidean.plain(len(axes)), starts, m=QUICK_M).memberships(rows)
+    return Fuzzy(Euclidean.plain(rows.width), starts, m=QUICK_M).memberships(rows)
 
 
 def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> tuple[Fit, int]:
@@ -140,7 +170,10 @@ def fit_low_rank(request: FitRequest, sample: Sample, recipe: Recipe) -> tuple[F
     few, space = sample.few_rows(request.plan.n_clusters), Euclidean.plain(projection.width)
     rows, plan = projection(few), request.plan_in(space, transforms)
     family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
-    found = search_at(rows, family, request.m, replace(plan, hints=hints), request.rng)
+    plan = replace(plan, hints=hints)
+    if sample.plain is not None and hints is not None:
+        plan = replace(plan, population_size=1, n_generations=0)
+    found = search_at(rows, family, request.m, plan, request.rng)
     some, are_apart = enough_rows(request, sample, projection, found.family)
     if request.data.n_rows > SAMPLE_ROWS and not are_apart:
         for _ in range(_SPARSE_REFINEMENTS if sample.is_sparse else 1):

@@ -53,6 +53,7 @@ class Sample:
     start: Matrix | None = None  # the user's centres, likewise
     draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
     centred: Centred | None = None
+    plain: Array | None = None  # memberships of the first rows, if a first look left no doubt
     _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
 
     @property
@@ -109,6 +110,15 @@ class Sample:
             values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
             self._axes[rank] = axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
         return self._axes[rank]
+
+    def axes_between(self, membership: Array) -> Array:
+        """The principal axes of the means of the first rows' clusters."""
+        rows = self.first_rows(membership.shape[1])
+        members = (membership * rows.row_weights).astype(rows.dtype)
+        means = self.space.combine(rows, members) / (members.sum(axis=1, keepdims=True) + 1e-30)
+        roots = np.sqrt(self.space.weights)
+        _, sizes, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
+        return (axes[sizes > 1e-3 * sizes[0]] * roots).astype(rows.dtype)
 
     def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that place a row where `axes` place its neighbours."""

@@ -154,7 +154,11 @@ class WeightedKernelFCM(KernelClusterer):
             )
             return self._fit_through(request, kernel_map)
         sample = cache(partial(self._sample, request))  # the paper's configuration needs none
-        weights = self._column_weights(request, sample)
+        if _is_auto(self.feature_weights):
+            weights, seen = column_weights(sample(), self._recipe(), request)
+            sample = cache(lambda: seen)
+        else:
+            weights = self._column_weights(request, sample)
         self.feature_weights_ = self.columns_.for_all_columns(weights / weights.sum())
         return self._fit_weighted(request, sample, weights / weights.mean())
 
@@ -163,8 +167,6 @@ class WeightedKernelFCM(KernelClusterer):
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
             return equal
-        if _is_auto(self.feature_weights):
-            return column_weights(sample(), self._recipe(), request)
         if not isinstance(self.feature_weights, str):
             return self._given_weights()
         rows = request.data.sample(_RELIEFF_ROWS, request.rng)

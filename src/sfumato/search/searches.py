@@ -195,13 +195,16 @@ def _starts(family: F, rows: Matrix, plan: Plan, members: slice, rng: np.random.
     if plan.init == "random":
         membership = random_memberships((count, n_clusters, rows.n_rows), rng)
         return from_pulls(family, rows, membership**family.m)
+    hints = plan.hints if members.start == 0 and plan.init == "auto" else None
+    if hints is not None and len(hints) >= count:
+        return from_pulls(family, rows, hints[:count])
     starts = spread_out(family, rows, count, n_clusters, rng)
     # Outliers draw k-means++ to them, and a saturating distance cannot pull a prototype back.
     saturates = plan.init == "auto" and isinstance(family, GaussianFuzzy)
     if members.start == 0 and (plan.init == "density" or saturates):
         starts[:1] = at_density_peaks(family, rows, n_clusters, rng)
-    elif members.start == 0 and plan.init == "auto" and plan.hints is not None:
-        starts[: len(plan.hints)] = from_pulls(family, rows, plan.hints[:count]).prototypes
+    elif hints is not None:
+        starts[: len(hints)] = from_pulls(family, rows, hints).prototypes
     return family.at(starts)
 
 
