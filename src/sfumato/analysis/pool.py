@@ -1,5 +1,6 @@
 """The bounded sample of rows that a model is fitted to again, a half at a time."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.precomputed import training_gram
 from sfumato.engines.data import draw_rows, telling_weights
+from sfumato.engines.threads import parallel_map
 from sfumato.estimators.reuse import refitted
 from sfumato.families.mixture import Mixture
 
 POOL_ROWS, _ROWS_PER_CLUSTER = 10_000, 40
 _FEW_ROWS = 200
+_WORK_WORTH_A_THREAD = 2**17
 
 
 class Part(NamedTuple):
@@ -80,6 +83,15 @@ class Pool:
 
     def _part(self, positions: Array) -> Part:
         return Part(positions, None if self.rows.weights is None else self.rows.weights[positions])
+
+    def work(self, n_clusters: int) -> float:
+        """Vector operations in a pass."""
+        return self.rows.n_rows * (sum(block.cost for block in self.rows.blocks) + 4 * n_clusters)
+
+    def map(self, fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Small fits would only wait for each other to release the interpreter."""
+        is_heavy = self.work(1) > _WORK_WORTH_A_THREAD
+        return parallel_map(fit, items) if is_heavy else list(map(fit, items))
 
     def refit(self, estimator: Any, part: Part, n_clusters: int, seed: int) -> Refit | None:
         """None if the part has too few distinct rows."""

@@ -10,7 +10,7 @@ from sfumato.analysis.profiles import ratio
 from sfumato.analysis.scored import Scored, check_clusterer, check_count, score_table
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
-from sfumato.engines.threads import parallel_map, running
+from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
@@ -96,7 +96,7 @@ def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generato
 def _enough_rows(pool: Pool, labels: Array, n_clusters: int, rng: np.random.Generator) -> Array:
     """Positions of a far smaller pool that holds every cluster, if the job is large; else none."""
     n_rows, smallest = pool.rows.n_rows, np.bincount(labels, minlength=n_clusters).min()
-    share = max(_WORK_FOR_ONE_ROUND / _work(pool, n_clusters), _ROWS_EACH / max(smallest, 1))
+    share = max(_WORK_FOR_ONE_ROUND / pool.work(n_clusters), _ROWS_EACH / max(smallest, 1))
     if share > _FAR_SMALLER:
         return np.empty(0, np.int64)
     return draw_rows(n_rows, None, int(share * n_rows), rng)
@@ -124,7 +124,7 @@ def _refit_halves(
         found = pool.refit(model, half, model.n_clusters_, seed)
         return overlaps_with(found, labels, pool, model.n_clusters_)
 
-    return parallel_map(overlap, rng.integers(2**31, size=n_halves).tolist())
+    return pool.map(overlap, rng.integers(2**31, size=n_halves).tolist())
 
 
 def _rounds(pool: Pool, n_clusters: int) -> list[int]:
@@ -143,11 +143,7 @@ def most_resamples(pool: Pool, n_clusters: int) -> int:
 
 
 def is_large_job(pool: Pool, n_clusters: int) -> bool:
-    return _work(pool, n_clusters) > _WORK_FOR_ONE_ROUND and not pool.is_kernel
-
-
-def _work(pool: Pool, n_clusters: int) -> float:
-    return pool.rows.n_rows * (sum(block.cost for block in pool.rows.blocks) + 4 * n_clusters)
+    return pool.work(n_clusters) > _WORK_FOR_ONE_ROUND and not pool.is_kernel
 
 
 def overlaps_with(refit: Refit | None, labels: Array, pool: Pool, n_clusters: int) -> Array:

@@ -17,7 +17,6 @@ from sfumato.analysis.scored import Scored
 from sfumato.analysis.traits import Trait, find_traits
 from sfumato.arrays import Array
 from sfumato.columns.encoding import collect
-from sfumato.engines.threads import parallel_map
 
 _TRAITS, _TERMS = 3, 6
 _CLOSE = 0.8  # of the chosen number's score; a finer solution below it only cuts up noise
@@ -158,7 +157,7 @@ def neighbours_of(
     if is_large_job(pool, own):  # two more fits would take longer than the one that was asked for
         return None
     seed = model.random_state if isinstance(model.random_state, int) else 0
-    refits = parallel_map(lambda k: pool.refit(model, pool.whole, k, seed), numbers)
+    refits = pool.map(lambda k: pool.refit(model, pool.whole, k, seed), numbers)
     found = {own: Refit(scored.labels[pool.positions], scored.membership[pool.positions])}
     found |= {k: refit for k, refit in zip(numbers, refits, strict=True) if refit}
     if len(found) == 1:

@@ -11,7 +11,6 @@ from sfumato.analysis import resampling
 from sfumato.analysis.held_out import HeldOut
 from sfumato.analysis.pool import Part, Pool
 from sfumato.arrays import Array
-from sfumato.engines.threads import parallel_map
 
 _LEAST_DEVIATION = 0.1  # of an overlap between refits; two that agree may do so by chance
 
@@ -66,7 +65,7 @@ class Trials:
             return resampling.overlaps_with(found, self.labels[k], self.pool, k), fit
 
         tasks = list(product(numbers, (0, 1)))
-        results = parallel_map(trial, tasks)
+        results = self.pool.map(trial, tasks)
         for (k, _), (overlap, _) in zip(tasks, results, strict=True):
             self.overlaps.setdefault(k, []).append(overlap)
         return np.reshape([fit for _, fit in results], (-1, 2))

@@ -17,6 +17,7 @@ _SAMPLE_BYTES = 2**18
 _SAMPLE_LINES, _LEAST_ALIGNED = 50, 8
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
+_PRINTABLE = re.compile(rb"[\t\n\r -~]*")
 _NUMBERS = re.compile(r"[-+\d.eE ]+")
 
 
@@ -25,6 +26,8 @@ def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tupl
     data = source.mapped()
     is_ascii = np.frombuffer(data, np.uint8).max() < 128  # then no late accent can matter
     judged = min(len(data), 2**16) if is_ascii else len(data)
+    if encoding is None and is_ascii and _PRINTABLE.fullmatch(data[:judged]):
+        encoding = "ascii"  # the detector would load its models only to name the language
     encoding = encoding or chardet.detect(data[:judged], max_bytes=judged)["encoding"]
     if is_ascii and encoding == "ascii":
         return data, encoding
