@@ -12,3 +12,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("set SFUMATO_DATA to the folder of real data sets")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Worker processes and Triton's interpreter would take a third of `make test`."""
+    for item in items:
+        if {"cluster", "card"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)
