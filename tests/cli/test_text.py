@@ -82,6 +82,13 @@ def test_a_text_file_has_a_document_on_each_line(run):
     assert pd.read_csv("p.csv")["cluster"].tolist() == result["cluster"][:2].tolist()
 
 
+@pytest.mark.parametrize("start", ["{:2}.  ", "2024-01-{:02}  ", "I think so.  "])
+def test_lines_that_start_alike_are_prose(run, start):
+    lines = [start.format(n) + "we liked " + "it very " * (n % 5) + "much too" for n in range(30)]
+    Path("notes.txt").write_text("\n".join(lines))
+    assert len(sfumato.read_table("notes.txt")["text"]) == 30
+
+
 def test_sentences_with_as_many_commas_each_are_no_table(run):
     lines = [f"We liked the {word}, but not the price." for word in TOPICS[next(iter(TOPICS))]]
     Path("notes.txt").write_text("\n".join(lines))
@@ -95,6 +102,7 @@ def test_sentences_with_as_many_commas_each_are_no_table(run):
         ("id\tcomment", "7\tit was {}", ["id", "comment"]),
         ("id,comment", '7,"it was, {}"', ["id", "comment"]),
         ("id, How was it?", "7, it was all very good.", ["id", "How was it?"]),
+        ("id, Tell us why.", "7, it was all very good.", ["id", "Tell us why."]),
         ("a b c d", "red big old new", ["a", "b", "c", "d"]),
         ("Our poll\nof last May\n\nid;comment", "7;it was {}", ["id", "comment"]),
     ],

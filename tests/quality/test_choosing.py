@@ -116,3 +116,17 @@ def test_the_other_methods_choose_too():
     assert FCM("auto", random_state=0).fit(points).n_clusters_ == 4
     precomputed = KernelFCM("auto", kernel="precomputed", random_state=0).fit(points @ points.T)
     assert (precomputed.n_clusters_, precomputed.has_structure_) == (4, None)
+
+
+def test_questions_that_are_never_asked_together_are_no_dummies():
+    planted = make_categorical(1000, 24, 3, n_levels=2, fidelity=0.85)
+    table = planted.table.astype(float)
+    table[:, :20][np.add.outer(np.arange(1000), np.arange(20)) % 2 == 0] = np.nan
+    assert ari(planted.labels, fit(table).labels_) > 0.85
+
+
+def test_a_few_dozen_rows_that_answer_5_throughout_are_a_group():
+    table = np.random.default_rng(0).integers(1, 6, (2000, 20))
+    table[:60] = 5
+    model = fit(table)
+    assert model.structure_ == "groups" and ari(np.arange(2000) < 60, model.labels_) > 0.95

@@ -190,3 +190,11 @@ def test_real_surveys(shared_data, name):
     assert set(findings.description.traits["cluster"]) == set(range(findings.n_clusters))
     assert f"{name}.csv" in render_html(findings)
     assert all(row.startswith("RespondentID 32") for row in findings.row_names.values())
+
+
+@pytest.mark.filterwarnings("ignore::sfumato.ChangedColumnsWarning")
+@pytest.mark.parametrize("analysis", [sfumato.stability, sfumato.html_report])
+def test_rows_without_any_answer_are_refused(analysis):
+    model = sfumato.FCM(2, random_state=0).fit(np.random.default_rng(0).normal(size=(40, 3)))
+    with pytest.raises(ValueError, match="No row has an answer"):
+        analysis(model, np.full((5, 3), np.nan))

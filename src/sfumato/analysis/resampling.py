@@ -80,6 +80,7 @@ def stability(
 
 
 def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
+    scored.require_answers()
     pool = Pool.of_table(scored.rows, scored.n_clusters, rng)
     model, labels = scored.estimator, scored.labels[pool.positions]
     if n_resamples == "auto" and (few := _enough_rows(pool, labels, scored.n_clusters, rng)).size:

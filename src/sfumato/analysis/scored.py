@@ -65,6 +65,10 @@ class Scored:
             self.rows.n_rows, self.rows.row_weights * (self.blank_share < 1), size, rng
         )
 
+    def require_answers(self) -> None:
+        if not len(self.draw(1, np.random.default_rng(0))):
+            raise ValueError("No row has an answer in the columns that the model uses.")
+
     def original_rows(self, rows: Array) -> Any:
         """These rows, which must be sorted, as the user gave them."""
         return self.table.original_rows(self.positions[rows])

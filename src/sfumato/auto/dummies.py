@@ -27,6 +27,8 @@ def with_dummies_joined(sample: Sample) -> Sample:
     cells = _cells(rows, features)
     if not (runs := _runs(cells, _LEAST_OVERLAP)):
         return sample
+    if len(runs[0]) == features.n_columns:  # one column could not be shuffled
+        return sample
     rest = WrittenOut.of(features, rows, np.delete(np.arange(features.n_columns), np.hstack(runs)))
     gaps = np.column_stack([np.isnan(cells[:, run]).any(axis=1) for run in runs])
     levels = [_levels(cells[:, run]) for run in runs]
@@ -76,8 +78,10 @@ def _runs(cells: Array, least_overlap: float) -> list[Array]:
         while end < len(is_flag) and is_flag[end] and not np.any(taken & marks[:, end]):
             taken |= marks[:, end]
             end += 1
-        counts = marks[:, start:end].sum(axis=0)
-        if counts.sum() ** 2 - counts @ counts >= 2 * least_overlap * len(cells):
+        # Questions that are never asked together cannot overlap either.
+        full = ~np.isnan(cells[:, start:end]).any(axis=1)
+        counts = marks[full, start:end].sum(axis=0)
+        if full.any() and counts.sum() ** 2 - counts @ counts >= 2 * least_overlap * full.sum():
             runs.append(np.arange(start, end))
     return runs
 

@@ -13,7 +13,7 @@ from sfumato.blocks.matrix import Matrix
 _NARROW = 40  # columns; beyond that, no two rows are the same by chance
 _BY_CHANCE = 0.05  # copies that independent columns would give, from which copies are natural
 _MANY_COPIES, _MANY_SHARE = 10, 0.02  # so many copies can be a group in themselves
-_COPIED_SHARE = 0.1  # of all rows; the fit often gives fewer no cluster of their own
+_COPIED_SHARE = 0.1  # of all rows, from which they count even with no cluster of their own
 _COPY_INFLATION = 2.5
 _TABULATED_ROWS = 2000
 _SUSPECTS, _FAMILY, _CLOSER = 64, 6, 5.0  # rows; rows; deviations
@@ -30,8 +30,11 @@ class Evidence(NamedTuple):
         return Evidence(self.positions[kept], self.rows.take(kept), self.inflation)
 
 
-def without_copies(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> Evidence:
-    """Each row once, whatever its weight. But answers to a few questions repeat by nature."""
+def without_copies(
+    space: Euclidean, rows: Matrix, labels: Array, rng: np.random.Generator
+) -> Evidence:
+    """Each row once, whatever its weight. But answers to a few questions repeat by nature, and
+    many copies can be a cluster. `labels` are those of the first rows."""
     weights, rows = rows.weights, replace(rows, weights=None)
     probes = rng.standard_normal((2, space.features.width)) * np.sqrt(space.weights)
     keys = np.ascontiguousarray(space.project(rows, probes.astype(rows.dtype)).T, np.float64)
@@ -47,12 +50,18 @@ def without_copies(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> 
         positions = rng.permutation(owners_of(starts_of(counts)))
         return Evidence(positions, rows.take(positions), 1 + _COPY_INFLATION)
     many = counts[pattern] >= max(_MANY_COPIES, _MANY_SHARE * rows.n_rows)
-    many &= many.mean() >= _COPIED_SHARE
+    many &= many.mean() >= _COPIED_SHARE or _fill_a_cluster(many, labels)
     kept = many | (expected > _BY_CHANCE)
     kept[first] = True
     positions = np.flatnonzero(kept)
     inflation = 1 + _COPY_INFLATION * (1 - len(first) / len(positions))
     return Evidence(positions, rows.take(positions), inflation)
+
+
+def _fill_a_cluster(are_copies: Array, labels: Array) -> bool:
+    n_rows = min(len(are_copies), len(labels))
+    copies = np.bincount(labels[:n_rows], are_copies[:n_rows])
+    return bool(np.any(2 * copies > np.bincount(labels[:n_rows])))
 
 
 def _copies_by_chance(space: Euclidean, rows: Matrix) -> Array:

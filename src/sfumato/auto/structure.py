@@ -43,7 +43,7 @@ def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Str
     if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
         return None
     rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
-    evidence = without_copies(sample.space, rows, rng)
+    evidence = without_copies(sample.space, rows, labels, rng)
     if evidence.rows.n_rows < _LEAST_ROWS:
         return "none"
     sample, values, axes = _on(sample, evidence.rows)

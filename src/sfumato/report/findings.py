@@ -190,6 +190,7 @@ def examine(
     rng = np.random.default_rng(0)
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
+        scored.require_answers()
         about = _about_the_run(scored, terms, left_out, source, command, anonymous)
         if gives_proportions(model):
             return examine_sources(scored, comparison, terms, order_by, about)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 import chardet
 import numpy as np
@@ -15,6 +15,7 @@ from sfumato.wording import spelled
 SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 2**18
 _SAMPLE_LINES, _LEAST_ALIGNED = 50, 8
+_PADDED = 0.25  # of the lines
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 _PRINTABLE = re.compile(rb"[\t\n\r -~]*")
@@ -69,12 +70,13 @@ def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
 
 
 def are_aligned(lines: Sequence[str]) -> bool:
-    """Whether the lines are padded so that a blank runs down through all of them."""
-    if len(lines) < _LEAST_ALIGNED or sum("  " in line.rstrip() for line in lines) < len(lines) / 2:
+    """Whether a blank runs down through all lines, with cells padded unevenly up to it."""
+    if len(lines) < _LEAST_ALIGNED or not any("  " in line for line in lines):
         return False
     first = max(len(line) - len(line.lstrip()) for line in lines)
     inside = range(first, min(len(line.rstrip()) for line in lines))
-    return any(all(line[place] == " " for line in lines) for place in inside)
+    blank = [sum(line[place] == " " for line in lines) / len(lines) for place in inside]
+    return any(max(pair) == 1 and _PADDED <= min(pair) < 1 for pair in pairwise(blank))
 
 
 def find_separator(lines: Sequence[str], options: ReadOptions) -> str:

@@ -52,6 +52,8 @@ def holds_lines(source: Source, options: ReadOptions) -> bool:
 
 def _are_sentences(lines: list[str]) -> bool:
     """However even their commas. A header may end in a question, but not in a full stop."""
+    if all("," in line.split()[0] for line in lines):  # a first cell of one word
+        return False
     ends = [line.rstrip()[-1] for line in lines]
     return ends[0] in ".!" and set(ends) <= set(".!?") and not any(map(_CELL_END.search, lines))
 
