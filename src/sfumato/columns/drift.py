@@ -15,7 +15,7 @@ from sfumato.columns.parsing import ParsedRows
 from sfumato.engines.data import LocalData
 
 _NEARLY_ALL = 0.9
-_ROWS_SAMPLED = 1024
+_ROWS_SAMPLED, _SURELY_MOST = 1024, 100
 # Later rows are never quite like the training rows, so no cell is taken to be rarer than this.
 _LEAST_CHANCE = 0.1
 _FALSE_ALARMS = 1e-4  # for a whole table
@@ -70,14 +70,22 @@ def _count_outside(columns: Columns, rows: ParsedRows) -> Array:
     for part in rows.measured:
         strays = np.flatnonzero((part.low < low[part.columns]) | (part.high > high[part.columns]))
         for index, column in zip(strays, part.columns[strays], strict=True):
-            values = part.values[:, index]
-            counts[column] = np.count_nonzero((values < low[column]) | (values > high[column]))
+            counts[column] = _n_beyond(part.values[:, index], low[column], high[column])
     for coded in rows.coded:
         if coded.slots.dtype != object:
             owners = coded.slot_columns
             if (outside := (coded.slots < low[owners]) | (coded.slots > high[owners])).any():
                 counts += np.bincount(owners, coded.counts(None) * outside, len(counts))
     return counts
+
+
+def _n_beyond(values: Array, low: float, high: float) -> float:
+    """Estimated from a few rows, if those show most cells to lie within."""
+    some = values[:: len(values) // _ROWS_SAMPLED + 1]
+    n_beyond = np.count_nonzero((some < low) | (some > high))
+    if 2 * n_beyond < np.count_nonzero(some == some) - _SURELY_MOST:
+        return round(n_beyond * len(values) / len(some))
+    return int(np.count_nonzero((values < low) | (values > high)))
 
 
 def changed_columns(columns: Columns, tally: CellTally, n_rows: int) -> dict[Hashable, str]:

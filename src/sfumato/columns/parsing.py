@@ -247,7 +247,7 @@ class _Parser:
     def _factorize(self, item: tuple[int, Any]) -> "_Labels":
         column, values = item
         if type(values) is pd.arrays.NumpyExtensionArray:  # pandas 2 warns of these
-            values = values.to_numpy()
+            values = np.asarray(values)
         if isinstance(values, pd.Categorical) and len(values.categories) <= max(len(values), 64):
             codes, levels = values.codes, values.categories
         else:
