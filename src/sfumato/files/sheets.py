@@ -158,7 +158,9 @@ def is_as_written(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive, archive.open("docProps/core.xml") as properties:
             stamp = f"{_CREATED.isoformat()}Z</dcterms:modified>"
-            return stamp.encode() in properties.read(2**16)
+            # Some programs keep the stamp, but date the archive's members, unlike XlsxWriter.
+            is_undated = all(member.date_time[0] <= 1980 for member in archive.infolist())
+            return is_undated and stamp.encode() in properties.read(2**16)
     except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError):
         return False
 

@@ -52,4 +52,4 @@ def _text_of(path: Path, encoding: str | None) -> str | None:
     if data.isascii() and b"\0" not in data:
         return data.decode(encoding or "ascii", "replace")
     encoding = encoding or chardet.detect(data)["encoding"]
-    return data.decode(encoding, "replace") if encoding else None
+    return data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else None
