@@ -22,7 +22,7 @@ TABLE = pd.DataFrame({"id": ["007", "a,b", 'say "hi"'], "cluster": [0, 1, 0], "m
 def test_chunks_give_the_whole_table(tmp_path, name):
     write_table(iter([TABLE[:0], TABLE[:1], TABLE[1:1], TABLE[1:]]), tmp_path / name)
     if name.endswith("parquet"):
-        written = pd.read_parquet(tmp_path / name, use_threads=False)  # Arrow 18 can deadlock
+        written = pd.read_parquet(tmp_path / name)
     else:
         written = pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",")
     assert_frame_equal(written, TABLE)

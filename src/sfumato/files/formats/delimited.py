@@ -38,6 +38,8 @@ _HEAD_CELLS = 200_000
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 2**22, 2**29
 _BLOCK_BYTES_A_COLUMN = 2**12  # Arrow pays for each column once in every block
 _FOOTER_BYTES = 2**12
+# In earlier versions an error can leave one of Arrow's threads waiting for ever (GH-48741).
+_THREADS_ARE_SAFE = pa.cpp_version_info.major >= 24
 _REPEATING = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -174,7 +176,7 @@ def _parse(
     return pyarrow.csv.read_csv(
         pa.BufferReader(body),
         pyarrow.csv.ReadOptions(
-            use_threads=odd is None and body.size > block_bytes,
+            use_threads=_THREADS_ARE_SAFE and odd is None and body.size > block_bytes,
             block_size=min(block_bytes, _LARGEST_BLOCK_BYTES),
             column_names=names,
         ),
