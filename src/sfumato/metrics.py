@@ -236,7 +236,7 @@ def fuzzy_silhouette(
         data = rows_for(model, X, sample_weight)
         rows = fitted.place(data.sample(sample_size or data.n_rows, generator_of(random_state)))
         membership, labels = fitted.memberships(rows)
-        weights = rows.row_weights if rows.blank is None else rows.row_weights * ~rows.blank
+        weights = rows.answered_weights
         silhouettes = _silhouettes(fitted.family, rows, labels, weights)
     second, first = np.sort(membership, axis=1)[:, -2:].T
     shares = (first - second) * weights

@@ -94,9 +94,9 @@ def _likeliest_normal(
         shaped = normal.shaped_family(rows, k, projection, floor)
         if shaped and normal.shapes_pay(shaped, rounded, rows, views[0]):
             chosen, rivals = _likeliest(normal.settled(shaped, rows, views), rows)
-            memberships = chosen.memberships(rows), first.memberships(rows)
-            few = sample.few_rows(k)
-            if sample.is_measured or normal.lie_as_far_apart(*memberships, sample.space, few):
+            if sample.is_measured or normal.lie_as_far_apart(
+                chosen.memberships(rows), first.memberships(rows), sample.space, sample.few_rows(k)
+            ):
                 return chosen, rivals
     return _likeliest(normal.settled(rounded, rows, views), rows)
 

@@ -54,6 +54,11 @@ class Matrix:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
     @property
+    def answered_weights(self) -> Array:
+        """With 0 for a blank row."""
+        return self.row_weights if self.blank is None else self.row_weights * ~self.blank
+
+    @property
     def values(self) -> Array:
         """The (rows, width) array of a matrix made by `of` or `with_values`."""
         (block,) = self.blocks

@@ -17,7 +17,7 @@ from sfumato.columns.encoding import EncodedRows, Unseen, merge_unseen
 from sfumato.columns.inputs import NO_WEIGHT, Table
 from sfumato.columns.joining import SparseJoiner, TableJoiner
 from sfumato.columns.partitions import PartitionedTable, no_rows_error
-from sfumato.engines.data import Data, LocalData, telling_weights
+from sfumato.engines.data import Data, LocalData
 from sfumato.engines.partitions import PartitionedData, Parts, by_partition
 
 
@@ -146,7 +146,7 @@ def _overview_of(encoded: EncodedRows | None) -> _Overview:
     if encoded is None:
         return _Overview([(0, 0, 0)], 0, False, {}, None)
     matrix = encoded.matrix
-    telling = matrix.row_weights if (own := telling_weights(matrix)) is None else own
+    telling = matrix.answered_weights
     sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(telling))
     example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
     unseen = merge_unseen([encoded.unseen])

@@ -81,7 +81,7 @@ def draw_rows(n_rows: int, weights: Array | None, size: int, rng: np.random.Gene
 
 def telling_weights(matrix: Chunk) -> Array | None:
     """The rows' weights, with 0 for a blank row; None if all count alike."""
-    return matrix.weights if matrix.blank is None else matrix.row_weights * ~matrix.blank
+    return matrix.weights if matrix.blank is None else matrix.answered_weights
 
 
 def sample_of(matrix: Chunk, size: int, rng: np.random.Generator) -> Chunk:

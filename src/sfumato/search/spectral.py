@@ -58,7 +58,7 @@ def fit_spectral(
 
 def _draw(table: Matrix, size: int, rng: np.random.Generator) -> Array:
     """Positions of the graph's rows. Blank rows would link to every cluster alike."""
-    weights = table.row_weights if table.blank is None else table.row_weights * ~table.blank
+    weights = table.answered_weights
     return draw_rows(table.n_rows, weights if weights.any() else table.weights, size, rng)
 
 
