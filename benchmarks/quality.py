@@ -1,6 +1,8 @@
 """How well the default method recovers known classes, beside other libraries.
 
 python -m benchmarks.quality --data DIR [--parts sets seeds peers halves auto planted ablation]
+python -m benchmarks.quality --data DIR --parts changes
+python -m benchmarks.quality --data DIR --save
 """
 
 import argparse
@@ -16,7 +18,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks import ablation, planted
+from benchmarks import ablation, planted, saved_run
 from benchmarks.runs import Method, run, run_peers
 from benchmarks.suite import Dataset, listed_scores, load_suite
 from sfumato import WeightedKernelFCM
@@ -38,6 +40,8 @@ class Benchmark:
     n_seeds: int
     cache: Path
     listed: pd.DataFrame
+    saved: Path = saved_run.PATH
+    tolerance: float = saved_run.TOLERANCE
 
     def scores(self, methods: dict[str, Method], datasets: list[Dataset] | None = None) -> Any:
         datasets = datasets or self.datasets
@@ -57,6 +61,14 @@ class Benchmark:
     def ours(self) -> pd.DataFrame:
         default(self.datasets[0], 0)  # compiling is not part of the time
         return self.scores({OURS: default})
+
+    @cached_property
+    def auto(self) -> pd.DataFrame:
+        return self.scores({"sfumato, k chosen": partial(default, n_clusters="auto")})
+
+    @cached_property
+    def by_set(self) -> pd.DataFrame:
+        return saved_run.by_set(self.ours, self.auto, self.n_seeds)
 
 
 def means(records: list[dict[str, Any]], datasets: list[Dataset]) -> pd.DataFrame:
@@ -155,7 +167,7 @@ def report_halves(bench: Benchmark) -> None:
 
 
 def report_auto(bench: Benchmark) -> None:
-    auto = bench.scores({"sfumato, k chosen": partial(default, n_clusters="auto")})
+    auto = bench.auto
     show("ARI when k is not given", by_group(auto, "ari"))
     ratios = auto["seconds"].to_numpy() / bench.ours["seconds"].to_numpy()
     total = auto["seconds"].sum() / bench.ours["seconds"].sum()
@@ -197,6 +209,27 @@ def report_ablation(bench: Benchmark) -> None:
     )
 
 
+def report_changes(bench: Benchmark) -> None:
+    """Exits with an error if any set loses more than the tolerance."""
+    saved = saved_run.read(bench.saved)
+    if lacking := [own.name for own in bench.datasets if own.name not in saved.index]:
+        raise SystemExit(f"{bench.saved.name} lacks {', '.join(lacking)}. Write it with --save.")
+    if (n_seeds := saved["seeds"].iloc[0]) != bench.n_seeds:
+        raise SystemExit(f"{bench.saved.name} has other seeds. Give --seeds {n_seeds}.")
+    now = bench.by_set
+    changed, lost = saved_run.changed(saved, now), saved_run.losses(saved, now)
+    show(f"{len(changed)} of {len(now)} sets changed", changed)
+    both = {"saved": saved.loc[now.index].mean(), "now": now.mean()}
+    show("Means", pd.DataFrame(both).drop("seeds").T)
+    worst = lost.iloc[0]
+    if worst.max() > 0:
+        print(f"\nWorst loss: {worst.max():.4f} in {worst.idxmax()}, on {worst.name}")
+    else:
+        print("\nWorst loss: none")
+    if failed := list(lost.index[lost.max(axis=1) > bench.tolerance]):
+        raise SystemExit(f"Lost more than {bench.tolerance}: {', '.join(failed)}")
+
+
 PARTS: dict[str, Callable[[Benchmark], None]] = {
     "sets": report_sets,
     "seeds": report_seeds,
@@ -205,13 +238,14 @@ PARTS: dict[str, Callable[[Benchmark], None]] = {
     "auto": report_auto,
     "planted": report_planted,
     "ablation": report_ablation,
+    "changes": report_changes,
 }
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder with peer-scores.csv")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, help="default: all but changes")
     parser.add_argument("--only", nargs="+", help="names of sets or families")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
@@ -220,11 +254,27 @@ def main(arguments: list[str] | None = None) -> None:
         default=Path("out/quality-peers.jsonl"),
         help="peers' scores; delete it to run them again",
     )
+    parser.add_argument("--saved", type=Path, default=saved_run.PATH, help="the saved run")
+    parser.add_argument("--save", action="store_true", help="write this run as the saved one")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=saved_run.TOLERANCE,
+        help="the most ARI or Brier score that one set may lose (default: %(default)s)",
+    )
     options = parser.parse_args(arguments)
+    if options.save and options.only and options.saved == saved_run.PATH:
+        parser.error("--save with --only would drop the other sets; give another file as --saved")
     datasets = list(load_suite(options.data, options.only))
-    bench = Benchmark(datasets, options.seeds, options.cache, listed_scores(options.data))
-    for part in options.parts:
+    listed = listed_scores(options.data)
+    bench = Benchmark(
+        datasets, options.seeds, options.cache, listed, options.saved, options.tolerance
+    )
+    usual = [] if options.save else [part for part in PARTS if part != "changes"]
+    for part in options.parts or usual:
         PARTS[part](bench)
+    if options.save:
+        bench.by_set.to_csv(options.saved, lineterminator="\n")
 
 
 if __name__ == "__main__":
