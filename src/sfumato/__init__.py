@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 # joblib and Dask set this in their workers, to each one's share of the cores. It is read now and
 # not on first use, because a local Dask cluster also sets it in the process that starts it.
