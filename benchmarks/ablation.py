@@ -5,11 +5,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from sfumato.transforms.conditioning import as_given
-from sfumato.transforms.projection import usual_radius
+from sfumato.transforms.preprocessing import as_given
+from sfumato.transforms.projection import clipping_radius
 
-_SAMPLE, _RECIPE = "sfumato.auto.sample.", "sfumato.auto.recipe."
-_PROBABILITY, _RECODED = "sfumato.auto.probability.", "sfumato.auto.recoding.Recoded."
+_SAMPLE, _RECIPE = "sfumato.default.sample.", "sfumato.default.pipeline."
+_PROBABILITY, _RECODED = "sfumato.default.mixture.choice.", "sfumato.default.preprocessing.Recoded."
 
 STEPS: dict[str, tuple[str, Any]] = {
     "conditioning of columns": (_SAMPLE + "conditioned", as_given),
@@ -21,14 +21,14 @@ STEPS: dict[str, tuple[str, Any]] = {
     "whitening": (_RECIPE + "whitened", lambda sample, recipe, axes, request: (axes, None)),
     "second start for the whitening": (_RECIPE + "_CLEARLY_TIGHTER", np.inf),
     "smoothing": (_RECIPE + "_SPARSE_SMOOTHING", 0),
-    "drawing in of far rows": (_SAMPLE + "usual_radius", lambda points: None),
+    "drawing in of far rows": (_SAMPLE + "clipping_radius", lambda points: None),
     "alleles": (_RECODED + "with_alleles", lambda table, columns: table),
     "numbers as names": (_RECODED + "with_names_as_levels", lambda table, *_: table),
-    "unit length for documents": (_SAMPLE + "document_radius", usual_radius),
+    "unit length for documents": (_SAMPLE + "document_radius", clipping_radius),
     "rare groups": (_PROBABILITY + "with_rare_groups", lambda *_: None),
     "discriminants": (_PROBABILITY + "along_discriminants", lambda *_: None),
     "latent classes": (_PROBABILITY + "latent_classes", lambda *_: None),
-    "shapes": (_PROBABILITY + "normal.shaped_family", lambda *_: None),
+    "shapes": (_PROBABILITY + "gaussian.shaped_family", lambda *_: None),
     "temperature": (_PROBABILITY + "tempered", lambda family, *_: family),
     "refining on all rows": (_RECIPE + "refined", lambda before, projection, *_: projection),
 }

@@ -24,9 +24,9 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
-from sfumato.estimators.sources import training_rows
+from sfumato.estimators.inputs import training_rows
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.search.iteration import iterate
+from sfumato.optimize.em import run_em
 
 N_CLUSTERS, FUZZIFIER = 10, 1.3
 LEAST_ARI = 0.99
@@ -120,7 +120,7 @@ def our_iteration(table, options, device, repeats):
         columns, data = training_rows(table, options, None, device)
         space = Euclidean.of(columns.features)
         start = space.locate(data.sample(N_CLUSTERS, np.random.default_rng(0)))[None] / 2
-        return seconds(lambda: iterate(data, Fuzzy(space, start, m=FUZZIFIER), 1, 0), repeats)
+        return seconds(lambda: run_em(data, Fuzzy(space, start, m=FUZZIFIER), 1, 0), repeats)
 
 
 def plain_iteration(rows):

@@ -24,10 +24,10 @@ from benchmarks.suite import read_dataset
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import running
-from sfumato.estimators.reuse import rows_for
+from sfumato.estimators.refit import rows_for
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.search.iteration import iterate
-from sfumato.search.searches import Plan, Solution, search
+from sfumato.optimize.em import run_em
+from sfumato.optimize.restarts import SearchResult, SearchSettings, search
 
 SETS = "soybean_large", "audiology", "semeion", "wap", "cnae9", "microbov"
 POLISH_STEPS = 30
@@ -83,8 +83,8 @@ class Arena:
     def metered(self):
         return metered(2 * self.n_clusters * self.rows.n_rows)
 
-    def search(self, seed, **settings) -> Solution:
-        plan = Plan(self.n_clusters, **settings)
+    def search(self, seed, **settings) -> SearchResult:
+        plan = SearchSettings(self.n_clusters, **settings)
         return search(self.rows, self.family, plan, np.random.default_rng(seed))
 
     def generations_within(self, kind: str, budget: float, seed: int) -> int:
@@ -101,7 +101,7 @@ class Arena:
                 return over.args[0]
         raise AssertionError("a search ended before its last generation")
 
-    def restarts(self, meter: Meter, budget: float, seed: int) -> Solution:
+    def restarts(self, meter: Meter, budget: float, seed: int) -> SearchResult:
         """The start that crosses the budget still counts, which favours restarts."""
         rng, found = np.random.default_rng(seed), []
         while meter.steps < budget or not found:
@@ -126,9 +126,9 @@ class Arena:
             "seconds": time.perf_counter() - start,
         }
 
-    def polished(self, found: Solution) -> float:
+    def polished(self, found: SearchResult) -> float:
         """J after the same number of further steps for every search."""
-        final = iterate(LocalData.of(self.rows), found.family, POLISH_STEPS, tol=0)
+        final = run_em(LocalData.of(self.rows), found.family, POLISH_STEPS, tol=0)
         return float(final.objective[0])
 
 

@@ -9,11 +9,15 @@ import sfumato
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"files", "report", "plot"},
+    {"plot"},
+    {"report"},
+    {"persistence"},
     {"analysis", "metrics"},
     {"estimators"},
-    {"auto"},
-    {"search"},
+    {"files"},
+    {"selection"},
+    {"default"},
+    {"optimize"},
     {"model"},
     {"families"},
     {"transforms"},
@@ -50,7 +54,7 @@ def test_commands_and_analyses_know_no_engine_and_no_private_method():
     engines = r"is_lazy|is_partitioned|in_memory|LocalData|PartitionedData|\w*Parts|OnePart|memmap"
     root, found = Path(sfumato.__file__).parent, []
     paths = [
-        path for layer in ("cli", "analysis", "report") for path in (root / layer).glob("*.py")
+        path for layer in ("cli", "analysis", "report") for path in (root / layer).rglob("*.py")
     ]
     assert len(paths) > 20
     for path in paths:

@@ -14,14 +14,14 @@ from sklearn.metrics import roc_auc_score
 import sfumato
 from sfumato import FCM, IKFCM, PFCM, KernelFCM, WeightedKernelFCM, metrics
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn
 from sfumato.datasets import add_outliers, make_categorical
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.search.fuzzifier import automatic_fuzzifier
-from sfumato.search.seeding import density_peaks
+from sfumato.optimize.collapse import automatic_fuzzifier
+from sfumato.optimize.initialization import density_peaks
 from sfumato.transforms.kernels import Kernel
-from sfumato.transforms.principal_axes import principal_axes
+from sfumato.transforms.pca import principal_axes
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 FCM_PROTOTYPES = np.array([

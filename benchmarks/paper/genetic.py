@@ -12,7 +12,7 @@ from benchmarks.search import Arena
 from sfumato import KernelFCM
 from sfumato.datasets import make_categorical
 from sfumato.engines.threads import running
-from sfumato.search import genetic_paper
+from sfumato.optimize import genetic as genetic_paper
 
 _SEEDS = range(8)
 _STEPS = 600

@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris
 from benchmarks.paper.findings import Finding, bars, lines, panels, verdict
 from sfumato import FCM, KernelFCM, ReliefF, WeightedKernelFCM
 from sfumato.metrics import matched_errors
-from sfumato.search.overlap import coinciding_pairs
+from sfumato.optimize.collapse import coinciding_pairs
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 PUBLISHED = {"FCM": 16, "kernel FCM": 10, "full method": 6}

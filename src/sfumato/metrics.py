@@ -19,14 +19,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.inputs import check_weights
+from sfumato.columns.inputs.containers import check_weights
 from sfumato.engines.data import Statistics
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.reuse import rows_for
-from sfumato.families.family import Family
-from sfumato.families.gaussian_kernel import GaussianFuzzy
+from sfumato.estimators.refit import rows_for
+from sfumato.families.base import Family
+from sfumato.families.fuzzy import KernelFuzzy
 from sfumato.families.mixture import Mixture
 from sfumato.model import Model, weighted_sum
 
@@ -177,7 +177,7 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
 
 def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     distance = model.distances(rows)
-    (membership,) = model.family.share_out(distance + 0)
+    (membership,) = model.family.memberships_from(distance + 0)
     if isinstance(model.family, Mixture):  # its distances are not between points
         distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
     scatter = (membership**m * distance[0]).sum(axis=0)
@@ -295,7 +295,7 @@ def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) ->
 
 
 def _through_kernel(family: Family, distances: Array) -> Array:
-    return family.through_kernel(distances) if isinstance(family, GaussianFuzzy) else distances
+    return family.through_kernel(distances) if isinstance(family, KernelFuzzy) else distances
 
 
 def _fitted(model: Any, index: str) -> Model:

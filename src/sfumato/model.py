@@ -8,10 +8,10 @@ from sfumato.arrays import Array, namespace
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
 from sfumato.engines.data import Statistics
-from sfumato.families.family import Family
+from sfumato.families.base import Family
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.memberships import nearest_cluster
-from sfumato.transforms.transform import Transforms, transformed
+from sfumato.transforms.base import Transforms, transformed
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Model:
 
     def distances(self, rows: Matrix) -> Any:
         """Shape (1, clusters, rows)."""
-        return self.family.assess(self.place(rows))
+        return self.family.predict_distances(self.place(rows))
 
     # Functions for `Data.collect`. Results have rows first.
 
@@ -41,7 +41,7 @@ class Model:
         """Memberships (rows, clusters) and labels (rows,)."""
         distance = self.distances(rows)
         labels = nearest_cluster(distance[0])
-        return self.as_results(self.family.share_out(distance)[0], labels)
+        return self.as_results(self.family.memberships_from(distance)[0], labels)
 
     def as_results(self, shares: Any, labels: Any) -> Statistics:
         """Memberships (clusters, rows) at the precision of results, with rows first."""
@@ -66,10 +66,10 @@ class Model:
     def _remoteness(self, rows: Matrix) -> Any:
         encoded = rows.source or rows
         if self.in_table is not None:
-            distance = self.in_table.assess(encoded)
-        elif (self.transforms and (own := self.transforms[0].remoteness(encoded)) is not None) or (
-            own := self.family.remoteness(rows)
-        ) is not None:
+            distance = self.in_table.predict_distances(encoded)
+        elif (
+            self.transforms and (own := self.transforms[0].outlier_distance(encoded)) is not None
+        ) or (own := self.family.outlier_distance(rows)) is not None:
             return own
         else:
             distance = self.distances(rows)
@@ -93,7 +93,7 @@ class Model:
     # A function for `Data.total`.
 
     def objective(self, rows: Matrix) -> Statistics:
-        return (weighted_sum(self.family.weigh(self.distances(rows))[1][0], rows),)
+        return (weighted_sum(self.family.responsibilities(self.distances(rows))[1][0], rows),)
 
 
 def weighted_sum(per_row: Any, rows: Matrix) -> Any:

@@ -4,11 +4,11 @@ import pytest
 from sklearn.base import clone
 
 import sfumato
-from sfumato.analysis.splits import matching_order
-from sfumato.auto.choosing import Choice
+from sfumato.analysis.resampling.lineage import matching_order
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.report import examine, render_html
 from sfumato.report.solutions import bands_of
+from sfumato.selection.choice import Choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = sfumato.FCM(n_init=3, random_state=0)
@@ -64,7 +64,7 @@ def test_each_model_is_a_fit_of_its_own_renumbered_to_match_the_coarser(name, ne
 
 def test_an_unstable_solution_is_passed_over(planted, monkeypatch):
     choice = Choice(5, {3: 0.1, 5: 0.9}, "groups")
-    monkeypatch.setattr("sfumato.analysis.comparison.choice_on", lambda *_: choice)
+    monkeypatch.setattr("sfumato.analysis.resampling.compare.choice_on", lambda *_: choice)
     comparison = sfumato.compare(planted.frame(), [3, 5], QUICK)
     assert (comparison.chosen, comparison.summary["grade"][5]) == (3, "unstable")
 

@@ -9,10 +9,10 @@ import pytest
 from scipy import sparse, stats
 
 import sfumato
-from sfumato.analysis.crosstabs import Crosstab
-from sfumato.analysis.crosstabs_questions import MEAN, SHARE, Line, Question
+from sfumato.analysis.crosstabs.questions import MEAN, SHARE, Line, Question
+from sfumato.analysis.crosstabs.tabulation import Crosstab
 from sfumato.analysis.significance import holm
-from sfumato.files.tables_workbook import rename_clusters
+from sfumato.report.excel.tables import rename_clusters
 
 openpyxl = pytest.importorskip("openpyxl")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

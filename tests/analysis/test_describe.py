@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import sfumato
-from sfumato.analysis import words
+from sfumato.analysis import formatting
 from sfumato.datasets import make_bits, make_counts, make_survey
 
 
@@ -195,11 +195,11 @@ def test_bad_arguments_are_named(survey):
     ],
 )
 def test_numbers_are_short_but_tell_values_apart(value, beside, text):
-    assert words.number(value, beside) == text
+    assert formatting.number(value, beside) == text
 
 
 def test_percentages_keep_none_and_all_for_themselves():
-    shown = [words.percent(share) for share in (0, 0.001, 0.384, 0.999, 1)]
+    shown = [formatting.percent(share) for share in (0, 0.001, 0.384, 0.999, 1)]
     assert shown == ["0%", "<1%", "38%", ">99%", "100%"]
 
 

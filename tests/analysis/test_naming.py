@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.analysis.naming import name_clusters, shown_names
+from sfumato.analysis.names import name_clusters, shown_names
 from sfumato.report import examine, render_html
-from sfumato.report.names import renamed
+from sfumato.report.html.names import renamed
 
 TABLE = pd.DataFrame({"<i>home</span>": ['"owns" & \\1'] * 20 + ["rents"] * 20})
 TABLE["spend"] = np.repeat([100.0, 20.0], 20)

@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import sfumato
-from sfumato.analysis import shortening
-from sfumato.analysis.stepwise import Search
-from sfumato.files.model_file import read_members, write_members
+from sfumato.analysis.short_form import shorten as shortening
+from sfumato.analysis.short_form.stepwise import Search
+from sfumato.persistence.model_file import read_members, write_members
 
 
 def shortened(table, segments, n_questions, weights=None):

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.analysis import resampling
-from sfumato.analysis.pool import Pool
-from sfumato.analysis.resampling import best_overlaps
+from sfumato.analysis.resampling import stability as resampling
+from sfumato.analysis.resampling.stability import best_overlaps
+from sfumato.analysis.resampling.subsamples import Pool
 from sfumato.datasets import make_bits, make_categorical
 
 

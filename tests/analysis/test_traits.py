@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.analysis import words
+from sfumato.analysis import formatting
 
 
 def described(table, labels, weights=None, **options):
@@ -68,7 +68,7 @@ def test_a_question_is_printed_once_above_its_items(pattern):
     stem, labels = "Which of these do you serve at dinner?", np.repeat([0, 1], 50)
     table = pd.DataFrame({pattern.format(dish, stem): labels == 0 for dish in ("Corn", "Pie")})
     description = described(table, labels)
-    assert words.name_parts(table.columns[0])[1] == stem
+    assert formatting.name_parts(table.columns[0])[1] == stem
     assert str(description).count("serve at dinner") == 2  # once for each cluster
     assert description.headline(0, 3).count("serve at dinner") == 1
     assert all("dinner" not in text for text in description.traits["text"])

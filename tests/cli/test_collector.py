@@ -16,7 +16,7 @@ def run_name(*_):
     atexit.register(lambda: sys.stdout.write(json.dumps(seen)))
     raise ValueError("No such model.")
 
-sys.modules["sfumato.cli.naming"] = types.SimpleNamespace(run_name=run_name)
+sys.modules["sfumato.cli.name"] = types.SimpleNamespace(run_name=run_name)
 sys.exit(main())
 """
 

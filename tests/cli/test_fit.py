@@ -12,10 +12,11 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import sfumato
-from sfumato.cli import fitting
+from sfumato.cli import fit as fitting
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.cli.folder import default_folder
-from sfumato.columns import inference, intake
+from sfumato.columns import inference
+from sfumato.columns import pipeline as intake
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
 SEGMENTS = make_survey(600, random_state=0)[1]

@@ -9,12 +9,12 @@ import pytest
 from scipy import sparse
 
 import sfumato
-from sfumato.analysis.answers import Answers
+from sfumato.analysis.profiles import Answers
 from sfumato.analysis.scored import score_table
-from sfumato.blocks.cells import cells_of
-from sfumato.columns.column import Kind, Role
-from sfumato.columns.intake import encode, learn
+from sfumato.blocks.decoding import cells_of
+from sfumato.columns.codebook import Kind, Role
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import encode, learn
 
 QUESTIONS = ["Q1_a", "Q1_b", "Q1_c", "Q2_a"]
 TICKS = ["Cat (pets)", "Dog (pets)", "Fish (pets)"]

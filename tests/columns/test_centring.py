@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 
 import sfumato
-from sfumato.blocks.cells import cells_of
-from sfumato.columns.intake import learn
+from sfumato.blocks.decoding import cells_of
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn
 
 SCALE = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
 

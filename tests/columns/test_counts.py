@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import sfumato
-from sfumato.columns.intake import encode, learn
+from sfumato.columns.pipeline import encode, learn
 
 RNG = np.random.default_rng(0)
 SHAPE = 120, 600

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.columns.text.words import learn_words, words_of
+from sfumato.columns.parsing.words import learn_words, words_of
 from sfumato.estimators.warnings import ChangedColumnsWarning
 
 TOPICS = [

@@ -9,7 +9,7 @@ import pytest
 
 import sfumato
 from sfumato.cli import main
-from sfumato.columns.intake import learn
+from sfumato.columns.pipeline import learn
 
 N = 300
 ROWS = range(N)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.columns.column import Role
-from sfumato.columns.intake import learn
+from sfumato.columns.codebook import Role
+from sfumato.columns.pipeline import learn
 
 N = 240
 OWN = "survey tool's own"

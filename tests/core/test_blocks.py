@@ -8,13 +8,13 @@ from scipy import sparse
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.operand import Operand, row_major
 from sfumato.blocks.packing import pack
-from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import parallel_map, running
 from sfumato.families.memberships import nearest_cluster
 from sfumato.transforms.neighbours import nearest
-from sfumato.transforms.principal_axes import principal_axes
+from sfumato.transforms.pca import principal_axes
 from tests.core.support import one_hot, random_table
 
 

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sfumato
 from sfumato import FCM, WeightedKernelFCM, read_table
-from sfumato.columns.column import Kind, Role
-from sfumato.columns.intake import learn_table
-from sfumato.columns.partitions import open_table
-from sfumato.files.model_file import read_members
+from sfumato.columns.codebook import Kind, Role
+from sfumato.columns.inputs.partitions import open_table
+from sfumato.columns.pipeline import learn_table
 from sfumato.files.reading import reading_of
+from sfumato.persistence.model_file import read_members
 from sfumato.report import examine
 
 ROWS = np.arange(60)

@@ -10,13 +10,17 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.search import genetic, genetic_paper
+from sfumato.optimize import genetic
+from sfumato.optimize import genetic as genetic_paper
 
 CRISP = Fuzzy(Euclidean.plain(2), m=1.01)
 
 
 def best_objectives(points, parents):
-    rows, start = Matrix.of(np.array(points, float)), CRISP.at(np.array(parents, float))
+    rows, start = (
+        Matrix.of(np.array(points, float)),
+        CRISP.with_prototypes(np.array(parents, float)),
+    )
     generations = genetic.evolve(start, rows, 1e-6, np.random.default_rng(0))
     return [population.objective[0] for population, _ in islice(generations, 30)]
 

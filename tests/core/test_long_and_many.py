@@ -6,13 +6,13 @@ from scipy.special import logsumexp, softmax
 from sklearn.metrics import adjusted_rand_score
 
 import sfumato
-from sfumato.auto import enough_rows
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
+from sfumato.default import pipeline as enough_rows
 from sfumato.engines.data import LocalData
 from sfumato.families.memberships import posterior
-from sfumato.search.distinct import count_distinct
-from sfumato.search.merging import merge_cheapest, merged_down
+from sfumato.optimize.request import count_distinct
+from sfumato.optimize.ward import merge_cheapest, merged_down
 
 
 @pytest.fixture(scope="module")

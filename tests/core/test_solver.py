@@ -11,16 +11,13 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn
 from sfumato.engines.data import LocalData
-from sfumato.families.fuzzy import Fuzzy
-from sfumato.families.gaussian_kernel import GaussianFuzzy
+from sfumato.families.fuzzy import Fuzzy, KernelFuzzy, Modes, Possibilistic
 from sfumato.families.memberships import fuzzy_memberships
-from sfumato.families.modes import Modes
-from sfumato.families.possibilistic import Possibilistic
-from sfumato.search.iteration import iterate
-from sfumato.search.seeding import spread_out
+from sfumato.optimize.em import run_em
+from sfumato.optimize.initialization import kmeans_plusplus
 from tests.core.support import every_clusterer, make, mixed_table, random_table
 
 IRIS = load_iris().data
@@ -60,11 +57,11 @@ def random_problem(seed):
     family = [
         Fuzzy(space, m=m),
         Modes(space, m=m),
-        GaussianFuzzy(space, m=m, gamma=1 / scale),
-        GaussianFuzzy(space, m=m, gamma=1 / scale, delta=1.0),
+        KernelFuzzy(space, m=m, gamma=1 / scale),
+        KernelFuzzy(space, m=m, gamma=1 / scale, delta=1.0),
         Possibilistic(space, m=m, a=1, b=2, eta=2.5, scales=rng.random(4) + scale),
     ][seed % 5]
-    return LocalData.of(matrix), family.at(spread_out(family, matrix, 3, 4, rng))
+    return LocalData.of(matrix), family.with_prototypes(kmeans_plusplus(family, matrix, 3, 4, rng))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -73,7 +70,7 @@ def test_the_objective_never_rises(seed):
     objectives = []
     for _ in range(16):
         totals = data.total(family.statistics)
-        family = family.update(totals)
+        family = family.m_step(totals)
         objectives.append(totals[0])
     # A start need not be a mode, so the first step may rise.
     assert np.all(np.diff(objectives[1:], axis=0) <= 1e-9 * objectives[0])
@@ -82,9 +79,9 @@ def test_the_objective_never_rises(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_members_that_share_a_pass_end_where_they_would_alone(seed):
     data, starts = random_problem(seed)
-    together = iterate(data, starts, 20, 1e-3)
-    for member in range(starts.n_members):
-        alone = iterate(data, starts.take([member]), 20, 1e-3)
+    together = run_em(data, starts, 20, 1e-3)
+    for member in range(starts.n_restarts):
+        alone = run_em(data, starts.take([member]), 20, 1e-3)
         assert_allclose(together.family.prototypes[member], alone.family.prototypes[0], atol=1e-7)
         assert together.n_iter[member] == alone.n_iter[0]
         assert together.converged[member] == alone.converged[0]

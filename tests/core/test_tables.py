@@ -22,10 +22,10 @@ from sfumato import (
     WeightedKernelFCM,
     datasets,
 )
-from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn
 from sfumato.engines.data import LocalData
-from sfumato.search.distinct import count_distinct
+from sfumato.optimize.request import count_distinct
 from tests.core.support import TEXTBOOK, every_clusterer, every_fuzzy_clusterer, make, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -12,9 +12,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from sfumato import read_partitions, read_table
 from sfumato.cli import main
-from sfumato.columns.column import ColumnReading
+from sfumato.columns.codebook import ColumnReading
 from sfumato.datasets import make_categorical, make_survey
-from sfumato.files import pieces
+from sfumato.files.pieces import cell_counts as pieces
 from sfumato.files.reading import reading_of
 
 pytest.importorskip("dask.dataframe")
@@ -70,7 +70,7 @@ def test_a_long_csv_file_is_cut_between_records(monkeypatch, tmp_path, table):
 @pytest.mark.parametrize("separator", ",\t")
 def test_quotes_are_judged_alike_in_pieces(monkeypatch, tmp_path, separator):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
-    monkeypatch.setattr("sfumato.files.formats.delimited_pieces._HEAD_BYTES", 1000)
+    monkeypatch.setattr("sfumato.files.formats.csv.pieces._HEAD_BYTES", 1000)
     rows = [["id", "q", "item"]] + [[str(row), "ab"[row % 2], "ok"] for row in range(600)]
 
     def written():
@@ -142,7 +142,7 @@ def test_long_files_keep_their_rare_levels_and_their_identifiers(tmp_path):
 
 
 def test_one_file_of_codes_among_many_of_numbers_is_noticed(monkeypatch, tmp_path):
-    monkeypatch.setattr("sfumato.files.cell_counts.MOST_VALUES", 200)
+    monkeypatch.setattr("sfumato.files.pieces.cell_counts.MOST_VALUES", 200)
     for number in range(10):
         codes = [f"{'X' * (number == 2)}{1000 * number + row + 1}" for row in range(300)]
         pd.DataFrame({"code": codes, "a": 1}).to_csv(tmp_path / f"{number}.csv", index=False)
@@ -237,7 +237,7 @@ def test_fit_on_a_scheduler(cluster, tmp_path, capsys, table):
 
 def test_plink_genotypes(monkeypatch, tmp_path, capsys):
     bed_reader = pytest.importorskip("bed_reader")
-    monkeypatch.setattr("sfumato.files.partitioned._FRAME_CELLS", 1)
+    monkeypatch.setattr("sfumato.files.pieces.partitioned._FRAME_CELLS", 1)
     planted = make_categorical(300, 60, 3, n_levels=3, missing=0.02)
 
     def write(name, counts, first, second):

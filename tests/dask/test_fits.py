@@ -13,7 +13,7 @@ from sklearn.base import clone
 import sfumato
 from sfumato import FCM, KernelFCM, UnseenLevelsWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
-from sfumato.engines import spill
+from sfumato.engines import partitions as spill
 from tests.core.routes import ROUTES, fitted_through
 
 dask = pytest.importorskip("dask")

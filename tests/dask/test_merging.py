@@ -9,17 +9,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfumato import FCM
-from sfumato.columns import inference, partitions, summary
-from sfumato.columns.column import Reason
+from sfumato.columns import inference, summary
+from sfumato.columns.codebook import Reason
+from sfumato.columns.inputs import partitions
 from sfumato.columns.options import ColumnOptions
-from sfumato.estimators import sources
+from sfumato.estimators import inputs
 
 SCREENED = ColumnOptions(screen=True, scale_numbers=True)
 
 
 def assert_read_alike(lazy, whole, options=SCREENED):
-    table, data = sources.training_rows(lazy, options, None, "cpu")
-    expected, local = sources.training_rows(whole, options, None, "cpu")
+    table, data = inputs.training_rows(lazy, options, None, "cpu")
+    expected, local = inputs.training_rows(whole, options, None, "cpu")
     columns, expected = table.columns, expected.columns
     assert columns.left_out() == expected.left_out()
     assert_array_equal(columns.kinds, expected.kinds)
@@ -81,7 +82,7 @@ def test_orders_that_differ_between_partitions(cut, second, levels):
         pd.DataFrame({"size": pd.Categorical(order, order, ordered=True)})
         for order in (["low", "high"], second.split())
     ]
-    columns = sources.training_rows(cut(frames), ColumnOptions(), None, "cpu")[0].columns
+    columns = inputs.training_rows(cut(frames), ColumnOptions(), None, "cpu")[0].columns
     assert columns.vocabulary.levels(0) == levels.split()
     assert columns.features.nominal[0] == (second == "high low")
 
@@ -136,7 +137,7 @@ def test_partitions_draw_the_rows_that_memory_does(cut, weighted):
     table["w"] = rng.lognormal(0, 2, 3000) * (rng.random(3000) < 0.9)
     table, weights = (table, "w") if weighted else (table[["x", "y"]], None)
     ours, theirs = (
-        sources.training_rows(own, ColumnOptions(), weights, "cpu")[1].sample(
+        inputs.training_rows(own, ColumnOptions(), weights, "cpu")[1].sample(
             400, np.random.default_rng(1)
         )
         for own in (cut(table, [0, 300, 300, 302, 1700, 3000]), table)

@@ -285,7 +285,7 @@ def test_cells_and_names_of_several_lines(read, cell, separator):
 
 
 def test_a_large_file_with_odd_rows_equals_the_clean_one(read, tmp_path, monkeypatch):
-    monkeypatch.setattr("sfumato.files.formats.delimited._BLOCK_BYTES", 500)
+    monkeypatch.setattr("sfumato.files.formats.csv.reader._BLOCK_BYTES", 500)
     monkeypatch.setattr("sfumato.files.source._MAPPED_BYTES", 0)
     rows = [f"{row},{'ab'[row % 2]},{'x' * 30_000 if row == 7 else row / 7}" for row in range(900)]
     clean = read("\n".join(["n,g,v", *rows]))

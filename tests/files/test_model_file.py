@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 import sfumato
 from sfumato import limits
 from sfumato.datasets import make_counts, make_survey
-from sfumato.files import model_file
-from sfumato.files.model_file import read_members, write_members
+from sfumato.persistence import model_file
+from sfumato.persistence.model_file import read_members, write_members
 
 SURVEY, SEGMENTS = make_survey(100)
 SURVEY = SURVEY.drop(columns="Respondent ID")

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sfumato
 from sfumato import read_table
-from sfumato.columns.intake import learn
 from sfumato.columns.options import ColumnOptions
-from sfumato.files.formats import plink
+from sfumato.columns.pipeline import learn
+from sfumato.files.formats.genotypes import plink
 
 bed_reader = pytest.importorskip("bed_reader")  # an independent writer
 
@@ -47,7 +47,7 @@ def test_a_file_on_disk_is_fitted_as_one_in_memory(tmp_path, monkeypatch, name):
     path, model = write(tmp_path / "a.bed", counts), getattr(sfumato, name)(2, random_state=0)
     expected = model.fit(read_table(path), sample_weight=weights).membership_
     monkeypatch.setattr(plink, "MEMORY_BYTES", 0)
-    monkeypatch.setattr("sfumato.columns.genotypes.PIECE_CELLS", 0)
+    monkeypatch.setattr("sfumato.columns.inputs.genotypes.PIECE_CELLS", 0)
     table = read_table(path)
     assert len(table.pieces()) == 3 and not table.in_memory
     assert_allclose(model.fit(table, sample_weight=weights).membership_, expected, atol=2e-3)

@@ -11,11 +11,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sfumato import read_table
-from sfumato.columns.text.distinct import cell_at
-from sfumato.files.formats.delimited import read_grid
+from sfumato.columns.parsing.cells import cell_at
+from sfumato.files.formats.csv.reader import read_grid
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
-from sfumato.files.writer import write_table
+from sfumato.files.writing import write_table
 
 LABELS = ["red", "dark, blue", 'a "b"', "Zürich", "x;y", "a rather long label", "None", "北京"]
 

@@ -7,8 +7,8 @@ import json
 import numpy as np
 import pytest
 
-from sfumato.files.formats.delimited import read_grid
-from sfumato.files.grid import Declared
+from sfumato.files.formats.csv.reader import read_grid
+from sfumato.files.layout.grid import Declared
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 

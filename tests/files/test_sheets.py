@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from sfumato.files import sheets
+from sfumato.report.excel import workbook
 
 openpyxl = pytest.importorskip("openpyxl")
 
 
 def test_text_stays_text(tmp_path):
     texts = ["=1+1", "{=1+1}", "+1", "@a", "007", "mailto:a", "<r><t>a</t></r>", "a & <b>"]
-    with sheets.workbook(tmp_path / "a.xlsx") as book:
+    with workbook.workbook(tmp_path / "a.xlsx") as book:
         sheet = book.add_sheet("Sheet", [10])
         for row, text in enumerate(texts):
             sheet.put(row, 0, text)
@@ -22,11 +22,11 @@ def test_text_stays_text(tmp_path):
 
 def test_what_excel_cannot_hold_is_cut_or_refused(tmp_path):
     names = ["a/b", "A B", "x" * 40, "x" * 50, "'", "History"]
-    with sheets.workbook(tmp_path / "a.xlsx") as book:
+    with workbook.workbook(tmp_path / "a.xlsx") as book:
         sheet, *_ = (book.add_sheet(name, [10]) for name in names)
         sheet.put_row(0, 0, ["😀" * 20_000, "a\udc80", np.nan, np.int64(3), np.float32(0.5), True])
         with pytest.raises(ValueError, match="limit is 1,048,576"):
-            sheet.put(sheets.MAX_ROWS, 0, 1)
+            sheet.put(workbook.MAX_ROWS, 0, 1)
     read = openpyxl.load_workbook(tmp_path / "a.xlsx")
     assert read.sheetnames == ["a b", "A B 2", "x" * 31, "x" * 29 + " 2", "Sheet", "History 2"]
     assert next(read.active.values) == ("😀" * 16_383 + "…", "a\ufffd", None, 3, 0.5, "True")
@@ -34,6 +34,6 @@ def test_what_excel_cannot_hold_is_cut_or_refused(tmp_path):
 
 def test_a_failure_leaves_the_earlier_file(tmp_path):
     (path := tmp_path / "a.xlsx").write_text("earlier")
-    with pytest.raises(ValueError, match="16,384"), sheets.workbook(path) as book:
+    with pytest.raises(ValueError, match="16,384"), workbook.workbook(path) as book:
         book.add_sheet("Wide", [1] * 20_000)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.analysis.shortening import MOST_QUESTIONS
-from sfumato.files.typing_answers import Listed
-from sfumato.files.typing_formulas import Formulas
-from sfumato.files.typing_workbook import write_typing_workbook
+from sfumato.analysis.short_form.shorten import MOST_QUESTIONS
+from sfumato.report.excel.typing_formulas import Formulas, Listed
+from sfumato.report.excel.typing_tool import write_typing_workbook
 
 openpyxl = pytest.importorskip("openpyxl")
 

@@ -12,8 +12,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from sfumato.files.atomic import refuse_overwriting, replacing, replacing_together
-from sfumato.files.writer import write_table
+from sfumato.files.writing import refuse_overwriting, replacing, replacing_together, write_table
 
 TABLE = pd.DataFrame({"id": ["007", "a,b", 'say "hi"'], "cluster": [0, 1, 0], "m": [0.5, 1, 0.25]})
 

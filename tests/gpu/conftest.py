@@ -32,7 +32,7 @@ def card(torch, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "__array__", refuse)
     monkeypatch.setattr(devices, "find_device", lambda name: torch.device("cpu"))
     monkeypatch.setattr("sfumato.engines.cuda.free_bytes", lambda device: 2**32)
-    monkeypatch.setattr("sfumato.blocks.cuda.bits._TILE_ROWS", 128)  # small tables span several
+    monkeypatch.setattr("sfumato.blocks.cuda.codes._TILE_ROWS", 128)  # small tables span several
     with np.errstate(divide="ignore"):  # the interpreter takes log2(0) in NumPy
         yield torch.device("cpu")
 

@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 import sfumato
 from sfumato.columns.options import ColumnOptions
 from sfumato.datasets import make_categorical, make_counts, make_survey
-from sfumato.estimators.sources import training_rows
+from sfumato.estimators.inputs import training_rows
 from tests.core.routes import ROUTES, fitted_through
 
 SHORT = {"max_iter": 2, "tol": 0, "random_state": 0}

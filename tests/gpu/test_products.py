@@ -12,14 +12,14 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
-from sfumato.columns.intake import encode, learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import encode, learn
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.engines.data import LocalData
-from sfumato.estimators.sources import training_rows
+from sfumato.estimators.inputs import training_rows
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.memberships import fuzzy_memberships
-from sfumato.search.iteration import iterate
+from sfumato.optimize.em import run_em
 
 
 def many_levels(rng):
@@ -81,7 +81,8 @@ def test_a_slice_of_the_rows_is_the_same_wherever_it_is_cut(card, kind, loaded):
 
 
 def test_a_long_sum_of_bits_is_exact(torch, card, monkeypatch):
-    from sfumato.blocks.cuda import bits, codes
+    from sfumato.blocks.cuda import codes
+    from sfumato.blocks.cuda import codes as bits
 
     monkeypatch.setattr(bits, "_STEPS", (2, 2))  # several programs share each sum
     cells = np.random.default_rng(0).integers(256, size=(1300, 1), dtype=np.uint8)
@@ -121,13 +122,13 @@ def test_memberships_equal_the_cpus(torch, card, dtype, m, settings):
 
 
 def one_step(data, family):
-    moved = iterate(data, family, 1, 0)
+    moved = run_em(data, family, 1, 0)
     return moved.family.prototypes, moved.objective, moved.mass
 
 
 @pytest.mark.parametrize(("width", "n_clusters"), [(1, 1), (32, 10), (45, 17)])
 def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
-    from sfumato.blocks.cuda.dense import DeviceDense
+    from sfumato.blocks.cuda.matrix import DeviceDense
     from sfumato.engines.cuda import DeviceData
 
     monkeypatch.setattr("sfumato.families.cuda._FUSED_PROGRAMS", 2)

@@ -11,10 +11,10 @@ from pandas.testing import assert_frame_equal
 import sfumato
 from sfumato.blocks.operand import Operand
 from sfumato.cli import main
-from sfumato.columns.intake import encode, learn
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import encode, learn
 from sfumato.datasets import make_categorical, make_counts
-from sfumato.estimators.sources import new_rows, training_rows
+from sfumato.estimators.inputs import new_rows, training_rows
 
 
 def awkward_table(n_rows=280):

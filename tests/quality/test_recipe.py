@@ -11,8 +11,8 @@ from benchmarks import ablation
 from benchmarks.planted import stress_sets
 from benchmarks.suite import score
 from sfumato import FCM, WeightedKernelFCM
-from sfumato.auto.sample import Sample
 from sfumato.datasets import make_categorical, make_counts, make_survey
+from sfumato.default.sample import Sample
 
 IRIS = load_iris()
 

@@ -14,7 +14,7 @@ from benchmarks.structure import FAMILIES, cloud, verdict_for, verdict_on
 from sfumato import NoStructureWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.report import examine, render_html, verdict
-from sfumato.report.judgement import answers, headline
+from sfumato.report.verdicts import answers, headline
 
 CLUSTERERS = "FCM PFCM IntuitionisticFCM FuzzyKModes LatentClass GustafsonKessel KernelFCM IKFCM"
 

@@ -4,11 +4,11 @@ import pytest
 
 import sfumato
 from sfumato.analysis.scored import score_table
-from sfumato.columns.intake import learn_table
+from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.partitions import open_table
+from sfumato.columns.pipeline import learn_table
 from sfumato.report import examine, render_html
-from sfumato.report.row_names import row_names
+from sfumato.report.findings import row_names
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import sfumato
-from sfumato.analysis.bars import stacked
-from sfumato.analysis.mixing import looks_mixed
+from sfumato.analysis.admixture.mixing import looks_mixed
+from sfumato.analysis.admixture.sources import stacked
 from sfumato.analysis.scored import score_table
 from sfumato.report import examine, render_html, verdict
-from sfumato.report.bar_paths import bar_paths
-from sfumato.report.names import renamed
+from sfumato.report.html.exhibits import bar_paths
+from sfumato.report.html.names import renamed
 
 ANCESTRY = np.repeat([0, 1, 0.5], [50, 50, 30])
 PLACES = np.repeat(["East", "<West>", "Border"], [50, 50, 30])

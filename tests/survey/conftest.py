@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sfumato
-from sfumato.columns.intake import learn_table
-from sfumato.columns.partitions import open_table
+from sfumato.columns.inputs.partitions import open_table
+from sfumato.columns.pipeline import learn_table
 
 
 @pytest.fixture

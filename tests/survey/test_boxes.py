@@ -6,8 +6,8 @@ import pytest
 
 import sfumato
 from sfumato.cli import main
-from sfumato.columns.column import TICK_LEVELS, Kind
-from sfumato.columns.survey.multiselect import find_options
+from sfumato.columns.codebook import TICK_LEVELS, Kind
+from sfumato.columns.rules.multiselect import find_options
 from sfumato.files.reading import reading_of
 
 N = 120

@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sfumato
-from sfumato.columns.changes import summarised
-from sfumato.columns.column import TICK_LEVELS, Change
+from sfumato.columns.codebook import TICK_LEVELS, Change, summarised
 from sfumato.files.reading import reading_of
 
 FIVE = [1, 2, 3, 4, 5] * 8

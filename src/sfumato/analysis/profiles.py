@@ -1,23 +1,48 @@
-"""Each cluster's share of every level and mean of every number, from one pass over the rows."""
+"""Whether weights count repeated rows, as in a frequency table, or weigh people, as in a survey.
+
+Both may be whole. But a survey's whole weights say how many each person stands for, which is never
+just a few, and no survey is as short as a table of counts can be.
+
+Each cluster's share of every level and mean of every number, from one pass over the rows.
+
+From a table to profiles: of the basis as it was answered, then of any described columns.
+"""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.codes import CodeCounter
-from sfumato.analysis.repeats import are_repeats, weight_marks
+from sfumato.analysis.counters import CodeCounter
+from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
-from sfumato.columns.column import Kind
+from sfumato.columns.codebook import Kind
 from sfumato.columns.description import SPARSE_SCALES, Columns
+from sfumato.columns.encoding.encoder import EncodedRows, collect
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.pipeline import encode_obs
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
+from sfumato.estimators.inputs import encoded_for
 from sfumato.model import Model
 
+_FEW_REPEATS, _FEW_ROWS = 10, 32
+
 LEAST_QUOTED = 10  # rows behind any figure or label in a report for passing on
+
+
+def weight_marks(weights: Array) -> Array:
+    """(3, rows): whether each has a weight, whether it is a fraction, and whether it is small."""
+    return np.array([weights > 0, weights % 1 > 0, (weights > 0) & (weights < _FEW_REPEATS)])
+
+
+def are_repeats(n_marked: Array) -> bool:
+    """From the sums of `weight_marks`."""
+    n_rows, n_fractions, n_small = n_marked
+    return bool(not n_fractions and (n_small or n_rows <= _FEW_ROWS))
 
 
 class Totals(NamedTuple):
@@ -243,3 +268,65 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 def _with_everyone(by_cluster: Array) -> Array:
     return np.concatenate([by_cluster, by_cluster.sum(axis=0, keepdims=True)])
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Rows at hand, encoded once, which can be profiled under any clusters."""
+
+    tables: list[tuple[EntryCounter, Matrix]]
+    anonymous: bool
+
+    @classmethod
+    def of(cls, scored: Scored, anonymous: bool = False) -> "Answers":
+        tables = [
+            (EntryCounter(own.columns), scored.rows if own is scored.table else own.sample()[0])
+            for own in _as_answered(scored.table, scored.estimator)
+        ]
+        return cls(tables, anonymous)
+
+    def take(self, positions: Array) -> "Answers":
+        return replace(self, tables=[(own, rows.take(positions)) for own, rows in self.tables])
+
+    def profiles(self, membership: Array, labels: Array) -> list[Profiles]:
+        found = []
+        for counter, rows in self.tables:
+            totals = heads = Totals(*counter.of_rows(rows, membership, labels))
+            if self.anonymous and rows.weights is not None:  # privacy goes by people
+                people = replace(rows, weights=(rows.weights > 0).astype(np.float64))
+                heads = Totals(*counter.of_rows(people, membership, labels))
+            found.append(Profiles(counter, totals, heads if self.anonymous else None))
+        return found
+
+
+def profiles_of_all_rows(model: Any, table: EncodedTable) -> list[Profiles]:
+    """Rows stay in their partitions."""
+    found = []
+    for own in _as_answered(table, model):
+        counter = EntryCounter(own.columns)
+        if own is table:
+            totals = table.rows.total(partial(counter.of_predicted, model.model_))
+        else:
+            count = partial(_count_partition, model.model_, counter)
+            totals = table.parts.apply(count, own.parts).reduce(_added)
+        found.append(Profiles(counter, Totals(*totals)))
+    return found
+
+
+def _as_answered(table: EncodedTable, model: Any) -> list[EncodedTable]:
+    columns = table.columns
+    wanted = columns.uncentred, columns.described_in(table.original.names)
+    basis, *others = (encoded_for(own, table, None, type(model).__name__) for own in wanted if own)
+    return [basis, *(others or filter(None, [encode_obs(table.original)]))]
+
+
+def _count_partition(
+    model: Model, counter: EntryCounter, basis: EncodedRows | None, answers: EncodedRows
+) -> Statistics:
+    if basis is None:
+        return ()
+    return counter.of_rows(answers.matrix, *collect(basis.matrix, model.memberships))
+
+
+def _added(parts: list[Statistics]) -> Statistics:
+    return add_statistics(filled) if (filled := list(filter(None, parts))) else ()

@@ -14,14 +14,14 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
 from sfumato.columns.documents import count_of
-from sfumato.columns.encoded import EncodedTable
-from sfumato.columns.encoding import collect, count_gaps
-from sfumato.columns.intake import learn_table
+from sfumato.columns.encoding.encoder import collect, count_gaps
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.partitions import open_table
+from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.sources import encoded_for, weights_for
+from sfumato.estimators.inputs import encoded_for, weights_for
 
 
 @dataclass(frozen=True)

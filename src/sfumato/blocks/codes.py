@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array, require, spans, within
-from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.operand import Operand, from_panels, to_panels
 from sfumato.blocks.packing import GROUPS_PER_TILE, MAX_SLOTS, Packed
+from sfumato.blocks.simd import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array, require, within
-from sfumato.blocks.lanes import LANES, aligned, load, n_panels, splat, store, transpose
 from sfumato.blocks.operand import Operand
+from sfumato.blocks.simd import LANES, aligned, load, n_panels, splat, store, transpose
 from sfumato.engines.jit import tight_kernel
 
 _NARROW, _WIDE = 96, 16384

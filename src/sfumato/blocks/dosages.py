@@ -15,12 +15,23 @@ from typing import Any, Self
 import numpy as np
 
 from sfumato.arrays import Array, spans
-from sfumato.blocks.bit_lanes import clear_in_pairs, clear_in_words, exponent, fraction
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
-from sfumato.blocks.lanes import LANES, aligned, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import from_panels
+from sfumato.blocks.simd import (
+    LANES,
+    aligned,
+    aligned_zeros,
+    clear_in_pairs,
+    clear_in_words,
+    exponent,
+    fraction,
+    load,
+    n_panels,
+    splat,
+    store,
+)
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from sfumato.arrays import Array, owners_of, spans
-from sfumato.blocks.bit_lanes import lane_sum
-from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.simd import LANES, aligned_zeros, lane_sum, load, n_panels, splat, store
 from sfumato.blocks.sparse import Sparse
 from sfumato.engines.data import add_statistics
 from sfumato.engines.jit import tight_kernel

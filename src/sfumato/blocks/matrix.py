@@ -10,8 +10,8 @@ from sfumato.arrays import Array, require, spans
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.features import Features
-from sfumato.blocks.lanes import LANES, n_panels
 from sfumato.blocks.operand import Operand, row_major
+from sfumato.blocks.simd import LANES, n_panels
 from sfumato.blocks.sparse import Sparse
 
 Block = Codes | Dense | Sparse

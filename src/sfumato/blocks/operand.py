@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sfumato.arrays import Array, spans
-from sfumato.blocks.lanes import LANES, aligned, n_panels, transpose
+from sfumato.blocks.simd import LANES, aligned, n_panels, transpose
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 

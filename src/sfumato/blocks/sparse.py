@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, owners_of, require, starts_of, within
-from sfumato.blocks.lanes import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.blocks.operand import Operand, from_panels, to_panels
+from sfumato.blocks.simd import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.engines.jit import tight_kernel
 
 

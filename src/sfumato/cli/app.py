@@ -39,7 +39,7 @@ Data = Annotated[
 
 
 def _location(names: list[str]) -> Any:
-    from sfumato.files.listing import FileList
+    from sfumato.files.pieces.folders import FileList
 
     return names[0] if len(names) == 1 else FileList(names)
 
@@ -71,7 +71,7 @@ def inspect(
 ) -> None:
     """Show how each column will be read."""
     with importing():
-        from sfumato.cli.inspecting import run_inspect
+        from sfumato.cli.inspect import run_inspect
 
     run_inspect(_location(data), file, columns, every, as_json)
 
@@ -99,7 +99,7 @@ def fit(
     that name a column can be repeated.
     """
     with importing():
-        from sfumato.cli.fitting import run_fit
+        from sfumato.cli.fit import run_fit
 
     run_fit(_location(data), output, file, columns, settings, run, as_json, words=context.obj)
 
@@ -128,7 +128,7 @@ def predict(
 ) -> None:
     """Score new rows with a saved model."""
     with importing():
-        from sfumato.cli.predicting import run_predict
+        from sfumato.cli.predict import run_predict
 
     run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight, all_rows)
 
@@ -149,7 +149,7 @@ def name(
     The data is not needed. Without names, it lists those that are set.
     """
     with importing():
-        from sfumato.cli.naming import run_name
+        from sfumato.cli.name import run_name
 
     run_name(model, names or [], clear, as_json)
 
@@ -188,7 +188,7 @@ def shorten(
     and typing.xlsx, whose formulas do the same.
     """
     with importing():
-        from sfumato.cli.shortening import run_shorten
+        from sfumato.cli.shorten import run_shorten
 
     choices = {"n_questions": questions, "candidates": candidates or None, "random_state": seed}
     run_shorten(

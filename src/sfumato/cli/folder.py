@@ -1,4 +1,7 @@
-"""The folder of a fit: its name, its files, and what becomes of those of an earlier fit."""
+"""The folder of a fit: its name, its files, and what becomes of those of an earlier fit.
+
+The workbook of tables that `sfumato fit` writes beside the report.
+"""
 
 import os
 import re
@@ -8,27 +11,31 @@ from contextlib import contextmanager, suppress
 from filecmp import cmp
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
+from sfumato.analysis.crosstabs.tabulation import choose_columns, tabulate
+from sfumato.analysis.names import shown_names
+from sfumato.cli.admixture import earlier_proportions
 from sfumato.cli.arguments import (
     FitArguments,
-)
-from sfumato.cli.proportions import (
-    earlier_proportions,
 )
 from sfumato.cli.solutions import (
     SOLUTIONS,
     earlier_solutions,
     solution_paths,
 )
-from sfumato.cli.tables import earlier_tables
-from sfumato.files.atomic import PathLike, refuse_overwriting, replacing_together
-from sfumato.files.partitioned import input_files
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.files.pieces.partitioned import input_files
+from sfumato.files.writing import PathLike, refuse_overwriting, replacing_together
+from sfumato.report.excel.tables import is_another_workbook, write_tables
 
 FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
 SHORT_FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
 _DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
+
+_NAME = "tables.xlsx"
 
 
 def default_folder(data: PathLike) -> Path:
@@ -99,3 +106,25 @@ def set_aside(paths: list[Path], reason: str) -> None:
     # The workbook comes last in `paths`, and goes first since it may be open and so locked.
     moved = [own.rename(folder / own.name).name for own in reversed(paths) if own.is_file()]
     warnings.warn(f"{reason} Moved {' and '.join(moved)} to {folder}.", stacklevel=1)
+
+
+def tables_path(table: EncodedTable, folder: Path) -> dict[str, Path]:
+    """None for a matrix without names, or for genotypes or word counts with nothing beside them."""
+    names, path = table.original.names, folder / _NAME
+    if names is None or choose_columns(table.columns, names)[0] is None:
+        return {}
+    if is_another_workbook(path):
+        message = f"No tables were written: {path} is not from sfumato. Move it, or change -o."
+        warnings.warn(message, stacklevel=1)
+        return {}
+    return {"tables": path}
+
+
+def earlier_tables(folder: Path) -> list[Path]:
+    return [] if is_another_workbook(folder / _NAME) else [folder / _NAME]
+
+
+def write_fit_tables(model: Any, table: EncodedTable, findings: Any, path: Path) -> None:
+    """Until the clusters are named, the headings carry the report's suggestions."""
+    names = shown_names(model, getattr(findings, "description", None))
+    write_tables(tabulate(model, table, names, anonymous=findings.anonymous), path)

@@ -1,21 +1,27 @@
-"""From the command line's options to a table, and to what its columns are for."""
+"""From the command line's options to a table, and to what its columns are for.
+
+Connecting to the Dask cluster that `--scheduler` names.
+"""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
-from sfumato.columns.genotypes import GenotypeTable
-from sfumato.columns.inputs import gene_names, is_anndata
-from sfumato.columns.matching import match_columns
+from sfumato.columns.inputs.containers import gene_names, is_anndata
+from sfumato.columns.inputs.genotypes import GenotypeTable
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.inputs.partitions import PartitionedTable, open_table
+from sfumato.columns.inputs.where import chosen_rows
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.partitions import PartitionedTable, open_table
 from sfumato.columns.reading import Reading, attached_reading
-from sfumato.columns.selection import chosen_rows
-from sfumato.files.atomic import PathLike
 from sfumato.files.options import ReadOptions
-from sfumato.files.partitioned import read_any, reads_in_pieces
+from sfumato.files.pieces.partitioned import read_any, reads_in_pieces, require_dask
+from sfumato.files.writing import PathLike
+
+_CONNECT_SECONDS = 10
 
 
 def load_table(
@@ -158,3 +164,38 @@ def _matrix_options(matrix: Any, file: FileArguments, columns: ColumnArguments) 
         "keep": positions(columns.keep, "--keep"),
         "categorical": "all" if everything else positions(columns.categorical, "--categorical"),
     }
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Within, work on partitions goes to the cluster at `address`, if there is one."""
+    if address is None:
+        yield
+        return
+    require_dask()
+    from distributed import KilledWorker
+
+    with _connect(address) as client:
+        if not client.nthreads():
+            raise ValueError(
+                f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
+            )
+        try:
+            yield
+        except KilledWorker as error:
+            raise ValueError(
+                "Several workers died on the same piece of the input, most likely short of memory. "
+                "Raise their --memory-limit, or save the files with smaller row groups."
+            ) from error
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"No Dask scheduler answers at --scheduler {address!r}. Give the address that "
+            "`dask scheduler` prints, such as tcp://127.0.0.1:8786."
+        ) from error

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sfumato.cli.terminal import Progress
-from sfumato.columns.encoded import Batch, EncodedTable
-from sfumato.columns.inputs import row_names_of
-from sfumato.estimators.sources import stream_scores
-from sfumato.files.atomic import PathLike
-from sfumato.files.names import unique
+from sfumato.columns.encoding.table import Batch, EncodedTable
+from sfumato.columns.inputs.containers import row_names_of
+from sfumato.estimators.inputs import stream_scores
+from sfumato.files.layout.names import unique
 from sfumato.files.reading import reading_of
-from sfumato.files.writer import write_table
+from sfumato.files.writing import PathLike, write_table
 
 _DECIMALS = 6
 

@@ -6,8 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from sfumato.analysis.comparison import MOST_SOLUTIONS, Comparison
-from sfumato.analysis.words import figure, percent
+from sfumato.analysis.formatting import figure, percent
+from sfumato.analysis.resampling.compare import MOST_SOLUTIONS, Comparison
 from sfumato.cli.terminal import aligned
 
 SOLUTIONS = "solutions"

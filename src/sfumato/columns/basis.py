@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Reason, Role
+from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.description import Columns
-from sfumato.columns.encoded import EncodedTable
+from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inference import infer_columns
+from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.partitions import PartitionedTable
 from sfumato.columns.reading import attached_reading
 from sfumato.columns.rereading import with_reading
 from sfumato.columns.row_rules import split_table

@@ -9,15 +9,15 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.column import Change, Documents, Kind, Options, Question, Reason, Role
-from sfumato.columns.identifiers import has_id_name
-from sfumato.columns.inputs import Names, names_of
+from sfumato.columns.codebook import Change, Documents, Kind, Options, Question, Reason, Role
+from sfumato.columns.encoding.vocabulary import Vocabulary
+from sfumato.columns.inputs.containers import Names, names_of
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode, recoded
+from sfumato.columns.rules.identifiers import has_id_name
+from sfumato.columns.rules.multiselect import split_names
+from sfumato.columns.rules.unseen_boxes import with_gaps_for_unseen
 from sfumato.columns.subsets import picked_features
-from sfumato.columns.survey.multiselect import split_names
-from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
-from sfumato.columns.vocabulary import Vocabulary
 from sfumato.wording import listed
 
 SPARSE_SCALES = "tfidf", "presence"

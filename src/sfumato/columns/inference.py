@@ -6,27 +6,38 @@ from dataclasses import replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Kind, Reason, Role
+from sfumato.columns.codebook import Kind, Reason, Role
 from sfumato.columns.description import Columns
-from sfumato.columns.identifiers import may_be_numeric_id
-from sfumato.columns.inputs import Names, column_title
-from sfumato.columns.merging import merge_by_column, merge_summaries, sketch_columns, tally_columns
+from sfumato.columns.encoding.packing import MAX_LEVELS, ParsedRows, parse
+from sfumato.columns.encoding.scaling import (
+    choose_scale,
+    features_of,
+    refuse_overflow,
+    scale_factors,
+)
+from sfumato.columns.encoding.vocabulary import build_vocabulary
+from sfumato.columns.inputs.containers import Names, column_title
+from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
 from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.parsing import MAX_LEVELS, ParsedRows, parse
-from sfumato.columns.partitions import Partition, PartitionedTable, each, merged
-from sfumato.columns.private import withhold
 from sfumato.columns.reading import attached_reading
 from sfumato.columns.recoding import recoded
 from sfumato.columns.rereading import recodes_of
 from sfumato.columns.row_rules import with_options_split, with_unseen_boxes
-from sfumato.columns.rules import revised
-from sfumato.columns.scaling import choose_scale, features_of, refuse_overflow, scale_factors
-from sfumato.columns.screening import ROLE_BY_REASON, other_ids, refuse_empty_basis, screen
-from sfumato.columns.summary import ColumnSummary, summarise
-from sfumato.columns.survey.missing_codes import may_hold_codes
-from sfumato.columns.survey.unseen_boxes import with_gaps_for_unseen
-from sfumato.columns.vocabulary import build_vocabulary
-from sfumato.columns.wild_cells import Bounds, tame_wild_cells
+from sfumato.columns.rules.identifiers import may_be_numeric_id
+from sfumato.columns.rules.missing_codes import may_hold_codes
+from sfumato.columns.rules.outliers import Bounds, tame_wild_cells
+from sfumato.columns.rules.private import withhold
+from sfumato.columns.rules.roles import ROLE_BY_REASON, other_ids, refuse_empty_basis, screen
+from sfumato.columns.rules.sequence import revised
+from sfumato.columns.rules.unseen_boxes import with_gaps_for_unseen
+from sfumato.columns.summary import (
+    ColumnSummary,
+    merge_by_column,
+    merge_summaries,
+    sketch_columns,
+    summarise,
+    tally_columns,
+)
 from sfumato.engines.partitions import Parts
 
 _CELLS_WORTH_FLOAT32 = 100_000

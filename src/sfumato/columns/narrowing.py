@@ -8,11 +8,11 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Reason, Role
+from sfumato.columns.codebook import TICK_LEVELS, ColumnReading, Kind, Reason, Role
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding import NEARLY_ZERO
-from sfumato.columns.genotypes import GenotypeTable
-from sfumato.columns.inputs import as_table, is_lazy
+from sfumato.columns.encoding.encoder import NEARLY_ZERO
+from sfumato.columns.inputs.containers import as_table, is_lazy
+from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
 from sfumato.columns.rereading import described

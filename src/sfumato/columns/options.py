@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array, starts_of
-from sfumato.columns.column import TICK_LEVELS, Change, Options, Question, Reason
-from sfumato.columns.inputs import Names, column_title, positions_of
-from sfumato.columns.matching import matched_positions
-from sfumato.columns.parsing import as_label
+from sfumato.columns.codebook import TICK_LEVELS, Change, Options, Question, Reason
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.inputs.containers import Names, column_title, positions_of
+from sfumato.columns.inputs.matching import matched_positions
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
 

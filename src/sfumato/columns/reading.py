@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Change, ColumnReading, Options, Question
+from sfumato.columns.codebook import Change, ColumnReading, Options, Question
 from sfumato.wording import counted, listed
 
 # The record travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.genotypes import unpacked
-from sfumato.columns.vocabulary import loosely
+from sfumato.columns.encoding.vocabulary import loosely
+from sfumato.columns.inputs.genotypes import unpacked
 
 # For one column, from a cell's value to what it means. None is a gap, on either side.
 Recode = dict[Any, Any]

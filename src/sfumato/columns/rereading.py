@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from sfumato.columns.column import TICK_LEVELS, ColumnReading, Kind, Options, Question, Reason
+from sfumato.columns.codebook import TICK_LEVELS, ColumnReading, Kind, Options, Question, Reason
 from sfumato.columns.description import Columns
-from sfumato.columns.inputs import Names
-from sfumato.columns.parsing import as_label
-from sfumato.columns.private import is_private
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.inputs.containers import Names
+from sfumato.columns.parsing.kinds import declared_numbers
+from sfumato.columns.parsing.marks import digits_first
 from sfumato.columns.reading import Reading
 from sfumato.columns.recoding import Recode
+from sfumato.columns.rules.private import is_private
+from sfumato.columns.rules.unseen_boxes import UNSEEN
 from sfumato.columns.summary import ColumnSummary
-from sfumato.columns.survey.unseen_boxes import UNSEEN
-from sfumato.columns.text.kinds import declared_numbers
-from sfumato.columns.text.marks import digits_first
 
 _AS_TYPED, _NUMBER = ColumnReading("text"), ColumnReading("number")
 _PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE

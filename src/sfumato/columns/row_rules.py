@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.column import Kind, Options
-from sfumato.columns.identifiers import is_free_text
+from sfumato.columns.codebook import Kind, Options
+from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.columns.options import Declared
-from sfumato.columns.partitions import Partition, PartitionedTable, each
 from sfumato.columns.recoding import recoded
-from sfumato.columns.summary import ColumnSummary
-from sfumato.columns.survey.multiselect import (
+from sfumato.columns.rules.identifiers import is_free_text
+from sfumato.columns.rules.multiselect import (
     cells_may_list_options,
     find_options,
     may_list_options,
@@ -21,13 +20,14 @@ from sfumato.columns.survey.multiselect import (
     split_frame,
     split_names,
 )
-from sfumato.columns.survey.unseen_boxes import (
+from sfumato.columns.rules.unseen_boxes import (
     cells_by_name,
     find_questions,
     may_have_boxes,
     with_unseen_change,
     without_unseen,
 )
+from sfumato.columns.summary import ColumnSummary
 
 
 def split_table(table: PartitionedTable, options: dict[Any, Options]) -> PartitionedTable:

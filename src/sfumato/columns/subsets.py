@@ -6,7 +6,7 @@ import numpy as np
 
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.features import Features
-from sfumato.columns.vocabulary import Vocabulary
+from sfumato.columns.encoding.vocabulary import Vocabulary
 
 _BY_COLUMN = "nominal", "extent"
 _BY_FEATURE = "mean", "variance", "origin", "presence"

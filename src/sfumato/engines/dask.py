@@ -23,8 +23,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from sfumato.arrays import Array, spans
 from sfumato.engines.data import Statistics
-from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM
-from sfumato.engines.spill import Kept, SpillStore
+from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM, Kept, SpillStore
 from sfumato.engines.threads import n_threads, running
 
 # Up to this, a function rides in its tasks. Beyond, each worker fetches it once, a hop later.

@@ -79,14 +79,14 @@ def draw_rows(n_rows: int, weights: Array | None, size: int, rng: np.random.Gene
     return np.arange(n_rows) if n_rows <= size else np.sort(rng.choice(n_rows, size, replace=False))
 
 
-def telling_weights(matrix: Chunk) -> Array | None:
+def answered_weights(matrix: Chunk) -> Array | None:
     """The rows' weights, with 0 for a blank row; None if all count alike."""
     return matrix.weights if matrix.blank is None else matrix.answered_weights
 
 
 def sample_of(matrix: Chunk, size: int, rng: np.random.Generator) -> Chunk:
     """At most `size` rows. Whole weights become repeats if they fit, so that both act alike."""
-    weights = telling_weights(matrix)
+    weights = answered_weights(matrix)
     if weights is None and matrix.n_rows <= size:
         return matrix
     if weights is not None and not weights.any():  # blank rows are all that there is
@@ -117,7 +117,7 @@ class WeightedDraw(NamedTuple):
 
     def rows(self, matrix: Chunk, n_before: int) -> Chunk:
         """The drawn rows, each with the weight of all that it stands for."""
-        weights: Any = telling_weights(matrix)
+        weights: Any = answered_weights(matrix)
         weights = weights[positions := np.flatnonzero(weights)]
         chances = np.minimum(self.chance_each + self.chance_per_weight * weights, 1)
         luck = np.random.Generator(np.random.PCG64(self.seed).advance(n_before))

@@ -1,9 +1,22 @@
-"""Rows that come in partitions, of which only a few are in memory at a time."""
+"""Where this process keeps partitions between passes: in memory, then in a temporary file.
 
+Rows that come in partitions, of which only a few are in memory at a time.
+
+A table that is in memory already, as the only partition.
+
+Rows as whole partitions, for a method that carries a state for each row from pass to pass.
+"""
+
+import pickle
+import shutil
+import sys
+import tempfile
+import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import IO, Any, Protocol, Self
 
 import numpy as np
 
@@ -11,21 +24,92 @@ from sfumato.arrays import Array, spans, starts_of
 from sfumato.engines.data import (
     Chunk,
     Data,
+    LocalData,
     Statistics,
     WeightedDraw,
     add_statistics,
+    answered_weights,
     draw_rows,
     sample_of,
-    telling_weights,
     through,
 )
-from sfumato.engines.spill import SpillStore, size_of
 from sfumato.engines.threads import parallel_map
+
+# The rest goes to the file, which the system holds in its cache for as long as it has room.
+MEMORY_BYTES = 2**28
 
 # Results are combined in groups of this many, whatever the engine and the number of workers.
 FAN_IN = 8
 # Mapped rows that would take more of this machine's disk cache are made anew in each pass.
 LOCAL_ROOM = 4 * 2**30
+
+
+def size_of(value: Any) -> int:
+    """Bytes in the arrays of a tree of dataclasses, lists and tuples."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes * (8 if value.dtype == object else 1)  # labels lie behind pointers
+    if is_dataclass(value):
+        return sum(size_of(getattr(value, field.name)) for field in fields(value))
+    return sum(map(size_of, value)) if isinstance(value, list | tuple) else sys.getsizeof(value)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A value that knows its size, by which a Dask worker decides what to spill."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+    def __sizeof__(self) -> int:
+        return size_of(self.value)
+
+
+class SpillStore:
+    """The file has no name, so that nothing is left behind however the process ends."""
+
+    def __init__(self, folder: str | None = None, memory_bytes: int | None = None) -> None:
+        self.folder = folder or tempfile.gettempdir()
+        self.memory_left = MEMORY_BYTES if memory_bytes is None else memory_bytes
+        self.disk_left = shutil.disk_usage(self.folder).free // 2
+        self.file: IO[bytes] | None = None
+        self.lock = threading.Lock()
+
+    def put(self, value: Any) -> Callable[[], Any] | None:
+        """A function that gives the value back, or None if there is no room for it."""
+        size = size_of(value)
+        with self.lock:
+            if size <= self.memory_left:
+                self.memory_left -= size
+                return Kept(value)
+            if size > self.disk_left:
+                return None
+            self.disk_left -= size
+            if self.file is None:
+                self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+                weakref.finalize(self, self.file.close)
+            start = self.file.seek(0, 2)
+            pickle.dump(value, self.file, pickle.HIGHEST_PROTOCOL)
+        return _Spilled(self, start)
+
+    def get(self, start: int) -> Any:
+        assert self.file is not None
+        with self.lock:
+            self.file.seek(start)
+            return pickle.load(self.file)
+
+
+@dataclass(frozen=True)
+class _Spilled:
+    store: SpillStore
+    start: int
+
+    def __call__(self) -> Any:
+        return self.store.get(self.start)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, (self(),)  # another process cannot reach the file
 
 
 class Parts(Protocol):
@@ -194,10 +278,52 @@ def _concatenate(results: Iterable[Statistics]) -> Statistics:
 
 
 def _pack_rows(joiner: Joiner, matrix: Chunk, positions: Array) -> Any:
-    if (weights := telling_weights(matrix)) is not None:
+    if (weights := answered_weights(matrix)) is not None:
         positions = np.flatnonzero(weights)[positions]
     return joiner.pack(matrix.take(positions))
 
 
 def _pack_if_any(joiner: Joiner, matrix: Chunk) -> Any:
     return joiner.pack(matrix) if matrix.n_rows else None
+
+
+@dataclass(frozen=True)
+class OnePart:
+    """`Parts` that do each step at once, and leave the threads to the step itself."""
+
+    value: Any
+
+    def __len__(self) -> int:
+        return 1
+
+    def apply(self, function: Callable[..., Any], *others: Any) -> "OnePart":
+        items = (other[0] if isinstance(other, list) else other.value for other in others)
+        return OnePart(function(self.value, *items))
+
+    def select(self, partitions: Sequence[int]) -> "OnePart":
+        return self
+
+    def keep(self) -> "OnePart":
+        return self
+
+    def room(self) -> int:
+        return 0
+
+    def gather(self) -> list[Any]:
+        return [self.value]
+
+    def reduce(self, combine: Callable[[list[Any]], Any]) -> Any:
+        return self.value
+
+    def stream(self) -> Iterator[Any]:
+        yield self.value
+
+    def join(self, sizes: Array, examples: tuple[Any, ...]) -> Any:
+        return self.value
+
+
+def whole_parts(data: Data) -> Parts:
+    """One matrix for each partition that has rows. Rows in memory are one."""
+    assert isinstance(data, LocalData | PartitionedData)
+    parts = OnePart(data.source) if isinstance(data, LocalData) else data.source
+    return parts.apply(partial(through, data.maps))

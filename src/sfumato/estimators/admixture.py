@@ -1,4 +1,9 @@
-"""Rows as mixtures of sources: ancestries, topics and grades of membership."""
+"""Rows as mixtures of sources: ancestries, topics and grades of membership.
+
+Rows whose source is known.
+
+The sources of an admixture, by the names of the table's columns and levels.
+"""
 
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
@@ -7,27 +12,33 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sfumato.arrays import Array
-from sfumato.auto.choosing import Choice
-from sfumato.auto.distributions import Prepared, distribution_of, read_as
-from sfumato.auto.held_out_cells import choose_n_sources
+from sfumato.arrays import Array, starts_of
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.columns.codebook import Kind, Reason
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.inputs.partitions import ShuffledData
 from sfumato.engines.data import Data
-from sfumato.engines.whole import whole_parts
+from sfumato.engines.partitions import whole_parts
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.known import known_sources, with_known
-from sfumato.estimators.source_profiles import source_profiles
-from sfumato.families.typicality import Typicality
-from sfumato.search.admixture import first_sources, fit_from
-from sfumato.search.corners import Cloud
-from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import Plan, Solution
-from sfumato.transforms.transform import transformed
+from sfumato.estimators.parameters import with_parameters
+from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels
+from sfumato.families.base import Typicality
+from sfumato.model import Model
+from sfumato.optimize.admixture import PrincipalScores, first_sources, fit_from
+from sfumato.optimize.request import Fit, FitRequest
+from sfumato.optimize.restarts import SearchResult, SearchSettings
+from sfumato.selection.admixture import Prepared, choose_n_sources, distribution_of, read_as
+from sfumato.selection.choice import Choice
+from sfumato.transforms.base import transformed
+from sfumato.transforms.recoding import Alleles, NumbersAsLevels, alleles_of
+from sfumato.wording import listed
 
 _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**26, 500
 _ROWS_FOR_SCALE = 256
 _TOL, _TOL_FOR_COUNTS = 1e-5, 1e-4
+
+_UNKNOWN = "-", -1, "-1"  # as in ADMIXTURE's .pop files, and in scikit-learn
 
 
 @with_parameters
@@ -163,7 +174,7 @@ class Admixture(SoftClusterer):
         self.distribution_ = self.distribution if is_given else distribution_of(columns, rows)
         return read_as(self.distribution_, columns, rows)
 
-    def _plan(self, request: FitRequest) -> Plan:
+    def _plan(self, request: FitRequest) -> SearchSettings:
         usual = _TOL_FOR_COUNTS if self.distribution_ == "multinomial" else _TOL
         return replace(request.plan, tol=usual) if self.tol == "auto" else request.plan
 
@@ -175,7 +186,7 @@ class Admixture(SoftClusterer):
         (family, transforms, rows), plan = self._read(request), self._plan(request)
         data = request.data_after(transforms)
         if request.start is None:
-            cloud = Cloud.of(family, rows, plan.n_clusters - 1)
+            cloud = PrincipalScores.of(family, rows, plan.n_clusters - 1)
             cells = family.cells(rows) if plan.n_init > 1 else None
             start = first_sources(cloud, cells, plan, request.rng)
         else:
@@ -184,14 +195,93 @@ class Admixture(SoftClusterer):
         run = fit_from(family, whole_parts(data).apply(family.cells).keep(), start, plan, known)
         history = np.array([[run.n_iter, -run.log_likelihood * family.evidence]])
         family = family.with_sources(run.state.sources)
-        fit = Fit(transforms, Solution(family, history, run.n_iter, run.converged), data)
+        fit = Fit(transforms, SearchResult(family, history, run.n_iter, run.converged), data)
         if self.distribution_ != "multinomial":
             return fit.with_typicality(Typicality(Euclidean.of(self.columns_.features)))
         some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_FOR_SCALE + 1))
-        usual = float(np.median(family.remoteness(some)))
+        usual = float(np.median(family.outlier_distance(some)))
         return fit.with_typicality(Typicality(None, usual if usual > 0 else 1.0))
 
     def _store(self, fit: Fit, request: FitRequest) -> None:
         super()._store(fit, request)
         self.__dict__.setdefault("known_labels_", None)
         self.log_likelihood_ = -self.objective_
+
+
+def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Array | None]:
+    """The labels in order, and each row's place among them, or -1."""
+    if known is None:
+        return None, None
+    if isinstance(request.data, ShuffledData):
+        raise ValueError("Dask shuffles these rows, so known cannot follow them. Pass X.persist().")
+    cells, n_rows = np.asarray(known, object), request.data.n_rows
+    if isinstance(known, str):
+        raise ValueError(f"known takes the labels themselves, as in X.pop({known!r}), not a name.")
+    if cells.shape != (n_rows,):
+        raise ValueError(
+            f"known has shape {cells.shape}; expected a label for each of {n_rows} rows."
+        )
+    codes, distinct = pd.factorize(cells)
+    found = [None if own in _UNKNOWN else own for own in map(as_label, distinct)]
+    labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
+    if not labels:
+        raise ValueError("known holds no label. Label some rows, or leave it unset.")
+    if len(labels) == 1 and not request.plan.n_clusters:
+        raise ValueError(
+            f"known holds only the label {listed(labels)}, so every row would be wholly of it. "
+            "Label rows of another source, or give the number of sources."
+        )
+    if 0 < request.plan.n_clusters < len(labels):
+        raise ValueError(
+            f"known holds {len(labels)} labels ({listed(labels)}), but n_clusters="
+            f"{request.plan.n_clusters}. Leave the label of an unknown row blank."
+        )
+    places = {label: place for place, label in enumerate(labels)}
+    return labels, np.array([places.get(label, -1) for label in [*found, None]])[codes]
+
+
+def with_known(membership: Any, sources: Array) -> tuple[Array, Array]:
+    """In memory, as `sources` are, though the results may come as Dask arrays."""
+    membership, is_known = np.array(membership), sources >= 0
+    membership[is_known] = np.eye(membership.shape[1])[sources[is_known]]
+    return membership, membership.argmax(axis=1)
+
+
+def source_profiles(model: Model) -> pd.DataFrame:
+    family, columns = model.family, model.columns
+    assert isinstance(family, Admixed) and columns is not None
+    sources, index = family.sources.astype(float), pd.RangeIndex(family.n_clusters, name="source")
+    if isinstance(family, AdmixedLevels):
+        labels = pd.MultiIndex.from_tuples(_levels(model, columns), names=["column", "level"])
+        return pd.DataFrame(sources, index, labels)
+    # Variants and terms that say nothing keep their place, so that lines match those of the file.
+    is_constant, is_empty = (columns.reasons == own for own in (Reason.CONSTANT, Reason.EMPTY))
+    are_genotypes = isinstance(family, AdmixedGenotypes)
+    is_constant &= columns.kinds == Kind.NUMBER
+    is_constant &= np.isin(columns.centre, (0, 1, 2) if are_genotypes else 0)  # and so no year
+    profiles = columns.for_all_columns(sources)
+    shown = (columns.reasons == 0) | is_empty | is_constant
+    if are_genotypes:
+        profiles[:, is_constant] = (columns.centre[is_constant] / family.draws[0]).clip(0, 1)
+        profiles[:, is_empty] = 0 if columns.sparse else np.nan
+    positions = np.flatnonzero(shown)
+    return pd.DataFrame(profiles[:, shown], index, list(map(columns.name, positions.tolist())))
+
+
+def _levels(model: Model, columns: Columns) -> list[tuple[Any, Any]]:
+    used = columns.used.tolist()
+    levels = [columns.vocabulary.levels(column) for column in used]
+    for step in model.transforms:
+        if isinstance(step, Alleles):
+            for place in np.flatnonzero(step.is_genotype):
+                levels[place] = alleles_of(levels[place])
+        elif isinstance(step, NumbersAsLevels):
+            values = np.split(step.values, starts_of(step.n_values)[1:-1])
+            for place in np.flatnonzero(step.n_values):
+                numbers = values[place] / columns.factor[used[place]] + columns.centre[used[place]]
+                if columns.discrete[used[place]]:
+                    levels[place] = [levels[place][round(rank)] for rank in numbers]
+                else:
+                    noise = 1e-4 * np.abs(numbers).max()
+                    levels[place] = [float(f"{x * (abs(x) > noise):.4g}") for x in numbers]
+    return [(columns.name(c), level) for c, own in zip(used, levels, strict=True) for level in own]

@@ -1,4 +1,9 @@
-"""The life of a fit, the same for every clusterer. A subclass supplies `_solve`."""
+"""What a fitted clusterer says of new rows.
+
+The life of a fit, the same for every clusterer. A subclass supplies `_solve`.
+
+The clusters of centred rows, told in the answers that were given.
+"""
 
 import sys
 from copy import deepcopy
@@ -6,27 +11,32 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sfumato.auto.choosing import Choice, choose_for_precomputed, choose_for_table
-from sfumato.auto.structure import has_structure
-from sfumato.columns.decoding import decode
-from sfumato.columns.intake import encode
-from sfumato.engines.data import Data
-from sfumato.estimators.centring import answer_centres
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.scoring import RowScorer
-from sfumato.estimators.sources import training_rows
+from sfumato.arrays import Array
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.encoding.encoder import EncodedRows, collect, decode
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.partitions import merged
+from sfumato.columns.pipeline import encode, encode_table
+from sfumato.engines.data import Data, Statistics, add_statistics
+from sfumato.engines.devices import find_device
+from sfumato.engines.threads import running
+from sfumato.estimators.inputs import new_rows, training_rows
+from sfumato.estimators.parameters import generator_of, with_parameters
+from sfumato.estimators.tabular import TableEstimator
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.model import Model
-from sfumato.search.distinct import count_distinct
-from sfumato.search.finishing import Summary, finished
-from sfumato.search.overlap import coinciding_pairs
-from sfumato.search.request import Fit, FitRequest
-from sfumato.search.searches import Plan, Progress
+from sfumato.optimize.collapse import coinciding_pairs
+from sfumato.optimize.request import Fit, FitRequest, count_distinct
+from sfumato.optimize.restarts import Progress, SearchSettings
+from sfumato.optimize.summary import FitSummary, finish_model
+from sfumato.selection.choice import Choice, choose_for_precomputed, choose_for_table
+from sfumato.selection.structure_test.verdict import has_structure
 
 _PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
 _NOT_CONVERGED = (
@@ -37,6 +47,102 @@ _NO_STRUCTURE = (
     "No structure found: {}. "
     "All rows are in one cluster. Give n_clusters for a split, which will be arbitrary."
 )
+
+
+class RowScorer(TableEstimator):
+    """The part of a clusterer that needs only its `model_`."""
+
+    model_: Model
+    device: str
+
+    def predict(self, X: Any) -> Any:
+        """Each row's cluster of highest membership.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._collect(X, "labels")[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's membership in each cluster.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_clusters_)
+            Each row sums to 1.
+        """
+        return self._collect(X, "memberships")[0]
+
+    def score_samples(self, X: Any) -> Any:
+        """How typical each row is of its cluster.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            In (0, 1]: 1/2 is usual, and a low row fits no cluster.
+        """
+        return self._collect(X, "typicality")[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective of these rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            Rows to score. Columns are matched by name if both tables have names.
+        y : None, default=None
+            Ignored.
+        sample_weight : array of shape (n_rows,) or str, default=None
+            The weights, or the name of their column. Whole weights act as repeated rows.
+
+        Returns
+        -------
+        float
+            It does not compare across `m`, `gamma` or the number of clusters.
+        """
+        check_is_fitted(self, "model_")
+        with running(self.n_jobs):
+            return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])
+
+    def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        return new_rows(self.columns_, X, sample_weight, self.device, type(self).__name__)
+
+    def _collect(self, X: Any, result: str) -> Statistics:
+        check_is_fitted(self, "model_")
+        with running(self.n_jobs):
+            data = self._new_rows(X, labels_only=result == "labels")
+            return data.collect(getattr(self.model_, result))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that was fitted on a card still predicts where there is none."""
+        super().__setstate__(state)
+        if self.device != "cpu" and hasattr(self, "model_"):
+            try:
+                find_device(str(self.device))
+            except ValueError:
+                warn(
+                    UserWarning(f'There is no {self.device} here. The model now has device="cpu".')
+                )
+                self.device = "cpu"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
 
 
 @with_parameters
@@ -192,7 +298,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
                 f"n_clusters={n_clusters} is more than the {n_distinct} distinct rows of the table "
                 f"(n_samples={data.n_rows}). Ask for fewer clusters."
             )
-        plan = Plan(n_clusters, progress=self._progress(), **settings)
+        plan = SearchSettings(n_clusters, progress=self._progress(), **settings)
         return FitRequest(
             data, getattr(self, "m", "auto"), plan, generator_of(self.random_state), start
         )
@@ -210,7 +316,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     def _store(self, fit: Fit, request: FitRequest) -> None:
         family, history, self.n_iter_, self.converged_ = fit.solution
         model = Model(getattr(self, "columns_", None), fit.transforms, family)
-        self.model_, summary, (self.membership_, self.labels_) = finished(model, fit.data)
+        self.model_, summary, (self.membership_, self.labels_) = finish_model(model, fit.data)
         self.n_clusters_, self.training_sizes_ = family.n_clusters, summary.sizes
         if table := self.__dict__.pop("_centred_table", None):
             self.answer_centres_ = answer_centres(self.model_, table)
@@ -221,7 +327,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
         if not self.converged_:
             warn(ConvergenceWarning(_NOT_CONVERGED.format(self.max_iter, self.tol)))
 
-    def _warn_of_collapse(self, fit: Fit, request: FitRequest, summary: Summary) -> None:
+    def _warn_of_collapse(self, fit: Fit, request: FitRequest, summary: FitSummary) -> None:
         pairs, n_clusters = coinciding_pairs(summary.products), self.n_clusters_
         if not pairs:
             return
@@ -233,3 +339,28 @@ class SoftClusterer(ClusterMixin, RowScorer):
 
     def _against_collapse(self, fit: Fit, request: FitRequest) -> str:
         return ". Ask for fewer clusters."
+
+
+def answer_centres(model: Model, table: EncodedTable) -> Array:
+    """(clusters, features of the uncentred columns). Rows count as they do in a prototype."""
+    features = table.columns.uncentred.features
+    answers = encode_table(table.columns.uncentred, table.original, "the model", keep=False)
+    width = features.width + features.n_columns
+    sums, mass = merged(
+        table.parts.apply(partial(_sums, model, width), answers.parts), add_statistics
+    )
+    return Euclidean.of(features).means(sums, mass, np.tile(features.mean, (len(mass), 1)))
+
+
+def _sums(
+    model: Model, width: int, rows: EncodedRows | None, answers: EncodedRows
+) -> Statistics | None:
+    if rows is None:
+        return None
+    pulls = collect(rows.matrix, partial(_pulls, model))[0].T * rows.matrix.row_weights
+    sums = answers.matrix.sums(np.ascontiguousarray(pulls, answers.matrix.dtype)).astype(float)
+    return np.pad(sums, [(0, 0), (0, width - sums.shape[1])]), pulls.sum(axis=1)
+
+
+def _pulls(model: Model, rows: Matrix) -> Statistics:
+    return (model.family.responsibilities(model.distances(rows))[0][0].T,)

@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.columns.precomputed import new_gram, training_gram
+from sfumato.columns.inputs.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.fuzzy import FuzzyClusterer
+from sfumato.estimators.fcm import FuzzyClusterer
+from sfumato.estimators.parameters import with_parameters
 from sfumato.model import Model
-from sfumato.search.finishing import summarise
-from sfumato.search.kernel_fits import fit_in_feature_space, fit_in_input_space, fit_precomputed
-from sfumato.search.request import Fit, FitRequest
+from sfumato.optimize.kernel import fit_in_feature_space, fit_in_input_space, fit_precomputed
+from sfumato.optimize.request import Fit, FitRequest
+from sfumato.optimize.summary import summarise
 from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 

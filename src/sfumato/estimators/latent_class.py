@@ -6,18 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.recoding import Recoded
-from sfumato.blocks.cells import cells_of
+from sfumato.blocks.decoding import cells_of
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.inputs import column_title, positions_of
+from sfumato.columns.inputs.containers import column_title, positions_of
+from sfumato.default.preprocessing import Recoded
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.families.latent_class import LatentClasses
-from sfumato.families.multinomial import Multinomial
-from sfumato.families.typicality import Typicality
-from sfumato.search.request import Fit, FitRequest
+from sfumato.estimators.parameters import with_parameters
+from sfumato.families.base import Typicality
+from sfumato.families.latent_class import LatentClasses, Multinomial
+from sfumato.optimize.request import Fit, FitRequest
 
 _LIKE_POISSON = 0.7, 1.4  # variance within the classes, over the mean
 
@@ -113,7 +112,7 @@ class LatentClass(SoftClusterer):
         counts = features.by_feature(could_count & ~features.nominal) & _are_like_poisson(found)
         if given.any() or not counts.any():
             return fit
-        return request.refit(fit, replace(found, is_count=counts, mean_cost=np.full(1, np.inf)))
+        return request.refit(fit, replace(found, is_count=counts, mean_nll=np.full(1, np.inf)))
 
     def _counts_given(self) -> Array | None:
         if isinstance(self.counts, str) and self.counts == "auto":

@@ -1,17 +1,28 @@
-"""What each parameter may be. A name means the same in every estimator, so it is checked once."""
+"""What each parameter may be. A name means the same in every estimator, so it is checked once.
 
+An estimator inherits the descriptions of its parameters and attributes along with them.
+"""
+
+import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, dataclass_transform
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sfumato.search.searches import INITS, SEARCHES
+from sfumato.optimize.restarts import INITS, SEARCHES
 from sfumato.transforms.kernels import KERNEL_NAMES
 
 Test = tuple[Callable[[Any], bool], str]
+
+_INHERITED = "Parameters", "Attributes"
+_HEADING = re.compile(r"\n\n([A-Z][\w ]+)\n-{3,}\n")
+_FIRST = "n_clusters", "basis", "labels_", "membership_", "cluster_centers_"
+_LAST = "init", "n_init", "max_iter", "tol", "n_jobs", "device", "verbose"
 
 
 def _whole(least: int) -> Test:
@@ -101,3 +112,37 @@ def generator_of(random_state: Any) -> np.random.Generator:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         random_state = check_random_state(random_state).randint(2**31)
     return np.random.default_rng(random_state)
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Any) -> Any:
+    """Build `__init__` from the class's fields and its parents', and complete its docstring.
+
+    A class describes only what it adds or changes. Defaults are taken from the fields.
+    """
+    summary, *rest = _HEADING.split(inspect.cleandoc(cls.__doc__ or ""))
+    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    cls._described = {heading: _entries(sections.pop(heading, "")) for heading in _INHERITED}
+    cls = dataclass(repr=False, eq=False)(cls)
+    sections = {heading: _with_inherited(cls, heading) for heading in _INHERITED} | sections
+    parts = (f"{name}\n{'-' * len(name)}\n{text}" for name, text in sections.items() if text)
+    cls.__doc__ = "\n\n".join([summary, *parts])
+    return cls
+
+
+def _entries(section: str) -> dict[str, str]:
+    return {entry.partition(" ")[0]: entry for entry in re.findall(r"\w.*(?:\n .*)*", section)}
+
+
+def _with_inherited(cls: Any, heading: str) -> str:
+    """The most important first: a class's own entries come before most that it inherits."""
+    entries: dict[str, str] = {}
+    for parent in cls.__mro__:
+        for name, entry in vars(parent).get("_described", {}).get(heading, {}).items():
+            entries.setdefault(name, entry)
+    for field in fields(cls):
+        if field.name in entries:
+            default = f", default={field.default!r}\n".replace("'", '"')
+            entries[field.name] = entries[field.name].replace("\n", default, 1)
+    middle = [name for name in entries if name not in _FIRST + _LAST]
+    return "\n".join(entries[name] for name in (*_FIRST, *middle, *_LAST) if name in entries)

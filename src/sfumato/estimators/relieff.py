@@ -13,12 +13,11 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sfumato.arrays import Array
-from sfumato.auto.relieff import relieff
-from sfumato.columns.inputs import as_table, is_anndata, names_of
-from sfumato.columns.intake import learn
+from sfumato.columns.inputs.containers import as_table, is_anndata, names_of
+from sfumato.columns.pipeline import learn
+from sfumato.default.relieff import relieff
 from sfumato.engines.data import draw_rows
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.parameters import generator_of, with_parameters
 from sfumato.estimators.tabular import TableEstimator
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.columns.inputs import is_lazy, on_host
+from sfumato.columns.inputs.containers import is_lazy, on_host
 from sfumato.engines.data import Data
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.fuzzy import FuzzyClusterer
-from sfumato.search.request import Fit, FitRequest
-from sfumato.search.spectral import fit_spectral
+from sfumato.estimators.fcm import FuzzyClusterer
+from sfumato.estimators.parameters import with_parameters
+from sfumato.optimize.kernel import fit_spectral
+from sfumato.optimize.request import Fit, FitRequest
 
 
 @with_parameters

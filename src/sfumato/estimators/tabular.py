@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from sfumato.columns.column import Role
+from sfumato.columns.codebook import Role
 from sfumato.columns.description import Columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
-from sfumato.estimators.docstrings import with_parameters
-from sfumato.estimators.parameters import check_parameters
+from sfumato.estimators.parameters import check_parameters, with_parameters
 
 
 @with_parameters

@@ -8,29 +8,25 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.auto.choosing import Choice, choose_n_clusters
-from sfumato.auto.recentring import with_centred_columns
-from sfumato.auto.recipe import Recipe, column_weights, fit_low_rank
-from sfumato.auto.relieff import literal_weights, relieff
-from sfumato.auto.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import SPARSE_SCALES
-from sfumato.columns.inputs import positions_of
+from sfumato.columns.inputs.containers import positions_of
+from sfumato.default.pipeline import PipelineSettings, column_weights, fit_low_rank
+from sfumato.default.relieff import literal_weights, relieff
+from sfumato.default.sample import Sample, sample_conditioned, sample_table, sample_through
 from sfumato.engines.data import LocalData
-from sfumato.estimators.docstrings import with_parameters
 from sfumato.estimators.kernel import KernelClusterer
+from sfumato.estimators.parameters import with_parameters
+from sfumato.families.base import Typicality
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.families.typicality import Typicality
 from sfumato.model import Model
-from sfumato.search.kernel_fits import kernel_map_for
-from sfumato.search.request import Fit, FitRequest
-from sfumato.transforms.empty_documents import EmptyDocuments
-from sfumato.transforms.kernel_map import (
-    KernelMap,
-    PrecomputedMap,
-    fit_precomputed_map,
-)
-from sfumato.transforms.transform import Transforms
+from sfumato.optimize.kernel import kernel_map_for
+from sfumato.optimize.request import Fit, FitRequest
+from sfumato.selection.choice import Choice, choose_n_clusters
+from sfumato.selection.row_centring import with_centred_columns
+from sfumato.transforms.base import Transforms
+from sfumato.transforms.nystrom import KernelMap, PrecomputedMap, fit_precomputed_map
+from sfumato.transforms.preprocessing import EmptyDocuments
 
 _RELIEFF_ROWS = 3000
 
@@ -104,8 +100,8 @@ class WeightedKernelFCM(KernelClusterer):
         "sparse_scale": "tfidf",
     }
 
-    def _recipe(self) -> Recipe:
-        return Recipe(
+    def _recipe(self) -> PipelineSettings:
+        return PipelineSettings(
             rank=None if isinstance(self.rank, str | None) else int(self.rank),
             smoothing=None if self.smoothing == "auto" else int(self.smoothing or 0),
             n_neighbors=self._n_neighbors(),
@@ -207,7 +203,7 @@ class WeightedKernelFCM(KernelClusterer):
         """A kernel that the user chose is smoothed, and otherwise left as it is."""
         return self._fit_low_rank(request, sample, replace(self._recipe(), whiten=False))
 
-    def _fit_low_rank(self, request: FitRequest, sample: Sample, recipe: Recipe) -> Fit:
+    def _fit_low_rank(self, request: FitRequest, sample: Sample, recipe: PipelineSettings) -> Fit:
         fit, self.rank_ = fit_low_rank(request, sample, recipe)
         self.smoothing_ = recipe.smoothing_steps(sample)
         return fit

@@ -1,5 +1,8 @@
 """Rows that are mixtures of sources: each draw in a row comes from a source, by the row's own
-proportions. Proportions are (rows, k), and the sources' probabilities (k, features)."""
+proportions. Proportions are (rows, k), and the sources' probabilities (k, features).
+
+Newton steps under constraints: proportions on the simplex, and frequencies between bounds.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -9,12 +12,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sfumato.arrays import Array, require, spans
-from sfumato.blocks.dosages import Dosages
+from sfumato.blocks.dosages import Dosages, in_panels, places
 from sfumato.blocks.draws import Draws
 from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.simd import LANES, load, maximum, minimum, splat, store
 from sfumato.engines.data import Statistics
-from sfumato.families.admixture_steps import LEAST_FREQUENCY, best_frequencies, best_proportions
-from sfumato.families.family import Family
+from sfumato.engines.jit import kernel, tight_kernel
+from sfumato.engines.threads import parallel_map
+from sfumato.families.base import Family
 from sfumato.families.mixture import posterior
 
 _LEAST_PROBABILITY = 1e-10
@@ -22,6 +27,13 @@ _LEAST_PROPORTION = 1e-12
 _ROUGH_STEPS, _MOST_STEPS = 6, 100
 _SETTLED = 1e-3  # a gain in a row's log-likelihood, after which the next would be its square
 _HESSIAN_CELLS = 2**21
+
+LEAST_FREQUENCY = 1e-5
+_RIDGE = 1e-6  # of a Hessian's diagonal, which is summed in float32
+_SWEEPS = 12
+# Newton's step for ln p overshoots on the way down, and then only doubles on the way back.
+_SHRINKS_TO = 1 / 8
+_AT_A_TIME = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +63,7 @@ class Admixed(Family):
         return self.feasible((points - self.zeros) / (self.units * self.draws))
 
     def with_sources(self, sources: Array) -> Self:
-        return self.at((self.zeros + self.units * self.draws * sources)[None])
+        return self.with_prototypes((self.zeros + self.units * self.draws * sources)[None])
 
     @abstractmethod
     def cells(self, rows: Matrix) -> Any:
@@ -105,13 +117,13 @@ class Admixed(Family):
         log_likelihoods *= self.evidence
         return -2 * (np.log(np.maximum(proportions.T, _LEAST_PROPORTION)) + log_likelihoods)[None]
 
-    def assess(self, chunk: Matrix) -> Any:
+    def predict_distances(self, chunk: Matrix) -> Any:
         return self.distances(chunk)
 
-    def share_out(self, distance: Any) -> Any:
+    def memberships_from(self, distance: Any) -> Any:
         return posterior(distance)[0]
 
-    def weigh(self, distance: Any) -> tuple[Any, Any]:
+    def responsibilities(self, distance: Any) -> tuple[Any, Any]:
         return posterior(distance)
 
     def check(self) -> None:
@@ -169,7 +181,7 @@ class AdmixedTopics(Admixed):
     def cells(self, rows: Matrix) -> Draws:
         return Draws.of(rows, self.zeros, self.units, None)
 
-    def remoteness(self, chunk: Matrix) -> Array:
+    def outlier_distance(self, chunk: Matrix) -> Array:
         """The surprise of an average draw, so that a long document is no stranger for that."""
         cells = self.cells(chunk)
         n_draws, guess = cells.n_draws(), np.full(chunk.n_rows, np.log(max(cells.width, 2)))
@@ -212,3 +224,129 @@ class AdmixedLevels(AdmixedTopics):
     def _totals(self, sources: Array) -> Array:
         features = self.space.features
         return features.by_feature(features.by_column(sources.astype(np.float64)))
+
+
+def best_proportions(start: Array, gradients: Array, hessians: Array) -> tuple[Array, Array]:
+    """Where each row's quadratic model is highest on the simplex, and what it gains there."""
+    found, gains = start.astype(np.float64, order="C"), np.zeros(len(start))
+    parallel_map(
+        lambda rows: _climb_simplex(found[rows], gradients[rows], hessians[rows], gains[rows]),
+        spans(len(start), 8 * _AT_A_TIME),
+    )
+    return found, gains
+
+
+def best_frequencies(sources: Array, sums: Array) -> Array:
+    """The same for each variant, given the sums of `Dosages.by_variants`; (k, variants)."""
+    (k, n_variants), panels = sources.shape, in_panels(sources, 0.5)
+    sums, at = sums.astype(np.float32, copy=False), places(k)
+    parallel_map(
+        lambda own: _climb_box(panels[own], sums[own], at, np.empty((3, k, LANES), np.float32)),
+        spans(len(panels), _AT_A_TIME),
+    )
+    return panels.transpose(1, 0, 2).reshape(k, -1)[:, :n_variants]
+
+
+@kernel
+def _climb_simplex(points: Array, gradients: Array, hessians: Array, gains: Array) -> None:
+    """An active-set method. The largest proportion, the pivot, gives what the others take."""
+    k = points.shape[1]
+    slope, step, system = np.empty(k), np.empty(k), np.empty((k, k))
+    is_free, moving = np.empty(k, np.bool_), np.empty(k, np.int64)
+    for row in range(len(points)):
+        point, hessian = points[row], hessians[row]
+        for source in range(k):
+            slope[source], is_free[source] = gradients[row, source], point[source] > 0
+        for _ in range(4 * k):
+            pivot, n_moving = 0, 0
+            for source in range(k):
+                pivot = source if point[source] > point[pivot] else pivot
+            for source in range(k):
+                if is_free[source] and source != pivot:
+                    moving[n_moving], n_moving = source, n_moving + 1
+            _newton_step(hessian, slope, moving[:n_moving], pivot, system, step)
+            moving[n_moving] = pivot
+            blocked, gain = _advance(point, slope, hessian, moving[: n_moving + 1], step)
+            gains[row] += gain
+            if blocked >= 0:
+                is_free[blocked] = False
+                continue
+            steepest = pivot
+            for source in range(k):
+                if not is_free[source] and slope[source] > slope[steepest]:
+                    steepest = source
+            if steepest == pivot:
+                break
+            is_free[steepest] = True
+
+
+@tight_kernel
+def _newton_step(
+    hessian: Array, slope: Array, moving: Array, pivot: int, system: Array, step: Array
+) -> None:
+    """By Cholesky's factors. The pivot's own step comes last."""
+    size, corner = len(moving), hessian[pivot, pivot]
+    for i in range(size):
+        a = moving[i]
+        ridge = _RIDGE * (hessian[a, a] + corner) + 1e-30
+        step[i] = slope[a] - slope[pivot]
+        for j in range(i + 1):
+            b = moving[j]
+            entry = hessian[a, b] - hessian[a, pivot] - hessian[b, pivot] + corner
+            for inner in range(j):
+                entry -= system[i, inner] * system[j, inner]
+            if j < i:
+                system[i, j] = entry / system[j, j]
+                step[i] -= system[i, j] * step[j]
+            else:
+                system[i, i] = np.sqrt(max(entry, 0) + ridge)
+        step[i] /= system[i, i]
+    step[size] = 0
+    for i in range(size - 1, -1, -1):
+        for j in range(i + 1, size):
+            step[i] -= system[j, i] * step[j]
+        step[i] /= system[i, i]
+        step[size] -= step[i]
+
+
+@tight_kernel
+def _advance(
+    point: Array, slope: Array, hessian: Array, moving: Array, step: Array
+) -> tuple[int, float]:
+    """Go as far along `step` as the simplex allows. Returns what stopped it or -1, and the gain."""
+    length, blocked, gain = 1.0, -1, 0.0
+    for i, source in enumerate(moving):
+        if point[source] + length * step[i] < 0:
+            length, blocked = -point[source] / step[i], source
+    for i, source in enumerate(moving):
+        change = length * step[i]
+        gain += change * (slope[source] - change * hessian[source, source] / 2)
+        point[source] = 0 if source == blocked else max(point[source] + change, 0)
+        for other in range(len(point)):
+            slope[other] -= change * hessian[source, other]
+    return blocked, gain
+
+
+@tight_kernel
+def _climb_box(panels: Array, sums: Array, at: Array, scratch: Array) -> None:
+    """One source at a time, for sixteen variants together."""
+    slopes, lows, highs = scratch[0], scratch[1], scratch[2]
+    one, least = splat(sums, 1), splat(sums, LEAST_FREQUENCY)
+    shrink, tiny = splat(sums, _SHRINKS_TO), splat(sums, 1e-20)
+    for panel in range(len(panels)):
+        point, own = panels[panel], sums[panel]
+        for lane in range(0, len(at) * LANES, LANES):
+            start = load(point, lane)
+            store(slopes, lane, load(own, lane))
+            store(lows, lane, maximum(start * shrink, least))
+            store(highs, lane, one - maximum((one - start) * shrink, least))
+        for _ in range(_SWEEPS):
+            for source in range(len(at)):
+                lane = source * LANES
+                before, curvature = load(point, lane), load(own, at[source, source] * LANES)
+                after = before + load(slopes, lane) / (curvature + tiny)
+                after = minimum(maximum(after, load(lows, lane)), load(highs, lane))
+                store(point, lane, after)
+                for other in range(len(at)):
+                    pull = (after - before) * load(own, at[source, other] * LANES)
+                    store(slopes, other * LANES, load(slopes, other * LANES) - pull)

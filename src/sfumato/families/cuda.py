@@ -9,8 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from sfumato.blocks.cuda import COMPILED, OPTIONS, power_of_two, tiles
-from sfumato.blocks.cuda.dense import DeviceDense
-from sfumato.blocks.cuda.matrix import DeviceMatrix
+from sfumato.blocks.cuda.matrix import DeviceDense, DeviceMatrix
 from sfumato.engines.data import Statistics
 from sfumato.families.fuzzy import Fuzzy, fused_statistics
 from sfumato.families.memberships import fuzzy_memberships, posterior
@@ -54,7 +53,7 @@ def _posterior_of_tensor(distance: Tensor) -> tuple[Tensor, Tensor]:
 @fused_statistics.register
 def _fused_on_card(chunk: DeviceMatrix, family: Fuzzy) -> Statistics | None:
     lanes, width = map(_padded, family.prototypes.shape[1:])
-    small = family.n_members == 1 and lanes * width <= _FUSED_CELLS
+    small = family.n_restarts == 1 and lanes * width <= _FUSED_CELLS
     dense = chunk.dtype.itemsize == 4 and list(map(type, chunk.blocks)) == [DeviceDense]
     if not (type(family) is Fuzzy and small and dense):
         return None

@@ -2,6 +2,8 @@
 
 The log-likelihood of a row is linear in its features and their squares, so the two products give
 it, and also the sums that the next estimates need. A missing cell adds nothing.
+
+Latent classes of documents: each class has a probability for every term.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,7 @@ from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Statistics
-from sfumato.families.family import lanes_of
+from sfumato.families.base import lanes_of
 from sfumato.families.mixture import Mixture, unset
 
 _LEAST = 1e-15  # probability or rate, if there is no smoothing
@@ -43,7 +45,7 @@ class LatentClasses(Mixture):
         "zeros": "zeros",
         "variances": "variances",
     }
-    per_member: ClassVar[tuple[str, ...]] = (*Mixture.per_member, "variances")
+    per_restart: ClassVar[tuple[str, ...]] = (*Mixture.per_restart, "variances")
 
     @property
     def is_level(self) -> Array:
@@ -58,12 +60,14 @@ class LatentClasses(Mixture):
         n_free = len(self.zeros) - self.space.features.nominal.sum() + self.is_normal.sum()
         return int(self.n_clusters * (n_free + 1) - 1)
 
-    def at(self, prototypes: Array) -> Self:
+    def with_prototypes(self, prototypes: Array) -> Self:
         """Classes start half way to the whole table, so that no level is impossible."""
         features = self.space.features
         softened = np.where(self.is_normal, prototypes, (prototypes + features.mean) / 2)
         variances = np.tile(features.variance + 1e-30, (*prototypes.shape[:2], 1))
-        return replace(super().at(softened.astype(prototypes.dtype)), variances=variances)
+        return replace(
+            super().with_prototypes(softened.astype(prototypes.dtype)), variances=variances
+        )
 
     def _build_operand(self, has_gaps: bool) -> Operand:
         means, variances = lanes_of(self.prototypes), lanes_of(self.variances)
@@ -89,14 +93,14 @@ class LatentClasses(Mixture):
         linear = np.hstack([linear * self.space.weights, -by_column][: 1 + has_gaps])
         return Operand(linear.astype(self.prototypes.dtype), None, by_column.sum(axis=1))
 
-    def misfits(self, chunk: Matrix) -> Any:
+    def deviances(self, chunk: Matrix) -> Any:
         misfits = chunk.dot(self.operand(chunk.has_gaps))
         if (normal := self.is_normal).any():
             precisions = normal * self.space.weights / lanes_of(self.variances)
             misfits += _squared(chunk).dot(Operand(_widened(precisions, chunk)))
-        return misfits.reshape(self.n_members, -1, chunk.n_rows)
+        return misfits.reshape(self.n_restarts, -1, chunk.n_rows)
 
-    def assess(self, chunk: Matrix) -> Any:
+    def predict_distances(self, chunk: Matrix) -> Any:
         """With the counts' factorials, which are the same in every class."""
         distance = self.distances(chunk)
         if self.is_count.any():
@@ -113,13 +117,13 @@ class LatentClasses(Mixture):
         squares = _squared(chunk).sums(pulls) if self.is_normal.any() else 0
         return *super().sums(chunk, pulls), squares
 
-    def update(self, totals: Statistics) -> Self:
+    def m_step(self, totals: Statistics) -> Self:
         _, mass, sums, squares = totals
         features, width, shape = self.space.features, len(self.zeros), self.prototypes.shape
         observed = mass[:, None].astype(float)
         if sums.shape[1] > width:
             observed = features.by_feature(np.maximum(observed - sums[:, width:], 0))
-        extra = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_members
+        extra = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
         means = (sums[:, :width] + extra * features.mean) / (observed + extra)
         moved = replace(self, prototypes=means.reshape(shape).astype(self.prototypes.dtype))
         if self.is_normal.any():
@@ -150,3 +154,42 @@ def _squared(chunk: Matrix) -> Matrix:
 def _widened(by_lane: Array, chunk: Matrix) -> Array:
     """With zeros for the gap features."""
     return np.pad(by_lane, ((0, 0), (0, chunk.width - by_lane.shape[1]))).astype(chunk.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multinomial(Mixture):
+    """A prototype holds mean counts. Only their proportions matter, so length is no trait."""
+
+    smoothing: float = 0.0  # each class gets this share of all rows again, as average rows
+
+    kind: ClassVar[str] = "multinomial"
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_clusters * int(np.count_nonzero(self.space.features.mean)) - 1
+
+    def with_prototypes(self, prototypes: Array) -> Self:
+        return super().with_prototypes(
+            ((prototypes + self.space.features.mean) / 2).astype(prototypes.dtype)
+        )
+
+    def _build_operand(self, has_gaps: bool) -> Operand:
+        means = np.maximum(lanes_of(self.prototypes), 1e-15)
+        return Operand(-2 * np.log(means / means.sum(axis=1, keepdims=True)))
+
+    def deviances(self, chunk: Matrix) -> Any:
+        return chunk.dot(self.operand(False)).reshape(self.n_restarts, -1, chunk.n_rows)
+
+    def predict_distances(self, chunk: Matrix) -> Any:
+        """With the number of orders that a row's terms can come in, the same in every class."""
+        total = Operand(np.ones((1, chunk.width), chunk.dtype))
+        repeats = chunk.with_cells(lambda cells, _: log_factorial(cells)).dot(total)
+        orders = log_factorial(chunk.dot(total)) - repeats
+        return self.distances(chunk) - orders * (2 / self.temperature)
+
+    def m_step(self, totals: Statistics) -> Self:
+        _, mass, sums = totals
+        extra = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
+        means = (sums + extra * self.space.features.mean) / (mass[:, None] + extra)
+        prototypes = means.reshape(self.prototypes.shape).astype(self.prototypes.dtype)
+        return replace(self, prototypes=prototypes).with_shares(totals)

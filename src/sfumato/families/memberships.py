@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.blocks.lanes import (
+from sfumato.blocks.simd import (
     LANES,
     aligned,
     load,
     load_part,
     maximum,
     minimum,
+    power,
     splat,
     store,
     store_part,
 )
-from sfumato.blocks.power import power
 from sfumato.engines.jit import tight_kernel
 
 _WORTH_A_KERNEL = 4096  # rows

@@ -13,7 +13,7 @@ import numpy as np
 from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Statistics
-from sfumato.families.family import Family
+from sfumato.families.base import Family
 from sfumato.families.memberships import posterior
 
 _LEAST_SHARE = 1e-12
@@ -29,14 +29,14 @@ class Mixture(Family):
 
     shares: Array = field(default_factory=unset)  # (members, clusters)
     temperature: float = 1.0
-    mean_cost: Array = field(default_factory=unset)  # (members,) before the last update
+    mean_nll: Array = field(default_factory=unset)  # (members,) before the last update
 
     saved: ClassVar[dict[str, str]] = {"shares": "shares", "temperature": "temperature"}
-    per_member: ClassVar[tuple[str, ...]] = ("prototypes", "shares", "mean_cost")
+    per_restart: ClassVar[tuple[str, ...]] = ("prototypes", "shares", "mean_nll")
     ranking_tol: ClassVar[float] = 1e-6
 
     @abstractmethod
-    def misfits(self, chunk: Matrix) -> Any:
+    def deviances(self, chunk: Matrix) -> Any:
         """-2 ln of each cluster's density at each row, shape (members, clusters, rows)."""
 
     def _surprise(self, like: Any) -> Any:
@@ -44,7 +44,7 @@ class Mixture(Family):
         return xp.asarray(-2 * np.log(self.shares)[..., None], dtype=like.dtype, device=like.device)
 
     def distances(self, chunk: Matrix) -> Any:
-        return self.with_priors(self.misfits(chunk), chunk)
+        return self.with_priors(self.deviances(chunk), chunk)
 
     def with_priors(self, distance: Any, chunk: Matrix) -> Any:
         """Misfits become distances, in place."""
@@ -55,13 +55,13 @@ class Mixture(Family):
         distance += self._surprise(distance)
         return distance
 
-    def assess(self, chunk: Matrix) -> Any:
+    def predict_distances(self, chunk: Matrix) -> Any:
         return self.distances(chunk)
 
-    def share_out(self, distance: Any) -> Any:
+    def memberships_from(self, distance: Any) -> Any:
         return posterior(distance)[0]
 
-    def weigh(self, distance: Any) -> tuple[Any, Any]:
+    def responsibilities(self, distance: Any) -> tuple[Any, Any]:
         """At a temperature of 1, so that the objective stays the model's own likelihood."""
         if self.temperature != 1:
             distance *= self.temperature
@@ -69,24 +69,24 @@ class Mixture(Family):
         return posterior(distance)
 
     def with_shares(self, totals: Statistics) -> Self:
-        objective, mass = totals[0], totals[1].reshape(self.n_members, -1).astype(float)
+        objective, mass = totals[0], totals[1].reshape(self.n_restarts, -1).astype(float)
         weight = np.maximum(mass.sum(axis=1), 1e-300)
         shares = np.maximum(mass / weight[:, None], _LEAST_SHARE)
-        return replace(self, shares=shares, mean_cost=objective / weight)
+        return replace(self, shares=shares, mean_nll=objective / weight)
 
-    def has_settled(self, before: Self, tol: float) -> Array:
+    def has_converged(self, before: Self, tol: float) -> Array:
         """When a step gains less than `tol` in log-likelihood for each row."""
-        rounding = np.finfo(self.prototypes.dtype).eps * np.abs(self.mean_cost) / 8
-        return np.abs(before.mean_cost - self.mean_cost) <= tol + rounding
+        rounding = np.finfo(self.prototypes.dtype).eps * np.abs(self.mean_nll) / 8
+        return np.abs(before.mean_nll - self.mean_nll) <= tol + rounding
 
-    def at(self, prototypes: Array) -> Self:
+    def with_prototypes(self, prototypes: Array) -> Self:
         n_members, n_clusters, _ = prototypes.shape
         shares = np.full((n_members, n_clusters), 1 / n_clusters)
         unknown = np.full(n_members, np.inf)
-        return replace(self, prototypes=prototypes, shares=shares, mean_cost=unknown)
+        return replace(self, prototypes=prototypes, shares=shares, mean_nll=unknown)
 
     def reordered(self, clusters: Array) -> Self:
-        moved = [name for name in self.per_member if name != "mean_cost"]
+        moved = [name for name in self.per_restart if name != "mean_nll"]
         return replace(self, **{name: getattr(self, name)[:, clusters] for name in moved})
 
     def check(self) -> None:

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.column import ColumnReading
-from sfumato.columns.matching import match_columns
+from sfumato.columns.cleaning import TypedTable
+from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.parsing.cells import TypedColumn
+from sfumato.columns.parsing.kinds import Hints
+from sfumato.columns.parsing.marks import tidy
+from sfumato.columns.parsing.table import type_columns, with_serial_dates
 from sfumato.columns.reading import ATTRIBUTE, Reading
-from sfumato.columns.text.cleaning import TypedTable
-from sfumato.columns.text.distinct import TypedColumn
-from sfumato.columns.text.kinds import Hints
-from sfumato.columns.text.marks import tidy
-from sfumato.columns.text.table import type_columns, with_serial_dates
-from sfumato.files.grid import Grid
-from sfumato.files.names import respell
+from sfumato.files.layout.grid import Grid
+from sfumato.files.layout.names import respell
 from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 

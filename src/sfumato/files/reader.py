@@ -7,16 +7,15 @@ from typing import Any
 import pandas as pd
 
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
-from sfumato.files.formats.plink import is_plink, read_bed
-from sfumato.files.formats.tenx_files import tenx_files
-from sfumato.files.formats.text_folder import read_text_folder
-from sfumato.files.formats.text_lines import holds_lines
+from sfumato.files.formats.documents import holds_lines, read_text_folder
+from sfumato.files.formats.genotypes.plink import is_plink, read_bed
+from sfumato.files.formats.single_cell import tenx_files
 from sfumato.files.frame import build_frame
-from sfumato.files.listing import is_text_folder
+from sfumato.files.layout.transposing import read_transposed
 from sfumato.files.options import ReadOptions
+from sfumato.files.pieces.folders import is_text_folder
 from sfumato.files.reading import reading_of
 from sfumato.files.source import SourceLike, format_of, open_source
-from sfumato.files.transposing import read_transposed
 from sfumato.wording import spelled
 
 _OF_TABLES = "missing", "categorical", "ordinal", "numeric", "as_typed", "ticks", "multi", "text"
@@ -168,7 +167,7 @@ def _texts(values: Any) -> list[str]:
 def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None = None) -> Any:
     """`read_table` with its options in one object."""
     if options.format is None and (files := tenx_files(location)):
-        from sfumato.files.formats.cells import read_tenx
+        from sfumato.files.formats.single_cell import read_tenx
 
         _refuse_transposing(options, files.matrix.name, "cell")
         return read_tenx(files)

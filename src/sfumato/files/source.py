@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sfumato import limits
-from sfumato.files.formats.genotype_text import genotype_format
-from sfumato.files.formats.unread import refuse_unread
+from sfumato.files.formats.signatures import genotype_format, refuse_unread
 from sfumato.wording import listed
 
 SourceLike = str | os.PathLike[str] | IO[Any]

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from sfumato.analysis.sources import gives_proportions
+from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.report.colours import colour_of
 
 INK = "#1c2330"

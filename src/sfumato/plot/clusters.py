@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
-from sfumato.analysis import words
-from sfumato.analysis.description import Description
-from sfumato.analysis.resampling import FAIR, STABLE
-from sfumato.analysis.row_map import MAP_ROWS, lay_out
+from sfumato.analysis import formatting
+from sfumato.analysis.describe.description import Description
+from sfumato.analysis.describe.row_map import MAP_ROWS, lay_out
+from sfumato.analysis.resampling.stability import FAIR, STABLE
 from sfumato.analysis.scored import check_clusterer, check_count, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
 from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, label_rows, row_bars, titles_of
-from sfumato.report import exhibits
 from sfumato.report.colours import UNDECIDED, colour_of, shades
+from sfumato.report.html import exhibits
 
 
 def membership_map(
@@ -202,7 +202,7 @@ def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
             ax.text(place, row, trait.show(value, trait.in_cluster), ha="center", va="center")
     label_rows(ax, [trait.subject for trait in traits])
     if description.cluster_names:
-        titles = [words.shortened(description.titles[cluster], 30) for cluster in clusters]
+        titles = [formatting.shortened(description.titles[cluster], 30) for cluster in clusters]
         ax.set_xticks(range(len(clusters)), titles, rotation=30, ha="right", **AS_TYPED)
     else:
         ax.set_xticks(range(len(clusters)), list(map(str, clusters)))
@@ -252,7 +252,7 @@ def column_weights(
     columns = model.columns_
     weights = pd.Series(model.feature_weights_, column_names(columns, terms)).iloc[columns.used]
     leading = weights.nlargest(n_columns)
-    ax = row_bars(list(map(words.column_text, leading.index)), leading, "#46566e", ax)
+    ax = row_bars(list(map(formatting.column_text, leading.index)), leading, "#46566e", ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlabel("Share of the total weight")
     return ax

@@ -7,11 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from sfumato.analysis import words
-from sfumato.analysis.bars import MOST_BARS, stacked
-from sfumato.analysis.groups import groupings
+from sfumato.analysis import formatting
+from sfumato.analysis.admixture.groups import groupings
+from sfumato.analysis.admixture.sources import (
+    MOST_BARS,
+    N_MARKERS,
+    check_admixture,
+    stacked,
+    top_markers,
+)
 from sfumato.analysis.scored import check_clusterer, check_count, score_table
-from sfumato.analysis.sources import N_MARKERS, check_admixture, top_markers
 from sfumato.engines.threads import running
 from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, row_bars, titles_of
 from sfumato.report.colours import colour_of
@@ -76,7 +81,7 @@ def proportions(
         ax.stairs(top, np.hstack([*edges, starts[-1]]), baseline=bottom, fill=True, color=colour)
         bottom = top
     ax.vlines(starts[1:-1], 0, 1, color="white", linewidth=1.5)
-    texts = [words.shortened(words.cell_text(group.label), 24) for group in groups]
+    texts = [formatting.shortened(formatting.cell_text(group.label), 24) for group in groups]
     upright = len(texts) * (max(map(len, texts)) + 2) > _LETTERS_ACROSS
     ax.set_xticks((starts[:-1] + starts[1:]) / 2, texts, rotation=90 * upright, **AS_TYPED)
     ax.tick_params(axis="x", length=0)

@@ -1,4 +1,7 @@
-"""Every analysis that the report shows, done once."""
+"""Every analysis that the report shows, done once.
+
+What the report calls the few rows that it shows.
+"""
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,33 +11,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis.answers import Answers
-from sfumato.analysis.between import Between, far_out, in_between
-from sfumato.analysis.comparison import Comparison
-from sfumato.analysis.describing import describe_scored
-from sfumato.analysis.description import Description
-from sfumato.analysis.mixing import looks_mixed
-from sfumato.analysis.pool import POOL_ROWS
-from sfumato.analysis.resampling import not_measured, stability_of
-from sfumato.analysis.row_map import MAP_ROWS, RowMap, lay_out, pooled
+from sfumato.analysis import formatting
+from sfumato.analysis.admixture.mixing import looks_mixed
+from sfumato.analysis.admixture.sources import gives_proportions
+from sfumato.analysis.describe.description import Description, describe_scored
+from sfumato.analysis.describe.row_map import MAP_ROWS, RowMap, lay_out, pooled
+from sfumato.analysis.explain import Between, explain_scored, far_out, in_between, least_typical
+from sfumato.analysis.profiles import Answers
+from sfumato.analysis.resampling.compare import Comparison
+from sfumato.analysis.resampling.lineage import Lineage, lineage_of_models, neighbours_of
+from sfumato.analysis.resampling.stability import not_measured, stability_of
+from sfumato.analysis.resampling.subsamples import POOL_ROWS
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
-from sfumato.analysis.sources import gives_proportions
-from sfumato.analysis.splits import Lineage, lineage_of_models, neighbours_of
-from sfumato.analysis.unusual import explain_scored, least_typical
 from sfumato.arrays import Array
-from sfumato.auto.choosing import Choice
-from sfumato.auto.structure import has_structure
-from sfumato.columns.changes import summarised
-from sfumato.columns.private import without_private_quotes
+from sfumato.columns.codebook import summarised
+from sfumato.columns.inputs.containers import row_names_of
 from sfumato.columns.reading import Reading
+from sfumato.columns.rules.private import has_personal_name, holds_contact, without_private_quotes
 from sfumato.engines.threads import running
-from sfumato.estimators.reuse import choice_on
+from sfumato.estimators.refit import choice_on
 from sfumato.files.reading import reading_of
-from sfumato.report.row_names import row_names
-from sfumato.report.sources import SourceFindings, examine_sources
-from sfumato.search.overlap import coinciding_pairs, membership_products
+from sfumato.optimize.collapse import coinciding_pairs, membership_products
+from sfumato.report.admixture import SourceFindings, examine_sources
+from sfumato.selection.choice import Choice
+from sfumato.selection.structure_test.verdict import has_structure
 
 _EXAMPLES, _CELLS = 5, 3
+
+_FAMILY, _INDIVIDUAL = "FID", "IID"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -313,3 +317,49 @@ def _about_used_columns(
         if name not in left_out
     }
     return reading._replace(columns=used, notes=list(map(without_private_quotes, reading.notes)))
+
+
+def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
+    """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
+    shown = np.unique(np.array(rows, np.int64))
+    positions = scored.positions[shown]
+    if rows and (selection := scored.table.original.selection):
+        positions = selection.positions_of(positions)
+    if (cells := row_names_of(scored.table.original.source)) is not None:
+        named = [f"Cell {formatting.cell_text(cells[position])}" for position in positions]
+        return dict(zip(shown.tolist(), named, strict=True))
+    is_whole = scored.n_rows == scored.table.rows.n_rows
+    names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
+    numbered = dict(zip(shown.tolist(), names, strict=True))
+    if not rows or scored.table.original.names is None:
+        return numbered
+    title, labels = _labels(scored, scored.original_rows(shown), positions)
+    if not title or has_personal_name(title) or any(holds_contact(str(own)) for own in labels):
+        return numbered
+    known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
+    return numbered | {row: f"{title} {formatting.cell_text(label)}" for row, label in known}
+
+
+def _labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
+    if not isinstance(shown, pd.DataFrame):
+        return "", []
+    ids: list[Hashable] = [name for name in scored.columns.impersonal_ids() if name in shown]
+    if _INDIVIDUAL in ids:
+        return _INDIVIDUAL, _individuals(scored, shown)
+    if ids:
+        return formatting.column_text(ids[0], 24), shown[ids[0]].array
+    if np.array_equal(shown.index, positions):
+        return "", []
+    return formatting.shortened(shown.index.name or "Index", 24), shown.index
+
+
+def _individuals(scored: Scored, shown: pd.DataFrame) -> list[Any]:
+    """Relatives share a FID, and an IID need only be unique within its family."""
+    if _FAMILY not in shown:
+        return shown[_INDIVIDUAL].tolist()
+    batches = scored.table.stream(id, [_INDIVIDUAL])
+    uses = pd.concat([batch.cells[_INDIVIDUAL] for batch in batches]).value_counts()
+    return [
+        f"{own} ({_FAMILY} {family})" if uses.get(own, 0) > 1 else own
+        for family, own in zip(shown[_FAMILY], shown[_INDIVIDUAL], strict=True)
+    ]

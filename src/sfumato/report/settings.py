@@ -4,9 +4,9 @@ from importlib.metadata import version
 from typing import Any
 
 import sfumato
-from sfumato.analysis import words
-from sfumato.analysis.sources import gives_proportions
-from sfumato.columns.column import Role
+from sfumato.analysis import formatting
+from sfumato.analysis.admixture.sources import gives_proportions
+from sfumato.columns.codebook import Role
 
 _OF_THE_MACHINE = {"verbose", "n_jobs"}
 _LONGEST_VALUE = 2000
@@ -57,7 +57,7 @@ def values_used(model: Any) -> dict[str, str]:
 def _shown(value: Any) -> str:
     if callable(value):
         return "a function"
-    return f"{value:.4g}" if isinstance(value, float) else words.shortened(value)
+    return f"{value:.4g}" if isinstance(value, float) else formatting.shortened(value)
 
 
 def versions() -> str:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfumato.analysis import words
-from sfumato.analysis.comparison import Comparison
-from sfumato.analysis.splits import Lineage
+from sfumato.analysis import formatting
+from sfumato.analysis.resampling.compare import Comparison
+from sfumato.analysis.resampling.lineage import Lineage
 from sfumato.arrays import Array
 
 _WIDTH, _GAP = 100.0, 0.7  # percent of the chart
@@ -83,7 +83,7 @@ def why_chosen(comparison: Comparison) -> str:
 def _how_it_leads(comparison: Comparison) -> str:
     summary, chosen = comparison.summary, comparison.chosen
     holds = summary["grade"].isin(["stable", "fair"])
-    start = f"Of {words.joined(list(map(str, summary.index)))} clusters, {chosen}"
+    start = f"Of {formatting.joined(list(map(str, summary.index)))} clusters, {chosen}"
     scores = summary["score"].fillna(-np.inf)
     best = "scored best" if np.isfinite(scores[chosen]) else "fitted held-out rows best"
     if not holds.any():

@@ -1,18 +1,227 @@
-"""Columns with few distinct values on a card: one bit for each slot of each row."""
+"""Matrices of bits, multiplied exactly on the integer tensor cores.
+
+The other factor is rounded to 31-bit fixed point and cut into four signed bytes, its limbs. A
+byte of the matrix is spread into eight cells in registers, so a cell costs one bit of traffic.
+
+Columns with few distinct values on a card: one bit for each slot of each row.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
 
-from sfumato.arrays import owners_of
-from sfumato.blocks.cuda.bits import Bits, Digits, padded_bytes
+from sfumato.arrays import Array, owners_of
+from sfumato.blocks.cuda import COMPILED, OPTIONS, tiles
 from sfumato.blocks.cuda.sparse import DeviceSparse
 from sfumato.blocks.packing import GROUPS_PER_TILE, Packed
 
+_LANES, _LIMBS = 16, 4
+_TILE_ROWS, _TILE_BYTES = 256, 64
+# Few registers let two programs share a multiprocessor, so that one loads while the other works.
+_LAUNCH = OPTIONS | {"num_warps": 8, "num_stages": 2, "maxnreg": 128}
+_BUSY_PROGRAMS = 1024  # fewer would leave parts of a large card idle
+_STEPS = 16, 2**14  # of one program: enough to be worth a launch, too few to overflow
+_STRIP, _TESTED_ROWS = 1024, 64
+
 _FAR = 16
+
+
+def padded_bytes(n_columns: int) -> int:
+    return _TILE_BYTES * tiles(n_columns, 8 * _TILE_BYTES)
+
+
+class Digits(NamedTuple):
+    """Tests of a row's byte at `offset`: is `byte // place % radix` equal to `digit`?"""
+
+    offset: Array
+    place: Array
+    radix: Array | int
+    digit: Array | int
+
+    def tests(self) -> Array:
+        """Without division: the low 24 bits of `byte * step` lie between two bounds."""
+        step = -(-(2**24) // (self.place * self.radix))
+        low = self.digit * self.place * step
+        return np.stack([self.offset, step, low, low + self.place * step])
+
+
+@dataclass(frozen=True)
+class Bits:
+    """Cell (i, k) is bit `k // n` of `planes[i, k % n]`, for rows of n bytes.
+
+    Bits past the last column are arbitrary: the other factor is zero there.
+    """
+
+    planes: Tensor  # (rows, bytes) uint8
+    n_columns: int
+
+    @classmethod
+    def of(cls, cells: Tensor, digits: Digits, transposed: bool = False) -> "Bits":
+        """For each row of bytes in `cells`, whether it holds each of `digits`."""
+        shape = len(cells), len(digits.offset)
+        n_rows, n_columns = shape[::-1] if transposed else shape
+        planes = cells.new_empty((n_rows, padded_bytes(n_columns)))
+        grid = (tiles(n_rows, _TESTED_ROWS) * (planes.shape[1] // _TILE_BYTES),)
+        _find_digits[grid](
+            cells, cells.stride(0), torch.from_numpy(digits.tests()).to(cells.device), *shape,
+            planes, planes.shape[1], transposed, _TESTED_ROWS, _TILE_BYTES, **OPTIONS,
+        )  # fmt: skip
+        return cls(planes, n_columns)
+
+    @cached_property
+    def transposed(self) -> "Bits":
+        """A second copy: the tensor cores want the summed axis packed."""
+        bit, byte = np.divmod(np.arange(self.n_columns), self.planes.shape[1])
+        return Bits.of(self.planes, Digits(byte, 1 << bit, 2, 1), transposed=True)
+
+    def dot(self, lanes: Tensor, finely: bool = False) -> Tensor:
+        """`lanes @ self.T`: (lanes, columns) to (lanes, rows).
+
+        An entry is rounded to 2^-30 of its lane's largest; to 2^-60 for float64 or if `finely`.
+        """
+        lanes = lanes.contiguous()
+        largest = torch.linalg.vector_norm(lanes, torch.inf, dim=1)
+        products = self._rounded_dot(lanes, largest, remainder=False)
+        if finely or lanes.dtype == torch.float64:
+            products += self._rounded_dot(lanes, largest, remainder=True)
+        return products
+
+    def _rounded_dot(self, lanes: Tensor, largest: Tensor, remainder: bool) -> Tensor:
+        (n_rows, n_bytes), n_lanes = self.planes.shape, len(lanes)
+        n_panels, n_steps = tiles(n_lanes, _LANES), n_bytes // _TILE_BYTES
+        limbs = lanes.new_empty((n_lanes * _LIMBS, 8 * n_bytes), dtype=torch.int8)
+        _cut_limbs[(n_lanes * tiles(8 * n_bytes, _STRIP),)](
+            lanes, largest, self.n_columns, limbs, 8 * n_bytes, remainder, _STRIP, **OPTIONS
+        )
+        n_programs = tiles(n_rows, _TILE_ROWS) * n_panels
+        steps = min(max(tiles(n_steps * n_programs, _BUSY_PROGRAMS), _STEPS[0]), _STEPS[1])
+        n_parts = tiles(n_steps, steps)
+        dtype = lanes.dtype if n_parts == 1 else torch.float64
+        parts = lanes.new_empty((n_parts, n_lanes, n_rows), dtype=dtype)
+        _multiply[(n_programs, n_parts)](
+            self.planes, n_rows, n_bytes, limbs, largest, n_lanes, steps * _TILE_BYTES, parts,
+            remainder, _TILE_ROWS, _TILE_BYTES, _LANES, **_LAUNCH,
+        )  # fmt: skip
+        return parts[0] if n_parts == 1 else parts.sum(dim=0).to(lanes.dtype)
+
+
+@triton.jit
+def _find_digits(
+    cells: tl.tensor,
+    row_stride: tl.tensor,
+    tests: tl.tensor,
+    n_rows: tl.tensor,
+    n_tests: tl.tensor,
+    planes: tl.tensor,
+    n_bytes: tl.tensor,
+    TRANSPOSED: tl.constexpr,
+    ROWS: tl.constexpr,
+    BYTES: tl.constexpr,
+) -> None:
+    program, n_steps = tl.program_id(0), n_bytes // BYTES
+    outer = (program // n_steps).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    byte = program % n_steps * BYTES + tl.arange(0, BYTES)[None, :]
+    packed = tl.zeros((ROWS, BYTES), tl.int32)
+    for bit in range(8):
+        inner = (bit * n_bytes + byte).to(tl.int64)
+        if TRANSPOSED:
+            row, test = tl.minimum(inner, n_rows - 1), tests + tl.minimum(outer, n_tests - 1)
+        else:
+            row, test = tl.minimum(outer, n_rows - 1), tests + tl.minimum(inner, n_tests - 1)
+        step = tl.load(test + n_tests).to(tl.int32)
+        low = tl.load(test + 2 * n_tests).to(tl.int32)
+        high = tl.load(test + 3 * n_tests).to(tl.int32)
+        phase = tl.load(cells + row * row_stride + tl.load(test)).to(tl.int32) * step & 0xFFFFFF
+        packed |= ((phase >= low) & (phase < high)).to(tl.int32) << bit
+    n_outer = n_tests if TRANSPOSED else n_rows
+    tl.store(planes + outer * n_bytes + byte, packed.to(tl.uint8), outer < n_outer)
+
+
+@triton.jit
+def _unit(largest: tl.tensor, REMAINDER: tl.constexpr) -> tl.tensor:
+    """A power of two of which `largest` is at most 2^30, so that counts and halves stay exact."""
+    exponent = tl.maximum(largest.to(tl.float64).to(tl.int64, bitcast=True) >> 52, 64)
+    return ((exponent - (59 if REMAINDER else 29)) << 52).to(tl.float64, bitcast=True)
+
+
+@triton.jit
+def _cut_limbs(
+    lanes: tl.tensor,
+    largest: tl.tensor,
+    length: tl.tensor,
+    limbs: tl.tensor,
+    padded: tl.tensor,
+    REMAINDER: tl.constexpr,
+    STRIP: tl.constexpr,
+) -> None:
+    n_strips = (padded + STRIP - 1) // STRIP
+    lane = (tl.program_id(0) // n_strips).to(tl.int64)
+    index = tl.program_id(0) % n_strips * STRIP + tl.arange(0, STRIP)
+    values = tl.load(lanes + lane * length + index, index < length, 0)
+    scaled = values.to(tl.float64) * (1 / _unit(tl.load(largest + lane), False))
+    if REMAINDER:
+        scaled = (scaled - tl.floor(scaled + 0.5)) * 2**30
+    whole = tl.floor(scaled + 0.5).to(tl.int32)
+    for limb in tl.static_range(4):
+        tl.store(limbs + (4 * lane + limb) * padded + index, whole.to(tl.int8), index < padded)
+        whole = (whole + 128) >> 8
+
+
+@triton.jit
+def _multiply(
+    planes: tl.tensor,
+    n_rows: tl.tensor,
+    n_bytes: tl.tensor,
+    limbs: tl.tensor,
+    largest: tl.tensor,
+    n_lanes: tl.tensor,
+    part_bytes: tl.tensor,
+    parts: tl.tensor,
+    REMAINDER: tl.constexpr,
+    ROWS: tl.constexpr,
+    BYTES: tl.constexpr,
+    LANES: tl.constexpr,
+) -> None:
+    n_panels, part = (n_lanes + LANES - 1) // LANES, tl.program_id(1)
+    panel = (tl.program_id(0) % n_panels).to(tl.int64)
+    row = (tl.program_id(0) // n_panels).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    limb, byte = panel * 4 * LANES + tl.arange(0, 4 * LANES), tl.arange(0, BYTES)
+    left = planes + tl.minimum(row, n_rows - 1)[:, None] * n_bytes + byte[None, :]
+    right = limbs + tl.minimum(limb, 4 * n_lanes - 1)[None, :] * (8 * n_bytes) + byte[:, None]
+    total = tl.zeros((ROWS, 4 * LANES), tl.int32)
+    for start in range(part * part_bytes, tl.minimum((part + 1) * part_bytes, n_bytes), BYTES):
+        start = tl.multiple_of(start, BYTES)
+        packed = tl.load(left + start)
+        for bit in tl.static_range(8):
+            cells = _plane(packed, bit)
+            total = tl.dot(cells, tl.load(right + bit * n_bytes + start), total, out_dtype=tl.int32)
+    shifted = total.to(tl.int64) << (8 * (limb % 4))[None, :]
+    whole = tl.sum(tl.reshape(shifted, (ROWS, LANES, 4)), axis=2)
+    lane = panel * LANES + tl.arange(0, LANES)
+    unit = _unit(tl.load(largest + lane, lane < n_lanes, 1), REMAINDER)
+    tl.store(
+        parts + (part * n_lanes + lane)[None, :] * n_rows + row[:, None],
+        whole.to(tl.float64) * unit[None, :],
+        (lane < n_lanes)[None, :] & (row < n_rows)[:, None],
+    )
+
+
+@triton.jit
+def _plane(packed: tl.tensor, BIT: tl.constexpr) -> tl.tensor:
+    """One bit of each byte. The compiler would not treat four bytes at once by itself."""
+    if COMPILED:
+        return tl.inline_asm_elementwise(
+            f"shr.b32 $0, $1, {BIT}; and.b32 $0, $0, 0x01010101;",
+            "=r,r", [packed], tl.int8, is_pure=True, pack=4,
+        )  # fmt: skip
+    else:
+        return (packed >> BIT & 1).to(tl.int8)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""The twin of `Matrix` on a card. Its blocks are either there, or fetched for each pass."""
+"""Continuous columns on a card, multiplied by cuBLAS.
+
+The twin of `Matrix` on a card. Its blocks are either there, or fetched for each pass.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,11 +15,46 @@ from torch import Tensor
 from sfumato.arrays import Array, require
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.cuda.codes import DeviceCodes, bits_of_packed
-from sfumato.blocks.cuda.dense import DeviceDense
 from sfumato.blocks.cuda.sparse import DeviceSparse
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.blocks.operand import Operand
+
+
+@dataclass(frozen=True)
+class DeviceDense:
+    """Column j of `values` is feature `features[j]`."""
+
+    values: Tensor  # (rows, columns), C order
+    features: Tensor  # (columns,) int64, rising
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def take(self, rows: slice) -> "DeviceDense":
+        return replace(self, values=self.values[rows])
+
+    def _own(self, by_feature: Tensor) -> Tensor:
+        whole = by_feature.shape[-1] == len(self.features)
+        return by_feature if whole else by_feature[..., self.features]
+
+    def dot(self, coefficients: Tensor, squares: Tensor | None) -> Tensor:
+        products = self._own(coefficients) @ self.values.T
+        if squares is not None:
+            products += self.values.square() @ self._own(squares)
+        return products
+
+    def sums(self, weights: Tensor, width: int) -> Tensor:
+        own = weights @ self.values
+        if width == len(self.features):
+            return own
+        return own.new_zeros((len(own), width)).index_copy_(1, self.features, own)
+
 
 DeviceBlock = DeviceCodes | DeviceDense | DeviceSparse
 TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}

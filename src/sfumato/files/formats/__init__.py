@@ -2,20 +2,20 @@
 
 # Each of these modules has `read_grid(source, options)`, which gives a Grid and a Reading.
 TABLE_MODULES = {
-    "csv": "delimited",
-    "xlsx": "workbook",
+    "csv": "csv.reader",
+    "xlsx": "excel",
     "parquet": "parquet",
-    "spss": "labelled",
-    "stata": "labelled",
+    "spss": "spss_stata",
+    "stata": "spss_stata",
 }
 # Each of these has `read(source, options)`, which gives a row a person, cell or document.
 SAMPLE_MODULES = {
-    "vcf": "vcf",
-    "raw": "plink_text",
-    "structure": "structure",
-    "genepop": "genepop",
-    "h5ad": "cells",
-    "lines": "text_lines",
+    "vcf": "genotypes.vcf",
+    "raw": "genotypes.plink_text",
+    "structure": "genotypes.structure",
+    "genepop": "genotypes.genepop",
+    "h5ad": "single_cell",
+    "lines": "documents",
 }
 MATRIX_FORMATS = "npy", "npz", "mtx", "svmlight"
 FORMATS = (*TABLE_MODULES, *SAMPLE_MODULES, *MATRIX_FORMATS)

@@ -14,10 +14,10 @@ from pyarrow import parquet
 from sfumato import limits
 from sfumato.arrays import spans
 from sfumato.columns.reading import Reading
-from sfumato.files.grid import Grid
-from sfumato.files.hive import with_keys, with_known_keys
-from sfumato.files.names import unique
+from sfumato.files.layout.grid import Grid
+from sfumato.files.layout.names import unique
 from sfumato.files.options import ReadOptions
+from sfumato.files.pieces.folders import with_keys, with_known_keys
 from sfumato.files.source import Source, parsing
 
 # A row group can only be decoded from its start, so a large one is cut reluctantly.

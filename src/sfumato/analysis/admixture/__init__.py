@@ -1,0 +1,1 @@
+"""The sources of an admixture, and the rows' proportions."""

@@ -1,0 +1,1 @@
+"""Each question by cluster, with significance tests."""

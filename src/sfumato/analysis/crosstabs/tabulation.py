@@ -1,0 +1,189 @@
+"""Each question by cluster and in total: the figures, and which of them differ."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+import numpy as np
+from pandas.api.types import is_list_like
+
+from sfumato.analysis.counters import POINTS, AnswerCounter, may_be_names
+from sfumato.analysis.crosstabs import questions as crosstabs_anonymous
+from sfumato.analysis.crosstabs.questions import DATE, MEAN, Question, find_questions
+from sfumato.analysis.profiles import LEAST_QUOTED
+from sfumato.analysis.significance import (
+    LEVEL,
+    Moments,
+    compare_means,
+    compare_shares,
+    holm,
+    is_small,
+)
+from sfumato.arrays import Array
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.matching import matched_positions
+from sfumato.wording import counted, listed
+
+LETTERS = ascii_uppercase  # with more clusters than letters, nothing is tested
+MOST_BASIS_COLUMNS, MOST_COLUMNS, MOST_LEVELS = 200, 5_000, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Crosstab:
+    """One question. Arrays have a row for each line, and the total follows the clusters."""
+
+    question: Question
+    least_base: int = 0  # rows; a figure that rests on fewer is withheld
+
+    @cached_property
+    def moments(self) -> Moments:
+        sums = with_total(np.stack([line.sums for line in self.question.lines], axis=2))
+        sums[1:, :, sums[0, 0] < self.least_base] = np.nan
+        return Moments(sums)
+
+    @cached_property
+    def values(self) -> Array:
+        return self.moments.mean + np.array([[line.origin] for line in self.question.lines])
+
+    @property
+    def n_clusters(self) -> int:
+        return self.values.shape[1] - 1
+
+    @property
+    def is_tested(self) -> bool:
+        """Clusters differ in the basis by construction."""
+        return not self.question.is_basis and 1 < self.n_clusters <= len(LETTERS)
+
+    @cached_property
+    def pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(self.n_clusters, 1)
+
+    @cached_property
+    def p_values(self) -> Array:
+        """(lines, pairs) of a question that `is_tested`; NaN where a base is small."""
+        clusters, (first, second) = Moments(self.moments.sums[..., :-1]), self.pairs
+        is_large = ~is_small(clusters.effective)
+        is_mean = np.array([[line.statistic in (MEAN, DATE)] for line in self.question.lines])
+        testable = is_large[:, first] & is_large[:, second]
+        p = np.full(testable.shape, np.nan)
+        for chosen, compare, figures in (
+            (testable & ~is_mean, compare_shares, [clusters.mean]),
+            (testable & is_mean, compare_means, [clusters.mean, clusters.deviation]),
+        ):
+            both = [*figures, clusters.tested_base]
+            p[chosen] = compare(*(own[:, side][chosen] for side in self.pairs for own in both))
+        return p
+
+    @cached_property
+    def adjusted(self) -> Array:
+        """Over all of the question's tests. Those of "No" only repeat those of "Yes"."""
+        if self.question.kind == "choice" and len(self.question.lines) == 2:
+            return holm(self.p_values[:1]).repeat(2, axis=0)
+        return holm(self.p_values)
+
+    @cached_property
+    def letters(self) -> Array:
+        """For each figure, the letters of the clusters that it is significantly above."""
+        letters = np.full(self.values.shape, "", object)
+        for line, pair in np.argwhere(self.adjusted < LEVEL) if self.is_tested else ():
+            lower, higher = sorted((own[pair] for own in self.pairs), key=self.values[line].item)
+            letters[line, higher] += LETTERS[lower]
+        return letters
+
+
+class Tabulation(NamedTuple):
+    names: list[str]  # of the clusters
+    sizes: Array  # (3, clusters + 1) rows, weights and squared weights; the total is last
+    tables: list[Crosstab]
+    is_weighted: bool
+    notes: list[str]  # on this table's rows and columns
+
+
+def with_total(by_cluster: Array) -> Array:
+    return np.concatenate([by_cluster, by_cluster.sum(axis=-1, keepdims=True)], axis=-1)
+
+
+def tabulate(
+    model: Any, table: EncodedTable, names: list[str], asked: Any = None, anonymous: bool = False
+) -> Tabulation:
+    """`table` is encoded for the model. Call it inside `running`."""
+    counter, notes = choose_columns(table.columns, table.original.names, asked)
+    if counter is None:
+        advice = "Use describe." if table.columns.sparse else "Pick some with columns=."
+        raise ValueError(f"There is no question to tabulate. {' '.join(notes)} {advice}")
+    counts = counter.count(model.model_, table)
+    if not counts.sizes.any():
+        raise ValueError("No row has a weight above 0.")
+    is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
+    questions = find_questions(counter, counts)
+    if anonymous:
+        questions = list(crosstabs_anonymous.without_rare_answers(questions))
+        notes.append(crosstabs_anonymous.NOTE)
+    tables = [Crosstab(question, LEAST_QUOTED if anonymous else 0) for question in questions]
+    if selection := table.original.selection:
+        which = "some chosen rows" if anonymous else f"rows in which {selection.text}"
+        notes.insert(0, f"Only {which} are counted.")
+    if coded := [question.title for question in questions if question.holds_codes]:
+        notes.append(
+            f"No mean for {listed(coded)}: the numbers may only be codes for categories. A scale "
+            "gets its mean and top two if it is declared, as in --ordinal COLUMN=1,2,3,4,5 "
+            "(ordinal= in Python)."
+        )
+    if counts.n_blank:
+        notes.append(
+            f"{counted(counts.n_blank, 'row')} answered no basis question. Such rows count in the "
+            "cluster that the model gives them all the same."
+        )
+    if len(names) > len(LETTERS):
+        notes.append(f"With more than {len(LETTERS)} clusters, no differences are tested.")
+    return Tabulation(names, with_total(counts.sizes), tables, is_weighted, notes)
+
+
+def choose_columns(
+    columns: Columns, present: list[Hashable] | None, asked: Any = None
+) -> tuple[AnswerCounter | None, list[str]]:
+    """What counts the questions, if there are any, and a note on each kind that is left out."""
+    notes = []
+    is_wide = columns.sparse or (asked is None and len(columns.used) > MOST_BASIS_COLUMNS)
+    if is_wide:
+        what = "hold counts" if columns.sparse else "are too many to list"
+        notes.append(f"The {len(columns.used):,} basis columns {what}, and have no tables.")
+    shown = columns.described_in(present) if is_wide else columns.profiled_in(present)
+    wanted = np.zeros(0, int) if shown is None else shown.used
+    if asked is not None:
+        wanted = _asked_for(columns, asked, wanted)
+    elif shown is not None:
+        is_long = np.diff(shown.vocabulary.starts)[wanted] > MOST_LEVELS
+        if names := list(map(shown.name, wanted[is_long])):
+            notes.append(f"No table for {listed(names)}: over {MOST_LEVELS} different answers.")
+        is_coded = _has_high_codes(shown)[wanted]
+        if names := list(map(shown.name, wanted[is_coded])):
+            notes.append(
+                f"No table for {listed(names)}: a mean of codes says nothing. To have them "
+                "counted, declare them with --categorical (categorical= in Python)."
+            )
+        wanted = wanted[~is_long & ~is_coded]
+    if len(wanted) > MOST_COLUMNS:
+        return None, [f"{counted(len(wanted), 'column')} are over the limit of {MOST_COLUMNS:,}."]
+    return AnswerCounter(shown, wanted) if shown and len(wanted) else None, notes
+
+
+def _has_high_codes(columns: Columns) -> Array:
+    """By column: a list, such as of states, with codes beyond those that are counted one by one."""
+    return may_be_names(columns) & (columns.ranges is not None and columns.ranges[1] > POINTS[-1])
+
+
+def _asked_for(columns: Columns, asked: Any, available: Array) -> Array:
+    asked = list(asked) if is_list_like(asked) else [asked]
+    lists = columns.options
+    boxes = [box for own in asked for box in (lists[own].columns if own in lists else [own])]
+    wanted = matched_positions(boxes, columns.names, columns.n_columns, "columns")
+    if lacking := list(map(columns.name, np.setdiff1d(wanted, available))):
+        raise ValueError(
+            f"There can be no table for {listed(lacking)}: the model left it out, it holds "
+            "counts of terms, or the table lacks it."
+        )
+    return wanted

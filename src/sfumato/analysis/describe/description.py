@@ -1,0 +1,343 @@
+"""How large each cluster is, and what sets it apart.
+
+`describe`: from a model and a table to the description of its clusters.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import formatting
+from sfumato.analysis.describe.response_style import ResponseStyle, response_style
+from sfumato.analysis.describe.suggested_names import suggested_names
+from sfumato.analysis.describe.traits import Trait, find_traits, in_one_line, trait_lines
+from sfumato.analysis.profiles import LEAST_QUOTED, Answers, Profiles, profiles_of_all_rows, ratio
+from sfumato.analysis.scored import Scored, check_clusterer, check_count, column_names, score_table
+from sfumato.arrays import Array
+from sfumato.columns.inputs.containers import positions_of
+from sfumato.engines.threads import running
+from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.wording import counted
+
+N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
+LEAST_TELLING_WEIGHT = 0.005  # of the weightiest column, for weights to be worth showing
+SUGGESTED = " (suggested)"
+_DECISIVE, _SLIGHT = 0.4, 0.1  # separations
+_FEW_ROWS = 30
+_TRAIT_TYPES = {
+    "cluster": int, "column": object, "level": object, "relation": str, "in_cluster": float,
+    "overall": float, "answered": float, "strength": float, "text": str, "question": str,
+    "used": bool,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Description:
+    """What `describe` found. Print it, or take its tables.
+
+    A row counts in the cluster of its highest membership, with its sample weight. Shares and
+    means are of the rows that have the cell.
+
+    Attributes
+    ----------
+    sizes : DataFrame of shape (n_clusters, 5)
+        Each cluster's rows, weight and share; and its `name`, if names were set.
+    traits : DataFrame of shape (n_traits_found, 11)
+        What sets each cluster apart, the strongest first. Those of described columns follow.
+    suggested_names : list of str
+        A short name for each cluster, made from its traits.
+    separation : Series of shape (n_columns_used,)
+        The share of each basis column's variance that lies between the clusters.
+    described_separation : Series of shape (n_columns_described,)
+        The same for the columns that were not used for the clusters.
+    column_weights : Series of shape (n_columns_used,), or None
+        The model's weight on each column, if it has any.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> list(sfumato.describe(model, table).profile("Home").index)
+    ['Lives with family', 'Owns', 'Rents']
+    """
+
+    profiles: Profiles  # of the basis
+    described: Profiles | None
+    names: pd.Index  # of all the table's columns
+    n_traits: int | None
+    weights: Array | None  # the model's, by column
+    cluster_names: list[str] | None
+    is_centred: bool
+
+    @cached_property
+    def found(self) -> list[Trait]:
+        usual = N_TERMS if self.counts_terms else N_TRAITS
+        found = find_traits(self.profiles, self.names, self.n_traits or usual)
+        if self.described:
+            found += find_traits(
+                self.described, self.names_in(self.described), self.n_traits or N_DESCRIBED
+            )
+        return sorted(found, key=lambda trait: trait.cluster)
+
+    @cached_property
+    def sizes(self) -> pd.DataFrame:
+        """By cluster: `rows`, their `weight` and `share` of it all, their mean `membership` in
+        it, and the share of their cells that are `blank`."""
+        totals = self.profiles.totals
+        sizes: dict[str, Any] = {
+            "rows": totals.rows,
+            "weight": totals.weight,
+            "share": totals.weight / totals.weight.sum(),
+            "membership": ratio(totals.membership, totals.weight),
+            "blank": self._blank_shares[:-1],
+        }
+        named = {"name": self.cluster_names} if self.cluster_names else {}
+        return pd.DataFrame(sizes | named).rename_axis("cluster")
+
+    @cached_property
+    def _blank_shares(self) -> Array:
+        gaps = self.profiles.totals.gaps.mean(axis=1)
+        return ratio(np.append(gaps, gaps.sum()), self.profiles.weight)
+
+    @property
+    def _clusters(self) -> range:
+        return range(len(self.profiles.totals.rows))
+
+    @cached_property
+    def traits(self) -> pd.DataFrame:
+        """A row for each trait: `cluster`, `column`, `level`, `relation`, its value `in_cluster`
+        and `overall`, the share of the cluster that `answered`, its `strength`, its `text` under
+        its `question`, if any, and whether the column was `used` for the clusters."""
+        rows = [[getattr(trait, name) for name in _TRAIT_TYPES] for trait in self.found]
+        return pd.DataFrame(rows, columns=list(_TRAIT_TYPES), dtype=object).astype(_TRAIT_TYPES)
+
+    @cached_property
+    def suggested_names(self) -> list[str]:
+        """A short name for each cluster, made from its traits in the basis. No two are alike."""
+        plain = list(map(self._plain_name, self._clusters))
+        return suggested_names(list(map(self.traits_of, self._clusters)), plain)
+
+    def _plain_name(self, cluster: int) -> str:
+        if self.profiles.effective_rows[cluster] < _FEW_ROWS:
+            return "Few rows" if self.profiles.weight[cluster] else "No rows"
+        return "Many blanks" if self.blank_note(cluster) else "Near the average"
+
+    @property
+    def shown_names(self) -> list[str]:
+        """The names that were set, or else the suggestions, marked as such."""
+        return self.cluster_names or [name + SUGGESTED for name in self.suggested_names]
+
+    @property
+    def titles(self) -> list[str]:
+        """Each cluster's number, with its name if names were set."""
+        if self.cluster_names is None:
+            return [f"Cluster {cluster}" for cluster in self._clusters]
+        return [f"{cluster} · {name}" for cluster, name in enumerate(self.cluster_names)]
+
+    @cached_property
+    def column_weights(self) -> pd.Series | None:
+        """The model's weight on each column in use, largest first; None if it has no weights."""
+        if self.weights is None:
+            return None
+        used = self.profiles.counter.columns.used
+        return self._ranked(self.profiles, self.weights[used], "weight")
+
+    @cached_property
+    def separation(self) -> pd.Series:
+        """The share of each basis column's variance between the clusters, largest first."""
+        return self._ranked(self.profiles, self.profiles.separation(), "separation")
+
+    @cached_property
+    def described_separation(self) -> pd.Series:
+        """The same for each column that was described, and not used for the clusters."""
+        if self.described is None:
+            return self.separation.iloc[:0]
+        return self._ranked(self.described, self.described.separation(), "separation")
+
+    @property
+    def restated_columns(self) -> list[Hashable]:
+        """The few columns that the clusters merely split on, if they differ in nothing else."""
+        separation = self.separation
+        leading = separation[separation >= _DECISIVE]
+        others = separation.iloc[len(leading) :]
+        few = len(leading) < min(len(self.sizes), 4) and len(leading) < len(others)
+        return leading.index.tolist() if few and others.max() < _SLIGHT else []
+
+    @cached_property
+    def response_style(self) -> ResponseStyle | None:
+        """None, unless the clusters mostly differ in how high rows rate or how much they tick."""
+        return None if self.is_centred else response_style(self.profiles, self.names)
+
+    @property
+    def counts_terms(self) -> bool:
+        """Whether the table is sparse, and its traits are terms that a row has or lacks."""
+        return self.profiles.counter.counts_terms
+
+    def names_in(self, profiles: Profiles) -> pd.Index:
+        """`names`, unless these are the profiles of an AnnData's `obs`, which is another table."""
+        own = profiles.counter.columns
+        is_same = own.names == self.profiles.counter.columns.names
+        return self.names if is_same else pd.Index(own.names, dtype=object)
+
+    def _ranked(self, profiles: Profiles, by_used_column: Array, name: str) -> pd.Series:
+        index = self.names_in(profiles)[profiles.counter.columns.used].rename("column")
+        series = pd.Series(by_used_column, index, name=name)[profiles.nameable]
+        return series.sort_values(ascending=False, kind="stable")
+
+    def profile(self, column: Hashable) -> pd.DataFrame:
+        """One column in full: a row for each level, and a column for each cluster and "all"."""
+        tried = list(filter(None, [self.profiles, self.described]))
+        if column not in self.names and column in self.names_in(tried[-1]):
+            tried = tried[-1:]
+        columns, names = tried[0].counter.columns, self.names_in(tried[0])
+        (position,) = positions_of([column], names.tolist(), columns.n_columns, "column")
+        for profiles in (own for own in tried if self.names_in(own).equals(names)):
+            counter, own = profiles.counter, profiles.counter.columns
+            if not own.reasons[position]:
+                used = own.used_index[position]
+                values = profiles.values[:, counter.starts[used] : counter.starts[used + 1]]
+                levels = own.vocabulary.levels(position) or [
+                    "has" if counter.counts_terms else "mean"
+                ]
+                index = pd.Index(levels, dtype=object, name=names[position])
+                return pd.DataFrame(values.T, index, [*self._clusters, "all"])
+        reason = columns.left_out().get(columns.name(position), "this table lacks it")
+        raise ValueError(f"Column {column!r} has no profile: it was left out ({reason}).")
+
+    @cached_property
+    def _by_cluster(self) -> dict[tuple[int, bool], list[Trait]]:
+        groups = defaultdict(list)
+        for trait in self.found:
+            groups[trait.cluster, trait.used].append(trait)
+        return groups
+
+    def traits_of(self, cluster: int, used: bool = True) -> list[Trait]:
+        """The cluster's traits in the basis, or with `used=False` in the described columns."""
+        if cluster not in self._clusters:
+            raise ValueError(f"cluster={cluster!r} is not one of 0 to {self._clusters[-1]}.")
+        return list(self._by_cluster[cluster, used])
+
+    def headline(self, cluster: int, n_traits: int = 2) -> str:
+        """The cluster in one line."""
+        traits = self.traits_of(cluster)
+        if self.counts_terms and traits:
+            return ", ".join(trait.subject for trait in traits[: 3 * n_traits])
+        return in_one_line(traits[:n_traits]) or self.without_traits(cluster)
+
+    def without_traits(self, cluster: int) -> str:
+        if self.profiles.weight[cluster] == 0:
+            return "No row counts here."
+        if self._is_withheld(cluster):
+            return f"Not described, since it has fewer than {LEAST_QUOTED} rows."
+        if self.profiles.effective_rows[cluster] < _FEW_ROWS:
+            return "In so few rows, no difference stands out from chance."
+        return "Close to the average in every column."
+
+    def _is_withheld(self, cluster: int) -> bool:
+        heads = self.profiles.heads
+        return heads is not None and heads.weight[cluster] < LEAST_QUOTED
+
+    def blank_note(self, cluster: int) -> str:
+        """A sentence if the cluster has far more missing cells than everyone, else nothing."""
+        own, overall = self._blank_shares[[cluster, -1]]
+        if not own > overall + 0.15 or self._is_withheld(cluster):
+            return ""
+        return f"Blank cells: {formatting.percent(own)} vs {formatting.percent(overall)}"
+
+    def _facts(self, cluster: int) -> Iterator[str]:
+        yield from list(trait_lines(self.traits_of(cluster))) or [self.without_traits(cluster)]
+        yield from filter(None, [self.blank_note(cluster)])
+        if others := self.traits_of(cluster, used=False):
+            yield "Not used for the clusters:"
+            yield from (f"  {line}" for line in trait_lines(others))
+
+    def __repr__(self) -> str:
+        lines, names = ["Each line compares the cluster with everyone."], self.shown_names
+        for cluster, rows, share in self.sizes[["rows", "share"]].itertuples():
+            size = f"{formatting.percent(share)} ({counted(rows, 'row')})"
+            lines += ["", f"Cluster {cluster}: {size} - {names[cluster]}"]
+            lines += [f"  {fact}" for fact in self._facts(cluster)]
+        return "\n".join(lines + (["", style.sentence] if (style := self.response_style) else []))
+
+
+def describe(
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    n_traits: int | None = None,
+    terms: Sequence[Hashable] | None = None,
+) -> Description:
+    """Each cluster's size, and what sets it apart from everyone, in the table's own labels.
+
+    Columns outside the model's `basis` are profiled too, and marked as not used for the clusters.
+    So are those of an AnnData's `obs`.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        Any of sfumato's.
+    table : DataFrame, array, sparse matrix or Dask collection
+        Any rows that the model can score. For a precomputed kernel, its training rows.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        How much each row counts. None takes the model's weight column, if the table has it.
+    n_traits : int, default=None
+        The most traits for a cluster, in the basis and again in the described columns. None gives
+        6, or 10 terms of a sparse table, and 4 of the described columns.
+    terms : sequence of shape (n_columns,), default=None
+        A name for each column, such as a vectorizer's `get_feature_names_out()`.
+
+    Returns
+    -------
+    description : Description
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> description = sfumato.describe(model, table, n_traits=2)
+    >>> int(description.sizes["rows"].sum()), len(description.traits)
+    (600, 8)
+    """
+    check_clusterer(model)
+    if n_traits is not None:
+        check_count("n_traits", n_traits)
+    with running(model.n_jobs):
+        if not hasattr(model, "columns_"):
+            return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
+        sample_weight = weights_for(model.columns_, table, sample_weight)
+        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
+        return _description(model, profiles_of_all_rows(model, encoded), n_traits, terms)
+
+
+def describe_scored(
+    scored: Scored,
+    n_traits: int | None = None,
+    terms: Sequence[Hashable] | None = None,
+    answers: Answers | None = None,
+) -> Description:
+    profiles = (answers or Answers.of(scored)).profiles(scored.membership, scored.labels)
+    return _description(scored.estimator, profiles, n_traits, terms)
+
+
+def _description(
+    model: Any, profiles: list[Profiles], n_traits: int | None, terms: Sequence[Hashable] | None
+) -> Description:
+    basis, *described = profiles
+    weights, names = (getattr(model, name, None) for name in ("feature_weights_", "cluster_names_"))
+    return Description(
+        profiles=basis,
+        described=next(iter(described), None),
+        names=column_names(basis.counter.columns, terms),
+        n_traits=n_traits,
+        weights=None if weights is None else np.asarray(weights),
+        cluster_names=list(names) if names and len(names) == len(basis.totals.rows) else None,
+        is_centred=hasattr(model, "columns_") and len(model.columns_.centred) > 0,
+    )

@@ -1,0 +1,96 @@
+"""Whether the clusters mostly differ in each row's own level: how high, or how many ticks."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import formatting
+from sfumato.analysis.profiles import Profiles, ratio
+from sfumato.arrays import Array
+from sfumato.columns.codebook import TICK_LEVELS, Kind
+from sfumato.wording import counted, spelled
+
+# Among fewer columns, real profiles too often happen to be high or low together.
+_LEAST_COLUMNS, _MOST_COLUMNS = 5, 2000
+_MOSTLY, _LEAST_SEPARATION = 0.5, 0.05
+_WIDEST_SCALE = 100
+_TICKED = {TICK_LEVELS[1], "yes", "true"}
+_RATINGS, _TICKS = "ratings", "ticks"
+
+Scale = tuple[str, Hashable]  # its kind, and its top
+
+
+class ResponseStyle(NamedTuple):
+    kind: str  # "ratings" or "ticks"
+    columns: list[Hashable]  # that share the scale
+    share: float  # of all differences between the clusters, which their levels account for
+
+    @property
+    def what(self) -> str:
+        return "how many boxes people tick" if self.kind == _TICKS else "how high people rate"
+
+    @property
+    def sentence(self) -> str:
+        example = formatting.shortened(formatting.name_parts(self.columns[0])[0], 50)
+        return (
+            f"The clusters mostly differ in {self.what}: that is {formatting.percent(self.share)} of "
+            f"what sets them apart, chiefly in “{example}” and "
+            f"{counted(len(self.columns) - 1, 'column')} like it. If this is only a habit of "
+            f"answering, give those columns to {spelled('center_rows')}, which groups people by "
+            "what they put first."
+        )
+
+
+def response_style(profiles: Profiles, names: pd.Index) -> ResponseStyle | None:
+    """Among columns that share a scale, a cluster's level is its mean offset from everyone.
+
+    What the levels leave of the offsets is profile. Each column counts by its separation.
+    """
+    used = profiles.counter.columns.used
+    if profiles.counter.counts_terms or not _LEAST_COLUMNS <= len(used) <= _MOST_COLUMNS:
+        return None
+    separation, scales = profiles.separation(), _by_scale(profiles)
+    by_level = {
+        scale: _share_of_level(profiles, means) * separation[list(means)].sum()
+        for scale, means in scales.items()
+        if len(means) >= _LEAST_COLUMNS and separation[list(means)].mean() >= _LEAST_SEPARATION
+    }
+    if sum(by_level.values()) <= _MOSTLY * separation.sum():
+        return None
+    chief = max(by_level, key=by_level.__getitem__)
+    share = float(sum(by_level.values()) / separation.sum())
+    columns = [names[used[own]] for own in scales[chief] if profiles.nameable[own]]
+    return ResponseStyle(chief[0], columns, share) if columns else None
+
+
+def _share_of_level(profiles: Profiles, means: dict[int, Array]) -> float:
+    values = np.array(list(means.values())).T
+    offsets, weights = np.nan_to_num(values[:-1] - values[-1]), profiles.answered[:-1, list(means)]
+    levels = np.nan_to_num(ratio((weights * offsets).sum(axis=1), weights.sum(axis=1)))
+    return float(weights.sum(axis=1) @ levels**2 / (weights * offsets**2).sum())
+
+
+def _by_scale(profiles: Profiles) -> dict[Scale, dict[int, Array]]:
+    """Each column's mean in the clusters, by scale.
+
+    A scale goes by its top, since an item's lowest answer may never have been given.
+    """
+    counter, columns = profiles.counter, profiles.counter.columns
+    scales: dict[Scale, dict[int, Array]] = defaultdict(dict)
+    for used, column in enumerate(columns.used.tolist()):
+        values = profiles.values[:, counter.starts[used] : counter.starts[used + 1]]
+        levels = [str(level).casefold() for level in columns.vocabulary.levels(column)]
+        if len(levels) == 2 and (ticked := sorted(_TICKED.intersection(levels))):
+            scales[_TICKS, ticked[0]][used] = values[:, levels.index(ticked[0])]
+        elif counter.kinds[used] == Kind.ORDERED:
+            scales[_RATINGS, levels[-1]][used] = values @ np.arange(len(levels))
+        elif counter.kinds[used] == Kind.NUMBER and profiles.is_share[used]:
+            scales[_TICKS, 1][used] = values[:, 0]
+        elif counter.kinds[used] == Kind.NUMBER and columns.ranges is not None:
+            top = columns.ranges[1, column]
+            if top % 1 == 0 and 2 < top <= _WIDEST_SCALE:
+                scales[_RATINGS, top][used] = values[:, 0]
+    return scales

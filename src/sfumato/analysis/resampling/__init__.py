@@ -1,0 +1,1 @@
+"""Refits on subsamples: the stability of clusters, and the comparison of solutions."""

@@ -1,0 +1,1 @@
+"""A short questionnaire that assigns new respondents to the clusters."""

@@ -1,0 +1,349 @@
+"""`track`: how a later wave differs from the rows that a model was fitted on.
+
+The columns in which new rows differ most from the means and shares that a model holds.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from sfumato.analysis import formatting
+from sfumato.analysis.counters import check_table_model, may_be_names
+from sfumato.analysis.names import shown_names
+from sfumato.analysis.profiles import ratio
+from sfumato.analysis.significance import (
+    LEVEL,
+    Moments,
+    compare_shares,
+    effective_base,
+    holm,
+    is_small,
+)
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.codebook import Kind
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.pipeline import encode_table
+from sfumato.engines.data import Statistics
+from sfumato.engines.threads import running
+from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.model import Model
+from sfumato.optimize.summary import cluster_sizes
+from sfumato.wording import counted, listed
+
+_LEAST_SHIFT = 0.02  # less is no news, however many rows there are
+_COLUMNS_PRINTED = 5
+_ONLY_COUNTS = (
+    "The model holds only its clusters' numbers of rows, so no columns are compared, and its "
+    "shares are unweighted. Fit it again for both."
+)
+_NO_WEIGHTS = (
+    "The model was fitted with weights and these rows have none, so both waves' shares are "
+    "unweighted, and no columns are compared. Name the new weight column with --weight "
+    "(sample_weight= in Python)."
+)
+_WORDLESS = (
+    "The model knows no word in {}. Their cluster says nothing, so a shift that they could explain "
+    "is not marked."
+)
+_OTHER_ROWS = (
+    "The model was fitted only on rows chosen by {}, so these are not compared with them. Repeat "
+    "the fit's --where, or give --all-rows (all_rows=True in Python) if they are the same kind."
+)
+
+_LEAST_MOVE = 0.1  # standard deviations; less is no news, however many rows there are
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tracking:
+    """What `track` found. Print it, or take its tables.
+
+    Attributes
+    ----------
+    clusters : DataFrame of shape (n_clusters, 6)
+        `name`, `rows`, `share`, `training_share`, `p_value` after the correction for the number
+        of clusters, and whether the share `shifted`: beyond chance and by over 2 points.
+    columns : DataFrame of shape (n_moved, 7)
+        The columns that moved beyond chance, the farthest first: `column`, the `level` that moved
+        most or None for a mean, its `training` and `new` value, the `size` of the move in
+        standard deviations, the corrected `p_value`, and a `text`. None if they were not compared.
+    weighted : bool
+        Whether weights went into the shares.
+    effective_rows, training_effective_rows : float
+        Kish's effective size of each wave.
+    notes : list of str
+        What could not be compared, and why.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> sfumato.track(model, table).clusters["shifted"].tolist()
+    [False, False, False, False]
+    """
+
+    clusters: pd.DataFrame
+    columns: pd.DataFrame | None
+    weighted: bool
+    effective_rows: float
+    training_effective_rows: float
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        lines = [f"{counted(self.clusters['rows'].sum(), 'row')}. {self.weight_line()}".strip()]
+        for cluster in self.clusters.itertuples():
+            known = filter(np.isfinite, (cluster.training_share, cluster.share))
+            shares = " to ".join(map(formatting.percent, known))
+            lines.append(f"  {cluster.name}: {shares}  {change_text(cluster)}".rstrip())
+        return "\n".join([*lines, *self.column_lines(), *self.notes])
+
+    def weight_line(self) -> str:
+        sizes = f"{self.effective_rows:,.0f}"
+        if self.training_effective_rows > 0:
+            sizes += f" now and {self.training_effective_rows:,.0f} in training"
+        return f"Shares are weighted. Effective rows: {sizes}." * self.weighted
+
+    def column_lines(self) -> list[str]:
+        if self.columns is None:
+            return []
+        if self.columns.empty:
+            return ["No column moved beyond chance."]
+        texts, more = self.columns["text"], len(self.columns) - _COLUMNS_PRINTED
+        lines = ["Columns that moved most:", *(f"  {text}" for text in texts[:_COLUMNS_PRINTED])]
+        return lines + [f"  and {more:,} more beyond chance"] * (more > 0)
+
+
+def change_text(cluster: Any) -> str:
+    """For a row of `Tracking.clusters`."""
+    direction = "grew" if cluster.share > cluster.training_share else "shrank"
+    return f"{direction} beyond chance" if cluster.shifted else ""
+
+
+def track(model: Any, table: Any, sample_weight: Any = None, *, all_rows: bool = False) -> Tracking:
+    """Compare a later wave with the training rows: the clusters' shares, and the columns.
+
+    The waves are taken as independent samples, each of its effective size. Tests are at the 5%
+    level, after Holm's correction for the number of clusters, or of levels and means. The model
+    holds all that is needed of the first wave.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        Any of sfumato's, unless its kernel was precomputed.
+    table : DataFrame, array, sparse matrix or Dask collection
+        The new rows. All of them are counted.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        Survey weights. None takes the model's weight column if the table has it. If only the
+        training rows had weights, both waves are compared unweighted.
+    all_rows : bool, default=False
+        A model from `sfumato fit --where` is compared with nothing, unless this says that `table`
+        holds only rows of that kind.
+
+    Returns
+    -------
+    tracking : Tracking
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> later, _ = sfumato.datasets.make_survey(random_state=1)
+    >>> later["Weekly spend"] *= 1.3
+    >>> sfumato.track(model, later).columns["column"][0]
+    'Weekly spend'
+    """
+    check_table_model(model, "track")
+    with running(model.n_jobs):
+        if isinstance(sample_weight, Real):
+            sample_weight = None
+        elif holds_first_wave(model):
+            sample_weight = weights_for(model.columns_, table, sample_weight)
+        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
+        return track_encoded(model, encoded, all_rows=all_rows)
+
+
+def holds_first_wave(model: Any) -> bool:
+    """A model of version 1 has only the number of rows in each cluster, if that."""
+    return hasattr(model, "training_sizes_")
+
+
+def track_encoded(
+    model: Any, table: EncodedTable, counts: Array | None = None, all_rows: bool = False
+) -> Tracking:
+    """`counts` are each cluster's rows, if they are at hand. Call it inside `running`."""
+    has_weights = bool(table.rows.total(_has_weights)[0])
+    if counts is None or has_weights:
+        now, counts = table.rows.total(partial(_sizes, model.model_, model.n_clusters_))
+    else:
+        now = np.tile(counts.astype(float), (3, 1))
+    before, has_comparable_columns, notes = _first_wave(model, table, has_weights, all_rows)
+    columns = None
+    if has_comparable_columns:
+        moves = moved_columns(table, float(effective_base(before.sum(axis=1))))
+        notes += ["The columns of counts, such as words, are not compared."] * table.columns.sparse
+        columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
+    if selection := table.original.selection:
+        notes.insert(0, f"Only rows in which {selection.text} are counted.")
+    if n_wordless := table.n_wordless:
+        notes.append(_WORDLESS.format(counted(n_wordless, "document")))
+    least_shift = _LEAST_SHIFT + n_wordless / counts.sum()  # they all go to one cluster
+    clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before, least_shift)
+    waves = now.sum(axis=1), before.sum(axis=1)
+    effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
+    frame = pd.DataFrame(clusters).rename_axis("cluster")
+    return Tracking(frame, columns, has_weights, effective[0], effective[1], notes)
+
+
+class _FirstWave(NamedTuple):
+    sizes: Array  # (3, clusters) rows, weights and squared weights
+    has_comparable_columns: bool
+    notes: list[str]
+
+
+def _first_wave(
+    model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool
+) -> _FirstWave:
+    selection, chosen_by = table.original.selection, model.columns_.chosen_by
+    chosen_now = selection.noted_in(model.columns_).chosen_by if selection else ()
+    if set(chosen_by) - set(chosen_now) and not all_rows:
+        note = _OTHER_ROWS.format(listed(chosen_by))
+        return _FirstWave(np.zeros((3, model.n_clusters_)), False, [note])
+    if not holds_first_wave(model):
+        counts = getattr(model, "training_counts_", np.zeros(model.n_clusters_))
+        return _FirstWave(np.tile(counts.astype(float), (3, 1)), False, [_ONLY_COUNTS])
+    sizes = model.training_sizes_
+    had_weights = effective_base(sizes.sum(axis=1)) < sizes[0].sum() * (1 - 1e-6)
+    if had_weights and not is_weighted_now:
+        return _FirstWave(np.tile(sizes[0], (3, 1)), False, [_NO_WEIGHTS])
+    return _FirstWave(sizes, True, [])
+
+
+def _compared(now: Array, before: Array, least_shift: float) -> dict[str, Any]:
+    # Each wave's weights may have a scale of their own, so they are given a mean of 1.
+    waves = np.stack([_with_unit_weights(now), _with_unit_weights(before)], axis=-1)
+    shares = Moments.of_shares(waves, waves.sum(axis=1, keepdims=True))
+    (share, earlier), (n, m) = shares.mean.T, shares.tested_base.T
+    p = np.full(len(share), np.nan)
+    if before.any():
+        p = compare_shares(share, n, earlier, m)
+        p = p if len(p) == 2 else holm(p)  # of two clusters, one's gain is the other's loss
+    shifted = (p < LEVEL) & (abs(share - earlier) > least_shift)
+    return {"share": share, "training_share": earlier, "p_value": p, "shifted": shifted}
+
+
+def _with_unit_weights(sizes: Array) -> Array:
+    return sizes * (sizes[0].sum() / sizes[1].sum()) ** np.c_[:3] if sizes.any() else sizes
+
+
+def _has_weights(rows: Matrix) -> Statistics:
+    return (int(rows.weights is not None),)
+
+
+def _sizes(model: Model, n_clusters: int, rows: Matrix) -> Statistics:
+    (labels,) = model.labels(rows)
+    return cluster_sizes(labels, rows, n_clusters), np.bincount(labels, minlength=n_clusters)
+
+
+class Move(NamedTuple):
+    column: Hashable
+    level: Any  # None for a mean
+    training: float
+    new: float
+    size: float
+    p_value: float
+    text: str
+
+
+class _Compared(NamedTuple):
+    """By feature."""
+
+    columns: Columns
+    mean: Array
+    size: Array
+    p: Array
+
+
+def moved_columns(table: EncodedTable, training_base: float) -> list[Move] | None:
+    """The farthest first; None if there is nothing to compare. Word counts are too skewed."""
+    own = table.columns
+    basis = None if own.sparse else own.uncentred
+    tables = [
+        table if columns is own else encode_table(columns, table.original, "the model", keep=False)
+        for columns in filter(None, [basis, own.described_in(table.original.names)])
+    ]
+    compared = [_compare(table, training_base) for table in tables]
+    if not compared or np.isnan(p := holm(np.concatenate([part.p for part in compared]))).all():
+        return None
+    adjusted = np.split(p, [len(compared[0].p)])
+    moves = [
+        move
+        for part, own_p in zip(compared, adjusted, strict=False)
+        for move in _moves(part._replace(p=own_p))
+    ]
+    return sorted(moves, key=lambda move: -move.size)
+
+
+def _sums(rows: Matrix) -> Statistics:
+    lanes = np.stack([rows.row_weights, rows.row_weights**2])
+    return lanes.sum(axis=1), rows.sums(lanes.astype(rows.dtype)).astype(np.float64)
+
+
+def _compare(table: EncodedTable, training_base: float) -> _Compared:
+    columns, features = table.columns, table.columns.features
+    totals, sums = table.rows.total(_sums)
+    gaps = sums[:, features.width :] if sums.shape[1] > features.width else np.zeros((2, 1))
+    answered = np.broadcast_to(totals[:, None] - gaps, (2, features.n_columns))
+    weight, squared = features.by_feature(answered * (answered[0] > 1e-5 * totals[0]))
+    mean, n = ratio(sums[0, : features.width], weight), np.nan_to_num(ratio(weight**2, squared))
+    m = features.by_feature(training_base * (1 - columns.missing_share[columns.used]))
+    is_share = features.by_feature(features.nominal)
+    middle = (mean + features.mean) / 2
+    variance = np.where(is_share, middle * (1 - middle), features.variance)
+    size = np.nan_to_num(ratio(abs(mean - features.mean), np.sqrt(variance.clip(0))))
+
+    p = np.where(is_small(n) | is_small(m), np.nan, 1.0)
+    moved = (p == 1) & (size >= _LEAST_MOVE)
+    shares, means = moved & is_share, moved & ~is_share
+    p[shares] = compare_shares(mean[shares], n[shares], features.mean[shares], m[shares])
+    p[means] = 2 * ndtr(-size[means] / np.sqrt(1 / n[means] + 1 / m[means]))
+    return _Compared(columns, mean, size, p)
+
+
+def _moves(compared: _Compared) -> list[Move]:
+    """One for each column: its level that moved most, and of two that mirror, the last."""
+    moved = np.flatnonzero(compared.p < LEVEL)
+    moved = moved[np.argsort(compared.size[moved].round(5), kind="stable")]
+    farthest = dict(zip(compared.columns.features.column[moved], moved.tolist(), strict=True))
+    are_codes = may_be_names(compared.columns)[compared.columns.used]
+    return [_move(compared, place, own, are_codes[place]) for place, own in farthest.items()]
+
+
+def _move(compared: _Compared, place: int, feature: int, are_codes: bool) -> Move:
+    columns, features = compared.columns, compared.columns.features
+    column = int(columns.used[place])
+    kind, name, level = columns.kinds[column], columns.name(column), None
+    values = np.array([features.mean[feature], compared.mean[feature]], float)
+    if features.nominal[place]:
+        level = columns.vocabulary.levels(column)[feature - features.starts[place]]
+        text = "{}, {} to {}".format(formatting.cell_text(level), *map(formatting.percent, values))
+    else:
+        values = values / columns.factor[column] + columns.centre[column] + (kind == Kind.ORDERED)
+        text = f"mean {formatting.number(*values)} to {formatting.number(*values[::-1])}"
+        if kind == Kind.DATE:
+            text = "mean {} to {}".format(*map(formatting.day, values))
+        elif are_codes:  # the model holds no shares of them, and their mean only shows a change
+            text = f"more {'high' if values[1] > values[0] else 'low'}-numbered answers"
+        elif kind == Kind.ORDERED:
+            levels = list(map(formatting.cell_text, columns.vocabulary.levels(column)))
+            text += f" (1 = {levels[0]}, {len(levels)} = {levels[-1]})"
+    training, new, size, p = map(float, (*values, compared.size[feature], compared.p[feature]))
+    return Move(name, level, training, new, size, p, f"{formatting.column_text(name)}: {text}")

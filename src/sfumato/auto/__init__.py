@@ -1,1 +1,0 @@
-"""What is chosen from the data: the default method's steps, column weights and k."""

@@ -1,0 +1,134 @@
+"""`sfumato fit --order-by` and `--known`: a label for each row, from a column or a file.
+
+What `sfumato fit --method admixture` adds: its files, and its mean proportions.
+"""
+
+import re
+from collections.abc import Container, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis.admixture.groups import labels_of
+from sfumato.analysis.admixture.sources import gives_proportions
+from sfumato.analysis.names import name_clusters
+from sfumato.blocks.matrix import Matrix
+from sfumato.cli.arguments import FitArguments
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.options import ColumnOptions
+from sfumato.files.reader import read_table
+from sfumato.files.reading import reading_of
+from sfumato.files.writing import write_p, write_q, write_sources
+
+SOURCES_FILE = "sfumato.sources.csv"
+# Not the input's own name, which would replace what ADMIXTURE itself wrote into the folder.
+_OWN_FILE = re.compile(r"sfumato\.\d+\.[QP]|sfumato\.sources\.csv")
+
+
+def check_labels(settings: FitArguments, many: bool) -> None:
+    if settings.order_by and settings.method != "admixture":
+        raise ValueError("--order-by orders the proportions of --method admixture.")
+    if settings.known and settings.method != "admixture":
+        raise ValueError("--known holds rows to their sources in --method admixture.")
+    if settings.known and many:
+        raise ValueError("--known needs one number of sources, or none; give -k so.")
+
+
+def without_labels(options: ColumnOptions, settings: FitArguments, table: Any) -> ColumnOptions:
+    """A column of labels must not shape the fit, as it would in a plain table."""
+    if (reading := reading_of(table)) is None:
+        return options
+    names = list(reading.columns)
+    ignored = _columns_named(settings.known, names, "--known")
+    ordering = _columns_named(settings.order_by, names, "--order-by")
+    if not (options.basis or reading.documents):
+        ignored += [name for name in ordering if name not in reading.described]
+    ignored = [name for name in ignored if name not in reading.ids]
+    return replace(options, ignore=[*(options.ignore or ()), *ignored] or None)
+
+
+def _columns_named(given: str | None, names: list[str], option: str) -> list[str]:
+    if given is None or _is_file(given, names):
+        return []
+    try:
+        return match_columns([given], names, option)
+    except ValueError as error:
+        raise ValueError(str(error).replace("no such column", "no such file or column")) from None
+
+
+def _is_file(given: str, names: Container[Any]) -> bool:
+    return given not in names and Path(given).expanduser().is_file()
+
+
+def read_labels(given: str | None, table: EncodedTable, option: str) -> Any:
+    """Each row's label, from a column or a file. A header in the file matches no ID."""
+    if given is None:
+        return None
+    if not _is_file(given, table.original.names or ()):
+        return labels_of(table, given, option)
+    cells = read_table(given, header_rows=0, as_typed="*")
+    if cells.shape[1] == 1:
+        return labels_of(table, _by_line(given, cells, table.rows.n_rows), option)
+    labels = labels_of(table, cells, option)
+    first = cells.iloc[0].tolist()
+    titles = [cell for cell in first[1:] if not labels.eq(cell).any() and len(first) == 2]
+    return labels.rename(titles[0] if titles and isinstance(titles[0], str) else "group")
+
+
+def _by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
+    """The reader skips blank lines, which here are rows without a label, as in a .pop file."""
+    labels, reading = cells.iloc[:, 0], reading_of(cells)
+    if len(labels) < n_rows and reading and reading.encoding:
+        lines = Path(path).expanduser().read_text(reading.encoding, "replace").splitlines()
+        filled = [place for place, line in enumerate(lines) if line.strip('\ufeff" \t')]
+        if len(filled) == len(labels):
+            labels = labels.set_axis(filled).reindex(range(len(lines)))
+    has_header = len(labels) == n_rows + 1 and labels.eq(labels.iloc[0]).sum() == 1
+    return labels.iloc[int(has_header) :].rename("group")
+
+
+def fit_with_known(model: Any, table: EncodedTable, known: str | None) -> None:
+    """The labels become the names of their sources."""
+    if known is None:
+        model.fit(table)
+        return
+    model.fit(table, known=read_labels(known, table, "known"))
+    name_clusters(model, dict(enumerate(map(str, model.known_labels_))))
+
+
+def proportion_paths(folder: Path, models: Iterable[Any]) -> dict[str, Path]:
+    """By role. Other methods have none."""
+    numbers = [model.n_clusters_ for model in models if gives_proportions(model)]
+    paths = {f"{kind}-{k}": folder / f"sfumato.{k}.{kind}" for k in numbers for kind in "QP"}
+    return paths and paths | {"sources": folder / SOURCES_FILE}
+
+
+def earlier_proportions(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("sfumato.*") if _OWN_FILE.fullmatch(path.name)]
+
+
+def write_proportions(
+    chosen: Any, models: Iterable[Any], terms: list[str] | None, staged: dict[str, Path]
+) -> None:
+    if not gives_proportions(chosen):
+        return
+    for model in models:
+        write_q(model, staged[f"Q-{model.n_clusters_}"])
+        write_p(model, staged[f"P-{model.n_clusters_}"])
+    write_sources(chosen, terms, staged["sources"])
+
+
+def mean_proportions(model: Any, table: EncodedTable) -> np.ndarray | None:
+    """Over the training rows, by their weights. None for any other method."""
+    if not gives_proportions(model):
+        return None
+    (weights,) = table.rows.collect(_row_weights)
+    return np.average(np.asarray(model.membership_), 0, np.asarray(weights, np.float64))
+
+
+def _row_weights(rows: Matrix) -> tuple[np.ndarray]:
+    return (rows.row_weights,)

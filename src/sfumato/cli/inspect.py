@@ -1,0 +1,194 @@
+"""`sfumato inspect`: how each column will be read."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from sfumato.analysis.formatting import column_text, percent, shortened
+from sfumato.cli.arguments import ColumnArguments, FileArguments
+from sfumato.cli.loading import load_table, open_chosen
+from sfumato.cli.summary import (
+    decision_lines,
+    left_out_lines,
+    overruling,
+    selection_facts,
+    selection_lines,
+)
+from sfumato.cli.terminal import aligned, progress, say, say_json
+from sfumato.columns.codebook import ColumnReading, Reason, Role, summarised
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.pipeline import encode_obs, learn_table
+from sfumato.columns.recoding import recoded
+from sfumato.columns.rereading import described
+from sfumato.engines.threads import running
+from sfumato.estimators.weighted import WeightedKernelFCM
+from sfumato.files.reading import reading_of
+from sfumato.files.writing import PathLike
+from sfumato.wording import counted, listed
+
+_LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
+_SHOWN_DECISIONS = 20
+_SHOWN_LEVELS = 7
+_COUNTS_NOTE = "Read as counts, and weighed by tf-idf; --set scale=standard overrules that in fit."
+_PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # whose cells the listing does not quote
+
+
+def run_inspect(
+    data: PathLike, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
+) -> None:
+    with running(), progress() as show:
+        show("reading", 0, 1)
+        table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
+        facts = _inspect(learn_table(open_chosen(table, file), options, keep=False))
+    if as_json:
+        say_json(facts)
+        return
+    say(f"{counted(facts['rows'], 'row')} and {counted(facts['n_columns'], 'column')}")
+    say(
+        *selection_lines(facts["where"]),
+        facts["file"],
+        *(f"Note: {note}" for note in facts["notes"]),
+    )
+    if facts["columns"]:
+        say("", *_listing(facts["columns"], every))
+    left_out = {own["name"]: own["left_out"] for own in facts["columns"] if own["left_out"]}
+    most = len(facts["decisions"]) if every else _SHOWN_DECISIONS
+    for lines in decision_lines(facts["decisions"], most, "--all"), left_out_lines(left_out):
+        say(*["", *lines] if lines else [])
+    others = f", and {facts['n_described']:,} more described" if facts["n_described"] else ""
+    say("", f"{counted(facts['n_used'], facts['unit'])} will be used{others}.")
+
+
+def _inspect(encoded: EncodedTable) -> dict[str, Any]:
+    source, left_out = encoded.original.source, encoded.columns.left_out()
+    table, n_rows = encoded.original.sample()
+    facts = {"rows": n_rows, "n_columns": table.shape[1], "n_used": len(encoded.columns.used)}
+    facts["where"] = selection_facts(encoded)
+    facts["n_described"] = len(encoded.columns.with_role(Role.DESCRIBED))
+    facts["unit"] = encoded.columns.unit
+    changes = encoded.columns.named_changes()
+    facts["decisions"] = summarised(changes)
+    if (reading := reading_of(source)) is None:
+        stored = f"{table.nnz:,} entries, " if issparse(table) else ""
+        dtype = table.dtype if issparse(table) else np.asarray(table[:1]).dtype  # may be a frame
+        kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{dtype}"
+        reasons = Counter(left_out.values())
+        notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
+        notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
+        if obs := encode_obs(encoded.original):
+            facts["n_described"] += len(names := obs.columns.with_role(Role.DESCRIBED))
+            notes.append(f"Described from obs: {listed(names, _FIRST_COLUMNS)}.")
+        return facts | {"file": kind, "notes": notes, "columns": []}
+    texts, words = encoded.columns.documents or ((), ())
+    documents = [_document_facts(table[name], len(words)) for name in texts]
+    table = recoded(table.drop(columns=texts) if texts else table, encoded.columns.recodes)
+    notes = list(reading.notes)
+    notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
+    if len(table) < n_rows:
+        notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
+    columns = [
+        _column_facts(encoded.columns, column, cells, reading.columns[name])
+        | {"changes": [change._asdict() for change in changes.get(name, ())]}
+        for column, (name, cells) in enumerate(table.items())
+    ]
+    return facts | {"file": reading.summary(), "notes": notes, "columns": columns + documents}
+
+
+def _document_facts(cells: pd.Series, n_words: int) -> dict[str, Any]:
+    unknown = dict.fromkeys(["left_out", "overrule", "unit", "range"])
+    return unknown | {
+        "name": cells.name,
+        "kind": "text",
+        "role": Role.BASIS.word,
+        "id": False,
+        "levels": [],
+        "missing_share": float(cells.isna().mean()),
+        "missing_marks": [],
+        "notes": [f"documents, which share {counted(n_words, 'word')}"],
+        "n_distinct": cells.nunique(),
+        "changes": [],
+    }
+
+
+def _column_facts(
+    columns: Columns, column: int, cells: pd.Series, reading: ColumnReading
+) -> dict[str, Any]:
+    """A column's description, and what its cells show. That of an unused one keeps no levels."""
+    role, reason = Role(columns.roles[column]), Reason(columns.reasons[column])
+    is_read = columns.are_read[column]
+    kind, levels, *_ = described(columns, column) if is_read else reading
+    values = cells.to_numpy() if reading.kind in ("number", "date") else cells.array
+    present = values[~pd.isna(values)]
+    facts = {
+        "name": columns.name(column),
+        "kind": kind,
+        "role": role.word,
+        "left_out": None if is_read else reason.word,
+        "overrule": overruling(reason.word),
+        "id": role == Role.ID,
+        "levels": list(levels),
+        "unit": reading.unit,
+        "missing_share": 1 - len(present) / len(values),
+        "missing_marks": list(reading.missing),
+        "notes": list(reading.notes),
+        "n_distinct": _count_distinct(present),
+        "range": None,
+    }
+    if len(present) and kind == reading.kind == "number":
+        facts["range"] = [present.min().item(), present.max().item()]
+    elif len(present) and kind == reading.kind == "date":
+        facts["range"] = np.datetime_as_string([present.min(), present.max()], "D").tolist()
+    return facts
+
+
+def _count_distinct(values: Any) -> int:
+    return len(pd.unique(values) if isinstance(values, np.ndarray) else values.unique())
+
+
+def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
+    """Of a wide table: the first columns, then those of which there is something to say."""
+    shown = columns
+    if not every and len(columns) > _LISTED_COLUMNS:
+        notable = [
+            column
+            for column in columns[_FIRST_COLUMNS:]
+            if column["left_out"] or column["notes"] or column["changes"]
+        ]
+        shown = (columns[:_FIRST_COLUMNS] + notable)[:_LISTED_COLUMNS]
+    rows = [["Column", "Kind", "Role", "Missing", "Values"]]
+    for column in shown:
+        name = column["name"] if every else column_text(column["name"], 36)
+        missing = percent(column["missing_share"])
+        rows.append([name, column["kind"], column["role"], missing, _details(column)])
+    lines = aligned(rows, right=[3])
+    if len(shown) < len(columns):
+        kinds = Counter(column["kind"] for column in columns)
+        totals = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+        lines.append(f"{len(columns) - len(shown):,} more columns (--all). In all: {totals}.")
+    return lines
+
+
+def _details(column: dict[str, Any]) -> str:
+    parts = []
+    if column["left_out"]:
+        copied = ", copied to the result" if column["id"] else ""
+        parts.append(f"{column['left_out']}{copied}")
+    is_shown = column["left_out"] not in _PRIVATE
+    if (levels := column["levels"]) and is_shown:
+        more = f" and {len(levels) - _SHOWN_LEVELS:,} more" if len(levels) > _SHOWN_LEVELS else ""
+        parts.append(" | ".join(shortened(level, 30) for level in levels[:_SHOWN_LEVELS]) + more)
+    elif column["range"] and is_shown:
+        low, high = (f"{end:.12g}" if isinstance(end, float) else end for end in column["range"])
+        parts.append(f"{low} to {high}, {column['n_distinct']:,} distinct")
+    elif column["n_distinct"]:
+        parts.append(f"{column['n_distinct']:,} distinct")
+    changes = [f"{own['what']} ({counted(own['n_cells'], 'cell')})" for own in column["changes"]]
+    told = {change.partition(" is ")[0] for change in changes}
+    if marks := [mark for mark in column["missing_marks"] if told.isdisjoint([mark, repr(mark)])]:
+        parts.append(f"{listed(marks)} read as missing")
+    parts += changes
+    return "; ".join(parts + column["notes"])

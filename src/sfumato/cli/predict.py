@@ -1,0 +1,180 @@
+"""`sfumato predict`: score new rows, and say how they differ from the training rows."""
+
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sfumato.analysis.formatting import percent
+from sfumato.analysis.short_form.form import ShortForm
+from sfumato.analysis.track import Tracking, change_text, holds_first_wave, track_encoded
+from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.cli.loading import (
+    check_run,
+    connected,
+    open_chosen,
+    read_options,
+    refuse_table_options,
+)
+from sfumato.cli.results import write_results
+from sfumato.cli.terminal import (
+    aligned,
+    collected_warnings,
+    complain,
+    progress,
+    say,
+    say_json,
+    some_notes,
+)
+from sfumato.columns.codebook import Role
+from sfumato.columns.encoding.encoder import merge_unseen
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.inputs.partitions import PartitionedTable
+from sfumato.columns.pipeline import encode_table
+from sfumato.engines.threads import running
+from sfumato.estimators.warnings import ChangedColumnsWarning
+from sfumato.files.pieces.partitioned import input_files, read_any
+from sfumato.files.reading import notes_of, reading_of
+from sfumato.files.writing import PathLike, check_table_path, refuse_overwriting
+from sfumato.persistence.model_file import load
+from sfumato.wording import counted, listed
+
+
+def run_predict(
+    model_path: str,
+    data: PathLike,
+    output: str,
+    file: FileArguments,
+    run: RunArguments,
+    as_json: bool,
+    allow_changes: bool,
+    weight: str | None,
+    all_rows: bool,
+) -> None:
+    if as_json and output == "-":
+        raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
+    path = model_file(model_path)
+    check_table_path(output)
+    refuse_overwriting([path, *input_files(data)], [output])
+    model = load_model(path, run)
+    check_run(data, run)
+    with (
+        running(run.jobs),
+        connected(run.scheduler),
+        collected_warnings() as warned,
+        progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
+    ):
+        show("reading", 0, 1)
+        options = read_options(file, ColumnArguments(weight=weight), like=reading_of(model))
+        table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
+        show("scoring", 0, 1)
+        opened = open_chosen(with_model_names(table, model), file, whole=run.device != "cpu")
+        encoded = _encoded(model, opened, weight)
+        if changed := encoded.changed:
+            _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
+        counts = write_results(model, encoded, _ids(opened.names, file, model), output, show)
+        unseen = merge_unseen([encoded.unseen])
+        tracking = track_encoded(model, encoded, counts, all_rows)
+    facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}
+    facts |= {"weight": encoded.original.weight_column, "output": output}
+    facts |= {"unseen_levels": unseen, "notes": tracking.notes + list(notes_of(table))}
+    others = list(map(str, warned))
+    if as_json:
+        say_json(facts | {"warnings": others})
+    else:
+        say(*_lines(facts, tracking), stream=sys.stderr if output == "-" else sys.stdout)
+    complain(*some_notes(others, "Warning: "))
+
+
+def _encoded(model: Any, table: PartitionedTable, weight: str | None) -> EncodedTable:
+    """Scoring needs no weights, so the lack of the model's own weight column stops nothing."""
+    encode = partial(encode_table, model.columns_, owner=type(model).__name__)
+    names = list(map(str, table.names or ()))
+    if weight is not None:
+        if table.names is None:
+            refuse_table_options(FileArguments(), ColumnArguments(weight=weight))
+        if len(found := match_columns([weight], names, "--weight")) > 1:
+            raise ValueError(f"--weight {weight!r} matches several columns; name one.")
+        return encode(table.weighted_by(names.index(found[0])))
+    own = list(map(str, model.columns_.with_role(Role.WEIGHT)))
+    if not own or not holds_first_wave(model):
+        return encode(table)
+    problem = f"The file lacks the model's weight column {own[0]!r}."
+    if own[0] in names:
+        try:
+            weighted = encode(table.weighted_by(names.index(own[0])))
+            if weighted.rows.n_rows:  # reads the weights of every piece
+                return weighted
+        except ValueError as error:
+            problem = str(error)
+    warnings.warn(f"{problem} The rows are scored, but their shares are unweighted.", stacklevel=1)
+    return encode(table)
+
+
+def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
+    if not allowed:
+        raise ValueError(f"{changes} To score the rows all the same, give --allow-changes.")
+    warnings.warn(changes, stacklevel=1)
+
+
+def model_file(location: str) -> Path:
+    given = Path(location).expanduser()
+    return given / "model.npz" if given.is_dir() else given
+
+
+def load_model(path: Path, run: RunArguments) -> Any:
+    model = load(path)
+    if not (hasattr(model, "predict_proba") and hasattr(model, "columns_")):
+        raise ValueError(f"This {type(model).__name__} model cannot score the rows of a table.")
+    if isinstance(model, ShortForm):
+        if run.device != "cpu":
+            raise ValueError(f"A short form runs on CPUs; leave out --device {run.device}.")
+        return model
+    model.set_params(n_jobs=run.jobs)
+    return model if run.device == "cpu" else model.set_params(device=run.device)
+
+
+def with_model_names(table: Any, model: Any) -> Any:
+    """A header holds text, while a model fitted in Python may know its columns by numbers."""
+    numbered = {str(name): name for name in model.columns_.names or () if not isinstance(name, str)}
+    table = table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
+    return model.own_columns(table) if isinstance(model, ShortForm) else table
+
+
+def _ids(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:
+    if names is None:
+        refuse_table_options(file)
+        return []
+    asked = match_columns(file.id or (), list(map(str, names)), "--id")
+    wanted = {*asked, *map(str, model.columns_.with_role(Role.ID))}
+    return [name for name in names if str(name) in wanted]
+
+
+def _tracking_facts(model: Any, tracking: Tracking) -> dict[str, Any]:
+    clusters, columns = tracking.clusters.reset_index(), tracking.columns
+    is_named = bool(getattr(model, "cluster_names_", None))
+    return {
+        "clusters": (clusters if is_named else clusters.drop(columns="name")).to_dict("records"),
+        "weighted": tracking.weighted,
+        "effective_rows": tracking.effective_rows,
+        "training_effective_rows": tracking.training_effective_rows,
+        "moved_columns": None if columns is None else columns.to_dict("records"),
+    }
+
+
+def _lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
+    is_named = "name" in facts["clusters"][0]
+    rows = [["Cluster", *["Name"] * is_named, "Rows", "Share", "In training", ""]]
+    for cluster in tracking.clusters.itertuples():
+        earlier = percent(cluster.training_share) if tracking.training_effective_rows > 0 else ""
+        figures = f"{cluster.rows:,}", percent(cluster.share), earlier, change_text(cluster)
+        rows.append([str(cluster.Index), *[cluster.name] * is_named, *figures])
+    lines = [f"Scored {counted(facts['rows'], 'row')}. {tracking.weight_line()}".strip(), ""]
+    lines += [*aligned(rows, right=[0, *range(1 + is_named, 4 + is_named)]), ""]
+    if moved := tracking.column_lines():
+        lines += [*moved, ""]
+    unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
+    lines += some_notes(unseen, "Not seen in training, so missing: ") + some_notes(facts["notes"])
+    return lines if facts["output"] == "-" else [*lines, f"Wrote {facts['output']}"]

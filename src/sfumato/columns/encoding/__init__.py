@@ -1,0 +1,1 @@
+"""From cells to the blocks that the kernels multiply, and back."""

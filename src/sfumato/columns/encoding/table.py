@@ -1,0 +1,294 @@
+"""Sampled rows of several partitions as one matrix. Each partition packs its codes its own way.
+
+What the intake gives: a table with its columns described and its rows encoded.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sfumato.arrays import Array, owners_of, spans
+from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
+from sfumato.blocks.sparse import Sparse
+from sfumato.columns.codebook import Kind
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.drift import CellTally, changed_columns
+from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_parsed, merge_unseen
+from sfumato.columns.encoding.packing import CodedColumns, ParsedRows, parse
+from sfumato.columns.inputs.containers import NO_WEIGHT, Table
+from sfumato.columns.inputs.partitions import PartitionedTable, no_rows_error
+from sfumato.columns.summary import ColumnSummary
+from sfumato.engines.data import Data, LocalData
+from sfumato.engines.partitions import PartitionedData, Parts, by_partition
+
+_CELLS_AT_A_TIME = 2**23
+_PLANNED_ROWS = 4096  # every batch is packed as a sample of the usual size would be
+
+
+class _Rows(NamedTuple):
+    packed: Packed | None  # the columns whose slots fit a byte
+    others: Array  # (rows, other columns) numbers, or positions among a column's levels
+    weights: Array | None
+
+
+@dataclass(frozen=True)
+class TableJoiner:
+    """Takes rows back to cells in a layout that the descriptions fix, and encodes them together."""
+
+    columns: Columns
+    gappy: Array  # (columns,) True where a cell may be missing
+    lows: Array  # (columns,) the least of a column of few whole numbers; else 0
+    n_values: Array  # (columns,) levels, or whole numbers from the least on; 0 for measurements
+
+    @classmethod
+    def of(
+        cls, columns: Columns, gappy: Array, lows: Array | int = 0, n_numbers: Array | int = 0
+    ) -> "TableJoiner":
+        n_values = np.where(columns.discrete, np.diff(columns.vocabulary.starts), n_numbers)
+        lows = np.where(columns.discrete | (n_values == 0), 0, lows)
+        return cls(columns, gappy, lows.astype(np.int64), n_values.astype(np.int64))
+
+    @classmethod
+    def for_training(cls, columns: Columns, summary: ColumnSummary) -> "TableJoiner":
+        """For the rows in `summary`, whose few whole numbers pack as levels do."""
+        n_numbers = summary.few_whole_numbers * (summary.high - summary.low + 1)
+        return cls.of(columns, columns.missing_share > 0, summary.low, n_numbers)
+
+    @cached_property
+    def _fits_a_byte(self) -> Array:
+        """For each column in use."""
+        return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.columns.used]
+
+    def pack(self, rows: Matrix) -> _Rows:
+        features = self.columns.features
+        batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // features.n_columns))
+        return _stacked([self._pack(cells_of(batch, features), batch.weights) for batch in batches])
+
+    def _pack(self, cells: Array, weights: Array | None) -> _Rows:
+        columns, small, packed = self.columns, self._fits_a_byte, None
+        used, nominal = columns.used, columns.features.nominal
+        factor = np.where(nominal, 1.0, columns.factor[used])
+        centre = np.where(nominal, 0.0, columns.centre[used])
+        others = cells[:, ~small] / factor[~small] + centre[~small]
+        if small.any():
+            cells /= np.where(small, factor, 1).astype(cells.dtype)
+            cells += np.where(small, centre - self.lows[used], 0).astype(cells.dtype)
+            gappy = self.gappy[used[small]].astype(np.int64)
+            n_slots = self.n_values[used[small]] + gappy
+            packed = pack(
+                np.rint(cells, cells), np.flatnonzero(small), -gappy, n_slots, _PLANNED_ROWS
+            )
+        return _Rows(packed, others, weights)
+
+    def join(self, packed: list[_Rows]) -> Matrix:
+        rows, columns = _stacked(packed), self.columns
+        cells = ParsedRows(len(rows.others), weights=rows.weights)
+        if rows.packed is not None:
+            cells.coded.append(self._coded(rows.packed))
+        if len(own := columns.used[~self._fits_a_byte]):
+            frame = pd.DataFrame(rows.others, copy=False)
+            for index in np.flatnonzero(columns.discrete[own]):
+                frame[index] = self._labels(own[index], np.rint(rows.others[:, index]))
+            rest = parse(frame, own, np.arange(len(own)), columns.discrete, columns.names)
+            cells.coded += rest.coded
+            cells.measured += rest.measured
+        return encode_parsed(columns, cells).matrix
+
+    def _coded(self, packed: Packed) -> CodedColumns:
+        own, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
+        owners = owners_of(starts)
+        slot_columns = own[owners]
+        positions = np.arange(starts[-1]) - starts[owners] - self.gappy[slot_columns]
+        slots = np.where(positions < 0, np.nan, positions + self.lows[slot_columns])
+        if (are_levels := self.columns.kinds[slot_columns] >= Kind.ORDERED).any():
+            labels = self._labels(slot_columns[are_levels], slots[are_levels])
+            slots = slots.astype(labels.dtype)
+            slots[are_levels] = labels
+        return CodedColumns(own, packed, starts, slots)
+
+    def _labels(self, own: Array, positions: Array) -> Array:
+        vocabulary = self.columns.vocabulary
+        places = vocabulary.starts[own] + np.nan_to_num(positions).astype(np.int64)
+        return np.where(np.isnan(positions), np.nan, vocabulary.labels[places])
+
+
+def _stacked(parts: list[_Rows]) -> _Rows:
+    packed, others, weights = zip(*parts, strict=True)
+    words = packed[0] and np.concatenate([part.words for part in packed], axis=1)
+    return _Rows(
+        packed[0] and replace(packed[0], words=words), np.concatenate(others), _joined(weights)
+    )
+
+
+def _joined(weights: tuple[Array | None, ...]) -> Array | None:
+    return None if weights[0] is None else np.concatenate(weights)  # type: ignore[arg-type]
+
+
+class SparseJoiner:
+    """Sparse rows have one layout already."""
+
+    def pack(self, rows: Matrix) -> Matrix:
+        return rows
+
+    def join(self, packed: list[Matrix]) -> Matrix:
+        width = packed[0].width
+        table = sparse.vstack([rows.blocks[0].to_csr(width) for rows in packed], "csr")  # type: ignore[union-attr]
+        return Matrix((Sparse.of(table),), width, weights=_joined(tuple(r.weights for r in packed)))
+
+
+class Batch(NamedTuple):
+    """One partition of a stream."""
+
+    result: Any
+    cells: pd.DataFrame  # the columns that were asked for, as the user gave them
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    """Estimators and analyses take this in place of a table, and so share one encoding."""
+
+    columns: Columns
+    original: PartitionedTable
+    parts: Parts  # `EncodedRows` for each partition of the table, or None where there are no rows
+    joiner: TableJoiner | None = None  # packs the rows that count more tightly than any others
+
+    @cached_property
+    def rows(self) -> Data:
+        if self.original.in_memory:
+            return LocalData.of(self.parts.gather()[0].matrix)
+        sizes, weighty, counted = np.array(self._overview.sizes).T
+        if not weighty.any():
+            raise ValueError(NO_WEIGHT) if sizes.any() else no_rows_error()
+        has_gaps, example = self._overview.has_gaps, self._overview.example
+        as_matrix = partial(_with_gap_features, has_gaps * self.columns.features.n_columns)
+        matrices = self.parts.select(np.flatnonzero(sizes).tolist()).apply(as_matrix)
+        joiner = self._joiner(tight=has_gaps == self.columns.has_gaps)
+        total = None if example.matrix.weights is None else self._overview.total_weight
+        return PartitionedData(
+            matrices, sizes, counted[sizes > 0], total, as_matrix(example), joiner
+        )
+
+    @cached_property
+    def sources(self) -> Array:
+        """Where each column in use stands in the user's table."""
+        return self.columns.find(
+            self.columns.used, self.original.names, self.original.n_columns, ""
+        )
+
+    @property
+    def unseen(self) -> Unseen:
+        """By column, the levels that the descriptions lack. Such cells are gaps."""
+        return (self.parts.gather()[0] if self.original.in_memory else self._overview).unseen
+
+    @property
+    def changed(self) -> dict[Hashable, str]:
+        """Of new rows: the columns that are blank or out of range throughout, and how."""
+        tally, n_rows = self._tally()
+        return {} if tally is None else changed_columns(self.columns.uncentred, tally, n_rows)
+
+    @property
+    def n_wordless(self) -> int:
+        """Of new rows: the documents in which the model knows no word."""
+        tally = self._tally()[0] if self.columns.documents else None
+        return 0 if tally is None else int(tally.n_gaps[0])
+
+    def _tally(self) -> tuple[CellTally | None, int]:
+        if self.original.in_memory:
+            return self.parts.gather()[0].tally, self.rows.n_rows
+        return self._overview.tally, sum(size for size, *_ in self._overview.sizes)
+
+    def sample(self) -> tuple[Matrix, Array]:
+        """The rows that stand for the table, in memory, and their positions in it."""
+        rows: Any = self.rows
+        positions = self.original.sample_positions(rows.n_rows)
+        if self.original.in_memory:
+            return self.parts.gather()[0].matrix, positions
+        hit, within = by_partition(positions, rows.sizes[rows.sizes > 0])
+        joiner = rows.joiner if rows.counted.sum() == rows.n_rows else self._joiner(tight=False)
+        packed = rows.source.select(hit).apply(Matrix.take, within).apply(joiner.pack)
+        return joiner.join(packed.gather()), positions
+
+    def original_rows(self, positions: Array) -> Table:
+        """The rows at these sorted positions, as the user gave them."""
+        return self.original.take(
+            positions, getattr(self.rows, "sizes", np.array([self.rows.n_rows]))
+        )
+
+    def stream(
+        self, function: Callable[[Data], Any], beside: Sequence[Hashable] = ()
+    ) -> Iterator[Batch]:
+        """`function` of each partition's rows, in order, with the user's columns `beside` it."""
+        originals = [self.original.parts] if beside else []  # else the source is not read again
+        batches = self.parts.apply(partial(_batch, function, list(beside)), *originals)
+        return (batch for batch in batches.stream() if batch is not None)
+
+    @cached_property
+    def _overview(self) -> "_Overview":
+        return self.parts.apply(_overview_of).reduce(_merge_overviews)
+
+    def _joiner(self, tight: bool) -> TableJoiner | SparseJoiner:
+        if self.columns.sparse:
+            return SparseJoiner()
+        if tight and self.joiner is not None:
+            return self.joiner
+        return TableJoiner.of(
+            self.columns, np.full(self.columns.n_columns, self._overview.has_gaps)
+        )
+
+
+def _batch(
+    function: Callable[[Data], Any],
+    names: list[Hashable],
+    encoded: EncodedRows | None,
+    original: Any = None,
+) -> Batch | None:
+    if encoded is None:
+        return None
+    cells: Any = pd.DataFrame() if original is None else original.table[names]
+    return Batch(function(LocalData.of(encoded.matrix)), cells)
+
+
+class _Overview(NamedTuple):
+    sizes: list[tuple[int, int, int]]  # of each partition: rows; with weight; and an answer too
+    total_weight: float  # of the last
+    has_gaps: bool
+    unseen: Unseen
+    example: Any  # one row as `EncodedRows`, if there is any
+    tally: CellTally | None = None
+
+
+def _overview_of(encoded: EncodedRows | None) -> _Overview:
+    if encoded is None:
+        return _Overview([(0, 0, 0)], 0, False, {}, None)
+    matrix = encoded.matrix
+    telling = matrix.answered_weights
+    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(telling))
+    example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
+    unseen = merge_unseen([encoded.unseen])
+    return _Overview([sizes], float(telling.sum()), matrix.has_gaps, unseen, example, encoded.tally)
+
+
+def _merge_overviews(parts: list[_Overview]) -> _Overview:
+    sizes, weights, gaps, unseen, examples, tallies = zip(*parts, strict=True)
+    example = next(filter(None, examples), None)
+    present = list(filter(None, tallies))
+    tally = CellTally(*np.sum(present, axis=0)) if present else None
+    return _Overview(
+        list(chain(*sizes)), sum(weights), any(gaps), merge_unseen(unseen), example, tally
+    )
+
+
+def _with_gap_features(n_gap_features: int, encoded: EncodedRows) -> Matrix:
+    """If any partition has gap features, all must."""
+    matrix = encoded.matrix
+    if matrix.has_gaps or not n_gap_features:
+        return matrix
+    return replace(matrix, width=matrix.width + n_gap_features, has_gaps=True)

@@ -1,0 +1,100 @@
+"""The levels of nominal and ordinal columns, and how a cell finds its level."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, owners_of, starts_of
+from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.encoding.packing import as_label
+
+_NO_AND_YES = (
+    TICK_LEVELS,
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("unchecked", "checked"),
+    (0, 1),
+)
+_YES_OR_NO: dict[Any, bool] = {word: bool(n) for pair in _NO_AND_YES for n, word in enumerate(pair)}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Levels of all columns in one array, so that very wide tables need no loop over columns."""
+
+    starts: Array  # (columns + 1,) each column's levels; a number column has none
+    labels: Array  # float64 if every level is a number, else str, int, float and bool objects
+    _lookups: dict[int, tuple[dict[Any, int], dict[Any, int]]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def levels(self, column: int) -> list[Any]:
+        labels = self.labels[self.starts[column] : self.starts[column + 1]]
+        return [as_label(label) for label in labels.tolist()]
+
+    def find(self, columns: Array, slots: Array) -> Array:
+        """Each slot's position among its column's levels, or -1."""
+        if slots.dtype != object and self.labels.dtype != object:
+            keys, positions = self._sorted_keys
+            wanted = level_keys(columns, slots)
+            found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            return np.where(keys[found] == wanted, positions[found], -1)
+        return np.array(list(map(self._find, columns.tolist(), slots.tolist())), np.int64)
+
+    def _find(self, column: int, label: Any) -> int:
+        if column not in self._lookups:
+            exact = {level: position for position, level in enumerate(self.levels(column))}
+            self._lookups[column] = exact, {}
+        exact, loose = self._lookups[column]
+        if label in exact:
+            return exact[label]
+        if not loose:
+            spellings: dict[Any, int] = {}
+            for level, position in exact.items():
+                key = loosely(level)
+                spellings[key] = -1 if key in spellings else position  # AA, Aa and aa stay apart
+            loose.update(spellings)
+        return loose.get(loosely(label), -1)
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[Array, Array]:
+        columns = owners_of(self.starts)
+        keys = level_keys(columns, self.labels)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], (np.arange(len(keys)) - self.starts[columns])[order]
+
+
+def level_keys(columns: Array, numbers: Array) -> Array:
+    """Complex numbers sort by real part first, which makes them a two-part key."""
+    keys = columns.astype(np.complex128)
+    keys.imag = numbers
+    return keys
+
+
+def loosely(label: Any) -> Any:
+    """What stays of a label when another program writes it: 1, 1.0 and " 1" are one level."""
+    text = str(label).strip().casefold()
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def yes_or_no(label: Any) -> bool | None:
+    """Whether a label says that a box is ticked; None if it says something else."""
+    return _YES_OR_NO.get(loosely(label))
+
+
+def build_vocabulary(
+    columns: Array, labels: Array, orders: dict[int, list[Any]], n_columns: int
+) -> Vocabulary:
+    """Join sorted nominal levels with the ordinal levels, which keep their own order."""
+    if orders:
+        ordinal = [(column, level) for column, order in orders.items() for level in order]
+        columns = np.append(columns, [column for column, _ in ordinal])
+        labels = np.append(labels, np.array([level for _, level in ordinal], object))
+        labels = labels[np.argsort(columns, kind="stable")]
+    return Vocabulary(starts_of(np.bincount(columns, minlength=n_columns)), labels)

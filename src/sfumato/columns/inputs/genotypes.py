@@ -1,0 +1,121 @@
+"""A table of genotypes that stays packed, two bits to a call, until it is encoded."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sfumato.arrays import Array, spans
+from sfumato.blocks.packing import codes_of, take_calls
+from sfumato.columns.reading import ATTRIBUTE, Reading
+
+PIECE_CELLS = 2**25
+_LEAST_ROWS = 256  # with fewer, codes pack loosely
+_COPIES = np.array([2, np.nan, 1, 0], np.float32)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GenotypeTable:
+    """A row for each individual: the columns of `people`, then an allele count for each variant.
+
+    Every estimator and analysis takes it in place of a frame. `table[names]` gives columns as a
+    frame, `table[rows]` some rows, and `to_frame()` all of it, at sixteen times the size.
+    """
+
+    people: pd.DataFrame
+    variants: pd.Index
+    calls: (
+        Any  # as in `blocks.calls`; or a stand-in that is cut by `[:, bytes]` and read as an array
+    )
+    flipped: Array  # (variants,) True where the second allele is the one counted
+    reading: Reading | None = None
+    distribute: bool = False  # its pieces are for the workers of a Dask cluster
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def __repr__(self) -> str:
+        return f"<Genotypes of {len(self):,} individuals at {len(self.variants):,} variants>"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.people.shape[1] + len(self.variants)
+
+    @cached_property
+    def columns(self) -> pd.Index:
+        return self.people.columns.astype(object).append(self.variants)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {ATTRIBUTE: self.reading}
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.calls, np.ndarray) and not self.distribute
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self[[key]][key]
+        if isinstance(key, list) and all(isinstance(name, str) for name in key):
+            return self.cells(self._positions(key))
+        rows = np.arange(len(self))[key].reshape(-1)
+        calls = take_calls(np.asarray(self.calls), rows)
+        return replace(self, people=self.people.iloc[rows], calls=calls)
+
+    def _positions(self, names: Sequence[Hashable]) -> Array:
+        known = self.people.columns if set(names) <= set(self.people) else self.columns
+        return np.array([known.get_loc(name) for name in names], np.int64)
+
+    def cells(self, positions: Array) -> pd.DataFrame:
+        """These columns. Counts are float32, and a missing call is NaN."""
+        is_variant = positions >= self.people.shape[1]
+        frame = self.people.iloc[:, positions[~is_variant]]
+        if not is_variant.any():
+            return frame
+        own = positions[is_variant] - self.people.shape[1]
+        copies = _COPIES[codes_of(np.asarray(self.calls)[own], np.arange(len(self)))]
+        copies[self.flipped[own]] = 2 - copies[self.flipped[own]]
+        counts = pd.DataFrame(copies.T, columns=self.variants[own], copy=False)
+        both = pd.concat([frame.reset_index(drop=True), counts], axis=1).set_axis(frame.index)
+        order = np.argsort(np.argsort(is_variant, kind="stable"))
+        return both if np.all(np.diff(order) > 0) else both.take(order, axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The whole table as a pandas frame."""
+        frame = self.cells(np.arange(self.shape[1]))
+        if self.reading is not None:
+            frame.attrs[ATTRIBUTE] = self.reading.to_json()
+        return frame
+
+    def pieces(self, n_cells: int | None = None) -> list[Self]:
+        """Runs of rows, none of which is read before it is used."""
+        n_bytes = max((n_cells or PIECE_CELLS) // len(self.variants), _LEAST_ROWS) // 4
+        return [
+            replace(
+                self,
+                people=self.people.iloc[4 * own.start : 4 * own.stop],
+                calls=self.calls[:, own],
+                reading=None,
+            )
+            for own in spans(-(-len(self) // 4), n_bytes)
+        ]
+
+
+def unpacked(table: Any) -> Any:
+    """Genotypes as a frame. Any other table passes unchanged."""
+    return table.to_frame() if isinstance(table, GenotypeTable) else table
+
+
+def column_at(table: Any, position: int) -> pd.Series:
+    """One column of a frame, an array or genotypes."""
+    if isinstance(table, GenotypeTable):
+        return table.cells(np.array([position])).iloc[:, 0]
+    return pd.DataFrame(table, copy=False).iloc[:, position]
+
+
+def is_from_variants(file: Reading | None) -> bool:
+    """Whether each column counts one of a variant's two alleles, as the format says."""
+    return file is not None and file.format in ("plink", "vcf", "raw")

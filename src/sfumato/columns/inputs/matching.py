@@ -1,0 +1,90 @@
+"""Which columns a user means by a name, a position or a pattern."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array
+from sfumato.columns.inputs.containers import Names, positions_of
+from sfumato.columns.reading import Reading
+from sfumato.wording import listed
+
+# For these, `A*` is the items A1 to A5 and not age as well. To leave out too much does less harm.
+_HEED_CASE = "basis", "center_rows", "candidates"
+
+
+def match_columns(
+    patterns: Iterable[str], names: Sequence[str], option: str, reading: Reading | None = None
+) -> list[str]:
+    """The columns that a user means: by name, in any letter case, with `*` for any text.
+
+    Failing that, `Q1` means `Q1 (How old are you?)`, and `Pets` its options such as `Cat (Pets)`.
+    """
+    known = set(names)
+    matched: list[str] = []
+    for pattern in patterns:
+        matches = _matches(pattern, names, reading, option.lstrip("-") in _HEED_CASE)
+        found = [pattern] if pattern in known else next(filter(None, matches), None)
+        if not found:
+            close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
+            hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."
+            raise ValueError(f"{option} names {pattern!r}, but there is no such column. {hint}")
+        matched += found
+    return list(dict.fromkeys(matched))
+
+
+def _matches(
+    pattern: str, names: Sequence[str], reading: Reading | None, heed_case: bool
+) -> Iterator[list[str]]:
+    """What each way of reading the pattern finds, the likeliest first."""
+    cases = [re.NOFLAG] * heed_case + [re.IGNORECASE]
+    for tests in zip(*(_tests(pattern, reading, case) for case in cases), strict=True):
+        yield from (list(filter(test, names)) for test in tests)
+
+
+def _tests(pattern: str, reading: Reading | None, case: re.RegexFlag) -> list[Callable[[str], Any]]:
+    parts = map(re.escape, " ".join(pattern.split()).split("*"))
+    wanted = ".*".join(parts)
+    fits = re.compile(wanted, case).fullmatch
+    is_its_option = re.compile(rf".* \({wanted}\)", case).fullmatch
+    # The file's header comes first: "Q*" means all of "Q7", and not "Quinoa (Foods)".
+    options = reading.options if reading else {}
+    headers = {box: header for header, own in options.items() for box in own.columns}
+    ticks = {name for name, own in reading.columns.items() if own.kind == "tick"} if reading else ()
+    return [
+        lambda name: fits(headers.get(name, name)) or (name in ticks and is_its_option(name)),
+        fits,
+        lambda name: fits(name.partition(" (")[0]),
+        is_its_option,
+    ]
+
+
+def means_all(wanted: Any, names: Names) -> bool:
+    """The command line gives "all" in a list."""
+    if isinstance(wanted, list) and len(wanted) == 1 and "all" not in (names or ()):
+        (wanted,) = wanted
+    return isinstance(wanted, str) and wanted == "all"
+
+
+def matched_positions(
+    wanted: Any, names: Names, n_columns: int, parameter: str, reading: Reading | None = None
+) -> Array:
+    """`positions_of`, where a text that is no column's name is a pattern."""
+    if wanted is None or means_all(wanted, names):
+        return positions_of(None if wanted is None else "all", names, n_columns, parameter)
+    is_many = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    by_text = {str(name): name for name in names or ()}
+    texts, items = list(by_text), list[Any]()
+    for item in wanted if is_many else [wanted]:
+        if not isinstance(item, str):
+            items.append(item)
+        elif names is None:
+            items.append(int(item) if item.isdecimal() else item)
+        elif item in by_text:
+            items.append(by_text[item])
+        else:
+            items += [by_text[text] for text in match_columns([item], texts, parameter, reading)]
+    return np.unique(positions_of(items, names, n_columns, parameter))

@@ -1,0 +1,195 @@
+"""The rows that conditions such as `region=North` choose, and where they stand among the others."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfumato.arrays import Array
+from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.encoding.vocabulary import loosely, yes_or_no
+from sfumato.columns.inputs.genotypes import column_at
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
+from sfumato.columns.inputs.single_cell import obs_of
+from sfumato.columns.reading import Reading, attached_reading
+from sfumato.columns.recoding import holds
+from sfumato.engines.partitions import Parts
+from sfumato.wording import listed
+
+_SHOWN_VALUES = 12
+
+
+class _Condition(NamedTuple):
+    question: str  # as the user knows it; a multi-select has a column for each answer
+    answer: str
+    is_excluded: bool
+    column: int
+    value: Any  # as the cells hold it; None is a blank
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows of a table were chosen."""
+
+    conditions: list[_Condition]
+    everyone: Parts  # a `Partition` of all rows for each
+    n_rows: int  # chosen or not
+
+    @property
+    def text(self) -> str:
+        """Such as "region is North or South and wave is not 1"."""
+        return " and ".join(
+            f"{question} is {'not ' * is_excluded}{' or '.join(c.answer or 'blank' for c in own)}"
+            for (question, is_excluded), own in _grouped(self.conditions).items()
+        )
+
+    def noted_in(self, columns: Columns) -> Columns:
+        """`columns`, which now know by which of them their rows were chosen."""
+        answers = columns.before_centring and self.noted_in(columns.before_centring)
+        chosen_by = tuple(dict.fromkeys(own.question for own in self.conditions))
+        return replace(columns, chosen_by=chosen_by, before_centring=answers)
+
+    def stream(self, names: Sequence[Hashable]) -> Iterator[tuple[Array, pd.DataFrame]]:
+        """For each partition that has rows: which are chosen, and all rows' cells in `names`."""
+        return filter(None, each(self.everyone, _marked, self.conditions, list(names)).stream())
+
+    def positions_of(self, chosen: Array | slice) -> Array:
+        """Where these of the chosen rows stand in the whole table."""
+        return np.flatnonzero(np.concatenate([marks for marks, _ in self.stream(())]))[chosen]
+
+
+def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTable:
+    """The rows that have one of the values asked for in each column, and none that is excluded."""
+    if not where:
+        return table
+    if (obs := obs_of(table)) is not None:
+        return _chosen_cells(table, obs, where)
+    if table.names is None or table.sparse:
+        raise ValueError("--where applies to tables, not to a matrix.")
+    names, reading = list(map(str, table.names)), attached_reading(table.source) or Reading({})
+    conditions = [_condition(text, names, reading) for text in where]
+    n_rows, n_chosen, *n_matches = merged(each(table.parts, _count, conditions), sum)
+    for condition, n_cells in zip(conditions, n_matches, strict=True):
+        if not n_cells and not (condition.is_excluded and condition.value is None):
+            values = merged(each(table.parts, _values_of, condition.column), _added)
+            raise _no_such_value(condition, [value for value, _ in values.most_common()])
+    selection = Selection(conditions, table.parts, int(n_rows))
+    if not n_chosen:
+        raise ValueError(f"--where chooses no row: there is none in which {selection.text}.")
+    return replace(table, parts=each(table.parts, _chosen, conditions), selection=selection)
+
+
+def _chosen_cells(
+    table: PartitionedTable, obs: pd.DataFrame, where: Sequence[str]
+) -> PartitionedTable:
+    if not obs.shape[1]:
+        raise ValueError("--where tests the columns of obs, but these cells have none.")
+    selection = chosen_rows(open_table(obs), where).selection
+    parts = each(table.parts, _taken, selection.positions_of(slice(None)))
+    return replace(table, parts=parts, selection=selection)
+
+
+def _condition(text: str, names: list[str], reading: Reading) -> _Condition:
+    signs = list(re.finditer("!?=", text))
+    if not signs or not text[: signs[0].start()].strip() or text[signs[0].start() - 1] in "<>":
+        raise ValueError(f"--where is {text!r}; write it as COLUMN=VALUE or COLUMN!=VALUE.")
+    # The name of a column may hold an equals sign too.
+    sign = next((own for own in signs if text[: own.start()].strip() in names), signs[0])
+    question, answer = text[: sign.start()].strip(), text[sign.end() :].strip()
+    found = match_columns([question], names, "--where", reading)
+    options = [name for name in found if loosely(name) == loosely(f"{answer} ({question})")]
+    if options:
+        return _Condition(
+            question, answer, sign[0] == "!=", names.index(options[0]), TICK_LEVELS[1]
+        )
+    if len(found) > 1:
+        raise ValueError(
+            f"--where {text!r} may mean any of the columns {listed(found, _SHOWN_VALUES)}. Name "
+            "one, or give one of the question's options as the value."
+        )
+    value = _as_cell(answer, found[0], reading)
+    return _Condition(found[0], answer, sign[0] == "!=", names.index(found[0]), value)
+
+
+def _as_cell(answer: str, name: str, reading: Reading) -> Any:
+    """What the reader would have made of this text."""
+    if not answer or (read := reading.columns.get(name)) is None:
+        return answer or None
+    if read.kind == "tick" and (is_ticked := yes_or_no(answer)) is not None:
+        return TICK_LEVELS[is_ticked]
+    if read.kind == "number":
+        number = answer.removesuffix(read.unit or "").removeprefix(read.unit or "").strip()
+        is_grouped = reading.decimal != "," and re.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?", number)
+        return number.replace(",", "" if is_grouped else ".")
+    if read.kind == "date":
+        is_day_first = reading.date_order == "dmy" and not re.match(r"\d{4}", answer)
+        day = pd.to_datetime(answer, errors="coerce", dayfirst=is_day_first)
+        return answer if pd.isna(day) else day.date()
+    return answer
+
+
+def _cells(partition: Partition, column: int) -> pd.Series:
+    """A time is known by its day."""
+    cells = column_at(partition.table, column)
+    return cells.dt.date if cells.dtype.kind == "M" else cells
+
+
+def _matches(condition: _Condition, partition: Partition) -> Array:
+    return holds(_cells(partition, condition.column), [condition.value])
+
+
+def _grouped(conditions: list[_Condition]) -> dict[tuple[str, bool], list[_Condition]]:
+    groups: dict[tuple[str, bool], list[_Condition]] = {}
+    for condition in conditions:
+        groups.setdefault((condition.question, condition.is_excluded), []).append(condition)
+    return groups
+
+
+def _marks(conditions: list[_Condition], partition: Partition) -> Array:
+    marks = np.ones(partition.n_rows, bool)
+    for (_, is_excluded), own in _grouped(conditions).items():
+        marks &= np.any([_matches(one, partition) for one in own], axis=0) != is_excluded
+    return marks
+
+
+def _count(conditions: list[_Condition], partition: Partition) -> Array:
+    marks = _marks(conditions, partition), *(_matches(own, partition) for own in conditions)
+    return np.array([partition.n_rows, *map(np.count_nonzero, marks)])
+
+
+def _chosen(conditions: list[_Condition], partition: Partition) -> Partition | None:
+    rows = np.flatnonzero(_marks(conditions, partition))
+    return _taken(rows, partition) if len(rows) else None
+
+
+def _taken(rows: Array, partition: Partition) -> Partition:
+    weights = partition.weights
+    return Partition(partition.take(rows), None if weights is None else weights[rows])
+
+
+def _marked(
+    conditions: list[_Condition], names: list[Hashable], partition: Any
+) -> tuple[Array, pd.DataFrame]:
+    return _marks(conditions, partition), partition.table[names]
+
+
+def _values_of(column: int, partition: Partition) -> Counter[Any]:
+    counts = _cells(partition, column).value_counts()
+    return Counter({as_label(value): n_cells for value, n_cells in counts.items() if n_cells})
+
+
+def _added(counts: list[Counter[Any]]) -> Counter[Any]:
+    return sum(counts, Counter())
+
+
+def _no_such_value(condition: _Condition, values: list[Any]) -> ValueError:
+    answer = repr(condition.answer) if condition.answer else "a blank"
+    found = f"Its values are {listed(values, _SHOWN_VALUES)}." if values else "It is empty."
+    return ValueError(f"--where finds no row with {answer} in {condition.question!r}. {found}")

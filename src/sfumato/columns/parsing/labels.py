@@ -1,0 +1,127 @@
+"""Columns of labels: which cells are missing, which spellings are one level, and their order."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.parsing.cells import DistinctCells, TypedColumn
+from sfumato.columns.parsing.marks import MISSING_MARKS, digits_first, spelling_key, tidy
+from sfumato.columns.rules.scales import judge_answers, non_answer_change
+from sfumato.wording import listed
+
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
+_WORDS = {"yes", "no", "male", "female", "true", "false"}
+_INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"j", "n"}, {"x"})
+
+
+def read_labels(
+    cells: DistinctCells, plan: ColumnReading | None, declared: frozenset[str], keep: bool
+) -> TypedColumn:
+    """A Categorical. `plan` gives the kind, and any levels that are known already.
+
+    With `keep`, "Don't know" and its like stay answers.
+    """
+    known = list(plan.levels) if plan else []
+    texts = [tidy(level) for level in cells.levels.to_pylist()]
+    marks = {text for text in texts if text in MISSING_MARKS and text not in known}
+    if "NA" in marks and not known and _are_short_codes(set(texts) - marks):
+        marks.remove("NA")
+    if declared_keys := {spelling_key(mark) for mark in declared if len(mark) > 2}:
+        marks |= {text for text in texts if spelling_key(text) in declared_keys} - set(known)
+    marks |= declared.intersection(texts)
+    spelling = _merge_spellings(cells, texts, marks, known)
+    levels = known + sorted(set(spelling.values()).difference(known), key=digits_first)
+    notes = _merge_notes(spelling)
+    kind = plan.kind if plan else "category"
+    changes = []
+    if plan is None or (kind == "ordered" and not known):
+        order, non_answers = judge_answers(tuple(levels))
+        if not (keep and non_answers):
+            kind = "ordered" if order else kind
+            levels = list(order or (level for level in levels if level not in non_answers))
+            for label in non_answers:
+                are_its = [spelling.get(text) == label for text in texts]
+                changes.append(non_answer_change(label, cells.counts()[are_its].sum()))
+            marks |= {text for text, label in spelling.items() if label in non_answers}
+            declared |= set(non_answers)
+    places = {label: place for place, label in enumerate(levels)}
+    by_level = [-1 if text in marks else places[spelling[text]] for text in texts]
+    codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
+    reading = ColumnReading(
+        kind, levels, sorted(marks - {""}), notes, sorted(declared), changes=changes
+    )
+    return TypedColumn(categorical(codes, levels, ordered=kind == "ordered"), reading)
+
+
+def categorical(codes: np.ndarray, levels: Sequence[str], ordered: bool = False) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=_dtype(tuple(levels), ordered), validate=False)
+
+
+@lru_cache(maxsize=1024)
+def _dtype(levels: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(levels, dtype=str), ordered)
+
+
+def _are_short_codes(labels: Collection[str]) -> bool:
+    """Whether NA is North America or Namibia here, and not a gap among YES/NO or genotypes."""
+    return (
+        all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
+        and sum(len(label) == 2 for label in labels) >= max(1, len(labels) / 2)
+        and not set(labels) <= {"NO", "YES", "SI", "JA", "NEIN", "OK", "ON", "OFF"}
+        and not set("".join(labels)) <= set("ACGTBDI")
+    )
+
+
+def _merge_spellings(
+    cells: DistinctCells, texts: Sequence[str], marks: Collection[str], known: Sequence[str]
+) -> dict[str, str]:
+    """Each text's level: the known spelling of it, or else the commonest."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for text in dict.fromkeys([*known, *texts]):
+        if text not in marks:
+            groups[spelling_key(text)].append(text)
+    spelling = {text: text for group in groups.values() for text in group}
+    if len(groups) == len(spelling):
+        return spelling
+    counts = Counter[str]()
+    for text, count in zip(texts, cells.counts(), strict=True):
+        counts[text] += count
+    settled = set(known)
+    for key, group in groups.items():
+        if len(group) > 1 and not _case_matters(key, groups):
+            best = max(group, key=lambda s: (s in settled, counts[s], _plainness(s), s))
+            spelling.update({text: best for text in group if text not in settled})
+    return spelling
+
+
+def _plainness(text: str) -> tuple[bool, bool, int]:
+    """Among equally common spellings, "Yes" reads best."""
+    return text.isascii(), text.istitle(), -len(text)
+
+
+def _case_matters(key: str, spellings: Mapping[str, Sequence[str]]) -> bool:
+    """AA, Aa and aa are genotypes, A and a alleles, DCe and dce haplotypes; Y and y are yes."""
+    if len(key) == 1 and key.isalpha():
+        return not any(set(spellings) <= initials for initials in _INITIALS)
+    if _GENOTYPE.fullmatch(key):
+        return True
+    # Words differ in their letters. Haplotypes all have the same few, and differ in case.
+    loci = set(key)
+    if not key.isalpha() or len(key) > 6 or key in _WORDS or not loci >= set("".join(spellings)):
+        return False
+    texts = [text for group in spellings.values() for text in group]
+    return any(not (text.islower() or text.isupper() or text.istitle()) for text in texts)
+
+
+def _merge_notes(spelling: Mapping[str, str]) -> list[str]:
+    merged: dict[str, list[str]] = defaultdict(list)
+    for text, level in spelling.items():
+        if text != level:
+            merged[level].append(text)
+    notes = [f"{listed(texts, 3)} read as {listed([level])}" for level, texts in merged.items()]
+    return notes if len(notes) <= 5 else [*notes[:4], f"{len(notes) - 4:,} more spellings merged"]

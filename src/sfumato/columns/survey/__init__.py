@@ -1,1 +1,0 @@
-"""Cells of survey exports that do not mean what they say. Files and frames share these rules."""

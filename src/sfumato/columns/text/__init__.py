@@ -1,1 +1,0 @@
-"""What cells of text stand for: numbers, dates, levels in order, ticks and gaps."""

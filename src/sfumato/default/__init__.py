@@ -1,0 +1,1 @@
+"""The steps of the default method, `WeightedKernelFCM`. `pipeline` runs them in order."""

@@ -1,0 +1,137 @@
+"""A text file with a document on each line, in which a comma or a quote is only punctuation.
+
+A folder of text files as a table: each file's name, its subfolder and its text.
+"""
+
+import os
+import re
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import chardet
+import numpy as np
+import pandas as pd
+
+from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.inputs.containers import SENTENCE_WORDS, TEXT_COLUMN
+from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.rules.private import n_words
+from sfumato.files.formats.csv.dialect import (
+    SEPARATORS,
+    are_aligned,
+    as_utf8,
+    sample_lines,
+    usual_width,
+)
+from sfumato.files.frame import row_jumps
+from sfumato.files.options import ReadOptions
+from sfumato.files.pieces.folders import natural_order, text_files
+from sfumato.files.source import Source
+from sfumato.wording import counted, listed, spelled
+
+_HEAD_BYTES, _LINES_JUDGED, _CHARACTERS_JUDGED = 2**20, 50, 400
+_EVEN = 0.7  # of a table's lines have one width. The others are titles and footnotes
+_LINE_END = re.compile(r"\r\n?|\n")
+_COLUMN_NAME = re.compile(r'"?\w+"?', re.ASCII)
+_CELL_END = re.compile(r"[,;|](?! )|\t")  # in prose a blank follows
+
+_FILE, _FOLDER = "file", "folder"
+
+
+def holds_lines(source: Source, options: ReadOptions) -> bool:
+    """Whether a .txt file is prose that no separator cuts into columns, with no header above."""
+    is_told = options.separator or options.header_rows or options.transpose
+    if is_told or set(options.text) - {TEXT_COLUMN}:
+        return False
+    if not source.name.lower().removesuffix(".gz").endswith(".txt"):
+        return False
+    head = source.read(_HEAD_BYTES)
+    text = head.decode(options.encoding or "utf-8-sig", "ignore").replace("\0", "")
+    lines = _LINE_END.split(text)[options.skip_rows or 0 :]
+    lines = [line for line in lines if line.strip()][:_LINES_JUDGED]
+    if not lines or (options.header_rows is None and _COLUMN_NAME.fullmatch(lines[0].strip())):
+        return False
+    if options.like and options.like.format == "lines":  # a few lines may look even by chance
+        return not _CELL_END.search(lines[0]) or not _are_even(lines)
+    lengths = [n_words(_CELL_END.sub("", line[:_CHARACTERS_JUDGED])) for line in lines]
+    if median(lengths) < SENTENCE_WORDS or are_aligned(lines):
+        return False
+    return _are_sentences(lines) or not (_are_even(lines) or _are_even(sample_lines(head, options)))
+
+
+def _are_sentences(lines: list[str]) -> bool:
+    """However even their commas. A header may end in a question, but not in a full stop."""
+    if all("," in line.split()[0] for line in lines):  # a first cell of one word
+        return False
+    ends = [line.rstrip()[-1] for line in lines]
+    return ends[0] in ".!" and set(ends) <= set(".!?") and not any(map(_CELL_END.search, lines))
+
+
+def _are_even(lines: list[str]) -> bool:
+    """Sentences often have as many words as one another, but hardly all of them do."""
+    n_even = max(usual_width(lines, mark)[1] for mark in SEPARATORS)
+    is_spaced = usual_width(lines[1:], " ")[1] == len(lines) - 1
+    return len(lines) > 1 and (n_even >= _EVEN * len(lines) or is_spaced)
+
+
+def read(source: Source, options: ReadOptions) -> pd.DataFrame:
+    data, encoding = as_utf8(source, options.encoding)
+    lines = _LINE_END.split(str(data, "utf-8"))
+    first = (options.skip_rows or 0) + (options.header_rows or 0)
+    places = [place for place in range(first, len(lines)) if lines[place].strip()]
+    if not places:
+        raise ValueError(f"{source.name} has no line of text.")
+    frame = pd.DataFrame({TEXT_COLUMN: pd.array([lines[place] for place in places], "string")})
+    note = (
+        f"Read {counted(len(places), 'document')}, one from each line that is not blank. If the "
+        f"file is a table, give {spelled('format', 'csv')}."
+    )
+    frame.attrs[ATTRIBUTE] = Reading(
+        {TEXT_COLUMN: ColumnReading("text")},
+        source.name,
+        "lines",
+        encoding,
+        notes=[note],
+        row_jumps=row_jumps(np.array(places) + 1) if places[-1] >= len(places) else (),
+        documents=[TEXT_COLUMN],
+    ).to_json()
+    return frame
+
+
+def read_text_folder(location: Any, options: ReadOptions) -> pd.DataFrame:
+    root = Path(location).expanduser().absolute()
+    paths, others = text_files(root)
+    paths.sort(key=natural_order)
+    texts = {_name_of(path, root): _text_of(path, options.encoding) for path in paths}
+    notes = [f"Read {counted(len(texts), 'text file')}, a row for each."]
+    if names := sorted({path.suffix or path.name for path in others}):
+        notes.append(f"Passed over {counted(len(others), 'file')} of other kinds: {listed(names)}.")
+    if unread := [name for name, text in texts.items() if text is None]:
+        notes.append(f"Not text, and so empty: {listed(unread)}.")
+    columns: dict[str, Any] = {_FILE: pd.array(list(texts), "string")}
+    readings = {_FILE: ColumnReading("text")}
+    folders = pd.Categorical([name.rpartition("/")[0] or None for name in texts])
+    if len(folders.categories) > 1:
+        columns[_FOLDER] = folders
+        readings[_FOLDER] = ColumnReading("category", folders.categories.tolist())
+    columns[TEXT_COLUMN] = pd.array(list(texts.values()), "string")
+    readings[TEXT_COLUMN] = ColumnReading("text")
+    frame = pd.DataFrame(columns)
+    frame.attrs[ATTRIBUTE] = Reading(
+        readings, root.name, "text files", notes=notes, ids=[_FILE], documents=[TEXT_COLUMN]
+    ).to_json()
+    return frame
+
+
+def _name_of(path: Path, root: Path) -> str:
+    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
+
+
+def _text_of(path: Path, encoding: str | None) -> str | None:
+    """None if the bytes are no text. A stray one costs a word, and not the document."""
+    data = path.read_bytes()
+    if data.isascii() and b"\0" not in data:
+        return data.decode(encoding or "ascii", "replace")
+    encoding = encoding or chardet.detect(data)["encoding"]
+    return data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else None

@@ -1,0 +1,110 @@
+"""What variants are called, and how those of a new file are matched with a model's."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfumato import limits
+from sfumato.arrays import Array
+from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.inputs.genotypes import GenotypeTable
+from sfumato.columns.reading import Reading
+from sfumato.files.layout.names import unique
+from sfumato.files.options import ReadOptions
+
+NOTE = "A column such as rs123_A counts the copies of allele A at variant rs123."
+_UNKNOWN = "0", "."  # for an ID, and for an allele that nobody in the file has
+
+
+class Variant(NamedTuple):
+    id: str
+    chromosome: str
+    position: int
+    first: str
+    second: str
+
+    @property
+    def site(self) -> str:
+        return f"{self.chromosome.removeprefix('chr')}:{self.position}"
+
+    @property
+    def name(self) -> str:
+        stem = self.id
+        if stem in _UNKNOWN:
+            stem = ":".join([self.site, *sorted([self.first, self.second])])
+        return f"{stem}_{self.first}"
+
+
+def genotype_table(
+    calls: Any, ids: pd.DataFrame, variants: list[Variant], options: ReadOptions, reading: Reading
+) -> GenotypeTable:
+    """`calls` count each variant's first allele, as in `blocks.calls`. `ids` hold text, and IID."""
+    for option in "missing", "ordinal", "numeric", "ticks", "multi":
+        if getattr(options, option):
+            raise ValueError(f"{option} applies to tables, but {reading.source} holds genotypes.")
+    limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants")
+    if not (len(ids) and variants):
+        raise ValueError(f"{reading.source} has no genotypes.")
+    names, others = counted_alleles(variants, options.like)
+    flipped = np.zeros(len(names), bool)
+    flipped[others] = True
+    columns = dict.fromkeys(ids, ColumnReading("text"))
+    columns |= dict.fromkeys(names, ColumnReading("number"))
+    reading = reading._replace(columns=columns, ids=list(ids), notes=[NOTE, *reading.notes])
+    people = ids.set_axis(pd.Index(ids["IID"], name="individual"))
+    return GenotypeTable(people, pd.Index(names, dtype=object), calls, flipped, reading)
+
+
+def counted_alleles(variants: list[Variant], like: Reading | None) -> tuple[list[str], Array]:
+    """Each variant's name, and the variants at which the second allele is the one to count."""
+    names = unique([variant.name for variant in variants])
+    known = like.columns if like else {}
+    if any(name.startswith("._") for name in known):
+        names = _names_by_order(variants, known)
+    unmatched = defaultdict(list)
+    for name in sorted(known.keys() - set(names)):
+        stem = name.rpartition("_")[0]
+        unmatched[stem].append(name)
+        if len(parts := stem.split(":")) == 4:
+            unmatched[":".join(parts[:2])].append(name)
+    flipped = []
+    for place, variant in enumerate(variants if unmatched else ()):
+        if names[place] in known:
+            continue
+        for name in unmatched.get(variant.id) or unmatched.get(variant.site) or ():
+            if (allele := _allele_counted(variant, name)) is not None:
+                names[place] = name
+                flipped += [place] * allele
+                break
+    return unique(names), np.array(flipped, dtype=int)
+
+
+def _allele_counted(variant: Variant, name: str) -> int | None:
+    """Which of a variant's alleles, 0 or 1, an earlier column counts; None for another variant.
+
+    Two files may list the alleles in either order, and one that nobody has may be unknown.
+    """
+    stem, _, counted = name.rpartition("_")
+    own = variant.first, variant.second
+    alleles = {counted, *own, *(stem.split(":")[2:] if stem != variant.id else ())}
+    if len(alleles - set(_UNKNOWN)) > 2:
+        return None
+    if counted in own:
+        return own.index(counted)
+    if counted in _UNKNOWN:  # the earlier file had only one allele, so the column is not used
+        return 0
+    return next((place for place in (0, 1) if own[place] in _UNKNOWN), None)
+
+
+def _names_by_order(variants: list[Variant], known: Collection[str]) -> list[str]:
+    """Version 1 of the model file knew variants without an ID only by their order."""
+    names = unique([f"{variant.id}_{variant.first}" for variant in variants])
+    if {n for n in names if n.startswith("._")} != {n for n in known if n.startswith("._")}:
+        raise ValueError(
+            "This model knows the variants without an ID only by their order, and this file has "
+            "other variants or alleles. Fit the model again, to match them by position."
+        )
+    return names

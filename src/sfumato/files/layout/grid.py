@@ -1,0 +1,185 @@
+"""The data rows of a text table as columns, without the rows that are no data.
+
+Rows below a table that are no data: a total, or a footnote.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, equal_to
+from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
+from sfumato.columns.parsing.numbers import parse_numbers
+from sfumato.files.layout.header import Header, Row
+from sfumato.files.layout.names import import_id
+from sfumato.wording import counted, listed
+
+_NO_ROWS = "The file has a header, but no data rows."
+_BATCH_CELLS = 2_000_000
+
+FOOTNOTE = re.compile(
+    r"```|[*†©] ?\w.* |(sources?|notes?|quelle) ?:|(generated|exported|downloaded) |\(\d+ rows\)",
+    re.IGNORECASE,
+)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?", re.IGNORECASE)
+_JUDGED_COLUMNS = 30
+
+
+class NoRowsError(ValueError):
+    """An error in a file by itself, but not in one of many."""
+
+
+class Declared(NamedTuple):
+    """What a file says of a column, beyond its name."""
+
+    code: str = ""  # the first of several header rows, or the name of an SPSS or Stata variable
+    question: str = ""  # the second header row, or the variable's label
+    import_id: str = ""  # Qualtrics' own name for the column, such as "QID5" or "startDate"
+    missing: Sequence[str] = ()  # the file's own codes that were found, and are gaps already
+
+
+class Grid(NamedTuple):
+    names: list[str]
+    columns: list[TextColumn]
+    notes: list[str]
+    # Each row's number as a spreadsheet shows it, if rows were skipped between the data rows.
+    places: np.ndarray | None = None
+    declared: Mapping[str, Declared] = {}
+
+
+class Excerpt(NamedTuple):
+    """How a file's header and a run of its rows lie in the whole file."""
+
+    lines_before: int = 0  # that are left out between the two
+    is_last: bool = True
+
+
+WHOLE = Excerpt()
+
+
+def columns_from_rows(rows: Iterable[Row], width: int) -> list[TextColumn]:
+    """Text columns from rows of `width` cells, a batch at a time to bound Python's memory."""
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    rows = iter(rows)
+    while batch := list(islice(rows, max(100, _BATCH_CELLS // width))):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    return [pa.chunked_array(column, pa.string()) for column in chunks]
+
+
+def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) -> Grid:
+    """Drop blank rows, repeats of the header, a closing total, footnotes and unnamed margins."""
+    if not len(columns[0]):
+        raise NoRowsError(_NO_ROWS)
+    keep = np.ones(len(columns[0]), dtype=bool)
+    notes = list(header.notes)
+    blank = _rows_equal_to([""] * len(columns), columns)
+    keep[blank] = False
+    if inner := int((blank < np.flatnonzero(keep).max(initial=0)).sum()):
+        notes.append(f"Skipped {counted(inner, 'blank row')}.")
+    if header.rows and len(repeats := _header_repeats(header.rows, columns)):
+        keep[repeats] = False
+        notes.append(f"Skipped {counted(len(repeats), 'repeat')} of a header row.")
+    for place in np.flatnonzero(keep)[:0:-1] if excerpt.is_last else ():
+        if not (label := closing_label(columns, int(place), excerpt == WHOLE)):
+            break
+        keep[place] = False
+        notes.append(f"Skipped the row {listed([label])} below the table.")
+    if not keep.any():
+        raise NoRowsError(_NO_ROWS)
+    rows, places = np.flatnonzero(keep), None
+    if rows[-1] >= len(rows) and excerpt == WHOLE:
+        places = rows + header.first_data_row + 1
+    if not keep.all():
+        columns = [column.take(rows) for column in columns]
+    used = [
+        place
+        for place, column in enumerate(columns)
+        if any(row[place] for row in header.rows) or not _is_margin(column, place, header)
+    ]
+    names, columns = [header.names[place] for place in used], [columns[place] for place in used]
+    return Grid(names, columns, notes, places, _declared(header))
+
+
+def _declared(header: Header) -> dict[str, Declared]:
+    if len(header.rows) < 2:
+        return {}
+    return {
+        name: Declared(code, "" if import_id(below[0]) else below[0], import_id(below[-1]))
+        for name, code, *below in zip(header.names, *header.rows, strict=True)
+    }
+
+
+def _is_margin(column: TextColumn, place: int, header: Header) -> bool:
+    # With no header a column is known only by its place, so an empty one within the table stays.
+    if not header.rows and place < len(header.names) - 1:
+        return False
+    return not cell_at(column, 0).strip() and bool(equal_to(column, "").all())
+
+
+def _rows_equal_to(row: Row, columns: Sequence[TextColumn]) -> np.ndarray:
+    """Row numbers; each column narrows the candidates, so the first usually settles it."""
+    candidates = np.arange(len(columns[0]))
+    for cell, column in zip(row, columns, strict=True):
+        if not len(candidates):
+            break
+        cells = column if len(candidates) == len(column) else column.take(candidates)
+        candidates = candidates[equal_to(cells, cell)]
+    return candidates
+
+
+def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.ndarray:
+    """Joined files repeat their header. Answers may equal it too, but then not only there."""
+    if len(columns) == 1 or all(map(is_quantity, header[0])):
+        return np.empty(0, dtype=int)
+    repeats = [_rows_equal_to(row, columns) for row in header]
+    only_there = len(repeats[0]) > 0 and all(
+        equal_to(column, cell).sum() <= sum(map(len, repeats))
+        for cell, column in zip(header[0], columns, strict=True)
+        if cell
+    )
+    return np.concatenate(repeats) if only_there else np.empty(0, dtype=int)
+
+
+def closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) -> str | None:
+    """The text that marks this row as a total or a footnote, if it is one."""
+    label, quantities = None, []
+    for column in columns:
+        if is_quantity(cell := cell_at(column, place).strip()):
+            quantities.append(column)
+        elif cell not in GAP_MARKS:
+            is_mark = _TOTAL.fullmatch(cell) or FOOTNOTE.match(cell)
+            if label or not is_mark or equal_to(column, cell).sum() > 1:
+                return None
+            label = cell
+    if label is None or len(columns) == 1:
+        return None
+    if not quantities:
+        return label
+    # A firm may be called Total. Not every cell of a total is a sum, though: some are ratios.
+    judged = quantities[:_JUDGED_COLUMNS] if _TOTAL.fullmatch(label) else []
+    n_sums = sum(_sums_up(column, place, is_whole) for column in judged)
+    return label if n_sums and 3 * n_sums >= len(judged) else None
+
+
+def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:
+    """Whether a cell is the sum, the mean or the count of those above it, after rounding."""
+    rows = column.take(np.arange(place + 1))
+    cells = DistinctCells.of(rows.combine_chunks() if isinstance(rows, pa.ChunkedArray) else rows)
+    text, sample = cells.without(GAP_MARKS)[0], cells.sample(GAP_MARKS)
+    for decimal in ".,":
+        values = cells.spread(parse_numbers(text, sample, decimal).values)
+        above, total = values[:-1][np.isfinite(values[:-1])], values[-1]
+        if not above.any():
+            continue
+        if not is_whole and total >= above.sum() > 0:  # the other pieces hold the rest
+            return True
+        is_sum = np.isclose(total, above.sum(), rtol=0.01)
+        is_mean = np.isclose(total, above.mean(), rtol=0.002) and np.ptp(above) > 0
+        if is_sum or is_mean or (total == len(above) > above.max()):
+            return True
+    return False

@@ -1,0 +1,75 @@
+"""Unique, readable column names from one or more header rows."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from sfumato.columns.parsing.marks import spelling_key, tidy
+
+# What survey tools put under a question that has no options to name.
+FILLER = re.compile(r"(Open-Ended )?Response")
+_IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
+RULE = re.compile(":?-{3,}:?")
+_MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
+_INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
+
+
+def import_id(cell: str) -> str:
+    """The ID in a cell of Qualtrics' last header row, or nothing."""
+    return found[1] if (found := _IMPORT_ID.fullmatch(cell)) else ""
+
+
+def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
+    """One name a column. `header` holds zero or more rows of `width` cells."""
+    rows = [[tidy(_MARKUP.sub(" ", cell)) for cell in row] for row in header]
+    if rows and any(ids := list(map(import_id, rows[-1]))):
+        rows = rows[:-1] or [ids]
+    names = rows[0] if rows else [""] * width
+    for row in rows[1:]:
+        names = _join(
+            names,
+            [
+                "" if cell == "-" or RULE.fullmatch(cell) or FILLER.fullmatch(cell) else cell
+                for cell in row
+            ],
+        )
+    return unique([name or f"column_{place}" for place, name in enumerate(names, 1)])
+
+
+def _join(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """A heading over several columns goes last, so that the names differ from their start."""
+    headings: list[str] = []
+    for heading, label in zip(upper, lower, strict=True):
+        headings.append(heading or (headings[-1] if headings and label else ""))
+    span = Counter(headings)
+    names = []
+    for heading, label in zip(headings, lower, strict=True):
+        if not heading or not label or heading == label:
+            names.append(heading or label)
+        elif span[heading] > 1:
+            names.append(f"{label} ({_INSTRUCTION.sub('', heading)})")
+        else:
+            names.append(f"{heading} {label}" if label[0] in "([" else f"{heading} ({label})")
+    return names
+
+
+def unique(names: Sequence[str]) -> list[str]:
+    """Number the repeats: age, age_2, age_3."""
+    taken, seen = set(names), Counter[str]()
+    result = []
+    for name in names:
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name}_{seen[name]}" in taken:
+                seen[name] += 1
+            name = f"{name}_{seen[name]}"
+            taken.add(name)
+        result.append(name)
+    return result
+
+
+def respell(names: Sequence[str], known: Collection[str]) -> list[str]:
+    """Give a name its earlier spelling, where it differs only in letter case or spacing."""
+    present = set(names)
+    absent = {spelling_key(name): name for name in known if name not in present}
+    return [name if name in known else absent.pop(spelling_key(name), name) for name in names]

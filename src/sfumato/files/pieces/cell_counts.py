@@ -1,0 +1,221 @@
+"""Parquet or CSV files, cut into pieces that can be read one by one.
+
+The distinct cells of all pieces, as a small table from which each column's reading is decided.
+
+Files are often sorted, so no single piece can say what a column holds. These are cells as they are
+spelled, counted before they have a type; a `ColumnSummary` is of the values that they then become.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sfumato.columns.parsing.cells import CodedText, TextColumn
+from sfumato.columns.reading import Reading
+from sfumato.columns.rules.missing_codes import may_hold_codes
+from sfumato.files.formats.csv.pieces import TextPiece, text_pieces
+from sfumato.files.formats.parquet import ParquetPiece, parquet_pieces
+from sfumato.files.layout.grid import Grid
+from sfumato.files.options import ReadOptions
+from sfumato.files.pieces.folders import hive_keys, list_files, root_of
+from sfumato.files.source import Source, format_of, is_vcf
+from sfumato.files.writing import PathLike
+from sfumato.wording import listed
+
+PIECE_BYTES = 2**25
+
+Piece = ParquetPiece | TextPiece
+
+MOST_VALUES = 4096  # kept of one column
+_STAND_IN_CELLS = 2**24
+
+
+def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
+    files = list_files(location)
+    formats = {options.format or _format(path) for path in files}
+    if formats not in ({"parquet"}, {"csv"}):
+        raise ValueError(
+            f"{os.fspath(location)} holds {listed(sorted(formats))} files. Only Parquet files, or "
+            "only CSV files, are read in pieces; pick them with a pattern such as '*.parquet'."
+        )
+    root = root_of(location, files)
+    keys = {path: hive_keys(path, root, options) for path in files}
+    if formats == {"csv"}:
+        return list(text_pieces(keys, options, PIECE_BYTES))
+    return [piece for path in files for piece in parquet_pieces(path, keys[path], PIECE_BYTES)]
+
+
+def _format(path: Path) -> str:
+    source = Source(path.name, path)
+    is_packed = path.suffix.lower() in (".gz", ".zip") and not is_vcf(source)
+    return "csv" if is_packed else format_of(source)
+
+
+@dataclass(frozen=True)
+class ValueCounts:
+    kind: pa.DataType
+    counts: dict[Any, int]  # None counts the gaps; an ordered dictionary keeps its order
+
+    def merged(self, other: "ValueCounts") -> "ValueCounts":
+        kind = _common_type(self, other)
+        first, second = self._as(kind), other._as(kind)
+        if len(second) > len(first):  # the longer order is the more complete
+            first, second = second, first
+        counts = Counter(first)
+        counts.update(second)
+        return ValueCounts(kind, _thinned(counts))
+
+    def _as(self, kind: pa.DataType) -> dict[Any, int]:
+        if kind != pa.string() or self.kind == kind:
+            return self.counts
+        return {value if value is None else _text(value): n for value, n in self.counts.items()}
+
+    def shown(self, n_rows: int) -> np.ndarray:
+        """How often a stand-in has each value: at least once, and otherwise in proportion."""
+        counts = np.array(list(self.counts.values()))
+        present = counts > 0
+        spare = (counts - present) * (n_rows - present.sum()) // max((counts - present).sum(), 1)
+        shown = present + spare
+        shown[np.argmax(counts)] += n_rows - shown.sum()
+        return shown
+
+    def repeats(self, n_rows: int) -> np.ndarray:
+        """How many cells each cell of the stand-in stands for."""
+        shown = self.shown(n_rows)
+        return np.repeat(np.array(list(self.counts.values())) / np.maximum(shown, 1), shown)
+
+    def stand_in(self, n_rows: int) -> pa.Array:
+        rows = np.repeat(np.arange(len(self.counts)), self.shown(n_rows))
+        if not pa.types.is_dictionary(self.kind):
+            return pa.array(list(self.counts), self.kind).take(rows)
+        levels = pa.array(list(self.counts), self.kind.value_type)
+        places = pa.array(np.cumsum(levels.is_valid()) - 1, mask=np.array(levels.is_null()))
+        return pa.DictionaryArray.from_arrays(
+            places.take(rows), levels.drop_null(), ordered=self.kind.ordered
+        )
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _common_type(first: ValueCounts, second: ValueCounts) -> pa.DataType:
+    if first.kind == second.kind or second.counts.keys() <= {None}:
+        return first.kind
+    if first.counts.keys() <= {None}:
+        return second.kind
+    schemas = [pa.schema([("column", values.kind)]) for values in (first, second)]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return pa.string()
+
+
+def _thinned(counts: dict[Any, int]) -> dict[Any, int]:
+    """Of too many values: the commonest, such as marks of a gap, and others chosen by a hash, so
+    that each piece keeps its share through any number of merges."""
+    if len(counts) <= MOST_VALUES:
+        return counts
+    shuffled = sorted(counts, key=lambda value: crc32(repr(value).encode()))
+    commonest = sorted(shuffled, key=counts.__getitem__, reverse=True)[: MOST_VALUES // 2]
+    kept = list(dict.fromkeys(commonest + shuffled))[:MOST_VALUES]
+    return {value: counts[value] for value in kept}
+
+
+def _candidates(counts: np.ndarray) -> np.ndarray:
+    """A quicker cut, within one piece: the commonest values, and others from all over."""
+    if len(counts) <= MOST_VALUES:
+        return np.arange(len(counts))
+    ranked, half = np.argsort(-counts, kind="stable"), MOST_VALUES // 2
+    spread = np.linspace(half, len(counts) - 1, half, dtype=int)
+    return np.sort(np.append(ranked[:half], ranked[spread]))
+
+
+def _values_of(column: TextColumn) -> ValueCounts:
+    if isinstance(column, CodedText):
+        counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
+        return ValueCounts(
+            pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n}
+        )
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+        array = pa.array(
+            [cell and str(cell) for cell in array[:MOST_VALUES].to_pylist()], pa.string()
+        )
+    if not (is_dictionary := pa.types.is_dictionary(array.type)):
+        array = array.dictionary_encode()
+    levels, kind = array.dictionary, array.type
+    counts = np.bincount(array.indices.drop_null().to_numpy(), minlength=len(levels))
+    if not (kind.ordered or (is_dictionary and pa.types.is_integer(kind.value_type))):
+        kind = pa.string() if pa.types.is_large_string(levels.type) else levels.type
+        wanted = (counts > 0) & ~np.array(pc.is_null(levels, nan_is_null=True))
+        levels, counts = levels.filter(wanted), counts[wanted]
+    gaps = {None: int(n)} if (n := len(array) - counts.sum()) else {}
+    kept = _candidates(counts)
+    found = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
+    return ValueCounts(kind, _thinned(found | gaps))
+
+
+@dataclass(frozen=True)
+class CellCounts:
+    source: str  # the first file's name
+    reading: Reading  # its decisions about the file as a whole
+    columns: dict[str, ValueCounts]
+    notes: list[str]
+
+    def stand_in(self) -> tuple[Grid, dict[str, np.ndarray], bool]:
+        """The small table, the `repeats` of its cells, and whether they are all 1."""
+        columns = self.columns.values()
+        n_rows = max(sum(values.counts.values()) for values in columns)
+        n_values = max(len(values.counts) for values in columns)
+        size = min(n_rows, MOST_VALUES, max(_STAND_IN_CELLS // len(columns), 4 * n_values, 256))
+        arrays = [values.stand_in(size) for values in columns]
+        repeats = {name: values.repeats(size) for name, values in self.columns.items()}
+        return Grid(list(self.columns), arrays, list(self.notes)), repeats, size == n_rows
+
+
+def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
+    """Numbers that a Parquet footer sums up are not read, unless they are `listed_in_full`."""
+    ranges = {
+        name: (kind, counts)
+        for name, (kind, counts) in piece.ranges().items()
+        if name not in listed_in_full and not _may_hold_codes(counts)
+    }
+    columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
+    reading, notes = Reading({}), []
+    for grid, reading in piece.grids(skipped=ranges):  # noqa: B007
+        columns |= dict(zip(grid.names, map(_values_of, grid.columns), strict=True))
+        notes += [f"{piece.path.name}: {note}" for note in grid.notes]
+    ordered = {name: columns[name] for name in piece.names() or columns}
+    return CellCounts(piece.path.name, reading, ordered, notes) if columns else None
+
+
+def _may_hold_codes(extremes: Collection[Any]) -> bool:
+    low, high = (end(value for value in extremes if value is not None) for end in (min, max))
+    return low == -1 or bool(may_hold_codes(np.float64(low), np.float64(high)))
+
+
+def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
+    """None stands for a piece with no rows."""
+    if not (counted_pieces := [cells for cells in parts if cells is not None]):
+        return None
+    first, *others = counted_pieces
+    columns, notes = dict(first.columns), dict.fromkeys(first.notes)
+    for other in others:
+        for lacking, having in (other, first), (first, other):
+            if absent := [name for name in having.columns if name not in lacking.columns]:
+                raise ValueError(
+                    f"{lacking.source} lacks the columns {listed(absent)}, which {having.source} "
+                    "has. Give files with the same columns."
+                )
+        columns = {name: values.merged(other.columns[name]) for name, values in columns.items()}
+        notes |= dict.fromkeys(other.notes)
+    return CellCounts(first.source, first.reading, columns, list(notes))

@@ -1,0 +1,1 @@
+"""Fitting a family's parameters: EM, initialisation, restarts and the genetic searches."""

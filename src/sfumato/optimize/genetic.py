@@ -1,0 +1,138 @@
+"""The default search: a small population that is crossed, mutated and improved by a few steps.
+
+The genetic search as the paper has it: a chromosome is a whole membership matrix.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import LocalData
+from sfumato.families.base import Family
+from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.memberships import fuzzy_memberships
+from sfumato.optimize.em import F, Population, run_em
+from sfumato.optimize.initialization import draw_by, from_responsibilities, random_memberships
+from sfumato.optimize.ward import distances_between, merge_cheapest
+
+STEPS_PER_CHILD = 8
+_CANDIDATE_ROWS = 32
+_SPLIT_REACH = 0.15
+_SAME_OBJECTIVE = 1e-5
+
+_ELITE_SHARE = 0.1
+_CROSSOVER_RATE, _MUTATION_RATE = 0.8, 0.1  # the paper gives no rates; these are customary
+
+
+def evolve(
+    start: F, rows: Matrix, tol: float, rng: np.random.Generator
+) -> Iterator[tuple[Population[F], int]]:
+    """Yield each generation, best member first, and the member-steps that it took."""
+    data, size = LocalData.of(rows), start.n_restarts
+    newcomers = run_em(data, start, STEPS_PER_CHILD, tol)
+    population = _survivors(newcomers, size)
+    while True:
+        yield population, int(newcomers.n_iter.sum())
+        children = start.with_prototypes(_breed(rows, population, size, rng))
+        newcomers = run_em(data, children, STEPS_PER_CHILD, tol)
+        population = _survivors(population.joined([newcomers]), size)
+
+
+def _survivors(population: Population[F], size: int) -> Population[F]:
+    """The best members, without duplicates, which would soon be all that is left."""
+    order = np.argsort(population.objective, kind="stable")
+    objective = population.objective[order]
+    distinct = np.append(True, np.diff(objective) > _SAME_OBJECTIVE * objective[1:])
+    return population.take(order[distinct][:size])
+
+
+def _breed(rows: Matrix, population: Population, size: int, rng: np.random.Generator) -> Array:
+    candidates = rows.take(draw_by(rows.row_weights[None], _CANDIDATE_ROWS * size, rng)[0])
+    parents, n_parents = population.family, len(population.objective)
+    children = []
+    for child in range(size):
+        first = rng.integers(n_parents, size=2).min()  # a tournament of two
+        prototypes, mass = parents.prototypes[first].copy(), population.mass[first].copy()
+        crossed = n_parents > 1 and child % 2 == 0
+        if crossed:
+            second = (first + rng.integers(1, n_parents)) % n_parents
+            cross(prototypes, mass, population.take([second]), rng)
+        if not crossed or rng.random() < 0.5:
+            own = candidates.take(slice(child * _CANDIDATE_ROWS, (child + 1) * _CANDIDATE_ROWS))
+            mutate(parents, prototypes, mass, own, rng)
+        children.append(prototypes)
+    return np.stack(children)
+
+
+def cross(prototypes: Array, mass: Array, other: Population, rng: np.random.Generator) -> None:
+    """Take about half of the prototypes from the matching clusters of the other parent."""
+    (theirs,), (their_mass,) = other.family.prototypes, other.mass
+    apart = distances_between(prototypes, theirs, other.family.space.weights)
+    _, match = linear_sum_assignment(apart)
+    taken = rng.random(len(match)) < 0.5
+    prototypes[taken], mass[taken] = theirs[match[taken]], their_mass[match[taken]]
+
+
+def mutate(
+    family: Family, prototypes: Array, mass: Array, rows: Matrix, rng: np.random.Generator
+) -> None:
+    """Free a prototype by merging two clusters, and split the cluster of a badly served row.
+
+    The freed prototype goes only a little way towards that row. In wide data a prototype that
+    sits on one row is far from all others, and would stay there alone.
+    """
+    if len(prototypes) < 2:
+        return
+    space = family.space
+    chance = rng.exponential(size=(len(mass), len(mass))) + 0.1  # cheap merges are only likeliest
+    freed = merge_cheapest(prototypes, mass, space.weights, chance)
+    distance = np.maximum(family.with_prototypes(prototypes[None]).distances(rows)[0], 0)
+    distance[freed] = np.inf
+    row = draw_by(distance.min(axis=0)[None], 1, rng)[0]
+    owner = np.argmin(distance[:, row[0]])
+    towards = _SPLIT_REACH * (space.locate(rows.take(row))[0] - prototypes[owner])
+    prototypes[freed] = prototypes[owner] + towards
+    prototypes[owner] -= towards
+
+
+def evolve_memberships(
+    family: Fuzzy, rows: Matrix, n_clusters: int, size: int, rng: np.random.Generator
+) -> Iterator[tuple[Population[Fuzzy], int]]:
+    """Yield each generation, best member first, and the member-steps that it took."""
+    membership = random_memberships((size, n_clusters, rows.n_rows), rng)
+    weights, n_elite = rows.row_weights, max(round(_ELITE_SHARE * size), 1)
+    one_step = np.ones(size, int), np.zeros(size, bool)
+    while True:
+        members = from_responsibilities(family, rows, membership**family.m)
+        membership, cost = local_step(members.distances(rows), membership, family.m)
+        objective = cost @ weights
+        order = np.argsort(objective, kind="stable")
+        yield Population(members, objective, membership @ weights, *one_step).take(order), size
+        fitness = 1 / (1 + np.maximum(objective, 0))
+        children = membership[draw_by(fitness[None], size - n_elite, rng)[0]]
+        _cross(children, rng)
+        _mutate(children, rng)
+        membership = np.concatenate([membership[order[:n_elite]], children])
+
+
+def local_step(distance: Array, membership: Array, m: float) -> tuple[Array, Array]:
+    """What becomes of each `membership`, and its rows' parts of J: one step of kernel FCM."""
+    return fuzzy_memberships(distance, m)
+
+
+def _cross(children: Array, rng: np.random.Generator) -> None:
+    """Neighbours swap all rows after one cut."""
+    for first in range(0, len(children) - 1, 2):
+        if rng.random() < _CROSSOVER_RATE:
+            cut = rng.integers(1, max(children.shape[2], 2))
+            children[[first, first + 1], :, cut:] = children[[first + 1, first], :, cut:]
+
+
+def _mutate(children: Array, rng: np.random.Generator) -> None:
+    """Redraw the memberships of one row."""
+    for child in children:
+        if rng.random() < _MUTATION_RATE:
+            child[:, rng.integers(child.shape[1])] = random_memberships((len(child), 1), rng)[:, 0]

@@ -1,0 +1,190 @@
+"""The columns as a model file has them. docs/model-file.md explains each key."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sfumato.arrays import Array, Record, require, starts_of, within
+from sfumato.blocks.features import Features
+from sfumato.columns.codebook import (
+    ColumnReading,
+    Documents,
+    Kind,
+    Options,
+    Question,
+    Reason,
+    Role,
+    Word,
+)
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.centring import with_centring
+from sfumato.columns.encoding.vocabulary import Vocabulary
+from sfumato.columns.reading import Reading
+from sfumato.columns.rules.multiselect import MOST_OPTIONS
+from sfumato.columns.subsets import picked_features
+
+_WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
+_NUMBERS = "missing_share", "centre", "factor"
+_OF_SOME = "missing_marks", "units", "recodes", "bounds", "withheld"
+_OF_ALL = "scale", "sparse", "shares", "ranges"
+_OF_CENTRED = "centre", "factor", "ranges"
+_OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
+_OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
+_FLOATS = "float64", "float32"
+
+
+def record_columns(columns: Columns) -> Record:
+    centring, columns = _record_centring(columns), columns.uncentred
+    vocabulary = columns.vocabulary
+    return {
+        "names": columns.names,
+        **{
+            key: {"words": [member.word for member in words], "codes": getattr(columns, key)}
+            for key, words in _WORDS.items()
+        },
+        "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
+        **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
+        "options": {name: own._asdict() for name, own in columns.options.items()},
+        "documents": columns.documents and columns.documents._asdict(),
+        "questions": [own._asdict() for own in columns.questions],
+        "features": _record_features(columns.features),
+        "described_features": _record_features(columns.described_features),
+        "centring": centring,
+        "chosen_by": list(columns.chosen_by),
+        "arithmetic": _FLOATS[columns.single_precision],
+        "results": _FLOATS[columns.float32_input],
+        "file": columns.file and _record_file(columns, columns.file),
+    }
+
+
+def _record_centring(columns: Columns) -> Record | None:
+    if not len(centred := columns.centred):
+        return None
+    features = picked_features([columns.features], columns.used_index[centred])
+    numbers = {key: getattr(columns, key)[..., centred] for key in _OF_CENTRED}
+    return {"columns": centred, **numbers, "features": _record_features(features)}
+
+
+def _record_features(features: Features | None) -> Record | None:
+    return None if features is None else {key: getattr(features, key) for key in _OF_FEATURES}
+
+
+def _record_file(columns: Columns, file: Reading) -> Record:
+    """Of a column that is left out, no level is kept: it may be private."""
+    known = {str(name): column for column, name in enumerate(columns.names or ())}
+    read_as = {}
+    for name, read in file.columns.items():
+        if name not in known:
+            read_as[name] = {"kind": "text", "levels": []}
+        elif columns.are_read[known[name]]:
+            read_as[name] = {"kind": read.kind, "levels": list(read.levels)}
+    return {key: getattr(file, key) for key in _OF_FILE} | {"read_as": read_as}
+
+
+def restore_columns(record: Record) -> Columns:
+    """A record whose parts do not fit together is refused."""
+    answers = _restore_answers(record)
+    if (centring := record.get("centring")) is None:
+        return answers
+    centred, numbers = centring["columns"], [centring[key] for key in _OF_CENTRED]
+    require(np.array_equal(centred, np.intersect1d(centred, answers.used)), "centred columns")
+    require(all(own.shape[-1:] == centred.shape for own in numbers), "centred columns")
+    plain = np.full(len(centred), Kind.NUMBER)
+    features = _restore_features(centring["features"], plain, plain)
+    return with_centring(answers, centred, numbers[0], numbers[1], numbers[2], features)
+
+
+def _restore_answers(record: Record) -> Columns:
+    kinds, roles, reasons = (_restore_words(record[key], words) for key, words in _WORDS.items())
+    n_levels, labels = record["levels"]["counts"], record["levels"]["labels"]
+    by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _NUMBERS)
+    require(all(values.shape == (len(kinds),) for values in by_column), "columns")
+    require(record["ranges"] is None or record["ranges"].shape == (2, len(kinds)), "ranges")
+    require(record["names"] is None or len(record["names"]) == len(kinds), "column names")
+    require(np.array_equal(used := roles == Role.BASIS, reasons == Reason.USED), "roles")
+    require(within(n_levels, len(labels) + 1) and labels.shape == (n_levels.sum(),), "levels")
+    require(not (record["sparse"] and np.any(kinds[used] >= Kind.ORDERED)), "sparse columns")
+    require(
+        np.array_equal(described := roles == Role.DESCRIBED, reasons == Reason.DESCRIBED), "roles"
+    )
+    are_read = used | described
+    require(all(are_read[column] for key in _OF_SOME for column in record[key]), "columns in use")
+    require(
+        all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
+    )
+    require(all(low < high for low, high in record["bounds"].values()), "bounds")
+    require(_are_texts(chosen_by := record.get("chosen_by", [])), "chosen rows")
+    of_described = None
+    if described.any():
+        of_described = _restore_features(
+            record["described_features"], kinds[described], n_levels[described]
+        )
+    return Columns(
+        kinds=kinds,
+        roles=roles,
+        reasons=reasons,
+        vocabulary=Vocabulary(starts_of(n_levels), labels),
+        features=_restore_features(record["features"], kinds[used], n_levels[used]),
+        described_features=of_described,
+        options={name: _restore_options(own) for name, own in record["options"].items()},
+        questions=[_restore_question(own, record["names"]) for own in record["questions"]],
+        documents=_restore_documents(record.get("documents"), used, record["sparse"]),
+        single_precision=bool(_FLOATS.index(record["arithmetic"])),
+        float32_input=bool(_FLOATS.index(record["results"])),
+        file=record["file"] and _restore_file(record["file"]),
+        chosen_by=tuple(chosen_by),
+        **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, *_OF_ALL)},
+    )
+
+
+def _restore_features(record: Record, kinds: Array, n_levels: Array) -> Features:
+    nominal = kinds >= Kind.CATEGORY
+    features = Features(starts_of(np.where(nominal, n_levels, 1)), nominal, **record)
+    features.check()
+    return features
+
+
+def _restore_words(record: Record, words: type[Word]) -> Array:
+    require(within(record["codes"], len(record["words"])), "words")
+    by_word = {member.word: member for member in words}
+    return np.array([by_word[word] for word in record["words"]], np.int8)[record["codes"]]
+
+
+def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Documents | None:
+    if record is None:
+        return None
+    columns, words = documents = Documents(**record)
+    require(sparse and bool(columns) and _are_texts(words), "documents")
+    require(0 < len(set(words)) == len(words) <= len(used), "words")
+    require(not used[: -len(words)].any(), "words")
+    return documents
+
+
+def _restore_options(record: Record) -> Options:
+    separator, labels, columns = options = Options(**record)
+    require(bool(separator) and _are_texts([separator, *labels, *columns]), "options")
+    require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
+    return options
+
+
+def _restore_question(record: Record, names: Any) -> Question:
+    boxes, skipped, denied = question = Question(**record)
+    patterns = [*skipped, *denied]
+    require(bool(boxes) and set(boxes) <= set(names or ()), "tick boxes")
+    require(all(isinstance(own, dict) and own for own in patterns), "tick boxes")
+    require(
+        all(isinstance(values, list) for own in patterns for values in own.values()), "tick boxes"
+    )
+    return question
+
+
+def _restore_file(record: Record) -> Reading:
+    read_as = {name: ColumnReading(**read) for name, read in record["read_as"].items()}
+    for read in read_as.values():
+        require(read.kind.upper() in Kind.__members__ and _are_texts(read.levels), "reading")
+    return Reading(read_as, **{key: record[key] for key in _OF_FILE})
+
+
+def _are_texts(values: Iterable[Any]) -> bool:
+    return all(isinstance(value, str) for value in values)

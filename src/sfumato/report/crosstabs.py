@@ -1,0 +1,233 @@
+"""`crosstabs`: every question by cluster, as frames, as text and as a workbook."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfumato.analysis import formatting
+from sfumato.analysis.counters import check_table_model
+from sfumato.analysis.crosstabs.questions import DATE, MEAN
+from sfumato.analysis.crosstabs.tabulation import LETTERS, Crosstab, Tabulation, tabulate
+from sfumato.analysis.names import shown_names
+from sfumato.analysis.significance import effective_base, is_small
+from sfumato.engines.threads import running
+from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.files.writing import PathLike
+from sfumato.report.excel.tables import write_tables
+from sfumato.wording import counted, listed
+
+_QUESTIONS_PRINTED = 5
+_KEYS = ["question", "column", "answer", "statistic"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Crosstabs:
+    """What `crosstabs` found. Print it, take its frames, or call `to_excel`.
+
+    `tables[question]` gives one question's figures, with a column for each cluster and "all".
+
+    Attributes
+    ----------
+    questions : list
+        The titles, in the table's order. A multi-select is one question.
+    frame : DataFrame
+        A row for each figure of each cluster and of "all", with its bases and letters.
+    tests : DataFrame
+        A row for each comparison of two clusters that was made, with its p-values.
+    sizes : DataFrame of shape (n_clusters + 1, 6)
+        Each cluster's name, letter, share and bases.
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> sfumato.crosstabs(model, table)["Home"].index.tolist()
+    ['Lives with family', 'Owns', 'Rents']
+    """
+
+    tabulation: Tabulation
+
+    @property
+    def questions(self) -> list[Hashable]:
+        return list(self._by_title)
+
+    @cached_property
+    def sizes(self) -> pd.DataFrame:
+        """By cluster and for "all": `name`, `letter`, the weighted `share`, and the three bases."""
+        names, sizes = self.tabulation.names, self.tabulation.sizes
+        letters = list(LETTERS[: len(names)]) if len(names) <= len(LETTERS) else [""] * len(names)
+        columns = {
+            "name": [*names, "Total"],
+            "letter": [*letters, ""],
+            "share": sizes[1] / sizes[1, -1],
+        }
+        return pd.DataFrame(columns | _bases(sizes), self._clusters)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """`question`, its `column` in the table, `answer`, `statistic`, `cluster` and its `name`,
+        `value`, a mean's `deviation`, the three bases, `small_base`, `letters` and `in_basis`."""
+        return pd.concat(map(self._figures_of, self.tabulation.tables), ignore_index=True)
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The figure as in `frame`, `cluster` and `other`, the `p_value`, and Holm's `adjusted`."""
+        rows = [row for table in self.tabulation.tables for row in _tests_of(table)]
+        frame = pd.DataFrame(rows, columns=[*_KEYS, "cluster", "other", "p_value", "adjusted"])
+        return frame.astype({"cluster": int, "other": int, "p_value": float, "adjusted": float})
+
+    def __getitem__(self, question: Hashable) -> pd.DataFrame:
+        table = self._table(question)
+        return self._by_answer(table, table.values)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._by_title)
+
+    def __len__(self) -> int:
+        return len(self._by_title)
+
+    def letters(self, question: Hashable) -> pd.DataFrame:
+        """For each figure of one question, the clusters that it is significantly above."""
+        table = self._table(question)
+        return self._by_answer(table, table.letters)
+
+    def to_excel(self, path: PathLike) -> None:
+        """Write the workbook. An earlier file is replaced only once the new one is complete."""
+        write_tables(self.tabulation, path)
+
+    def __repr__(self) -> str:
+        tables, sizes = self.tabulation.tables, self.sizes[:-1]
+        weighted = ", weighted" * self.tabulation.is_weighted
+        lines = [f"{counted(len(tables), 'question')} by cluster{weighted}."]
+        for cluster, name, letter, share, rows in sizes.iloc[:, :4].itertuples():
+            size = f"{formatting.percent(share)}, {counted(rows, 'row')}"
+            lines.append(f"  {letter or cluster}  {formatting.printable(name)} ({size})")
+        heads = [letter or str(cluster) for cluster, letter in sizes["letter"].items()]
+        for table in sorted(tables, key=lambda own: own.question.is_basis)[:_QUESTIONS_PRINTED]:
+            lines += ["", *_as_text(table, [*heads, "Total"])]
+        lines.append("")
+        if any(table.is_tested for table in tables):
+            lines.append("A letter: significantly above that cluster. *: small base, not tested.")
+        if (more := len(tables) - _QUESTIONS_PRINTED) > 0:
+            lines.append(f"{more:,} more: see .questions, [question], .frame and .to_excel(path).")
+        return "\n".join([*lines, *map(formatting.printable, self.tabulation.notes)]).rstrip()
+
+    @cached_property
+    def _by_title(self) -> dict[Hashable, Crosstab]:
+        return {table.question.title: table for table in self.tabulation.tables}
+
+    @cached_property
+    def _clusters(self) -> pd.Index:
+        return pd.Index([*range(len(self.tabulation.names)), "all"], name="cluster")
+
+    def _table(self, question: Hashable) -> Crosstab:
+        if question not in self._by_title:
+            raise KeyError(f"No question is called {question!r}; some are {listed(self.questions)}")
+        return self._by_title[question]
+
+    def _by_answer(self, table: Crosstab, cells: np.ndarray) -> pd.DataFrame:
+        answers = [line.answer for line in table.question.lines]
+        index = pd.Index(answers, dtype=object, name=table.question.title)
+        return pd.DataFrame(cells, index, self._clusters, copy=True)
+
+    def _figures_of(self, table: Crosstab) -> pd.DataFrame:
+        moments, lines = table.moments, table.question.lines
+        keys = [
+            (table.question.title, *line[:3], cluster, name)
+            for line in lines
+            for cluster, name in self.sizes["name"].items()
+        ]
+        is_mean = np.array([[line.statistic in (MEAN, DATE)] for line in lines])
+        figures = {
+            "value": table.values,
+            "deviation": np.where(is_mean, moments.deviation, np.nan),
+            **_bases(moments.sums[0]),
+            "small_base": is_small(moments.effective),
+            "letters": table.letters,
+        }
+        frame = pd.DataFrame(keys, columns=[*_KEYS, "cluster", "name"], dtype=object)
+        flat = {name: own.ravel() for name, own in figures.items()}
+        return frame.assign(**flat, in_basis=table.question.is_basis)
+
+
+def _bases(sizes: np.ndarray) -> dict[str, Any]:
+    rows = sizes[0].astype(np.int64)
+    return {"base": rows, "weighted_base": sizes[1], "effective_base": effective_base(sizes)}
+
+
+def _tests_of(table: Crosstab) -> Iterator[tuple[Any, ...]]:
+    for line, pair in np.argwhere(np.isfinite(table.p_values)) if table.is_tested else ():
+        figure = table.question.title, *table.question.lines[line][:3]
+        clusters = (side[pair] for side in table.pairs)
+        yield *figure, *clusters, table.p_values[line, pair], table.adjusted[line, pair]
+
+
+def _as_text(table: Crosstab, heads: list[str]) -> list[str]:
+    marks = np.where(is_small(table.moments.effective), "*", table.letters)
+    rows = [["", *heads]]
+    for line, values, own in zip(table.question.lines, table.values, marks, strict=True):
+        shown: Any = {MEAN: formatting.number, DATE: formatting.day}.get(
+            line.statistic, formatting.percent
+        )
+        figures = ("" if np.isnan(value) else shown(value) for value in values)
+        cells = map("{} {}".format, figures, own)
+        rows.append([formatting.shortened(line.answer, 40), *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    title = formatting.column_text(table.question.title, 100) + " (basis)" * table.question.is_basis
+    return [title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)]
+
+
+def crosstabs(
+    model: Any,
+    table: Any,
+    sample_weight: Any = None,
+    *,
+    columns: Any = None,
+    anonymous: bool = False,
+) -> Crosstabs:
+    """Each basis and described question by cluster and in total, with tests of the differences.
+
+    A row counts in the cluster that `predict` gives it. Shares and means are weighted, and are of
+    the rows that answered. Clusters are compared in pairs on their effective bases, at the 5%
+    level after Holm's correction for all tests of the question. The basis is not tested, and
+    neither is a cluster whose effective base is below 30.
+
+    Parameters
+    ----------
+    model : fitted clusterer
+        Any of sfumato's, unless its kernel was precomputed.
+    table : DataFrame, array or Dask collection
+        Any rows that the model can score. All of them are counted.
+    sample_weight : array-like of shape (n_rows,), or a column's name, default=None
+        Survey weights. None takes the model's weight column if the table has it; 1 takes none.
+    columns : list of names, positions or patterns, default=None
+        The columns to tabulate. None takes all, but for a basis of over 200 columns or of word
+        counts, and for columns of over 200 different answers.
+    anonymous : bool, default=False
+        Tables for passing on, which quote no choice that fewer than 10 rows gave, and have no
+        figure on a base below 10.
+
+    Returns
+    -------
+    tables : Crosstabs
+
+    Examples
+    --------
+    >>> import sfumato
+    >>> table, _ = sfumato.datasets.make_survey()
+    >>> model = sfumato.WeightedKernelFCM(4, random_state=0).fit(table)
+    >>> tables = sfumato.crosstabs(model, table)
+    >>> round(float(tables["Home"]["all"].sum()), 6)
+    1.0
+    >>> tables.to_excel("tables.xlsx")
+    """
+    check_table_model(model, "crosstabs")
+    with running(model.n_jobs):
+        weights = weights_for(model.columns_, table, sample_weight)
+        encoded = encoded_for(model.columns_, table, weights, type(model).__name__)
+        return Crosstabs(tabulate(model, encoded, shown_names(model), columns, anonymous))

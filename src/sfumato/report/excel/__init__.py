@@ -1,0 +1,1 @@
+"""The workbooks: cross-tabs and the typing tool."""

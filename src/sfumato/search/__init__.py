@@ -1,1 +1,0 @@
-"""Finding a family's parameters: the one iteration, seeding, restarts and the genetic searches."""

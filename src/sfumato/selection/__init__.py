@@ -1,0 +1,1 @@
+"""Model selection: the number of clusters, and whether they are real."""

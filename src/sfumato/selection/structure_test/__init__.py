@@ -1,0 +1,1 @@
+"""The test for cluster structure, and its null models."""

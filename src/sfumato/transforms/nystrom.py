@@ -1,0 +1,153 @@
+"""A kernel's feature space as explicit coordinates, through landmark rows (Nystrom's method).
+
+With every training row as a landmark the distances are exact, for new rows too: prototypes lie
+in the landmarks' span, and what a row has outside it is kept as its residual.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import linalg
+
+from sfumato.arrays import Array, Record, namespace, require, spans, within
+from sfumato.blocks.decoding import record_rows, restore_rows
+from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.engines.data import Data, LocalData, draw_rows
+from sfumato.transforms.base import Transform
+from sfumato.transforms.kernels import KERNEL_NAMES, Kernel
+
+EXACT_ROWS = 1500
+_DEFAULT_RANK = 128
+_MIN_LANDMARKS = 512
+MAX_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class KernelMap(Transform):
+    kernel: Kernel
+    landmarks: Matrix
+    basis: Array  # (landmarks, rank)
+
+    kind: ClassVar[str] = "kernel map"
+
+    @property
+    def width(self) -> int:
+        return self.basis.shape[1]
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        batches = spans(rows.n_rows, max(rows.working_cells // len(self.basis), len(self.basis)))
+        parts = [rows.take(batch) for batch in batches] if len(batches) > 1 else [rows]
+        basis = rows.asarray(self.basis)
+        points = [self.kernel.gram(part, self.landmarks).T @ basis for part in parts]
+        return _with_residuals(
+            rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows)
+        )
+
+    def record(self) -> Record:
+        kernel = self.kernel
+        return {
+            "kernel": kernel.kind,
+            "gamma": kernel.gamma,
+            "degree": kernel.degree,
+            "coef0": kernel.coef0,
+            "feature_weights": kernel.space.weights,
+            "landmarks": record_rows(self.landmarks),
+            "basis": self.basis,
+        }
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        space, basis = Euclidean(features, record["feature_weights"]), record["basis"]
+        space.check()
+        landmarks = restore_rows(record["landmarks"], features)
+        require(record["kernel"] in KERNEL_NAMES, "kernel")
+        require(basis.ndim == 2 and basis.size and len(basis) == landmarks.n_rows, "kernel map")
+        kernel = Kernel(record["kernel"], space, record["gamma"], record["degree"], record["coef0"])
+        return cls(kernel, landmarks, basis)
+
+
+@dataclass(frozen=True)
+class PrecomputedMap(Transform):
+    """For rows that hold K(x, each training row), with K(x, x) in place of their residuals."""
+
+    columns: Array  # (landmarks,) which training rows are landmarks
+    basis: Array
+    unit_diagonal: bool
+
+    kind: ClassVar[str] = "precomputed kernel map"
+
+    @property
+    def width(self) -> int:
+        return self.basis.shape[1]
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        assert rows.residuals is not None
+        return _with_residuals(rows, rows.values[:, self.columns] @ self.basis, rows.residuals)
+
+    def record(self) -> Record:
+        return {"landmarks": self.columns, "basis": self.basis, "unit_diagonal": self.unit_diagonal}
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        columns, basis = record["landmarks"], record["basis"]
+        require(basis.ndim == 2 and basis.size and columns.shape == basis.shape[:1], "kernel map")
+        require(within(columns, features.width), "kernel map")
+        return cls(columns, basis, bool(record["unit_diagonal"]))
+
+
+def _with_residuals(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
+    xp = namespace(points)
+    residuals = xp.clip(diagonal - xp.einsum("ij,ij->i", points, points), 0, None)
+    return rows.with_values(rows.asarray(points), rows.asarray(residuals))
+
+
+def fit_kernel_map(
+    kernel: Kernel, data: Data, rank: int | str | None, n_clusters: int, rng: np.random.Generator
+) -> KernelMap:
+    n_landmarks, n_axes = _sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
+    landmarks = replace(data.sample(n_landmarks, rng), weights=None, blank=None)
+    return KernelMap(kernel, landmarks, _basis(kernel.gram(landmarks, landmarks), n_axes))
+
+
+def fit_precomputed_map(
+    rows: Matrix, rank: int | str | None, n_clusters: int, rng: np.random.Generator
+) -> PrecomputedMap:
+    gram = rows.values
+    n_landmarks, n_axes = _sizes(len(gram), rank, n_clusters)
+    columns = draw_rows(len(gram), rows.weights, n_landmarks, rng)
+    unit_diagonal = bool(np.allclose(np.diagonal(gram), 1))
+    return PrecomputedMap(columns, _basis(gram[np.ix_(columns, columns)], n_axes), unit_diagonal)
+
+
+def _sizes(
+    n_rows: int, rank: int | str | None, n_clusters: int, stored: bool = True
+) -> tuple[int, int]:
+    """How many landmarks to draw and axes to keep. `rank=None` asks for the exact kernel."""
+    if rank is None or (rank == "auto" and n_rows <= EXACT_ROWS):
+        n_landmarks = n_axes = max(n_rows, EXACT_ROWS)
+    else:
+        n_axes = max(_DEFAULT_RANK, 4 * n_clusters) if rank == "auto" else int(rank)
+        n_landmarks = max(_MIN_LANDMARKS, 2 * n_axes)
+    # The Gram matrix, its eigenvectors and their workspace, then every row's coordinates. Other
+    # engines make those anew when they do not fit.
+    needed = 8 * (4 * min(n_landmarks, n_rows) ** 2 + stored * n_rows * min(n_axes, n_rows))
+    if needed > MAX_BYTES and rank != "auto":
+        raise ValueError(
+            f"rank={rank!r} on {n_rows:,} rows needs about {needed / 2**30:,.0f} GB; the limit is "
+            f'{MAX_BYTES // 2**30} GB. Pass rank="auto" or a smaller rank.'
+        )
+    return n_landmarks, n_axes
+
+
+def _basis(gram: Array, n_axes: int) -> Array:
+    """B with K(x, landmarks) @ B as coordinates. Negative eigenvalues are dropped."""
+    values, vectors = linalg.eigh(gram.astype(np.float64), driver="evd", overwrite_a=True)
+    values, vectors = values[::-1][:n_axes], vectors[:, ::-1][:, :n_axes]
+    if values[0] <= 0:
+        return np.zeros((len(gram), 1), gram.dtype)
+    # Below this an axis is rounding error, which dividing by its root would magnify.
+    kept = values > 30 * np.finfo(gram.dtype).eps * values[0]
+    return (vectors[:, kept] / np.sqrt(values[kept])).astype(gram.dtype)

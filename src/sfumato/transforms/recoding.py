@@ -1,0 +1,177 @@
+"""Number columns of a few values, read as levels that have no order.
+
+Genotypes such as 183/185 as shares of alleles, so that two with one in common are half alike.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sfumato.arrays import Array, Record, namespace, owners_of, require, starts_of, within
+from sfumato.blocks.features import Features
+from sfumato.blocks.matrix import Matrix
+from sfumato.transforms.base import Transform
+
+MOST_VALUES = 12  # of a number column that is still discrete
+
+_GENOTYPE = re.compile(r"(\w+) ?[/|] ?(\w+)|([ACGTID])([ACGTID])")
+
+
+@dataclass(frozen=True)
+class NumbersAsLevels(Transform):
+    """A cell takes the level of the nearest of its column's `values`."""
+
+    features: Features  # that go in
+    n_values: Array  # (columns,) 0 for a column that stays as it is
+    values: Array  # rising within each column
+
+    kind: ClassVar[str] = "levels"
+
+    @classmethod
+    def of(cls, features: Features, cells: Array, wanted: Array) -> Self:
+        """`cells` (number columns, rows) are sorted with NaN last; `wanted` marks some of them."""
+        own = cells[wanted]
+        is_new = np.hstack([own[:, :1] == own[:, :1], own[:, 1:] > own[:, :-1]])
+        n_values = np.zeros(features.n_columns, np.int64)
+        n_values[np.flatnonzero(~features.nominal)[wanted]] = is_new.sum(axis=1)
+        return cls(features, n_values, own[is_new].astype(float))
+
+    def features_after(self, features: Features) -> Features:
+        sizes = np.where(self.n_values > 0, self.n_values, np.diff(features.starts))
+        return features.with_levels(self.n_values > 0, sizes)
+
+    @cached_property
+    def _plan(self) -> tuple[Array, Array, int]:
+        """For each old feature, gaps too: its first new one, and where its later levels begin."""
+        old, new = self.features, self.features_after(self.features)
+        firsts = np.arange(old.width) + old.by_feature(new.starts[:-1] - old.starts[:-1])
+        bounds = np.full((old.width + old.n_columns, self.n_values.max()), np.inf)
+        starts = starts_of(self.n_values)
+        column = owners_of(starts)
+        places = np.arange(len(column)) - starts[column]
+        halfway = (self.values + np.roll(self.values, 1)) / 2
+        bounds[old.starts[column], places] = np.where(places > 0, halfway, -np.inf)
+        return np.append(firsts, new.width + np.arange(old.n_columns)), bounds, new.width
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        firsts, bounds, width = self._plan
+        firsts, bounds = rows.asindices(firsts), rows.asarray(bounds)
+        blocks = [self._recoded(block, firsts, bounds) for block in rows.blocks]
+        return replace(rows, blocks=tuple(blocks), width=rows.width + width - self.features.width)
+
+    @staticmethod
+    def _recoded(block: Any, firsts: Any, bounds: Any) -> Any:
+        xp, own = namespace(block.values), bounds[block.features]
+        targets = xp.asarray(firsts[block.features], dtype=block.features.dtype)
+        is_level = own[:, 0] < np.inf
+        if block.values.ndim == 1:  # each stored value has a feature of its own
+            levels = xp.asarray(
+                (block.values[:, None] > own[:, 1:]).sum(axis=1), dtype=targets.dtype
+            )
+            values = xp.where(is_level & (block.values != 0), 1, block.values)
+            return replace(block, features=targets + levels, values=values)
+        kept = own < np.inf
+        kept[:, 0] = True
+        sources, levels = xp.where(kept)
+        cells, above = block.values[:, sources], xp.roll(own, -1, 1)[sources, levels]
+        inside = (
+            (cells > own[sources, levels]) & ((cells <= above) | (above == -np.inf)) & (cells != 0)
+        )
+        values = xp.where(is_level[sources], xp.asarray(inside, dtype=cells.dtype), cells)
+        contiguous = np.ascontiguousarray(values) if xp is np else values
+        return replace(block, features=targets[sources] + levels, values=contiguous)
+
+    def record(self) -> Record:
+        return {"n_values": self.n_values, "values": self.values}
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        n_values, values = record["n_values"], record["values"]
+        require(n_values.shape == (features.n_columns,) and n_values.any(), "levels")
+        require(
+            within(n_values, MOST_VALUES + 1) and not n_values[features.nominal].any(), "levels"
+        )
+        require(values.shape == (n_values.sum(),) and np.isfinite(values).all(), "levels")
+        return cls(features, n_values, values)
+
+
+def allele_pairs(levels: Sequence[Any]) -> Array | None:
+    """Each level's two alleles as positions (levels, 2), if the column holds genotypes.
+
+    Some row must have one allele twice, which dates, blood pressures and "car/bus" seldom do, and
+    most alleles that come first must come second too, unless there are only a few.
+    """
+    pairs = []
+    for level in levels:
+        if not (isinstance(level, str) and (found := _GENOTYPE.fullmatch(level))):
+            return None
+        pairs.append([allele for allele in found.groups() if allele])
+    firsts, seconds = map(set, zip(*pairs, strict=True))
+    shared = 3 * len(firsts & seconds) >= len(firsts | seconds)
+    if not (shared and any(first == second for first, second in pairs)):
+        return None
+    return np.unique(pairs, return_inverse=True)[1].reshape(-1, 2)
+
+
+def alleles_of(genotypes: Sequence[str]) -> list[str]:
+    """The alleles that the positions of `allele_pairs` stand for."""
+    found = filter(None, map(_GENOTYPE.fullmatch, genotypes))
+    return sorted({allele for pair in found for allele in pair.groups() if allele})
+
+
+@dataclass(frozen=True)
+class Alleles(Transform):
+    """A genotype adds a half to the feature of each of its two alleles."""
+
+    features: Features  # that go in
+    is_genotype: Array  # (columns,)
+    pairs: Array  # (features, 2) positions within the column; any other feature's own, twice
+
+    kind: ClassVar[str] = "alleles"
+
+    @classmethod
+    def of(cls, features: Features, pairs_by_column: dict[int, Array]) -> Self:
+        positions = np.arange(features.width) - features.starts[features.column]
+        pairs, is_genotype = np.column_stack([positions] * 2), np.zeros(features.n_columns, bool)
+        for column, own in pairs_by_column.items():
+            pairs[features.starts[column] : features.starts[column + 1]] = own
+            is_genotype[column] = True
+        return cls(features, is_genotype, pairs)
+
+    @property
+    def _sizes(self) -> Array:
+        return np.maximum.reduceat(self.pairs.max(axis=1), self.features.starts[:-1]) + 1
+
+    def features_after(self, features: Features) -> Features:
+        return features.with_levels(self.is_genotype, self._sizes)
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        old, starts = self.features, starts_of(self._sizes)
+        gaps = np.column_stack([starts[-1] + np.arange(old.n_columns)] * 2)
+        targets = rows.asindices(np.vstack([starts[old.column, None] + self.pairs, gaps]))
+        second = rows.asarray(np.pad(old.by_feature(self.is_genotype) / 2, (0, old.n_columns)))
+        blocks = []
+        for block in rows.blocks:
+            xp, share = namespace(second), second[block.features]
+            own = xp.asarray(targets[block.features], dtype=block.features.dtype)
+            blocks.append(replace(block, features=own[:, 0] + 0, values=block.values * (1 - share)))
+            if share.any():
+                blocks.append(replace(block, features=own[:, 1] + 0, values=block.values * share))
+        return replace(rows, blocks=tuple(blocks), width=rows.width + int(starts[-1]) - old.width)
+
+    def record(self) -> Record:
+        return {"is_genotype": self.is_genotype, "alleles": self.pairs}
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        is_genotype, pairs = record["is_genotype"].astype(bool), record["alleles"]
+        require(is_genotype.shape == (features.n_columns,), "genotypes")
+        require(pairs.shape == (features.width, 2) and within(pairs, 2 * features.width), "alleles")
+        step = cls(features, is_genotype, pairs)
+        kept = step._sizes == np.diff(features.starts)
+        require(np.all(np.where(is_genotype, features.nominal, kept)), "alleles")
+        return step
