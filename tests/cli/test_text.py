@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import sfumato
+from sfumato.files.pieces.folders import is_text_folder
 
 TOPICS = {
     "sky": ["planet", "orbit", "comet", "étoile", "file"],
@@ -63,7 +64,7 @@ def test_tables_with_a_readme_are_no_documents(run):
     for name in "README.md", "LICENSE", "notes.txt":
         Path("parts", name).write_text("Some words")
     pd.DataFrame({"a": [1.5, 2, 4]}).to_csv("parts/one.csv", index=False)
-    assert not sfumato.files.listing.is_text_folder("parts")
+    assert not is_text_folder("parts")
 
 
 def test_a_text_file_has_a_document_on_each_line(run):

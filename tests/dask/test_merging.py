@@ -120,7 +120,7 @@ def test_a_memory_mapped_array_is_read_in_chunks(monkeypatch, tmp_path):
 def test_memory_mapped_arrays_need_no_dask(tmp_path):
     script = f"""
 import sys; sys.modules["dask"] = sys.modules["distributed"] = None
-import numpy as np, sfumato, sfumato.columns.partitions as partitions
+import numpy as np, sfumato, sfumato.columns.inputs.partitions as partitions
 partitions._LARGE_MAPPED_BYTES = 0
 X = np.memmap({str(tmp_path / "rows")!r}, float, "w+", shape=(20, 2))
 X[:] = np.linspace(0, 1, 40).reshape(20, 2)

@@ -124,7 +124,7 @@ def test_runs_that_end_at_once_do_not_mix(tmp_path):
 def test_termination_while_writing_leaves_no_temporary_file(tmp_path):
     write_run(tmp_path, "first", "a")
     script = (
-        "import signal, sys; from sfumato.files.atomic import replacing\n"
+        "import signal, sys; from sfumato.files.writing import replacing\n"
         "with replacing(sys.argv[1]): signal.raise_signal(signal.SIGTERM)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "a"]).returncode == 143
