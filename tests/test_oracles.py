@@ -154,7 +154,7 @@ def test_the_papers_configuration_makes_six_errors_with_any_search(search):
     ("name", "bound"), [("splice", 1.0488), ("promoters", 1.1049), ("mushroom", 1.5579)]
 )
 def test_collapse_bounds(shared_data, name, bound):
-    # Read as text, so that "?" is a level of its own in the one-hot matrix.
+    # Read as text, so that "?" is a separate level in the one-hot matrix.
     table = pd.read_csv(shared_data / f"{name}.csv", dtype=str).drop(columns="label")
     space, rows = encoded(table, categorical="all")
     unit_rows = replace(rows, weights=1 / space.lengths(rows))
@@ -231,7 +231,7 @@ def test_density_seeding_resists_outliers():
 
 
 @pytest.mark.parametrize(("m", "most_errors"), [("auto", 16), (2, 14)])
-def test_ikfcm_at_its_own_width_and_start_among_outliers(m, most_errors):
+def test_ikfcm_with_automatic_gamma_and_start_among_outliers(m, most_errors):
     counts, areas = [], []
     for seed in range(40):
         table = add_outliers(IRIS, random_state=seed)

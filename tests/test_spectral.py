@@ -1,3 +1,5 @@
+"""Spectral clustering: textbook results, robustness, prediction and limits."""
+
 import pickle
 import tracemalloc
 
@@ -97,15 +99,15 @@ def test_a_graph_that_cannot_fit_is_refused_with_the_estimate():
 
 @both_graphs
 @pytest.mark.parametrize("n_clusters", [2, 4, 5])
-def test_disconnected_pieces_are_joined_by_distance_or_split(n_neighbors, n_clusters):
+def test_connected_components_are_merged_by_distance_or_split(n_neighbors, n_clusters):
     centres = [[0, 0], [60, 0], [0, 1000], [60, 1000]]
-    table, pieces = make_blobs([90, 80, 50, 40], centers=centres, random_state=0)
+    table, components = make_blobs([90, 80, 50, 40], centers=centres, random_state=0)
     labels = fit(table, n_clusters, n_neighbors=n_neighbors).labels_
     assert len(set(labels)) == n_clusters
     if n_clusters == 2:
-        assert matched_errors(pieces // 2, labels) == 0
+        assert matched_errors(components // 2, labels) == 0
     else:
-        assert len(set(zip(labels, pieces, strict=True))) == n_clusters
+        assert len(set(zip(labels, components, strict=True))) == n_clusters
 
 
 @both_graphs
@@ -144,7 +146,7 @@ def test_a_row_gets_one_result_in_any_batch(kind, n_neighbors):
 
 
 @both_graphs
-def test_gaps_are_no_trait_and_an_empty_row_has_no_cluster(n_neighbors):
+def test_missing_values_form_no_cluster_and_an_empty_row_has_none(n_neighbors):
     planted = make_categorical(300, 60)
     table = planted.frame().assign(empty=None, constant="same")
     table.iloc[:120, :30] = None

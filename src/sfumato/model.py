@@ -1,4 +1,4 @@
-"""A fitted model: its columns, transforms and family, and what it says of a chunk of rows."""
+"""`Model`: the fitted columns, transforms and cluster family, and predictions from them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,10 @@ from sfumato.transforms.base import Transforms, transformed
 
 @dataclass(frozen=True)
 class Model:
-    """`columns` encode a table, `transforms` move the rows, and `family` says where they belong."""
+    """`columns` encode a table, `transforms` map the encoded rows, and `family` clusters them.
+
+    The methods take a chunk of encoded rows.
+    """
 
     columns: Columns | None  # None for a precomputed kernel
     transforms: Transforms
@@ -24,15 +27,15 @@ class Model:
 
     @property
     def centres(self) -> Array:
-        """Shape (clusters, table's features)."""
+        """The clusters' centres among the table's features, shape (clusters, features)."""
         return self.family.prototypes[0] if self.family.centres is None else self.family.centres
 
     def place(self, rows: Matrix) -> Matrix:
-        """The rows in the family's space. Rows that are there already pass unchanged."""
+        """Apply the transforms. Rows that are transformed already pass unchanged."""
         return rows if rows.source is not None else transformed(self.transforms, rows)
 
     def distances(self, rows: Matrix) -> Any:
-        """Shape (1, clusters, rows)."""
+        """The distance from each row to each cluster, shape (1, clusters, rows)."""
         return self.family.predict_distances(self.place(rows))
 
     # Functions for `Data.collect`. Results have rows first.
@@ -44,8 +47,8 @@ class Model:
         return self.as_results(self.family.memberships_from(distance)[0], labels)
 
     def as_results(self, shares: Any, labels: Any) -> Statistics:
-        """Memberships (clusters, rows) at the precision of results, with rows first."""
-        membership = self._result(shares)
+        """Memberships (clusters, rows) cast to the output dtype and transposed, and the labels."""
+        membership = self._to_output_dtype(shares)
         if membership.dtype != shares.dtype:
             membership *= 1 / membership.sum(axis=0)
         return membership.T, labels
@@ -53,48 +56,52 @@ class Model:
     def labels(self, rows: Matrix) -> Statistics:
         return (nearest_cluster(self.distances(rows)[0]),)
 
-    def by_cluster(self, result: str, rows: Matrix) -> Statistics:
-        """What the family's method of that name gives, shape (rows, clusters)."""
-        return (self._result(getattr(self.family, result)(self.place(rows))).T,)
+    def by_cluster(self, method: str, rows: Matrix) -> Statistics:
+        """Call the family's method of this name. The result has shape (rows, clusters)."""
+        return (self._to_output_dtype(getattr(self.family, method)(self.place(rows))).T,)
 
     def typicality(self, rows: Matrix) -> Statistics:
-        """1 on a prototype, 1/2 at the usual distance from the nearest, and towards 0 beyond."""
+        """1 on a prototype, 1/2 at the usual distance from the nearest, and near 0 far away."""
         assert self.family.typicality is not None
-        remoteness = self._result(self._remoteness(rows))
-        return (1 / (1 + remoteness / self.family.typicality.usual_distance),)
+        distance = self._to_output_dtype(self._outlier_distance(rows))
+        return (1 / (1 + distance / self.family.typicality.usual_distance),)
 
-    def _remoteness(self, rows: Matrix) -> Any:
+    def _outlier_distance(self, rows: Matrix) -> Any:
+        """The distance that typicality is based on: by default, that to the nearest cluster."""
         encoded = rows.source or rows
         if self.in_table is not None:
             distance = self.in_table.predict_distances(encoded)
-        elif (
-            self.transforms and (own := self.transforms[0].outlier_distance(encoded)) is not None
-        ) or (own := self.family.outlier_distance(rows)) is not None:
-            return own
         else:
+            per_row = self.transforms[0].outlier_distance(encoded) if self.transforms else None
+            if per_row is None:
+                per_row = self.family.outlier_distance(rows)
+            if per_row is not None:
+                return per_row
             distance = self.distances(rows)
         xp = namespace(distance)
         return xp.clip(xp.amin(distance[0], axis=0), 0, None)
 
     @cached_property
     def in_table(self) -> Family | None:
-        """The clusters among the table's own features, if typicality is measured there."""
+        """The clusters among the table's features if typicality is measured there, else None."""
         family = self.family
-        if family.typicality is None or (space := family.typicality.in_table) is None:
+        if family.typicality is None or (space := family.typicality.table_space) is None:
             return None
-        if isinstance(family, Fuzzy) and not self.transforms:
+        if family.has_point_distances and not self.transforms:
             return replace(family, space=space)
         return Fuzzy(space, self.centres[None].astype(family.prototypes.dtype))
 
-    def _result(self, values: Any) -> Any:
+    def _to_output_dtype(self, values: Any) -> Any:
         xp, single = namespace(values), self.columns is not None and self.columns.float32_input
         return xp.asarray(values, dtype=xp.float32 if single else xp.float64)
 
     # A function for `Data.total`.
 
     def objective(self, rows: Matrix) -> Statistics:
+        """The chunk's part of the objective."""
         return (weighted_sum(self.family.responsibilities(self.distances(rows))[1][0], rows),)
 
 
 def weighted_sum(per_row: Any, rows: Matrix) -> Any:
+    """Sum the last axis, with the rows' sample weights."""
     return (per_row if rows.weights is None else per_row * rows.weights).sum(axis=-1)

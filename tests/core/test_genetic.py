@@ -1,4 +1,4 @@
-"""Each genetic operator, in a trap that only it can leave."""
+"""Each genetic operator, started in a local optimum that only it can leave."""
 
 from itertools import islice
 
@@ -11,7 +11,6 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.optimize import genetic
-from sfumato.optimize import genetic as genetic_paper
 
 CRISP = Fuzzy(Euclidean.plain(2), m=1.01)
 
@@ -32,14 +31,14 @@ def test_crossover_joins_the_good_halves_of_two_parents(monkeypatch):
     )
     good_near, bad_near = [(0, 1), (6, 1)], [(3, 0), (3, 2)]
     good_far, bad_far = [(90, 1), (98, 1)], [(94, 0), (94, 2)]
-    found = best_objectives(near + far, [good_near + bad_far, good_far + bad_near])
-    assert (found[0], found[-1]) == pytest.approx((4 + 36, 8), rel=1e-3)
+    objectives = best_objectives(near + far, [good_near + bad_far, good_far + bad_near])
+    assert (objectives[0], objectives[-1]) == pytest.approx((4 + 36, 8), rel=1e-3)
 
 
 def test_mutation_moves_a_spare_prototype_to_where_it_is_needed():
     points = [(x, y) for x in (0, 50, 70) for y in (0, 2)]
-    found = best_objectives(points, [[(0, 0), (0, 2), (60, 1)]])  # one parent, so no crossover
-    assert (found[0], found[-1]) == pytest.approx((404, 6), rel=1e-3)
+    objectives = best_objectives(points, [[(0, 0), (0, 2), (60, 1)]])  # one parent, so no crossover
+    assert (objectives[0], objectives[-1]) == pytest.approx((404, 6), rel=1e-3)
 
 
 def test_generations_improve_on_the_first_population():
@@ -63,7 +62,7 @@ def test_more_restarts_find_a_lower_objective():
 
 def test_the_papers_crossover_swaps_the_rows_after_one_cut():
     children = np.arange(200.0)[:, None, None] % 2 + np.zeros((1, 3, 10))
-    genetic_paper._cross(children, np.random.default_rng(0))
+    genetic._cross(children, np.random.default_rng(0))
     assert np.all(children[::2] + children[1::2] == 1)
     n_cuts = np.count_nonzero(np.diff(children[::2, 0]), axis=1)
     assert n_cuts.max() == 1 and n_cuts.mean() == pytest.approx(0.8, abs=0.1)
@@ -71,7 +70,7 @@ def test_the_papers_crossover_swaps_the_rows_after_one_cut():
 
 def test_the_papers_mutation_redraws_one_row():
     children = np.full((400, 2, 10), 0.5)
-    genetic_paper._mutate(children, np.random.default_rng(0))
+    genetic._mutate(children, np.random.default_rng(0))
     n_redrawn = (children != 0.5).any(axis=1).sum(axis=1)
     assert n_redrawn.max() == 1 and n_redrawn.mean() == pytest.approx(0.1, abs=0.04)
     assert np.allclose(children.sum(axis=1), 1)

@@ -1,4 +1,4 @@
-"""Gustafson-Kessel, beside the textbook iteration written out."""
+"""Gustafson-Kessel clustering, compared with the textbook iteration."""
 
 import numpy as np
 import pytest
@@ -14,9 +14,9 @@ IRIS = load_iris().data
 
 def textbook_step(points, membership, m, shrinkage):
     distances = []
-    for pulls in (membership**m).T:
-        offsets = points - np.average(points, axis=0, weights=pulls)
-        spread, rank = (offsets.T * pulls) @ offsets / pulls.sum(), points.shape[1]
+    for resp in (membership**m).T:
+        offsets = points - np.average(points, axis=0, weights=resp)
+        spread, rank = (offsets.T * resp) @ offsets / resp.sum(), points.shape[1]
         spread = (1 - shrinkage) * spread + shrinkage * np.trace(spread) / rank * np.eye(rank)
         metric = np.linalg.det(spread) ** (1 / rank) * np.linalg.inv(spread)
         distances.append(np.einsum("ri,ij,rj->r", offsets, metric, offsets))
@@ -32,8 +32,8 @@ def test_the_fit_is_a_fixed_point_of_the_textbook_iteration(m, shrinkage):
 
 
 def test_full_shrinkage_gives_fuzzy_c_means():
-    shaped = GustafsonKessel(3, m=2, shrinkage=1, random_state=0).fit(IRIS)
-    assert shaped.objective_ == pytest.approx(60.505711)
+    model = GustafsonKessel(3, m=2, shrinkage=1, random_state=0).fit(IRIS)
+    assert model.objective_ == pytest.approx(60.505711)
 
 
 def test_long_thin_clusters_are_not_cut_across():

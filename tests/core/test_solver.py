@@ -1,4 +1,4 @@
-"""Seeded properties of the membership rules, the iteration and the searches."""
+"""Seeded properties of the membership formulas, the EM loop and the searches."""
 
 import numpy as np
 import pytest
@@ -77,14 +77,14 @@ def test_the_objective_never_rises(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_members_that_share_a_pass_end_where_they_would_alone(seed):
+def test_restarts_that_share_a_pass_end_where_they_would_alone(seed):
     data, starts = random_problem(seed)
     together = run_em(data, starts, 20, 1e-3)
-    for member in range(starts.n_restarts):
-        alone = run_em(data, starts.take([member]), 20, 1e-3)
-        assert_allclose(together.family.prototypes[member], alone.family.prototypes[0], atol=1e-7)
-        assert together.n_iter[member] == alone.n_iter[0]
-        assert together.converged[member] == alone.converged[0]
+    for restart in range(starts.n_restarts):
+        alone = run_em(data, starts.take([restart]), 20, 1e-3)
+        assert_allclose(together.family.prototypes[restart], alone.family.prototypes[0], atol=1e-7)
+        assert together.n_iter[restart] == alone.n_iter[0]
+        assert together.converged[restart] == alone.converged[0]
 
 
 @pytest.mark.filterwarnings("ignore::sfumato.CollapseWarning")
@@ -145,14 +145,14 @@ def test_feature_space_distances_are_exact_for_new_rows(name, form):
     model = KernelFCM(3, m=1.2, kernel=given, gamma=0.2, tol=1e-10, random_state=0)
     diagonal = np.diagonal(kernel(new, new))
     if form == "precomputed":
-        found = model.fit(kernel(old, old)).predict_proba((kernel(new, old), diagonal))
+        membership = model.fit(kernel(old, old)).predict_proba((kernel(new, old), diagonal))
     else:
-        hold = sparse.csr_array if form == "sparse" else np.asarray
-        found = model.fit(hold(old)).predict_proba(hold(new))
+        container = sparse.csr_array if form == "sparse" else np.asarray
+        membership = model.fit(container(old)).predict_proba(container(new))
     shares = model.membership_**1.2 / (model.membership_**1.2).sum(axis=0)
     lengths = np.einsum("ic,ij,jc->c", shares, kernel(old, old), shares)
     expected = (diagonal[:, None] - 2 * kernel(new, old) @ shares + lengths) ** -5.0
-    assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-6)
+    assert_allclose(membership, expected / expected.sum(axis=1, keepdims=True), atol=1e-6)
 
 
 def test_a_precomputed_kernel_asks_for_the_diagonal_only_when_it_matters():

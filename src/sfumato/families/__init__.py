@@ -1,1 +1,1 @@
-"""What a cluster is, one module for each family."""
+"""Cluster families: each defines a distance, an E step and an M step."""

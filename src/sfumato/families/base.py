@@ -1,13 +1,18 @@
-"""Where a row's distance from the clusters is measured, and what distance is usual.
+"""The base class of cluster families, whose E step and M step `optimize.em.run_em` alternates.
 
-What every family of clusters provides. The iteration, the searches and the engines know no more.
+The E step gives each row a *responsibility* for each cluster: the weight that the row has in that
+cluster's next estimate. In a mixture it is the posterior probability. In a fuzzy family it is u^m,
+the membership raised to the fuzzifier, so a row's responsibilities need not sum to 1.
 
-Parameters have a first axis of *members*: the restarts, or the individuals of a genetic
-population, that share each pass over the rows. A fitted model has one member.
+Parameters have a first axis of *restarts*, which are fitted together so that they share each pass
+over the rows. A genetic search keeps its individuals on that axis. A fitted model has one restart.
+
+The matrix products in `blocks` take restarts and clusters as one flat axis. Its entries are called
+*lanes*, after the SIMD lanes that compute them. See `as_lanes`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -26,17 +31,17 @@ _BY_KIND: dict[str, type["Family"]] = {}
 
 @dataclass(frozen=True)
 class Typicality:
-    """A row at `usual_distance` has a typicality of 1/2.
+    """The scale of typicality scores: a row at `usual_distance` scores 1/2.
 
-    A few coordinates hide much of what makes a row odd, so `in_table` may ask for the distance to
-    the clusters' centres among the table's own features. Otherwise it is the model's own.
+    A projection to a few coordinates hides much of what makes a row an outlier. So if `table_space`
+    is set, distances are measured there, among the table's features, and not in the family's space.
     """
 
-    in_table: Euclidean | None = None
+    table_space: Euclidean | None = None
     usual_distance: float | None = None  # None until it has been measured
 
     def record(self) -> Record:
-        space = self.in_table
+        space = self.table_space
         in_table = space and {"feature_weights": space.weights, "gap_cost": space.gap_share}
         return {"usual_distance": self.usual_distance, "in_table": in_table}
 
@@ -52,19 +57,37 @@ class Typicality:
 
 @dataclass(frozen=True)
 class Family(KeepsOperand, ABC):
-    """Clusters about `prototypes`, which are points of `space`."""
+    """A kind of cluster, and the parameters of one or more restarts.
+
+    Each cluster has a prototype, which is a point of `space`. A family is immutable: `m_step`
+    returns a new one. A subclass defines `memberships_from` and `responsibilities`, and overrides
+    whatever else differs from squared Euclidean distances and weighted means.
+    """
 
     space: Euclidean
-    prototypes: Array = field(default_factory=lambda: np.empty((0, 0, 0)))  # (members, k, features)
+    # Shape (restarts, clusters, features).
+    prototypes: Array = field(default_factory=lambda: np.empty((0, 0, 0)))
     _: KW_ONLY
     # Learnt from the training rows once the fit has ended:
     centres: Array | None = None  # (clusters, table's features), if `space` is not the table's
     typicality: Typicality | None = None
 
     kind: ClassVar[str]  # its name in a model file
-    saved: ClassVar[dict[str, str]] = {}  # further fields, by their names in a model file
-    per_restart: ClassVar[tuple[str, ...]] = ("prototypes",)  # the fields that `update` moves
-    ranking_tol: ClassVar[float] = 3e-3  # enough to rank members; the best then goes on
+    saved: ClassVar[dict[str, str]] = {}  # further fields to save, as {key in the file: field}
+    per_restart: ClassVar[tuple[str, ...]] = ("prototypes",)  # the fields with a restart axis
+
+    # Whether memberships are posterior probabilities.
+    gives_probabilities: ClassVar[bool] = False
+    # Whether `distances` run from a row to a point of `space`, so that k-means++ can use them.
+    has_point_distances: ClassVar[bool] = False
+    # Whether distances level off far from a prototype, so that far rows cannot move it.
+    saturates: ClassVar[bool] = False
+    # Whether the first M step needs the clusters' means already, to measure spreads about them.
+    starts_at_means: ClassVar[bool] = False
+    # Whether the later restarts of an automatic search perturb the best result so far.
+    perturbs_best: ClassVar[bool] = False
+    # A tolerance that is tight enough to rank restarts. Only the best is then fitted further.
+    ranking_tol: ClassVar[float] = 3e-3
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -78,15 +101,33 @@ class Family(KeepsOperand, ABC):
     def n_clusters(self) -> int:
         return self.prototypes.shape[1]
 
-    # The rule. Distances are (members, clusters, rows), and may be overwritten.
+    @property
+    def fuzzifier(self) -> float | None:
+        """The exponent m of a fuzzy family, or None."""
+        return None
+
+    def with_fuzzifier(self, m: float) -> Self:
+        """A copy with this fuzzifier. A family that has none is returned as it is."""
+        return self
+
+    @property
+    def kernel_gamma(self) -> float | None:
+        """The gamma of the Gaussian kernel that distances go through, or None."""
+        return None
+
+    def through_kernel(self, squared: Any) -> Any:
+        """Squared Euclidean distances, converted by the family's kernel if it has one."""
+        return squared
+
+    # Distances have shape (restarts, clusters, rows). Methods that take them may overwrite them.
 
     def distances(self, chunk: Matrix) -> Any:
-        """How badly each cluster fits each row. The least gives the row's label."""
+        """The distance from each row to each cluster. The smallest gives the row's label."""
         squared = chunk.dot(self.operand(chunk.has_gaps))
         return squared.reshape(self.n_restarts, -1, chunk.n_rows)
 
     def _build_operand(self, has_gaps: bool) -> Operand:
-        return self.space.distance_operand(lanes_of(self.prototypes), has_gaps)
+        return self.space.distance_operand(as_lanes(self.prototypes), has_gaps)
 
     @abstractmethod
     def memberships_from(self, distance: Any) -> Any:
@@ -94,38 +135,49 @@ class Family(KeepsOperand, ABC):
 
     @abstractmethod
     def responsibilities(self, distance: Any) -> tuple[Any, Any]:
-        """Each row's pull on each cluster, and its part of the objective (members, rows)."""
+        """Responsibilities, shaped like `distance`, and each row's cost (restarts, rows).
 
-    # One iteration: `update(sum of statistics(chunk))`.
+        The objective that a fit minimises is the weighted sum of the costs.
+        """
+
+    # One EM iteration is `m_step` of the `statistics`, summed over all chunks of rows.
 
     def statistics(self, chunk: Matrix) -> Statistics:
-        """What adds up over chunks: the objective (members,), then the `sums`."""
-        objective, pulls = weighted(chunk, *self.e_step(chunk))
-        return objective, *self.sums(chunk, pulls)
+        """Run the E step on a chunk. Returns its objective (restarts,), followed by its `sums`."""
+        objective, resp = apply_row_weights(chunk, *self.e_step(chunk))
+        return objective, *self.sums(chunk, resp)
 
     def e_step(self, chunk: Matrix) -> tuple[Any, Any]:
+        """The responsibilities and costs of a chunk's rows, before sample weights."""
         return self.responsibilities(self.distances(chunk))
 
-    def sums(self, chunk: Matrix, pulls: Any) -> Statistics:
-        """For pulls (lanes, rows): their totals (lanes,), then whatever else `update` needs."""
-        return pulls.sum(axis=1), chunk.sums(pulls)
+    def sums(self, chunk: Matrix, resp: Any) -> Statistics:
+        """Sufficient statistics for `m_step`, from responsibilities (lanes, rows).
+
+        The first is each cluster's total responsibility, its *mass*, of shape (lanes,).
+        """
+        return resp.sum(axis=1), chunk.sums(resp)
 
     def m_step(self, totals: Statistics) -> Self:
-        """The parameters that suit the `statistics` of all rows."""
+        """The family with its parameters re-estimated from the summed `statistics`."""
         _, mass, sums, *_ = totals
-        means = self.space.means(sums, mass, lanes_of(self.prototypes))
+        means = self.space.means(sums, mass, as_lanes(self.prototypes))
         return replace(self, prototypes=means.reshape(self.prototypes.shape))
 
     def has_converged(self, before: Self, tol: float) -> Array:
-        """By member. The spread is the yardstick: near a collapse J is flat while clusters form."""
+        """For each restart, whether the prototypes moved by less than `tol` times their spread.
+
+        The objective is not used: while prototypes nearly coincide it is flat, though clusters are
+        forming.
+        """
         after, sizes = self.prototypes, np.empty((3, self.n_restarts))
         weights = self.space.weights.astype(after.dtype, copy=False)
-        _measure_move(before.prototypes, after, weights, sizes)
+        _measure_shift(before.prototypes, after, weights, sizes)
         shift, spread, length = sizes
         rounding = (8 * np.finfo(after.dtype).eps) ** 2 * length
         return shift <= tol**2 * (spread + 1e-6 * length) + rounding
 
-    # What a fitted family, of one member, says of rows.
+    # Prediction, by a fitted family of one restart.
 
     def predict_distances(self, chunk: Matrix) -> Any:
         """`distances`, with a row that has no observed cell equally far from all clusters."""
@@ -135,43 +187,50 @@ class Family(KeepsOperand, ABC):
         return distance
 
     def memberships(self, chunk: Matrix) -> Any:
-        """Shape (clusters, rows)."""
+        """The memberships of a chunk's rows, shape (clusters, rows)."""
         return self.memberships_from(self.predict_distances(chunk))[0]
 
     def outlier_distance(self, chunk: Matrix) -> Any:
-        """How badly each row fits, where the distance to its nearest cluster would not say."""
+        """Each row's distance for typicality, or None to use that to the nearest cluster."""
         return None
 
-    # Members.
+    # Selecting and combining restarts.
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        """Members that start from these prototypes."""
+        """One restart for each set of prototypes, with other parameters at their initial values."""
         return replace(self, prototypes=prototypes)
 
-    def take(self, members: Any) -> Self:
-        return self._with_each(lambda name: getattr(self, name)[members])
+    def take(self, restarts: Any) -> Self:
+        """The restarts that an index array or a mask selects."""
+        return self._replace_per_restart(lambda name: getattr(self, name)[restarts])
 
     def joined(self, others: Sequence[Self]) -> Self:
+        """These restarts, followed by those of `others`."""
         families = self, *others
-        return self._with_each(lambda name: np.concatenate([getattr(f, name) for f in families]))
+        return self._replace_per_restart(
+            lambda name: np.concatenate([getattr(f, name) for f in families])
+        )
 
     def reordered(self, clusters: Array) -> Self:
-        return self._with_each(lambda name: getattr(self, name)[:, clusters])
+        """The family with its clusters in this order."""
+        return self._replace_per_restart(lambda name: getattr(self, name)[:, clusters])
 
-    def _with_each(self, parameter: Any) -> Self:
-        return replace(self, **{name: parameter(name) for name in self.per_restart})
+    def _replace_per_restart(self, value_of: Callable[[str], Any]) -> Self:
+        return replace(self, **{name: value_of(name) for name in self.per_restart})
 
     # The model file.
 
     def record(self) -> Record:
+        """The entries of a model file, without the restart axis."""
         record = {"kind": self.kind, "feature_weights": self.space.weights}
-        for name, own in ({"prototypes": "prototypes"} | self.saved).items():
-            record[name] = getattr(self, own)[0] if own in self.per_restart else getattr(self, own)
+        for key, name in ({"prototypes": "prototypes"} | self.saved).items():
+            value = getattr(self, name)
+            record[key] = value[0] if name in self.per_restart else value
         typicality = self.typicality and self.typicality.record()
         return record | {"centres": self.centres, "typicality": typicality}
 
     def check(self) -> None:
-        """Refuse parameters, read from a file, that do not fit together."""
+        """Raise ValueError if parameters that were read from a file are inconsistent."""
         self.space.check()
         prototypes = self.prototypes
         require(prototypes.ndim == 3 and prototypes.shape[2] == self.space.features.width, "size")
@@ -179,44 +238,50 @@ class Family(KeepsOperand, ABC):
         require(self.n_clusters > 0, "number of clusters")
 
 
-def restore_family(record: Record, features: Features, of_table: Features) -> Family:
-    """The family in `features`. A family is known once its estimator has been imported."""
+def restore_family(record: Record, features: Features, table_features: Features) -> Family:
+    """Rebuild a family from `Family.record`. `features` are those after the transforms.
+
+    A family's class is registered when its module is imported, which its estimator does.
+    """
     cls, fields = _BY_KIND[record["kind"]], {}
-    for name, own in ({"prototypes": "prototypes"} | cls.saved).items():
-        fields[own] = record[name][None] if own in cls.per_restart else record[name]
-    typicality = Typicality.restore(record["typicality"], of_table)
+    for key, name in ({"prototypes": "prototypes"} | cls.saved).items():
+        fields[name] = record[key][None] if name in cls.per_restart else record[key]
+    typicality = Typicality.restore(record["typicality"], table_features)
     space = Euclidean(features, record["feature_weights"])
     family = cls(space, centres=record["centres"], typicality=typicality, **fields)
     family.check()
-    shape = family.n_clusters, of_table.width
+    shape = family.n_clusters, table_features.width
     require(family.centres is None or family.centres.shape == shape, "centres")
     return family
 
 
-def weighted(chunk: Matrix, pulls: Any, cost: Any) -> tuple[Any, Any]:
-    """With the rows' weights: the objective (members,) and the pulls (lanes, rows)."""
+def apply_row_weights(chunk: Matrix, resp: Any, cost: Any) -> tuple[Any, Any]:
+    """Weight an E step's results. Returns the objective (restarts,) and `resp` (lanes, rows)."""
     if chunk.weights is not None:
-        pulls *= chunk.weights
+        resp *= chunk.weights
         cost = cost * chunk.weights
-    return cost.sum(axis=1), lanes_of(pulls)
+    return cost.sum(axis=1), as_lanes(resp)
 
 
-def lanes_of(by_member: Any) -> Any:
-    """(members, clusters, n) as (lanes, n)."""
-    return by_member.reshape(-1, by_member.shape[-1])
+def as_lanes(by_restart: Any) -> Any:
+    """Flatten (restarts, clusters, n) to (lanes, n), with one lane for each cluster."""
+    return by_restart.reshape(-1, by_restart.shape[-1])
 
 
 @tight_kernel
-def _measure_move(before: Array, after: Array, weights: Array, sizes: Array) -> None:
-    """Each member's squared shift, spread between neighbouring prototypes, and length."""
-    for member in range(len(after)):
+def _measure_shift(before: Array, after: Array, weights: Array, sizes: Array) -> None:
+    """Fill `sizes` (3, restarts) with the prototypes' squared shift, spread and length.
+
+    The spread is measured between each prototype and the one before it.
+    """
+    for restart in range(len(after)):
         shift = spread = length = 0.0
         for cluster in range(after.shape[1]):
-            old, new = before[member, cluster], after[member, cluster]
-            other = after[member, cluster - 1]
+            old, new = before[restart, cluster], after[restart, cluster]
+            other = after[restart, cluster - 1]
             for feature in range(len(weights)):
                 step, apart = new[feature] - old[feature], new[feature] - other[feature]
                 shift += weights[feature] * step * step
                 spread += weights[feature] * apart * apart
                 length += weights[feature] * new[feature] * new[feature]
-        sizes[0, member], sizes[1, member], sizes[2, member] = shift, spread / 2, length
+        sizes[0, restart], sizes[1, restart], sizes[2, restart] = shift, spread / 2, length

@@ -1,4 +1,8 @@
-"""The membership step on a card: by itself, and fused with both products for narrow dense rows."""
+"""Triton kernels for the E step on a GPU.
+
+Importing this module registers them with `fuzzy_memberships`, `posterior` and `fused_statistics`.
+For narrow dense rows, one fused kernel computes distances, memberships and sums in a single read.
+"""
 
 import math
 from functools import lru_cache
@@ -21,23 +25,23 @@ _FUSED_PROGRAMS = 2112  # 16 for each multiprocessor of an H100
 
 @lru_cache(maxsize=16)
 def _settings(fuzzifier: float, noise: float, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """As a tensor, since Triton would round plain arguments to float32."""
+    """The kernels' scalar arguments as a tensor, since Triton rounds plain ones to float32."""
     limits = torch.finfo(dtype)
-    # The floor shares a row at distance 0 among those clusters, with no division by zero.
+    # The floor avoids 0 / 0. A row that lies on several prototypes is shared equally among them.
     floor, noise = limits.tiny / limits.eps, min(noise, limits.max)
     return torch.tensor([1 / (fuzzifier - 1), fuzzifier - 1, floor, noise], dtype=dtype).to(device)
 
 
 @fuzzy_memberships.register
-def _share_out_tensor(
+def _fuzzy_memberships_of_tensor(
     distance: Tensor, fuzzifier: float, *, raised: bool = False, noise: float = math.inf
 ) -> tuple[Tensor, Tensor]:
     distance = distance.contiguous()
-    n_members, n_clusters, n_rows = distance.shape
-    cost = distance.new_empty((n_members, n_rows))
+    n_restarts, n_clusters, n_rows = distance.shape
+    cost = distance.new_empty((n_restarts, n_rows))
     clusters = power_of_two(n_clusters)
     rows = max(_TILE_CELLS // clusters, 1)
-    _share_out[(n_members * tiles(n_rows, rows),)](
+    _memberships_kernel[(n_restarts * tiles(n_rows, rows),)](
         distance, n_clusters, n_rows, _settings(fuzzifier, noise, distance.dtype, distance.device),
         cost, raised, bool(noise < math.inf), clusters, rows, **OPTIONS,
     )  # fmt: skip
@@ -51,7 +55,7 @@ def _posterior_of_tensor(distance: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @fused_statistics.register
-def _fused_on_card(chunk: DeviceMatrix, family: Fuzzy) -> Statistics | None:
+def _fused_statistics_on_gpu(chunk: DeviceMatrix, family: Fuzzy) -> Statistics | None:
     lanes, width = map(_padded, family.prototypes.shape[1:])
     small = family.n_restarts == 1 and lanes * width <= _FUSED_CELLS
     dense = chunk.dtype.itemsize == 4 and list(map(type, chunk.blocks)) == [DeviceDense]
@@ -66,14 +70,14 @@ def _padded(size: int) -> int:
 
 
 def _fused_step(family: Fuzzy, chunk: DeviceMatrix) -> Tensor:
-    """For each cluster: its weighted sums, their total weight, and a part of J."""
+    """Shape (clusters, width + 2): the weighted sums of rows, the mass, and a part of J."""
     terms = chunk.terms(family.operand(chunk.has_gaps))
     (n_lanes, width), values = terms[0].shape, chunk.blocks[0].values
     lanes, columns = _padded(n_lanes), _padded(width)
     rows = max(_TILE_CELLS // max(lanes, columns), 16)
     n_programs = min(tiles(chunk.n_rows, rows), _FUSED_PROGRAMS)
     parts = values.new_empty((n_programs, n_lanes, width + 2))
-    _step[(n_programs,)](
+    _fused_kernel[(n_programs,)](
         values, chunk.n_rows, width, chunk.weights, chunk.residuals, *terms,
         n_lanes, _settings(family.m, math.inf, values.dtype, values.device), parts,
         rows, columns, lanes, num_stages=2, **OPTIONS,
@@ -83,7 +87,7 @@ def _fused_step(family: Fuzzy, chunk: DeviceMatrix) -> Tensor:
 
 @triton.jit
 def _power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
-    """For a base in [0, 1]. The hardware's logarithm is off by at most 2^-22 near 1."""
+    """base^exponent for a base in [0, 1]. The hardware's logarithm errs by at most 2^-22 near 1."""
     if COMPILED and base.dtype == tl.float32:
         logarithm = tl.inline_asm_elementwise(
             "lg2.approx.ftz.f32 $0, $1;", "=f,f", [base], tl.float32, is_pure=True, pack=1
@@ -95,7 +99,7 @@ def _power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _ratio(nearest: tl.tensor, distance: tl.tensor) -> tl.tensor:
-    """Exactly 1 for the nearest: a rounded division, raised to a high power, could give 0."""
+    """nearest / distance. It is exactly 1 for the nearest, or a high power could give 0."""
     if COMPILED and distance.dtype == tl.float32:
         inverse = tl.inline_asm_elementwise(
             "rcp.approx.ftz.f32 $0, $1;", "=f,f", [distance], tl.float32, is_pure=True, pack=1
@@ -107,7 +111,7 @@ def _ratio(nearest: tl.tensor, distance: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
-    """Nearly float32, from three products of the 11-bit parts that the tensor cores take.
+    """A matrix product of nearly float32 precision, from three TF32 products on the tensor cores.
 
     Triton's "tf32x3" does the same, but its checks for infinity make the step a fifth slower.
     """
@@ -121,18 +125,18 @@ def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
 @triton.jit
 def _memberships(
     distance: tl.tensor,
-    real: tl.tensor,
+    is_cluster: tl.tensor,
     settings: tl.tensor,
     RAISED: tl.constexpr,
     NOISY: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """`fuzzy_memberships` for a tile (rows, clusters), in which only the `real` clusters count."""
+    """`fuzzy_memberships` for a tile (rows, clusters). `is_cluster` masks out the padding."""
     sharpness, excess = tl.load(settings), tl.load(settings + 1)
     floor, noise = tl.load(settings + 2), tl.load(settings + 3)
-    distance = tl.where(real, tl.maximum(distance, floor), noise)
+    distance = tl.where(is_cluster, tl.maximum(distance, floor), noise)
     nearest = tl.minimum(tl.min(distance, axis=1), noise)
     ratio = _ratio(nearest[:, None], distance)
-    share = tl.where(real, _power(ratio, sharpness), 0)
+    share = tl.where(is_cluster, _power(ratio, sharpness), 0)
     total = tl.sum(share, axis=1)
     if NOISY:
         total += _power(_ratio(nearest, noise), sharpness)
@@ -145,7 +149,7 @@ def _memberships(
 
 
 @triton.jit
-def _share_out(
+def _memberships_kernel(
     distances: tl.tensor,
     n_clusters: tl.tensor,
     n_rows: tl.tensor,
@@ -157,19 +161,19 @@ def _share_out(
     ROWS: tl.constexpr,
 ) -> None:
     n_tiles = (n_rows + ROWS - 1) // ROWS
-    member = (tl.program_id(0) // n_tiles).to(tl.int64)
+    restart = (tl.program_id(0) // n_tiles).to(tl.int64)
     row = tl.program_id(0) % n_tiles * ROWS + tl.arange(0, ROWS)
     cluster = tl.arange(0, CLUSTERS)[None, :]
-    at = distances + (member * n_clusters + cluster) * n_rows + row[:, None]
+    at = distances + (restart * n_clusters + cluster) * n_rows + row[:, None]
     inside = (cluster < n_clusters) & (row < n_rows)[:, None]
     distance = tl.load(at, inside, 1)
     membership, cost = _memberships(distance, cluster < n_clusters, settings, RAISED, NOISY)
     tl.store(at, membership, inside)
-    tl.store(costs + member * n_rows + row, cost, row < n_rows)
+    tl.store(costs + restart * n_rows + row, cost, row < n_rows)
 
 
 @triton.jit
-def _step(
+def _fused_kernel(
     values: tl.tensor,
     n_rows: tl.tensor,
     width: tl.tensor,
@@ -186,29 +190,29 @@ def _step(
     LANES: tl.constexpr,
 ) -> None:
     column, lane = tl.arange(0, COLUMNS), tl.arange(0, LANES)
-    used, real = column < width, lane < n_lanes
-    at, inside = lane[None, :] * width + column[:, None], used[:, None] & real[None, :]
+    used, is_cluster = column < width, lane < n_lanes
+    at, inside = lane[None, :] * width + column[:, None], used[:, None] & is_cluster[None, :]
     linear = tl.load(coefficients + at, inside, 0)
-    metric, lengths = tl.load(squares + column, used, 0), tl.load(bias + lane, real, 0)
+    metric, lengths = tl.load(squares + column, used, 0), tl.load(bias + lane, is_cluster, 0)
     sums = tl.zeros((LANES, COLUMNS), tl.float32)
     mass, objective = tl.zeros((ROWS, LANES), tl.float32), tl.zeros((ROWS,), tl.float32)
     for start in range(tl.program_id(0) * ROWS, n_rows, tl.num_programs(0) * ROWS):
         row = start + tl.arange(0, ROWS).to(tl.int64)
-        there = row < n_rows
-        cells = tl.load(values + row[:, None] * width + column, there[:, None] & used[None, :], 0)
-        own = tl.sum(cells * cells * metric[None, :], axis=1)
+        is_row = row < n_rows
+        cells = tl.load(values + row[:, None] * width + column, is_row[:, None] & used[None, :], 0)
+        row_norms = tl.sum(cells * cells * metric[None, :], axis=1)
         if residuals is not None:
-            own += tl.load(residuals + row, there, 0)
-        distance = _product(cells, linear) + own[:, None] + lengths
-        raised, cost = _memberships(distance, real[None, :], settings, True, False)
-        counted = there.to(tl.float32)
+            row_norms += tl.load(residuals + row, is_row, 0)
+        distance = _product(cells, linear) + row_norms[:, None] + lengths
+        raised, cost = _memberships(distance, is_cluster[None, :], settings, True, False)
+        weights = is_row.to(tl.float32)
         if row_weights is not None:
-            counted = tl.load(row_weights + row, there, 0).to(tl.float32)
-        raised *= counted[:, None]
+            weights = tl.load(row_weights + row, is_row, 0).to(tl.float32)
+        raised *= weights[:, None]
         sums += _product(tl.trans(raised), cells)
         mass += raised
-        objective += cost * counted
+        objective += cost * weights
     out = parts + (tl.program_id(0) * n_lanes + lane) * (width + 2)
-    tl.store(out[:, None] + column[None, :], sums, real[:, None] & used[None, :])
-    tl.store(out + width, tl.sum(mass, axis=0), real)
-    tl.store(out + width + 1, tl.where(lane == 0, tl.sum(objective), 0), real)
+    tl.store(out[:, None] + column[None, :], sums, is_cluster[:, None] & used[None, :])
+    tl.store(out + width, tl.sum(mass, axis=0), is_cluster)
+    tl.store(out + width + 1, tl.where(lane == 0, tl.sum(objective), 0), is_cluster)

@@ -1,10 +1,7 @@
-"""Fuzzy c-means, and Chaira's intuitionistic variant.
+"""Fuzzy c-means and its variants: intuitionistic, possibilistic, Gaussian-kernel and k-modes.
 
-Possibilistic fuzzy c-means.
-
-Prototypes that are points of the table, at a Gaussian kernel's distance from the rows.
-
-Fuzzy k-modes.
+In the formulas, u is a membership, m the fuzzifier, d the distance from a row x to a prototype v,
+and J the objective. The "responsibility" of the E step is u^m, or the variant's equivalent.
 """
 
 import math
@@ -21,18 +18,27 @@ from sfumato.engines.data import Statistics
 from sfumato.families.base import Family
 from sfumato.families.memberships import fuzzy_memberships
 
-LEAST_M, GREATEST_M = 1.00005, 2.0  # below the least, float32 rounding would move memberships
+# Below the least fuzzifier, float32 rounding would change the memberships.
+LEAST_M, GREATEST_M = 1.00005, 2.0
 
 
 @dataclass(frozen=True)
 class Fuzzy(Family):
-    """J = sum u^m d. A prototype is the u^m-weighted mean of the rows."""
+    """Fuzzy c-means (Bezdek, 1981): J = sum u^m d. A prototype is the u^m-weighted mean row."""
 
     _: KW_ONLY
     m: float = GREATEST_M
 
     kind: ClassVar[str] = "fuzzy"
     saved: ClassVar[dict[str, str]] = {"fuzzifier": "m"}
+    has_point_distances: ClassVar[bool] = True
+
+    @property
+    def fuzzifier(self) -> float:
+        return self.m
+
+    def with_fuzzifier(self, m: float) -> Self:
+        return replace(self, m=m)
 
     def memberships_from(self, distance: Any) -> Any:
         return fuzzy_memberships(distance, self.m)[0]
@@ -50,13 +56,16 @@ class Fuzzy(Family):
 
 @singledispatch
 def fused_statistics(chunk: Matrix, family: Fuzzy) -> Statistics | None:
-    """The statistics from one read of the rows. A device registers the kernel that it has."""
+    """`Family.statistics` from one fused kernel, or None if there is none for this chunk.
+
+    `families.cuda` registers the kernel for the GPU.
+    """
     return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intuitionistic(Fuzzy):
-    """Prototypes weigh rows by their membership plus their hesitation."""
+    """Intuitionistic fuzzy c-means (Chaira, 2011): rows count by membership plus hesitation."""
 
     alpha: float
 
@@ -64,22 +73,27 @@ class Intuitionistic(Fuzzy):
     saved: ClassVar[dict[str, str]] = Fuzzy.saved | {"alpha": "alpha"}
 
     def with_hesitation(self, membership: Any) -> Any:
-        """u* = 1 - (1 - u^alpha)^(1 / alpha)."""
+        """Membership plus hesitation: u* = 1 - (1 - u^alpha)^(1 / alpha)."""
         remainder = namespace(membership).clip(1 - membership**self.alpha, 0, 1)
         return 1 - remainder ** (1 / self.alpha)
 
     def responsibilities(self, distance: Any) -> tuple[Any, Any]:
-        pulls = self.with_hesitation(self.memberships_from(distance + 0)) ** self.m
-        return pulls, (pulls * distance).sum(axis=1)
+        resp = self.with_hesitation(self.memberships_from(distance + 0)) ** self.m
+        return resp, (resp * distance).sum(axis=1)
 
     def hesitation(self, chunk: Matrix) -> Any:
+        """The hesitation degrees u* - u, shape (clusters, rows)."""
         membership = self.memberships(chunk)
         return self.with_hesitation(membership) - membership
 
 
 @dataclass(frozen=True, kw_only=True)
 class Possibilistic(Fuzzy):
-    """J = sum (a u^m + b t^eta) d + sum g (1 - t)^eta, with g the clusters' `scales`."""
+    """Possibilistic fuzzy c-means (Pal, Pal, Keller and Bezdek, 2005).
+
+    J = sum (a u^m + b t^eta) d + sum g (1 - t)^eta, where t is a row's typicality for a cluster and
+    g is the cluster's entry in `scales`.
+    """
 
     a: float
     b: float
@@ -94,11 +108,12 @@ class Possibilistic(Fuzzy):
         "cluster_scales": "scales",
     }
 
-    def _alone(self, distance: Any, raised: bool) -> tuple[Any, Any]:
-        """t (or t^eta) and each cluster's part of J, both shaped like `distance`.
+    def _typicalities(self, distance: Any, raised: bool) -> tuple[Any, Any]:
+        """t (t^eta if `raised`) and its terms of J, both shaped like `distance`.
 
-        t = 1 / (1 + (b d / g)^(1 / (eta - 1))) is the membership of a cluster at b d / g that
-        competes with noise at 1.
+        t = 1 / (1 + (b d / g)^(1 / (eta - 1))). That equals the fuzzy membership of a single
+        cluster at distance b d / g beside a noise cluster at distance 1, so the same kernel
+        computes it.
         """
         xp = namespace(distance)
         scales = xp.asarray(self.scales[:, None], dtype=distance.dtype, device=distance.device)
@@ -107,13 +122,13 @@ class Possibilistic(Fuzzy):
         return typicality.reshape(distance.shape), costs.reshape(distance.shape) * scales
 
     def responsibilities(self, distance: Any) -> tuple[Any, Any]:
-        typical, costs = self._alone(distance, raised=True)
+        typical, costs = self._typicalities(distance, raised=True)
         fuzzy, fuzzy_cost = super().responsibilities(distance)
         return self.a * fuzzy + self.b * typical, self.a * fuzzy_cost + costs.sum(axis=1)
 
     def cluster_typicality(self, chunk: Matrix) -> Any:
-        """How well each row fits each cluster by itself."""
-        return self._alone(self.predict_distances(chunk), raised=False)[0][0]
+        """The typicalities t, shape (clusters, rows). They need not sum to 1."""
+        return self._typicalities(self.predict_distances(chunk), raised=False)[0][0]
 
     def reordered(self, clusters: Array) -> Self:
         return replace(super().reordered(clusters), scales=self.scales[clusters])
@@ -125,9 +140,11 @@ class Possibilistic(Fuzzy):
 
 @dataclass(frozen=True, kw_only=True)
 class KernelFuzzy(Fuzzy):
-    """d = 2 (1 - K(x, v)), and a row pulls on v in proportion to K, so far rows barely do.
+    """Kernel fuzzy c-means with prototypes in the input space: d = 2 (1 - K(x, v)).
 
-    A noise cluster, at distance `delta` from every row, absorbs the rows that fit no other.
+    K is a Gaussian kernel. A row's responsibility is u^m K, so far rows barely move a prototype. A
+    noise cluster (Dave, 1991), at distance `delta` from every row, absorbs the rows that fit no
+    other.
     """
 
     gamma: float
@@ -135,13 +152,17 @@ class KernelFuzzy(Fuzzy):
 
     kind: ClassVar[str] = "gaussian kernel"
     saved: ClassVar[dict[str, str]] = Fuzzy.saved | {"gamma": "gamma", "noise_distance": "delta"}
+    saturates: ClassVar[bool] = True
+
+    @property
+    def kernel_gamma(self) -> float:
+        return self.gamma
 
     def _exponent(self, squared: Any) -> Any:
-        # Clipped, so that K stays clear of denormal numbers and a lone prototype can still move.
+        # Clipping keeps K clear of denormal numbers, and lets an isolated prototype still move.
         return namespace(squared).clip(squared * -self.gamma, -40, 0)
 
     def through_kernel(self, squared: Any) -> Any:
-        """d for squared Euclidean distances."""
         return -2 * namespace(squared).expm1(self._exponent(squared))
 
     def distances(self, chunk: Matrix) -> Any:
@@ -153,12 +174,12 @@ class KernelFuzzy(Fuzzy):
     def e_step(self, chunk: Matrix) -> tuple[Any, Any]:
         exponent = self._exponent(super().distances(chunk))
         xp = namespace(exponent)
-        pulls, cost = self.responsibilities(-2 * xp.expm1(exponent))
-        pulls *= xp.exp(exponent)
-        return pulls, cost
+        resp, cost = self.responsibilities(-2 * xp.expm1(exponent))
+        resp *= xp.exp(exponent)
+        return resp, cost
 
     def cluster_typicality(self, chunk: Matrix) -> Any:
-        """The memberships that are left once the noise cluster has taken its share."""
+        """Memberships (clusters, rows) that sum to 1 less the noise cluster's share."""
         return fuzzy_memberships(self.predict_distances(chunk), self.m, noise=self.delta)[0][0]
 
     def check(self) -> None:
@@ -168,9 +189,10 @@ class KernelFuzzy(Fuzzy):
 
 @dataclass(frozen=True, kw_only=True)
 class Modes(Fuzzy):
-    """Prototypes hold one level of each nominal column. With weights of 1/2, d counts mismatches.
+    """Fuzzy k-modes (Huang and Ng, 1999): a prototype holds one level of each nominal column.
 
-    Number columns keep their means, as in k-prototypes, unless they are `binary` presence marks.
+    With feature weights of 1/2, d counts mismatches. Number columns keep their means, as in
+    k-prototypes. If `binary`, all features mark presence, and their means are rounded to 0 or 1.
     """
 
     binary: bool = False

@@ -1,9 +1,8 @@
-"""Latent classes: within a class, the columns are independent.
+"""Latent class models: mixtures in which the columns are independent within a class.
 
-The log-likelihood of a row is linear in its features and their squares, so the two products give
-it, and also the sums that the next estimates need. A missing cell adds nothing.
-
-Latent classes of documents: each class has a probability for every term.
+`LatentClasses` is for tables, and `Multinomial` for the term counts of documents. A row's
+log-likelihood is linear in its features and their squares, so both the E step and the M step are
+matrix products with the rows. A missing cell adds nothing to the likelihood.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,27 +15,28 @@ from sfumato.arrays import Array, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Statistics
-from sfumato.families.base import lanes_of
-from sfumato.families.mixture import Mixture, unset
+from sfumato.families.base import as_lanes
+from sfumato.families.mixture import Mixture, not_fitted
 
-_LEAST = 1e-15  # probability or rate, if there is no smoothing
+_LEAST_PROBABILITY = 1e-15  # also of a Poisson rate; it matters only without smoothing
 _LEAST_VARIANCE = 1e-6  # of a class, as a share of its column's
 
 
 @dataclass(frozen=True, kw_only=True)
 class LatentClasses(Mixture):
-    """Levels have probabilities, counts a Poisson rate, and other numbers a mean and a variance.
+    """Nominal columns are categorical, counts are Poisson, and other numbers are normal.
 
-    A prototype holds the probabilities and the means. `space.weights` says how many times a
-    feature's column counts.
+    A prototype holds the levels' probabilities and the numbers' means. A column's log-likelihood is
+    multiplied by its entry in `space.weights`.
     """
 
     is_count: Array  # (features,)
-    units: Array  # (features,) how much a number's feature grows when the number grows by 1
-    zeros: Array  # (features,) where it is when the number is 0
-    # Each class gets this share of all rows again, spread like the whole table's.
+    # A number x is encoded as the feature `zeros + units * x`. Both have shape (features,).
+    units: Array
+    zeros: Array
+    # Pseudo-counts for each class, as a share of all rows, distributed as the whole table is.
     smoothing: Array | float = 0.0
-    variances: Array = field(default_factory=unset)  # (members, clusters, features)
+    variances: Array = field(default_factory=not_fitted)  # (restarts, clusters, features)
 
     kind: ClassVar[str] = "latent classes"
     saved: ClassVar[dict[str, str]] = Mixture.saved | {
@@ -61,7 +61,7 @@ class LatentClasses(Mixture):
         return int(self.n_clusters * (n_free + 1) - 1)
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        """Classes start half way to the whole table, so that no level is impossible."""
+        """Probabilities and rates start halfway to the table's, so that no level is impossible."""
         features = self.space.features
         softened = np.where(self.is_normal, prototypes, (prototypes + features.mean) / 2)
         variances = np.tile(features.variance + 1e-30, (*prototypes.shape[:2], 1))
@@ -70,8 +70,9 @@ class LatentClasses(Mixture):
         )
 
     def _build_operand(self, has_gaps: bool) -> Operand:
-        means, variances = lanes_of(self.prototypes), lanes_of(self.variances)
-        linear = np.log(np.maximum(means, _LEAST))
+        """The part of -2 ln density that is linear in the features, and its constant."""
+        means, variances = as_lanes(self.prototypes), as_lanes(self.variances)
+        linear = np.log(np.maximum(means, _LEAST_PROBABILITY))
         if self.is_level.all():  # the usual case, which needs no constants
             linear *= (-2 * self.space.weights).astype(linear.dtype)
             return Operand(np.pad(linear, ((0, 0), (0, has_gaps * self.space.features.n_columns))))
@@ -86,7 +87,9 @@ class LatentClasses(Mixture):
             in_units = np.log(2 * np.pi * variance) - 2 * np.log(self.units[normal])
             constant[:, normal] = mean**2 / variance + in_units
         if (count := self.is_count).any():
-            rates = np.maximum((means - self.zeros)[:, count] / self.units[count], _LEAST)
+            rates = np.maximum(
+                (means - self.zeros)[:, count] / self.units[count], _LEAST_PROBABILITY
+            )
             linear[:, count] = -2 * np.log(rates) / self.units[count]
             constant[:, count] = 2 * rates - linear[:, count] * self.zeros[count]
         by_column = self.space.features.by_column(constant * self.space.weights)
@@ -94,28 +97,28 @@ class LatentClasses(Mixture):
         return Operand(linear.astype(self.prototypes.dtype), None, by_column.sum(axis=1))
 
     def deviances(self, chunk: Matrix) -> Any:
-        misfits = chunk.dot(self.operand(chunk.has_gaps))
+        deviance = chunk.dot(self.operand(chunk.has_gaps))
         if (normal := self.is_normal).any():
-            precisions = normal * self.space.weights / lanes_of(self.variances)
-            misfits += _squared(chunk).dot(Operand(_widened(precisions, chunk)))
-        return misfits.reshape(self.n_restarts, -1, chunk.n_rows)
+            precisions = normal * self.space.weights / as_lanes(self.variances)
+            deviance += _squared(chunk).dot(Operand(_pad_to_width(precisions, chunk)))
+        return deviance.reshape(self.n_restarts, -1, chunk.n_rows)
 
     def predict_distances(self, chunk: Matrix) -> Any:
-        """With the counts' factorials, which are the same in every class."""
+        """Adds the Poisson ln(x!) terms, which fitting skips since all classes share them."""
         distance = self.distances(chunk)
         if self.is_count.any():
             distance += self._log_factorials(chunk) * (2 / self.temperature)
         return distance
 
     def _log_factorials(self, chunk: Matrix) -> Any:
-        by_feature = _widened(np.array([self.is_count / self.units, self.zeros]), chunk)
+        by_feature = _pad_to_width(np.array([self.is_count / self.units, self.zeros]), chunk)
         scale, zero = chunk.asarray(by_feature)
         logs = chunk.with_cells(lambda x, at: log_factorial((x - zero[at]) * scale[at]) * (x != 0))
-        return logs.dot(Operand(_widened(self.is_count[None], chunk)))
+        return logs.dot(Operand(_pad_to_width(self.is_count[None], chunk)))
 
-    def sums(self, chunk: Matrix, pulls: Any) -> Statistics:
-        squares = _squared(chunk).sums(pulls) if self.is_normal.any() else 0
-        return *super().sums(chunk, pulls), squares
+    def sums(self, chunk: Matrix, resp: Any) -> Statistics:
+        squares = _squared(chunk).sums(resp) if self.is_normal.any() else 0
+        return *super().sums(chunk, resp), squares
 
     def m_step(self, totals: Statistics) -> Self:
         _, mass, sums, squares = totals
@@ -123,15 +126,17 @@ class LatentClasses(Mixture):
         observed = mass[:, None].astype(float)
         if sums.shape[1] > width:
             observed = features.by_feature(np.maximum(observed - sums[:, width:], 0))
-        extra = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
-        means = (sums[:, :width] + extra * features.mean) / (observed + extra)
-        moved = replace(self, prototypes=means.reshape(shape).astype(self.prototypes.dtype))
+        pseudo_count = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
+        means = (sums[:, :width] + pseudo_count * features.mean) / (observed + pseudo_count)
+        updated = replace(self, prototypes=means.reshape(shape).astype(self.prototypes.dtype))
         if self.is_normal.any():
-            usual = features.variance + features.mean**2
-            variances = (squares[:, :width] + extra * usual) / (observed + extra) - means**2
+            second_moment = features.variance + features.mean**2
+            variances = (squares[:, :width] + pseudo_count * second_moment) / (
+                observed + pseudo_count
+            ) - means**2
             variances = np.maximum(variances, _LEAST_VARIANCE * features.variance + 1e-30)
-            moved = replace(moved, variances=variances.reshape(shape))
-        return moved.with_shares(totals)
+            updated = replace(updated, variances=variances.reshape(shape))
+        return updated.update_shares(totals)
 
     def check(self) -> None:
         super().check()
@@ -142,25 +147,11 @@ class LatentClasses(Mixture):
         )
 
 
-def log_factorial(counts: Any) -> Any:
-    xp = namespace(counts)
-    return (gammaln if xp is np else xp.lgamma)(xp.clip(counts, 0, None) + 1)
-
-
-def _squared(chunk: Matrix) -> Matrix:
-    return chunk.with_cells(lambda cells, _: cells * cells)
-
-
-def _widened(by_lane: Array, chunk: Matrix) -> Array:
-    """With zeros for the gap features."""
-    return np.pad(by_lane, ((0, 0), (0, chunk.width - by_lane.shape[1]))).astype(chunk.dtype)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Multinomial(Mixture):
-    """A prototype holds mean counts. Only their proportions matter, so length is no trait."""
+    """A mixture of multinomials. A prototype holds mean counts, of which only the ratios matter."""
 
-    smoothing: float = 0.0  # each class gets this share of all rows again, as average rows
+    smoothing: float = 0.0  # pseudo-counts of average rows for each class, as a share of all rows
 
     kind: ClassVar[str] = "multinomial"
 
@@ -174,22 +165,36 @@ class Multinomial(Mixture):
         )
 
     def _build_operand(self, has_gaps: bool) -> Operand:
-        means = np.maximum(lanes_of(self.prototypes), 1e-15)
+        means = np.maximum(as_lanes(self.prototypes), _LEAST_PROBABILITY)
         return Operand(-2 * np.log(means / means.sum(axis=1, keepdims=True)))
 
     def deviances(self, chunk: Matrix) -> Any:
         return chunk.dot(self.operand(False)).reshape(self.n_restarts, -1, chunk.n_rows)
 
     def predict_distances(self, chunk: Matrix) -> Any:
-        """With the number of orders that a row's terms can come in, the same in every class."""
+        """Adds the multinomial coefficient, which fitting skips since all classes share it."""
         total = Operand(np.ones((1, chunk.width), chunk.dtype))
-        repeats = chunk.with_cells(lambda cells, _: log_factorial(cells)).dot(total)
-        orders = log_factorial(chunk.dot(total)) - repeats
-        return self.distances(chunk) - orders * (2 / self.temperature)
+        log_factorials = chunk.with_cells(lambda cells, _: log_factorial(cells)).dot(total)
+        log_coefficient = log_factorial(chunk.dot(total)) - log_factorials
+        return self.distances(chunk) - log_coefficient * (2 / self.temperature)
 
     def m_step(self, totals: Statistics) -> Self:
         _, mass, sums = totals
-        extra = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
-        means = (sums + extra * self.space.features.mean) / (mass[:, None] + extra)
+        pseudo_count = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
+        means = (sums + pseudo_count * self.space.features.mean) / (mass[:, None] + pseudo_count)
         prototypes = means.reshape(self.prototypes.shape).astype(self.prototypes.dtype)
-        return replace(self, prototypes=prototypes).with_shares(totals)
+        return replace(self, prototypes=prototypes).update_shares(totals)
+
+
+def log_factorial(counts: Any) -> Any:
+    xp = namespace(counts)
+    return (gammaln if xp is np else xp.lgamma)(xp.clip(counts, 0, None) + 1)
+
+
+def _squared(chunk: Matrix) -> Matrix:
+    return chunk.with_cells(lambda cells, _: cells * cells)
+
+
+def _pad_to_width(by_lane: Array, chunk: Matrix) -> Array:
+    """Pad coefficients with zeros for the chunk's missing-value indicators."""
+    return np.pad(by_lane, ((0, 0), (0, chunk.width - by_lane.shape[1]))).astype(chunk.dtype)

@@ -1,4 +1,7 @@
-"""From distances to fuzzy memberships or probabilities, in one compiled sweep."""
+"""Compiled kernels that turn distances into fuzzy memberships, posteriors or labels.
+
+The kernels work on `LANES` rows at a time, whose values they keep in a small buffer, `strip`.
+"""
 
 import math
 from functools import singledispatch
@@ -21,46 +24,50 @@ from sfumato.blocks.simd import (
 )
 from sfumato.engines.jit import tight_kernel
 
-_WORTH_A_KERNEL = 4096  # rows
-_FARTHEST = 110.0  # beyond the nearest; a smaller probability would be a slow, denormal number
+_LEAST_ROWS_FOR_KERNEL = 4096
+# Distances are capped at this much above the nearest, which avoids slow denormal probabilities.
+_MAX_EXCESS = 110.0
 
 
 @singledispatch
 def fuzzy_memberships(
     distance: Any, fuzzifier: float, *, raised: bool = False, noise: float = math.inf
 ) -> tuple[Any, Any]:
-    """Memberships u (u^m if `raised`) and each row's share of the objective, sum u^m d.
+    """Memberships u (u^m if `raised`), and each row's cost, sum u^m d.
 
-    `distance` is (members, clusters, rows) and is overwritten; the results are
-    (members, clusters, rows) and (members, rows). `noise` is the distance to a further cluster,
-    which takes its share and is not returned. Device arrays register their own version.
+    `distance` is (restarts, clusters, rows) and is overwritten by the memberships. The costs are
+    (restarts, rows). `noise` is the distance to a noise cluster, whose membership is not returned.
+    `families.cuda` registers the version for GPU tensors.
     """
     distance = np.ascontiguousarray(distance)
     number = distance.dtype.type
     cost = np.empty((len(distance), distance.shape[2]), number)
     limits = np.finfo(number)
-    # The floor shares a row at distance 0 among those clusters, with no division by zero.
+    # The floor avoids 0 / 0. A row that lies on several prototypes is shared equally among them.
     floor, noise = limits.tiny / limits.eps, min(noise, float(limits.max))
     settings = np.array([1 / (fuzzifier - 1), fuzzifier - 1, floor, noise], number)
     strip = aligned((distance.shape[1], LANES), number)
-    _share_out(distance, settings, raised, bool(noise < limits.max), strip, cost)
+    _fuzzy_memberships(distance, settings, raised, bool(noise < limits.max), strip, cost)
     return distance, cost
 
 
 @singledispatch
 def posterior(distance: Any) -> tuple[Any, Any]:
-    """Probabilities in place of `distance` (..., clusters, rows), and each row's -ln likelihood."""
+    """Posterior probabilities, and each row's negative log-likelihood.
+
+    `distance` (..., clusters, rows) holds -2 ln(share x density), and may be overwritten.
+    """
     distance = np.ascontiguousarray(distance)
-    by_member = distance.reshape(math.prod(distance.shape[:-2]), *distance.shape[-2:])
+    by_restart = distance.reshape(math.prod(distance.shape[:-2]), *distance.shape[-2:])
     nearest, total = np.empty((2, *distance.shape[:-2], distance.shape[-1]), distance.dtype)
     strip = np.empty((distance.shape[-2], LANES), distance.dtype)
-    _bayes(by_member, strip, nearest.reshape(-1), total.reshape(-1))
+    _posterior(by_restart, strip, nearest.reshape(-1), total.reshape(-1))
     return distance, nearest.astype(np.float64) / 2 - np.log(total)
 
 
 def nearest_cluster(distance: Any) -> Any:
-    """The first cluster at the least distance, for distances (clusters, rows)."""
-    if not isinstance(distance, np.ndarray) or distance.shape[1] < _WORTH_A_KERNEL:
+    """Each row's nearest cluster, for distances (clusters, rows). Ties go to the first."""
+    if not isinstance(distance, np.ndarray) or distance.shape[1] < _LEAST_ROWS_FOR_KERNEL:
         return distance.argmin(axis=0)
     labels = np.zeros(distance.shape[1], np.int64)
     _argmin(distance, distance[0].copy(), labels)
@@ -70,33 +77,34 @@ def nearest_cluster(distance: Any) -> Any:
 @tight_kernel
 def _argmin(distance: Array, least: Array, labels: Array) -> None:
     for cluster in range(1, len(distance)):
-        own = distance[cluster]
-        for row in range(len(own)):
-            nearer = own[row] < least[row]
+        to_cluster = distance[cluster]
+        for row in range(len(to_cluster)):
+            nearer = to_cluster[row] < least[row]
             labels[row] = cluster if nearer else labels[row]
-            least[row] = own[row] if nearer else least[row]
+            least[row] = to_cluster[row] if nearer else least[row]
 
 
 @tight_kernel
-def _bayes(distance: Array, strip: Array, nearests: Array, totals: Array) -> None:
-    half, octaves = splat(strip, 0.5), splat(strip, 0.5 / math.log(2))
-    farthest, (n_members, n_clusters, n_rows) = splat(strip, _FARTHEST), distance.shape
-    for member in range(n_members):
+def _posterior(distance: Array, strip: Array, nearests: Array, totals: Array) -> None:
+    """A softmax of -distance / 2, with each row's smallest distance subtracted first."""
+    half, to_base_two = splat(strip, 0.5), splat(strip, 0.5 / math.log(2))
+    max_excess, (n_restarts, n_clusters, n_rows) = splat(strip, _MAX_EXCESS), distance.shape
+    for restart in range(n_restarts):
         for start in range(0, n_rows, LANES):
-            at, size = member * n_clusters * n_rows + start, min(LANES, n_rows - start)
+            at, size = restart * n_clusters * n_rows + start, min(LANES, n_rows - start)
             nearest = splat(strip, np.inf)
             for cluster in range(n_clusters):
-                own = load_part(distance, at + cluster * n_rows, size)
-                nearest = minimum(own, nearest)
-                store(strip, cluster * LANES, own)
+                to_cluster = load_part(distance, at + cluster * n_rows, size)
+                nearest = minimum(to_cluster, nearest)
+                store(strip, cluster * LANES, to_cluster)
             total = splat(strip, 0)
             for cluster in range(n_clusters):
-                beyond = minimum(load(strip, cluster * LANES) - nearest, farthest)
-                share = power(half, beyond * octaves)
+                excess = minimum(load(strip, cluster * LANES) - nearest, max_excess)
+                share = power(half, excess * to_base_two)
                 total = total + share
                 store(strip, cluster * LANES, share)
-            store_part(nearests, member * n_rows + start, size, nearest)
-            store_part(totals, member * n_rows + start, size, total)
+            store_part(nearests, restart * n_rows + start, size, nearest)
+            store_part(totals, restart * n_rows + start, size, total)
             inverse = splat(strip, 1) / total
             for cluster in range(n_clusters):
                 share = load(strip, cluster * LANES) * inverse
@@ -104,22 +112,22 @@ def _bayes(distance: Array, strip: Array, nearests: Array, totals: Array) -> Non
 
 
 @tight_kernel
-def _share_out(
+def _fuzzy_memberships(
     distance: Array, settings: Array, raised: bool, noisy: bool, strip: Array, cost: Array
 ) -> None:
     # With r = nearest / d and S = sum r^(1/(m-1)): u = r^(1/(m-1)) / S, u^m = u r S^(1-m),
     # and sum u^m d = nearest S^(1-m). No power can overflow, however near m is to 1.
     sharpness, excess = splat(cost, settings[0]), splat(cost, settings[1])
     floor, noise, one = splat(cost, settings[2]), splat(cost, settings[3]), splat(cost, 1)
-    n_members, n_clusters, n_rows = distance.shape
-    for member in range(n_members):
+    n_restarts, n_clusters, n_rows = distance.shape
+    for restart in range(n_restarts):
         for start in range(0, n_rows, LANES):
-            at, size = member * n_clusters * n_rows + start, min(LANES, n_rows - start)
+            at, size = restart * n_clusters * n_rows + start, min(LANES, n_rows - start)
             nearest = noise
             for cluster in range(n_clusters):
-                own = maximum(load_part(distance, at + cluster * n_rows, size), floor)
-                nearest = minimum(own, nearest)
-                store(strip, cluster * LANES, own)
+                to_cluster = maximum(load_part(distance, at + cluster * n_rows, size), floor)
+                nearest = minimum(to_cluster, nearest)
+                store(strip, cluster * LANES, to_cluster)
             total = power(nearest / noise, sharpness) if noisy else splat(cost, 0)
             for cluster in range(n_clusters):
                 ratio = nearest / load(strip, cluster * LANES)
@@ -128,7 +136,7 @@ def _share_out(
                 store(strip, cluster * LANES, share * ratio if raised else share)
             inverse = one / total
             shrink = power(inverse, excess)
-            store_part(cost, member * n_rows + start, size, nearest * shrink)
+            store_part(cost, restart * n_rows + start, size, nearest * shrink)
             factor = inverse * shrink if raised else inverse
             for cluster in range(n_clusters):
                 share = load(strip, cluster * LANES) * factor

@@ -1,7 +1,7 @@
-"""Clusters that are probability distributions, each with a share of the rows.
+"""The base class of finite mixture models, in which each cluster is a probability distribution.
 
-A distance is -2 ln(share x density), memberships are Bayes' posterior, and the objective is minus
-the log-likelihood. The one iteration is then expectation-maximisation.
+`shares` are the mixing proportions. A distance is -2 ln(share x density), memberships and
+responsibilities are posterior probabilities, and the objective is the negative log-likelihood.
 """
 
 from abc import abstractmethod
@@ -19,40 +19,50 @@ from sfumato.families.memberships import posterior
 _LEAST_SHARE = 1e-12
 
 
-def unset() -> Array:
+def not_fitted() -> Array:
+    """The placeholder for a parameter that `with_prototypes` has yet to initialise."""
     return np.empty(0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mixture(Family):
-    """The evidence of a row's cells is divided by `temperature` before it meets the shares."""
+    """A mixture whose subclass defines the densities (`deviances`) and the M step.
 
-    shares: Array = field(default_factory=unset)  # (members, clusters)
+    Log densities are divided by `temperature` before the log shares are added. A temperature above
+    1 softens the memberships, and does not change the fit.
+    """
+
+    shares: Array = field(default_factory=not_fitted)  # (restarts, clusters)
     temperature: float = 1.0
-    mean_nll: Array = field(default_factory=unset)  # (members,) before the last update
+    # The negative log-likelihood per row before the last M step, shape (restarts,).
+    mean_nll: Array = field(default_factory=not_fitted)
 
     saved: ClassVar[dict[str, str]] = {"shares": "shares", "temperature": "temperature"}
     per_restart: ClassVar[tuple[str, ...]] = ("prototypes", "shares", "mean_nll")
+    gives_probabilities: ClassVar[bool] = True
+    starts_at_means: ClassVar[bool] = True
+    perturbs_best: ClassVar[bool] = True
     ranking_tol: ClassVar[float] = 1e-6
 
     @abstractmethod
     def deviances(self, chunk: Matrix) -> Any:
-        """-2 ln of each cluster's density at each row, shape (members, clusters, rows)."""
+        """-2 ln of each cluster's density at each row, shape (restarts, clusters, rows)."""
 
-    def _surprise(self, like: Any) -> Any:
+    def _prior_deviances(self, like: Any) -> Any:
+        """-2 ln(shares), as an array of the same type and device as `like`."""
         xp = namespace(like)
         return xp.asarray(-2 * np.log(self.shares)[..., None], dtype=like.dtype, device=like.device)
 
     def distances(self, chunk: Matrix) -> Any:
-        return self.with_priors(self.deviances(chunk), chunk)
+        return self.add_priors(self.deviances(chunk), chunk)
 
-    def with_priors(self, distance: Any, chunk: Matrix) -> Any:
-        """Misfits become distances, in place."""
+    def add_priors(self, distance: Any, chunk: Matrix) -> Any:
+        """Turn `deviances` into distances, in place. A row with no observed cell gets the prior."""
         if self.temperature != 1:
             distance /= self.temperature
         if chunk.blank is not None:
             distance[:, :, chunk.blank] = 0
-        distance += self._surprise(distance)
+        distance += self._prior_deviances(distance)
         return distance
 
     def predict_distances(self, chunk: Matrix) -> Any:
@@ -62,32 +72,33 @@ class Mixture(Family):
         return posterior(distance)[0]
 
     def responsibilities(self, distance: Any) -> tuple[Any, Any]:
-        """At a temperature of 1, so that the objective stays the model's own likelihood."""
+        """Posteriors at a temperature of 1, so that EM maximises the true likelihood."""
         if self.temperature != 1:
             distance *= self.temperature
-            distance -= (self.temperature - 1) * self._surprise(distance)
+            distance -= (self.temperature - 1) * self._prior_deviances(distance)
         return posterior(distance)
 
-    def with_shares(self, totals: Statistics) -> Self:
+    def update_shares(self, totals: Statistics) -> Self:
+        """The M step for the mixing proportions. It also records `mean_nll`."""
         objective, mass = totals[0], totals[1].reshape(self.n_restarts, -1).astype(float)
         weight = np.maximum(mass.sum(axis=1), 1e-300)
         shares = np.maximum(mass / weight[:, None], _LEAST_SHARE)
         return replace(self, shares=shares, mean_nll=objective / weight)
 
     def has_converged(self, before: Self, tol: float) -> Array:
-        """When a step gains less than `tol` in log-likelihood for each row."""
+        """For each restart, whether the log-likelihood per row changed by less than `tol`."""
         rounding = np.finfo(self.prototypes.dtype).eps * np.abs(self.mean_nll) / 8
         return np.abs(before.mean_nll - self.mean_nll) <= tol + rounding
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        n_members, n_clusters, _ = prototypes.shape
-        shares = np.full((n_members, n_clusters), 1 / n_clusters)
-        unknown = np.full(n_members, np.inf)
+        n_restarts, n_clusters, _ = prototypes.shape
+        shares = np.full((n_restarts, n_clusters), 1 / n_clusters)
+        unknown = np.full(n_restarts, np.inf)
         return replace(self, prototypes=prototypes, shares=shares, mean_nll=unknown)
 
     def reordered(self, clusters: Array) -> Self:
-        moved = [name for name in self.per_restart if name != "mean_nll"]
-        return replace(self, **{name: getattr(self, name)[:, clusters] for name in moved})
+        per_cluster = [name for name in self.per_restart if name != "mean_nll"]
+        return replace(self, **{name: getattr(self, name)[:, clusters] for name in per_cluster})
 
     def check(self) -> None:
         super().check()

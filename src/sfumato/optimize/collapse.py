@@ -1,9 +1,10 @@
-"""A fuzzifier at which clusters stay apart.
+"""Avoiding and detecting collapse, in which fuzzy clusters converge to the same prototype.
 
 Let lam be an eigenvalue of the mean outer product of the centred, unit-length rows. Along its
-axis, the state in which all prototypes coincide attracts once m > 1 / (1 - 2 lam).
+eigenvector, the solution in which all prototypes coincide is stable once m > 1 / (1 - 2 lam).
+`automatic_fuzzifier` stays below that bound.
 
-Whether clusters have merged. Judged by memberships, since hard labels hide a collapse.
+Collapse is detected from the memberships, since hard labels still split coinciding clusters.
 """
 
 from dataclasses import replace
@@ -25,7 +26,7 @@ _COINCIDE = 2e-3
 
 
 def automatic_fuzzifier(space: Euclidean, rows: Matrix, n_clusters: int) -> float:
-    """Well below the bound for eigenvalue number k - 1: k clusters need that many axes."""
+    """A fuzzifier well below the bound for eigenvalue k - 1, as k clusters span k - 1 axes."""
     weights = rows.row_weights
     space = space.centred_on(rows)
     lengths = space.lengths(rows).astype(np.float64)
@@ -35,7 +36,7 @@ def automatic_fuzzifier(space: Euclidean, rows: Matrix, n_clusters: int) -> floa
         return GREATEST_M
     values, _ = principal_axes(space, replace(rows, weights=unit_weights), n_clusters - 1, 2)
     values *= unit_weights.sum() / weights[off_centre].sum()
-    # Rows that span fewer axes than that, such as points on a map, are held to their last one.
+    # If the rows span fewer axes, as points on a map do, use the last eigenvalue that is not 0.
     value = values[values >= 1e-4 * values[0]][-1]
     if value >= 0.5:
         return GREATEST_M
@@ -52,6 +53,7 @@ def membership_products(membership: Any, weights: Any) -> Any:
 
 
 def any_coincide(family: Family, rows: Matrix) -> bool:
+    """Whether any two clusters have nearly the same memberships on these rows."""
     return bool(coinciding_pairs(membership_products(family.memberships(rows), rows.weights)))
 
 
@@ -62,6 +64,7 @@ def are_all_used(membership: Array) -> bool:
 
 
 def coinciding_pairs(products: Array) -> list[tuple[int, int]]:
+    """The pairs of clusters with nearly the same memberships, from `membership_products`."""
     sizes = np.add.outer(np.diagonal(products), np.diagonal(products))
     same = np.triu(sizes - 2 * products < _COINCIDE * sizes, 1)
     return [(int(first), int(second)) for first, second in np.argwhere(same)]

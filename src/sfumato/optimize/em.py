@@ -1,4 +1,4 @@
-"""The one loop: add up a family's statistics over the rows, and update it."""
+"""The EM loop that fits every family, on any engine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,48 +15,62 @@ F = TypeVar("F", bound=Family)
 
 @dataclass(frozen=True)
 class Population(Generic[F]):
-    """The members of a family, with how far each has come."""
+    """The outcome of `run_em` for each restart, or for each individual of a genetic population."""
 
     family: F
-    objective: Array  # (members,) before the last move, so an upper bound on the present one
-    mass: Array  # (members, clusters) total pull on each cluster
-    n_iter: Array  # (members,)
-    converged: Array  # (members,)
+    objective: Array  # (restarts,) before the last M step, so an upper bound on the final one
+    mass: Array  # (restarts, clusters) each cluster's total responsibility
+    n_iter: Array  # (restarts,)
+    converged: Array  # (restarts,)
 
-    def _facts(self) -> tuple[Array, ...]:
+    def _arrays(self) -> tuple[Array, ...]:
         return self.objective, self.mass, self.n_iter, self.converged
 
-    def take(self, members: Any) -> "Population[F]":
-        return Population(self.family.take(members), *(fact[members] for fact in self._facts()))
+    def take(self, restarts: Any) -> "Population[F]":
+        """The restarts that an index array or a mask selects."""
+        return Population(
+            self.family.take(restarts), *(array[restarts] for array in self._arrays())
+        )
 
     def joined(self, others: Sequence["Population[F]"]) -> "Population[F]":
-        facts = map(np.concatenate, zip(*(each._facts() for each in (self, *others)), strict=True))
-        return Population(self.family.joined([other.family for other in others]), *facts)
+        """These restarts, followed by those of `others`."""
+        arrays = map(
+            np.concatenate, zip(*(each._arrays() for each in (self, *others)), strict=True)
+        )
+        return Population(self.family.joined([other.family for other in others]), *arrays)
 
     def best(self) -> "Population[F]":
+        """The restart with the lowest objective."""
         return self.take([np.argmin(self.objective)])
 
 
 def run_em(
     data: Data, family: F, max_iter: int, tol: float, on_step: Callable[[int], None] | None = None
 ) -> Population[F]:
-    """Step each member until it has settled to within `tol`. With a `tol` of 0 none does."""
-    places, ended = np.arange(family.n_restarts), []
+    """Alternate E and M steps until each restart has converged, or `max_iter` is reached.
+
+    All restarts share each pass over the rows, and one that converges drops out of later passes.
+    With `tol=0` none converges. `on_step` is called with the number of each iteration.
+    """
+    active, finished = np.arange(family.n_restarts), []
     for n_iter in range(1, max_iter + 1):
-        objective, mass, *_ = totals = data.total(family.statistics)
+        objective, mass, *_ = totals = data.total(family.statistics)  # the E step
         before, family = family, family.m_step(totals)
         if on_step is not None:
             on_step(n_iter)
-        settled = family.has_converged(before, tol) if tol else np.zeros(len(places), bool)
-        if not (ends := settled | (n_iter == max_iter)).any():
+        converged = family.has_converged(before, tol) if tol else np.zeros(len(active), bool)
+        stops = converged | (n_iter == max_iter)
+        if not stops.any():
             continue
-        mass = mass.reshape(len(places), -1).astype(float)
-        state = Population(family, objective.astype(float), mass, places * 0 + n_iter, settled)
-        if ends.all():
+        mass = mass.reshape(len(active), -1).astype(float)
+        n_iters = np.full(len(active), n_iter)
+        result = Population(family, objective.astype(float), mass, n_iters, converged)
+        if stops.all():
             break
-        ended.append((places[ends], state.take(ends)))
-        places, family = places[~ends], family.take(~ends)
-    if not ended:
-        return state
-    earlier_places, earlier = zip(*ended, strict=True)
-    return state.joined(earlier).take(np.argsort(np.concatenate([places, *earlier_places])))
+        finished.append((active[stops], result.take(stops)))
+        active, family = active[~stops], family.take(~stops)
+    if not finished:
+        return result
+    finished_indices, finished_results = zip(*finished, strict=True)
+    original_order = np.argsort(np.concatenate([active, *finished_indices]))
+    return result.joined(finished_results).take(original_order)

@@ -1,6 +1,8 @@
-"""The default search: a small population that is crossed, mutated and improved by a few steps.
+"""Two genetic searches, whose individuals lie on a family's restart axis.
 
-The genetic search as the paper has it: a chromosome is a whole membership matrix.
+`evolve` is search="genetic". A chromosome is a set of prototypes, and each child is improved by a
+few EM steps. `evolve_memberships` is search="genetic-paper", the search as the paper describes it,
+in which a chromosome is a whole membership matrix.
 """
 
 from collections.abc import Iterator
@@ -12,16 +14,19 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.base import Family
-from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.memberships import fuzzy_memberships
 from sfumato.optimize.em import F, Population, run_em
-from sfumato.optimize.initialization import draw_by, from_responsibilities, random_memberships
+from sfumato.optimize.initialization import (
+    from_responsibilities,
+    random_memberships,
+    weighted_choice,
+)
 from sfumato.optimize.ward import distances_between, merge_cheapest
 
 STEPS_PER_CHILD = 8
-_CANDIDATE_ROWS = 32
-_SPLIT_REACH = 0.15
-_SAME_OBJECTIVE = 1e-5
+_CANDIDATE_ROWS = 32  # from which a mutation picks the row to split a cluster towards
+_SPLIT_STEP = 0.15  # the share of the way to that row that the new prototype goes
+_SAME_OBJECTIVE = 1e-5  # individuals within this relative difference are duplicates
 
 _ELITE_SHARE = 0.1
 _CROSSOVER_RATE, _MUTATION_RATE = 0.8, 0.1  # the paper gives no rates; these are customary
@@ -30,7 +35,7 @@ _CROSSOVER_RATE, _MUTATION_RATE = 0.8, 0.1  # the paper gives no rates; these ar
 def evolve(
     start: F, rows: Matrix, tol: float, rng: np.random.Generator
 ) -> Iterator[tuple[Population[F], int]]:
-    """Yield each generation, best member first, and the member-steps that it took."""
+    """Yield each generation, best individual first, and the EM iterations that it took in all."""
     data, size = LocalData.of(rows), start.n_restarts
     newcomers = run_em(data, start, STEPS_PER_CHILD, tol)
     population = _survivors(newcomers, size)
@@ -42,7 +47,7 @@ def evolve(
 
 
 def _survivors(population: Population[F], size: int) -> Population[F]:
-    """The best members, without duplicates, which would soon be all that is left."""
+    """The `size` best individuals. Duplicates are dropped, or they would take over."""
     order = np.argsort(population.objective, kind="stable")
     objective = population.objective[order]
     distinct = np.append(True, np.diff(objective) > _SAME_OBJECTIVE * objective[1:])
@@ -50,7 +55,8 @@ def _survivors(population: Population[F], size: int) -> Population[F]:
 
 
 def _breed(rows: Matrix, population: Population, size: int, rng: np.random.Generator) -> Array:
-    candidates = rows.take(draw_by(rows.row_weights[None], _CANDIDATE_ROWS * size, rng)[0])
+    """The prototypes of `size` children, by tournament selection, crossover and mutation."""
+    candidates = rows.take(weighted_choice(rows.row_weights[None], _CANDIDATE_ROWS * size, rng)[0])
     parents, n_parents = population.family, len(population.objective)
     children = []
     for child in range(size):
@@ -61,14 +67,19 @@ def _breed(rows: Matrix, population: Population, size: int, rng: np.random.Gener
             second = (first + rng.integers(1, n_parents)) % n_parents
             cross(prototypes, mass, population.take([second]), rng)
         if not crossed or rng.random() < 0.5:
-            own = candidates.take(slice(child * _CANDIDATE_ROWS, (child + 1) * _CANDIDATE_ROWS))
-            mutate(parents, prototypes, mass, own, rng)
+            child_rows = candidates.take(
+                slice(child * _CANDIDATE_ROWS, (child + 1) * _CANDIDATE_ROWS)
+            )
+            mutate(parents, prototypes, mass, child_rows, rng)
         children.append(prototypes)
     return np.stack(children)
 
 
 def cross(prototypes: Array, mass: Array, other: Population, rng: np.random.Generator) -> None:
-    """Take about half of the prototypes from the matching clusters of the other parent."""
+    """Uniform crossover, in place: take about half the prototypes from the `other` parent.
+
+    The two parents' clusters are first matched by the Hungarian algorithm.
+    """
     (theirs,), (their_mass,) = other.family.prototypes, other.mass
     apart = distances_between(prototypes, theirs, other.family.space.weights)
     _, match = linear_sum_assignment(apart)
@@ -79,52 +90,61 @@ def cross(prototypes: Array, mass: Array, other: Population, rng: np.random.Gene
 def mutate(
     family: Family, prototypes: Array, mass: Array, rows: Matrix, rng: np.random.Generator
 ) -> None:
-    """Free a prototype by merging two clusters, and split the cluster of a badly served row.
+    """Merge two clusters and split the cluster of a poorly fitted row, in place.
 
-    The freed prototype goes only a little way towards that row. In wide data a prototype that
-    sits on one row is far from all others, and would stay there alone.
+    The prototype that the merge frees moves only a little towards that row. In high dimensions, a
+    prototype that sits on one row is far from all other rows, and would stay there.
     """
     if len(prototypes) < 2:
         return
     space = family.space
-    chance = rng.exponential(size=(len(mass), len(mass))) + 0.1  # cheap merges are only likeliest
-    freed = merge_cheapest(prototypes, mass, space.weights, chance)
+    # Random factors on the costs make the cheapest merge likely, but not certain.
+    factors = rng.exponential(size=(len(mass), len(mass))) + 0.1
+    freed = merge_cheapest(prototypes, mass, space.weights, factors)
     distance = np.maximum(family.with_prototypes(prototypes[None]).distances(rows)[0], 0)
     distance[freed] = np.inf
-    row = draw_by(distance.min(axis=0)[None], 1, rng)[0]
+    row = weighted_choice(distance.min(axis=0)[None], 1, rng)[0]
     owner = np.argmin(distance[:, row[0]])
-    towards = _SPLIT_REACH * (space.locate(rows.take(row))[0] - prototypes[owner])
+    towards = _SPLIT_STEP * (space.locate(rows.take(row))[0] - prototypes[owner])
     prototypes[freed] = prototypes[owner] + towards
     prototypes[owner] -= towards
 
 
 def evolve_memberships(
-    family: Fuzzy, rows: Matrix, n_clusters: int, size: int, rng: np.random.Generator
-) -> Iterator[tuple[Population[Fuzzy], int]]:
-    """Yield each generation, best member first, and the member-steps that it took."""
+    family: F, rows: Matrix, n_clusters: int, size: int, rng: np.random.Generator
+) -> Iterator[tuple[Population[F], int]]:
+    """Yield each generation, best individual first, and the EM iterations that it took in all.
+
+    Selection is by roulette wheel, with elitism. The family must be fuzzy.
+    """
+    m = family.fuzzifier
+    assert m is not None
     membership = random_memberships((size, n_clusters, rows.n_rows), rng)
     weights, n_elite = rows.row_weights, max(round(_ELITE_SHARE * size), 1)
     one_step = np.ones(size, int), np.zeros(size, bool)
     while True:
-        members = from_responsibilities(family, rows, membership**family.m)
-        membership, cost = local_step(members.distances(rows), membership, family.m)
+        individuals = from_responsibilities(family, rows, membership**m)
+        membership, cost = local_step(individuals.distances(rows), membership, m)
         objective = cost @ weights
         order = np.argsort(objective, kind="stable")
-        yield Population(members, objective, membership @ weights, *one_step).take(order), size
+        yield Population(individuals, objective, membership @ weights, *one_step).take(order), size
         fitness = 1 / (1 + np.maximum(objective, 0))
-        children = membership[draw_by(fitness[None], size - n_elite, rng)[0]]
+        children = membership[weighted_choice(fitness[None], size - n_elite, rng)[0]]
         _cross(children, rng)
         _mutate(children, rng)
         membership = np.concatenate([membership[order[:n_elite]], children])
 
 
 def local_step(distance: Array, membership: Array, m: float) -> tuple[Array, Array]:
-    """What becomes of each `membership`, and its rows' parts of J: one step of kernel FCM."""
+    """Improve each chromosome by one fuzzy c-means step. Returns memberships and row costs.
+
+    `membership` is there for the benchmark that replaces this step with one that changes nothing.
+    """
     return fuzzy_memberships(distance, m)
 
 
 def _cross(children: Array, rng: np.random.Generator) -> None:
-    """Neighbours swap all rows after one cut."""
+    """One-point crossover, in place: consecutive children swap all rows after a random cut."""
     for first in range(0, len(children) - 1, 2):
         if rng.random() < _CROSSOVER_RATE:
             cut = rng.integers(1, max(children.shape[2], 2))
@@ -132,7 +152,7 @@ def _cross(children: Array, rng: np.random.Generator) -> None:
 
 
 def _mutate(children: Array, rng: np.random.Generator) -> None:
-    """Redraw the memberships of one row."""
+    """Mutation, in place: in some children, redraw the memberships of one row."""
     for child in children:
         if rng.random() < _MUTATION_RATE:
             child[:, rng.integers(child.shape[1])] = random_memberships((len(child), 1), rng)[:, 0]

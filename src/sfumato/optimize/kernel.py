@@ -1,6 +1,8 @@
-"""Fuzzy c-means through a kernel, with prototypes in its feature space or in the table's.
+"""Fitting the kernel methods: kernel fuzzy c-means and spectral clustering.
 
-Spectral clustering: a graph on a sample, its eigenvectors, and k-means among them.
+Kernel fuzzy c-means has its prototypes either in the kernel's feature space, which a Nystrom map
+makes explicit, or in the input space. Spectral clustering builds a graph on a sample of the rows,
+and runs k-means on the graph's leading eigenvectors.
 """
 
 from dataclasses import replace
@@ -18,51 +20,53 @@ from sfumato.families.fuzzy import LEAST_M, Fuzzy, KernelFuzzy
 from sfumato.optimize.collapse import automatic_fuzzifier
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.restarts import SearchSettings, search_at, solve
+from sfumato.transforms.graph import Graph, Nodes, distinct_rows, median_local_scale
 from sfumato.transforms.kernels import Kernel, within_cluster_distance
 from sfumato.transforms.nystrom import MAX_BYTES, KernelMap, fit_kernel_map, fit_precomputed_map
-from sfumato.transforms.spectral import (
-    Graph,
-    Nodes,
-    SpectralMap,
-    distinct_rows,
-    fit_spectral_map,
-    usual_reach,
-)
+from sfumato.transforms.spectral import SpectralMap, fit_spectral_map
 
-_ROWS_FOR_WIDTH = 400
+_ROWS_FOR_GAMMA = 400
 _MANY_TERMS = 256
 
 FULL_GRAPH_NODES = 2000
 _NEIGHBOURS = 15
-_NEAR = 7
+_SCALE_NEIGHBOUR = 7  # the distance to this neighbour is a row's local scale
 _BYTES_PER_LINK = {True: 32, False: 96}  # at the peak, in a full graph and in a sparse one
 
 
 def fit_in_feature_space(request: FitRequest, kernel: Kernel, rank: int | str | None) -> Fit:
+    """Fuzzy c-means on the coordinates of the kernel's feature space."""
     if kernel.kind == "linear" and not isinstance(rank, int):
-        return request.fit(Fuzzy(kernel.space))  # the table is its own feature space
+        return request.fit(Fuzzy(kernel.space))  # a linear kernel needs no map
     return request.fit_after(kernel_map_for(request, kernel, rank))
 
 
 def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) -> KernelMap:
-    """Documents share too few terms to be each other's landmarks, so means of them are."""
+    """Fit the Nystrom map of `kernel`.
+
+    Documents share too few terms to be good landmarks, so cluster means of them are used instead.
+    """
     data, n_clusters, space = request.data, request.plan.n_clusters, kernel.space
     if rank == "auto" and space.features.width > _MANY_TERMS:
         rows = data.sample(request.plan.sample_size, request.rng)
         if rows.holds_counts(space.features):
             means = np.vstack(
-                [_means(rows, space, count, request.rng) for count in (n_clusters, 2 * n_clusters)]
+                [
+                    _cluster_means(rows, space, count, request.rng)
+                    for count in (n_clusters, 2 * n_clusters)
+                ]
             )
             data = LocalData.of(Matrix((Sparse.of(csr_array(means)),), rows.width))
     return fit_kernel_map(kernel, data, rank, n_clusters, request.rng)
 
 
-def _means(rows: Matrix, space: Euclidean, count: int, rng: np.random.Generator) -> Array:
-    plan = SearchSettings(count, init="auto", n_init=4, max_iter=30)
-    return search_at(rows, Fuzzy(space), "auto", plan, rng).family.prototypes[0]
+def _cluster_means(rows: Matrix, space: Euclidean, count: int, rng: np.random.Generator) -> Array:
+    settings = SearchSettings(count, init="auto", n_init=4, max_iter=30)
+    return search_at(rows, Fuzzy(space), "auto", settings, rng).family.prototypes[0]
 
 
 def fit_precomputed(request: FitRequest, rank: int | str | None) -> Fit:
+    """Fuzzy c-means in the feature space of a precomputed kernel matrix."""
     assert isinstance(request.data, LocalData)
     return request.fit_after(
         fit_precomputed_map(request.data.source, rank, request.plan.n_clusters, request.rng)
@@ -70,9 +74,12 @@ def fit_precomputed(request: FitRequest, rank: int | str | None) -> Fit:
 
 
 def fit_in_input_space(request: FitRequest, space: Euclidean, gamma: float | str) -> Fit:
-    """The automatic width is one over twice the usual squared distance within a cluster."""
+    """Gaussian-kernel fuzzy c-means with prototypes in the input space.
+
+    The automatic gamma is 1 / (2 x the median squared distance within a cluster).
+    """
     n_clusters = request.plan.n_clusters
-    rows = request.data.sample(max(_ROWS_FOR_WIDTH, 4 * n_clusters), request.rng)
+    rows = request.data.sample(max(_ROWS_FOR_GAMMA, 4 * n_clusters), request.rng)
     if isinstance(gamma, str):
         distances = space.pairwise(rows, rows)
         gamma = 0.5 / within_cluster_distance(distances, rows.row_weights, n_clusters)
@@ -92,45 +99,50 @@ def fit_spectral(
     n_neighbors: int | str,
     n_samples: int | None,
 ) -> tuple[Fit, Array]:
-    """The fit, and the graph's leading eigenvalues."""
+    """Spectral clustering. Returns the fit, and the graph's leading eigenvalues."""
     assert isinstance(request.data, LocalData)
     n_clusters, table = request.plan.n_clusters, request.data.source
-    drawn = _draw(table, max(n_samples or table.n_rows, 4 * n_clusters), request.rng)
-    rows, places = distinct_rows(table.take(drawn))
+    drawn = _draw_graph_rows(table, max(n_samples or table.n_rows, 4 * n_clusters), request.rng)
+    rows, node_of_row = distinct_rows(table.take(drawn))
     if rows.n_rows < n_clusters:
         raise ValueError(
             f"n_clusters={n_clusters} is more than the {rows.n_rows} distinct rows in the graph. "
             "Ask for fewer clusters, or raise n_samples."
         )
-    nodes = _nodes(space, rows, n_neighbors, n_clusters)
+    nodes = _graph_nodes(space, rows, n_neighbors, n_clusters)
     request.plan.report("linking", 0, 1)
     links = nodes.links(rows)
     spectral_map, eigenvalues = fit_spectral_map(Graph.of(nodes, links, gamma), links, n_clusters)
     points = Matrix.of(spectral_map.points(links), weights=rows.weights)
 
     plain = Euclidean.plain(n_clusters)
-    # So near 1, fuzzy c-means is k-means. The user's m only softens the memberships.
-    plan = request.plan_in(plain, (spectral_map,))
-    found = solve(LocalData.of(points), Fuzzy(plain), LEAST_M, plan, request.rng)
+    # At the least fuzzifier, fuzzy c-means is k-means. The user's m only softens the memberships.
+    settings = request.plan_in(plain, (spectral_map,))
+    result = solve(LocalData.of(points), Fuzzy(plain), LEAST_M, settings, request.rng)
     m = automatic_fuzzifier(plain, points, n_clusters) if isinstance(request.m, str) else request.m
-    family = replace(found.family, m=m, typicality=Typicality(None, usual_reach(nodes, links)))
-    placed = _all_placed(table, spectral_map, drawn, points.values[places])
-    return Fit((spectral_map,), found._replace(family=family), placed), eigenvalues
+    family = replace(
+        result.family, m=m, typicality=Typicality(None, median_local_scale(nodes, links))
+    )
+    embedded = _embed_all_rows(table, spectral_map, drawn, points.values[node_of_row])
+    return Fit((spectral_map,), result._replace(family=family), embedded), eigenvalues
 
 
-def _draw(table: Matrix, size: int, rng: np.random.Generator) -> Array:
-    """Positions of the graph's rows. Blank rows would link to every cluster alike."""
+def _draw_graph_rows(table: Matrix, size: int, rng: np.random.Generator) -> Array:
+    """The indices of the graph's rows. Blank rows are left out: they would link all clusters."""
     weights = table.answered_weights
     return draw_rows(table.n_rows, weights if weights.any() else table.weights, size, rng)
 
 
-def _nodes(space: Euclidean, rows: Matrix, n_neighbors: int | str, n_clusters: int) -> Nodes:
+def _graph_nodes(space: Euclidean, rows: Matrix, n_neighbors: int | str, n_clusters: int) -> Nodes:
+    """The graph's nodes and neighbour counts. Raises ValueError if it would not fit in memory."""
     size = rows.n_rows
     if isinstance(n_neighbors, str):
         n_neighbors = size if size <= FULL_GRAPH_NODES else _NEIGHBOURS
     count = min(int(n_neighbors), size - 1)
     # In a small table, the near neighbours must still lie within one cluster.
-    nodes = Nodes(space, rows, count, min(_NEAR, max(size // (3 * n_clusters), 1), count))
+    nodes = Nodes(
+        space, rows, count, min(_SCALE_NEIGHBOUR, max(size // (3 * n_clusters), 1), count)
+    )
     if (needed := size * count * _BYTES_PER_LINK[nodes.is_full]) > MAX_BYTES:
         raise ValueError(
             f"n_neighbors={n_neighbors} on {size:,} rows needs about {needed / 2**30:,.0f} GB; the "
@@ -139,11 +151,11 @@ def _nodes(space: Euclidean, rows: Matrix, n_neighbors: int | str, n_clusters: i
     return nodes
 
 
-def _all_placed(table: Matrix, spectral_map: SpectralMap, drawn: Array, known: Array) -> Data:
-    """Every row at its coordinates. Those of the `drawn` rows need no second search."""
+def _embed_all_rows(table: Matrix, spectral_map: SpectralMap, drawn: Array, known: Array) -> Data:
+    """The spectral coordinates of every row. Those of the `drawn` rows are `known` already."""
     points = np.empty((table.n_rows, spectral_map.width))
     points[drawn] = known
-    rest = np.setdiff1d(np.arange(table.n_rows), drawn, assume_unique=True)
-    if len(rest):
-        points[rest] = spectral_map(table.take(rest)).values
+    undrawn = np.setdiff1d(np.arange(table.n_rows), drawn, assume_unique=True)
+    if len(undrawn):
+        points[undrawn] = spectral_map(table.take(undrawn)).values
     return LocalData.of(table.with_values(points))

@@ -1,7 +1,12 @@
-"""Search for the best prototypes on a sample, then polish them on all rows."""
+"""The search for a family's best parameters: restarts on a sample, then EM on all rows.
+
+`solve` does both. `search` runs restarts or a genetic algorithm on the sample, and
+`polish` continues from the best result on all rows.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,44 +17,46 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Data, LocalData
 from sfumato.families.base import Family
-from sfumato.families.fuzzy import LEAST_M, Fuzzy, KernelFuzzy
-from sfumato.families.mixture import Mixture
+from sfumato.families.fuzzy import LEAST_M, Fuzzy
 from sfumato.optimize.collapse import any_coincide, automatic_fuzzifier
 from sfumato.optimize.em import F, Population, run_em
 from sfumato.optimize.genetic import evolve, evolve_memberships
 from sfumato.optimize.initialization import (
-    at_density_peaks,
+    density_seeds,
     from_responsibilities,
     kmeans_plusplus,
+    perturbed_starts,
     random_classes,
     random_memberships,
-    shaken,
 )
 from sfumato.optimize.ward import MANY, split_and_merge
 from sfumato.transforms.pca import principal_axes
 
 # Called with the name of a stage, the steps done in it and the most that it may take.
 Progress = Callable[[str, int, int], None]
-Rounds = Iterator[tuple[Population, int]]  # each with the member-steps that it took
+# Batches of restarts, or generations, each with its EM iterations summed over the restarts.
+Rounds = Iterator[tuple[Population, int]]
 
 SEARCHES = "genetic", "genetic-paper", "restarts"
 INITS = "auto", "k-means++", "random", "density"
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
-_WIDE, _SPARE_AXES = 2048, 10  # features from which restarts run along principal axes
-_MIXTURE_ROUNDS = 4  # of restarts; those of the later half are made from the best so far
-_PROTOTYPE_CELLS = 2**24  # of the restarts that share a pass
+_WIDE = 2048  # with more features than this, restarts run on the leading principal components
+_SPARE_AXES = 10  # components kept beyond the number of clusters
+_PERTURBATION_BATCHES = 4  # batches of restarts; the later half perturb the best so far
+_PROTOTYPE_CELLS = 2**24  # bounds the memory of the restarts that share a pass
 _AUTOMATIC_GENERATIONS = {"genetic": 12, "genetic-paper": 100}
 _PATIENCE = 3  # generations with no gain, after which an automatic search ends
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """How hard to search, and from where."""
+    """The estimator's parameters that control initialisation, restarts and convergence."""
 
     n_clusters: int
     search: str = "restarts"
-    init: str | Array = "k-means++"  # or points of the space, (clusters, features)
-    hints: Array | None = None  # pulls (starts, clusters, rows) for an automatic search
+    init: str | Array = "k-means++"  # or initial prototypes, (clusters, features)
+    # Responsibilities (starts, clusters, rows) that give the first starts when init="auto".
+    hints: Array | None = None
     n_init: int = 10
     population_size: int = 6
     n_generations: int | str = "auto"
@@ -62,65 +69,71 @@ class SearchSettings:
         return max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * self.n_clusters)
 
     def report(self, stage: str, done: int, most: int) -> None:
+        """Call the progress callback, if there is one."""
         if self.progress is not None:
             self.progress(stage, done, most)
 
 
 class SearchResult(NamedTuple):
-    family: Any  # of one member
-    history: Array  # (stages, 2): member-steps so far in the search, and its best J by then
-    n_iter: int = 0  # of the last run: the polish, once there has been one
+    """The best restart of a search, and how it was reached."""
+
+    family: Any  # with one restart
+    history: Array  # (rounds, 2): the EM iterations so far, and the best objective by then
+    n_iter: int = 0  # of the final EM run on all rows, once there has been one
     converged: bool = False
 
 
 def solve(
-    data: Data, family: Family, m: float | str, plan: SearchSettings, rng: np.random.Generator
+    data: Data, family: Family, m: float | str, settings: SearchSettings, rng: np.random.Generator
 ) -> SearchResult:
-    """Search a sample, and polish the best member on all rows."""
-    return polish(data, search_at(data.sample(plan.sample_size, rng), family, m, plan, rng), plan)
+    """Search on a sample of the rows, then run EM from the best result on all of them."""
+    sample = data.sample(settings.sample_size, rng)
+    return polish(data, search_at(sample, family, m, settings, rng), settings)
 
 
 def search_at(
-    rows: Matrix, family: Family, m: float | str, plan: SearchSettings, rng: np.random.Generator
+    rows: Matrix, family: Family, m: float | str, settings: SearchSettings, rng: np.random.Generator
 ) -> SearchResult:
-    """`search` with this fuzzifier, or with one that keeps the clusters apart, up to `family.m`."""
-    if not isinstance(family, Fuzzy):
-        return search(rows, family, plan, rng)
+    """`search` with the fuzzifier `m`, which a family without a fuzzifier ignores.
+
+    "auto" estimates one, no larger than the family's, and lowers it if clusters still coincide.
+    """
+    if family.fuzzifier is None:
+        return search(rows, family, settings, rng)
     if not isinstance(m, str):
-        return search(rows, replace(family, m=m), plan, rng)
-    m = min(automatic_fuzzifier(family.space, rows, plan.n_clusters), family.m)
+        return search(rows, family.with_fuzzifier(m), settings, rng)
+    m = min(automatic_fuzzifier(family.space, rows, settings.n_clusters), family.fuzzifier)
     for _ in range(2):
-        found = search(rows, replace(family, m=m), plan, rng)
-        if not (isinstance(plan.init, str) and any_coincide(found.family, rows)):
-            return found
+        result = search(rows, family.with_fuzzifier(m), settings, rng)
+        if not (isinstance(settings.init, str) and any_coincide(result.family, rows)):
+            return result
         m = max(1 + (m - 1) / 3, LEAST_M)
-    return search(rows, replace(family, m=m), plan, rng)
+    return search(rows, family.with_fuzzifier(m), settings, rng)
 
 
-def polish(data: Data, found: SearchResult, plan: SearchSettings) -> SearchResult:
-    """Iterate from `found` on all rows."""
-    final = run_em(
-        data, found.family, plan.max_iter, plan.tol,
-        lambda done: plan.report("polishing", done, plan.max_iter),
-    )  # fmt: skip
-    return SearchResult(final.family, found.history, int(final.n_iter[0]), bool(final.converged[0]))
+def polish(data: Data, result: SearchResult, settings: SearchSettings) -> SearchResult:
+    """Run EM on all rows from a search's result, to the full tolerance."""
+    report = partial(settings.report, "polishing", most=settings.max_iter)
+    final = run_em(data, result.family, settings.max_iter, settings.tol, report)
+    n_iter, converged = int(final.n_iter[0]), bool(final.converged[0])
+    return SearchResult(final.family, result.history, n_iter, converged)
 
 
 def search(
-    rows: Matrix, family: Family, plan: SearchSettings, rng: np.random.Generator
+    rows: Matrix, family: Family, settings: SearchSettings, rng: np.random.Generator
 ) -> SearchResult:
-    """The best member that the plan's search finds for `rows`, with its largest cluster first."""
-    if not isinstance(plan.init, str):
-        return SearchResult(
-            family.with_prototypes(plan.init[None].astype(rows.dtype)), np.empty((0, 2))
-        )
-    automatic = plan.n_generations == "auto"
-    if plan.search == "restarts":
-        most = plan.n_init
-        rounds = _restarts(family, rows, plan, rng)
+    """The best result of the restarts or the genetic search, with its largest cluster first."""
+    if not isinstance(settings.init, str):
+        start = family.with_prototypes(settings.init[None].astype(rows.dtype))
+        return SearchResult(start, np.empty((0, 2)))
+    automatic = settings.n_generations == "auto"
+    if settings.search == "restarts":
+        max_rounds = settings.n_init
+        rounds = _restarts(family, rows, settings, rng)
     else:
-        most = 1 + int(_AUTOMATIC_GENERATIONS[plan.search] if automatic else plan.n_generations)
-        rounds = islice(_generations(family, rows, plan, rng), most)
+        limit = _AUTOMATIC_GENERATIONS[settings.search] if automatic else settings.n_generations
+        max_rounds = 1 + int(limit)
+        rounds = islice(_generations(family, rows, settings, rng), max_rounds)
     best, history, n_steps, stalled = None, [], 0, 0
     for population, steps in rounds:
         leader, n_steps = population.best(), n_steps + steps
@@ -128,109 +141,110 @@ def search(
         best = leader if gain > 0 else best
         assert best is not None
         history.append((n_steps, best.objective[0]))
-        plan.report("searching", len(history), most)
+        settings.report("searching", len(history), max_rounds)
         stalled = 0 if gain > 1e-5 * abs(best.objective[0]) else stalled + 1
-        if plan.search == "genetic" and automatic and stalled >= _PATIENCE:
+        if settings.search == "genetic" and automatic and stalled >= _PATIENCE:
             break
     assert best is not None
     largest_first = np.argsort(-best.mass[0], kind="stable")
     return SearchResult(best.family.reordered(largest_first), np.array(history))
 
 
-def _search_tol(family: Family, plan: SearchSettings) -> float:
-    return max(plan.tol, family.ranking_tol) if plan.tol else 0
+def _search_tol(family: Family, settings: SearchSettings) -> float:
+    return max(settings.tol, family.ranking_tol) if settings.tol else 0
 
 
 def _restarts(
-    family: Family, rows: Matrix, plan: SearchSettings, rng: np.random.Generator
+    family: Family, rows: Matrix, settings: SearchSettings, rng: np.random.Generator
 ) -> Rounds:
-    data, tol = LocalData.of(rows), _search_tol(family, plan)
-    at_once = _PROTOTYPE_CELLS // (plan.n_clusters * max(rows.width, rows.n_rows))
-    automatic, best = plan.init == "auto", None
-    shakes = automatic and isinstance(family, Mixture)
+    """Yield the results of the restarts, in batches that share their passes over the rows."""
+    data, tol = LocalData.of(rows), _search_tol(family, settings)
+    batch_size = _PROTOTYPE_CELLS // (settings.n_clusters * max(rows.width, rows.n_rows))
+    automatic, best = settings.init == "auto", None
+    perturbs = automatic and family.perturbs_best
     is_wide = rows.width > _WIDE or (
-        plan.n_clusters > MANY and rows.width > 2 * (plan.n_clusters + _SPARE_AXES)
+        settings.n_clusters > MANY and rows.width > 2 * (settings.n_clusters + _SPARE_AXES)
     )
-    along_axes = automatic and is_wide and not isinstance(family, KernelFuzzy | Mixture)
-    n_starts = 1 if plan.init == "density" or along_axes else plan.n_init
-    if shakes:
-        at_once = min(at_once, -(-n_starts // _MIXTURE_ROUNDS))
-    for members in spans(n_starts, at_once):
-        if shakes and best is not None and 2 * members.start >= n_starts:
-            start = shaken(best.family, rows, members.stop - members.start, rng)
-        elif along_axes:
-            start = _from_principal_axes(family, rows, plan, rng)
+    uses_pca = automatic and is_wide and family.has_point_distances and not family.saturates
+    n_starts = 1 if settings.init == "density" or uses_pca else settings.n_init
+    if perturbs:
+        batch_size = min(batch_size, -(-n_starts // _PERTURBATION_BATCHES))
+    for batch in spans(n_starts, batch_size):
+        if perturbs and best is not None and 2 * batch.start >= n_starts:
+            start = perturbed_starts(best.family, rows, batch.stop - batch.start, rng)
+        elif uses_pca:
+            start = _initialise_by_pca(family, rows, settings, rng)
         else:
-            start = _starts(family, rows, plan, members, rng)
-        population = run_em(data, start, plan.max_iter, tol)
+            start = _initialise(family, rows, settings, batch, rng)
+        population = run_em(data, start, settings.max_iter, tol)
         best = (population.joined([best]) if best else population).best()
         yield population, int(population.n_iter.sum())
 
 
-def _from_principal_axes(
-    family: F, rows: Matrix, plan: SearchSettings, rng: np.random.Generator
+def _initialise_by_pca(
+    family: F, rows: Matrix, settings: SearchSettings, rng: np.random.Generator
 ) -> F:
-    """One start: the best clusters along a few axes, where a pass costs next to nothing."""
+    """One start, from fuzzy c-means on the leading principal components, which is cheap."""
     space = family.space.centred_on(rows)
-    axes = principal_axes(space, rows, plan.n_clusters + _SPARE_AXES, n_passes=3)[1]
+    axes = principal_axes(space, rows, settings.n_clusters + _SPARE_AXES, n_passes=3)[1]
     points, plain = rows.with_values(space.project(rows, axes).T), Euclidean.plain(len(axes))
-    if plan.n_clusters <= MANY:
-        restarts = replace(plan, init="k-means++")
-        found = search_at(points, Fuzzy(plain), "auto", restarts, rng).family
+    if settings.n_clusters <= MANY:
+        seeded = replace(settings, init="k-means++")
+        fuzzy = search_at(points, Fuzzy(plain), "auto", seeded, rng).family
     else:
-        crisp = Fuzzy(plain, m=automatic_fuzzifier(plain, points, plan.n_clusters))
-        found = split_and_merge(crisp, points.take(rng.permutation(rows.n_rows)), plan.n_clusters)
-    return from_responsibilities(family, rows, found.e_step(points)[0])
+        crisp = Fuzzy(plain, m=automatic_fuzzifier(plain, points, settings.n_clusters))
+        shuffled = points.take(rng.permutation(rows.n_rows))
+        fuzzy = split_and_merge(crisp, shuffled, settings.n_clusters)
+    return from_responsibilities(family, rows, fuzzy.e_step(points)[0])
 
 
 def _generations(
-    family: Family, rows: Matrix, plan: SearchSettings, rng: np.random.Generator
+    family: Family, rows: Matrix, settings: SearchSettings, rng: np.random.Generator
 ) -> Rounds:
-    size = plan.population_size
-    if plan.search == "genetic-paper":
-        assert isinstance(family, Fuzzy)
-        return evolve_memberships(family, rows, plan.n_clusters, size, rng)
-    return evolve(
-        _starts(family, rows, plan, slice(0, size), rng), rows, _search_tol(family, plan), rng
-    )
+    """Yield the generations of either genetic search, without end."""
+    size = settings.population_size
+    if settings.search == "genetic-paper":
+        return evolve_memberships(family, rows, settings.n_clusters, size, rng)
+    start = _initialise(family, rows, settings, slice(0, size), rng)
+    return evolve(start, rows, _search_tol(family, settings), rng)
 
 
-def _starts(
-    family: F, rows: Matrix, plan: SearchSettings, members: slice, rng: np.random.Generator
+def _initialise(
+    family: F, rows: Matrix, settings: SearchSettings, restarts: slice, rng: np.random.Generator
 ) -> F:
-    count, n_clusters = members.stop - members.start, plan.n_clusters
-    if not isinstance(family, Fuzzy):
-        return _from_memberships(family, rows, plan, members, rng)
-    if plan.init == "random":
+    """The initial parameters of the restarts whose numbers are in the slice `restarts`."""
+    count, n_clusters = restarts.stop - restarts.start, settings.n_clusters
+    if not family.has_point_distances:
+        return _initialise_from_memberships(family, rows, settings, restarts, rng)
+    if settings.init == "random":
         membership = random_memberships((count, n_clusters, rows.n_rows), rng)
-        return from_responsibilities(family, rows, membership**family.m)
-    hints = plan.hints if members.start == 0 and plan.init == "auto" else None
+        return from_responsibilities(family, rows, membership ** (family.fuzzifier or 1))
+    hints = settings.hints if restarts.start == 0 and settings.init == "auto" else None
     if hints is not None and len(hints) >= count:
         return from_responsibilities(family, rows, hints[:count])
     starts = kmeans_plusplus(family, rows, count, n_clusters, rng)
-    # Outliers draw k-means++ to them, and a saturating distance cannot pull a prototype back.
-    saturates = plan.init == "auto" and isinstance(family, KernelFuzzy)
-    if members.start == 0 and (plan.init == "density" or saturates):
-        starts[:1] = at_density_peaks(family, rows, n_clusters, rng)
+    # k-means++ favours outliers, and under a saturating distance a prototype would stay on one.
+    saturates = settings.init == "auto" and family.saturates
+    if restarts.start == 0 and (settings.init == "density" or saturates):
+        starts[:1] = density_seeds(family, rows, n_clusters, rng)
     elif hints is not None:
         starts[: len(hints)] = from_responsibilities(family, rows, hints).prototypes
     return family.with_prototypes(starts)
 
 
-def _from_memberships(
-    family: F, rows: Matrix, plan: SearchSettings, members: slice, rng: np.random.Generator
+def _initialise_from_memberships(
+    family: F, rows: Matrix, settings: SearchSettings, restarts: slice, rng: np.random.Generator
 ) -> F:
-    """Starts of a family whose distances are none that k-means++ could use.
+    """Initial parameters for a family whose distances k-means++ cannot use.
 
-    By default the first is the best of fuzzy c-means, and the others are random.
+    With init="auto", the first restart comes from a short fuzzy c-means, and the others are random.
     """
-    count, fuzzy = members.stop - members.start, Fuzzy(family.space, m=LEAST_M)
-    if plan.init not in ("auto", "random"):
-        return from_responsibilities(
-            family, rows, _starts(fuzzy, rows, plan, members, rng).e_step(rows)[0]
-        )
-    starts = random_classes(count, plan.n_clusters, rows.n_rows, rng)
-    if plan.init == "auto" and members.start == 0:
-        brief = replace(plan, n_init=min(plan.n_init, 4), max_iter=20, progress=None)
+    count, fuzzy = restarts.stop - restarts.start, Fuzzy(family.space, m=LEAST_M)
+    if settings.init not in ("auto", "random"):
+        resp, _ = _initialise(fuzzy, rows, settings, restarts, rng).e_step(rows)
+        return from_responsibilities(family, rows, resp)
+    starts = random_classes(count, settings.n_clusters, rows.n_rows, rng)
+    if settings.init == "auto" and restarts.start == 0:
+        brief = replace(settings, n_init=min(settings.n_init, 4), max_iter=20, progress=None)
         starts[0] = search(rows, fuzzy, brief, rng).family.memberships(rows) + 1e-4
     return from_responsibilities(family, rows, starts)

@@ -1,1 +1,1 @@
-"""Fixed steps that take encoded rows to the coordinates in which they are clustered."""
+"""Fitted maps from encoded rows to the coordinates in which they are clustered."""

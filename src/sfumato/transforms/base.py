@@ -1,19 +1,20 @@
-"""What every step provides, and a list of steps as one function."""
+"""The base class of transforms, and functions that apply, save and restore a sequence of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from sfumato.arrays import Array, Record
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
+from sfumato.blocks.sparse import Sparse
 
 _BY_KIND: dict[str, type["Transform"]] = {}
 
 
 class Transform(ABC):
-    """A fixed map of rows. A row's image does not depend on its batch."""
+    """A fitted map of rows. A row's result does not depend on the other rows in its batch."""
 
     kind: ClassVar[str]  # its name in a model file
 
@@ -25,15 +26,15 @@ class Transform(ABC):
 
     @property
     def width(self) -> int:
-        """The number of coordinates, or 0 if the features stay what they were."""
+        """The number of output coordinates, or 0 if the output still has the table's columns."""
         return 0
 
     def features_after(self, features: Features) -> Features:
-        """What comes out for rows in `features`."""
+        """The output features, given the input `features`."""
         return Features.plain(self.width) if self.width else features
 
     def outlier_distance(self, rows: Matrix) -> Array | None:
-        """How far rows lie from the training rows, if their images would hide that."""
+        """Each row's distance from the training rows if the output would hide it, else None."""
         return None
 
     @abstractmethod
@@ -42,18 +43,23 @@ class Transform(ABC):
     @classmethod
     @abstractmethod
     def restore(cls, record: Record, features: Features) -> Self:
-        """The step for rows in `features`. A record whose parts do not fit together is refused."""
+        """Rebuild the transform for these input features. Raises ValueError for a bad record."""
 
 
 Transforms = tuple[Transform, ...]
 
 
 def transformed(steps: Sequence[Transform], rows: Matrix) -> Matrix:
-    """`rows` after each step. They keep the encoded rows as their `source`."""
-    placed = rows
+    """Apply the steps in order. The result keeps the encoded rows as its `source`."""
+    result = rows
     for step in steps:
-        placed = step(placed)
-    return replace(placed, source=rows) if steps else rows
+        result = step(result)
+    return replace(result, source=rows) if steps else rows
+
+
+def sparse_counts(rows: Matrix, features: Features) -> Sparse | None:
+    """The block that holds all the cells if the rows are a sparse matrix of numbers, else None."""
+    return cast(Sparse, rows.blocks[0]) if rows.holds_counts(features) else None
 
 
 def record_transforms(steps: Transforms) -> list[Record]:
@@ -61,7 +67,7 @@ def record_transforms(steps: Transforms) -> list[Record]:
 
 
 def restore_transforms(records: list[Record], features: Features) -> tuple[Transforms, Features]:
-    """The steps, and the features that come out of the last."""
+    """Rebuild the transforms of a model file. Also returns the last one's output features."""
     steps = []
     for record in records:
         steps.append(step := _BY_KIND[record["kind"]].restore(record, features))

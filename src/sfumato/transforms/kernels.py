@@ -1,4 +1,4 @@
-"""Kernel functions between encoded rows, and their automatic widths."""
+"""Kernel functions between encoded rows, and automatic choices of gamma."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from sfumato.arrays import Array, namespace, spans
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
-from sfumato.blocks.sparse import Sparse
+from sfumato.transforms.base import sparse_counts
 
 KERNEL_NAMES = "linear", "rbf", "poly", "tanimoto", "precomputed"
 _ROWS_FOR_QUANTILE = 400
@@ -18,7 +18,7 @@ _ROWS_FOR_QUANTILE = 400
 
 @dataclass(frozen=True)
 class Kernel:
-    """One of `KERNEL_NAMES` or a callable, on rows weighted by `space`."""
+    """A kernel, named in `KERNEL_NAMES` or a callable, with the feature weights of `space`."""
 
     kind: str | Callable[[Any, Any], Any]
     space: Euclidean
@@ -59,11 +59,12 @@ class Kernel:
         return rows.asarray(np.ones(rows.n_rows))
 
     def _presence_space(self) -> Euclidean:
+        """The space without the features that mean "absent", which Tanimoto's kernel ignores."""
         return replace(self.space, weights=self.space.weights * self.space.features.presence)
 
     @staticmethod
     def _lengths(space: Euclidean, rows: Matrix) -> Array:
-        """Expected squared lengths about the origin."""
+        """Squared norms about the origin. A missing cell adds its column's expected square."""
         features = space.features
         offset = features.by_column(space.weights * (features.mean - features.origin) ** 2)
         lengths = space.lengths(rows, features.origin)
@@ -74,7 +75,7 @@ class Kernel:
     def _polynomial(self, products: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             values = (self.gamma * products + self.coef0) ** self.degree
-        return _finite(values, f"gamma={self.gamma:.3g} and degree={self.degree}")
+        return _check_finite(values, f"gamma={self.gamma:.3g} and degree={self.degree}")
 
     def _call(self, left: Matrix, right: Matrix) -> Array:
         values = self.kind(self._for_callable(left), self._for_callable(right))  # type: ignore[operator]
@@ -84,16 +85,17 @@ class Kernel:
                 f"kernel returned shape {values.shape} for {left.n_rows} and {right.n_rows} rows. "
                 "It must take two matrices and return the kernel between each pair of their rows."
             )
-        return _finite(values, "the callable")
+        return _check_finite(values, "the callable")
 
     def _for_callable(self, rows: Matrix) -> Any:
+        """The rows as a user's kernel gets them: weighted, uncentred, and sparse if they were."""
         features, root = self.space.features, np.sqrt(self.space.weights)
-        if isinstance(block := rows.blocks[0], Sparse) and rows.holds_counts(features):
+        if (block := sparse_counts(rows, features)) is not None:
             return block.to_csr(rows.width).multiply(root).tocsr()
         return (self.space.locate(rows) - features.origin) * root
 
 
-def _finite(values: Array, cause: str) -> Array:
+def _check_finite(values: Array, cause: str) -> Array:
     if not namespace(values).isfinite(values).all():
         raise ValueError(f"The kernel is not finite with {cause}. Scale the columns or change it.")
     return values
@@ -105,22 +107,23 @@ def total_variance(space: Euclidean) -> float:
 
 
 def automatic_gamma(kind: Any, space: Euclidean) -> float:
-    """2 / the mean squared distance for the Gaussian; 1 / the mean squared length for "poly"."""
+    """1 / the mean squared norm for "poly", and otherwise 2 / the mean squared distance."""
     features = space.features
     offset = space.weights @ (features.mean - features.origin) ** 2 if kind == "poly" else 0
     return 1 / (total_variance(space) + float(offset))
 
 
 def within_cluster_distance(distances: Array, weights: Array, n_clusters: int) -> float:
-    """The median squared distance within a cluster, were the closest 1/k of all pairs within one.
+    """Estimate the median squared distance within a cluster from `distances` (rows, rows).
 
-    Far rows only add far pairs, so outliers barely move it. `distances` is (rows, rows).
+    The closest 1/k of all pairs are taken to be the pairs within a cluster. Outliers only add
+    distant pairs, so they barely change the estimate.
     """
-    some = slice(None, None, -(-len(distances) // _ROWS_FOR_QUANTILE))
-    distances, weights = distances[some, some], weights[some]
+    thinned = slice(None, None, -(-len(distances) // _ROWS_FOR_QUANTILE))
+    distances, weights = distances[thinned, thinned], weights[thinned]
     upper = ~np.tri(len(distances), dtype=bool)
     pairs = distances[upper]
-    apart = pairs > 1e-6 * np.median(pairs) if len(pairs) else pairs > 0  # copies say nothing
+    apart = pairs > 1e-6 * np.median(pairs) if len(pairs) else pairs > 0  # skip duplicate rows
     if not apart.any():
         return 1.0
     # A weighted quantile sorts all pairs, which equal weights do not need.

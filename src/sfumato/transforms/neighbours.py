@@ -1,9 +1,8 @@
-"""Nearest neighbours from a table of distances. Of two at one distance, the earlier is nearer.
+"""Nearest neighbours, and smoothing of coordinates over a neighbour graph.
 
-Axes along which a row lies near its neighbours.
-
-A sample's coordinates are averaged over its neighbour graph, and a ridge regression then finds
-the axes that give those averages. So a new row needs no search for neighbours: only one product.
+To smooth, a sample's coordinates are averaged over its `neighbour_graph`, and `ridge_axes` finds
+the linear map that best predicts those averages. So a new row needs a matrix product, and no
+search.
 """
 
 import numpy as np
@@ -15,9 +14,9 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.sparse import Sparse
 from sfumato.engines.jit import kernel, tight_kernel
 from sfumato.engines.threads import parallel_map
+from sfumato.transforms.base import sparse_counts
 
-_STRIP = 32
-
+_STRIP = 32  # distances that `_select` compares at once
 _NEIGHBOURS = 30  # the row itself included
 _RANK_OFFSET = 2  # neighbour number r, from 0, weighs 1 / (r + offset)
 _QUERIES, _DENSE_QUERIES = 128, 96
@@ -29,10 +28,10 @@ _NOISE_RANGE = 0.1, 30.0
 def nearest(
     distances: Array, count: int, start: int = 0, stop: int | None = None
 ) -> tuple[Array, Array]:
-    """Positions and distances (queries, count) of the least in each row, nearest first.
+    """The indices and values (queries, count) of each row's smallest distances, nearest first.
 
-    Only columns from `start` to `stop` are candidates. Places that stay empty, for want of finite
-    distances, hold position `start` at an infinite distance.
+    Ties go to the lower index. Only columns from `start` to `stop` are candidates. If too few
+    distances are finite, the remaining entries hold the index `start` and an infinite distance.
     """
     positions = np.full((len(distances), count), start, np.int64)
     least = np.full((len(distances), count), np.inf, distances.dtype)
@@ -43,6 +42,7 @@ def nearest(
 
 @tight_kernel
 def _select(distances: Array, start: int, stop: int, positions: Array, least: Array) -> None:
+    """An insertion sort of each query's smallest distances into `least` and `positions`."""
     last = least.shape[1] - 1
     for query in range(len(distances)):
         kept, where = least[query], positions[query]
@@ -64,28 +64,30 @@ def _select(distances: Array, start: int, stop: int, positions: Array, least: Ar
 
 
 def affordable_rows(space: Euclidean, rows: Matrix) -> int:
-    """How many such rows a graph may have: every pair of them is compared."""
-    block = rows.blocks[0]
-    if not (isinstance(block, Sparse) and rows.holds_counts(space.features)):
+    """How many rows like these a neighbour graph can afford, given that it compares all pairs."""
+    if (block := sparse_counts(rows, space.features)) is None:
         return _DENSE_ROWS
     shared_terms = np.square(np.bincount(block.features) / rows.n_rows).sum()  # of a pair
     return max(int(np.sqrt(_MOST_PRODUCTS / max(shared_terms, 1))), _DENSE_ROWS // 2)
 
 
-def neighbour_graph(space: Euclidean, rows: Matrix, most: int) -> csr_array:
-    """Symmetric weights (rows, rows) between each row and at most `most` nearest rows."""
-    n_rows, count = rows.n_rows, min(_NEIGHBOURS, most, rows.n_rows)
-    positions = _nearest_rows(space, rows, count)
+def neighbour_graph(space: Euclidean, rows: Matrix, max_neighbours: int) -> csr_array:
+    """A symmetric k-nearest-neighbour graph (rows, rows), with weights that fall by rank."""
+    n_rows, count = rows.n_rows, min(_NEIGHBOURS, max_neighbours, rows.n_rows)
+    if (block := sparse_counts(rows, space.features)) is None:
+        positions = _nearest_by_distance(space, rows, count)
+    else:
+        positions = _nearest_by_cosine(space, rows, block, count)
     weights = np.tile(1 / (np.arange(count, dtype=np.float32) + _RANK_OFFSET), n_rows)
     graph = csr_array((weights, positions.ravel(), np.arange(n_rows + 1) * count), (n_rows, n_rows))
     graph = graph + graph.T
-    # A hub, which is near very many rows, would otherwise pull them all together.
-    evened = diags_array(1 / graph.sum(axis=1))
-    return evened @ graph @ evened
+    # Normalise by degree, or a hub that is near very many rows would merge them all.
+    inverse_degrees = diags_array(1 / graph.sum(axis=1))
+    return inverse_degrees @ graph @ inverse_degrees
 
 
 def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
-    """`points` (rows, rank) after each has taken its neighbours' mean `n_steps` times."""
+    """Replace each of `points` (rows, rank) by its neighbours' weighted mean, `n_steps` times."""
     walk = diags_array(1 / np.maximum(graph.sum(axis=1), 1e-30)) @ graph
     for _ in range(n_steps):
         points = walk @ points
@@ -93,9 +95,9 @@ def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
 
 
 def neighbour_noise(graph: csr_array, points: Array) -> float:
-    """A ridge penalty that grows as neighbours share less of a row's coordinates `points`.
+    """The relative penalty for `ridge_axes`. It grows as neighbours' `points` agree less.
 
-    The axes then follow what many rows have in common, rather than each row's chance neighbours.
+    With noisy neighbours, the axes then follow what many rows share, and not chance links.
     """
     others = graph - diags_array(graph.diagonal())
     total = max(float(np.vdot(points, points)), 1e-30)
@@ -103,11 +105,8 @@ def neighbour_noise(graph: csr_array, points: Array) -> float:
     return float(np.clip(2 * ((1 - shared) / max(shared, 1e-9)) ** 2, *_NOISE_RANGE))
 
 
-def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
-    """Sparse rows are near by the cosine: by distance, short rows would be near everything."""
-    block = rows.blocks[0]
-    if not (isinstance(block, Sparse) and rows.holds_counts(space.features)):
-        return _nearest_by_distance(space, rows, count)
+def _nearest_by_cosine(space: Euclidean, rows: Matrix, block: Sparse, count: int) -> Array:
+    """The nearest neighbours of sparse rows. By distance, short rows would be near everything."""
     table = csr_array(block.to_csr(rows.width).multiply(np.sqrt(space.weights)), dtype=np.float32)
     lengths = np.sqrt(table.multiply(table).sum(axis=1))
     table = diags_array(1 / np.where(lengths > 0, lengths, 1)) @ table
@@ -126,8 +125,8 @@ def _nearest_rows(space: Euclidean, rows: Matrix, count: int) -> Array:
 
 
 def _nearest_by_distance(space: Euclidean, rows: Matrix, count: int) -> Array:
-    """A few queries at a time, so that their distances stay in the cache."""
-    half_lengths = space.lengths(rows) / 2  # the query's own length changes no order
+    """The nearest neighbours by Euclidean distance, in batches that fit the CPU cache."""
+    half_lengths = space.lengths(rows) / 2  # the query's norm does not affect the ranking
 
     def find(batch: slice) -> Array:
         products = space.inner_products(rows, rows.take(batch))
@@ -146,19 +145,20 @@ def _subtract_products(
     term_starts: Array,
     out: Array,
 ) -> None:
+    """`out -= queries @ rows.T`, for queries in CSR form and rows in CSC form."""
     for query in range(len(out)):
-        own = out[query]
+        query_out = out[query]
         for entry in range(row_starts[query], row_starts[query + 1]):
             value, term = values[entry], terms[entry]
             for other in range(np.uint64(term_starts[term]), np.uint64(term_starts[term + 1])):
-                own[np.uint32(term_rows[other])] -= value * term_values[other]
+                query_out[np.uint32(term_rows[other])] -= value * term_values[other]
 
 
 def ridge_axes(space: Euclidean, rows: Matrix, targets: Array, noise: float) -> Array:
-    """Axes (rank, features) along which the rows lie near `targets` (rows, rank).
+    """Ridge regression of `targets` (rows, rank) on the rows. Returns axes (rank, features).
 
-    The penalty is `noise` times a row's mean squared length. Conjugate gradients on the normal
-    equations, started from zero, need only the two block products.
+    The penalty is `noise` times the rows' mean squared norm. The normal equations are solved by
+    conjugate gradients, which need only products with the rows.
     """
     dtype = rows.dtype
     weights, row_weights = space.weights.astype(dtype), rows.row_weights.astype(dtype)
@@ -181,5 +181,5 @@ def _dots(left: Array, right: Array) -> Array:
     return np.einsum("lf,lf->l", left, right)[:, None]
 
 
-def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=denominator > 0)

@@ -1,7 +1,7 @@
-"""A kernel's feature space as explicit coordinates, through landmark rows (Nystrom's method).
+"""Explicit coordinates for a kernel's feature space, from landmark rows (the Nystrom method).
 
-With every training row as a landmark the distances are exact, for new rows too: prototypes lie
-in the landmarks' span, and what a row has outside it is kept as its residual.
+The squared norm of a row's part outside the landmarks' span is kept as its residual. Prototypes lie
+within that span, so with every training row as a landmark, distances are exact even for new rows.
 """
 
 from dataclasses import dataclass, replace
@@ -27,6 +27,8 @@ MAX_BYTES = 8 * 2**30
 
 @dataclass(frozen=True)
 class KernelMap(Transform):
+    """Maps a row x to `K(x, landmarks) @ basis`."""
+
     kernel: Kernel
     landmarks: Matrix
     basis: Array  # (landmarks, rank)
@@ -42,9 +44,7 @@ class KernelMap(Transform):
         parts = [rows.take(batch) for batch in batches] if len(batches) > 1 else [rows]
         basis = rows.asarray(self.basis)
         points = [self.kernel.gram(part, self.landmarks).T @ basis for part in parts]
-        return _with_residuals(
-            rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows)
-        )
+        return _mapped_rows(rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows))
 
     def record(self) -> Record:
         kernel = self.kernel
@@ -71,7 +71,7 @@ class KernelMap(Transform):
 
 @dataclass(frozen=True)
 class PrecomputedMap(Transform):
-    """For rows that hold K(x, each training row), with K(x, x) in place of their residuals."""
+    """The same map for rows that hold K(x, each training row), with K(x, x) in `residuals`."""
 
     columns: Array  # (landmarks,) which training rows are landmarks
     basis: Array
@@ -85,7 +85,7 @@ class PrecomputedMap(Transform):
 
     def __call__(self, rows: Matrix) -> Matrix:
         assert rows.residuals is not None
-        return _with_residuals(rows, rows.values[:, self.columns] @ self.basis, rows.residuals)
+        return _mapped_rows(rows, rows.values[:, self.columns] @ self.basis, rows.residuals)
 
     def record(self) -> Record:
         return {"landmarks": self.columns, "basis": self.basis, "unit_diagonal": self.unit_diagonal}
@@ -98,7 +98,8 @@ class PrecomputedMap(Transform):
         return cls(columns, basis, bool(record["unit_diagonal"]))
 
 
-def _with_residuals(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
+def _mapped_rows(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
+    """The rows at `points`, with K(x, x) less the points' squared norms as residuals."""
     xp = namespace(points)
     residuals = xp.clip(diagonal - xp.einsum("ij,ij->i", points, points), 0, None)
     return rows.with_values(rows.asarray(points), rows.asarray(residuals))
@@ -107,7 +108,8 @@ def _with_residuals(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
 def fit_kernel_map(
     kernel: Kernel, data: Data, rank: int | str | None, n_clusters: int, rng: np.random.Generator
 ) -> KernelMap:
-    n_landmarks, n_axes = _sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
+    """Draw landmarks from the rows, and keep the leading eigenvectors of their Gram matrix."""
+    n_landmarks, n_axes = _choose_sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
     landmarks = replace(data.sample(n_landmarks, rng), weights=None, blank=None)
     return KernelMap(kernel, landmarks, _basis(kernel.gram(landmarks, landmarks), n_axes))
 
@@ -115,14 +117,15 @@ def fit_kernel_map(
 def fit_precomputed_map(
     rows: Matrix, rank: int | str | None, n_clusters: int, rng: np.random.Generator
 ) -> PrecomputedMap:
+    """Like `fit_kernel_map`, for rows that are the square kernel matrix of the training set."""
     gram = rows.values
-    n_landmarks, n_axes = _sizes(len(gram), rank, n_clusters)
+    n_landmarks, n_axes = _choose_sizes(len(gram), rank, n_clusters)
     columns = draw_rows(len(gram), rows.weights, n_landmarks, rng)
     unit_diagonal = bool(np.allclose(np.diagonal(gram), 1))
     return PrecomputedMap(columns, _basis(gram[np.ix_(columns, columns)], n_axes), unit_diagonal)
 
 
-def _sizes(
+def _choose_sizes(
     n_rows: int, rank: int | str | None, n_clusters: int, stored: bool = True
 ) -> tuple[int, int]:
     """How many landmarks to draw and axes to keep. `rank=None` asks for the exact kernel."""
@@ -131,8 +134,8 @@ def _sizes(
     else:
         n_axes = max(_DEFAULT_RANK, 4 * n_clusters) if rank == "auto" else int(rank)
         n_landmarks = max(_MIN_LANDMARKS, 2 * n_axes)
-    # The Gram matrix, its eigenvectors and their workspace, then every row's coordinates. Other
-    # engines make those anew when they do not fit.
+    # Bytes for the Gram matrix, its eigenvectors and their workspace, and then for every row's
+    # coordinates if they are `stored`. Dask and the GPU recompute coordinates that do not fit.
     needed = 8 * (4 * min(n_landmarks, n_rows) ** 2 + stored * n_rows * min(n_axes, n_rows))
     if needed > MAX_BYTES and rank != "auto":
         raise ValueError(
@@ -143,11 +146,11 @@ def _sizes(
 
 
 def _basis(gram: Array, n_axes: int) -> Array:
-    """B with K(x, landmarks) @ B as coordinates. Negative eigenvalues are dropped."""
+    """The matrix B that gives coordinates K(x, landmarks) @ B. Negative eigenvalues are dropped."""
     values, vectors = linalg.eigh(gram.astype(np.float64), driver="evd", overwrite_a=True)
     values, vectors = values[::-1][:n_axes], vectors[:, ::-1][:, :n_axes]
     if values[0] <= 0:
         return np.zeros((len(gram), 1), gram.dtype)
-    # Below this an axis is rounding error, which dividing by its root would magnify.
+    # A smaller eigenvalue is rounding error, which dividing by its root would magnify.
     kept = values > 30 * np.finfo(gram.dtype).eps * values[0]
     return (vectors[:, kept] / np.sqrt(values[kept])).astype(gram.dtype)

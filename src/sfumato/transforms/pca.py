@@ -1,4 +1,4 @@
-"""Leading principal axes of encoded rows."""
+"""Principal component analysis of encoded rows, exact or by randomised subspace iteration."""
 
 from typing import Any
 
@@ -18,11 +18,10 @@ _WIDTH_FOR_A_LANE, _ROWS_AT_A_TIME = 8, 2500
 def principal_axes(
     space: Euclidean, rows: Matrix, rank: int, n_passes: int = 4
 ) -> tuple[Array, Array]:
-    """The largest eigenvalues of the rows' weighted covariance, and axes (rank, features).
+    """The largest eigenvalues of the rows' weighted covariance, and their axes (rank, features).
 
-    `space.project(rows, axes)` gives the coordinates. The mean is that of `space.features`, and
-    `rows.weights` apply. Unless the covariance is small enough to be written out, the values are
-    lower bounds.
+    `space.project(rows, axes)` gives the scores. Rows are centred on the mean in `space.features`.
+    Wide rows take `n_passes` of subspace iteration, and the eigenvalues are then lower bounds.
     """
     width = space.features.width
     n_lanes = LANES * n_panels(rank + 4)
@@ -33,58 +32,62 @@ def principal_axes(
 
 
 def _from_covariance(space: Euclidean, rows: Matrix, rank: int) -> tuple[Array, Array]:
+    """Exact PCA, by the eigendecomposition of the covariance matrix."""
     dtype, scales = rows.dtype, np.sqrt(space.weights)
     mean, total = space.features.mean.astype(dtype), rows.row_weights.sum()
 
     def moments(batch: slice) -> tuple[Array, Array]:
-        some = rows.take(batch)
-        offsets = space.locate(some)
+        batch_rows = rows.take(batch)
+        offsets = space.locate(batch_rows)
         offsets -= mean
-        if some.weights is not None:
-            offsets *= np.sqrt(some.weights).astype(dtype)[:, None]
-        return offsets.T @ offsets, mixture[batch] @ offsets
+        if batch_rows.weights is not None:
+            offsets *= np.sqrt(batch_rows.weights).astype(dtype)[:, None]
+        return offsets.T @ offsets, random_weights[batch] @ offsets
 
-    mixture = (np.random.default_rng(0).random(rows.n_rows) - 0.5).astype(dtype)
-    products, mixed = add_statistics(parallel_map(moments, spans(rows.n_rows, _ROWS_AT_A_TIME)))
+    random_weights = (np.random.default_rng(0).random(rows.n_rows) - 0.5).astype(dtype)
+    products, reference = add_statistics(parallel_map(moments, spans(rows.n_rows, _ROWS_AT_A_TIME)))
     covariance = products * np.outer(scales, scales / total)
     width = len(scales)
     values, vectors = eigh(covariance, subset_by_index=(max(width - rank, 0), width - 1))
     values, axes = values[::-1], vectors.T[::-1] * scales
-    # Each axis points towards a fixed mixture of rows, whatever the order of the columns.
-    axes *= (np.where(axes @ mixed < 0, -1, 1) * (_inverse_roots(values, dtype) > 0))[:, None]
+    # Fix each axis's sign by a fixed combination of rows, so that column order cannot change it.
+    axes *= (np.where(axes @ reference < 0, -1, 1) * (_inverse_roots(values, dtype) > 0))[:, None]
     return np.maximum(values, 0), np.ascontiguousarray(axes, dtype)
 
 
 def _by_iteration(
     space: Euclidean, rows: Matrix, rank: int, n_lanes: int, n_passes: int
 ) -> tuple[Array, Array]:
-    """Subspace iteration. Its fixed start is a mixture of rows, so that the order of columns and
-    levels changes nothing, even along axes that have not converged."""
+    """Randomised subspace iteration, with `n_lanes` vectors.
+
+    It starts from fixed random combinations of rows. So the order of columns and levels changes
+    nothing, even along axes that have not converged.
+    """
     dtype = rows.dtype
     weights = space.weights.astype(dtype)
     roots = np.sqrt(rows.row_weights / rows.row_weights.sum())
     chunks = rows.split()
     cuts = np.cumsum([chunk.n_rows for chunk in chunks[:-1]], dtype=int)
 
-    def summed(scores: Array) -> Array:
-        """The rows summed with orthonormal weights that span `scores` (lanes, rows).
+    def axes_from(scores: Array) -> Array:
+        """Orthonormalise `scores` (lanes, rows), and multiply them by the centred rows.
 
-        That side is made orthonormal because a sample has few rows, however wide it is.
+        That is cheaper than orthonormalising the axes, since a sample has few rows.
         """
         scores = (_orthonormal(scores * roots) * roots).astype(dtype)
         shares = list(zip(chunks, np.split(scores, cuts, axis=1), strict=True))
         (sums,) = add_statistics(parallel_map(lambda pair: (pair[0].sums(pair[1]),), shares))
         return space.centre_sums(sums.astype(dtype, copy=False), scores.sum(axis=1))
 
-    def along(axes: Array) -> Array:
+    def scores_along(axes: Array) -> Array:
         projector = space.projector(axes, rows.has_gaps)
         return np.hstack(parallel_map(lambda chunk: chunk.dot(projector), chunks))
 
-    axes = summed(np.random.default_rng(0).random((n_lanes, rows.n_rows)) - 0.5) * weights
+    axes = axes_from(np.random.default_rng(0).random((n_lanes, rows.n_rows)) - 0.5) * weights
     for _ in range(n_passes):
-        axes = summed(along(axes))
+        axes = axes_from(scores_along(axes))
         axes *= weights
-    sums = summed(along(axes))
+    sums = axes_from(scores_along(axes))
     axes = np.multiply(sums, weights, out=axes)
     values, vectors = np.linalg.eigh((axes @ sums.T).astype(np.float64))
     top = np.argsort(-values)[:rank]
@@ -102,6 +105,6 @@ def _orthonormal(vectors: Array) -> Array:
 
 
 def _inverse_roots(values: Array, dtype: Any) -> Array:
-    """0 for an eigenvalue that is only rounding error."""
+    """1 / sqrt(values), with 0 for an eigenvalue that is only rounding error."""
     kept = values > max(10 * np.finfo(dtype).eps, 1e-11) * max(values.max(), 1e-290)
     return kept / np.sqrt(np.where(kept, values, 1))

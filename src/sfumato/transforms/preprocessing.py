@@ -1,6 +1,7 @@
-"""Put columns on a par: straighten long tails, scale numbers, and weigh rare levels up.
+"""Preprocessing for the default method: log transforms, feature scaling and empty documents.
 
-A document with no term says nothing, like a row with no answer.
+`conditioned` makes columns comparable. It takes the logarithm of skewed numbers, scales all
+numbers, and gives rare levels more weight.
 """
 
 from dataclasses import dataclass, replace
@@ -18,16 +19,18 @@ from sfumato.transforms.recoding import MOST_VALUES
 
 _SKEWED = 2.0  # the skewness of an exponential distribution
 _RARE = 0.1  # bounds the weight of a rare level
-_POLE = 1.3  # the logarithm's pole lies this many times as far from the mean as the short end
-_NUMBER_SIZE = 2.8  # a bell-shaped column then varies as much as an even yes/no column
-_HEAP, _HEAP_RATIO = 0.15, 3  # share of the cells, and times the next commonest value's
-_LEAST_HEAP = 30  # cells
+_POLE = 1.3  # the logarithm's pole is this many times as far from the mean as the short tail's end
+_NUMBER_SIZE = 2.8  # a bell-shaped column then has the variance of a balanced yes/no column
+# A point mass holds this share of a column's cells, this many times as many as the next commonest
+# value, and at least this many cells.
+_POINT_MASS_SHARE, _POINT_MASS_RATIO = 0.15, 3
+_POINT_MASS_CELLS = 30
 _ROWS, _CELLS = (128, 2048), 2**21
 
 
 @dataclass(frozen=True)
 class Logarithm(Transform):
-    """Feature f becomes log(1 + b x) / b, with b = `curvature[f]`. It stays as it is at b = 0."""
+    """Maps each feature x to log(1 + b x) / b, where b is its `curvature`, or to x if b = 0."""
 
     curvature: Array  # (features,)
 
@@ -35,7 +38,7 @@ class Logarithm(Transform):
 
     def __call__(self, rows: Matrix) -> Matrix:
         curvature = rows.asarray(np.pad(self.curvature, (0, rows.width - len(self.curvature))))
-        return rows.with_cells(lambda cells, features: _bent(cells, curvature[features]))
+        return rows.with_cells(lambda cells, features: _apply_curvature(cells, curvature[features]))
 
     def record(self) -> Record:
         return {"curvature": self.curvature}
@@ -47,87 +50,102 @@ class Logarithm(Transform):
         return cls(curvature)
 
 
-def _bent(cells: Any, curvature: Any) -> Any:
-    if (bent := curvature != 0).any():
-        cells = cells + 0
-        cells[..., bent] = _logarithm(cells[..., bent], curvature[bent])
-    return cells
+@dataclass(frozen=True)
+class EmptyDocuments(Transform):
+    """Marks documents without terms as blank, with no weight, or they would form a cluster."""
+
+    kind: ClassVar[str] = "empty documents"
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        ones: Array = np.ones(rows.width, rows.dtype)
+        blank = rows.dot(Operand(0 * ones[None], ones))[0] == 0
+        if not blank.any():
+            return rows
+        weights = namespace(blank).where(
+            blank, 0, rows.asarray(np.ones(1)) if rows.weights is None else rows.weights
+        )
+        return replace(rows, blank=blank, weights=weights)
+
+    def record(self) -> Record:
+        return {}
+
+    @classmethod
+    def restore(cls, record: Record, features: Features) -> Self:
+        return cls()
 
 
-def _logarithm(values: Any, curvature: Any) -> Any:
-    xp = namespace(values)
-    # Only a value well past the training rows' short end is clipped.
-    return xp.log1p(xp.clip(values * curvature, -0.95, None)) / curvature
+class Scaling(NamedTuple):
+    """Feature weights and an optional log transform, with the statistics that result."""
 
-
-class Conditioned(NamedTuple):
     features: Features  # after the logarithm
     weights: Array  # (features,)
     logarithm: Logarithm | None
     steps: Array  # (features,) between neighbouring values; 0 for a continuous number
 
 
-def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) -> Conditioned:
-    """Columns at the scale that they have. Without `rows`, all numbers count as continuous."""
+def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) -> Scaling:
+    """No scaling: all weights are 1. Without `rows`, all numbers count as continuous."""
     steps = features.by_feature(features.nominal).astype(np.float64)
     if rows is not None and not features.nominal.all():
         cells = number_cells(features, rows, rng)
-        steps[steps == 0] = _steps(features.extent[~features.nominal], count_values(cells), cells)
-    return Conditioned(features, np.ones(features.width), None, steps)
+        steps[steps == 0] = _value_steps(
+            features.extent[~features.nominal], count_values(cells), cells
+        )
+    return Scaling(features, np.ones(features.width), None, steps)
 
 
-def as_flags(features: Features) -> Conditioned:
-    """Columns that are each present or absent, all made one size."""
+def as_flags(features: Features) -> Scaling:
+    """Scaling for presence/absence columns: each is scaled to a range of 1."""
     extent = np.where(features.extent > 0, features.extent, 1)
-    return Conditioned(features, 1 / extent**2, None, extent)
+    return Scaling(features, 1 / extent**2, None, extent)
 
 
-def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> Conditioned:
-    """Skewed numbers take a logarithm. Each is divided by the root of its deviation times range.
+def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> Scaling:
+    """Take the logarithm of skewed numbers, and divide numbers by sqrt(deviation x range).
 
-    The deviation alone would blow up a column that is nearly always the same, and the range alone
-    would flatten one with a single far value.
+    The standard deviation alone would inflate a column that is nearly constant, and the range alone
+    would flatten one with a single outlier.
     """
     levels = features.by_feature(features.nominal)
-    weights, steps = _rarity(features.variance, levels), levels.astype(np.float64)
+    weights, steps = _rarity_weights(features.variance, levels), levels.astype(np.float64)
     if levels.all():
-        return Conditioned(features, weights, None, steps)
+        return Scaling(features, weights, None, steps)
     cells = number_cells(features, rows, rng)
     n_values = count_values(cells)
-    features, logarithm = _straightened(features, cells, _curvature(cells) * (n_values > 2))
+    features, logarithm = _fit_logarithm(features, cells, _curvature(cells) * (n_values > 2))
     ranges, variance = features.extent[~features.nominal], features.variance[~levels]
-    # Two values are a yes or a no, which differ by 2 as one-hot levels do.
+    # Scale a two-valued column so that its values are at squared distance 2, as one-hot levels are.
     size = np.where(n_values == 2, ranges**2 / 2, ranges * np.sqrt(variance) / _NUMBER_SIZE)
-    rarity = _rarity(variance / np.maximum(ranges**2, 1e-300), n_values == 2)
+    rarity = _rarity_weights(variance / np.maximum(ranges**2, 1e-300), n_values == 2)
     weights[~levels] = rarity / np.where(size > 0, size, 1)
-    steps[~levels] = _steps(ranges, n_values, cells)
-    return Conditioned(features, weights, logarithm, steps)
+    steps[~levels] = _value_steps(ranges, n_values, cells)
+    return Scaling(features, weights, logarithm, steps)
 
 
-def _straightened(
+def _fit_logarithm(
     features: Features, cells: Array, curvature: Array
 ) -> tuple[Features, Logarithm | None]:
-    """The features' statistics once each number column has taken its `curvature`."""
-    bent = curvature != 0
-    if not bent.any():
+    """The features' statistics after the log transform, and the transform if there is any."""
+    is_curved = curvature != 0
+    if not is_curved.any():
         return features, None
-    columns = np.flatnonzero(~features.nominal)[bent]
-    cells = _logarithm(cells[bent], curvature[bent, None])
+    columns = np.flatnonzero(~features.nominal)[is_curved]
+    cells = _logarithm(cells[is_curved], curvature[is_curved, None])
     extent, variance = features.extent.copy(), features.variance.copy()
     extent[columns] = np.nanmax(cells, axis=1) - np.nanmin(cells, axis=1)
     variance[features.starts[columns]] = np.nanvar(cells, axis=1)
     by_feature = np.zeros(features.width)
-    by_feature[features.starts[columns]] = curvature[bent]
+    by_feature[features.starts[columns]] = curvature[is_curved]
     return replace(features, extent=extent, variance=variance), Logarithm(by_feature)
 
 
-def _rarity(variance: Array, applies: Array) -> Array:
-    """The weight of a 0/1 feature: 1 if it is even, and up to 3.3 if it is nearly always alike."""
+def _rarity_weights(variance: Array, applies: Array) -> Array:
+    """The weight of a 0/1 feature: 1 if it is balanced, and up to 3.3 if it is nearly constant."""
     return np.where(applies, np.sqrt((1 + _RARE) / (4 * variance + _RARE)), 1)
 
 
 def number_cells(features: Features, rows: Matrix, rng: np.random.Generator | None) -> Array:
-    """The number columns (columns, rows), sorted with gaps (NaN) last; `rng` draws some rows."""
+    """The number columns (columns, rows), each sorted with NaN last. With `rng`, of a sample."""
     numbers = ~features.nominal
     size = int(np.clip(_CELLS // numbers.sum(), *_ROWS))
     if rng is not None and rows.n_rows > size:
@@ -138,6 +156,7 @@ def number_cells(features: Features, rows: Matrix, rng: np.random.Generator | No
 
 
 def count_values(cells: Array) -> Array:
+    """For sorted cells (columns, rows): each column's number of distinct values."""
     return 1 + (cells[:, 1:] > cells[:, :-1]).sum(axis=1)
 
 
@@ -147,54 +166,50 @@ def are_discrete(cells: Array) -> Array:
 
 
 def are_heaped(cells: Array) -> Array:
-    """For sorted cells (columns, rows): whether one value is far commoner than any other."""
-    heaped, reach = np.zeros(len(cells), bool), max(int(_HEAP * cells.shape[1]), _LEAST_HEAP)
-    has_run = (cells[:, reach:] == cells[:, :-reach]).any(axis=1)
+    """For sorted cells (columns, rows): whether a continuous column has a point mass.
+
+    That is one value far commoner than any other, such as the 0 of a zero-inflated amount.
+    """
+    heaped, run_length = (
+        np.zeros(len(cells), bool),
+        max(int(_POINT_MASS_SHARE * cells.shape[1]), _POINT_MASS_CELLS),
+    )
+    has_run = (cells[:, run_length:] == cells[:, :-run_length]).any(axis=1)
     for column in np.flatnonzero(has_run & ~are_discrete(cells)):
         counts = np.sort(
             np.unique(cells[column][cells[column] == cells[column]], return_counts=True)[1]
         )
-        heaped[column] = counts[-1] > _HEAP_RATIO * counts[-2]
+        heaped[column] = counts[-1] > _POINT_MASS_RATIO * counts[-2]
     return heaped
 
 
-def _steps(ranges: Array, n_values: Array, cells: Array) -> Array:
+def _value_steps(ranges: Array, n_values: Array, cells: Array) -> Array:
+    """The mean spacing of each column's values if it is discrete or has a point mass, else 0."""
     return (are_discrete(cells) | are_heaped(cells)) * ranges / np.maximum(n_values - 1, 1)
 
 
 def _curvature(cells: Array) -> Array:
-    """For each column, 0 unless it is skewed. Values are centred on the training mean."""
+    """Each column's curvature for `Logarithm`: 0 unless it is skewed. `cells` are centred."""
     observed = cells == cells
     counts = np.maximum(observed.sum(axis=1), 1)
     filled = np.where(observed, cells, 0)
-    apart = (filled - (filled.sum(axis=1) / counts).astype(cells.dtype)[:, None]) * observed
-    squares = apart * apart
+    deviations = (filled - (filled.sum(axis=1) / counts).astype(cells.dtype)[:, None]) * observed
+    squares = deviations * deviations
     variance = squares.sum(axis=1) / counts
-    third = np.einsum("ij,ij->i", squares, apart) / counts
-    short_end = np.where(third > 0, filled.min(axis=1), filled.max(axis=1))
-    skewed = (np.abs(third) > _SKEWED * variance**1.5) & (short_end * third < 0)
+    third_moment = np.einsum("ij,ij->i", squares, deviations) / counts
+    short_end = np.where(third_moment > 0, filled.min(axis=1), filled.max(axis=1))
+    skewed = (np.abs(third_moment) > _SKEWED * variance**1.5) & (short_end * third_moment < 0)
     return np.divide(-1, _POLE * short_end, out=np.zeros(len(cells)), where=skewed)
 
 
-@dataclass(frozen=True)
-class EmptyDocuments(Transform):
-    """Marks them as blank, and takes their weight away. They are all alike, and would cluster."""
+def _apply_curvature(cells: Any, curvature: Any) -> Any:
+    if (is_curved := curvature != 0).any():
+        cells = cells + 0
+        cells[..., is_curved] = _logarithm(cells[..., is_curved], curvature[is_curved])
+    return cells
 
-    kind: ClassVar[str] = "empty documents"
 
-    def __call__(self, rows: Matrix) -> Matrix:
-        ones: Array = np.ones(rows.width, rows.dtype)
-        blank = rows.dot(Operand(0 * ones[None], ones))[0] == 0
-        if not blank.any():
-            return rows
-        counted = namespace(blank).where(
-            blank, 0, rows.asarray(np.ones(1)) if rows.weights is None else rows.weights
-        )
-        return replace(rows, blank=blank, weights=counted)
-
-    def record(self) -> Record:
-        return {}
-
-    @classmethod
-    def restore(cls, record: Record, features: Features) -> Self:
-        return cls()
+def _logarithm(values: Any, curvature: Any) -> Any:
+    xp = namespace(values)
+    # Only a value far beyond the training rows' short tail is clipped.
+    return xp.log1p(xp.clip(values * curvature, -0.95, None)) / curvature

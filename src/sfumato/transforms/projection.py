@@ -1,7 +1,4 @@
-"""The map from a row to a few coordinates: one narrow product, then small repairs.
-
-A projection of correlated numbers, in which a missing cell is what the others predict.
-"""
+"""Linear projections to a few coordinates, which allow for missing values and clip outliers."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -15,21 +12,20 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import KeepsOperand, Operand
 from sfumato.transforms.base import Transform
 
-_LEAST_SHARE = 1 / 3  # of a row that is observed; an emptier row stays near the centre
-_NEXT_TO_NOTHING = 1e-4
-_SHORTEST_SHARE = 0.1
-_FAR, _FARTHEST_SHARE = 2.0, 0.02
-
-_STEPS = 12  # of conjugate gradients
+_LEAST_OBSERVED = 1 / 3  # a row with a smaller observed share is rescaled as if it had this one
+_OBSERVED_FLOOR = 1e-4
+_DOCUMENT_QUANTILE = 0.1
+_MEDIAN_NORMS, _CLIPPED_SHARE = 2.0, 0.02  # see `clipping_radius`
+_CG_STEPS = 12  # of conjugate gradients
 
 
 @dataclass(frozen=True)
 class Projection(KeepsOperand, Transform):
-    """Coordinates along `axes`, of the centred rows.
+    """Projects the centred rows on `axes`.
 
-    A row with gaps is stretched to make up for them, so that such rows do not gather at the
-    centre. A row further out than `radius` is drawn in to it, so that it gets no cluster of its
-    own. A blank row keeps its place among the rows, but has no weight.
+    A row with missing values is divided by its observed share, so that such rows do not gather at
+    the centre. Norms are clipped to `radius`, so that an outlier does not get a cluster to itself.
+    A blank row is kept, with a weight of 0.
     """
 
     space: Euclidean
@@ -45,24 +41,30 @@ class Projection(KeepsOperand, Transform):
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.coordinates(rows)
         xp = namespace(points)
-        answered = xp.clip(points[-1], _NEXT_TO_NOTHING, 1) if rows.has_gaps else None
+        answered = xp.clip(points[-1], _OBSERVED_FLOOR, 1) if rows.has_gaps else None
         if answered is not None:
-            points = points[:-1] / xp.clip(answered, _LEAST_SHARE, None)
+            points = points[:-1] / xp.clip(answered, _LEAST_OBSERVED, None)
         mapped = replace(rows.with_values(self.drawn_in(points).T), answered=answered)
         if rows.blank is None:
             return mapped
-        counted = xp.asarray(~rows.blank, dtype=points.dtype)
-        return replace(mapped, weights=counted if rows.weights is None else counted * rows.weights)
+        not_blank = xp.asarray(~rows.blank, dtype=points.dtype)
+        return replace(
+            mapped, weights=not_blank if rows.weights is None else not_blank * rows.weights
+        )
 
     def coordinates(self, rows: Matrix) -> Any:
-        """Shape (rank, rows). With gaps, a last lane has the share of the axes that a row saw."""
+        """The raw coordinates (rank, rows), before rescaling and clipping.
+
+        If values are missing, a further last coordinate holds each row's observed share, in which a
+        column counts by the variance that it contributes along the axes.
+        """
         return rows.dot(self.operand(rows.has_gaps))
 
     def drawn_in(self, points: Any) -> Any:
-        """`points` (rank, rows), with none further out than the radius."""
+        """`points` (rank, rows) with their norms clipped to the radius."""
         if self.radius is None:
             return points
-        return points * (self.radius / namespace(points).clip(_lengths(points), self.radius, None))
+        return points * (self.radius / namespace(points).clip(_norms(points), self.radius, None))
 
     def _build_operand(self, has_gaps: bool) -> Operand:
         operand = self.space.projector(self.axes, has_gaps)
@@ -75,7 +77,7 @@ class Projection(KeepsOperand, Transform):
         return Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
 
     def gap_covariance(self) -> Array:
-        """Of the error (rank, rank) in the coordinates of a row that answered half the columns."""
+        """The covariance (rank, rank) of the error in a row with half its cells missing."""
         return (self.axes * self.space.features.variance) @ self.axes.T
 
     def record(self) -> Record:
@@ -93,40 +95,13 @@ class Projection(KeepsOperand, Transform):
         return cls(Euclidean.of(features), axes, radius)
 
 
-def with_missing_noise(rows: Matrix) -> tuple[Matrix, Any]:
-    """Projected rows stretched all the way, and the multiple of the gap covariance in each."""
-    if (answered := rows.answered) is None:
-        return rows, None
-    stretch = namespace(answered).clip(_LEAST_SHARE / answered, 1, None)
-    return rows.with_values(rows.values * stretch[:, None]), 1 / answered - 1
-
-
-def _lengths(points: Any) -> Any:
-    return namespace(points).sqrt((points * points).sum(axis=0))
-
-
-def clipping_radius(points: Array) -> float | None:
-    """A radius with only a few far rows outside it. `points` is (rows, rank)."""
-    middle, edge = np.quantile(_lengths(points.T), [0.5, 1 - _FARTHEST_SHARE])
-    return float(max(_FAR * middle, edge)) or None
-
-
-def document_radius(points: Array) -> float | None:
-    """A radius that most rows reach, so that only their direction counts.
-
-    Near-copies lie far out along an axis of their own, and would take a cluster. Documents with
-    few telling words stay inside, and so are less certain.
-    """
-    return float(np.quantile(_lengths(points.T), _SHORTEST_SHARE)) or None
-
-
-def unit_rows(points: Array) -> Array:
-    return points / np.maximum(_lengths(points.T), 1e-30)[:, None]
-
-
 @dataclass(frozen=True)
 class Discriminants(Projection):
-    """Such axes cancel what the columns share. With a cell left at its mean, they would not."""
+    """A projection on discriminant axes, which imputes missing cells by linear regression.
+
+    Such axes cancel what correlated columns share, which fails if a missing cell is left at its
+    mean.
+    """
 
     covariance: Array = field(kw_only=True)  # (features, features) of the whole table
 
@@ -138,12 +113,14 @@ class Discriminants(Projection):
             return points
         width = len(self.covariance)
         missing = rows.dot(Operand(np.eye(width, 2 * width, width, rows.dtype)))
-        partial = missing.sum(axis=0) > 0
-        sizes = np.sqrt(np.diag(self.covariance))
-        cells = self.space.project(rows, np.diag(1 / sizes).astype(rows.dtype))[:, partial]
-        correlation = rows.asarray(self.covariance / sizes / sizes[:, None])
-        predicted = correlation @ _solved(correlation, cells, 1 - missing[:, partial])
-        points[:-1, partial] += rows.asarray(self.axes * sizes) @ (predicted * missing[:, partial])
+        incomplete = missing.sum(axis=0) > 0
+        deviations = np.sqrt(np.diag(self.covariance))
+        cells = self.space.project(rows, np.diag(1 / deviations).astype(rows.dtype))[:, incomplete]
+        correlation = rows.asarray(self.covariance / deviations / deviations[:, None])
+        predicted = correlation @ _solve_observed(correlation, cells, 1 - missing[:, incomplete])
+        points[:-1, incomplete] += rows.asarray(self.axes * deviations) @ (
+            predicted * missing[:, incomplete]
+        )
         return points
 
     def gap_covariance(self) -> Array:
@@ -160,11 +137,50 @@ class Discriminants(Projection):
         return cls(plain.space, plain.axes, plain.radius, covariance=covariance)
 
 
-def _solved(matrix: Any, cells: Any, observed: Any) -> Any:
-    """For each row, `matrix` x = `cells` within its observed columns; shape (columns, rows)."""
+def with_missing_noise(rows: Matrix) -> tuple[Matrix, Any]:
+    """Projected rows divided by their whole observed share f, and their noise factors 1 / f - 1.
+
+    `Projection` rescales a nearly empty row only in part. A row's noise covariance is its factor
+    times `gap_covariance`. The factors are None if no value is missing.
+    """
+    if (answered := rows.answered) is None:
+        return rows, None
+    stretch = namespace(answered).clip(_LEAST_OBSERVED / answered, 1, None)
+    return rows.with_values(rows.values * stretch[:, None]), 1 / answered - 1
+
+
+def clipping_radius(points: Array) -> float | None:
+    """Twice the median norm of `points` (rows, rank), or more if that would clip over 2%."""
+    median, upper = np.quantile(_norms(points.T), [0.5, 1 - _CLIPPED_SHARE])
+    return float(max(_MEDIAN_NORMS * median, upper)) or None
+
+
+def document_radius(points: Array) -> float | None:
+    """A radius that clips most documents, so that only their direction counts.
+
+    Near-duplicates lie far out along one axis, and would otherwise take a cluster. Documents with
+    few informative words stay inside the radius, and so get softer memberships.
+    """
+    return float(np.quantile(_norms(points.T), _DOCUMENT_QUANTILE)) or None
+
+
+def unit_rows(points: Array) -> Array:
+    """`points` (rows, rank) scaled to unit norm."""
+    return points / np.maximum(_norms(points.T), 1e-30)[:, None]
+
+
+def _norms(points: Any) -> Any:
+    return namespace(points).sqrt((points * points).sum(axis=0))
+
+
+def _solve_observed(matrix: Any, cells: Any, observed: Any) -> Any:
+    """Solve `matrix` x = `cells` within each row's observed columns, by conjugate gradients.
+
+    `cells`, `observed` and the result have shape (columns, rows).
+    """
     solution, residual, direction = namespace(cells).zeros_like(cells), cells, cells
     size = (residual * residual).sum(axis=0)
-    for _ in range(_STEPS):
+    for _ in range(_CG_STEPS):
         image = (matrix @ direction) * observed
         step = size / ((direction * image).sum(axis=0) + 1e-12)
         solution, residual = solution + step * direction, residual - step * image

@@ -1,6 +1,7 @@
-"""Number columns of a few values, read as levels that have no order.
+"""Transforms that recode columns: discrete numbers as levels, and genotypes as allele shares.
 
-Genotypes such as 183/185 as shares of alleles, so that two with one in common are half alike.
+As allele shares, genotypes such as 183/185 and 183/187 are half alike. As levels they would simply
+differ.
 """
 
 import re
@@ -23,30 +24,36 @@ _GENOTYPE = re.compile(r"(\w+) ?[/|] ?(\w+)|([ACGTID])([ACGTID])")
 
 @dataclass(frozen=True)
 class NumbersAsLevels(Transform):
-    """A cell takes the level of the nearest of its column's `values`."""
+    """One-hot encodes number columns. A cell takes the level of the nearest of `values`."""
 
-    features: Features  # that go in
+    features: Features  # of the input
     n_values: Array  # (columns,) 0 for a column that stays as it is
-    values: Array  # rising within each column
+    values: Array  # the recoded columns' values, one column after another, each ascending
 
     kind: ClassVar[str] = "levels"
 
     @classmethod
     def of(cls, features: Features, cells: Array, wanted: Array) -> Self:
-        """`cells` (number columns, rows) are sorted with NaN last; `wanted` marks some of them."""
-        own = cells[wanted]
-        is_new = np.hstack([own[:, :1] == own[:, :1], own[:, 1:] > own[:, :-1]])
+        """Recode the number columns in the mask `wanted`.
+
+        `cells` (number columns, rows) are sorted with NaN last, and give the values.
+        """
+        chosen = cells[wanted]
+        is_new = np.hstack([chosen[:, :1] == chosen[:, :1], chosen[:, 1:] > chosen[:, :-1]])
         n_values = np.zeros(features.n_columns, np.int64)
         n_values[np.flatnonzero(~features.nominal)[wanted]] = is_new.sum(axis=1)
-        return cls(features, n_values, own[is_new].astype(float))
+        return cls(features, n_values, chosen[is_new].astype(float))
 
     def features_after(self, features: Features) -> Features:
         sizes = np.where(self.n_values > 0, self.n_values, np.diff(features.starts))
         return features.with_levels(self.n_values > 0, sizes)
 
     @cached_property
-    def _plan(self) -> tuple[Array, Array, int]:
-        """For each old feature, gaps too: its first new one, and where its later levels begin."""
+    def _layout(self) -> tuple[Array, Array, int]:
+        """Each input feature's first output feature, its levels' lower bounds, and the new width.
+
+        The input features include the missing-value indicators. Unused bounds are infinite.
+        """
         old, new = self.features, self.features_after(self.features)
         firsts = np.arange(old.width) + old.by_feature(new.starts[:-1] - old.starts[:-1])
         bounds = np.full((old.width + old.n_columns, self.n_values.max()), np.inf)
@@ -58,28 +65,30 @@ class NumbersAsLevels(Transform):
         return np.append(firsts, new.width + np.arange(old.n_columns)), bounds, new.width
 
     def __call__(self, rows: Matrix) -> Matrix:
-        firsts, bounds, width = self._plan
+        firsts, bounds, width = self._layout
         firsts, bounds = rows.asindices(firsts), rows.asarray(bounds)
-        blocks = [self._recoded(block, firsts, bounds) for block in rows.blocks]
+        blocks = [self._recode_block(block, firsts, bounds) for block in rows.blocks]
         return replace(rows, blocks=tuple(blocks), width=rows.width + width - self.features.width)
 
     @staticmethod
-    def _recoded(block: Any, firsts: Any, bounds: Any) -> Any:
-        xp, own = namespace(block.values), bounds[block.features]
+    def _recode_block(block: Any, firsts: Any, bounds: Any) -> Any:
+        xp, lower = namespace(block.values), bounds[block.features]
         targets = xp.asarray(firsts[block.features], dtype=block.features.dtype)
-        is_level = own[:, 0] < np.inf
-        if block.values.ndim == 1:  # each stored value has a feature of its own
+        is_level = lower[:, 0] < np.inf
+        if block.values.ndim == 1:  # a sparse block: each stored value belongs to one feature
             levels = xp.asarray(
-                (block.values[:, None] > own[:, 1:]).sum(axis=1), dtype=targets.dtype
+                (block.values[:, None] > lower[:, 1:]).sum(axis=1), dtype=targets.dtype
             )
             values = xp.where(is_level & (block.values != 0), 1, block.values)
             return replace(block, features=targets + levels, values=values)
-        kept = own < np.inf
+        kept = lower < np.inf
         kept[:, 0] = True
         sources, levels = xp.where(kept)
-        cells, above = block.values[:, sources], xp.roll(own, -1, 1)[sources, levels]
+        cells, above = block.values[:, sources], xp.roll(lower, -1, 1)[sources, levels]
         inside = (
-            (cells > own[sources, levels]) & ((cells <= above) | (above == -np.inf)) & (cells != 0)
+            (cells > lower[sources, levels])
+            & ((cells <= above) | (above == -np.inf))
+            & (cells != 0)
         )
         values = xp.where(is_level[sources], xp.asarray(inside, dtype=cells.dtype), cells)
         contiguous = np.ascontiguousarray(values) if xp is np else values
@@ -100,16 +109,16 @@ class NumbersAsLevels(Transform):
 
 
 def allele_pairs(levels: Sequence[Any]) -> Array | None:
-    """Each level's two alleles as positions (levels, 2), if the column holds genotypes.
+    """Each level's two allele indices (levels, 2) if the levels are genotypes, else None.
 
-    Some row must have one allele twice, which dates, blood pressures and "car/bus" seldom do, and
-    most alleles that come first must come second too, unless there are only a few.
+    Dates, blood pressures and "car/bus" look like genotypes too. So some level must be homozygous,
+    and at least a third of the alleles must occur in both positions.
     """
     pairs = []
     for level in levels:
-        if not (isinstance(level, str) and (found := _GENOTYPE.fullmatch(level))):
+        if not (isinstance(level, str) and (match := _GENOTYPE.fullmatch(level))):
             return None
-        pairs.append([allele for allele in found.groups() if allele])
+        pairs.append([allele for allele in match.groups() if allele])
     firsts, seconds = map(set, zip(*pairs, strict=True))
     shared = 3 * len(firsts & seconds) >= len(firsts | seconds)
     if not (shared and any(first == second for first, second in pairs)):
@@ -118,18 +127,20 @@ def allele_pairs(levels: Sequence[Any]) -> Array | None:
 
 
 def alleles_of(genotypes: Sequence[str]) -> list[str]:
-    """The alleles that the positions of `allele_pairs` stand for."""
-    found = filter(None, map(_GENOTYPE.fullmatch, genotypes))
-    return sorted({allele for pair in found for allele in pair.groups() if allele})
+    """The sorted allele names, to which the indices of `allele_pairs` refer."""
+    matches = filter(None, map(_GENOTYPE.fullmatch, genotypes))
+    return sorted({allele for pair in matches for allele in pair.groups() if allele})
 
 
 @dataclass(frozen=True)
 class Alleles(Transform):
-    """A genotype adds a half to the feature of each of its two alleles."""
+    """Recodes genotype columns: a cell adds 1/2 to the feature of each of its two alleles."""
 
-    features: Features  # that go in
+    features: Features  # of the input
     is_genotype: Array  # (columns,)
-    pairs: Array  # (features, 2) positions within the column; any other feature's own, twice
+    # Each input feature's two output features, counted within its column, shape (features, 2). A
+    # feature that is no genotype has its index twice.
+    pairs: Array
 
     kind: ClassVar[str] = "alleles"
 
@@ -137,13 +148,14 @@ class Alleles(Transform):
     def of(cls, features: Features, pairs_by_column: dict[int, Array]) -> Self:
         positions = np.arange(features.width) - features.starts[features.column]
         pairs, is_genotype = np.column_stack([positions] * 2), np.zeros(features.n_columns, bool)
-        for column, own in pairs_by_column.items():
-            pairs[features.starts[column] : features.starts[column + 1]] = own
+        for column, column_pairs in pairs_by_column.items():
+            pairs[features.starts[column] : features.starts[column + 1]] = column_pairs
             is_genotype[column] = True
         return cls(features, is_genotype, pairs)
 
     @property
     def _sizes(self) -> Array:
+        """The number of output features of each column."""
         return np.maximum.reduceat(self.pairs.max(axis=1), self.features.starts[:-1]) + 1
 
     def features_after(self, features: Features) -> Features:
@@ -151,16 +163,20 @@ class Alleles(Transform):
 
     def __call__(self, rows: Matrix) -> Matrix:
         old, starts = self.features, starts_of(self._sizes)
-        gaps = np.column_stack([starts[-1] + np.arange(old.n_columns)] * 2)
-        targets = rows.asindices(np.vstack([starts[old.column, None] + self.pairs, gaps]))
+        indicators = np.column_stack([starts[-1] + np.arange(old.n_columns)] * 2)
+        targets = rows.asindices(np.vstack([starts[old.column, None] + self.pairs, indicators]))
         second = rows.asarray(np.pad(old.by_feature(self.is_genotype) / 2, (0, old.n_columns)))
         blocks = []
         for block in rows.blocks:
             xp, share = namespace(second), second[block.features]
-            own = xp.asarray(targets[block.features], dtype=block.features.dtype)
-            blocks.append(replace(block, features=own[:, 0] + 0, values=block.values * (1 - share)))
+            block_targets = xp.asarray(targets[block.features], dtype=block.features.dtype)
+            blocks.append(
+                replace(block, features=block_targets[:, 0] + 0, values=block.values * (1 - share))
+            )
             if share.any():
-                blocks.append(replace(block, features=own[:, 1] + 0, values=block.values * share))
+                blocks.append(
+                    replace(block, features=block_targets[:, 1] + 0, values=block.values * share)
+                )
         return replace(rows, blocks=tuple(blocks), width=rows.width + int(starts[-1]) - old.width)
 
     def record(self) -> Record:
