@@ -1,9 +1,12 @@
 """Seeded properties of the membership formulas, the EM loop and the searches."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.stats import multivariate_normal
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
@@ -11,10 +14,12 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from sfumato import FCM, FuzzyKModes, KernelFCM, WeightedKernelFCM, datasets
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy, KernelFuzzy, Modes, Possibilistic
+from sfumato.families.gaussian import FullGaussian
 from sfumato.families.memberships import fuzzy_memberships
 from sfumato.optimize.em import run_em
 from sfumato.optimize.initialization import kmeans_plusplus
@@ -171,6 +176,21 @@ def test_a_low_rank_kernel_is_close_to_the_exact_one():
     exact = KernelFCM(3, m=1.5, random_state=0).fit(IRIS)
     low_rank = KernelFCM(3, m=1.5, rank=20, random_state=0).fit(IRIS)
     assert_allclose(low_rank.membership_, exact.membership_, atol=2e-3)
+
+
+@pytest.mark.parametrize("rank", [2, 3, 4])
+def test_a_gaussian_mixture_fits_a_few_kernel_coordinates(rank):
+    # A kernel's coordinates are never missing, so their noise covariance is singular.
+    model = WeightedKernelFCM(3, kernel="rbf", rank=rank, smoothing=2, random_state=0).fit(IRIS)
+    assert adjusted_rand_score(load_iris().target, model.labels_) > 0.5
+
+
+def test_full_gaussian_densities_need_no_noise_covariance():
+    covariance, mean = np.cov(IRIS.T), IRIS.mean(axis=0)
+    family = FullGaussian(Euclidean.plain(4), gap_covariance=np.zeros((4, 4)))
+    family = replace(family.with_prototypes(mean[None, None]), covariances=covariance[None, None])
+    expected = -2 * multivariate_normal(mean, covariance).logpdf(IRIS)
+    assert_allclose(family.deviances(Matrix.of(IRIS))[0, 0], expected, atol=1e-9)
 
 
 def test_fuzzy_k_modes_counts_mismatches_with_the_modes():

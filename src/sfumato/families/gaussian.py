@@ -123,8 +123,14 @@ class FullGaussian(Mixture):
     per_restart: ClassVar[tuple[str, ...]] = (*Mixture.per_restart, "covariances")
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        covariances = np.tile(np.eye(prototypes.shape[2]), (*prototypes.shape[:2], 1, 1))
-        return replace(super().with_prototypes(prototypes), covariances=covariances)
+        identity, noise = np.eye(prototypes.shape[2]), self.gap_covariance
+        # Coordinates that are never missing, such as a kernel's, have a singular noise covariance.
+        # It then only sets the units of `_axes`, so the identity can take its place.
+        if np.linalg.matrix_rank(noise, hermitian=True) < len(noise):
+            noise = identity
+        covariances = np.tile(identity, (*prototypes.shape[:2], 1, 1))
+        start = super().with_prototypes(prototypes)
+        return replace(start, covariances=covariances, gap_covariance=noise)
 
     @cached_property
     def _axes(self) -> tuple[Array, Array]:
