@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Record = dict[str, Any]  # a part of a model as its file has it: plain values and arrays, by name
+Record = dict[str, Any]  # a part of a model file: plain values and arrays, by name
 
 
 def namespace(array: Any) -> Any:
-    """NumPy or PyTorch, whichever owns `array`: what chunks compute stays on their device."""
+    """The module of `array`, NumPy or PyTorch, so that a computation stays on its device."""
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]
 
 
@@ -34,7 +34,7 @@ def spans(length: int, size: int) -> list[slice]:
 
 
 def require(condition: Any, what: str) -> None:
-    """Refuse state whose shapes or indices would send a compiled kernel out of bounds."""
+    """Raise ValueError unless `condition` holds. It guards kernels, which check no bounds."""
     if not condition:
         raise ValueError(f"Inconsistent {what}.")
 

@@ -1,4 +1,4 @@
-"""The largest input that is accepted, far above real use. docs/files.md states the figures."""
+"""Limits on the size of input, far above real use. docs/files.md states the figures."""
 
 import zipfile
 
@@ -10,18 +10,19 @@ MAX_SHEET_CELLS = 200_000_000
 MAX_LABELLED_CELLS = 1_000_000_000
 MAX_PARQUET_CELLS = 5_000_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
-# Above this size, a packed file may grow at most MAX_PACKING_RATIO times.
+# Above this size, a compressed file may grow at most MAX_PACKING_RATIO times.
 FREE_UNPACKED_BYTES = 256 * 2**20
 MAX_PACKING_RATIO = 500
 
 
 def refuse_above(count: int, limit: int, what: str, fix: str = "") -> None:
+    """Raise ValueError if `count` exceeds `limit`. `what` names the things counted."""
     if count > limit:
         raise ValueError(f"Found {count:,} {what}; the limit is {limit:,}. {fix}".strip())
 
 
 def unpacked_allowance(packed_bytes: int) -> int:
-    """How many bytes a packed file of this size may unpack to."""
+    """How many bytes a compressed file of this size may unpack to."""
     return min(MAX_UNPACKED_BYTES, max(FREE_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes))
 
 

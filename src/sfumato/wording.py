@@ -5,6 +5,7 @@ from typing import Any
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

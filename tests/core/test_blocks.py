@@ -36,13 +36,13 @@ def assert_products(matrix, dense, rng, tolerance):
     )
     squares, bias = rng.random(dense.shape[1]), rng.normal(size=n_lanes)
     distances = coefficients @ dense.T + dense**2 @ squares + bias[:, None]
-    for found, expected in [
+    for actual, expected in [
         (matrix.dot(Operand(coefficients)), coefficients @ dense.T),
         (matrix.dot(Operand(coefficients, squares, bias)), distances),
         (matrix.sums(weights), weights @ dense),
         (matrix.toarray(), dense),
     ]:
-        assert_allclose(found, expected, atol=tolerance * (1 + np.abs(expected).max()))
+        assert_allclose(actual, expected, atol=tolerance * (1 + np.abs(expected).max()))
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -123,7 +123,7 @@ def test_chunks_cover_the_rows_in_order():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_distances_skip_gaps_and_prototypes_average_observed_cells(seed):
+def test_distances_skip_missing_cells_and_prototypes_average_observed_cells(seed):
     rng, table, columns, matrix, _ = encoded(seed)
     space = Euclidean.of(columns.features, rng.random(table.shape[1]))
     cells = one_hot(table)

@@ -38,7 +38,7 @@ def test_formulas_stay_text(tmp_path):
     assert '"a;=1"' in (tmp_path / "out.csv").read_text()
 
 
-def test_ids_with_gaps_keep_their_digits(tmp_path):
+def test_ids_with_missing_values_keep_their_digits(tmp_path):
     write_table(pd.DataFrame({"id": [12345678901234, None], "n": [1, 2]}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "id,n\n12345678901234,1\n,2\n"
 
@@ -117,8 +117,8 @@ def test_runs_that_end_at_once_do_not_mix(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         for _ in range(10):
             list(pool.map(lambda text: write_run(tmp_path, text), "wxyz"))
-            assert sorted(found := contents(tmp_path)) == ["a", "b", "c"]
-            assert len(set(found.values())) == 1
+            assert sorted(written := contents(tmp_path)) == ["a", "b", "c"]
+            assert len(set(written.values())) == 1
 
 
 def test_termination_while_writing_leaves_no_temporary_file(tmp_path):

@@ -1,4 +1,4 @@
-"""These tests run on a card if there is one, and otherwise in Triton's interpreter."""
+"""These tests run on a GPU if there is one, and otherwise in Triton's interpreter."""
 
 import importlib
 import os
@@ -20,14 +20,14 @@ def torch():
 
 
 @pytest.fixture
-def card(torch, monkeypatch):
+def gpu(torch, monkeypatch):
     """The device that `device="cuda"` stands for."""
     if torch.cuda.is_available():
         yield devices.find_device("cuda")
         return
 
     def refuse(*_, **__):
-        raise TypeError("NumPy cannot read a tensor that is on a card.")
+        raise TypeError("NumPy cannot read a tensor that is on a GPU.")
 
     monkeypatch.setattr(torch.Tensor, "__array__", refuse)
     monkeypatch.setattr(devices, "find_device", lambda name: torch.device("cpu"))
@@ -38,8 +38,8 @@ def card(torch, monkeypatch):
 
 
 @pytest.fixture
-def small_card(card, monkeypatch):
-    """A card with a given number of free bytes, whose passes need next to no working memory."""
+def small_gpu(gpu, monkeypatch):
+    """A GPU with a given number of free bytes, whose passes need next to no working memory."""
 
     def shrink(n_bytes):
         monkeypatch.setattr("sfumato.engines.cuda.free_bytes", lambda device: n_bytes)

@@ -25,16 +25,16 @@ def survey():
     return table
 
 
-def assert_same_fit(model, X, on_card=None, sample_weight=None):
+def assert_same_fit(model, X, on_gpu=None, sample_weight=None):
     expected = clone(model).fit(X, sample_weight=sample_weight)
-    found = clone(model).set_params(device="cuda")
-    found.fit(X if on_card is None else on_card, sample_weight=sample_weight)
-    assert type(found.membership_) is np.ndarray
-    assert found.membership_.dtype == expected.membership_.dtype
-    assert_allclose(found.membership_, expected.membership_, atol=1e-4)
-    assert_array_equal(found.labels_, expected.labels_)
-    assert found.objective_ == pytest.approx(expected.objective_, rel=1e-4)
-    return found, expected
+    actual = clone(model).set_params(device="cuda")
+    actual.fit(X if on_gpu is None else on_gpu, sample_weight=sample_weight)
+    assert type(actual.membership_) is np.ndarray
+    assert actual.membership_.dtype == expected.membership_.dtype
+    assert_allclose(actual.membership_, expected.membership_, atol=1e-4)
+    assert_array_equal(actual.labels_, expected.labels_)
+    assert actual.objective_ == pytest.approx(expected.objective_, rel=1e-4)
+    return actual, expected
 
 
 @pytest.mark.parametrize(
@@ -55,23 +55,23 @@ def assert_same_fit(model, X, on_card=None, sample_weight=None):
     ],
     ids=lambda model: f"{type(model).__name__}-{getattr(model, 'kernel', '')}",
 )
-def test_every_method_gives_the_cpus_fit(card, model):
-    found, expected = assert_same_fit(model, BLOBS, sample_weight=np.linspace(0, 2, len(BLOBS)))
-    assert_allclose(found.cluster_centers_, expected.cluster_centers_, atol=1e-4)
-    assert_allclose(found.score_samples(BLOBS[:2]), expected.score_samples(BLOBS[:2]), atol=1e-4)
+def test_every_method_gives_the_cpus_fit(gpu, model):
+    actual, expected = assert_same_fit(model, BLOBS, sample_weight=np.linspace(0, 2, len(BLOBS)))
+    assert_allclose(actual.cluster_centers_, expected.cluster_centers_, atol=1e-4)
+    assert_allclose(actual.score_samples(BLOBS[:2]), expected.score_samples(BLOBS[:2]), atol=1e-4)
     for name in "cluster_typicality_", "hesitation_":
-        assert_allclose(getattr(found, name, 0), getattr(expected, name, 0), atol=1e-4)
+        assert_allclose(getattr(actual, name, 0), getattr(expected, name, 0), atol=1e-4)
 
 
 @pytest.mark.parametrize("table", [survey(), make_counts(64, 60, 3, length=12, topical=0.7)[0]])
-def test_the_default_method_gives_the_cpus_fit_and_predictions(card, table):
-    found, expected = assert_same_fit(sfumato.WeightedKernelFCM(3, **SHORT), table)
-    assert_allclose(found.predict_proba(table[:9]), expected.membership_[:9], atol=1e-4)
-    assert_allclose(found.score_samples(table[:9]), expected.score_samples(table[:9]), atol=1e-4)
+def test_the_default_method_gives_the_cpus_fit_and_predictions(gpu, table):
+    actual, expected = assert_same_fit(sfumato.WeightedKernelFCM(3, **SHORT), table)
+    assert_allclose(actual.predict_proba(table[:9]), expected.membership_[:9], atol=1e-4)
+    assert_allclose(actual.score_samples(table[:9]), expected.score_samples(table[:9]), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ROUTES)
-def test_each_probability_model_gives_the_cpus_results(card, kind):
+def test_each_probability_model_gives_the_cpus_results(gpu, kind):
     table, model = fitted_through(kind)
     expected = model.predict_proba(table[:48]), model.score(table[:48])
     model.set_params(device="cuda")
@@ -80,13 +80,13 @@ def test_each_probability_model_gives_the_cpus_results(card, kind):
     assert_same_fit(clone(model).set_params(device="cpu", max_iter=2), table)
 
 
-def test_rows_that_do_not_fit_on_the_card_are_streamed(small_card):
+def test_rows_that_do_not_fit_on_the_gpu_are_streamed(small_gpu):
     from sfumato.blocks.cuda.matrix import Streamed
 
     def stored(data):
         return [not isinstance(chunk.blocks[0], Streamed) for chunk in data.chunks]
 
-    small_card(1800)
+    small_gpu(1800)
     data = training_rows(BLOBS, ColumnOptions(), None, "cuda")[1]
     assert stored(data) == [True, False]
     narrow = data.map(lambda rows: rows.with_values(rows.values[:, :2]))
@@ -99,7 +99,7 @@ def test_rows_that_do_not_fit_on_the_card_are_streamed(small_card):
     assert_same_fit(sfumato.WeightedKernelFCM(3, **SHORT), BLOBS)
 
 
-def test_a_chunk_that_exhausts_the_card_is_halved(torch, card):
+def test_a_chunk_that_exhausts_the_gpu_is_halved(torch, gpu):
     def values_of(rows):
         if rows.n_rows > 300:
             raise torch.OutOfMemoryError
@@ -115,12 +115,12 @@ def test_a_chunk_that_exhausts_the_card_is_halved(torch, card):
     assert_array_equal(once, data.collect(values_of)[0])
 
 
-def test_too_few_distinct_rows_are_refused(card):
+def test_too_few_distinct_rows_are_refused(gpu):
     with pytest.raises(ValueError, match="the 2 distinct rows"):
         sfumato.FCM(3, device="cuda").fit(np.tile(make_categorical(2, 5).table, (50, 1)))
 
 
-def test_a_fitted_model_moves_to_a_machine_without_a_card(card, monkeypatch, tmp_path):
+def test_a_fitted_model_moves_to_a_machine_without_a_gpu(gpu, monkeypatch, tmp_path):
     model = sfumato.WeightedKernelFCM(3, device="cuda", **SHORT).fit(BLOBS)
     sfumato.save(model, tmp_path / "model.npz")
     pickled = pickle.dumps(model)

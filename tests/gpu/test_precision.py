@@ -33,44 +33,44 @@ def set_all(levels, values):
         level.fp32_precision = value
 
 
-def test_every_setting_is_left_as_it_was(card, levels):
+def test_every_setting_is_left_as_it_was(gpu, levels):
     from sfumato.engines.cuda import working_on
 
     for values in product(["none", "ieee", "tf32"], repeat=3):
         set_all(levels, values)
         expected = responses(levels)
         set_all(levels, values)
-        with pytest.raises(ZeroDivisionError), working_on(card):
+        with pytest.raises(ZeroDivisionError), working_on(gpu):
             assert levels[-1].fp32_precision != "tf32"
             raise ZeroDivisionError
         assert responses(levels) == expected, values
 
 
-def test_after_a_fit_products_still_follow_the_widest_setting(torch, card, levels):
+def test_after_a_fit_products_still_follow_the_widest_setting(torch, gpu, levels):
     torch.backends.fp32_precision = "tf32"
     sfumato.FCM(device="cuda", n_init=1, random_state=0).fit(np.arange(20.0).reshape(10, 2))
     torch.backends.fp32_precision = "ieee"
     assert torch.backends.cuda.matmul.fp32_precision == "ieee"
 
 
-def test_the_older_switch_is_left_as_it_was(torch, card, levels):
+def test_the_older_switch_is_left_as_it_was(torch, gpu, levels):
     from sfumato.engines.cuda import working_on
 
     torch.set_float32_matmul_precision("high")
-    with working_on(card):
+    with working_on(gpu):
         assert torch.backends.cuda.matmul.fp32_precision == "ieee"
     assert torch.get_float32_matmul_precision() == "high"
     assert torch.backends.cuda.matmul.allow_tf32
 
 
-def test_tf32_stays_off_until_the_last_of_two_overlapping_passes_ends(torch, card, levels):
+def test_tf32_stays_off_until_the_last_of_two_overlapping_passes_ends(torch, gpu, levels):
     from sfumato.engines.cuda import working_on
 
     matmul = torch.backends.cuda.matmul
     matmul.fp32_precision = "tf32"
     with ExitStack() as first, ExitStack() as second:
-        first.enter_context(working_on(card))
-        second.enter_context(working_on(card))
+        first.enter_context(working_on(gpu))
+        second.enter_context(working_on(gpu))
         first.close()
         assert matmul.fp32_precision == "ieee"
     assert matmul.fp32_precision == "tf32"

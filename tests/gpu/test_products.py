@@ -43,62 +43,63 @@ TABLES = {
 }
 
 
-def on_card(matrix, card):
+def on_gpu(matrix, gpu):
     from sfumato.blocks.cuda.matrix import DeviceMatrix
 
-    return DeviceMatrix.streaming(matrix, card)
+    return DeviceMatrix.streaming(matrix, gpu)
 
 
-def assert_close(found, expected, digits=None):
-    found = found.cpu().numpy() if hasattr(found, "cpu") else found
+def assert_close(actual, expected, digits=None):
+    actual = actual.cpu().numpy() if hasattr(actual, "cpu") else actual
     tolerance = 10.0 ** -(digits or (5 if expected.dtype == np.float32 else 12))
-    assert found.shape == expected.shape
-    assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+    assert actual.shape == expected.shape
+    assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("kind", TABLES)
-def test_products_equal_those_of_the_cpu_blocks(card, kind):
+def test_products_equal_those_of_the_cpu_blocks(gpu, kind):
     rng = np.random.default_rng(0)
     matrix = learn(TABLES[kind](rng), ColumnOptions())[1]
     n_lanes = 19 if kind == "whole numbers" else 3
     lanes, bias = rng.normal(size=(n_lanes, matrix.width)), rng.normal(size=n_lanes)
     operand = Operand(lanes, rng.random(matrix.width), bias)
     weights = rng.random((n_lanes, matrix.n_rows)) ** 8 * 10.0 ** rng.integers(-9, 9, (n_lanes, 1))
-    rows = on_card(matrix, card).loaded()
+    rows = on_gpu(matrix, gpu).loaded()
     assert_close(rows.dot(operand), matrix.dot(operand))
-    for found, expected in zip(rows.sums(weights), matrix.sums(weights), strict=True):
-        assert_close(found, expected)
+    for actual, expected in zip(rows.sums(weights), matrix.sums(weights), strict=True):
+        assert_close(actual, expected)
 
 
 @pytest.mark.parametrize("kind", ["mixed", "many levels"])
 @pytest.mark.parametrize("loaded", [False, True])
-def test_a_slice_of_the_rows_is_the_same_wherever_it_is_cut(card, kind, loaded):
+def test_a_slice_of_the_rows_is_the_same_wherever_it_is_cut(gpu, kind, loaded):
     matrix = learn(TABLES[kind](np.random.default_rng(0)), ColumnOptions())[1]
     operand = Operand(np.random.default_rng(1).normal(size=(2, matrix.width)))
-    rows = on_card(matrix, card).take(slice(5, 80))
+    rows = on_gpu(matrix, gpu).take(slice(5, 80))
     part = (rows.loaded() if loaded else rows).take(slice(6, 37))
     assert_close(part.dot(operand), matrix.dot(operand)[:, 11:42])
 
 
-def test_a_long_sum_of_bits_is_exact(torch, card, monkeypatch):
+def test_a_long_sum_of_bits_is_exact(torch, gpu, monkeypatch):
     from sfumato.blocks.cuda import codes
     from sfumato.blocks.cuda import codes as bits
 
-    monkeypatch.setattr(bits, "_STEPS", (2, 2))  # several programs share each sum
+    monkeypatch.setattr(bits, "_MIN_STEPS", 2)
+    monkeypatch.setattr(bits, "_MAX_STEPS", 2)  # several programs share each sum
     cells = np.random.default_rng(0).integers(256, size=(1300, 1), dtype=np.uint8)
     packed = pack(cells, np.array([0]), np.array([0]), np.array([256]))
-    found = codes.bits_of_packed(packed, slice(None), card)
-    counted = found.transposed.dot(torch.ones((1, len(cells)), device=card))
+    actual = codes.bits_of_packed(packed, slice(None), gpu)
+    counted = actual.transposed.dot(torch.ones((1, len(cells)), device=gpu))
     assert_array_equal(counted.cpu().numpy()[0], np.bincount(cells[:, 0], minlength=256))
 
 
-def test_one_far_value_does_not_blur_the_other_rows(card):
+def test_one_far_value_does_not_blur_the_other_rows(gpu):
     table = make_categorical(60, 4).table.astype(np.float32)
     columns = learn(table, ColumnOptions())[0]
     table[:, 0], table[0, 0] = np.nan, 99_999
     matrix = encode(columns, table)[0]
     operand = Euclidean.of(columns.features).distance_operand(np.eye(2, 4, dtype=np.float32), True)
-    assert_close(on_card(matrix, card).dot(operand)[:, 1:], matrix.dot(operand)[:, 1:])
+    assert_close(on_gpu(matrix, gpu).dot(operand)[:, 1:], matrix.dot(operand)[:, 1:])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -112,13 +113,13 @@ def test_one_far_value_does_not_blur_the_other_rows(card):
         (7, {"raised": True, "noise": 1}),
     ],
 )
-def test_memberships_equal_the_cpus(torch, card, dtype, m, settings):
+def test_memberships_equal_the_cpus(torch, gpu, dtype, m, settings):
     distance = np.random.default_rng(0).uniform(1, 3, (2, 5, 301)).astype(dtype)
     distance[0, 1, 0], distance[0, :2, 1], distance[1, 0, 2], distance[1, :, 3] = 0, 0, -1e-7, 1e30
-    found = fuzzy_memberships(torch.tensor(distance, device=card), m, **settings)
+    actual = fuzzy_memberships(torch.tensor(distance, device=gpu), m, **settings)
     membership, cost = fuzzy_memberships(distance, m, **settings)
-    assert_close(found[0], membership, 4 if dtype == np.float32 else 10)
-    assert_allclose(found[1].cpu().numpy(), cost, rtol=1e-5, atol=1e-20)
+    assert_close(actual[0], membership, 4 if dtype == np.float32 else 10)
+    assert_allclose(actual[1].cpu().numpy(), cost, rtol=1e-5, atol=1e-20)
 
 
 def one_step(data, family):
@@ -127,7 +128,7 @@ def one_step(data, family):
 
 
 @pytest.mark.parametrize(("width", "n_clusters"), [(1, 1), (32, 10), (45, 17)])
-def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
+def test_the_fused_step_equals_the_cpus(gpu, monkeypatch, width, n_clusters):
     from sfumato.blocks.cuda.matrix import DeviceDense
     from sfumato.engines.cuda import DeviceData
 
@@ -138,35 +139,35 @@ def test_the_fused_step_equals_the_cpus(card, monkeypatch, width, n_clusters):
     per_row = {"weights": rng.random(203), "residuals": rng.random(203, np.float32)}
     matrix = Matrix.of(values, **per_row if width > 32 else {})
     space = Euclidean.of(Euclidean.plain(width).features, rng.random(width))
-    found, expected = (
+    actual, expected = (
         one_step(data, Fuzzy(space, values[None, :n_clusters] + 0.1, m=1.4))
-        for data in (DeviceData.of(on_card(matrix, card), matrix), LocalData.of(matrix))
+        for data in (DeviceData.of(on_gpu(matrix, gpu), matrix), LocalData.of(matrix))
     )
-    for own, other in zip(found, expected, strict=True):
-        assert_allclose(own, other, rtol=1e-4, atol=1e-5)
+    for on_device, on_cpu in zip(actual, expected, strict=True):
+        assert_allclose(on_device, on_cpu, rtol=1e-4, atol=1e-5)
 
 
-def test_the_programs_own_low_precision_does_not_leak_in(torch, card, request):
+def test_the_programs_own_low_precision_does_not_leak_in(torch, gpu, request):
     matmul = torch.backends.cuda.matmul
     request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
     matmul.fp32_precision = "tf32"
     table = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
     data, operand = training_rows(table, ColumnOptions(), None, "cuda")[1], Operand(table)
-    with torch.autocast(card.type):
-        (found,) = data.collect(lambda rows: (rows.dot(operand).T,))
-    assert_close(found, (table - table.mean(axis=0)) @ table.T)
+    with torch.autocast(gpu.type):
+        (actual,) = data.collect(lambda rows: (rows.dot(operand).T,))
+    assert_close(actual, (table - table.mean(axis=0)) @ table.T)
     assert matmul.fp32_precision == "tf32"
 
 
 @pytest.mark.parametrize("m", [1.01, 2])
-def test_one_step_agrees_with_the_cpu(card, m):
+def test_one_step_agrees_with_the_cpu(gpu, m):
     table = make_categorical(150, 21, missing=0.2).frame().assign(x=np.linspace(0, 1, 150))
     encoded, data = training_rows(table, ColumnOptions(), None, "cuda")
     columns = encoded.columns
     matrix, space = encode(columns, table)[0], Euclidean.of(columns.features)
     start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
-    found, expected = (
+    actual, expected = (
         one_step(rows, Fuzzy(space, start, m=m)) for rows in (data, LocalData.of(matrix))
     )
-    for own, other in zip(found, expected, strict=True):
-        assert_allclose(own, other, rtol=1e-9, atol=1e-9)
+    for on_device, on_cpu in zip(actual, expected, strict=True):
+        assert_allclose(on_device, on_cpu, rtol=1e-9, atol=1e-9)

@@ -1,4 +1,4 @@
-"""Continuous columns, multiplied in registers when a factor is narrow and by BLAS otherwise."""
+"""Continuous columns, multiplied by SIMD kernels if a factor is narrow, and otherwise by BLAS."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from sfumato.blocks.operand import Operand
 from sfumato.blocks.simd import LANES, aligned, load, n_panels, splat, store, transpose
 from sfumato.engines.jit import tight_kernel
 
-_NARROW, _WIDE = 96, 16384
+_NARROW, _WIDE = 96, 16384  # numbers of lanes or features beyond which BLAS is used
 _ROWS_IN_CACHE = 64
 
 
@@ -18,7 +18,7 @@ class Dense:
     """Column j of `values` is feature `features[j]`."""
 
     values: Array  # (rows, columns), C order
-    features: Array  # (columns,) int64, rising
+    features: Array  # (columns,) int64, ascending
 
     @property
     def n_rows(self) -> int:
@@ -26,18 +26,20 @@ class Dense:
 
     @property
     def cost(self) -> float:
+        """Vector operations for each row of a product."""
         return self.values.shape[1]
 
     def take(self, rows: slice | Array) -> "Dense":
         return replace(self, values=np.ascontiguousarray(self.values[rows]))
 
-    def _own(self, by_feature: Array) -> Array:
+    def _select_features(self, by_feature: Array) -> Array:
+        """The entries along the last axis that belong to this block's features."""
         if by_feature.shape[-1] != len(self.features):
             by_feature = by_feature[..., self.features]
         return np.ascontiguousarray(by_feature, self.values.dtype)
 
     def _suits_blas(self, n_lanes: int) -> bool:
-        """BLAS copies its operands into its own layout first, which only large products repay."""
+        """Whether BLAS is faster. It first repacks its inputs, which only large products repay."""
         return (
             self.n_rows < LANES
             or min(n_lanes, len(self.features)) > _NARROW
@@ -45,8 +47,8 @@ class Dense:
         )
 
     def dot(self, operand: Operand) -> Array:
-        values, coefficients = self.values, self._own(operand.coefficients)
-        squares = None if operand.squares is None else self._own(operand.squares)
+        values, coefficients = self.values, self._select_features(operand.coefficients)
+        squares = None if operand.squares is None else self._select_features(operand.squares)
         if self._suits_blas(operand.n_lanes):
             products = coefficients @ values.T
             if squares is not None:
@@ -63,20 +65,21 @@ class Dense:
     def sums(self, weights: Array, width: int) -> Array:
         values, weights = self.values, np.ascontiguousarray(weights, self.values.dtype)
         if self._suits_blas(len(weights)):
-            own = weights @ values
+            block_sums = weights @ values
         else:
             padded = np.zeros((len(weights), LANES * n_panels(values.shape[1])), values.dtype)
             _sums(values, weights, padded)
-            own = padded[:, : values.shape[1]]
+            block_sums = padded[:, : values.shape[1]]
         if width == len(self.features):
-            return own
-        totals = np.zeros((len(weights), width), own.dtype)
-        totals[:, self.features] = own
+            return block_sums
+        totals = np.zeros((len(weights), width), block_sums.dtype)
+        totals[:, self.features] = block_sums
         return totals
 
     def add_into(self, out: Array, targets: Array, scales: Array) -> None:
-        own = slice(None) if len(self.features) == out.shape[1] else targets[self.features]
-        out[:, own] += self.values * self._own(scales)
+        """Add each feature f, times `scales[f]`, to column `targets[f]` of `out`."""
+        columns = slice(None) if len(self.features) == out.shape[1] else targets[self.features]
+        out[:, columns] += self.values * self._select_features(scales)
 
     def check(self, width: int) -> None:
         require(self.values.ndim == 2 and self.values.flags.c_contiguous, "dense block")
@@ -120,13 +123,13 @@ def _add_products(
             e, f = e + vector * splat(out, for_e[j]), f + vector * splat(out, for_f[j])
         totals = a, b, c, d, e, f
         for index in range(min(6, len(scalars) - lane)):
-            place = (lane + index) * out.shape[1] + at
-            store(out, place, load(out, place) + totals[index])
+            position = (lane + index) * out.shape[1] + at
+            store(out, position, load(out, position) + totals[index])
 
 
 @tight_kernel
 def _dot(values: Array, coefficients: Array, squares: Array, strip: Array, out: Array) -> None:
-    """Sixteen rows at a time, turned so that a vector holds one column of them."""
+    """The kernel of `dot`. It transposes sixteen rows at a time, so that a vector is a column."""
     n_rows, width = values.shape
     for first in range(0, n_rows, LANES):
         start = min(first, n_rows - LANES)  # the last strip overlaps the one before
@@ -135,9 +138,9 @@ def _dot(values: Array, coefficients: Array, squares: Array, strip: Array, out: 
             if at + (LANES - 1) * width + LANES <= values.size:
                 transpose(values, (at, width, LANES), strip, (column * LANES, LANES, LANES))
             else:
-                for own in range(column, min(column + LANES, width)):
+                for index in range(column, min(column + LANES, width)):
                     for row in range(LANES):
-                        strip[own, row] = values[start + row, own]
+                        strip[index, row] = values[start + row, index]
         even = odd = splat(values, 0)
         for column in range(width):
             cells = load(strip, column * LANES)
@@ -149,7 +152,7 @@ def _dot(values: Array, coefficients: Array, squares: Array, strip: Array, out: 
 
 @tight_kernel
 def _sums(values: Array, weights: Array, out: Array) -> None:
-    """`out` is padded, and its padding collects what a vector reads of the next row."""
+    """The kernel of `sums`. A load may run into the next row; the padding of `out` absorbs that."""
     n_rows, width = values.shape
     n_safe = max(n_rows - (out.shape[1] - 1) // width, 0)
     for start in range(0, n_safe, _ROWS_IN_CACHE):

@@ -1,4 +1,9 @@
-"""Rows as counted draws of features: terms, levels or alleles. A draw's chance is h = q'p."""
+"""Sparse counts of terms or levels, and their multinomial likelihood under admixture.
+
+A row is a set of draws. A feature is drawn with probability h = q'p, where q is the row's
+proportions and p is the feature's probability in each source, as in probabilistic latent semantic
+analysis. In the kernels, the SIMD lanes are the sources.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,27 +21,29 @@ from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
 _CELLS_AT_A_TIME = 2**22
-_ENTRIES_FOR_A_THREAD = 2**15
-_MOST_PARTS = 32
-_HELD_OUT = 1 / 8
+_ENTRIES_PER_THREAD = 2**15
+_MAX_PARTS = 32
+_HELD_OUT_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
 class Draws:
+    """How often each row drew each feature."""
+
     counts: Sparse  # float32
-    cells: Array | None  # (features,) the column of each, if a column's draws are one cell
+    cells: Array | None  # (features,) each feature's column, if features are levels
     width: int
     weights: Array | None = None
 
     @classmethod
     def of(cls, rows: Matrix, zeros: Array, units: Array, cells: Array | None) -> "Draws":
-        """Feature f holds `zeros[f] + units[f] * count`."""
+        """Recover counts from encoded rows, where feature f is `zeros[f] + units[f] * count`."""
         width, first = len(zeros), rows.blocks[0]
         if isinstance(first, Sparse) and len(rows.blocks) == 1 and not rows.has_gaps:
             counts = replace(first, values=first.values / units[first.features])
         else:
             batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // rows.width))
-            parts = [_counts_in(batch.toarray()[:, :width], zeros, units) for batch in batches]
+            parts = [_unscale_counts(batch.toarray()[:, :width], zeros, units) for batch in batches]
             counts = Sparse.of(sparse.vstack(parts, "csr"))
         if counts.values.min(initial=0) < 0:
             raise ValueError("Negative values in data: Admixture takes these cells as counts.")
@@ -51,17 +58,17 @@ class Draws:
         return replace(self, counts=self.counts.take(rows), weights=weights)
 
     def split(self, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Seven eighths of the cells, or of a document's words, and the others."""
+        """Training and held-out data. An eighth of the cells, or of the words, is held out."""
         counts = self.counts.values
         if self.cells is None:
-            whole = np.maximum(np.rint(counts), 1)
-            share = rng.binomial(whole.astype(np.int64), _HELD_OUT) / whole
+            rounded = np.maximum(np.rint(counts), 1)
+            share = rng.binomial(rounded.astype(np.int64), _HELD_OUT_SHARE) / rounded
         else:
             keys = owners_of(self.counts.row_starts) * self.width + self.cells[self.counts.features]
             cell = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
-            share = (rng.random(len(counts)) < _HELD_OUT)[cell]
-        seen, unseen = ((counts * own).astype(np.float32) for own in (1.0 - share, share))
-        return self._with_counts(seen), self._with_counts(unseen)
+            share = (rng.random(len(counts)) < _HELD_OUT_SHARE)[cell]
+        train, test = ((counts * part).astype(np.float32) for part in (1.0 - share, share))
+        return self._with_counts(train), self._with_counts(test)
 
     def _with_counts(self, values: Array) -> Self:
         table = replace(self.counts, values=values).to_csr(self.width).copy()
@@ -69,30 +76,32 @@ class Draws:
         return replace(self, counts=Sparse.of(table))
 
     def n_draws(self) -> Array:
-        return _by_row(self.counts.values, self.counts.row_starts)
+        """The total count of each row."""
+        return _row_sums(self.counts.values, self.counts.row_starts)
 
     @cached_property
     def _spans(self) -> list[slice]:
-        """Each also pays for a table of sums as wide as the rows."""
-        n_parts = len(self.counts.values) // (_ENTRIES_FOR_A_THREAD + 4 * self.width)
-        n_parts = min(n_parts - n_parts % 2 or 1, _MOST_PARTS)
+        """Slices of rows for threads. Each allocates sums as wide as the data, so they are few."""
+        n_parts = len(self.counts.values) // (_ENTRIES_PER_THREAD + 4 * self.width)
+        n_parts = min(n_parts - n_parts % 2 or 1, _MAX_PARTS)
         return spans(self.n_rows, -(-self.n_rows // n_parts))
 
     def _entries(self, rows: slice) -> tuple[Array, Array, Array]:
+        """The CSR arrays of these rows: counts, features and row starts."""
         starts = self.counts.row_starts[rows.start : rows.stop + 1]
-        own = slice(starts[0], starts[-1])
-        return self.counts.values[own], self.counts.features[own], starts - starts[0]
+        entries = slice(starts[0], starts[-1])
+        return self.counts.values[entries], self.counts.features[entries], starts - starts[0]
 
     def by_rows(self, proportions: Array, sources: Array) -> tuple[Array, Array, Array]:
-        """Each row's log-likelihood, its gradient (rows, k), and minus its Hessian (rows, k, k)."""
-        k, table, shares = len(sources), _in_lanes(sources.T), _in_lanes(proportions)
+        """Each row's log-likelihood, gradient (rows, k) and negative Hessian (rows, k, k)."""
+        k, table, shares = len(sources), _pad_to_lanes(sources.T), _pad_to_lanes(proportions)
         sums = aligned_zeros((self.n_rows, k + 1, table.shape[1]), np.float32)
 
         def differentiate(rows: slice) -> Array:
             counts, features, starts = self._entries(rows)
-            chances = np.empty_like(counts)
-            _differentiate(counts, features, starts, shares[rows], table, chances, sums[rows])
-            return _by_row(counts * np.log(chances), starts)
+            probabilities = np.empty_like(counts)
+            _differentiate(counts, features, starts, shares[rows], table, probabilities, sums[rows])
+            return _row_sums(counts * np.log(probabilities), starts)
 
         log_likelihoods = np.concatenate(parallel_map(differentiate, self._spans))
         return log_likelihoods, sums[:, k, :k].astype(float), sums[:, :k, :k].astype(float)
@@ -100,46 +109,52 @@ class Draws:
     def shared_out(
         self, proportions: Array, sources: Array, free: Array, n_steps: int = 1
     ) -> tuple[Array, ...]:
-        """The log-likelihood; the `free` rows' proportions after steps of expectation-
-        maximisation; and with those, each source's expected draws of each feature."""
-        k, table, shares = len(sources), _in_lanes(sources.T), _in_lanes(proportions)
+        """Update the proportions of the `free` rows by `n_steps` EM steps, with fixed sources.
+
+        Returns the log-likelihood before the last step, the new proportions (rows, k), and each
+        source's expected count of each feature (k, features) under the new proportions.
+        """
+        k, table, shares = len(sources), _pad_to_lanes(sources.T), _pad_to_lanes(proportions)
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
 
-        def share_out(rows: slice) -> tuple[Any, Array]:
+        def update(rows: slice) -> tuple[Any, Array]:
             counts, features, starts = self._entries(rows)
-            chances, sums = np.empty_like(counts), aligned_zeros(table.shape, np.float32)
+            probabilities, sums = np.empty_like(counts), aligned_zeros(table.shape, np.float32)
             gradient = aligned_zeros(table.shape[1:], np.float32)
             by_row = shares[rows], weights[rows], free[rows], n_steps
-            _share_out(counts, features, starts, *by_row, table, gradient, chances, sums)
-            logs = np.multiply(counts, np.log(chances, out=chances), out=chances)
+            _em_steps(counts, features, starts, *by_row, table, gradient, probabilities, sums)
+            logs = np.multiply(counts, np.log(probabilities, out=probabilities), out=probabilities)
             if self.weights is None:
                 return logs.sum(dtype=np.float64), sums
-            return _by_row(logs, starts) @ weights[rows], sums
+            return _row_sums(logs, starts) @ weights[rows], sums
 
-        log_likelihood, sums = add_statistics(parallel_map(share_out, self._spans))
+        log_likelihood, sums = add_statistics(parallel_map(update, self._spans))
         return log_likelihood, shares[:, :k], sums[:, :k].T * sources
 
 
-def _counts_in(values: Array, zeros: Array, units: Array) -> sparse.csr_array:
+def _unscale_counts(values: Array, zeros: Array, units: Array) -> sparse.csr_array:
+    """Undo the scaling of dense rows. Counts within rounding error of 0 are dropped."""
     counts = (values - zeros) / units
     rounding = 8 * np.finfo(values.dtype).eps * np.abs(zeros / units) + 1e-15
     return sparse.csr_array(counts * ((values != 0) & (np.abs(counts) > rounding)))
 
 
-def _by_row(values: Array, row_starts: Array) -> Array:
+def _row_sums(values: Array, row_starts: Array) -> Array:
     sums, filled = np.zeros(len(row_starts) - 1), row_starts[1:] > row_starts[:-1]
     sums[filled] = np.add.reduceat(values.astype(np.float64), row_starts[:-1][filled])
     return sums
 
 
-def _in_lanes(values: Array) -> Array:
+def _pad_to_lanes(values: Array) -> Array:
+    """An aligned float32 copy, with the columns zero-padded to whole SIMD vectors."""
     padded = aligned_zeros((len(values), LANES * n_panels(values.shape[1])), np.float32)
     padded[:, : values.shape[1]] = values
     return padded
 
 
 @tight_kernel
-def _chance(shares: Array, table: Array, at: int) -> float:
+def _probability(shares: Array, table: Array, at: int) -> float:
+    """The dot product of `shares` with the row of `table` that starts at offset `at`."""
     total = load(shares, 0) * load(table, at)
     for lane in range(LANES, len(shares), LANES):
         total = total + load(shares, lane) * load(table, at + lane)
@@ -148,6 +163,7 @@ def _chance(shares: Array, table: Array, at: int) -> float:
 
 @tight_kernel
 def _add_scaled(source: Array, at: int, scale: float, target: Array, to: int, size: int) -> None:
+    """target[to : to + size] += scale * source[at : at + size], by flat offsets."""
     factor = splat(source, scale)
     store(target, to, load(target, to) + factor * load(source, at))
     for lane in range(LANES, size, LANES):
@@ -161,24 +177,25 @@ def _differentiate(
     row_starts: Array,
     shares: Array,
     table: Array,
-    chances: Array,
+    probabilities: Array,
     sums: Array,
 ) -> None:
+    """The kernel of `Draws.by_rows`. For each row, `sums` gets the Hessian, then the gradient."""
     k, size = sums.shape[1] - 1, table.shape[1]
     for row in range(len(shares)):
-        own, out = shares[row], sums[row]
+        q, out = shares[row], sums[row]
         for entry in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
             feature = np.uint32(features[entry])
-            chances[entry] = chance = _chance(own, table, feature * size)
-            slope = counts[entry] / chance
+            probabilities[entry] = h = _probability(q, table, feature * size)
+            slope = counts[entry] / h
             _add_scaled(table, feature * size, slope, out, k * size, size)
             for source in range(k):
-                scale = slope / chance * table[feature, source]
+                scale = slope / h * table[feature, source]
                 _add_scaled(table, feature * size, scale, out, source * size, size)
 
 
 @tight_kernel
-def _share_out(
+def _em_steps(
     counts: Array,
     features: Array,
     row_starts: Array,
@@ -188,27 +205,28 @@ def _share_out(
     n_steps: int,
     table: Array,
     gradient: Array,
-    chances: Array,
+    probabilities: Array,
     sums: Array,
 ) -> None:
+    """Update `shares` in place by EM, and add the statistics for the sources' update to `sums`."""
     size = table.shape[1]
     for row in range(len(shares)):
-        own, first, end = shares[row], np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])
+        q, first, end = shares[row], np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])
         for _ in range(n_steps):
             gradient[:] = 0
             head = splat(table, 0)  # the first sixteen sources stay in registers
             for entry in range(first, end):
                 at = np.uint32(features[entry]) * size
-                chances[entry] = chance = _chance(own, table, at)
-                slope = splat(table, counts[entry] / chance)
+                probabilities[entry] = h = _probability(q, table, at)
+                slope = splat(table, counts[entry] / h)
                 head = head + slope * load(table, at)
                 for lane in range(LANES, size, LANES):
                     store(gradient, lane, load(gradient, lane) + slope * load(table, at + lane))
             store(gradient, 0, head)
-            total = _chance(own, gradient, 0)
+            total = _probability(q, gradient, 0)
             for lane in range(0, size if free[row] and total > 0 else 0, LANES):
-                store(own, lane, load(own, lane) * load(gradient, lane) / splat(own, total))
+                store(q, lane, load(q, lane) * load(gradient, lane) / splat(q, total))
         weight = np.float32(weights[row])
         for entry in range(first, end):
             at = np.uint32(features[entry]) * size
-            _add_scaled(own, 0, weight * counts[entry] / _chance(own, table, at), sums, at, size)
+            _add_scaled(q, 0, weight * counts[entry] / _probability(q, table, at), sums, at, size)

@@ -1,4 +1,4 @@
-"""Weighted squared distance in the table's own features, or in those of a low-rank map."""
+"""Weighted squared Euclidean distances, means and inner products, with missing values."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +10,16 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 
-_CELLS_AT_A_TIME = 2**23  # of rows written out in full
+_CELLS_AT_A_TIME = 2**23  # the size limit of rows that are made dense
 
 
 @dataclass(frozen=True)
 class Euclidean:
-    """d(x, v) = sum of `weights` times squared differences, over the cells that x has.
+    """d(x, v) = the sum of `weights` times squared differences, over the observed cells of x.
 
-    A missing cell costs the same in every cluster, its column's variance times `gap_share`, and
-    prototypes are means of observed cells. So a gap neither attracts a row nor shapes a cluster.
+    A missing cell adds the same amount in every cluster: its column's variance times `gap_share`.
+    Prototypes are means of observed cells. So a missing cell affects neither the row's nearest
+    cluster nor any prototype.
     """
 
     features: Features
@@ -36,10 +37,11 @@ class Euclidean:
 
     @cached_property
     def column_variance(self) -> Array:
+        """Each column's weighted variance, summed over its features."""
         return self.features.by_column(self.weights * self.features.variance)
 
     def centred_on(self, rows: Matrix) -> "Euclidean":
-        """The same weights, about the mean of these rows."""
+        """The same metric, with the features' mean taken from these rows."""
         weights = rows.row_weights
         sums, mass = rows.sums(weights[None]), weights.sum(keepdims=True)
         mean = self.means(sums, mass, self.features.mean[None].astype(rows.dtype))[0]
@@ -47,20 +49,23 @@ class Euclidean:
 
     # Between rows and points.
 
-    def distance_operand(self, prototypes: Array, has_gaps: bool) -> Operand:
-        """The operand that measures squared distances to `prototypes`, shape (lanes, features)."""
+    def distance_operand(self, prototypes: Array, has_missing: bool) -> Operand:
+        """The operand that gives squared distances to `prototypes`, shape (lanes, features)."""
         weights = self.weights.astype(prototypes.dtype, copy=False)
         coefficients = prototypes * (-2 * weights)
-        if not has_gaps:
+        if not has_missing:
             lengths = -0.5 * np.einsum("lf,lf->l", coefficients, prototypes)
             return Operand(coefficients, weights, lengths)
         lengths = -0.5 * self.features.by_column(coefficients * prototypes)
-        gaps = (self.gap_share * self.column_variance).astype(lengths.dtype) - lengths
+        if_missing = (self.gap_share * self.column_variance).astype(lengths.dtype) - lengths
         squares = np.append(weights, np.zeros(self.features.n_columns, weights.dtype))
-        return Operand(np.hstack([coefficients, gaps]), squares, lengths.sum(axis=1))
+        return Operand(np.hstack([coefficients, if_missing]), squares, lengths.sum(axis=1))
 
     def means(self, sums: Array, mass: Array, previous: Array) -> Array:
-        """Points from weighted sums (lanes, width) and their total weights (lanes,)."""
+        """Means of observed cells, from weighted sums (lanes, width) and total weights (lanes,).
+
+        A feature that has almost no observed weight keeps its value from `previous`.
+        """
         width = self.features.width
         observed = mass = mass[:, None].astype(sums.dtype)
         if sums.shape[1] > width:
@@ -71,28 +76,29 @@ class Euclidean:
         return np.divide(sums[:, :width], observed, out=previous.copy(), where=enough)
 
     def locate(self, rows: Matrix) -> Array:
-        """A few rows as points (rows, features), with the column's mean in a missing cell."""
+        """The rows as a dense array (rows, features), with missing cells imputed by the mean."""
         points, width = rows.toarray(), self.features.width
         if not rows.has_gaps:
             return points
-        filling = self.features.by_feature(points[:, width:]) * self.features.mean
-        return points[:, :width] + filling.astype(points.dtype)
+        imputed = self.features.by_feature(points[:, width:]) * self.features.mean
+        return points[:, :width] + imputed.astype(points.dtype)
 
     def distances(self, rows: Matrix, points: Array) -> Array:
-        """The distance from each row to each point, shape (points, rows)."""
+        """The squared distance from each row to each point, shape (points, rows)."""
         return rows.dot(self.distance_operand(points, rows.has_gaps))
 
     # Products with the centred rows C = Z - mean, in which a missing cell is 0.
 
-    def projector(self, axes: Array, has_gaps: bool) -> Operand:
+    def projector(self, axes: Array, has_missing: bool) -> Operand:
         """The operand for `axes @ C.T`, where `axes` is (lanes, features). No weights apply."""
         mean = self.features.mean.astype(axes.dtype, copy=False)
-        if not has_gaps:
+        if not has_missing:
             return Operand(axes, None, -(axes @ mean))
         at_mean = self.features.by_column(axes * mean)
         return Operand(np.hstack([axes, at_mean]), None, -at_mean.sum(axis=1))
 
     def project(self, rows: Matrix, axes: Array) -> Array:
+        """`axes @ C.T`: (lanes, features) to (lanes, rows)."""
         return rows.dot(self.projector(axes, rows.has_gaps))
 
     def centre_sums(self, sums: Array, mass: Array) -> Array:
@@ -111,13 +117,13 @@ class Euclidean:
     # Between rows.
 
     def lengths(self, rows: Matrix, origin: Array | None = None) -> Array:
-        """Each row's squared distance from `origin`, the mean by default; a gap is its variance."""
+        """Each row's squared distance from `origin`, which is the mean by default."""
         point = self.features.mean if origin is None else origin
         return self.distances(rows, point[None].astype(rows.dtype))[0]
 
     def inner_products(self, rows: Matrix, others: Matrix, origin: Array | None = None) -> Array:
         """Weighted inner products about `origin`, the mean by default; shape (others, rows)."""
-        # Only the smaller side is written out, and never one that is on a card.
+        # `others` is made dense, so let it be the smaller set, unless `rows` is on a GPU.
         if others.n_rows > rows.n_rows and type(others) is type(rows):
             return np.ascontiguousarray(self.inner_products(others, rows, origin).T)
         mean, dtype = self.features.mean, rows.dtype
@@ -133,7 +139,10 @@ class Euclidean:
         return products
 
     def pairwise(self, rows: Matrix, others: Matrix) -> Array:
-        """Expected squared distances, shape (others, rows): a gap is a draw from its column."""
+        """Squared distances between two sets of rows, shape (others, rows).
+
+        With missing cells this is the expected distance, if each is a random draw from its column.
+        """
         distances = self.inner_products(rows, others)
         distances *= -2
         distances += self.lengths(rows)
@@ -142,4 +151,4 @@ class Euclidean:
 
     def check(self) -> None:
         require(self.weights.shape == (self.features.width,), "feature weights")
-        require(0 <= self.gap_share <= 1, "cost of a gap")
+        require(0 <= self.gap_share <= 1, "cost of a missing cell")

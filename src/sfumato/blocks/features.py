@@ -10,19 +10,19 @@ from sfumato.arrays import Array, owners_of, require, starts_of
 
 @dataclass(frozen=True)
 class Features:
-    """Features grouped by the column that they come from. Gap features are not listed."""
+    """Features grouped by the column that they encode. Missing-value indicators are not listed."""
 
-    starts: Array  # (columns + 1,) each column's features
+    starts: Array  # (columns + 1,) column j has the features starts[j] to starts[j + 1]
     nominal: Array  # (columns,) True where the features are the levels of a category
-    extent: Array  # (columns,) largest less smallest value; 1 for a nominal column
+    extent: Array  # (columns,) the range, maximum - minimum; 1 for a nominal column
     mean: Array  # (features,) over observed cells
     variance: Array  # (features,) over observed cells
-    origin: Array  # (features,) where zero lies, for kernels that depend on it
+    origin: Array  # (features,) the encoded value of 0, for kernels that depend on it
     presence: Array  # (features,) False for the level False, which means that a trait is absent
 
     @classmethod
     def plain(cls, width: int) -> "Features":
-        """Coordinates with no gaps, such as those of a low-rank map."""
+        """Numeric features without statistics, such as the coordinates of an embedding."""
         zeros, ones = np.zeros(width), np.ones(width)
         starts = starts_of(np.ones(width, np.int64))
         return cls(starts, zeros > 0, ones, zeros, zeros, zeros, ones > 0)
@@ -51,18 +51,21 @@ class Features:
         return by_column if self.width == self.n_columns else by_column[..., self.column]
 
     def with_levels(self, recoded: Array, sizes: Array) -> "Features":
-        """Columns of these `sizes`, of which the `recoded` hold levels of unknown shares."""
+        """The features after the columns in the mask `recoded` have become nominal.
+
+        `sizes` is each column's new number of features. The statistics of the new levels are 0.
+        """
         kept_before, kept = ~self.by_feature(recoded), np.repeat(~recoded, sizes)
 
-        def carried(by_feature: Array, otherwise: float) -> Array:
-            values = np.full(len(kept), otherwise, by_feature.dtype)
+        def carry_over(by_feature: Array, fill: float) -> Array:
+            values = np.full(len(kept), fill, by_feature.dtype)
             values[kept] = by_feature[kept_before]
             return values
 
-        moments = (carried(values, 0) for values in (self.mean, self.variance, self.origin))
+        moments = (carry_over(values, 0) for values in (self.mean, self.variance, self.origin))
         nominal, extent = self.nominal | recoded, np.where(recoded, 1, self.extent)
         mean, variance, origin = moments
-        presence = carried(self.presence, 1)
+        presence = carry_over(self.presence, 1)
         return Features(starts_of(sizes), nominal, extent, mean, variance, origin, presence)
 
     def check(self) -> None:

@@ -1,4 +1,7 @@
-"""Encoded rows: the matrix Z, as blocks side by side."""
+"""The encoded table Z, stored as blocks of features side by side.
+
+In shapes, "lanes" counts the vectors that Z is multiplied by at once, such as the cluster centres.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,30 +19,30 @@ from sfumato.blocks.sparse import Sparse
 
 Block = Codes | Dense | Sparse
 
-# Sizes of a chunk, in rows and in vector operations for one product.
-_ROWS = 4096, 32768
-_USUAL_WORK = 2**20
-_WORK_WORTH_A_THREAD = 2**16
+# The size of a chunk: in rows, and in vector operations for one product.
+_MIN_ROWS, _MAX_ROWS = 4096, 32768
+_TARGET_WORK = 2**20
+_MIN_WORK_PER_THREAD = 2**16
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Rows as features: one for each number column and one for each level of a nominal column.
+    """Encoded rows, with a feature for each numeric column and for each level of a nominal column.
 
-    A missing cell, and no other, is stored as 0. If `has_gaps`, a gap feature for each column
-    follows the others, and is 1 where the cell is missing; `width` counts those too.
+    A stored 0 always means a missing cell. If any cell is missing, the features are followed by a
+    missing-value indicator for each column, and `width` includes the indicators.
     """
 
     blocks: tuple[Block, ...]
     width: int
     has_gaps: bool = False
     weights: Array | None = None  # (rows,) sample weights
-    residuals: Array | None = None  # (rows,) squared length that lies outside the features
+    residuals: Array | None = None  # (rows,) squared norm that a projection left out
     blank: Array | None = None  # (rows,) True where no cell is observed
-    source: "Matrix | None" = None  # the same rows as the table's features, if these are mapped
-    answered: Array | None = None  # (rows,) the share of the cells behind mapped coordinates
+    source: "Matrix | None" = None  # for transformed rows, the same rows as first encoded
+    answered: Array | None = None  # (rows,) for transformed rows, the share of observed cells
 
-    working_cells: ClassVar[int] = 2**22  # of a temporary array, such as a part of a Gram matrix
+    working_cells: ClassVar[int] = 2**22  # the size limit of a temporary array
 
     @property
     def n_rows(self) -> int:
@@ -55,7 +58,7 @@ class Matrix:
 
     @property
     def answered_weights(self) -> Array:
-        """With 0 for a blank row."""
+        """The sample weights, with 0 for a row in which every cell is missing."""
         return self.row_weights if self.blank is None else self.row_weights * ~self.blank
 
     @property
@@ -72,35 +75,38 @@ class Matrix:
 
     def with_values(self, values: Array, residuals: Array | None = None) -> "Matrix":
         """The same rows at new coordinates, shape (rows, any width)."""
-        kept = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
-        return Matrix.of(values, residuals=residuals, **kept)
+        per_row = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
+        return Matrix.of(values, residuals=residuals, **per_row)
 
     def with_cells(self, function: Callable[[Any, Any], Any]) -> "Matrix":
-        """Each stored value replaced by `function(values, their features)`."""
+        """A copy in which each block's stored values are `function(values, feature indices)`."""
         blocks = (replace(b, values=function(b.values, b.features)) for b in self.blocks)
         return replace(self, blocks=tuple(blocks))
 
     def holds_counts(self, features: Features) -> bool:
-        """Whether one sparse block holds every cell as a plain number, as sparse input does.
+        """Whether the rows are one sparse block of numeric features, as sparse input gives.
 
-        A table's columns of very many levels are stored in a sparse block too.
+        A sparse block alone does not show this: nominal columns with very many levels use one too.
         """
-        alone = len(self.blocks) == 1 and isinstance(self.blocks[0], Sparse)
-        return alone and not (self.has_gaps or features.nominal.any())
+        is_sparse = len(self.blocks) == 1 and isinstance(self.blocks[0], Sparse)
+        return is_sparse and not (self.has_gaps or features.nominal.any())
 
     def asarray(self, values: Any) -> Any:
-        """`values` at the precision of these rows, and where their products are."""
+        """`values` in the dtype of these rows, and on their device."""
         return np.asarray(values, self.dtype)
 
     def asindices(self, indices: Array) -> Any:
-        """Whole numbers, where these rows' products are."""
+        """`indices` on the device of these rows."""
         return indices
 
     def empty(self, shape: tuple[int, ...]) -> Any:
         return np.empty(shape, self.dtype)
 
     def toarray(self, targets: Array | None = None, scales: Array | None = None) -> Array:
-        """Z written out, for few rows. Feature f may be scaled and added to column `targets[f]`."""
+        """Z as a dense array, which suits only a small number of rows.
+
+        If they are given, feature f is multiplied by `scales[f]` and added to column `targets[f]`.
+        """
         targets = np.arange(self.width) if targets is None else targets
         scales = np.ones(self.width) if scales is None else scales
         out = np.zeros((self.n_rows, targets.max() + 1), self.dtype)
@@ -109,7 +115,7 @@ class Matrix:
         return out
 
     def dot(self, operand: Operand) -> Array:
-        """The product that `operand` stands for, shape (lanes, rows)."""
+        """The product that `operand` describes, shape (lanes, rows)."""
         require(operand.coefficients.shape[1:] == (self.width,), "number of features")
         require(operand.squares is None or operand.squares.shape == (self.width,), "metric")
         products = self.blocks[0].dot(operand)
@@ -137,20 +143,23 @@ class Matrix:
         return replace(self, blocks=blocks, source=self.source and self.source.take(rows), **taken)
 
     def split(self) -> list["Matrix"]:
-        """Chunks whose bounds depend on the data alone, so that threads cannot change a result."""
+        """Split the rows into chunks for threads to work on.
+
+        The bounds depend only on the data, so the number of threads cannot change a result.
+        """
         cost = max(sum(block.cost for block in self.blocks), 1)
         wide = any(isinstance(block, Codes) and block.is_wide for block in self.blocks)
-        if wide or self.n_rows * cost < 2 * _WORK_WORTH_A_THREAD + 8 * self.width:
+        if wide or self.n_rows * cost < 2 * _MIN_WORK_PER_THREAD + 8 * self.width:
             return [self]
-        # Each chunk also pays for a table of sums as wide as the matrix.
-        size = max(min(max(_USUAL_WORK / cost, _ROWS[0]), _ROWS[1]), 64 * self.width / cost)
+        # Each chunk allocates sums as wide as the matrix, so a wide matrix needs longer chunks.
+        size = max(min(max(_TARGET_WORK / cost, _MIN_ROWS), _MAX_ROWS), 64 * self.width / cost)
         n_chunks = 2 * int(np.ceil(self.n_rows / size / 2))
-        # An odd number of vectors keeps the lanes of a product out of each other's cache sets.
+        # With an odd number of SIMD vectors, the lanes of a product use different cache sets.
         size = LANES * (n_panels(-(-self.n_rows // n_chunks)) | 1)
         return [self.take(rows) for rows in spans(self.n_rows, size)]
 
     def check(self) -> None:
-        """Refuse a matrix, read from a file, that would send a kernel out of bounds."""
+        """Raise if a matrix that was read from a file would send a kernel out of bounds."""
         require(self.blocks and self.dtype in (np.float32, np.float64), "blocks")
         for block in self.blocks:
             block.check(self.width)

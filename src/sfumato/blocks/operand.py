@@ -1,4 +1,9 @@
-"""The small factor of a product with the rows, laid out once for each kind of block."""
+"""The small factor of a product with the encoded table, and the memory layouts it needs.
+
+- The operand is that factor: a few vectors such as cluster centres, principal axes or landmarks.
+- A lane is one of those vectors. It takes one lane of a SIMD register.
+- A panel is sixteen lanes, interleaved so that one SIMD load gets a feature's value in all of them.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -12,16 +17,15 @@ from sfumato.blocks.simd import LANES, aligned, n_panels, transpose
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
-_WORTH_TURNING = 4096
+_MIN_ROWS_TO_TRANSPOSE = 4096  # with fewer rows, NumPy transposes as fast
 _SPAN = 2**16  # a thread's share of a long transposition
 
 
 @dataclass(frozen=True)
 class Operand:
-    """Stands for `coefficients @ Z.T + squares @ (Z * Z).T + bias[:, None]`.
+    """Describes the product `coefficients @ Z.T + squares @ (Z * Z).T + bias[:, None]`.
 
-    A lane is one row of `coefficients`: a prototype, an axis or a landmark. With `squares` the
-    product is a squared distance, and the rows' residuals are added to it.
+    With `squares` the product is a squared distance, and the rows' residuals are added to it.
     """
 
     coefficients: Array  # (lanes, width)
@@ -34,7 +38,7 @@ class Operand:
         return len(self.coefficients)
 
     def form(self, key: Hashable, build: Callable[[], Any]) -> Any:
-        """A layout that is built once and shared by all chunks of a pass."""
+        """The result of `build()`, cached under `key` so that all chunks of a pass share it."""
         if key not in self._forms:
             self._forms[key] = build()
         return self._forms[key]
@@ -50,50 +54,51 @@ class Operand:
 
 
 class KeepsOperand:
-    """For fitted state that multiplies many batches by one operand, laid out only once."""
+    """A mixin that caches the operand of a fitted object, which many batches then share."""
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
+    def _build_operand(self, has_missing: bool) -> Operand:
         raise NotImplementedError
 
-    def operand(self, has_gaps: bool) -> Operand:
-        kept = self.__dict__.setdefault("_operands", {})
-        if has_gaps not in kept:
-            kept[has_gaps] = self._build_operand(has_gaps)
-        return kept[has_gaps]
+    def operand(self, has_missing: bool) -> Operand:
+        cached = self.__dict__.setdefault("_operands", {})
+        if has_missing not in cached:
+            cached[has_missing] = self._build_operand(has_missing)
+        return cached[has_missing]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_operands"}
 
 
 def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
-    """(lanes, length) to zero-padded (panels, length, LANES)."""
+    """Rearrange (lanes, length) as zero-padded (panels, length, LANES)."""
     panels = aligned((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
-    _in_spans(_interleave, np.ascontiguousarray(lanes, dtype), panels)
+    _copy_in_spans(_interleave, np.ascontiguousarray(lanes, dtype), panels)
     return panels
 
 
 def from_panels(panels: Array, n_lanes: int) -> Array:
-    """(panels, length, LANES) to (lanes, length)."""
+    """Rearrange (panels, length, LANES) as (lanes, length)."""
     lanes = np.empty((n_lanes, panels.shape[1]), panels.dtype)
-    _in_spans(_separate, lanes, panels)
+    _copy_in_spans(_deinterleave, lanes, panels)
     return lanes
 
 
 def row_major(values: Array) -> Array:
-    """A 2-D array in C order. A transposed product is turned faster here than by NumPy."""
+    """`np.ascontiguousarray` for a 2-D array, but faster for a tall one in Fortran order."""
     if (
         values.flags.c_contiguous
         or not values.flags.f_contiguous
-        or len(values) < _WORTH_TURNING
+        or len(values) < _MIN_ROWS_TO_TRANSPOSE
         or values.shape[1] < LANES
     ):
         return np.ascontiguousarray(values)
-    turned = np.empty(values.shape, values.dtype)
-    _turn(values.T, turned)
-    return turned
+    result = np.empty(values.shape, values.dtype)
+    _transpose(values.T, result)
+    return result
 
 
-def _in_spans(copy: Any, lanes: Array, panels: Array) -> None:
+def _copy_in_spans(copy: Any, lanes: Array, panels: Array) -> None:
+    """Run a copying kernel over the whole length, on several threads if that is long."""
     if lanes.shape[1] <= _SPAN:
         copy(lanes, panels, 0, lanes.shape[1])
     else:
@@ -105,40 +110,40 @@ def _in_spans(copy: Any, lanes: Array, panels: Array) -> None:
 @tight_kernel
 def _interleave(lanes: Array, panels: Array, begin: int, end: int) -> None:
     n_lanes, length = lanes.shape
-    whole = end - (end - begin) % LANES
+    vector_end = end - (end - begin) % LANES
     for panel in range(len(panels)):
         first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
-        for start in range(begin, whole, LANES):
+        for start in range(begin, vector_end, LANES):
             at = (panel * length + start) * LANES
             transpose(lanes, (first * length + start, length, count), panels, (at, LANES, LANES))
-        for index in range(whole, end):
+        for index in range(vector_end, end):
             for lane in range(LANES):
                 panels[panel, index, lane] = lanes[first + lane, index] if lane < count else 0
 
 
 @tight_kernel
-def _separate(lanes: Array, panels: Array, begin: int, end: int) -> None:
+def _deinterleave(lanes: Array, panels: Array, begin: int, end: int) -> None:
     n_lanes, length = lanes.shape
-    whole = end - (end - begin) % LANES
+    vector_end = end - (end - begin) % LANES
     for panel in range(len(panels)):
         first, count = panel * LANES, min(LANES, n_lanes - panel * LANES)
-        for start in range(begin, whole, LANES):
+        for start in range(begin, vector_end, LANES):
             at = (panel * length + start) * LANES
             transpose(panels, (at, LANES, LANES), lanes, (first * length + start, length, count))
-        for index in range(whole, end):
+        for index in range(vector_end, end):
             for lane in range(count):
                 lanes[first + lane, index] = panels[panel, index, lane]
 
 
 @tight_kernel
-def _turn(lanes: Array, out: Array) -> None:
+def _transpose(lanes: Array, out: Array) -> None:
     n_lanes, length = lanes.shape
-    whole = length - length % LANES
-    for start in range(0, whole, LANES):
+    vector_end = length - length % LANES
+    for start in range(0, vector_end, LANES):
         for panel in range(0, n_lanes, LANES):
             first = min(panel, n_lanes - LANES)  # the last panel overlaps the one before
             reads = first * length + start, length, LANES
             transpose(lanes, reads, out, (start * n_lanes + first, n_lanes, LANES))
-    for index in range(whole, length):
+    for index in range(vector_end, length):
         for lane in range(n_lanes):
             out[index, lane] = lanes[lane, index]

@@ -1,11 +1,13 @@
-"""Several small codes to a byte, eight bytes to a word.
+"""Bit packing of columns with few distinct values, from arrays or from PLINK's genotype calls.
 
-A column's cell is one of its slots. Neighbouring columns form a group whose slots are the digits
-of one byte, and eight groups form a tile, which is one 64-bit word for each row.
+- A slot is one of the values that a column's cell can take, numbered from 0.
+- A group is a run of neighbouring columns whose slots are the mixed-radix digits of one byte. A
+  column's place is the place value of its digit.
+- A tile is eight groups, stored as one 64-bit word for each row.
 
-Genotypes as a .bed file has them: a line of bytes for each variant, and four calls to a byte.
-
-From the lowest bits up, 0, 2 and 3 are two, one and no copies of the first allele. 1 is missing.
+`calls` are genotypes as a .bed file stores them: a row of bytes for each variant, with four calls
+in a byte from the lowest bits up. The codes 0, 2 and 3 are two, one and no copies of the first
+allele, and 1 is missing.
 """
 
 from dataclasses import dataclass, replace
@@ -18,22 +20,24 @@ from sfumato.engines.threads import parallel_map
 
 GROUPS_PER_TILE = 8
 MAX_SLOTS = 256
-# A tile's lookup tables, 8 x 128 cache lines at most, then stay near the first-level cache.
+# This keeps a tile's lookup tables, at most 8 x 128 cache lines, near the size of the L1 cache.
 _MAX_GROUP_ENTRIES = 128
-_STRIP = 256
-
+_STRIP = 256  # rows that are packed together
 _CELLS_AT_A_TIME = 2**22
-_IN_A_BYTE = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
-# The slot of each code, by whether the second allele is counted and whether slot 0 is for gaps.
+
+_BYTE_CODES = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
+# The slot of each .bed code, by whether the variant is flipped and whether it has missing calls.
 _SLOTS = np.array([[[2, 0, 1, 0], [3, 0, 2, 1]], [[0, 0, 1, 2], [1, 0, 2, 3]]], np.uint8)
-_FOUR_SLOTS = np.ascontiguousarray(_SLOTS[..., _IN_A_BYTE]).view(np.uint32).reshape(4, 256)
+_FOUR_SLOTS = np.ascontiguousarray(_SLOTS[..., _BYTE_CODES]).view(np.uint32).reshape(4, 256)
 
 
 @dataclass(frozen=True)
 class Packed:
+    """Packed cells, with the layout that is needed to read them."""
+
     words: Array  # (tiles, rows) uint64
-    slot_starts: Array  # (columns + 1,) each column's slots
-    group_starts: Array  # (8 tiles + 1,) each group's columns; spare groups are empty
+    slot_starts: Array  # (columns + 1,) the bounds of each column's slots
+    group_starts: Array  # (8 tiles + 1,) the bounds of each group's columns; padding is empty
 
     @property
     def n_rows(self) -> int:
@@ -50,9 +54,9 @@ class Packed:
 
 
 def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: int = 0) -> Packed:
-    """Pack `cells[:, columns]`, where a cell's slot is its value less `lows`, and NaN is slot 0.
+    """Pack `cells[:, columns]`. A cell's slot is its value minus `lows`, and NaN is slot 0.
 
-    Batches with the same `n_planned`, in place of their own number of rows, share one layout.
+    The layout depends on the number of rows. Give batches the same `n_planned` to share one.
     """
     n_rows = len(cells)
     group_starts, tiles, places = plan_groups(n_slots, n_planned or n_rows)
@@ -68,14 +72,15 @@ def plan_groups(n_slots: Array, n_rows: int) -> tuple[Array, Array, Array]:
     """The groups' boundaries, and each column's tile and place value within the tile's word."""
     groups, places = np.empty_like(n_slots), np.empty_like(n_slots)
     # Building a group's table must cost less than the lookups that it saves.
-    _group(n_slots, min(_MAX_GROUP_ENTRIES, n_rows // 4), groups, places)
-    tiles, bytes_in = np.divmod(groups, GROUPS_PER_TILE)
+    _assign_groups(n_slots, min(_MAX_GROUP_ENTRIES, n_rows // 4), groups, places)
+    tiles, byte = np.divmod(groups, GROUPS_PER_TILE)
     sizes = np.bincount(groups, minlength=GROUPS_PER_TILE * (tiles[-1] + 1))
-    return starts_of(sizes), tiles, places.astype(np.uint64) << (8 * bytes_in).astype(np.uint64)
+    return starts_of(sizes), tiles, places.astype(np.uint64) << (8 * byte).astype(np.uint64)
 
 
 @tight_kernel
-def _group(n_slots: Array, max_entries: int, groups: Array, places: Array) -> None:
+def _assign_groups(n_slots: Array, max_entries: int, groups: Array, places: Array) -> None:
+    """Fill each group with columns for as long as its lookup table stays within `max_entries`."""
     group, entries = 0, 1
     for column in range(len(n_slots)):
         if column > 0 and entries * n_slots[column] > max_entries:
@@ -113,19 +118,25 @@ def _unpack(words: Array, slot_starts: Array, group_starts: Array, cells: Array)
         for column in range(group_starts[group], group_starts[group + 1]):
             n_slots, target = slot_starts[column + 1] - slot_starts[column], cells[column]
             # For a byte, multiplying by these and dropping 16 bits is an exact division.
-            own, higher = np.uint32(65536 // place + 1), np.uint32(65536 // (place * n_slots) + 1)
+            by_place, by_next_place = (
+                np.uint32(65536 // place + 1),
+                np.uint32(65536 // (place * n_slots) + 1),
+            )
             for row in range(len(source)):
                 code = np.uint32((source[row] >> shift) & np.uint64(255))
-                target[row] = (code * own >> 16) - (code * higher >> 16) * np.uint32(n_slots)
+                target[row] = (code * by_place >> 16) - (code * by_next_place >> 16) * np.uint32(
+                    n_slots
+                )
             place *= n_slots
 
 
 def codes_of(calls: Array, rows: Array) -> Array:
-    """Shape (variants, rows), uint8."""
+    """The two-bit .bed codes of these rows, shape (variants, rows), uint8."""
     return calls[:, rows >> 2] >> (2 * (rows & 3)).astype(np.uint8) & 3
 
 
 def take_calls(calls: Array, rows: Array) -> Array:
+    """The calls of these rows, packed four to a byte again."""
     rows = np.resize(rows, -(-len(rows) // 4) * 4)
     taken = np.empty((len(calls), len(rows) // 4), np.uint8)
     for variants in spans(len(calls), _CELLS_AT_A_TIME // max(len(rows), 1)):
@@ -135,31 +146,35 @@ def take_calls(calls: Array, rows: Array) -> Array:
 
 
 def pack_calls(calls: Array, n_rows: int, flipped: Array) -> tuple[Packed, Array]:
-    """The copies as slots, after one for gaps where a variant has any; and which those are."""
-    has_gaps = np.empty(len(calls), bool)
-    _find_gaps(calls, n_rows, has_gaps)
-    group_starts, _, places = plan_groups(3 + has_gaps.astype(np.int64), n_rows)
+    """Pack genotypes without decoding them. Also returns which variants have missing calls.
+
+    A call's slot is its number of copies, of the second allele where `flipped`. In a variant with
+    missing calls, those take slot 0 and the counts move up by one.
+    """
+    has_missing = np.empty(len(calls), bool)
+    _find_missing(calls, n_rows, has_missing)
+    group_starts, _, places = plan_groups(3 + has_missing.astype(np.int64), n_rows)
     words = np.empty((len(group_starts) // GROUPS_PER_TILE, n_rows), np.uint64)
-    kinds = 2 * flipped.astype(np.uint8) + has_gaps
+    kinds = 2 * flipped.astype(np.uint8) + has_missing
 
     def pack(tiles: slice) -> None:
         fours = np.empty((GROUPS_PER_TILE, calls.shape[1]), np.uint32)
-        plan = kinds, places, group_starts[GROUPS_PER_TILE * tiles.start :]
-        _pack_calls(calls, *plan, _FOUR_SLOTS, fours, fours.view(np.uint8), words[tiles])
+        layout = kinds, places, group_starts[GROUPS_PER_TILE * tiles.start :]
+        _pack_calls(calls, *layout, _FOUR_SLOTS, fours, fours.view(np.uint8), words[tiles])
 
     parallel_map(pack, spans(len(words), _CELLS_AT_A_TIME // (32 * n_rows)))
-    return Packed(words, starts_of(3 + has_gaps), group_starts), has_gaps
+    return Packed(words, starts_of(3 + has_missing), group_starts), has_missing
 
 
 @tight_kernel
-def _find_gaps(calls: Array, n_rows: int, has_gaps: Array) -> None:
-    in_last = 0x55 >> 2 * (-n_rows % 4)
+def _find_missing(calls: Array, n_rows: int, has_missing: Array) -> None:
+    last_byte_mask = 0x55 >> 2 * (-n_rows % 4)
     for variant in range(len(calls)):
-        own = calls[variant]
-        found = np.uint8(own[-1] & ~(own[-1] >> 1) & in_last)
-        for place in range(len(own) - 1):
-            found = np.uint8(found | own[place] & ~(own[place] >> 1))
-        has_gaps[variant] = found & 0x55 != 0
+        packed = calls[variant]
+        missing = np.uint8(packed[-1] & ~(packed[-1] >> 1) & last_byte_mask)
+        for at in range(len(packed) - 1):
+            missing = np.uint8(missing | packed[at] & ~(packed[at] >> 1))
+        has_missing[variant] = missing & 0x55 != 0
 
 
 @tight_kernel
@@ -173,16 +188,19 @@ def _pack_calls(
     singles: Array,
     words: Array,
 ) -> None:
-    """`singles` are the bytes of `fours`, in which a group's digits add up, four rows at once."""
+    """The kernel of `pack_calls`, which converts four rows at a time.
+
+    `fours` is uint32 scratch space in which a group's digits add up. `singles` views it as bytes.
+    """
     for tile in range(len(words)):
         for byte in range(GROUPS_PER_TILE):
             group, sums = tile * GROUPS_PER_TILE + byte, fours[byte]
             sums[:] = 0
             for variant in range(group_starts[group], group_starts[group + 1]):
-                own, slots = calls[variant], four_slots[kinds[variant]]
+                packed, slots = calls[variant], four_slots[kinds[variant]]
                 place = np.uint32(places[variant] >> np.uint64(8 * byte))
-                for at in range(len(own)):
-                    sums[at] += slots[own[at]] * place
+                for at in range(len(packed)):
+                    sums[at] += slots[packed[at]] * place
         target = words[tile]
         for row in range(len(target)):
             word = np.uint64(0)

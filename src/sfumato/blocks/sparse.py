@@ -1,4 +1,4 @@
-"""Counts, presence and columns of very many levels, in CSR form."""
+"""Counts, binary features and nominal columns with very many levels, in CSR form."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,7 @@ class Sparse:
 
     @property
     def cost(self) -> float:
+        """Vector operations for each row of a product."""
         return 2 * len(self.values) / max(self.n_rows, 1)  # each entry is a cache miss
 
     def to_csr(self, width: int) -> csr_array:
@@ -60,6 +61,7 @@ class Sparse:
         return from_panels(totals, len(weights))
 
     def add_into(self, out: Array, targets: Array, scales: Array) -> None:
+        """Add each feature f, times `scales[f]`, to column `targets[f]` of `out`."""
         terms = np.where(self.values == 0, 0, self.values * scales[self.features]).astype(out.dtype)
         np.add.at(out, (owners_of(self.row_starts), targets[self.features]), terms)
 
@@ -82,6 +84,7 @@ def _gather(
     squares: Array,
     products: Array,
 ) -> None:
+    """The kernel of `dot`."""
     for panel in range(len(panels)):
         coefficients, out = panels[panel], products[panel]
         for row in range(len(row_starts) - 1):
@@ -97,6 +100,7 @@ def _gather(
 def _scatter(
     values: Array, features: Array, row_starts: Array, panels: Array, totals: Array
 ) -> None:
+    """The kernel of `sums`."""
     for panel in range(len(panels)):
         weights, out = panels[panel], totals[panel]
         for row in range(len(row_starts) - 1):

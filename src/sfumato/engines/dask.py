@@ -26,28 +26,19 @@ from sfumato.engines.data import Statistics
 from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM, Kept, SpillStore
 from sfumato.engines.threads import n_threads, running
 
-# Up to this, a function rides in its tasks. Beyond, each worker fetches it once, a hop later.
+# A function is copied into each task up to this total size. Beyond it, each worker fetches it once.
 _INLINE_BYTES = 2**21
 _SHARE_OF_WORKER_MEMORY = 1 / 4
-_SECONDS_BETWEEN_LOOKS, _MOST_STALLS = 5.0, 12
+_SECONDS_BETWEEN_LOOKS, _MAX_STALLS = 5.0, 12
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _UNORDERED_STEPS = "zpartd-", "shuffle-transfer-", "hash-join-transfer-"
 
 Graph = dict[Any, Any]
 
 
-def _client() -> Any:
-    """The `distributed` client that Dask would use now, if any."""
-    return getattr(get_scheduler(), "__self__", None)
-
-
-def _name(step: str) -> str:
-    return f"sfumato-{step}-{uuid4().hex}"
-
-
 @dataclass(frozen=True)
 class DaskParts:
-    """`Parts` whose steps nest in one expression, so that a pass is one task a partition."""
+    """`Parts` on Dask. Successive steps are fused, so a pass is one task for each partition."""
 
     graph: Graph
     expressions: list[Any]
@@ -72,19 +63,19 @@ class DaskParts:
 
     @property
     def is_shuffled(self) -> bool:
-        """Whether rows pass a shuffle that appends them in the order in which they arrive."""
+        """Whether the graph has a shuffle, after which the order of rows is not reproducible."""
         names = (key if isinstance(key, str) else str(key[0]) for key in self.graph)
         return any(name.startswith(_UNORDERED_STEPS) for name in names)
 
     def apply(self, function: Callable[..., Any], *others: Any) -> "DaskParts":
         graph = dict(self.graph)
-        sent: Any = function
+        payload: Any = function
         if _client() is not None:
             # As bytes, the scheduler need not unpack it and no task can alter another's copy.
-            sent = cloudpickle.dumps(function)
-            if len(sent) * len(self) > _INLINE_BYTES:
+            payload = cloudpickle.dumps(function)
+            if len(payload) * len(self) > _INLINE_BYTES:
                 key = _name("function")
-                graph[key], sent = DataNode(key, sent), TaskRef(key)
+                graph[key], payload = DataNode(key, payload), TaskRef(key)
         columns = [self.expressions]
         for other in others:
             if isinstance(other, list):
@@ -93,13 +84,14 @@ class DaskParts:
                 graph |= other.graph
                 columns.append(other.expressions)
         return DaskParts(
-            graph, [Task(None, _run, sent, *row) for row in zip(*columns, strict=True)]
+            graph, [Task(None, _run, payload, *row) for row in zip(*columns, strict=True)]
         )
 
     def select(self, partitions: Sequence[int]) -> "DaskParts":
         return replace(self, expressions=[self.expressions[index] for index in partitions])
 
     def _tasks(self, step: str, wrap: Callable[[Any], Any]) -> tuple[Graph, list[Any]]:
+        """A graph that computes `wrap(value)` for each partition, and the keys of those tasks."""
         name = _name(step)
         keys = [(name, index) for index in range(len(self))]
         tasks = {k: Task(k, wrap, value) for k, value in zip(keys, self.expressions, strict=True)}
@@ -115,7 +107,9 @@ class DaskParts:
         store = SpillStore(dask.config.get("temporary-directory", None))
         loaders = _compute(*self._tasks("keep", store.put))
         pairs = zip(loaders, self.expressions, strict=True)
-        loads = [Task(None, operator.call, load) if load else again for load, again in pairs]
+        loads = [
+            Task(None, operator.call, load) if load else recompute for load, recompute in pairs
+        ]
         return DaskParts({} if all(loaders) else self.graph, loads)
 
     def room(self) -> int:
@@ -125,10 +119,10 @@ class DaskParts:
         return int(_SHARE_OF_WORKER_MEMORY * sum(limits))
 
     def gather(self) -> list[Any]:
-        return list(_compute(*self._tasks("gather", _same)))
+        return list(_compute(*self._tasks("gather", _identity)))
 
     def reduce(self, combine: Callable[[list[Any]], Any]) -> Any:
-        graph, keys = self._tasks("pass", _same)
+        graph, keys = self._tasks("pass", _identity)
         while len(keys) > FAN_IN:
             name, groups = _name("combine"), [keys[group] for group in spans(len(keys), FAN_IN)]
             keys = [(name, index) for index in range(len(groups))]
@@ -137,36 +131,45 @@ class DaskParts:
         return combine(list(_compute(graph, keys)))
 
     def stream(self) -> Iterator[Any]:
-        graph, keys = self._tasks("stream", _same)
+        graph, keys = self._tasks("stream", _identity)
         if (client := _client()) is not None:
             lead = 2 * sum(worker["nthreads"] for worker in _workers(client))
-            for started in _ahead((_submit(client, graph, [key]) for key in keys), lead):
+            for started in _prefetch((_submit(client, graph, [key]) for key in keys), lead):
                 yield from _results(client, started)
             return
         with ThreadPoolExecutor(n_threads()) as pool:
             futures = (pool.submit(dask.get, cull(graph, key)[0], key) for key in keys)
-            for future in _ahead(futures, n_threads() - 1):
+            for future in _prefetch(futures, n_threads() - 1):
                 yield future.result()
 
     def join(self, sizes: Array, examples: Statistics) -> Statistics:
-        """Dask arrays."""
+        """The concatenated arrays, as lazy Dask arrays."""
         import dask.array as da
 
-        graph, keys = self._tasks("rows", _same)
+        graph, keys = self._tasks("rows", _identity)
         arrays = []
         for field, example in enumerate(examples):
-            name, rest = _name("result"), example.shape[1:]
-            blocks = [(name, index, *(0 for _ in rest)) for index in range(len(sizes))]
+            name, row_shape = _name("result"), example.shape[1:]
+            blocks = [(name, index, *(0 for _ in row_shape)) for index in range(len(sizes))]
             tasks: Graph = {block: DataNode(block, example) for block in blocks}
             for block, key in zip(compress(blocks, sizes), keys, strict=True):
                 tasks[block] = Task(block, operator.getitem, TaskRef(key), field)
-            chunks = (tuple(sizes.tolist()), *((length,) for length in rest))
+            chunks = (tuple(sizes.tolist()), *((length,) for length in row_shape))
             arrays.append(da.Array(graph | tasks, name, chunks, meta=example))
         return tuple(arrays)
 
 
-def _ahead(futures: Iterator[Any], lead: int) -> Iterator[Any]:
-    """The same, with `lead` more futures started while the caller is busy with one."""
+def _client() -> Any:
+    """The `distributed` client that Dask would use now, if any."""
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def _name(step: str) -> str:
+    return f"sfumato-{step}-{uuid4().hex}"
+
+
+def _prefetch(futures: Iterator[Any], lead: int) -> Iterator[Any]:
+    """Yield the futures in order, keeping `lead` more started while the caller handles one."""
     started = deque(islice(futures, lead))
     for future in futures:
         started.append(future)
@@ -181,13 +184,16 @@ def _workers(client: Any) -> list[dict[str, Any]]:
 
 def _submit(client: Any, graph: Graph, keys: list[Any]) -> list[Any]:
     with warnings.catch_warnings():
-        # Wide prototypes are large. Scattered, as this advises, they would be lost with a worker.
+        # The warning advises scattering the prototypes, but they would then die with a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.get(cull(graph, keys)[0], keys, sync=False)
 
 
 def _results(client: Any, futures: list[Any]) -> list[Any]:
-    """Dask pauses a worker that is short of memory, and would wait for ever if all are."""
+    """Wait for the futures' results.
+
+    Dask pauses a worker that is short of memory. If all stay paused, raise instead of hanging.
+    """
     from distributed import wait
 
     n_stalls = 0
@@ -198,7 +204,7 @@ def _results(client: Any, futures: list[Any]) -> list[Any]:
             except TimeoutError:
                 statuses = {worker["status"] for worker in _workers(client)}
                 n_stalls = n_stalls + 1 if statuses == {"paused"} else 0
-            if n_stalls > _MOST_STALLS:
+            if n_stalls > _MAX_STALLS:
                 raise ValueError(
                     "Every Dask worker has paused for lack of memory. Raise their memory limit, "
                     "or use smaller partitions."
@@ -227,12 +233,15 @@ def _run(function: Any, *arguments: Any) -> Any:
 
 @cache
 def _reuse_scratch_memory() -> None:
-    """Dask has glibc hand freed memory straight back to the system. Each chunk then pays again
-    for the pages of its scratch arrays, which doubles the time of a pass."""
+    """Raise glibc's trim threshold on a worker.
+
+    Dask makes glibc return freed memory to the system at once. Each chunk's temporary arrays then
+    cause new page faults, which doubles the time of a pass.
+    """
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
         for option, n_bytes in (_M_TRIM_THRESHOLD, 2**24), (_M_MMAP_THRESHOLD, 2**22):
             ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
-def _same(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value

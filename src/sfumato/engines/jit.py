@@ -1,4 +1,4 @@
-"""The one place that says how kernels are compiled."""
+"""The Numba options with which every kernel is compiled."""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,5 +26,5 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def tight_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, and so need not count references to the slices it takes."""
+    """Compile a kernel that allocates nothing, without reference counting for its slices."""
     return kernel(function, _nrt=False)

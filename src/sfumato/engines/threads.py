@@ -34,7 +34,11 @@ def _blas() -> tuple[ThreadpoolController, threading.Lock]:
 
 @contextmanager
 def _serial_blas() -> Iterator[None]:
-    """A thread that finds the limit in place leaves it alone, or it would later "restore" it."""
+    """Limit BLAS to one thread.
+
+    If the limit is already in place it is left alone. Otherwise an overlapping call would save the
+    limit as the original value, and restore it for good.
+    """
     controller, lock = _blas()
     with ExitStack() as stack:
         with lock:
@@ -45,9 +49,10 @@ def _serial_blas() -> Iterator[None]:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc keeps up to twice the largest block that was ever freed, and gives the rest back.
+    """Allocate and free one large block, which raises glibc's dynamic trim threshold.
 
-    Each chunk of a pass would then fault its temporaries in anew, which doubled a long fit's time.
+    glibc returns free memory beyond twice the largest block that was ever freed. Without this, each
+    chunk's temporary arrays cause new page faults, which can double the time of a long fit.
     """
     np.empty(2**24, np.uint8)
 
@@ -62,7 +67,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def _default_n_jobs() -> int:
-    outermost = _OMP_NUM_THREADS.partition(",")[0].strip()  # it may list a number for each depth
+    # The variable may list a number for each nesting level.
+    outermost = _OMP_NUM_THREADS.partition(",")[0].strip()
     return (outermost.isdecimal() and int(outermost)) or -1
 
 
@@ -88,9 +94,9 @@ def n_threads() -> int:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order. The calling thread takes its share of the work."""
-    n_helpers = min(n_threads(), len(items)) - 1
-    if n_helpers < 1:
+    """`function` of each item, in order. The calling thread does a share of the work."""
+    n_workers = min(n_threads(), len(items)) - 1
+    if n_workers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = list(reversed(range(len(items))))
@@ -103,18 +109,18 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
                 return
             results[index] = function(items[index])
 
-    def help_out() -> None:
+    def work_in_pool() -> None:
         with running(1):  # some builds of BLAS keep a limit for each thread
             work()
 
-    helpers = [_pool().submit(help_out) for _ in range(n_helpers)]
-    token = _n_threads.set(1)  # as in the helpers: a nested map runs serially and cannot deadlock
+    futures = [_pool().submit(work_in_pool) for _ in range(n_workers)]
+    token = _n_threads.set(1)  # a nested map runs serially, so it cannot deadlock
     try:
         work()
     finally:
-        waiting.clear()  # after an error or Ctrl-C the helpers stop too
+        waiting.clear()  # after an error or Ctrl-C the workers stop too
         _n_threads.reset(token)
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for future in futures:
+        if not future.cancel():
+            future.result()
     return results

@@ -1,4 +1,4 @@
-"""From a path, standard input or an open file to bytes of a known format."""
+"""Open a path, standard input or a file object, decompress it, and detect its format."""
 
 import gzip
 import io
@@ -47,7 +47,7 @@ _BY_SUFFIX = {
     **dict.fromkeys([".gen", ".genepop"], "genepop"),
 }
 _SVMLIGHT = re.compile(
-    rb"([-+\d.,]*+( qid:\d+)?[ \t]*+(#.*|\r)?\n)*+"  # remarks, and rows with only a label
+    rb"([-+\d.,]*+( qid:\d+)?[ \t]*+(#.*|\r)?\n)*+"  # comments, and rows with only a label
     rb"[-+\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r?\n|$)"
 )
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}
@@ -56,7 +56,7 @@ _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 2**20
 _PIECE_BYTES = 2**24
 _MAPPED_BYTES = 2**23
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     ValueError,
     EOFError,
     KeyError,
@@ -89,7 +89,7 @@ class Source:
             return file.read(size)
 
     def mapped(self) -> Bytes:
-        """All the bytes. A large file is not copied, which saves a tenth of the time to read it."""
+        """All the bytes. A large file is memory-mapped, which saves a tenth of the reading time."""
         if isinstance(self.content, bytes) or self.size < _MAPPED_BYTES:
             return self.read()
         with self.open() as file:
@@ -99,73 +99,23 @@ class Source:
 def open_source(source: SourceLike) -> Source:
     """Locate the input, and unpack it if it is gzipped or zipped. A VCF file stays gzipped."""
     if isinstance(source, str) and source == "-":
-        found = Source("standard input", sys.stdin.buffer.read())
+        opened = Source("standard input", sys.stdin.buffer.read())
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         # A pipe can be read only once.
-        found = Source(path.name, path if path.is_file() else path.read_bytes())
+        opened = Source(path.name, path if path.is_file() else path.read_bytes())
     elif hasattr(source, "read"):
         data = source.read()
-        found = Source("the input", data.encode() if isinstance(data, str) else data)
+        opened = Source("the input", data.encode() if isinstance(data, str) else data)
     else:
         raise ValueError(f"Expected a path or an open file, but got a {type(source).__name__}.")
-    if found.read(4) == b"PK\x03\x04":
-        found = _unzip(found)
-    if found.read(2) == _GZIP and not is_vcf(found):
-        found = Source(found.name, _gunzip(found))
-    if not found.size:
-        raise ValueError(f"{found.name} is empty.")
-    return found
-
-
-def is_vcf(source: Source) -> bool:
-    """Whether the content is VCF or BCF, gzipped or not."""
-    if (start := source.read(16)).startswith(_GZIP):
-        with source.open() as packed, gzip.open(packed) as file, parsing(source, "gzip"):
-            start = file.read(16)
-    return bool(re.match(_MAGIC["vcf"], start))
-
-
-def _unzip(source: Source) -> Source:
-    """The one table in a zip file. A workbook or an npz file, which are zips too, stays whole."""
-    with source.open() as file:
-        with parsing(source, "zip"):
-            archive = zipfile.ZipFile(file)
-        names = archive.namelist()
-        if _WORKBOOK_PARTS & set(names) or all(name.endswith(".npy") for name in names):
-            return source
-        files = [name for name in names if not re.search(r"(^|/)(\.[^./]|__MACOSX/)|/$", name)]
-        tables = [name for name in files if _suffix(name) in _TABLE_SUFFIXES] or files
-        if len(tables) != 1:
-            raise ValueError(
-                f"{source.name} holds {len(tables)} files: {listed(tables)}. Unpack it, and give "
-                "the one to read."
-            )
-        limits.check_archive(archive, source.size)
-        with parsing(source, "zip", RuntimeError):  # as for a password
-            return Source(Path(tables[0]).name, archive.read(tables[0]))
-
-
-def _suffix(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix
-
-
-def _gunzip(source: Source) -> bytes:
-    allowance = limits.unpacked_allowance(source.size)
-    unpacked = io.BytesIO()
-    with source.open() as packed, gzip.open(packed) as file:
-        while unpacked.tell() <= allowance:
-            with parsing(source, "gzip"):
-                if not (piece := file.read(_PIECE_BYTES)):
-                    break
-            if unpacked.write(piece) == unpacked.tell() == _PIECE_BYTES:
-                refuse_unread(source.name, piece)  # now, since unpacking may take minutes
-    if unpacked.tell() > allowance:
-        raise ValueError(
-            f"{source.name} unpacks to more than the limit of {allowance:,} bytes for a file of "
-            "its size. Unpack it first."
-        )
-    return unpacked.getvalue()
+    if opened.read(4) == b"PK\x03\x04":
+        opened = _unzip(opened)
+    if opened.read(2) == _GZIP and not is_vcf(opened):
+        opened = Source(opened.name, _gunzip(opened))
+    if not opened.size:
+        raise ValueError(f"{opened.name} is empty.")
+    return opened
 
 
 def format_of(source: Source) -> str:
@@ -184,13 +134,64 @@ def format_of(source: Source) -> str:
     return name or ("svmlight" if _SVMLIGHT.match(head) else "csv")
 
 
+def is_vcf(source: Source) -> bool:
+    """Whether the content is VCF or BCF, gzipped or not."""
+    if (start := source.read(16)).startswith(_GZIP):
+        with source.open() as compressed, gzip.open(compressed) as file, parsing(source, "gzip"):
+            start = file.read(16)
+    return bool(re.match(_MAGIC["vcf"], start))
+
+
 @contextmanager
 def parsing(source: Source, format_name: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a library's complaint about damaged content into one plain message."""
-    damage: tuple[type[Exception], ...] = (*_DAMAGE, *errors)
+    """Turn the errors that a library raises for damaged content into one plain ValueError."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE_ERRORS, *errors)
     try:
         yield
     except damage as error:
         raise ValueError(
             f"{source.name} is damaged, or is not a file in {format_name} format: {error}"
         ) from error
+
+
+def _unzip(source: Source) -> Source:
+    """The one table in a zip file. A workbook or an npz file, which are zips too, stays whole."""
+    with source.open() as file:
+        with parsing(source, "zip"):
+            archive = zipfile.ZipFile(file)
+        names = archive.namelist()
+        if _WORKBOOK_PARTS & set(names) or all(name.endswith(".npy") for name in names):
+            return source
+        files = [name for name in names if not re.search(r"(^|/)(\.[^./]|__MACOSX/)|/$", name)]
+        tables = [name for name in files if _suffix(name) in _TABLE_SUFFIXES] or files
+        if len(tables) != 1:
+            raise ValueError(
+                f"{source.name} holds {len(tables)} files: {listed(tables)}. Unpack it, and give "
+                "the one to read."
+            )
+        limits.check_archive(archive, source.size)
+        with parsing(source, "zip", RuntimeError):  # raised for an encrypted file
+            return Source(Path(tables[0]).name, archive.read(tables[0]))
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _gunzip(source: Source) -> bytes:
+    """The decompressed bytes. Raises ValueError as soon as they exceed the size limit."""
+    allowance = limits.unpacked_allowance(source.size)
+    unpacked = io.BytesIO()
+    with source.open() as compressed, gzip.open(compressed) as file:
+        while unpacked.tell() <= allowance:
+            with parsing(source, "gzip"):
+                if not (piece := file.read(_PIECE_BYTES)):
+                    break
+            if unpacked.write(piece) == unpacked.tell() == _PIECE_BYTES:
+                refuse_unread(source.name, piece)  # early, since unpacking may take minutes
+    if unpacked.tell() > allowance:
+        raise ValueError(
+            f"{source.name} unpacks to more than the limit of {allowance:,} bytes for a file of "
+            "its size. Unpack it first."
+        )
+    return unpacked.getvalue()

@@ -1,8 +1,7 @@
-"""Writing that either completes or leaves the earlier files as they were.
+"""Writing results: atomic replacement of files, tables, and ADMIXTURE's .Q and .P files.
 
-Result tables out: whole or chunk by chunk, atomically, and safe to open in a spreadsheet.
-
-An admixture as ADMIXTURE writes it: .Q and .P files of numbers, with no header and no names.
+A write either completes or leaves the earlier files as they were. Tables can be written chunk by
+chunk, and their text is escaped so that a spreadsheet does not run it as a formula.
 """
 
 import errno
@@ -28,7 +27,6 @@ from sfumato.columns.inputs.genotypes import is_from_variants
 
 PathLike = str | os.PathLike[str]
 
-
 _FORMULA = r"^(\s*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _ROWS_AT_ONCE = 100_000
@@ -40,7 +38,7 @@ _CELLS_AT_ONCE = 2**20
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same suffixes. It becomes `path` if all ends well."""
+    """Yield a temporary path with the same suffixes. It replaces `path` unless the block raises."""
     with replacing_together([path]) as (temporary,):
         yield temporary
 
@@ -49,12 +47,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def replacing_together(
     paths: Sequence[PathLike], stale: Sequence[PathLike] = ()
 ) -> Iterator[list[Path]]:
-    """Yield a temporary path for each path. Either all take their places, or none does.
+    """Yield a temporary path for each path. Either all replace their targets, or none does.
 
-    `stale` names files of an earlier run that this one does not write. They go at the same time.
+    `stale` names files of an earlier run that this one does not write. They are deleted in the same
+    step.
     """
     given = [Path(path).expanduser() for path in paths]
-    with _unwinding_on_termination(), ExitStack() as stack:
+    with _exit_on_signals(), ExitStack() as stack:
         staged = [stack.enter_context(_temporary_for(path)) for path in given]
         yield staged
         moves = {old.resolve(): new for old, new in zip(given, staged, strict=True) if old != new}
@@ -70,7 +69,8 @@ def replacing_together(
 
 @contextmanager
 def _temporary_for(given: Path) -> Iterator[Path]:
-    mode = None  # from one look, since another run may be swapping the file
+    """Yield a new file beside `given`, with its permissions, and delete it afterwards."""
+    mode = None  # one stat call, since another run may be replacing the file
     with suppress(FileNotFoundError, NotADirectoryError):
         mode = given.stat().st_mode
     if mode and stat.S_ISDIR(mode):
@@ -83,7 +83,7 @@ def _temporary_for(given: Path) -> Iterator[Path]:
         raise ValueError(f"The folder {given.parent} does not exist.")
     if mode and not mode & 0o222:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(given))
-    temporary = _hidden_beside(target, given.name)
+    temporary = _hidden_sibling(target, given.name)
     try:
         temporary.touch(exist_ok=False)
         if mode:
@@ -97,34 +97,37 @@ def _temporary_for(given: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _hidden_beside(target: Path, name: str) -> Path:
+def _hidden_sibling(target: Path, name: str) -> Path:
     return target.with_name(f".{secrets.token_hex(6)}-{name[-100:]}")
 
 
-def _swap(moves: dict[Path, Path], leftovers: list[Path]) -> None:
-    """The earlier files step aside first, which a locked one refuses, and return on a failure."""
-    aside = {path: _hidden_beside(path, path.name) for path in [*moves, *leftovers]}
-    with _one_writer(next(iter(aside)).parent):
+def _swap(moves: dict[Path, Path], stale: list[Path]) -> None:
+    """Move each temporary file to its target and delete the `stale` files, or undo everything.
+
+    The earlier files are renamed first, which fails if one is locked, and restored on any error.
+    """
+    backups = {path: _hidden_sibling(path, path.name) for path in [*moves, *stale]}
+    with _lock_folder(next(iter(backups)).parent):
         try:
-            for path in filter(Path.is_file, aside):
-                path.replace(aside[path])
+            for path in filter(Path.is_file, backups):
+                path.replace(backups[path])
             for target, temporary in moves.items():
                 temporary.replace(target)
         except BaseException:
-            for path, earlier in aside.items():
-                if earlier.exists():
-                    earlier.replace(path)
+            for path, backup in backups.items():
+                if backup.exists():
+                    backup.replace(path)
                 elif path in moves and not moves[path].exists():
                     path.unlink()
             raise
-        with ExitStack() as stack:  # goes on through an interruption
-            for earlier in aside.values():
-                stack.callback(earlier.unlink, missing_ok=True)
+        with ExitStack() as stack:  # deletes them all, even if interrupted
+            for backup in backups.values():
+                stack.callback(backup.unlink, missing_ok=True)
 
 
 @contextmanager
-def _one_writer(folder: Path) -> Iterator[None]:
-    """Two runs that end at once take turns, where the file system can lock a folder."""
+def _lock_folder(folder: Path) -> Iterator[None]:
+    """Lock the folder where the file system allows it, so that concurrent runs take turns."""
     with ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl
@@ -136,15 +139,13 @@ def _one_writer(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """By default these signals end the process on the spot, and temporary files would stay."""
+def _exit_on_signals() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into SystemExit, so that temporary files are cleaned up."""
     with ExitStack() as stack:
-        for name in (
-            ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-        ):
-            if (number := getattr(signal, name, None)) and signal.getsignal(
-                number
-            ) == signal.SIG_DFL:
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        for name in ("SIGTERM", "SIGHUP") if is_main_thread else ():
+            number = getattr(signal, name, None)  # Windows has no SIGHUP
+            if number and signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, lambda received, _: sys.exit(128 + received))
                 stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
@@ -159,7 +160,7 @@ def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[PathLike]) 
 
 
 def check_table_path(path: PathLike) -> None:
-    """Refuse a name that promises a format which is not written."""
+    """Raise if the suffix is that of a format which `write_table` cannot write."""
     if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".zip"):
         raise ValueError(f"Cannot write {path}; use .csv, .tsv, .csv.gz or .parquet.")
 
@@ -179,8 +180,8 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
         if name.endswith(".parquet"):
             _write_parquet(chunks, file)
         elif name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
-                _write_text(chunks, packed, separator)
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) as compressed:
+                _write_text(chunks, compressed, separator)
         else:
             _write_text(chunks, file, separator)
 
@@ -210,18 +211,18 @@ def _write_parquet(chunks: Iterator[pa.Table], file: Any) -> None:
 def _write_text(chunks: Iterator[pa.Table], file: Any, separator: str) -> None:
     for number, chunk in enumerate(chunks):
         if number == 0:
-            names = _as_cells(pa.array(chunk.column_names, pa.string())).to_pylist()
+            names = _format_cells(pa.array(chunk.column_names, pa.string())).to_pylist()
             file.write((separator.join(names) + "\n").encode())
         for batch in chunk.to_batches(_ROWS_AT_ONCE):
             if len(batch):
-                lines = pc.binary_join_element_wise(*map(_as_cells, batch.columns), separator)
+                lines = pc.binary_join_element_wise(*map(_format_cells, batch.columns), separator)
                 file.write(("\n".join(lines.to_pylist()) + "\n").encode())
 
 
-def _as_cells(column: pa.Array) -> pa.Array:
-    """Text for CSV. What a spreadsheet would run as a formula gets a leading apostrophe."""
+def _format_cells(column: pa.Array) -> pa.Array:
+    """A column as quoted CSV text. A cell that looks like a formula gets a leading apostrophe."""
     if pa.types.is_floating(column.type):
-        # A column of IDs with gaps is held as floats; Arrow would write 1.2345678901e+10.
+        # A column of IDs with missing values is held as floats; Arrow would write 1.2345678901e+10.
         is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
         whole = column.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(is_whole, whole, column.cast(pa.string())).fill_null("")
@@ -238,15 +239,15 @@ def _as_cells(column: pa.Array) -> pa.Array:
 
 
 def write_q(model: Any, path: Path) -> None:
-    """A line for each training row, and a number for each source."""
+    """Write ADMIXTURE's .Q file: a line for each training row, with its proportions."""
     proportions = np.asarray(model.membership_, np.float64).clip(_MARGIN)
     _write_fractions(proportions / proportions.sum(axis=1, keepdims=True), path)
 
 
 def write_p(model: Any, path: Path) -> None:
-    """A line for each variant, term or level, as in `profiles_`.
+    """Write ADMIXTURE's .P file: a line for each variant, term or level of `profiles_`.
 
-    Of a genotype file, ADMIXTURE gives the frequency of the allele that sfumato does not count:
+    For a genotype file, ADMIXTURE gives the frequency of the allele that sfumato does not count:
     the second in a .bim file.
     """
     profiles = model.profiles_.to_numpy().T
@@ -259,18 +260,20 @@ def write_p(model: Any, path: Path) -> None:
 
 
 def write_sources(model: Any, terms: list[str] | None, path: Path) -> None:
-    """`profiles_` on its side, with names."""
+    """Write `profiles_` transposed, as a table with a column for each source."""
     profiles = model.profiles_.T
     labels = profiles.index.to_frame(index=False)
     labels = labels.set_axis(["column", "level"][: labels.shape[1]], axis=1)
     if terms:
         labels["column"] = np.array(terms, object)[labels["column"]]
-    sources = {f"source_{source}": own.to_numpy(np.float32) for source, own in profiles.items()}
+    sources = {
+        f"source_{source}": profile.to_numpy(np.float32) for source, profile in profiles.items()
+    }
     write_table(labels.astype(str).assign(**sources), path)
 
 
 def _write_fractions(values: Array, path: Path) -> None:
-    """As "%.6f" would, but for all cells at once: there may be millions of variants."""
+    """Write numbers in [0, 1] as "%.6f" would, but vectorised, for millions of variants."""
     powers = 10 ** np.arange(_DECIMALS, -1, -1, dtype=np.int32)
     with path.open("wb") as file:
         for rows in spans(len(values), _CELLS_AT_ONCE // values.shape[1] + 1):

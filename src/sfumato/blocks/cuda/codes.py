@@ -1,9 +1,8 @@
-"""Matrices of bits, multiplied exactly on the integer tensor cores.
+"""Columns with few distinct values on a GPU: a one-hot bit matrix, multiplied on tensor cores.
 
-The other factor is rounded to 31-bit fixed point and cut into four signed bytes, its limbs. A
-byte of the matrix is spread into eight cells in registers, so a cell costs one bit of traffic.
-
-Columns with few distinct values on a card: one bit for each slot of each row.
+There is one bit for each slot of each row. Each byte is expanded to eight cells in registers, so a
+cell costs one bit of memory traffic. The other factor is rounded to 31-bit fixed point and cut into
+four signed bytes, its limbs, whose integer products with the bits are exact.
 """
 
 from dataclasses import dataclass, replace
@@ -25,19 +24,83 @@ _LANES, _LIMBS = 16, 4
 _TILE_ROWS, _TILE_BYTES = 256, 64
 # Few registers let two programs share a multiprocessor, so that one loads while the other works.
 _LAUNCH = OPTIONS | {"num_warps": 8, "num_stages": 2, "maxnreg": 128}
-_BUSY_PROGRAMS = 1024  # fewer would leave parts of a large card idle
-_STEPS = 16, 2**14  # of one program: enough to be worth a launch, too few to overflow
+_BUSY_PROGRAMS = 1024  # fewer would leave parts of a large GPU idle
+# Steps of one program: enough to be worth a launch, and too few to overflow int32.
+_MIN_STEPS, _MAX_STEPS = 16, 2**14
 _STRIP, _TESTED_ROWS = 1024, 64
+_OUTLIER = 16  # a larger encoded value needs the precise product
 
-_FAR = 16
+
+@dataclass(frozen=True)
+class DeviceCodes:
+    """A cell in slot s adds `values[s]` to feature `features[s]` of its row."""
+
+    bits: "Bits"  # (rows, slots)
+    features: Tensor  # (slots,)
+    values: Tensor  # (slots,)
+
+    @staticmethod
+    def bytes_for(n_rows: int, n_slots: int) -> int:
+        """The memory that the bits and their transpose take."""
+        return n_rows * padded_bytes(n_slots) + n_slots * padded_bytes(n_rows)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.bits.planes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.bytes_for(self.n_rows, len(self.values))
+
+    def take(self, rows: slice) -> "DeviceCodes":
+        return replace(self, bits=replace(self.bits, planes=self.bits.planes[rows]))
+
+    def dot(self, coefficients: Tensor, squares: Tensor | None) -> Tensor:
+        return self.bits.dot(self._slots.dot(coefficients, squares), self._has_outlier)
+
+    def sums(self, weights: Tensor, width: int) -> Tensor:
+        return self._slots.sums(self.bits.transposed.dot(weights), width)
+
+    @cached_property
+    def _has_outlier(self) -> bool:
+        """Whether an outlier would make the fixed-point unit too coarse for the other rows."""
+        return bool(self.values.abs().max() > _OUTLIER)
+
+    @cached_property
+    def _slots(self) -> DeviceSparse:
+        """The (slots, features) matrix S for which the block is `bits @ S`."""
+        starts = torch.arange(len(self.values) + 1, device=self.values.device)
+        return DeviceSparse(self.values, self.features, starts)
+
+
+def bits_of_packed(packed: Packed, rows: slice, device: torch.device) -> "Bits":
+    """Upload packed rows as they are, and convert them to one-hot bits on the GPU."""
+    source = packed.words[:, rows].view(np.int64)
+    words = torch.empty(source.shape, dtype=torch.int64, device=device)
+    if source.flags.c_contiguous:
+        words.copy_(torch.from_numpy(source))
+    else:  # PyTorch would first gather the tiles into a second copy on the host
+        for target, tile in zip(words, source, strict=True):
+            target.copy_(torch.from_numpy(tile))
+    n_slots, groups = np.diff(packed.slot_starts), owners_of(packed.group_starts)
+    bits_before = np.append(0, np.cumsum(np.log2(n_slots)))
+    places = np.rint(2 ** (bits_before[:-1] - bits_before[packed.group_starts[groups]]))
+    tiles, byte = np.divmod(groups, GROUPS_PER_TILE)
+    offsets = tiles * GROUPS_PER_TILE * words.shape[1] + byte
+    first_tile = words.view(torch.uint8)[0].view(-1, GROUPS_PER_TILE)
+    column = owners_of(packed.slot_starts)
+    digits = np.arange(len(column)) - packed.slot_starts[column]
+    place_values = places.astype(np.int64)[column]
+    return Bits.of(first_tile, Digits(offsets[column], place_values, n_slots[column], digits))
 
 
 def padded_bytes(n_columns: int) -> int:
+    """The bytes in a row of this many bits, rounded up to whole tiles."""
     return _TILE_BYTES * tiles(n_columns, 8 * _TILE_BYTES)
 
 
 class Digits(NamedTuple):
-    """Tests of a row's byte at `offset`: is `byte // place % radix` equal to `digit`?"""
+    """Tests of whether `byte // place % radix == digit`, for a row's byte at `offset`."""
 
     offset: Array
     place: Array
@@ -45,7 +108,7 @@ class Digits(NamedTuple):
     digit: Array | int
 
     def tests(self) -> Array:
-        """Without division: the low 24 bits of `byte * step` lie between two bounds."""
+        """Rows of offset, step, low and high. A test is `low <= byte * step % 2**24 < high`."""
         step = -(-(2**24) // (self.place * self.radix))
         low = self.digit * self.place * step
         return np.stack([self.offset, step, low, low + self.place * step])
@@ -53,9 +116,9 @@ class Digits(NamedTuple):
 
 @dataclass(frozen=True)
 class Bits:
-    """Cell (i, k) is bit `k // n` of `planes[i, k % n]`, for rows of n bytes.
+    """A bit matrix. Cell (i, k) is bit `k // n` of `planes[i, k % n]`, for rows of n bytes.
 
-    Bits past the last column are arbitrary: the other factor is zero there.
+    Bits past the last column are arbitrary, since the other factor is zero there.
     """
 
     planes: Tensor  # (rows, bytes) uint8
@@ -63,7 +126,7 @@ class Bits:
 
     @classmethod
     def of(cls, cells: Tensor, digits: Digits, transposed: bool = False) -> "Bits":
-        """For each row of bytes in `cells`, whether it holds each of `digits`."""
+        """The outcome of each test in `digits` for each row of bytes in `cells`."""
         shape = len(cells), len(digits.offset)
         n_rows, n_columns = shape[::-1] if transposed else shape
         planes = cells.new_empty((n_rows, padded_bytes(n_columns)))
@@ -76,19 +139,20 @@ class Bits:
 
     @cached_property
     def transposed(self) -> "Bits":
-        """A second copy: the tensor cores want the summed axis packed."""
+        """A transposed copy, since the tensor cores need the summed axis to be the packed one."""
         bit, byte = np.divmod(np.arange(self.n_columns), self.planes.shape[1])
         return Bits.of(self.planes, Digits(byte, 1 << bit, 2, 1), transposed=True)
 
-    def dot(self, lanes: Tensor, finely: bool = False) -> Tensor:
+    def dot(self, lanes: Tensor, precise: bool = False) -> Tensor:
         """`lanes @ self.T`: (lanes, columns) to (lanes, rows).
 
-        An entry is rounded to 2^-30 of its lane's largest; to 2^-60 for float64 or if `finely`.
+        `lanes` is rounded to 2^-30 of each lane's largest entry. For float64, or if `precise`, a
+        second product with the remainder brings that to 2^-60.
         """
         lanes = lanes.contiguous()
         largest = torch.linalg.vector_norm(lanes, torch.inf, dim=1)
         products = self._rounded_dot(lanes, largest, remainder=False)
-        if finely or lanes.dtype == torch.float64:
+        if precise or lanes.dtype == torch.float64:
             products += self._rounded_dot(lanes, largest, remainder=True)
         return products
 
@@ -100,7 +164,7 @@ class Bits:
             lanes, largest, self.n_columns, limbs, 8 * n_bytes, remainder, _STRIP, **OPTIONS
         )
         n_programs = tiles(n_rows, _TILE_ROWS) * n_panels
-        steps = min(max(tiles(n_steps * n_programs, _BUSY_PROGRAMS), _STEPS[0]), _STEPS[1])
+        steps = min(max(tiles(n_steps * n_programs, _BUSY_PROGRAMS), _MIN_STEPS), _MAX_STEPS)
         n_parts = tiles(n_steps, steps)
         dtype = lanes.dtype if n_parts == 1 else torch.float64
         parts = lanes.new_empty((n_parts, n_lanes, n_rows), dtype=dtype)
@@ -145,7 +209,7 @@ def _find_digits(
 
 @triton.jit
 def _unit(largest: tl.tensor, REMAINDER: tl.constexpr) -> tl.tensor:
-    """A power of two of which `largest` is at most 2^30, so that counts and halves stay exact."""
+    """The fixed-point unit. It is a power of two, so that counts and halves stay exact."""
     exponent = tl.maximum(largest.to(tl.float64).to(tl.int64, bitcast=True) >> 52, 64)
     return ((exponent - (59 if REMAINDER else 29)) << 52).to(tl.float64, bitcast=True)
 
@@ -160,6 +224,7 @@ def _cut_limbs(
     REMAINDER: tl.constexpr,
     STRIP: tl.constexpr,
 ) -> None:
+    """Round `lanes`, or their remainder, to fixed point, and store four signed bytes for each."""
     n_strips = (padded + STRIP - 1) // STRIP
     lane = (tl.program_id(0) // n_strips).to(tl.int64)
     index = tl.program_id(0) % n_strips * STRIP + tl.arange(0, STRIP)
@@ -167,10 +232,10 @@ def _cut_limbs(
     scaled = values.to(tl.float64) * (1 / _unit(tl.load(largest + lane), False))
     if REMAINDER:
         scaled = (scaled - tl.floor(scaled + 0.5)) * 2**30
-    whole = tl.floor(scaled + 0.5).to(tl.int32)
+    fixed = tl.floor(scaled + 0.5).to(tl.int32)
     for limb in tl.static_range(4):
-        tl.store(limbs + (4 * lane + limb) * padded + index, whole.to(tl.int8), index < padded)
-        whole = (whole + 128) >> 8
+        tl.store(limbs + (4 * lane + limb) * padded + index, fixed.to(tl.int8), index < padded)
+        fixed = (fixed + 128) >> 8
 
 
 @triton.jit
@@ -188,6 +253,7 @@ def _multiply(
     BYTES: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
+    """Multiply bits by limbs, over one part of the summed axis, and recombine the limbs."""
     n_panels, part = (n_lanes + LANES - 1) // LANES, tl.program_id(1)
     panel = (tl.program_id(0) % n_panels).to(tl.int64)
     row = (tl.program_id(0) // n_panels).to(tl.int64) * ROWS + tl.arange(0, ROWS)
@@ -202,19 +268,19 @@ def _multiply(
             cells = _plane(packed, bit)
             total = tl.dot(cells, tl.load(right + bit * n_bytes + start), total, out_dtype=tl.int32)
     shifted = total.to(tl.int64) << (8 * (limb % 4))[None, :]
-    whole = tl.sum(tl.reshape(shifted, (ROWS, LANES, 4)), axis=2)
+    fixed = tl.sum(tl.reshape(shifted, (ROWS, LANES, 4)), axis=2)
     lane = panel * LANES + tl.arange(0, LANES)
     unit = _unit(tl.load(largest + lane, lane < n_lanes, 1), REMAINDER)
     tl.store(
         parts + (part * n_lanes + lane)[None, :] * n_rows + row[:, None],
-        whole.to(tl.float64) * unit[None, :],
+        fixed.to(tl.float64) * unit[None, :],
         (lane < n_lanes)[None, :] & (row < n_rows)[:, None],
     )
 
 
 @triton.jit
 def _plane(packed: tl.tensor, BIT: tl.constexpr) -> tl.tensor:
-    """One bit of each byte. The compiler would not treat four bytes at once by itself."""
+    """One bit of each byte. Assembly handles four bytes at once, which the compiler would not."""
     if COMPILED:
         return tl.inline_asm_elementwise(
             f"shr.b32 $0, $1, {BIT}; and.b32 $0, $0, 0x01010101;",
@@ -222,66 +288,3 @@ def _plane(packed: tl.tensor, BIT: tl.constexpr) -> tl.tensor:
         )  # fmt: skip
     else:
         return (packed >> BIT & 1).to(tl.int8)
-
-
-@dataclass(frozen=True)
-class DeviceCodes:
-    """A cell in slot s adds `values[s]` to feature `features[s]` of its row."""
-
-    bits: Bits  # (rows, slots)
-    features: Tensor  # (slots,)
-    values: Tensor  # (slots,)
-
-    @staticmethod
-    def bytes_for(n_rows: int, n_slots: int) -> int:
-        """Of the bits and of their transpose."""
-        return n_rows * padded_bytes(n_slots) + n_slots * padded_bytes(n_rows)
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.bits.planes)
-
-    @property
-    def nbytes(self) -> int:
-        return self.bytes_for(self.n_rows, len(self.values))
-
-    def take(self, rows: slice) -> "DeviceCodes":
-        return replace(self, bits=replace(self.bits, planes=self.bits.planes[rows]))
-
-    def dot(self, coefficients: Tensor, squares: Tensor | None) -> Tensor:
-        return self.bits.dot(self._slots.dot(coefficients, squares), self._has_far_slot)
-
-    def sums(self, weights: Tensor, width: int) -> Tensor:
-        return self._slots.sums(self.bits.transposed.dot(weights), width)
-
-    @cached_property
-    def _has_far_slot(self) -> bool:
-        """One far value sets the unit of the fixed point, and must not blur the other rows."""
-        return bool(self.values.abs().max() > _FAR)
-
-    @cached_property
-    def _slots(self) -> DeviceSparse:
-        """The block is its bits times this matrix, (slots, features)."""
-        starts = torch.arange(len(self.values) + 1, device=self.values.device)
-        return DeviceSparse(self.values, self.features, starts)
-
-
-def bits_of_packed(packed: Packed, rows: slice, device: torch.device) -> Bits:
-    """The rows cross the bus as they are packed, and are spread out on the card."""
-    source = packed.words[:, rows].view(np.int64)
-    words = torch.empty(source.shape, dtype=torch.int64, device=device)
-    if source.flags.c_contiguous:
-        words.copy_(torch.from_numpy(source))
-    else:  # PyTorch would first gather the tiles into a second copy on the host
-        for target, tile in zip(words, source, strict=True):
-            target.copy_(torch.from_numpy(tile))
-    n_slots, groups = np.diff(packed.slot_starts), owners_of(packed.group_starts)
-    bits_before = np.append(0, np.cumsum(np.log2(n_slots)))
-    places = np.rint(2 ** (bits_before[:-1] - bits_before[packed.group_starts[groups]]))
-    tiles, byte = np.divmod(groups, GROUPS_PER_TILE)
-    offsets = tiles * GROUPS_PER_TILE * words.shape[1] + byte
-    first_tile = words.view(torch.uint8)[0].view(-1, GROUPS_PER_TILE)
-    column = owners_of(packed.slot_starts)
-    digits = np.arange(len(column)) - packed.slot_starts[column]
-    place_values = places.astype(np.int64)[column]
-    return Bits.of(first_tile, Digits(offsets[column], place_values, n_slots[column], digits))

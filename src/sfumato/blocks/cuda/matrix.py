@@ -1,7 +1,4 @@
-"""Continuous columns on a card, multiplied by cuBLAS.
-
-The twin of `Matrix` on a card. Its blocks are either there, or fetched for each pass.
-"""
+"""`Matrix` on a GPU. Each block either stays in GPU memory or is uploaded for each pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,13 +17,15 @@ from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.blocks.operand import Operand
 
+TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
+
 
 @dataclass(frozen=True)
 class DeviceDense:
-    """Column j of `values` is feature `features[j]`."""
+    """Continuous columns, multiplied by cuBLAS. Column j of `values` is feature `features[j]`."""
 
     values: Tensor  # (rows, columns), C order
-    features: Tensor  # (columns,) int64, rising
+    features: Tensor  # (columns,) int64, ascending
 
     @property
     def n_rows(self) -> int:
@@ -39,25 +38,27 @@ class DeviceDense:
     def take(self, rows: slice) -> "DeviceDense":
         return replace(self, values=self.values[rows])
 
-    def _own(self, by_feature: Tensor) -> Tensor:
-        whole = by_feature.shape[-1] == len(self.features)
-        return by_feature if whole else by_feature[..., self.features]
+    def _select_features(self, by_feature: Tensor) -> Tensor:
+        """The entries along the last axis that belong to this block's features."""
+        has_all = by_feature.shape[-1] == len(self.features)
+        return by_feature if has_all else by_feature[..., self.features]
 
     def dot(self, coefficients: Tensor, squares: Tensor | None) -> Tensor:
-        products = self._own(coefficients) @ self.values.T
+        products = self._select_features(coefficients) @ self.values.T
         if squares is not None:
-            products += self.values.square() @ self._own(squares)
+            products += self.values.square() @ self._select_features(squares)
         return products
 
     def sums(self, weights: Tensor, width: int) -> Tensor:
-        own = weights @ self.values
+        block_sums = weights @ self.values
         if width == len(self.features):
-            return own
-        return own.new_zeros((len(own), width)).index_copy_(1, self.features, own)
+            return block_sums
+        return block_sums.new_zeros((len(block_sums), width)).index_copy_(
+            1, self.features, block_sums
+        )
 
 
 DeviceBlock = DeviceCodes | DeviceDense | DeviceSparse
-TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
 
 
 def upload(array: Array | None, device: torch.device, dtype: Any = None) -> Any:
@@ -68,7 +69,7 @@ def upload(array: Array | None, device: torch.device, dtype: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class Streamed:
-    """Rows of a block that is not on the card."""
+    """A slice of the rows of a block in host memory, which is uploaded when it is needed."""
 
     fetch: Callable[[slice], DeviceBlock]
     rows: slice
@@ -108,13 +109,13 @@ def _fetch(block: Block, device: torch.device, rows: slice) -> DeviceBlock:
     return DeviceSparse(send(part.values), send(part.features), send(part.row_starts))
 
 
-def _present(block: Any) -> Any:
+def _load(block: Any) -> Any:
     return block.fetch(block.rows) if isinstance(block, Streamed) else block
 
 
 @dataclass(frozen=True)
 class DeviceMatrix(Matrix):
-    """Products and per-row arrays are tensors; operands stay NumPy. `take` takes only slices."""
+    """A `Matrix` whose products and per-row arrays are tensors. `take` accepts only slices."""
 
     blocks: tuple[Any, ...]
     device: torch.device = field(kw_only=True)
@@ -124,7 +125,7 @@ class DeviceMatrix(Matrix):
 
     @classmethod
     def streaming(cls, matrix: Matrix, device: torch.device) -> "DeviceMatrix":
-        """The host's rows, of which only the per-row arrays move now."""
+        """Wrap a host matrix. The per-row arrays are uploaded now, and the blocks on demand."""
         numbers = (upload(v, device, matrix.dtype) for v in (matrix.weights, matrix.residuals))
         return cls(
             tuple(Streamed.of(block, device) for block in matrix.blocks),
@@ -138,16 +139,17 @@ class DeviceMatrix(Matrix):
 
     @property
     def nbytes(self) -> float:
-        """What the blocks take on the card, once loaded."""
+        """The GPU memory that the blocks take once they are loaded."""
         return sum(block.nbytes for block in self.blocks)
 
     def loaded(self) -> "DeviceMatrix":
+        """The same rows with every block in GPU memory."""
         if not any(isinstance(block, Streamed) for block in self.blocks):
             return self
-        return replace(self, blocks=tuple(map(_present, self.blocks)))
+        return replace(self, blocks=tuple(map(_load, self.blocks)))
 
     def evicted(self) -> "DeviceMatrix":
-        """A matrix made by `with_values`, with those values moved to the host."""
+        """The same rows with their values in host memory, for a matrix made by `with_values`."""
         block = Dense(self.blocks[0].values.cpu().numpy(), np.arange(self.width))
         return replace(self, blocks=(Streamed.of(block, self.device),))
 
@@ -172,7 +174,7 @@ class DeviceMatrix(Matrix):
         return torch.empty(shape, dtype=TORCH_TYPES[self.dtype], device=self.device)
 
     def terms(self, operand: Operand) -> tuple[Any, ...]:
-        """The operand's coefficients, squares and bias on the card, sent once and together."""
+        """The operand's coefficients, squares and bias as tensors, uploaded once in one copy."""
         require(operand.coefficients.shape[1:] == (self.width,), "number of features")
         require(operand.squares is None or operand.squares.shape == (self.width,), "metric")
 
@@ -187,9 +189,9 @@ class DeviceMatrix(Matrix):
 
     def dot(self, operand: Operand) -> Any:
         coefficients, squares, bias = self.terms(operand)
-        products = _present(self.blocks[0]).dot(coefficients, squares)
+        products = _load(self.blocks[0]).dot(coefficients, squares)
         for block in self.blocks[1:]:
-            products += _present(block).dot(coefficients, squares)
+            products += _load(block).dot(coefficients, squares)
         if bias is not None:
             products += bias[:, None]
         if squares is not None and self.residuals is not None:
@@ -199,7 +201,7 @@ class DeviceMatrix(Matrix):
     def sums(self, weights: Any) -> Any:
         require(weights.shape[1:] == (self.n_rows,), "number of rows")
         weights = self.asarray(weights)
-        totals = _present(self.blocks[0]).sums(weights, self.width)
+        totals = _load(self.blocks[0]).sums(weights, self.width)
         for block in self.blocks[1:]:
-            totals += _present(block).sums(weights, self.width)
+            totals += _load(block).sums(weights, self.width)
         return totals

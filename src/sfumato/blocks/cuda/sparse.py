@@ -1,4 +1,4 @@
-"""CSR rows on a card. Both products gather, so no sum depends on the order of threads."""
+"""CSR rows on a GPU. Neither product uses atomic additions, so results are reproducible."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +11,7 @@ from torch import Tensor
 from sfumato.blocks.cuda import OPTIONS, tiles
 
 _TILE_ROWS, _TILE_ENTRIES, _LANES = 16, 8, 16
-_PIECE = 256  # entries; a common term's column would otherwise hold up its whole tile
+_PIECE = 256  # longer rows are cut up, or a frequent term would hold up its whole tile
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class DeviceSparse:
     values: Tensor  # (entries,) float
     features: Tensor  # (entries,) integer
     row_starts: Tensor  # (rows + 1,) int64
-    _by_feature: dict[int, "DeviceSparse"] = field(default_factory=dict, init=False, repr=False)
+    _transposes: dict[int, "DeviceSparse"] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def bytes_for(n_rows: int, n_entries: int, itemsize: int) -> int:
-        """Of the rows and of their transpose."""
+        """The memory that the rows and their transpose take."""
         return 2 * (4 + itemsize) * n_entries + 16 * n_rows
 
     @property
@@ -52,17 +52,18 @@ class DeviceSparse:
         return products if joining is None else joining.dot(products)
 
     def sums(self, weights: Tensor, width: int) -> Tensor:
-        if width not in self._by_feature:
+        """`weights @ Z`, computed as `dot` of a cached transpose."""
+        if width not in self._transposes:
             features, order = torch.sort(self.features, stable=True)
             rows = _owners(self.row_starts.diff(), len(order)).int()
             bounds = torch.arange(width + 1, dtype=features.dtype, device=features.device)
             starts = torch.searchsorted(features, bounds)
-            self._by_feature[width] = DeviceSparse(self.values[order], rows[order], starts)
-        return self._by_feature[width].dot(weights)
+            self._transposes[width] = DeviceSparse(self.values[order], rows[order], starts)
+        return self._transposes[width].dot(weights)
 
     @cached_property
     def _pieces(self) -> tuple[Tensor, "DeviceSparse | None"]:
-        """The bounds of rows cut into short pieces, and the matrix that adds those up again."""
+        """The bounds of rows cut into short pieces, and the matrix that sums those, or None."""
         counts = torch.clamp((self.row_starts.diff() + _PIECE - 1) // _PIECE, min=1)
         firsts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
         if (n_pieces := int(firsts[-1])) == self.n_rows:
@@ -74,6 +75,7 @@ class DeviceSparse:
 
 
 def _owners(sizes: Tensor, total: int) -> Tensor:
+    """The index of each element's run, given the sizes of consecutive runs."""
     return torch.repeat_interleave(sizes, output_size=total)
 
 
@@ -99,12 +101,15 @@ def _gather(
     total = tl.zeros((ROWS, ENTRIES, LANES), products.dtype.element_ty)
     for start in range(0, tl.max(end - first).to(tl.int32), ENTRIES):
         entry = first[:, None, None] + start + tl.arange(0, ENTRIES)[None, :, None]
-        real = entry < end[:, None, None]
-        value, feature = tl.load(values + entry, real, 0), tl.load(features + entry, real, 0)
+        is_entry = entry < end[:, None, None]
+        value, feature = (
+            tl.load(values + entry, is_entry, 0),
+            tl.load(features + entry, is_entry, 0),
+        )
         at = feature.to(tl.int64) * n_lanes + lane[None, None, :]
-        factor = tl.load(table + at, real & (lane < n_lanes)[None, None, :], 0)
+        factor = tl.load(table + at, is_entry & (lane < n_lanes)[None, None, :], 0)
         if squares is not None:
-            factor += value * tl.load(squares + feature, real, 0)
+            factor += value * tl.load(squares + feature, is_entry, 0)
         total += value * factor
     inside = (row < n_rows)[:, None] & (lane < n_lanes)[None, :]
     tl.store(products + lane[None, :] * n_rows + row[:, None], tl.sum(total, axis=1), inside)

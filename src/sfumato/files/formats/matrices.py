@@ -18,7 +18,9 @@ def read_matrix(
     if format_name == "svmlight":
         matrix = _read_svmlight(source, None if transpose else n_columns)
     else:
-        matrix = {"npy": _read_npy, "npz": _read_npz, "mtx": _read_market}[format_name](source)
+        matrix = {"npy": _read_npy, "npz": _read_npz, "mtx": _read_matrix_market}[format_name](
+            source
+        )
     if matrix.ndim == 1:
         matrix = matrix.reshape(-1, 1)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biufUS":
@@ -69,19 +71,19 @@ def _read_npz(source: Source) -> Any:
             return sparse.load_npz(file)
 
 
-def _read_market(source: Source) -> Any:
+def _read_matrix_market(source: Source) -> Any:
     from scipy.io import mminfo, mmread
 
-    def location() -> Any:
+    def path_or_file() -> Any:
         return source.content if isinstance(source.content, Path) else source.open()
 
     with parsing(source, "Matrix Market"):
-        n_rows, n_columns, n_entries = mminfo(location())[:3]
+        n_rows, n_columns, n_entries = mminfo(path_or_file())[:3]
         if n_entries > 2 * source.size:
             raise ValueError(f"it is too short for the {n_entries:,} entries that it announces")
     _check_sparse_shape(n_rows, n_columns)
     with parsing(source, "Matrix Market"):
-        return mmread(location())
+        return mmread(path_or_file())
 
 
 def _read_svmlight(source: Source, n_columns: int | None) -> Any:

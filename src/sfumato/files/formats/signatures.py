@@ -1,7 +1,4 @@
-"""Genotype files that are plain text, known by their first lines whatever they are called.
-
-Formats that are not read. Taken for CSV, some would give a table that means nothing.
-"""
+"""Recognise text genotype formats, and unsupported formats, by a file's name or first bytes."""
 
 import codecs
 import re
@@ -11,62 +8,18 @@ from typing import NamedTuple
 
 from sfumato.wording import spelled
 
-_TRAW = rb"CHR\s+SNP\s+\(C\)M\s+POS\s+COUNTED\s+ALT\s"  # of a .traw file
-_STARTS = {
+_TRAW = rb"CHR\s+SNP\s+\(C\)M\s+POS\s+COUNTED\s+ALT\s"  # the header of PLINK's .traw files
+_GENOTYPE_HEADERS = {
     "raw": rb"#?FID\s+IID\s+(SID\s+)?PAT\s+MAT\s+SEX\s+PHENOTYPE\s|" + _TRAW,
     "genepop": rb"(.*\n){2,}? *(?i:pop)\s*\n[^,\n]*,\s*\d{2,6}(?![^\s])",
-    "vcf": rb"(##.*+\s++)*+#CHROM\sPOS\sID\sREF\s",  # whose first line is lost
+    "vcf": rb"(##.*+\s++)*+#CHROM\sPOS\sID\sREF\s",  # without its ##fileformat line
 }
 _INTEGER = re.compile(rb"-?\d+")
-_LINES_JUDGED = 41
+_SAMPLE_LINES = 41
 
 _AS_TABLE = "Save the table as CSV or Parquet."
 _AS_BED = "Convert it with `plink2 --make-bed`, and give the .bed file."
 _UNPACK = "Unpack it first; only gzip and zip are read packed."
-
-
-def genotype_format(start: bytes) -> str | None:
-    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    start = start.decode("utf-16" if is_wide else "utf-8-sig", "ignore").encode()
-    for name, pattern in _STARTS.items():
-        if re.match(pattern, start):
-            return name
-    lines = [line for line in start.splitlines()[:-1][:_LINES_JUDGED] if line.strip()]
-    cells = [line.split() for line in lines if not line.startswith(b"# ")]
-    return "structure" if _has_two_rows_each(cells) or _has_two_columns_each(cells) else None
-
-
-def _are_alleles(rows: Sequence[Sequence[bytes]]) -> bool:
-    return all(_INTEGER.fullmatch(cell) for row in rows[:4] for cell in row[2:50])
-
-
-def _has_two_rows_each(lines: Sequence[Sequence[bytes]]) -> bool:
-    """A label and alleles, twice, under no header or the loci's names only."""
-    rows = lines[1:] if len(lines) > 1 and len(lines[0]) < len(lines[1]) else lines
-    pairs = list(zip(rows[::2], rows[1::2], strict=False))
-    return (
-        len({first[0] for first, _ in pairs}) == len(pairs) >= 5
-        and all(first[0] == second[0] and len(first) > 4 for first, second in pairs)
-        and _are_alleles(rows)
-        and not any(_tells_waves(pairs, column) for column in (1, 2))
-    )
-
-
-def _tells_waves(pairs: Sequence[tuple[Sequence[bytes], Sequence[bytes]]], column: int) -> bool:
-    """As 1 and 2 do in a panel survey, which also has two rows for each person."""
-    waves = {(first[column], *second[column:][:1]) for first, second in pairs}
-    return len(waves) == 1 and len(set(*waves)) == 2
-
-
-def _has_two_columns_each(lines: Sequence[Sequence[bytes]]) -> bool:
-    """Names of loci above twice as many alleles. Unlike a title's words, each holds a digit."""
-    return (
-        len(lines) > 3
-        and len(lines[0]) >= 3
-        and all(re.search(rb"\d", name) and not name.isdigit() for name in lines[0])
-        and 1 <= len(lines[-1]) - 2 * len(lines[0]) <= 6
-        and _are_alleles(lines[-2:])
-    )
 
 
 class _Format(NamedTuple):
@@ -76,7 +29,7 @@ class _Format(NamedTuple):
     fix: str = _AS_TABLE
 
 
-_FORMATS = (
+_UNSUPPORTED = (
     _Format("a PLINK file", rb"\x6c\x1b\x01", "", "Give the path of the .bed itself."),
     _Format("a PLINK 2 file", rb"\x6c\x1b[\x02-\x21]", ".pgen", _AS_BED),
     _Format("a PLINK .ped file", None, ".ped .tped", _AS_BED),
@@ -102,17 +55,65 @@ _FORMATS = (
 
 
 def refuse_unread(name: str, start: bytes) -> None:
-    """Raise if a file's name or its first bytes show one of these formats."""
+    """Raise if a file's name or first bytes show an unsupported format.
+
+    Read as CSV, such a file might give a meaningless table instead of an error.
+    """
     suffix = Path(name.lower().removesuffix(".gz")).suffix
-    for known in _FORMATS:
+    for known in _UNSUPPORTED:
         if suffix in known.suffixes.split() or (
             known.start and re.match(known.start, start[: 2**16])
         ):
-            raise ValueError(_refusal(name, known))
+            raise ValueError(
+                f"{name} is {known.name}, which is not read. {known.fix} If it is a plain table "
+                f"after all, give {spelled('format', 'csv')}."
+            )
 
 
-def _refusal(name: str, known: _Format) -> str:
+def genotype_format(start: bytes) -> str | None:
+    """ "raw", "genepop", "vcf" or "structure" if a file starts like one, and otherwise None."""
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    start = start.decode("utf-16" if is_utf16 else "utf-8-sig", "ignore").encode()
+    for name, pattern in _GENOTYPE_HEADERS.items():
+        if re.match(pattern, start):
+            return name
+    lines = [line for line in start.splitlines()[:-1][:_SAMPLE_LINES] if line.strip()]
+    cells = [line.split() for line in lines if not line.startswith(b"# ")]
+    return "structure" if _is_two_row_structure(cells) or _is_one_row_structure(cells) else None
+
+
+def _is_two_row_structure(lines: Sequence[Sequence[bytes]]) -> bool:
+    """Whether this is STRUCTURE's layout with two rows for each individual, under one label."""
+    rows = lines[1:] if len(lines) > 1 and len(lines[0]) < len(lines[1]) else lines
+    pairs = list(zip(rows[::2], rows[1::2], strict=False))
     return (
-        f"{name} is {known.name}, which is not read. {known.fix} If it is a plain table after "
-        f"all, give {spelled('format', 'csv')}."
+        len({first[0] for first, _ in pairs}) == len(pairs) >= 5
+        and all(first[0] == second[0] and len(first) > 4 for first, second in pairs)
+        and _are_alleles(rows)
+        and not any(_is_wave_column(pairs, column) for column in (1, 2))
     )
+
+
+def _is_one_row_structure(lines: Sequence[Sequence[bytes]]) -> bool:
+    """Whether this is STRUCTURE's layout with two columns for each locus.
+
+    The first line names the loci. Each name holds a digit, which the words of a title would not.
+    """
+    return (
+        len(lines) > 3
+        and len(lines[0]) >= 3
+        and all(re.search(rb"\d", name) and not name.isdigit() for name in lines[0])
+        and 1 <= len(lines[-1]) - 2 * len(lines[0]) <= 6
+        and _are_alleles(lines[-2:])
+    )
+
+
+def _are_alleles(rows: Sequence[Sequence[bytes]]) -> bool:
+    """Whether the first rows hold only integers after their two label columns."""
+    return all(_INTEGER.fullmatch(cell) for row in rows[:4] for cell in row[2:50])
+
+
+def _is_wave_column(pairs: Sequence[tuple[Sequence[bytes], Sequence[bytes]]], column: int) -> bool:
+    """Whether a column numbers the waves of a panel survey, which also has two rows a person."""
+    waves = {(first[column], *second[column:][:1]) for first, second in pairs}
+    return len(waves) == 1 and len(set(*waves)) == 2

@@ -9,35 +9,37 @@ from sfumato.columns.parsing.marks import spelling_key, tidy
 # What survey tools put under a question that has no options to name.
 FILLER = re.compile(r"(Open-Ended )?Response")
 _IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
-RULE = re.compile(":?-{3,}:?")
+RULE = re.compile(":?-{3,}:?")  # the line under the header of a Markdown table
 _MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
 _INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
 
 
-def import_id(cell: str) -> str:
-    """The ID in a cell of Qualtrics' last header row, or nothing."""
-    return found[1] if (found := _IMPORT_ID.fullmatch(cell)) else ""
-
-
 def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
-    """One name a column. `header` holds zero or more rows of `width` cells."""
+    """A unique name for each column. `header` holds zero or more rows of `width` cells."""
     rows = [[tidy(_MARKUP.sub(" ", cell)) for cell in row] for row in header]
     if rows and any(ids := list(map(import_id, rows[-1]))):
         rows = rows[:-1] or [ids]
     names = rows[0] if rows else [""] * width
     for row in rows[1:]:
-        names = _join(
-            names,
-            [
-                "" if cell == "-" or RULE.fullmatch(cell) or FILLER.fullmatch(cell) else cell
-                for cell in row
-            ],
-        )
-    return unique([name or f"column_{place}" for place, name in enumerate(names, 1)])
+        names = _join_rows(names, ["" if _is_placeholder(cell) else cell for cell in row])
+    return unique([name or f"column_{number}" for number, name in enumerate(names, 1)])
 
 
-def _join(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
-    """A heading over several columns goes last, so that the names differ from their start."""
+def import_id(cell: str) -> str:
+    """The ID in a cell of Qualtrics' last header row, or "" for any other cell."""
+    return match[1] if (match := _IMPORT_ID.fullmatch(cell)) else ""
+
+
+def _is_placeholder(cell: str) -> bool:
+    return bool(cell == "-" or RULE.fullmatch(cell) or FILLER.fullmatch(cell))
+
+
+def _join_rows(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """Join two header rows into one. A blank heading above a label continues the one to its left.
+
+    A heading that spans several columns goes last, as in "Cat (Which pets?)", so that the names
+    differ in their first words.
+    """
     headings: list[str] = []
     for heading, label in zip(upper, lower, strict=True):
         headings.append(heading or (headings[-1] if headings and label else ""))
@@ -69,7 +71,7 @@ def unique(names: Sequence[str]) -> list[str]:
 
 
 def respell(names: Sequence[str], known: Collection[str]) -> list[str]:
-    """Give a name its earlier spelling, where it differs only in letter case or spacing."""
+    """Replace each name by the `known` one that differs only in letter case or spacing, if any."""
     present = set(names)
     absent = {spelling_key(name): name for name in known if name not in present}
     return [name if name in known else absent.pop(spelling_key(name), name) for name in names]

@@ -1,4 +1,4 @@
-"""The encoding and the separator of a text table."""
+"""Detect the encoding and the separator of a text table."""
 
 import re
 from collections import Counter
@@ -14,8 +14,8 @@ from sfumato.wording import spelled
 
 SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 2**18
-_SAMPLE_LINES, _LEAST_ALIGNED = 50, 8
-_PADDED = 0.25  # of the lines
+_SAMPLE_LINES, _MIN_ALIGNED_LINES = 50, 8
+_MIN_PADDED_SHARE = 0.25  # of the lines of a fixed-width table
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 _PRINTABLE = re.compile(rb"[\t\n\r -~]*")
@@ -25,11 +25,11 @@ _NUMBERS = re.compile(r"[-+\d.eE ]+")
 def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tuple[Bytes, str]:
     """The text in UTF-8, and the encoding that it was in."""
     data = source.mapped()
-    is_ascii = np.frombuffer(data, np.uint8).max() < 128  # then no late accent can matter
-    judged = min(len(data), 2**16) if is_ascii else len(data)
-    if encoding is None and is_ascii and _PRINTABLE.fullmatch(data[:judged]):
+    is_ascii = np.frombuffer(data, np.uint8).max() < 128  # then the first bytes are enough
+    n_sampled = min(len(data), 2**16) if is_ascii else len(data)
+    if encoding is None and is_ascii and _PRINTABLE.fullmatch(data[:n_sampled]):
         encoding = "ascii"  # the detector would load its models only to name the language
-    encoding = encoding or chardet.detect(data[:judged], max_bytes=judged)["encoding"]
+    encoding = encoding or chardet.detect(data[:n_sampled], max_bytes=n_sampled)["encoding"]
     if is_ascii and encoding == "ascii":
         return data, encoding
     if encoding is None:
@@ -47,14 +47,36 @@ def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tupl
         ) from None
 
 
+def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
+    """The declared separator, or else the one that splits the sampled lines most evenly."""
+    if options.separator:
+        return options.separator
+    if lines and (declared := re.fullmatch(r"sep=([ -~\t])", lines[0])):
+        return declared[1]
+    if _has_decimal_commas(lines, options):
+        return ";"
+    if not (candidates := _candidate_separators(lines)) and are_aligned(lines):
+        raise ValueError(
+            "The columns are lined up with blanks, but cells hold blanks too, or are empty. Save "
+            f"the table as CSV. If it is one column, give {spelled('separator', ',')}."
+        )
+    first, *others = candidates or [","]
+    if not others:
+        return first
+    from clevercsv import Detector  # slow to load
+
+    dialect = Detector().detect("\n".join(lines)[: 2**13], delimiters=[first, *others])
+    return dialect.delimiter if dialect is not None and dialect.delimiter else first
+
+
 def line_start(data: Bytes, line: int) -> int:
-    """The position after this many lines."""
+    """The byte offset that follows this many lines."""
     ends = islice(re.finditer(rb"\r\n?|\n|\Z", data), line)
     return max((end.end() for end in ends), default=0)
 
 
 def sample_lines(data: Bytes, options: ReadOptions) -> list[str]:
-    """The first rows, with the text between quotes taken out."""
+    """The first non-blank lines, with quoted cells emptied so that they hold no separator."""
     start = line_start(data, options.skip_rows or 0)
     end = data.find(b"\n", start + _SAMPLE_BYTES)
     text = data[start : end if end > 0 else None].decode("utf-8-sig", "ignore")
@@ -70,70 +92,54 @@ def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
 
 
 def are_aligned(lines: Sequence[str]) -> bool:
-    """Whether a blank runs down through all lines, with cells padded unevenly up to it."""
-    if len(lines) < _LEAST_ALIGNED or not any("  " in line for line in lines):
+    """Whether the lines look fixed-width: one position is always a space, next to padding."""
+    if len(lines) < _MIN_ALIGNED_LINES or not any("  " in line for line in lines):
         return False
     first = max(len(line) - len(line.lstrip()) for line in lines)
     inside = range(first, min(len(line.rstrip()) for line in lines))
-    blank = [sum(line[place] == " " for line in lines) / len(lines) for place in inside]
-    return any(max(pair) == 1 and _PADDED <= min(pair) < 1 for pair in pairwise(blank))
+    blank = [sum(line[index] == " " for line in lines) / len(lines) for index in inside]
+    return any(max(pair) == 1 and _MIN_PADDED_SHARE <= min(pair) < 1 for pair in pairwise(blank))
 
 
-def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
-    if options.separator:
-        return options.separator
-    if lines and (declared := re.fullmatch(r"sep=([ -~\t])", lines[0])):
-        return declared[1]
-    if _has_decimal_commas(lines, options):
-        return ";"
-    if not (candidates := _candidates(lines)) and are_aligned(lines):
-        raise ValueError(
-            "The columns are lined up with blanks, but cells hold blanks too, or are empty. Save "
-            f"the table as CSV. If it is one column, give {spelled('separator', ',')}."
-        )
-    first, *others = candidates or [","]
-    if not others:
-        return first
-    from clevercsv import Detector  # slow to load
+def _candidate_separators(lines: Sequence[str]) -> list[str]:
+    """The separators that give the most lines the same number of cells.
 
-    dialect = Detector().detect("\n".join(lines)[: 2**13], delimiters=[first, *others])
-    return dialect.delimiter if dialect is not None and dialect.delimiter else first
-
-
-def _candidates(lines: Sequence[str]) -> list[str]:
-    """The marks that split the most lines evenly.
-
-    Offered every mark, the detector takes the bar in a genotype such as 0|1, or the semicolon in
-    one column of lists such as milk;bread.
+    CleverCSV only breaks ties among these. Given a free choice, it takes the bar in a genotype such
+    as 0|1, or the semicolon in a single column of lists such as milk;bread.
     """
-    n_even = {mark: usual_width(lines, mark)[1] for mark in SEPARATORS if _splits(lines, mark)}
+    n_even = {
+        mark: usual_width(lines, mark)[1] for mark in SEPARATORS if _could_separate(lines, mark)
+    }
     most = max(n_even.values(), default=0)
     rows = [line for line in lines if line[0] != "#"]
-    if most < len(rows) and _is_spaced(rows):
+    if most < len(rows) and _is_space_separated(rows):
         return [" "]
     return [mark for mark in n_even if n_even[mark] == most]
 
 
-def _splits(lines: Sequence[str], mark: str) -> bool:
-    """Whether a mark is in the header, or splits the rows between titles and footnotes evenly."""
-    marked = [place for place, line in enumerate(lines) if mark in line]
+def _could_separate(lines: Sequence[str], mark: str) -> bool:
+    """Whether `mark` is in the first line, or evenly splits the lines below the titles."""
+    marked = [index for index, line in enumerate(lines) if mark in line]
     if not marked or marked[0] == 0:
         return bool(marked)
     rows = lines[(marked[-1] + 1) // 2 : max(marked[-1] + 1, len(lines) - 4)]
     return len(marked) > 1 and usual_width(rows, mark)[1] >= 0.7 * len(rows)
 
 
-def _is_spaced(rows: Sequence[str]) -> bool:
-    """Two words in every line may be names or dates; two numbers, or three words, are cells."""
+def _is_space_separated(rows: Sequence[str]) -> bool:
+    """Whether spaces separate the cells.
+
+    Two words in every line may be names or dates, so it takes two numbers or three words.
+    """
     body = rows[1:] or rows
     width, n_even = usual_width(body, " ")
-    fits_header = len(rows[0].split()) in (width, max(width - 1, 2))  # R names no row names
+    fits_header = len(rows[0].split()) in (width, max(width - 1, 2))  # R's row names have no header
     is_even = n_even == len(body) and fits_header and not re.search("[,;|\t] |\t", rows[0])
     return is_even and (width > 2 or all(map(_NUMBERS.fullmatch, body)))
 
 
 def _has_decimal_commas(lines: Sequence[str], options: ReadOptions) -> bool:
-    """Whether this is one column of numbers such as 1,5. Only the user can know."""
+    """Whether this is one column of numbers such as 1,5. Raises if the options do not say."""
     body = lines[1:] if lines and not re.search("[,;\t|]", lines[0]) else lines
     example = next((line for line in body if "," in line), None)
     if example is None or not all(map(_DECIMAL_COMMA.fullmatch, body)):

@@ -28,25 +28,25 @@ def test_without_a_gpu_there_is_no_fallback(torch, monkeypatch):
 
 @pytest.fixture
 def driver(torch, monkeypatch):
-    """Triton's driver, on a pretended machine with a new card and an old one."""
+    """Triton's driver, on a mock machine with a new GPU and an old one."""
     names, capabilities = ["A100", "Tesla T4"], [(8, 0), (7, 5)]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda card: names[card.index])
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda card: capabilities[card.index])
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda gpu: names[gpu.index])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: capabilities[gpu.index])
     active = PropertyMock(return_value=Mock())
     monkeypatch.setattr(type(sys.modules["triton"].runtime.driver), "active", active)
     return active
 
 
 @pytest.mark.parametrize("name", ["cuda:2", "cuda:first"])
-def test_an_unknown_card_is_refused(driver, name):
-    with pytest.raises(ValueError, match=r"no card of this machine\. Use cuda:0 or cuda:1"):
+def test_an_unknown_gpu_is_refused(driver, name):
+    with pytest.raises(ValueError, match=r"not a GPU of this machine\. Use cuda:0 or cuda:1"):
         sfumato.FCM(device=name).fit(TABLE)
 
 
-def test_only_a_card_that_is_too_old_is_refused(driver):
+def test_only_a_gpu_that_is_too_old_is_refused(driver):
     assert str(find_device("cuda")) == "cuda:0"
     with pytest.raises(ValueError, match=r"Tesla T4, of compute capability 7\.5.*8\.0 or later"):
         sfumato.FCM(device="cuda:1").fit(TABLE)
