@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.io import mmwrite
 
 from sfumato import read_table
 
@@ -195,3 +197,42 @@ def test_any_text_gives_a_table_or_a_value_error(pieces):
 def test_any_quoted_cells_give_a_table_or_a_value_error(cells):
     cells = ["".join(pieces).replace("\0", "") for pieces in cells]
     assert_table_or_value_error(as_text({"x": cells, "y": cells[::-1]}).encode())
+
+
+TABLE = pd.DataFrame({"x": [1.5, 2, 3, 4], "y": list("abab")})
+WRITERS = {
+    "gzip": lambda file: file.write(gzip.compress(TABLE.to_csv().encode(), mtime=0)),
+    "npy": lambda file: np.save(file, np.eye(3)),
+    "mtx": lambda file: mmwrite(file, sparse.csr_array(np.eye(3) / 1e9)),
+    "parquet": TABLE.to_parquet,
+}
+
+
+@pytest.mark.parametrize("format_name", WRITERS)
+@seeded(25)
+@given(st.floats(0, 1, exclude_max=True), st.binary(max_size=1), st.booleans())
+def test_a_damaged_file_gives_a_table_or_a_value_error(format_name, where, new_byte, is_cut):
+    WRITERS[format_name](file := io.BytesIO())
+    content = file.getvalue()
+    position = int(where * len(content))
+    tail = b"" if is_cut else content[position + 1 :]
+    assert_table_or_value_error(content[:position] + new_byte + tail)
+
+
+def test_an_npy_header_with_an_open_bracket_is_refused(read):
+    np.save(file := io.BytesIO(), np.eye(3))
+    with pytest.raises(ValueError, match="damaged"):
+        read(file.getvalue().replace(b"}", b"["))
+
+
+MATRIX_MARKET = "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 3\n2 2 4"
+
+
+@pytest.mark.parametrize("ending", ["", " ", "\r", "\n"])
+def test_the_last_line_of_a_matrix_market_file_needs_no_line_end(read, ending):
+    assert read(MATRIX_MARKET + ending).toarray().tolist() == [[3, 0], [0, 4]]
+
+
+def test_a_nul_byte_in_a_matrix_market_file_is_refused(read):
+    with pytest.raises(ValueError, match="NUL byte"):
+        read(MATRIX_MARKET + "\0\n")

@@ -2,6 +2,7 @@
 
 import zipfile
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _check_sparse_shape(n_rows: int, n_columns: int) -> None:
 
 
 def _read_npy(source: Source) -> np.ndarray:
-    with parsing(source, "npy"):
+    with parsing(source, "npy", TokenError, SyntaxError, TypeError):  # the header is Python text
         if isinstance(source.content, Path):
             return np.load(source.content, mmap_mode="r", allow_pickle=False)
         return np.load(source.open(), allow_pickle=False)
@@ -65,7 +66,7 @@ def _read_npz(source: Source) -> Any:
                 "scipy.sparse.save_npz."
             )
         file.seek(0)
-        with parsing(source, "npz", TypeError):
+        with parsing(source, "npz", TokenError, SyntaxError, TypeError):
             if len(names) == 1:
                 return np.asarray(np.load(file, allow_pickle=False)[names[0]])
             return sparse.load_npz(file)
@@ -74,10 +75,18 @@ def _read_npz(source: Source) -> Any:
 def _read_matrix_market(source: Source) -> Any:
     from scipy.io import mminfo, mmread
 
+    # SciPy's parser crashes the process at a NUL byte, and at a last line that has no line end
+    # but goes on after its number.
+    data = source.mapped()
+    if data[-1:] != b"\n":
+        source = Source(source.name, data[:] + b"\n")
+
     def path_or_file() -> Any:
         return source.content if isinstance(source.content, Path) else source.open()
 
     with parsing(source, "Matrix Market"):
+        if data.find(b"\0") >= 0:
+            raise ValueError("it holds a NUL byte")
         n_rows, n_columns, n_entries = mminfo(path_or_file())[:3]
         if n_entries > 2 * source.size:
             raise ValueError(f"it is too short for the {n_entries:,} entries that it announces")
