@@ -10,6 +10,23 @@ from sfumato.arrays import Array, spans
 
 __all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
 
+_AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
+# Each question's levels, whether they are ordered, and the favourite of each of four segments.
+_QUESTIONS: dict[str, tuple[list[str], bool, tuple[int, ...] | None]] = {
+    "Age": (["18-29", "30-44", "45-59", "60+"], True, (0, 1, 3, 2)),
+    "Home": (["Rents", "Owns", "Lives with family"], False, (0, 1, 1, 0)),
+    "Area": (["City centre", "Suburb", "Small town", "Countryside"], False, (0, 1, 3, 2)),
+    "Main transport": (["Bicycle", "Car", "Bus", "Train", "On foot"], False, (0, 1, 1, 2)),
+    "Shops at": (["Market", "Supermarket", "Discounter", "Online"], False, (3, 1, 0, 2)),
+    "Children at home": (["No", "Yes"], False, (0, 1, 0, 0)),
+    "Has a garden": (["No", "Yes"], False, (0, 1, 1, 0)),
+    "Price matters most": (_AGREEMENT, True, (1, 2, 1, 4)),
+    "Likes trying new things": (_AGREEMENT, True, (4, 2, 0, 1)),
+    "Short of time": (_AGREEMENT, True, (3, 4, 0, 2)),
+    "Favourite season": (["Spring", "Summer", "Autumn", "Winter"], False, None),
+    "Handedness": (["Right", "Left"], False, None),
+}
+
 
 class Planted(NamedTuple):
     """Levels drawn around one template for each cluster: the result of `make_categorical`.
@@ -42,9 +59,9 @@ class Planted(NamedTuple):
         """The table with categorical columns `q0`, `q1`, ... of levels `L0`, `L1`, ..."""
         codes = np.nan_to_num(self.table, nan=-1) if self.table.dtype.kind == "f" else self.table
         levels = pd.CategoricalDtype([f"L{level}" for level in range(int(codes.max()) + 1)])
-        narrow = np.int8 if len(levels.categories) < 128 else np.int16
+        code_type = np.int8 if len(levels.categories) < 128 else np.int16
         columns = {
-            f"q{position}": pd.Categorical.from_codes(column.astype(narrow), dtype=levels)
+            f"q{position}": pd.Categorical.from_codes(column.astype(code_type), dtype=levels)
             for position, column in enumerate(codes.T)
         }
         return pd.DataFrame(columns, copy=False)
@@ -182,7 +199,7 @@ def make_counts(
     length : int, default=50
         The words in a document.
     topical : float, default=0.25
-        The share of words that follow the topic's own ranking of terms, not the common one.
+        The share of words that follow the topic's ranking of terms, not the common one.
     random_state : int or None, default=0
         One seed gives one table. None follows `numpy.random.seed`.
 
@@ -249,37 +266,20 @@ def add_outliers(
     return np.vstack([points, points.mean(axis=0) + offsets])
 
 
-_AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
-# Each question's levels, whether they are ordered, and the favourite of each of four segments.
-_QUESTIONS: dict[str, tuple[list[str], bool, tuple[int, ...] | None]] = {
-    "Age": (["18-29", "30-44", "45-59", "60+"], True, (0, 1, 3, 2)),
-    "Home": (["Rents", "Owns", "Lives with family"], False, (0, 1, 1, 0)),
-    "Area": (["City centre", "Suburb", "Small town", "Countryside"], False, (0, 1, 3, 2)),
-    "Main transport": (["Bicycle", "Car", "Bus", "Train", "On foot"], False, (0, 1, 1, 2)),
-    "Shops at": (["Market", "Supermarket", "Discounter", "Online"], False, (3, 1, 0, 2)),
-    "Children at home": (["No", "Yes"], False, (0, 1, 0, 0)),
-    "Has a garden": (["No", "Yes"], False, (0, 1, 1, 0)),
-    "Price matters most": (_AGREEMENT, True, (1, 2, 1, 4)),
-    "Likes trying new things": (_AGREEMENT, True, (4, 2, 0, 1)),
-    "Short of time": (_AGREEMENT, True, (3, 4, 0, 2)),
-    "Favourite season": (["Spring", "Summer", "Autumn", "Winter"], False, None),
-    "Handedness": (["Right", "Left"], False, None),
-}
-
-
 def make_survey(
     n_rows: int = 600, *, missing: float = 0.03, random_state: int | None = 0
 ) -> tuple[pd.DataFrame, Array]:
     """A shopping survey of four segments, as an analyst would hold it.
 
-    It has an ID, nominal and ordered answers, two measurements, gaps and two irrelevant questions.
+    It has an ID, nominal and ordered answers, two measurements, missing values and two irrelevant
+    questions.
 
     Parameters
     ----------
     n_rows : int, default=600
         The number of respondents.
     missing : float, default=0.03
-        The chance that a question is skipped. The ID and the measurements have no gaps.
+        The chance that a question is skipped. The ID and the measurements are never missing.
     random_state : int or None, default=0
         One seed gives one table. None follows `numpy.random.seed`.
 
@@ -304,9 +304,8 @@ def make_survey(
         codes = rng.integers(len(levels), size=n_rows)
         if favourites is not None:
             favourite = np.array(favourites)[labels]
-            near = np.round(favourite + rng.normal(0, 0.5 * ordered, n_rows)).clip(
-                0, len(levels) - 1
-            )
+            noise = rng.normal(0, 0.5 * ordered, n_rows)
+            near = np.round(favourite + noise).clip(0, len(levels) - 1)
             codes = np.where(rng.random(n_rows) < 0.75, near.astype(int), codes)
         codes[rng.random(n_rows) < missing] = -1
         table[question] = pd.Categorical.from_codes(codes, levels, ordered)

@@ -39,8 +39,8 @@ __all__ = [
     "xie_beni",
 ]
 
-_DISTANCES_AT_A_TIME = 2**20
-_LEAST_BATCH = 64
+_DISTANCES_PER_BATCH = 2**20
+_MIN_BATCH = 64
 
 
 def partition_coefficient(membership: Any, sample_weight: Any = None) -> float:
@@ -68,7 +68,7 @@ def partition_coefficient(membership: Any, sample_weight: Any = None) -> float:
     >>> sfumato.metrics.partition_coefficient([[1, 0], [0.5, 0.5]])
     0.75
     """
-    membership = _memberships(membership)
+    membership = _check_memberships(membership)
     return _mean(np.einsum("rc,rc->r", membership, membership), sample_weight)
 
 
@@ -98,7 +98,7 @@ def modified_partition_coefficient(membership: Any, sample_weight: Any = None) -
     >>> sfumato.metrics.modified_partition_coefficient([[1, 0], [0.5, 0.5]])
     0.5
     """
-    membership = _memberships(membership)
+    membership = _check_memberships(membership)
     n_clusters = _at_least_two(membership.shape[1], "modified_partition_coefficient")
     return (n_clusters * partition_coefficient(membership, sample_weight) - 1) / (n_clusters - 1)
 
@@ -128,7 +128,7 @@ def partition_entropy(membership: Any, sample_weight: Any = None) -> float:
     >>> round(sfumato.metrics.partition_entropy([[1, 0], [0.5, 0.5]]), 3)
     0.347
     """
-    return _mean(entr(_memberships(membership)).sum(axis=1), sample_weight)
+    return _mean(entr(_check_memberships(membership)).sum(axis=1), sample_weight)
 
 
 def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
@@ -164,24 +164,15 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     >>> round(sfumato.metrics.xie_beni(model, flowers), 3)
     0.137
     """
-    fitted = _fitted(model, "xie_beni")
+    fitted = _fitted_model(model, "xie_beni")
     with running(model.n_jobs):
         scatter, weight = rows_for(model, X, sample_weight).total(
             partial(_scatter, fitted, getattr(model, "m_", 1.0))
         )
     family = fitted.family
-    apart = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
-    least = float(_through_kernel(family, apart).min())
-    return float(scatter) / float(weight) / least if least else np.inf
-
-
-def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
-    distance = model.distances(rows)
-    (membership,) = model.family.memberships_from(distance + 0)
-    if isinstance(model.family, Mixture):  # its distances are not between points
-        distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
-    scatter = (membership**m * distance[0]).sum(axis=0)
-    return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
+    separations = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
+    min_separation = float(_through_kernel(family, separations).min())
+    return float(scatter) / float(weight) / min_separation if min_separation else np.inf
 
 
 def fuzzy_silhouette(
@@ -229,7 +220,7 @@ def fuzzy_silhouette(
     >>> round(sfumato.metrics.fuzzy_silhouette(model, flowers), 3)
     0.809
     """
-    fitted = _fitted(model, "fuzzy_silhouette")
+    fitted = _fitted_model(model, "fuzzy_silhouette")
     if sample_size is not None and not (isinstance(sample_size, Integral) and sample_size >= 2):
         raise ValueError(f"sample_size={sample_size!r} is not valid. Use 2 or more, or None.")
     with running(model.n_jobs):
@@ -239,8 +230,8 @@ def fuzzy_silhouette(
         weights = rows.answered_weights
         silhouettes = _silhouettes(fitted.family, rows, labels, weights)
     second, first = np.sort(membership, axis=1)[:, -2:].T
-    shares = (first - second) * weights
-    return float(shares @ silhouettes / shares.sum()) if shares.any() else 0.0
+    margins = (first - second) * weights
+    return float(margins @ silhouettes / margins.sum()) if margins.any() else 0.0
 
 
 def matched_errors(labels_true: Any, labels: Any) -> int:
@@ -264,41 +255,52 @@ def matched_errors(labels_true: Any, labels: Any) -> int:
     >>> sfumato.metrics.matched_errors(["a", "a", "b", "b"], [1, 1, 0, 1])
     1
     """
-    classes, clusters = _codes(labels_true, "labels_true"), _codes(labels, "labels")
+    classes, clusters = _encode_labels(labels_true, "labels_true"), _encode_labels(labels, "labels")
     if len(classes) != len(clusters):
         raise ValueError(f"labels_true has {len(classes)} rows, but labels has {len(clusters)}.")
     counts = contingency_matrix(classes, clusters)
     return int(len(classes) - counts[linear_sum_assignment(counts, maximize=True)].sum())
 
 
-def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) -> Array:
-    """0 for a row that is alone in its cluster, and for all rows if there is no other cluster."""
-    shares = (labels == np.arange(labels.max() + 1)[:, None]) * weights
-    own_copy = np.minimum(weights, 1)  # a heavier row stands for copies, which count as others
+def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
+    """The numerator of the Xie-Beni index over these rows, and their total weight."""
+    distance = model.distances(rows)
+    (membership,) = model.family.memberships_from(distance + 0)
+    if isinstance(model.family, Mixture):  # use Euclidean distances, not negative log densities
+        distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
+    scatter = (membership**m * distance[0]).sum(axis=0)
+    return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
 
-    def of_batch(batch: slice) -> Array:
+
+def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) -> Array:
+    """Each row's silhouette. It is 0 in a cluster of one row, or if there is only one cluster."""
+    cluster_weights = (labels == np.arange(labels.max() + 1)[:, None]) * weights
+    # A weight above 1 stands for copies of the row, and those count as other rows.
+    self_weight = np.minimum(weights, 1)
+
+    def batch_silhouettes(batch: slice) -> Array:
         distances = _through_kernel(family, family.space.pairwise(rows, rows.take(batch)))
-        own = labels[batch], np.arange(batch.stop - batch.start)
-        totals = shares.astype(distances.dtype) @ distances.T
-        sizes = np.repeat(shares.sum(axis=1, keepdims=True), len(distances), axis=1)
-        # Gaps and residuals put a row at some distance from itself.
-        totals[own] -= np.diagonal(distances, batch.start) * own_copy[batch]
-        sizes[own] -= own_copy[batch]
+        at_label = labels[batch], np.arange(batch.stop - batch.start)
+        totals = cluster_weights.astype(distances.dtype) @ distances.T
+        sizes = np.repeat(cluster_weights.sum(axis=1, keepdims=True), len(distances), axis=1)
+        # Missing values and low-rank residuals give a row a non-zero distance from itself.
+        totals[at_label] -= np.diagonal(distances, batch.start) * self_weight[batch]
+        sizes[at_label] -= self_weight[batch]
         means = np.divide(totals, sizes, out=np.full(sizes.shape, np.inf), where=sizes > 0)
-        inside, means[own] = np.maximum(means[own], 0), np.inf
+        inside, means[at_label] = np.maximum(means[at_label], 0), np.inf
         outside = means.min(axis=0)
         with np.errstate(invalid="ignore"):
             return np.nan_to_num((outside - inside) / np.maximum(inside, outside))
 
-    size = max(_DISTANCES_AT_A_TIME // rows.n_rows, _LEAST_BATCH)
-    return np.concatenate(parallel_map(of_batch, spans(rows.n_rows, size)))
+    size = max(_DISTANCES_PER_BATCH // rows.n_rows, _MIN_BATCH)
+    return np.concatenate(parallel_map(batch_silhouettes, spans(rows.n_rows, size)))
 
 
 def _through_kernel(family: Family, distances: Array) -> Array:
     return family.through_kernel(distances) if isinstance(family, KernelFuzzy) else distances
 
 
-def _fitted(model: Any, index: str) -> Model:
+def _fitted_model(model: Any, index: str) -> Model:
     if not isinstance(model, SoftClusterer):
         raise ValueError(
             f"{index} measures in a model's own space, but got a {type(model).__name__}. "
@@ -315,7 +317,8 @@ def _at_least_two(n_clusters: int, index: str) -> int:
     return n_clusters
 
 
-def _memberships(membership: Any) -> Array:
+def _check_memberships(membership: Any) -> Array:
+    """Return valid memberships as float64, from an array or a fitted clusterer."""
     if isinstance(membership, SoftClusterer):
         check_is_fitted(membership)
         membership = membership.membership_
@@ -337,7 +340,7 @@ def _mean(per_row: Array, sample_weight: Any) -> float:
     return float(np.average(per_row, weights=check_weights(sample_weight, len(per_row))))
 
 
-def _codes(labels: Any, name: str) -> Array:
+def _encode_labels(labels: Any, name: str) -> Array:
     if np.ndim(labels) != 1:
         raise ValueError(f"{name} has shape {np.shape(labels)}; it must hold one label a row.")
     codes, _ = pd.factorize(np.asarray(labels, None if hasattr(labels, "dtype") else object))

@@ -41,13 +41,13 @@ def test_held_out_fit_is_what_latent_classes_gain_on_new_rows():
     table = sfumato.datasets.make_categorical(4000, 8, 3, fidelity=0.6).frame()
     model = sfumato.LatentClass(n_init=2, random_state=0)
     comparison = sfumato.compare(table[:2000], [1, 3], model)
-    one, three = (own.score(table[2000:]) / 2000 for own in comparison.models.values())
+    one, three = (fitted.score(table[2000:]) / 2000 for fitted in comparison.models.values())
     assert comparison.summary["held_out"].tolist() == pytest.approx([0, three - one], abs=0.1)
     assert comparison.summary["bic"][3] == comparison.models[3].bic_
 
 
 @pytest.mark.parametrize("name", ESTIMATORS.values())
-def test_each_model_is_a_fit_of_its_own_renumbered_to_match_the_coarser(name, nested):
+def test_each_model_equals_a_separate_fit_renumbered_to_match_the_coarser(name, nested):
     model = getattr(sfumato, name)(n_init=2, random_state=0)
     coarse, fine = sfumato.compare(nested, [2, 3], model).models.values()
     shared = pd.crosstab(coarse.labels_, fine.labels_).to_numpy()
@@ -69,7 +69,7 @@ def test_an_unstable_solution_is_passed_over(planted, monkeypatch):
     assert (comparison.chosen, comparison.summary["grade"][5]) == (3, "unstable")
 
 
-def test_noise_gets_one_cluster_or_the_word_that_it_should():
+def test_noise_gets_one_cluster_or_a_note_that_one_was_not_compared():
     noise = sfumato.datasets.make_categorical(300, 10, fidelity=0).frame()
     assert sfumato.compare(noise, [1, 2], QUICK).chosen == 1
     comparison = sfumato.compare(noise, [2, 3], QUICK)
@@ -95,7 +95,7 @@ def test_dask_sparse_and_precomputed_input(nested):
     assert sfumato.compare(counts, [2, 3, 4], QUICK).summary["held_out"].idxmax() == 3
 
 
-def test_the_report_names_what_parts_a_new_cluster(nested):
+def test_the_report_names_what_distinguishes_a_new_cluster(nested):
     findings = examine(sfumato.compare(nested, [2, 3], QUICK), nested)
     ((split,),) = (step.splits for step in findings.lineage.steps)
     assert (split.new, split.share, split.sources[0]) == (2, pytest.approx(80 / 300), (0, 1))
@@ -113,9 +113,9 @@ def test_the_automatic_report_shows_a_coarser_and_a_finer_solution(planted):
     assert len(examine(model, table).lineage.solutions) == 2  # no finer one came close
     model.k_scores_ = {2: 0.9, 3: 1.0, 4: 0.9}
     lineage = examine(model, table).lineage
-    coarse, own, fine = (solution.numbers.tolist() for solution in lineage.solutions)
-    assert own == [0, 1, 2]
-    assert set(coarse) < set(own) < set(fine)
+    coarse, chosen, fine = (solution.numbers.tolist() for solution in lineage.solutions)
+    assert chosen == [0, 1, 2]
+    assert set(coarse) < set(chosen) < set(fine)
     assert examine(sfumato.FCM(3, random_state=0).fit(table), table).lineage is None
 
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sfumato
 from sfumato.analysis.short_form import shorten as shortening
-from sfumato.analysis.short_form.stepwise import Search
+from sfumato.analysis.short_form.stepwise import StepwiseSelection
 from sfumato.persistence.model_file import read_members, write_members
 
 
@@ -53,14 +53,14 @@ def test_regression_agrees_with_scikit_learn():
     rng = np.random.default_rng(0)
     terms, weights = rng.normal(size=(2, 200)), rng.uniform(0.5, 2, 200)
     labels = np.digitize(terms[0] + terms[1] + rng.normal(size=200), [-1, 1])
-    fit = Search(terms, np.ones(2, int), np.eye(3)[labels].T, weights).best(2)[-1]
+    fit = StepwiseSelection(terms, np.ones(2, int), np.eye(3)[labels].T, weights).best(2)[-1]
     design = np.column_stack([np.full(200, 10), terms.T])
     other = LogisticRegression(fit_intercept=False, tol=1e-8).fit(design, labels, weights)
     np.testing.assert_allclose(fit.probabilities.T, other.predict_proba(design), atol=0.005)
 
 
 def test_hit_rate_is_chance_where_only_luck_can_be_chosen(monkeypatch):
-    monkeypatch.setattr(shortening, "_MOST_SEARCHED", 5)
+    monkeypatch.setattr(shortening, "_MAX_CANDIDATES", 5)
     rng = np.random.default_rng(0)
     table, segments = pd.DataFrame(rng.normal(size=(60, 400))).add_prefix("q"), np.arange(60) % 2
     form = shortened(table, segments, 4)
@@ -81,7 +81,7 @@ def test_weights_decide_the_choice_and_the_rate():
 
 
 def test_a_sample_keeps_a_tiny_segment_and_the_true_shares(monkeypatch):
-    monkeypatch.setattr(shortening, "_MOST_ROWS", 100)
+    monkeypatch.setattr(shortening, "_MAX_ROWS", 100)
     segments = np.repeat([0, 1, 2, 3], [1500, 479, 20, 1])
     form = shortened(pd.DataFrame({"answer": np.array([*"abcd"])[segments]}), segments, 6)
     assert form.segments["share"].tolist() == pytest.approx(np.bincount(segments) / 2000)
@@ -147,7 +147,7 @@ def test_refusals(n_clusters, n_rows, options, message):
         sfumato.shorten(model, table, **options)
 
 
-def test_words_of_documents_are_no_questions():
+def test_words_of_documents_are_not_questions():
     topics = ["cheap", "fares", "night", "bus", "late"], ["fresh", "bread", "cake", "oven", "flour"]
     texts = [" ".join(words) for topic in topics for words in combinations(topic, 3)]
     with pytest.raises(ValueError, match="no questions to ask"):

@@ -5,7 +5,7 @@ import pytest
 import sfumato
 from sfumato.analysis.resampling import stability as resampling
 from sfumato.analysis.resampling.stability import best_overlaps
-from sfumato.analysis.resampling.subsamples import Pool
+from sfumato.analysis.resampling.subsamples import Resampler
 from sfumato.datasets import make_bits, make_categorical
 
 
@@ -24,7 +24,7 @@ def test_planted_clusters_are_stable_and_those_of_noise_are_not():
         assert set(sfumato.stability(model, table)["grade"]) == {grade}
 
 
-def test_only_the_halves_of_a_split_cluster_are_in_doubt():
+def test_only_the_halves_of_a_split_cluster_are_not_stable():
     points = np.random.default_rng(0).normal(size=(400, 10))
     points[:60, 0] += 40
     model = sfumato.FCM(3, init=points[[0, 100, 101]], m=1.05).fit(points)
@@ -53,12 +53,12 @@ def test_a_table_of_counts_is_halved_by_its_counts():
     assert set(sfumato.stability(model, table)["grade"]) == {"unknown"}
 
 
-def test_whole_survey_weights_are_no_counts():
+def test_whole_survey_weights_are_not_frequencies():
     rng = np.random.default_rng(0)
     noise, weights = rng.normal(size=(120, 6)), rng.integers(900, 1100, 120)
     model = sfumato.FCM(4, m=1.1, n_init=2, random_state=0).fit(noise, sample_weight=weights)
     whole, scaled = (
-        sfumato.stability(model, noise, weights / own, n_resamples=4) for own in (1, 1024)
+        sfumato.stability(model, noise, weights / divisor, n_resamples=4) for divisor in (1, 1024)
     )
     pd.testing.assert_frame_equal(whole, scaled)
 
@@ -72,24 +72,28 @@ def test_a_precomputed_kernel_is_resampled_by_rows_and_columns():
         sfumato.stability(model, kernel[:9])
 
 
-@pytest.mark.parametrize(("gap", "expected"), [(20, [50] * 4), (0, [50] * 2 + [300] * 4)])
-def test_a_large_job_is_settled_on_few_rows_only_by_a_success(monkeypatch, gap, expected):
-    points = np.random.default_rng(0).normal(size=(600, 8)) + gap * (np.arange(600) % 2)[:, None]
-    model, sizes, refit = sfumato.FCM(2, m=1.1, random_state=0).fit(points), [], Pool.refit
+@pytest.mark.parametrize(("separation", "expected"), [(20, [50] * 4), (0, [50] * 2 + [300] * 4)])
+def test_a_large_job_stops_at_the_pilot_sample_only_if_that_is_stable(
+    monkeypatch, separation, expected
+):
+    points = (
+        np.random.default_rng(0).normal(size=(600, 8)) + separation * (np.arange(600) % 2)[:, None]
+    )
+    model, sizes, refit = sfumato.FCM(2, m=1.1, random_state=0).fit(points), [], Resampler.refit
 
-    def counted(pool, estimator, part, *rest):
-        sizes.append(len(part.positions))
-        return refit(pool, estimator, part, *rest)
+    def counted(resampler, estimator, subsample, *arguments):
+        sizes.append(len(subsample.positions))
+        return refit(resampler, estimator, subsample, *arguments)
 
-    monkeypatch.setattr(resampling, "_WORK_FOR_ONE_ROUND", 1)
-    monkeypatch.setattr(Pool, "refit", counted)
+    monkeypatch.setattr(resampling, "_LARGE_JOB_WORK", 1)
+    monkeypatch.setattr(Resampler, "refit", counted)
     sfumato.stability(model, points)
     assert sizes == pytest.approx(expected, abs=5)
 
 
 @pytest.mark.parametrize(("work", "n_refits"), [(2**21, 4), (1, 2)])
 def test_only_a_large_job_stops_after_two_refits(monkeypatch, work, n_refits):
-    monkeypatch.setattr(resampling, "_WORK_FOR_ONE_ROUND", work)
+    monkeypatch.setattr(resampling, "_LARGE_JOB_WORK", work)
     points = 100.0 * np.tile(np.eye(25), (30, 1)) + np.random.default_rng(0).normal(size=(750, 25))
-    found = sfumato.stability(sfumato.FCM(25, m=1.1, n_init=2, random_state=0).fit(points), points)
-    assert set(zip(found["grade"], found["resamples"], strict=True)) == {("stable", n_refits)}
+    result = sfumato.stability(sfumato.FCM(25, m=1.1, n_init=2, random_state=0).fit(points), points)
+    assert set(zip(result["grade"], result["resamples"], strict=True)) == {("stable", n_refits)}

@@ -31,7 +31,7 @@ def planted(kind, n_rows=150, k=3, seed=0):
     return table.mask(rng.random(table.shape) < 0.05), truth
 
 
-def draws_and_chances(model, table):
+def counts_and_probabilities(model, table):
     """Each row's count of each outcome, and each source's probability of it."""
     profiles = model.profiles_
     if model.distribution_ == "multinomial":
@@ -39,13 +39,13 @@ def draws_and_chances(model, table):
     if model.distribution_ == "binomial":
         chances = profiles.to_numpy().clip(1e-12, 1 - 1e-12)
         return np.nan_to_num(np.hstack([table, 2 - table])), np.hstack([chances, 1 - chances])
-    cells = {name: own.fillna("").tolist() for name, own in table.items()}
+    cells = {name: column.fillna("").tolist() for name, column in table.items()}
     counts = [[cell.count(allele) for cell in cells[name]] for name, allele in profiles.columns]
     return np.transpose(counts), profiles.to_numpy()
 
 
-def error(found, truth):
-    costs = np.square(found[:, :, None] - truth[:, None]).mean(axis=0)
+def error(estimate, truth):
+    costs = np.square(estimate[:, :, None] - truth[:, None]).mean(axis=0)
     return np.sqrt(costs[linear_sum_assignment(costs)].mean())
 
 
@@ -60,11 +60,11 @@ def fitted(request):
 
 def test_the_fit_is_a_maximum_of_the_likelihood(fitted):
     model, table, truth, weights = fitted
-    (counts, sources), shares = draws_and_chances(model, table), model.membership_
+    (counts, sources), shares = counts_and_probabilities(model, table), model.membership_
     chances = np.maximum(shares @ sources, 1e-300)
     assert model.log_likelihood_ == pytest.approx(weights @ (counts * np.log(chances)).sum(1), 1e-6)
     assert model.score(table, sample_weight=weights) == pytest.approx(model.log_likelihood_)
-    # No source is worth more to a row than those that it has.
+    # The KKT conditions: no source has a higher gradient than those that the row uses.
     slopes = (counts / chances) @ sources.T / counts.sum(axis=1, keepdims=True)
     assert slopes.max() < 1 + 1e-3
     assert error(shares, truth) < 0.05
@@ -176,7 +176,7 @@ def test_solutions_are_not_compared_as_classes():
     assert summary["held_out"].isna().all() and summary["score"].idxmax() == 3
 
 
-def test_what_it_cannot_do_is_said():
+def test_unsupported_input_is_refused():
     table = planted("binomial")[0]
     with pytest.warns(ConvergenceWarning):
         model = Admixture(3, max_iter=2).fit(table)

@@ -123,6 +123,14 @@ def test_a_refit_forgets_the_last_table():
     assert not hasattr(model, "feature_names_in_")
 
 
+def test_a_precomputed_kernel_has_no_centres():
+    points = np.random.default_rng(0).normal(size=(20, 3))
+    gram = points @ points.T
+    assert not hasattr(KernelFCM(kernel="precomputed").fit(gram), "cluster_centers_")
+    with pytest.raises(ValueError, match="no centres to start from"):
+        KernelFCM(kernel="precomputed", init=gram[:2]).fit(gram)
+
+
 def test_a_refit_that_fails_leaves_the_last_fit_whole():
     table, _ = mixed_table()
     model = WeightedKernelFCM(3, random_state=0).fit(table)

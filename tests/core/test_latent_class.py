@@ -34,17 +34,19 @@ def joint_logs(table, membership):
     logs = np.tile(np.log(membership.mean(axis=0)), (len(table), 1))
     for name, column in table.items():
         seen = column.notna().to_numpy()
-        for own, weights in enumerate(membership[seen].T):
+        for cluster, weights in enumerate(membership[seen].T):
             cells = column[seen].to_numpy()
             if name == "visits":
-                logs[seen, own] += stats.poisson.logpmf(cells, np.average(cells, weights=weights))
+                logs[seen, cluster] += stats.poisson.logpmf(
+                    cells, np.average(cells, weights=weights)
+                )
             elif name == "height":
                 mean = np.average(cells, weights=weights)
                 spread = np.sqrt(np.average((cells - mean) ** 2, weights=weights))
-                logs[seen, own] += stats.norm.logpdf(cells, mean, spread)
+                logs[seen, cluster] += stats.norm.logpdf(cells, mean, spread)
             else:
                 codes = pd.factorize(cells)[0]
-                logs[seen, own] += np.log(np.bincount(codes, weights) / weights.sum())[codes]
+                logs[seen, cluster] += np.log(np.bincount(codes, weights) / weights.sum())[codes]
     return logs
 
 
@@ -76,7 +78,9 @@ def test_sparse_rows_are_multinomial():
     counts, classes = make_counts(300, 400, 3, length=400)
     model = LatentClass(3, smoothing=0, tol=1e-12, random_state=0).fit(counts.astype(float))
     dense, sums = counts.toarray(), model.membership_.T @ counts.toarray() + 1e-300
-    logs = [stats.multinomial.logpmf(dense, dense.sum(axis=1), own / own.sum()) for own in sums]
+    logs = [
+        stats.multinomial.logpmf(dense, dense.sum(axis=1), total / total.sum()) for total in sums
+    ]
     expected = logsumexp(np.transpose(logs) + np.log(model.class_shares_), axis=1).sum()
     assert model.log_likelihood_ == pytest.approx(expected, rel=1e-6)
     assert ari(classes, model.labels_) > 0.9
@@ -103,7 +107,7 @@ def test_smoothing_keeps_a_level_possible():
     assert_allclose(least[1:], [0.25 / 45, 0.5 / 45], rtol=0.35)
 
 
-def test_weights_count_by_what_they_are_worth():
+def test_weights_count_as_their_effective_sample_size():
     table, repeats = mixed()[0], np.random.default_rng(0).integers(1, 4, 600)
 
     def fit(table, weights=None):
@@ -127,5 +131,5 @@ def test_the_posterior_is_about_that_of_bayes():
 def test_each_kind_of_start_reaches_the_maximum(init):
     table = mixed()[0]
     best = LatentClass(2, random_state=0).fit(table).log_likelihood_
-    found = LatentClass(2, init=init, random_state=0).fit(table).log_likelihood_
-    assert found == pytest.approx(best, abs=0.01)
+    reached = LatentClass(2, init=init, random_state=0).fit(table).log_likelihood_
+    assert reached == pytest.approx(best, abs=0.01)

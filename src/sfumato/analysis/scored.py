@@ -1,4 +1,4 @@
-"""A table with what a model says of each row: where every analysis starts."""
+"""A table together with a model's memberships for its rows: the input of every analysis."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -21,18 +21,23 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.estimators.inputs import encoded_for, is_precomputed, weights_for
 
 
 @dataclass(frozen=True)
 class Scored:
+    """Encoded rows, with their memberships and labels under `estimator`."""
+
     estimator: Any
     table: EncodedTable
-    rows: Matrix  # of the table, or of a sample if it is too large for memory
-    positions: Array  # (rows,) in the table
+    rows: Matrix  # all of the table, or a sample if it is too large for memory
+    positions: Array  # (rows,) where each is in the table
     membership: Array  # (rows, clusters)
     labels: Array  # (rows,)
     n_rows: int  # of the whole input, of which `rows` may be a sample
+    # Whether the model can score `rows`. With a precomputed kernel it cannot: the table is only
+    # what the kernel was computed from, and its columns were learned here.
+    has_table_model: bool
 
     @property
     def columns(self) -> Columns:
@@ -41,11 +46,6 @@ class Scored:
     @property
     def n_clusters(self) -> int:
         return self.membership.shape[1]
-
-    @property
-    def has_table_model(self) -> bool:
-        """False for a precomputed kernel, whose model knows nothing of the table's columns."""
-        return hasattr(self.estimator, "columns_")
 
     @cached_property
     def typicality(self) -> Array:
@@ -60,7 +60,7 @@ class Scored:
         return count_gaps(self.rows, n_columns).astype(np.float64) / n_columns
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """Positions of at most `size` rows that have some weight and some answer."""
+        """Sample the positions of at most `size` rows that have weight and are not all missing."""
         return draw_rows(
             self.rows.n_rows, self.rows.row_weights * (self.blank_share < 1), size, rng
         )
@@ -70,17 +70,48 @@ class Scored:
             raise ValueError("No row has an answer in the columns that the model uses.")
 
     def original_rows(self, rows: Array) -> Any:
-        """These rows, which must be sorted, as the user gave them."""
+        """The rows at the sorted positions `rows`, as the user gave them."""
         return self.table.original_rows(self.positions[rows])
 
     def cell(self, originals: Any, row: int, used_column: int) -> Any:
-        """One cell of what `original_rows` gave."""
+        """One cell of a result of `original_rows`. `used_column` counts the columns in use."""
         if self.columns.documents:
             column = self.columns.used[used_column]
             return count_of(self.columns, self.table.original, originals.iloc[[row]], column)
-        place = row, int(self.table.sources[used_column])
-        value = originals.iat[place] if isinstance(originals, pd.DataFrame) else originals[place]
+        index = row, int(self.table.sources[used_column])
+        value = originals.iat[index] if isinstance(originals, pd.DataFrame) else originals[index]
         return value.item() if isinstance(value, np.generic) else value
+
+
+def score_table(
+    model: Any,
+    X: Any,
+    sample_weight: Any = None,
+    membership: Array | None = None,
+    n_rows: int | None = None,
+) -> Scored:
+    """Encode `X` and compute its memberships, unless they are given. Call it inside `running`.
+
+    A table that does not fit in memory is sampled.
+    """
+    if is_model_input := not is_precomputed(model):
+        sample_weight = weights_for(model.columns_, X, sample_weight)
+        table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
+    else:
+        options = ColumnOptions(screen=True, scale_numbers=True)
+        table = learn_table(open_table(X, sample_weight, whole=True), options)
+        membership = _training_membership(model, table.rows.n_rows)
+    rows, positions = table.sample()
+    if membership is None or rows.n_rows < table.rows.n_rows:
+        membership, labels = collect(rows, model.model_.memberships)
+    elif membership.shape == (rows.n_rows, model.n_clusters_):
+        membership = np.asarray(membership)
+        labels = membership.argmax(axis=1)
+    else:
+        expected = rows.n_rows, model.n_clusters_
+        raise ValueError(f"membership has shape {membership.shape}; expected {expected}.")
+    n_rows = n_rows or table.rows.n_rows
+    return Scored(model, table, rows, positions, membership, labels, n_rows, is_model_input)
 
 
 def check_clusterer(model: Any) -> None:
@@ -97,48 +128,8 @@ def check_count(name: str, value: Any) -> None:
         raise ValueError(f"{name}={value!r} is not valid. Use a whole number of 1 or more.")
 
 
-def score_table(
-    model: Any,
-    X: Any,
-    sample_weight: Any = None,
-    membership: Array | None = None,
-    n_rows: int | None = None,
-) -> Scored:
-    """Encode `X` and score it, unless its `membership` is at hand. Call it inside `running`.
-
-    Input that is read a piece at a time is sampled.
-    """
-    if hasattr(model, "columns_"):
-        sample_weight = weights_for(model.columns_, X, sample_weight)
-        table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
-    else:
-        options = ColumnOptions(screen=True, scale_numbers=True)
-        table = learn_table(open_table(X, sample_weight, whole=True), options)
-        membership = _training_membership(model, table.rows.n_rows)
-    rows, positions = table.sample()
-    if membership is None or rows.n_rows < table.rows.n_rows:
-        membership, labels = collect(rows, model.model_.memberships)
-    elif membership.shape == (rows.n_rows, model.n_clusters_):
-        membership = np.asarray(membership)
-        labels = membership.argmax(axis=1)
-    else:
-        wanted = rows.n_rows, model.n_clusters_
-        raise ValueError(f"membership has shape {membership.shape}; expected {wanted}.")
-    return Scored(model, table, rows, positions, membership, labels, n_rows or table.rows.n_rows)
-
-
-def _training_membership(model: Any, n_rows: int) -> Array:
-    if len(getattr(model, "membership_", ())) != n_rows:
-        raise ValueError(
-            "A model of a precomputed kernel can describe only its training rows. Pass the "
-            f"{model.n_features_in_:,} rows that the kernel was computed from, in their order, and "
-            f"the model as fitted; this table has {n_rows:,}."
-        )
-    return model.membership_
-
-
 def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index:
-    """A name for each column of the table: the given `terms`, its own, or its position."""
+    """A name for each column: the given `terms`, or else the table's names or the positions."""
     if terms is None:
         names = columns.names
         return pd.RangeIndex(columns.n_columns) if names is None else pd.Index(names, dtype=object)
@@ -148,3 +139,14 @@ def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index
             "Give one name for each column, in order."
         )
     return pd.Index(np.asarray(terms).tolist(), dtype=object)
+
+
+def _training_membership(model: Any, n_rows: int) -> Array:
+    """The stored memberships, which are all that a model of a precomputed kernel can offer."""
+    if len(getattr(model, "membership_", ())) != n_rows:
+        raise ValueError(
+            "A model of a precomputed kernel can describe only its training rows. Pass the "
+            f"{model.n_features_in_:,} rows that the kernel was computed from, in their order, and "
+            f"the model as fitted; this table has {n_rows:,}."
+        )
+    return model.membership_

@@ -1,9 +1,4 @@
-"""Rows as mixtures of sources: ancestries, topics and grades of membership.
-
-Rows whose source is known.
-
-The sources of an admixture, by the names of the table's columns and levels.
-"""
+"""The admixture model, in which each row mixes sources: ancestries, topics or pure types."""
 
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
@@ -22,6 +17,7 @@ from sfumato.engines.data import Data
 from sfumato.engines.partitions import whole_parts
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels
 from sfumato.families.base import Typicality
 from sfumato.model import Model
@@ -34,11 +30,10 @@ from sfumato.transforms.base import transformed
 from sfumato.transforms.recoding import Alleles, NumbersAsLevels, alleles_of
 from sfumato.wording import listed
 
-_SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**26, 500
-_ROWS_FOR_SCALE = 256
+_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**26, 500  # bounds on the sample of a dense table
+_TYPICALITY_ROWS = 256  # rows from which the median outlier distance is taken
 _TOL, _TOL_FOR_COUNTS = 1e-5, 1e-4
-
-_UNKNOWN = "-", -1, "-1"  # as in ADMIXTURE's .pop files, and in scikit-learn
+_UNKNOWN_LABELS = "-", -1, "-1"  # as in ADMIXTURE's .pop files, and in scikit-learn
 
 
 @with_parameters
@@ -47,7 +42,7 @@ class Admixture(SoftClusterer):
 
     For genotypes the sources are ancestral populations, for word counts topics, and for categories
     the pure types of a grade-of-membership model. The estimates are those of maximum likelihood.
-    A missing cell is left out of it, and a row with no cell at all has equal proportions. New rows
+    A missing cell is left out of the likelihood, and an empty row has equal proportions. New rows
     are projected on the sources, which stay fixed.
 
     Parameters
@@ -64,10 +59,10 @@ class Admixture(SoftClusterer):
     init : "auto", or one row for each source
         "auto" starts from the corners of the rows along their principal axes.
     n_init : int
-        Starts. They are compared on a sample, and the likeliest goes on.
+        Restarts. They are compared on a sample, and the likeliest is run to convergence.
     tol : float or "auto"
         A run ends when a step gains less than this in log-likelihood for each parameter. "auto" is
-        1e-5, or 1e-4 for counts, whose many rare terms settle long after the proportions have.
+        1e-5, or 1e-4 for counts, whose many rare terms converge long after the proportions have.
     device : "cpu"
         This method does not run on a GPU.
 
@@ -77,7 +72,7 @@ class Admixture(SoftClusterer):
         The sources: the frequency of each variant's counted allele, or the probability of each
         term, or of each (column, level).
     distribution_ : str
-        What the cells were taken for.
+        The distribution that was used.
     log_likelihood_ : float
         The total over the training rows' draws, with no binomial or multinomial coefficient.
     known_labels_ : list or None
@@ -107,7 +102,7 @@ class Admixture(SoftClusterer):
     tol: Any = "auto"
 
     _column_defaults: ClassVar[dict[str, Any]] = {"screen": True, "takes_centred_rows": False}
-    _sign_of_no_structure: ClassVar[str] = "one source predicts held-out cells as well as several"
+    _no_structure_reason: ClassVar[str] = "one source predicts held-out cells as well as several"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
         """Find the sources of the rows of `X`, and each row's proportions.
@@ -131,16 +126,17 @@ class Admixture(SoftClusterer):
         self
         """
         with self._fitting():
-            request = self._request(self._training_rows(X, sample_weight))
-            self.known_labels_, sources = known_sources(known, request)
+            training = self._encode_training(X, sample_weight)
+            request = self._make_request(training.rows)
+            self.known_labels_, sources = _encode_known(known, request)
             if self.known_labels_ and not request.plan.n_clusters:
                 plan = replace(request.plan, n_clusters=len(self.known_labels_))
                 request = replace(request, plan=plan)
-            request = request if request.plan.n_clusters else self._with_chosen_n_clusters(request)
+            request = self._resolve_n_clusters(request)
             fit = self._solve(request, sources)
-            self._store(fit, request)
+            self._store(fit, request, training)
             if sources is not None:
-                self.membership_, self.labels_ = with_known(self.membership_, sources)
+                self.membership_, self.labels_ = _pin_known(self.membership_, sources)
                 self.objective_ = float(fit.solution.history[-1, 1])
                 self.log_likelihood_ = -self.objective_
         return self
@@ -149,48 +145,50 @@ class Admixture(SoftClusterer):
     def profiles_(self) -> pd.DataFrame:
         """The sources, a row for each."""
         check_is_fitted(self, "model_")
-        return source_profiles(self.model_)
+        return _source_profiles(self.model_)
 
-    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        self._refuse_card()
+    def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
+        self._check_device()
         if isinstance(self.init, str) and self.init != "auto":
             raise ValueError(f'init={self.init!r} is not for Admixture. Give "auto", or rows.')
-        return super()._training_rows(X, sample_weight)
+        return super()._encode_training(X, sample_weight)
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        self._refuse_card()
+        self._check_device()
         return super()._new_rows(X, sample_weight)
 
-    def _refuse_card(self) -> None:
+    def _check_device(self) -> None:
         if self.device != "cpu":
             raise ValueError(f'Admixture runs on CPUs, but device={self.device!r}. Use "cpu".')
 
-    def _read(self, request: FitRequest) -> Prepared:
+    def _prepare(self, request: FitRequest) -> Prepared:
+        """Sample the rows, set `distribution_`, and build the family and transforms for it."""
         columns, size = self.columns_, request.plan.sample_size
         if not columns.sparse:
-            size = min(size, max(_SAMPLE_CELLS // len(columns.used), _LEAST_SAMPLE_ROWS))
+            size = min(size, max(_SAMPLE_CELLS // len(columns.used), _MIN_SAMPLE_ROWS))
         rows = request.data.sample(size, request.rng)
         is_given = self.distribution != "auto"
         self.distribution_ = self.distribution if is_given else distribution_of(columns, rows)
         return read_as(self.distribution_, columns, rows)
 
-    def _plan(self, request: FitRequest) -> SearchSettings:
-        usual = _TOL_FOR_COUNTS if self.distribution_ == "multinomial" else _TOL
-        return replace(request.plan, tol=usual) if self.tol == "auto" else request.plan
+    def _search_settings(self, request: FitRequest) -> SearchSettings:
+        auto_tol = _TOL_FOR_COUNTS if self.distribution_ == "multinomial" else _TOL
+        return replace(request.plan, tol=auto_tol) if self.tol == "auto" else request.plan
 
     def _choice(self, request: FitRequest) -> Choice:
-        family, _, rows = self._read(request)
-        return choose_n_sources(family, rows, self._plan(request), request.rng)
+        family, _, rows = self._prepare(request)
+        return choose_n_sources(family, rows, self._search_settings(request), request.rng)
 
     def _solve(self, request: FitRequest, known: Array | None = None) -> Fit:
-        (family, transforms, rows), plan = self._read(request), self._plan(request)
+        (family, transforms, rows), plan = self._prepare(request), self._search_settings(request)
         data = request.data_after(transforms)
         if request.start is None:
-            cloud = PrincipalScores.of(family, rows, plan.n_clusters - 1)
+            scores = PrincipalScores.of(family, rows, plan.n_clusters - 1)
             cells = family.cells(rows) if plan.n_init > 1 else None
-            start = first_sources(cloud, cells, plan, request.rng)
+            start = first_sources(scores, cells, plan, request.rng)
         else:
             points = family.space.locate(transformed(transforms, request.start))
+            # Shrink towards the mean: EM cannot move a probability away from exactly 0 or 1.
             start = family.probabilities_of(0.9 * points + 0.1 * family.space.features.mean)
         run = fit_from(family, whole_parts(data).apply(family.cells).keep(), start, plan, known)
         history = np.array([[run.n_iter, -run.log_likelihood * family.evidence]])
@@ -198,18 +196,18 @@ class Admixture(SoftClusterer):
         fit = Fit(transforms, SearchResult(family, history, run.n_iter, run.converged), data)
         if self.distribution_ != "multinomial":
             return fit.with_typicality(Typicality(Euclidean.of(self.columns_.features)))
-        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_FOR_SCALE + 1))
-        usual = float(np.median(family.outlier_distance(some)))
-        return fit.with_typicality(Typicality(None, usual if usual > 0 else 1.0))
+        subset = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _TYPICALITY_ROWS + 1))
+        median = float(np.median(family.outlier_distance(subset)))
+        return fit.with_typicality(Typicality(None, median if median > 0 else 1.0))
 
-    def _store(self, fit: Fit, request: FitRequest) -> None:
-        super()._store(fit, request)
+    def _store(self, fit: Fit, request: FitRequest, training: TrainingSet) -> None:
+        super()._store(fit, request, training)
         self.__dict__.setdefault("known_labels_", None)
         self.log_likelihood_ = -self.objective_
 
 
-def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Array | None]:
-    """The labels in order, and each row's place among them, or -1."""
+def _encode_known(known: Any, request: FitRequest) -> tuple[list[Any] | None, Array | None]:
+    """Validate `known`. Returns the sorted labels, and each row's index in them or else -1."""
     if known is None:
         return None, None
     if isinstance(request.data, ShuffledData):
@@ -222,8 +220,8 @@ def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Ar
             f"known has shape {cells.shape}; expected a label for each of {n_rows} rows."
         )
     codes, distinct = pd.factorize(cells)
-    found = [None if own in _UNKNOWN else own for own in map(as_label, distinct)]
-    labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
+    by_code = [None if label in _UNKNOWN_LABELS else label for label in map(as_label, distinct)]
+    labels = sorted(set(by_code) - {None}, key=lambda label: (isinstance(label, str), label))
     if not labels:
         raise ValueError("known holds no label. Label some rows, or leave it unset.")
     if len(labels) == 1 and not request.plan.n_clusters:
@@ -236,29 +234,34 @@ def known_sources(known: Any, request: FitRequest) -> tuple[list[Any] | None, Ar
             f"known holds {len(labels)} labels ({listed(labels)}), but n_clusters="
             f"{request.plan.n_clusters}. Leave the label of an unknown row blank."
         )
-    places = {label: place for place, label in enumerate(labels)}
-    return labels, np.array([places.get(label, -1) for label in [*found, None]])[codes]
+    index_of = {label: index for index, label in enumerate(labels)}
+    return labels, np.array([index_of.get(label, -1) for label in [*by_code, None]])[codes]
 
 
-def with_known(membership: Any, sources: Array) -> tuple[Array, Array]:
-    """In memory, as `sources` are, though the results may come as Dask arrays."""
+def _pin_known(membership: Any, sources: Array) -> tuple[Array, Array]:
+    """Set each labelled row wholly to its source. Returns the memberships and the labels.
+
+    The results are NumPy arrays even if `membership` is a Dask array.
+    """
     membership, is_known = np.array(membership), sources >= 0
     membership[is_known] = np.eye(membership.shape[1])[sources[is_known]]
     return membership, membership.argmax(axis=1)
 
 
-def source_profiles(model: Model) -> pd.DataFrame:
+def _source_profiles(model: Model) -> pd.DataFrame:
+    """The sources as a frame, labelled with the table's column names and levels."""
     family, columns = model.family, model.columns
     assert isinstance(family, Admixed) and columns is not None
     sources, index = family.sources.astype(float), pd.RangeIndex(family.n_clusters, name="source")
     if isinstance(family, AdmixedLevels):
-        labels = pd.MultiIndex.from_tuples(_levels(model, columns), names=["column", "level"])
+        labels = pd.MultiIndex.from_tuples(_level_labels(model, columns), names=["column", "level"])
         return pd.DataFrame(sources, index, labels)
-    # Variants and terms that say nothing keep their place, so that lines match those of the file.
-    is_constant, is_empty = (columns.reasons == own for own in (Reason.CONSTANT, Reason.EMPTY))
+    # Constant and empty variants or terms are kept, so that the result lines up with the input.
+    is_constant, is_empty = columns.reasons == Reason.CONSTANT, columns.reasons == Reason.EMPTY
     are_genotypes = isinstance(family, AdmixedGenotypes)
     is_constant &= columns.kinds == Kind.NUMBER
-    is_constant &= np.isin(columns.centre, (0, 1, 2) if are_genotypes else 0)  # and so no year
+    # Any other constant, such as a year, is not a variant or a term.
+    is_constant &= np.isin(columns.centre, (0, 1, 2) if are_genotypes else 0)
     profiles = columns.for_all_columns(sources)
     shown = (columns.reasons == 0) | is_empty | is_constant
     if are_genotypes:
@@ -268,20 +271,25 @@ def source_profiles(model: Model) -> pd.DataFrame:
     return pd.DataFrame(profiles[:, shown], index, list(map(columns.name, positions.tolist())))
 
 
-def _levels(model: Model, columns: Columns) -> list[tuple[Any, Any]]:
+def _level_labels(model: Model, columns: Columns) -> list[tuple[Any, Any]]:
+    """The (column, level) of each feature of a categorical model, after its recodings."""
     used = columns.used.tolist()
     levels = [columns.vocabulary.levels(column) for column in used]
     for step in model.transforms:
         if isinstance(step, Alleles):
-            for place in np.flatnonzero(step.is_genotype):
-                levels[place] = alleles_of(levels[place])
+            for index in np.flatnonzero(step.is_genotype):
+                levels[index] = alleles_of(levels[index])
         elif isinstance(step, NumbersAsLevels):
             values = np.split(step.values, starts_of(step.n_values)[1:-1])
-            for place in np.flatnonzero(step.n_values):
-                numbers = values[place] / columns.factor[used[place]] + columns.centre[used[place]]
-                if columns.discrete[used[place]]:
-                    levels[place] = [levels[place][round(rank)] for rank in numbers]
+            for index in np.flatnonzero(step.n_values):
+                numbers = values[index] / columns.factor[used[index]] + columns.centre[used[index]]
+                if columns.discrete[used[index]]:
+                    levels[index] = [levels[index][round(rank)] for rank in numbers]
                 else:
-                    noise = 1e-4 * np.abs(numbers).max()
-                    levels[place] = [float(f"{x * (abs(x) > noise):.4g}") for x in numbers]
-    return [(columns.name(c), level) for c, own in zip(used, levels, strict=True) for level in own]
+                    rounding_error = 1e-4 * np.abs(numbers).max()
+                    levels[index] = [float(f"{x * (abs(x) > rounding_error):.4g}") for x in numbers]
+    return [
+        (columns.name(column), level)
+        for column, column_levels in zip(used, levels, strict=True)
+        for level in column_levels
+    ]

@@ -1,8 +1,6 @@
-"""What a fitted clusterer says of new rows.
+"""The base classes of the clusterers: `fit`, and the methods that score new rows.
 
-The life of a fit, the same for every clusterer. A subclass supplies `_solve`.
-
-The clusters of centred rows, told in the answers that were given.
+A subclass implements `_solve`. The steps around it are the same for every method.
 """
 
 import sys
@@ -11,34 +9,30 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sfumato.arrays import Array
-from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.encoding.encoder import EncodedRows, collect, decode
-from sfumato.columns.encoding.table import EncodedTable
-from sfumato.columns.inputs.partitions import merged
-from sfumato.columns.pipeline import encode, encode_table
-from sfumato.engines.data import Data, Statistics, add_statistics
+from sfumato.columns.encoding.encoder import decode
+from sfumato.columns.pipeline import encode
+from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import new_rows, training_rows
 from sfumato.estimators.parameters import generator_of, with_parameters
 from sfumato.estimators.tabular import TableEstimator
+from sfumato.estimators.training import TrainingSet
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.model import Model
 from sfumato.optimize.collapse import coinciding_pairs
 from sfumato.optimize.request import Fit, FitRequest, count_distinct
 from sfumato.optimize.restarts import Progress, SearchSettings
 from sfumato.optimize.summary import FitSummary, finish_model
-from sfumato.selection.choice import Choice, choose_for_precomputed, choose_for_table
+from sfumato.selection.choice import Choice, choose_for_table
 from sfumato.selection.structure_test.verdict import has_structure
 
-_PLAN_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
+_SEARCH_PARAMETERS = "search", "n_init", "population_size", "n_generations", "max_iter", "tol"
 _NOT_CONVERGED = (
     "The clusters were still moving after max_iter={} iterations, by more than tol={}. "
     "Raise max_iter or tol."
@@ -50,7 +44,7 @@ _NO_STRUCTURE = (
 
 
 class RowScorer(TableEstimator):
-    """The part of a clusterer that needs only its `model_`."""
+    """The prediction methods of a clusterer, which need only its fitted `model_`."""
 
     model_: Model
     device: str
@@ -67,7 +61,7 @@ class RowScorer(TableEstimator):
         -------
         ndarray of shape (n_rows,)
         """
-        return self._collect(X, "labels")[0]
+        return self._predict(X, "labels")[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's membership in each cluster.
@@ -82,7 +76,7 @@ class RowScorer(TableEstimator):
         ndarray of shape (n_rows, n_clusters_)
             Each row sums to 1.
         """
-        return self._collect(X, "memberships")[0]
+        return self._predict(X, "memberships")[0]
 
     def score_samples(self, X: Any) -> Any:
         """How typical each row is of its cluster.
@@ -97,7 +91,7 @@ class RowScorer(TableEstimator):
         ndarray of shape (n_rows,)
             In (0, 1]: 1/2 is usual, and a low row fits no cluster.
         """
-        return self._collect(X, "typicality")[0]
+        return self._predict(X, "typicality")[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these rows.
@@ -121,16 +115,18 @@ class RowScorer(TableEstimator):
             return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
+        """Encode rows to predict on. With `labels_only`, a subclass may accept less input."""
         return new_rows(self.columns_, X, sample_weight, self.device, type(self).__name__)
 
-    def _collect(self, X: Any, result: str) -> Statistics:
+    def _predict(self, X: Any, result: str) -> Statistics:
+        """Apply the method of `model_` named `result` to every row of `X`."""
         check_is_fitted(self, "model_")
         with running(self.n_jobs):
             data = self._new_rows(X, labels_only=result == "labels")
             return data.collect(getattr(self.model_, result))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A model that was fitted on a card still predicts where there is none."""
+        """Fall back to the CPU if a model fitted on a GPU is unpickled where there is none."""
         super().__setstate__(state)
         if self.device != "cpu" and hasattr(self, "model_"):
             try:
@@ -157,7 +153,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     basis : list of names, positions or patterns such as "Q2_*"
         The columns to cluster on; None is all. The other usable columns are only described.
     center_rows : list of names, positions or patterns, or "all"
-        Ratings, tick boxes or time points from which each row's own mean is taken out, so that
+        Ratings, tick boxes or time points from which each row's mean is subtracted, so that
         clusters differ in pattern and not in level. Results still show the answers as given.
     scale : {"auto", "range", "standard", "tfidf"} or None
         How number columns are scaled. "tfidf" is for word counts.
@@ -181,7 +177,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     membership_ : ndarray of shape (n_rows, n_clusters_)
         The training rows' memberships. Each row sums to 1.
     cluster_centers_ : DataFrame or ndarray of shape (n_clusters_, n_features_in_)
-        One row for each cluster, in the input's own columns, labels and units.
+        One row for each cluster, in the input's columns, labels and units.
     n_clusters_ : int
         The number of clusters.
     cluster_names_ : list of str or None
@@ -189,7 +185,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     training_sizes_ : ndarray of shape (3, n_clusters_)
         Each cluster's training rows of positive weight, their weights, and their squared weights.
     converged_ : bool
-        Whether the fit settled within `max_iter` iterations. If not, it warns.
+        Whether the fit converged within `max_iter` iterations. If not, it warns.
     n_iter_ : int
         The iterations of the last run.
     objective_ : float
@@ -199,7 +195,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     k_scores_ : dict
         The score of each number of clusters, if `n_clusters="auto"`.
     structure_ : {"groups", "continuum", "none"} or None
-        If `n_clusters="auto"`: whether the rows form distinct groups, one cloud that the clusters
+        If `n_clusters="auto"`: whether the rows form distinct groups, a continuum that the clusters
         cut into slices, or neither. None for a single column or a precomputed kernel.
     has_structure_ : bool or None
         Whether `structure_` is other than "none"; None if that is.
@@ -223,7 +219,8 @@ class SoftClusterer(ClusterMixin, RowScorer):
 
     # Methods of the family whose results for the training rows become fitted attributes.
     _row_results: ClassVar[tuple[str, ...]] = ()
-    _sign_of_no_structure: ClassVar[str] = "the rows group no better than with each column shuffled"
+    # Completes the message of `NoStructureWarning`.
+    _no_structure_reason: ClassVar[str] = "the rows group no better than with each column shuffled"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`.
@@ -242,54 +239,32 @@ class SoftClusterer(ClusterMixin, RowScorer):
         self
         """
         with self._fitting():
-            request = self._request(self._training_rows(X, sample_weight))
-            request = request if request.plan.n_clusters else self._with_chosen_n_clusters(request)
-            fit = self._solve(request)
-            self._store(fit, request)
+            training = self._encode_training(X, sample_weight)
+            request = self._resolve_n_clusters(self._make_request(training.rows))
+            self._store(self._solve(request), request, training)
         return self
 
     @property
     def cluster_centers_(self) -> Any:
-        """One row for each cluster, in the input's own columns, labels and units."""
-        check_is_fitted(self, "columns_")
-        centres = self.answer_centres_ if len(self.columns_.centred) else self.model_.centres
-        return decode(self.columns_.uncentred, centres)
+        """One row for each cluster, in the input's columns, labels and units."""
+        check_is_fitted(self, "model_")
+        return self._decode_centres()
 
-    def _solve(self, request: FitRequest) -> Fit:
-        raise NotImplementedError
-
-    def _choice(self, request: FitRequest) -> Choice:
-        if not hasattr(self, "columns_"):
-            return choose_for_precomputed(request)
-        return choose_for_table(request, self.columns_)
-
-    def _with_chosen_n_clusters(self, request: FitRequest) -> FitRequest:
-        # With a generator of its own, the choice leaves the fit as it would be with k given.
-        choice = self._choice(replace(request, rng=deepcopy(request.rng)))
-        self.k_scores_, self.structure_ = choice.scores, choice.structure
-        self.has_structure_ = has_structure(choice.structure)
-        if choice.structure == "none":
-            warn(NoStructureWarning(_NO_STRUCTURE.format(self._sign_of_no_structure)))
-        return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
-
-    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        table, data = training_rows(X, self.column_options(), sample_weight, self.device)
+    def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
+        """Learn the columns of `X`, set the fitted attributes that describe them, and encode it."""
+        table, rows = training_rows(X, self.column_options(), sample_weight, self.device)
         self._remember_columns(table.columns)
-        if len(table.columns.centred):
-            self._centred_table = table  # until `_store` has read the answers from it
-        return data
+        return TrainingSet.from_table(table, rows)
 
-    def _request(self, data: Data) -> FitRequest:
-        """The plan's `n_clusters` is 0 while it is still to be chosen."""
-        settings = {name: getattr(self, name) for name in _PLAN_PARAMETERS if hasattr(self, name)}
+    def _make_request(self, data: Data) -> FitRequest:
+        """Gather the rows and the parameters for `_solve`. `n_clusters` is 0 while it is "auto"."""
+        settings = {name: getattr(self, name) for name in _SEARCH_PARAMETERS if hasattr(self, name)}
         n_clusters = 0 if isinstance(self.n_clusters, str) else int(self.n_clusters)
         start = None
         if isinstance(self.init, str):
             settings["init"] = self.init
-        elif not hasattr(self, "columns_"):
-            raise ValueError("A precomputed kernel has no centres to start from. Leave init unset.")
         else:
-            start = encode(self.columns_, self.init, owner=type(self).__name__)[0]
+            start = self._encode_init()
             if n_clusters not in (0, start.n_rows):
                 raise ValueError(f"init has {start.n_rows} rows, but n_clusters={n_clusters}.")
             n_clusters = start.n_rows
@@ -298,28 +273,52 @@ class SoftClusterer(ClusterMixin, RowScorer):
                 f"n_clusters={n_clusters} is more than the {n_distinct} distinct rows of the table "
                 f"(n_samples={data.n_rows}). Ask for fewer clusters."
             )
-        plan = SearchSettings(n_clusters, progress=self._progress(), **settings)
+        plan = SearchSettings(n_clusters, progress=self._progress_callback(), **settings)
         return FitRequest(
             data, getattr(self, "m", "auto"), plan, generator_of(self.random_state), start
         )
 
-    def _progress(self) -> Progress | None:
+    def _encode_init(self) -> Matrix:
+        """Encode the initial centres that the user gave as rows of the table."""
+        return encode(self.columns_, self.init, owner=type(self).__name__)[0]
+
+    def _progress_callback(self) -> Progress | None:
         if callable(self.verbose) or not self.verbose:
             return self.verbose or None
         name = type(self).__name__
 
-        def report(stage: str, done: int, most: int) -> None:
-            sys.stderr.write(f"[{name}] {stage} {done}/{most}\n")
+        def report(stage: str, done: int, total: int) -> None:
+            sys.stderr.write(f"[{name}] {stage} {done}/{total}\n")
 
         return report
 
-    def _store(self, fit: Fit, request: FitRequest) -> None:
+    def _resolve_n_clusters(self, request: FitRequest) -> FitRequest:
+        """Choose the number of clusters if it was not given, and record the scores behind it."""
+        if request.plan.n_clusters:
+            return request
+        # The generator is copied, so that the fit is the same as if this number had been given.
+        choice = self._choice(replace(request, rng=deepcopy(request.rng)))
+        self.k_scores_, self.structure_ = choice.scores, choice.structure
+        self.has_structure_ = has_structure(choice.structure)
+        if choice.structure == "none":
+            warn(NoStructureWarning(_NO_STRUCTURE.format(self._no_structure_reason)))
+        return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
+
+    def _choice(self, request: FitRequest) -> Choice:
+        """Score the candidate numbers of clusters, and test the rows for structure."""
+        return choose_for_table(request, self.columns_)
+
+    def _solve(self, request: FitRequest) -> Fit:
+        """Run the method's optimisation. It may set fitted attributes that only this method has."""
+        raise NotImplementedError
+
+    def _store(self, fit: Fit, request: FitRequest, training: TrainingSet) -> None:
+        """Make a last pass over the training rows, set the fitted attributes, and warn."""
         family, history, self.n_iter_, self.converged_ = fit.solution
-        model = Model(getattr(self, "columns_", None), fit.transforms, family)
+        model = Model(training.columns, fit.transforms, family)
         self.model_, summary, (self.membership_, self.labels_) = finish_model(model, fit.data)
         self.n_clusters_, self.training_sizes_ = family.n_clusters, summary.sizes
-        if table := self.__dict__.pop("_centred_table", None):
-            self.answer_centres_ = answer_centres(self.model_, table)
+        self.__dict__.update(training.fitted_attributes(self.model_))
         self.objective_, self.search_history_ = float(summary.objective), history
         for result in self._row_results:
             setattr(self, f"{result}_", *fit.data.collect(partial(self.model_.by_cluster, result)))
@@ -332,35 +331,16 @@ class SoftClusterer(ClusterMixin, RowScorer):
         if not pairs:
             return
         if len(pairs) == n_clusters * (n_clusters - 1) // 2:
-            what = f"The fit collapsed: every membership is about 1/{n_clusters}"
+            problem = f"The fit collapsed: every membership is about 1/{n_clusters}"
         else:
-            what = "Clusters {} and {} coincide".format(*pairs[0])
-        warn(CollapseWarning(what + self._against_collapse(fit, request)))
+            problem = "Clusters {} and {} coincide".format(*pairs[0])
+        warn(CollapseWarning(problem + self._collapse_advice(fit, request)))
 
-    def _against_collapse(self, fit: Fit, request: FitRequest) -> str:
+    def _collapse_advice(self, fit: Fit, request: FitRequest) -> str:
+        """The end of the message of a `CollapseWarning`."""
         return ". Ask for fewer clusters."
 
-
-def answer_centres(model: Model, table: EncodedTable) -> Array:
-    """(clusters, features of the uncentred columns). Rows count as they do in a prototype."""
-    features = table.columns.uncentred.features
-    answers = encode_table(table.columns.uncentred, table.original, "the model", keep=False)
-    width = features.width + features.n_columns
-    sums, mass = merged(
-        table.parts.apply(partial(_sums, model, width), answers.parts), add_statistics
-    )
-    return Euclidean.of(features).means(sums, mass, np.tile(features.mean, (len(mass), 1)))
-
-
-def _sums(
-    model: Model, width: int, rows: EncodedRows | None, answers: EncodedRows
-) -> Statistics | None:
-    if rows is None:
-        return None
-    pulls = collect(rows.matrix, partial(_pulls, model))[0].T * rows.matrix.row_weights
-    sums = answers.matrix.sums(np.ascontiguousarray(pulls, answers.matrix.dtype)).astype(float)
-    return np.pad(sums, [(0, 0), (0, width - sums.shape[1])]), pulls.sum(axis=1)
-
-
-def _pulls(model: Model, rows: Matrix) -> Statistics:
-    return (model.family.responsibilities(model.distances(rows))[0][0].T,)
+    def _decode_centres(self) -> Any:
+        """Convert the centres to the input's units. Row centring leaves `answer_centres_`."""
+        centres = getattr(self, "answer_centres_", self.model_.centres)
+        return decode(self.columns_.uncentred, centres)

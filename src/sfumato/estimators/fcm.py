@@ -1,7 +1,4 @@
-"""What the clusterers with a fuzzifier share.
-
-The textbook methods whose prototypes are points of the table.
-"""
+"""Fuzzy c-means and its textbook variants, whose prototypes are points of the input space."""
 
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
@@ -11,6 +8,7 @@ import numpy as np
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.families.fuzzy import Fuzzy, Intuitionistic, Modes, Possibilistic
 from sfumato.model import Model
 from sfumato.optimize.collapse import automatic_fuzzifier
@@ -36,18 +34,18 @@ class FuzzyClusterer(SoftClusterer):
     _: KW_ONLY
     m: float | str = "auto"
 
-    def _store(self, fit: Fit, request: FitRequest) -> None:
+    def _store(self, fit: Fit, request: FitRequest, training: TrainingSet) -> None:
         self.m_ = fit.search_m or fit.solution.family.m
-        super()._store(fit, request)
+        super()._store(fit, request, training)
 
-    def _against_collapse(self, fit: Fit, request: FitRequest) -> str:
+    def _collapse_advice(self, fit: Fit, request: FitRequest) -> str:
         if not isinstance(family := fit.solution.family, Fuzzy):
-            return super()._against_collapse(fit, request)
+            return super()._collapse_advice(fit, request)
         sample = fit.data.sample(request.plan.sample_size, request.rng)
         safe_m = automatic_fuzzifier(family.space, sample, self.n_clusters_)
         if safe_m < 0.999 * self.m_ and self.m != "auto":
             return f' at m={self.m_:.6g}. Use m={safe_m:.6g}, or m="auto".'
-        return f" at m={self.m_:.6g}" + super()._against_collapse(fit, request)
+        return f" at m={self.m_:.6g}" + super()._collapse_advice(fit, request)
 
 
 @with_parameters
@@ -74,7 +72,7 @@ class FCM(FuzzyClusterer):
 
 @with_parameters
 class PFCM(FCM):
-    """Possibilistic fuzzy c-means. It goes on from a finished `FCM`.
+    """Possibilistic fuzzy c-means. It is initialised with a converged `FCM`.
 
     Parameters
     ----------
@@ -83,7 +81,7 @@ class PFCM(FCM):
     b : float
         Weight of the typicalities on a prototype.
     eta : float above 1
-        What m is to memberships, for typicalities.
+        The fuzzifier of the typicalities, as m is of the memberships.
 
     Attributes
     ----------
@@ -124,7 +122,7 @@ class PFCM(FCM):
 
 @with_parameters
 class IntuitionisticFCM(FCM):
-    """Intuitionistic fuzzy c-means. It goes on from a finished `FCM`.
+    """Intuitionistic fuzzy c-means. It is initialised with a converged `FCM`.
 
     Parameters
     ----------
@@ -134,7 +132,7 @@ class IntuitionisticFCM(FCM):
     Attributes
     ----------
     hesitation_ : ndarray of shape (n_rows, n_clusters_)
-        What each membership gains before it weighs on a prototype.
+        The degree of hesitation, which is added to each membership when prototypes are updated.
 
     References
     ----------

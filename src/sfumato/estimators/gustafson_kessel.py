@@ -1,4 +1,4 @@
-"""Fuzzy clusters that each have a shape of their own."""
+"""Gustafson-Kessel clustering: fuzzy c-means with a covariance matrix for each cluster."""
 
 from dataclasses import KW_ONLY
 
@@ -12,20 +12,21 @@ from sfumato.families.gustafson_kessel import EllipsoidalFuzzy
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.transforms.projection import Projection
 
-_LEAST_RANK, _MOST_RANK, _RANK_LIMIT = 12, 32, 256
+_MIN_AUTO_RANK, _MAX_AUTO_RANK = 12, 32
+_RANK_LIMIT = 256
 
 
 @with_parameters
 class GustafsonKessel(FuzzyClusterer):
-    """Fuzzy clusters that each have a shape of their own, and all the same volume.
+    """Fuzzy clusters that are ellipsoids, of different shapes and equal volumes.
 
-    A cluster measures distance through its own covariance, so it may be long, thin and tilted. A
+    Each cluster uses the Mahalanobis distance of its covariance, so it may be long and tilted. A
     wide table is clustered along its leading principal axes.
 
     Parameters
     ----------
     shrinkage : float in (0, 1]
-        How far each covariance is moved towards a sphere. 1 gives fuzzy c-means.
+        How far each covariance is shrunk towards a sphere. 1 gives fuzzy c-means.
     rank : int, "auto" or None
         The most principal axes to use, up to 256. "auto" takes two for each cluster, from 12 to
         32, and None takes all.
@@ -55,15 +56,16 @@ class GustafsonKessel(FuzzyClusterer):
     rank: int | str | None = "auto"
 
     def _solve(self, request: FitRequest) -> Fit:
-        table, n_clusters = Euclidean.of(self.columns_.features), request.plan.n_clusters
-        sample = sample_table(request, table)
-        usual_rank = max(min(2 * n_clusters, _MOST_RANK), _LEAST_RANK)
-        wanted = usual_rank if self.rank == "auto" else int(self.rank or table.features.width)
-        limits.refuse_above(min(wanted, table.features.width), _RANK_LIMIT, "axes", "Lower rank.")
-        projection = Projection(sample.space, sample.principal_axes(wanted))
+        space, n_clusters = Euclidean.of(self.columns_.features), request.plan.n_clusters
+        sample = sample_table(request, space)
+        auto_rank = max(min(2 * n_clusters, _MAX_AUTO_RANK), _MIN_AUTO_RANK)
+        max_rank = auto_rank if self.rank == "auto" else int(self.rank or space.features.width)
+        limits.refuse_above(min(max_rank, space.features.width), _RANK_LIMIT, "axes", "Lower rank.")
+        projection = Projection(sample.space, sample.principal_axes(max_rank))
         self.rank_ = rank = projection.width
         # At 1 + 2 / rank, memberships are about the posterior of Gaussian clusters.
         family = EllipsoidalFuzzy(Euclidean.plain(rank), m=1 + 2 / rank, shrinkage=self.shrinkage)
         fit = request.fit(family, (projection,))
-        is_whole = rank < wanted or rank == table.features.width
-        return fit if is_whole else fit.with_typicality(Typicality(table))
+        # If axes were dropped, an outlier may lie along them, so typicality uses all features.
+        is_full_rank = rank < max_rank or rank == space.features.width
+        return fit if is_full_rank else fit.with_typicality(Typicality(space))

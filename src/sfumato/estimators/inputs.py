@@ -1,6 +1,6 @@
-"""From what the user passed to rows on the engine that suits it.
+"""Encode the user's input, and put the rows on the right engine: threads, Dask or a GPU.
 
-Encoded rows on a card. PyTorch is loaded only once a card is found.
+PyTorch is imported only once a GPU is in use.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -35,39 +35,32 @@ _ARRAY_OUT_OF_ORDER = (
 def training_rows(
     X: Any, options: ColumnOptions, sample_weight: Any, device: str
 ) -> tuple[EncodedTable, Data]:
-    """An `EncodedTable` has its columns described already, so `options` do not apply to it."""
-    card = _card_for(X, device)
+    """Learn the columns of `X` and encode it. Returns the table, and its rows on `device`.
+
+    An `EncodedTable` already has its columns, so `options` do not apply to it.
+    """
+    gpu = _checked_gpu(X, device)
     if not _is_encoded(X, sample_weight):
-        X = learn_table(open_table(X, sample_weight, whole=card is not None), options)
-    if odd := on_another_scale(X.columns):
-        warn(UserWarning(_OTHER_SCALE.format(listed(odd))))
-    return X, on_card(_rows_of(X), card, keep=True)
+        X = learn_table(open_table(X, sample_weight, whole=gpu is not None), options)
+    if off_scale := on_another_scale(X.columns):
+        warn(UserWarning(_OTHER_SCALE.format(listed(off_scale))))
+    return X, _to_gpu(_data_of(X), gpu, keep=True)
 
 
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
-    card = _card_for(X, device)
-    table = encoded_for(columns, X, sample_weight, owner, whole=card is not None)
-    return on_card(_rows_of(table), card, keep=False)
-
-
-def _rows_of(table: EncodedTable) -> Data:
-    rows, source = table.rows, table.original.source
-    if not table.original.is_shuffled:
-        return rows
-    if table.original.names is None:
-        warn(UserWarning(_ARRAY_OUT_OF_ORDER))
-        return rows
-    return ShuffledData(**vars(rows), frame=source, encode=partial(_matrix_of, table.columns))
-
-
-def _matrix_of(columns: Columns, frame: Any) -> Any:
-    return encode(columns, frame).matrix
+    """Encode `X` with fitted `columns`, for `device`. `owner` names the model in messages."""
+    gpu = _checked_gpu(X, device)
+    table = encoded_for(columns, X, sample_weight, owner, whole=gpu is not None)
+    return _to_gpu(_data_of(table), gpu, keep=False)
 
 
 def encoded_for(
     columns: Columns, X: Any, sample_weight: Any, owner: str, whole: bool = False
 ) -> EncodedTable:
-    """`X` as `columns` encode it, with a warning of any level or column that is not as it was."""
+    """Encode `X` with fitted `columns`, and warn of unseen levels and of changed columns.
+
+    With `whole`, the table is read as a single partition.
+    """
     if _is_encoded(X, sample_weight) and X.columns is columns:
         return X
     opened = X.original if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
@@ -80,80 +73,107 @@ def encoded_for(
 
 
 def weights_for(columns: Columns, X: Any, sample_weight: Any) -> Any:
-    """`sample_weight`, or else the name of the model's weight column if `X` has that too."""
+    """`sample_weight` if given; else the name of the model's weight column, if `X` has it."""
     if sample_weight is not None or columns.names is None or isinstance(X, EncodedTable):
         return sample_weight
     weight = columns.with_role(Role.WEIGHT)
-    names = getattr(X, "column_names", None) if weight else ()  # Arrow's `columns` are the cells
+    # An Arrow table has its names in `column_names`, and its data in `columns`.
+    names = getattr(X, "column_names", None) if weight else ()
     names = getattr(X, "columns", ()) if not isinstance(names, list) else names
     return next((name for name in weight if isinstance(name, str) and name in names), None)
 
 
 def stream_scores(
-    estimator: Any, table: EncodedTable, beside: Sequence[Hashable], fitted: bool = False
+    estimator: Any, table: EncodedTable, extra_columns: Sequence[Hashable], fitted: bool = False
 ) -> Iterator[Batch]:
-    """Each partition's memberships, labels and typicality, with the user's columns `beside`."""
-    if (card := _card_for(table, estimator.device)) is not None:
-        estimator._new_rows(table)  # some methods refuse a card
+    """Yield each partition's memberships, labels and typicality, with its `extra_columns`.
+
+    `fitted` says that `table` is the training table, whose stored memberships can be reused.
+    """
+    if (gpu := _checked_gpu(table, estimator.device)) is not None:
+        estimator._new_rows(table)  # raises if the method cannot run on a GPU
     if fitted and fitted_memberships(estimator) is not None:
-        batches = table.stream(partial(_typicality, estimator.model_, card), beside)
-        return _after_fitted(estimator, batches)
-    return table.stream(partial(_scores, estimator.model_, card), beside)
+        batches = table.stream(partial(_typicality, estimator.model_, gpu), extra_columns)
+        return _prepend_fitted(estimator, batches)
+    return table.stream(partial(_scores, estimator.model_, gpu), extra_columns)
 
 
 def fitted_memberships(estimator: Any) -> np.ndarray | None:
-    """Those of the training rows, if they are in memory. They need not be computed again."""
+    """The training rows' memberships if they are in memory, and None otherwise."""
     membership = getattr(estimator, "membership_", None)
     return membership if isinstance(membership, np.ndarray) else None
 
 
-def _after_fitted(estimator: Any, batches: Iterator[Batch]) -> Iterator[Batch]:
+def is_precomputed(estimator: Any) -> bool:
+    """Whether `estimator` was fitted to a precomputed kernel, and so has no `columns_`."""
+    return getattr(estimator, "kernel_", None) == "precomputed"
+
+
+def gpu_for(X: Any, device: str) -> Any:
+    """The GPU to run on, or None. A CUDA tensor stays on its GPU unless `device` has an index."""
+    if getattr(X, "is_cuda", False) and device in ("cpu", "cuda"):
+        device = str(X.device)
+    return None if device == "cpu" else devices.find_device(str(device))
+
+
+def _data_of(table: EncodedTable) -> Data:
+    """The table's rows. If Dask shuffles them, results are joined back to the user's frame."""
+    rows, source = table.rows, table.original.source
+    if not table.original.is_shuffled:
+        return rows
+    if table.original.names is None:
+        warn(UserWarning(_ARRAY_OUT_OF_ORDER))
+        return rows
+    return ShuffledData(**vars(rows), frame=source, encode=partial(_encode_frame, table.columns))
+
+
+def _encode_frame(columns: Columns, frame: Any) -> Any:
+    return encode(columns, frame).matrix
+
+
+def _prepend_fitted(estimator: Any, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Add the stored memberships and labels to batches that hold only the typicality."""
     rows = slice(0, 0)
     for (typicality,), cells in batches:
         rows = slice(rows.stop, rows.stop + len(typicality))
         yield Batch((estimator.membership_[rows], estimator.labels_[rows], typicality), cells)
 
 
-def _typicality(model: Any, card: Any, rows: Data) -> Statistics:
-    return on_card(rows, card, keep=False).collect(model.typicality)
+def _typicality(model: Any, gpu: Any, rows: Data) -> Statistics:
+    return _to_gpu(rows, gpu, keep=False).collect(model.typicality)
 
 
-def _scores(model: Any, card: Any, rows: Data) -> Statistics:
-    rows = on_card(rows, card, keep=False)
+def _scores(model: Any, gpu: Any, rows: Data) -> Statistics:
+    rows = _to_gpu(rows, gpu, keep=False)
     return rows.collect(model.memberships) + rows.collect(model.typicality)
 
 
-def _card_for(X: Any, device: str) -> Any:
+def _checked_gpu(X: Any, device: str) -> Any:
+    """As `gpu_for`, but refuse a GPU for input that is not in memory."""
     if device != "cpu" and (
         not X.original.in_memory if isinstance(X, EncodedTable) else is_lazy(X)
     ):
         raise ValueError(f'Dask input runs on CPUs, but device={device!r}. Pass device="cpu".')
-    return card_for(X, device)
+    return gpu_for(X, device)
 
 
 def _is_encoded(X: Any, sample_weight: Any) -> bool:
+    """Whether `X` is an `EncodedTable`. Such a table cannot be given other weights."""
     if not isinstance(X, EncodedTable):
         return False
-    is_its_own = isinstance(sample_weight, str) and sample_weight == X.original.weight_column
-    if sample_weight is not None and not is_its_own:
+    names_its_weights = isinstance(sample_weight, str) and sample_weight == X.original.weight_column
+    if sample_weight is not None and not names_its_weights:
         raise ValueError("An encoded table holds its weights already. Leave sample_weight unset.")
     return True
 
 
-def card_for(X: Any, device: str) -> Any:
-    """None for the CPU. A CUDA tensor goes back to its own card, unless `device` has a number."""
-    if getattr(X, "is_cuda", False) and device in ("cpu", "cuda"):
-        device = str(X.device)
-    return None if device == "cpu" else devices.find_device(str(device))
-
-
-def on_card(rows: Data, card: Any, keep: bool) -> Data:
-    """Rows that are passed over only once are streamed, and not kept."""
-    if card is None:
+def _to_gpu(rows: Data, gpu: Any, keep: bool) -> Data:
+    """Move `rows` to `gpu`, if there is one. Without `keep` they are streamed, for one pass."""
+    if gpu is None:
         return rows
     import sfumato.families.cuda  # noqa: F401 (registers the kernels for tensors)
     from sfumato.blocks.cuda.matrix import DeviceMatrix
     from sfumato.engines.cuda import DeviceData
 
     assert isinstance(rows, LocalData)
-    return DeviceData.of(DeviceMatrix.streaming(rows.source, card), rows.source, keep)
+    return DeviceData.of(DeviceMatrix.streaming(rows.source, gpu), rows.source, keep)

@@ -4,15 +4,20 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
+from sklearn.exceptions import NotFittedError
+
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import new_gram, training_gram
 from sfumato.engines.data import Data, LocalData
 from sfumato.estimators.fcm import FuzzyClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.model import Model
 from sfumato.optimize.kernel import fit_in_feature_space, fit_in_input_space, fit_precomputed
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.summary import summarise
+from sfumato.selection.choice import Choice, choose_for_precomputed
 from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 
@@ -50,42 +55,62 @@ class KernelClusterer(FuzzyClusterer):
     rank: int | str | None = "auto"
 
     def _kernel_on(self, space: Euclidean, kind: Any) -> Kernel:
+        """Build the kernel `kind` over `space`, with gamma chosen from the data if it is "auto"."""
         gamma = automatic_gamma(kind, space) if self.gamma == "auto" else float(self.gamma)
         return Kernel(kind, space, gamma, self.degree, self.coef0)
 
     def _remember_kernel(self, kind: Any, gamma: float | None) -> None:
         self.kernel_, self.gamma_ = kind, gamma if kind in ("rbf", "poly") else None
 
-    def _refuse_card(self, kind: Any, X: Any) -> None:
-        on_card = self.device != "cpu" or getattr(X, "is_cuda", False)
-        if on_card and (callable(kind) or kind == "precomputed"):
+    def _check_device(self, kind: Any, X: Any) -> None:
+        on_gpu = self.device != "cpu" or getattr(X, "is_cuda", False)
+        if on_gpu and (callable(kind) or kind == "precomputed"):
             raise ValueError(
                 "A callable or precomputed kernel runs on the CPU only. "
                 'Pass device="cpu" and data that is on the host.'
             )
 
-    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        self._refuse_card(self.kernel, X)
+    # With a precomputed kernel the input is a Gram matrix, and the estimator has no `columns_`.
+    # The methods below replace each step of the base class that uses them.
+
+    def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
+        self._check_device(self.kernel, X)
         if self.kernel != "precomputed":
-            return super()._training_rows(X, sample_weight)
+            return super()._encode_training(X, sample_weight)
         if (options := self.column_options()).basis is not None or options.center_rows is not None:
             raise ValueError(
                 "A precomputed kernel has no columns for basis or center_rows. Leave them unset."
             )
-        matrix = training_gram(X, sample_weight)
+        gram = training_gram(X, sample_weight)
         self.described_columns_ = list[Any]()
-        self.n_features_in_, self.ignored_columns_ = matrix.width, dict[Any, str]()
-        return LocalData.of(matrix)
+        self.n_features_in_, self.ignored_columns_ = gram.width, dict[Any, str]()
+        return TrainingSet(LocalData.of(gram), columns=None)
+
+    def _encode_init(self) -> Matrix:
+        if self.kernel != "precomputed":
+            return super()._encode_init()
+        raise ValueError("A precomputed kernel has no centres to start from. Leave init unset.")
+
+    def _choice(self, request: FitRequest) -> Choice:
+        if self.kernel != "precomputed":
+            return super()._choice(request)
+        return choose_for_precomputed(request)
+
+    def _decode_centres(self) -> Any:
+        if self.kernel_ != "precomputed":
+            return super()._decode_centres()
+        raise NotFittedError("A model of a precomputed kernel has no cluster_centers_.")
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        self._refuse_card(self.kernel_, X)
+        self._check_device(self.kernel_, X)
         if self.kernel_ != "precomputed":
             return super()._new_rows(X, sample_weight)
-        # K(x, x) adds the same to a row's distance from every prototype, so labels need none.
+        # K(x, x) adds the same to a row's distance from every prototype, so labels do not need it.
         kernel_map: Any = self.model_.transforms[0]
-        optional = labels_only or kernel_map.unit_diagonal
+        diagonal_optional = labels_only or kernel_map.unit_diagonal
         owner = type(self).__name__
-        return LocalData.of(new_gram(X, sample_weight, self.n_features_in_, optional, owner))
+        gram = new_gram(X, sample_weight, self.n_features_in_, diagonal_optional, owner)
+        return LocalData.of(gram)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -149,8 +174,8 @@ class KernelFCM(KernelClusterer):
 class IKFCM(FuzzyClusterer):
     """Noise-robust kernel fuzzy c-means: Gaussian input-space prototypes and a noise cluster.
 
-    Far rows barely pull on a prototype. This is one reading of a method that [1]_ describes only
-    by its properties, with the noise cluster of [2]_.
+    Far rows barely move a prototype. This is one interpretation of a method that [1]_ describes
+    only by its properties, with the noise cluster of [2]_.
 
     Parameters
     ----------
@@ -191,9 +216,12 @@ class IKFCM(FuzzyClusterer):
     _row_results: ClassVar[tuple[str, ...]] = ("cluster_typicality",)
 
     def _solve(self, request: FitRequest) -> Fit:
-        plain = fit_in_input_space(request, Euclidean.of(self.columns_.features), self.gamma)
-        family = plain.solution.family
-        summary = summarise(Model(None, (), family), plain.data)
+        without_noise = fit_in_input_space(
+            request, Euclidean.of(self.columns_.features), self.gamma
+        )
+        family = without_noise.solution.family
+        summary = summarise(Model(None, (), family), without_noise.data)
         self.kernel_, self.gamma_ = "rbf", family.gamma
+        # The noise distance is the mean distance between a row and a prototype.
         self.delta_ = float(summary.distances) / summary.total_weight / len(summary.mass) or 1.0
-        return request.refit(plain, replace(family, delta=self.delta_))
+        return request.refit(without_noise, replace(family, delta=self.delta_))

@@ -1,4 +1,4 @@
-"""The textbook latent class model."""
+"""Latent class analysis: a mixture in which the columns are independent within each class."""
 
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
@@ -14,11 +14,12 @@ from sfumato.default.preprocessing import Recoded
 from sfumato.engines.data import Data, Statistics
 from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.families.base import Typicality
 from sfumato.families.latent_class import LatentClasses, Multinomial
 from sfumato.optimize.request import Fit, FitRequest
 
-_LIKE_POISSON = 0.7, 1.4  # variance within the classes, over the mean
+_POISSON_DISPERSION = 0.7, 1.4  # accepted range of the within-class variance over the mean
 
 
 @with_parameters
@@ -27,8 +28,8 @@ class LatentClass(SoftClusterer):
 
     Each class has a probability for every level of a nominal or ordered column, and of a number
     column with up to 12 values. A count has a Poisson rate, and any other number a mean and a
-    variance; but one with a heap, such as spending that is mostly 0, is cut into bands. The rows of
-    a sparse matrix are multinomial. A missing cell is left out of its row's likelihood.
+    variance; but one with a spike, such as spending that is mostly 0, is cut into bands. The rows
+    of a sparse matrix are multinomial. A missing cell is left out of its row's likelihood.
 
     Parameters
     ----------
@@ -78,87 +79,100 @@ class LatentClass(SoftClusterer):
     _column_defaults: ClassVar[dict[str, Any]] = {"screen": True, "scale_numbers": True}
 
     def _solve(self, request: FitRequest) -> Fit:
-        table = Euclidean.of(self.columns_.features)
+        space = Euclidean.of(self.columns_.features)
         rows = request.data.sample(request.plan.sample_size, request.rng)
-        smoothing = self.smoothing / _sizes(request.data)[1]
-        fit = self._fit_terms if self.columns_.sparse else self._fit_columns
-        return fit(request, rows, smoothing).with_typicality(Typicality(table))
+        smoothing = self.smoothing / _sample_sizes(request.data)[1]
+        fit = self._fit_multinomial if self.columns_.sparse else self._fit_mixed_columns
+        return fit(request, rows, smoothing).with_typicality(Typicality(space))
 
-    def _fit_terms(self, request: FitRequest, rows: Matrix, smoothing: float) -> Fit:
+    def _fit_multinomial(self, request: FitRequest, rows: Matrix, smoothing: float) -> Fit:
+        """Fit a mixture of multinomials to the rows of a sparse matrix."""
         if any(np.any(block.values < 0) for block in rows.blocks):
             raise ValueError(
                 "Negative values in data: LatentClass takes a sparse matrix as counts. "
                 "Pass it as a dense array."
             )
         features = self.columns_.features
-        # The first start is found by distances, in which a common term must not drown the rest.
+        # Initialisation uses distances. Scale them, or the most frequent terms would dominate.
         space = Euclidean(features, 1 / (features.variance + features.variance.mean() + 1e-30))
         return request.fit(Multinomial(space, smoothing=smoothing))
 
-    def _fit_columns(self, request: FitRequest, rows: Matrix, smoothing: float) -> Fit:
-        columns, could_count = self.columns_, self._could_count(rows)
-        given = could_count & (self._counts_given() is not None)
-        table = Recoded.of(columns.features, rows).with_discrete_as_levels(None, spared=given)
+    def _fit_mixed_columns(self, request: FitRequest, rows: Matrix, smoothing: float) -> Fit:
+        """Fit categorical, Gaussian and Poisson columns.
+
+        Unless `counts` names them, count columns are first fitted as Gaussian. Those with about
+        the dispersion of a Poisson variable are then refitted as Poisson.
+        """
+        columns, candidates = self.columns_, self._count_candidates(rows)
+        declared = candidates & (self._declared_counts() is not None)
+        table = Recoded.of(columns.features, rows).with_discrete_as_levels(None, spared=declared)
         features, units = table.features, columns.factor[columns.used]
         family = LatentClasses(
             Euclidean.of(features),
-            is_count=features.by_feature(given),
+            is_count=features.by_feature(declared),
             units=features.by_feature(units),
             zeros=features.by_feature(-columns.centre[columns.used] * units),
             smoothing=smoothing,
         )
         fit = request.fit(family, table.steps)
-        found = fit.solution.family
-        counts = features.by_feature(could_count & ~features.nominal) & _are_like_poisson(found)
-        if given.any() or not counts.any():
+        fitted = fit.solution.family
+        counts = features.by_feature(candidates & ~features.nominal) & _has_poisson_dispersion(
+            fitted
+        )
+        if declared.any() or not counts.any():
             return fit
-        return request.refit(fit, replace(found, is_count=counts, mean_nll=np.full(1, np.inf)))
+        return request.refit(fit, replace(fitted, is_count=counts, mean_nll=np.full(1, np.inf)))
 
-    def _counts_given(self) -> Array | None:
+    def _declared_counts(self) -> Array | None:
+        """The positions of the columns that `counts` names, or None if it is "auto"."""
         if isinstance(self.counts, str) and self.counts == "auto":
             return None
         return positions_of(self.counts, self.columns_.names, self.columns_.n_columns, "counts")
 
-    def _could_count(self, rows: Matrix) -> Array:
-        """By column in use: those given, or by default all that hold whole numbers from 0 up."""
-        columns, given = self.columns_, self._counts_given()
-        whole = ~columns.discrete & (columns.reasons == 0)
-        if (numbers := whole[columns.used]).any():
-            cells = cells_of(rows, columns.features, wanted=numbers) / columns.factor[whole]
-            cells = np.nan_to_num(cells + columns.centre[whole])
-            near = np.abs(cells - cells.round()) < 1e-3 + 1e-6 * cells
-            whole[whole] = np.all(near & (cells > -0.5), axis=0)
-        if given is None:
-            return whole[columns.used]
-        for position in given[~whole[given]]:
+    def _count_candidates(self, rows: Matrix) -> Array:
+        """A mask over the columns in use: the declared counts, or all non-negative integers."""
+        columns, declared = self.columns_, self._declared_counts()
+        is_count = ~columns.discrete & (columns.reasons == 0)
+        if (numbers := is_count[columns.used]).any():
+            cells = cells_of(rows, columns.features, wanted=numbers) / columns.factor[is_count]
+            cells = np.nan_to_num(cells + columns.centre[is_count])
+            is_integer = np.abs(cells - cells.round()) < 1e-3 + 1e-6 * cells
+            is_count[is_count] = np.all(is_integer & (cells > -0.5), axis=0)
+        if declared is None:
+            return is_count[columns.used]
+        for position in declared[~is_count[declared]]:
             raise ValueError(
                 f"counts names {column_title(columns.names, position)}, which is not a column in "
                 "use of whole numbers from 0 up. Take it off the list."
             )
-        return np.isin(columns.used, given)
+        return np.isin(columns.used, declared)
 
-    def _store(self, fit: Fit, request: FitRequest) -> None:
-        super()._store(fit, request)
-        family, (total, n_rows) = fit.solution.family, _sizes(fit.data)
+    def _store(self, fit: Fit, request: FitRequest, training: TrainingSet) -> None:
+        super()._store(fit, request, training)
+        family, (total, n_rows) = fit.solution.family, _sample_sizes(fit.data)
         self.class_shares_, self.log_likelihood_ = family.shares[0].copy(), -self.objective_
-        misfit = 2 * self.objective_ * n_rows / total
-        self.bic_ = float(misfit + family.n_parameters * np.log(n_rows))
+        deviance = 2 * self.objective_ * n_rows / total
+        self.bic_ = float(deviance + family.n_parameters * np.log(n_rows))
 
 
 def _weight_moments(rows: Matrix) -> Statistics:
-    """Of the rows that answered anything: the weights' sum, their squares', and their fractions."""
+    """Sum the weights, their squares and their fractional parts, over rows with an answer."""
     weights = rows.asarray(np.ones(rows.n_rows)) if rows.weights is None else rows.weights
     weights = weights if rows.blank is None else weights * ~rows.blank
     return weights.sum(), (weights * weights).sum(), (weights % 1).sum()
 
 
-def _sizes(data: Data) -> tuple[float, float]:
-    """The total weight, and the rows that it is worth. Whole weights are repeated rows."""
+def _sample_sizes(data: Data) -> tuple[float, float]:
+    """The total weight, and the effective sample size.
+
+    Integer weights count as repeated rows. For other weights the size is Kish's.
+    """
     total, squares, fractions = map(float, data.total(_weight_moments))
     return total, (total**2 / squares if fractions else total)
 
 
-def _are_like_poisson(family: LatentClasses) -> Array:
+def _has_poisson_dispersion(family: LatentClasses) -> Array:
+    """For each feature, whether its pooled within-class variance is close to its mean."""
     mean = (family.space.features.mean - family.zeros) * family.units
     within = family.shares[0] @ family.variances[0]
-    return (within > _LIKE_POISSON[0] * mean) & (within < _LIKE_POISSON[1] * mean)
+    return (within > _POISSON_DISPERSION[0] * mean) & (within < _POISSON_DISPERSION[1] * mean)

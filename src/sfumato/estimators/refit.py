@@ -1,9 +1,10 @@
-"""A fitted estimator put to further work, on rows that are encoded already.
+"""Refit an estimator to rows that are already encoded.
 
-Fits of one table at several numbers of clusters, whose clusters the caller numbers.
+The analyses use these functions, so that they never call an estimator's private methods.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from sfumato.columns.inputs.containers import is_lazy
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import Data, LocalData
-from sfumato.estimators.inputs import card_for
+from sfumato.estimators.inputs import gpu_for
 from sfumato.estimators.parameters import check_parameters
 from sfumato.estimators.spectral import NJWSpectral
 from sfumato.model import Model
@@ -26,61 +27,64 @@ from sfumato.selection.choice import Choice
 
 
 def rows_for(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
-    """`X` as the estimator's model takes it."""
+    """Encode `X` as the fitted estimator does for a prediction."""
     return estimator._new_rows(X, sample_weight)
 
 
-def refitted(estimator: Any, training: Matrix, n_clusters: int, seed: int) -> Model | None:
-    """A fresh fit to `training`; None if that has too few distinct rows."""
-    data, fresh = LocalData.of(training), _fresh_copy(estimator, n_clusters, seed)
+def refit_model(estimator: Any, training: Matrix, n_clusters: int, seed: int) -> Model | None:
+    """Fit the same method to `training`. Returns None if that has too few distinct rows."""
+    data, duplicate = LocalData.of(training), _working_copy(estimator, n_clusters, seed)
     if count_distinct(data, n_clusters) < n_clusters:
         return None
-    fit = fresh._solve(fresh._request(data))
+    fit = duplicate._solve(duplicate._make_request(data))
     return Model(None, fit.transforms, fit.solution.family)
 
 
 def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator, given: int = 0) -> Choice:
-    """What `n_clusters="auto"` would find in `rows`; only the structure if many are `given`."""
-    fresh = _fresh_copy(estimator, "auto", 0)
-    request = fresh._request(LocalData.of(rows))
-    return fresh._choice(replace(request, plan=replace(request.plan, n_clusters=given), rng=rng))
+    """Choose the number of clusters in `rows`, as `n_clusters="auto"` would.
+
+    If a large number is `given`, it is kept, and the rows are only tested for structure.
+    """
+    duplicate = _working_copy(estimator, "auto", 0)
+    request = duplicate._make_request(LocalData.of(rows))
+    return duplicate._choice(
+        replace(request, plan=replace(request.plan, n_clusters=given), rng=rng)
+    )
 
 
-def _fresh_copy(estimator: Any, n_clusters: int | str, seed: int) -> Any:
-    """It starts from scratch, on the CPU, in silence."""
-    settings = estimator.get_params() | {"n_clusters": n_clusters, "random_state": seed}
-    settings |= {"verbose": 0, "device": "cpu"}
-    if not isinstance(settings["init"], str):
-        settings["init"] = "auto"
-    fresh = clone(type(estimator)(**settings))
-    if hasattr(estimator, "columns_"):
-        fresh.columns_ = estimator.columns_
-    return fresh
-
-
-def encoded_once(estimator: Any, X: Any, sample_weight: Any) -> EncodedTable:
-    """`X` as the estimator's own `fit` would encode it."""
+def encode_for_fit(estimator: Any, X: Any, sample_weight: Any) -> EncodedTable:
+    """Encode `X` as the estimator's `fit` would, so that several fits can share the work."""
     check_parameters(estimator)
     if isinstance(X, EncodedTable):
         return X
     if isinstance(estimator, NJWSpectral):
-        X = estimator._in_memory(X)
-    whole = not is_lazy(X) and card_for(X, estimator.device) is not None
+        X = estimator._require_in_memory(X)
+    whole = not is_lazy(X) and gpu_for(X, estimator.device) is not None
     return learn_table(open_table(X, sample_weight, whole), estimator.column_options())
 
 
 def fit_renumbered(
     estimator: Any, n_clusters: int, X: Any, sample_weight: Any, order_of: Callable[[Model], Array]
 ) -> Any:
-    """A fitted copy, whose cluster i is the fit's cluster `order_of(model)[i]`.
+    """Fit a clone, and renumber its clusters: the new cluster i is `order_of(model)[i]`.
 
-    The order is settled before anything is stored, so that every fitted attribute follows it.
+    The clusters are reordered before anything is stored, so every fitted attribute follows.
     """
-    fresh = clone(estimator).set_params(n_clusters=n_clusters)
-    with fresh._fitting():
-        request = fresh._request(fresh._training_rows(X, sample_weight))
-        fit = fresh._solve(request)
+    duplicate = clone(estimator).set_params(n_clusters=n_clusters)
+    with duplicate._fitting():
+        training = duplicate._encode_training(X, sample_weight)
+        request = duplicate._make_request(training.rows)
+        fit = duplicate._solve(request)
         family = fit.solution.family
         family = family.reordered(order_of(Model(None, fit.transforms, family)))
-        fresh._store(replace(fit, solution=fit.solution._replace(family=family)), request)
-    return fresh
+        fit = replace(fit, solution=fit.solution._replace(family=family))
+        duplicate._store(fit, request, training)
+    return duplicate
+
+
+def _working_copy(estimator: Any, n_clusters: int | str, seed: int) -> Any:
+    """A shallow copy, which shares the fitted columns, set for a new quiet search on the CPU."""
+    init = estimator.init if isinstance(estimator.init, str) else "auto"
+    return copy(estimator).set_params(
+        n_clusters=n_clusters, random_state=seed, init=init, verbose=0, device="cpu"
+    )

@@ -68,15 +68,15 @@ class ReliefF(SelectorMixin, TableEstimator):
         """Score the columns of `X` against the class labels `y`."""
         with self._fitting():
             columns, rows = learn(X, replace(self.column_options(), scale="range"), sample_weight)
-            classes = _classes(y, rows.n_rows)
-            counted = np.flatnonzero(rows.row_weights)
-            if len(np.unique(classes[counted])) < 2:
+            classes = _encode_classes(y, rows.n_rows)
+            weighted_rows = np.flatnonzero(rows.row_weights)
+            if len(np.unique(classes[weighted_rows])) < 2:
                 raise ValueError("y has 1 class. ReliefF needs rows of at least two classes.")
             rng = generator_of(self.random_state)
-            queries = draw_rows(len(counted), None, self.n_samples or len(counted), rng)
+            queries = draw_rows(len(weighted_rows), None, self.n_samples or len(weighted_rows), rng)
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
-            rows = rows if len(counted) == rows.n_rows else rows.take(counted)
-            score, _ = relieff(columns.features, rows, classes[counted], n_neighbors, queries)
+            rows = rows if len(weighted_rows) == rows.n_rows else rows.take(weighted_rows)
+            score, _ = relieff(columns.features, rows, classes[weighted_rows], n_neighbors, queries)
             self._remember_columns(columns)
             self.feature_importances_ = columns.for_all_columns(score)
         return self
@@ -86,14 +86,14 @@ class ReliefF(SelectorMixin, TableEstimator):
         selected = self.get_support(indices=True)
         table = as_table(X)
         names = names_of(X, table)
-        sources = self.columns_.find(selected, names, table.shape[1], "ReliefF")
+        positions = self.columns_.find(selected, names, table.shape[1], "ReliefF")
         if isinstance(X, pd.DataFrame):
-            return X.iloc[:, sources]
+            return X.iloc[:, positions]
         if is_anndata(X):
-            return X[:, sources]
+            return X[:, positions]
         if names is not None:
-            return nw.from_native(X)[:, sources.tolist()].to_native()
-        return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, sources]
+            return nw.from_native(X)[:, positions.tolist()].to_native()
+        return (table.to_numpy() if isinstance(table, pd.DataFrame) else table)[:, positions]
 
     def inverse_transform(self, X: Any) -> Any:
         """The selected columns back in their places, with zeros in the others.
@@ -125,12 +125,12 @@ class ReliefF(SelectorMixin, TableEstimator):
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
-        used, wanted = self.columns_.used, self.n_features_to_select
+        used, requested = self.columns_.used, self.n_features_to_select
         scores = self.feature_importances_[used]
-        if isinstance(wanted, str):
+        if isinstance(requested, str):
             count = int(np.sum(scores > 0))
         else:
-            count = int(wanted if isinstance(wanted, Integral) else wanted * len(used))
+            count = int(requested if isinstance(requested, Integral) else requested * len(used))
         mask = np.zeros(self.n_features_in_, bool)
         mask[used[np.argsort(-scores, kind="stable")[: max(count, 1)]]] = True
         return mask
@@ -142,7 +142,8 @@ class ReliefF(SelectorMixin, TableEstimator):
         return tags
 
 
-def _classes(y: Any, n_rows: int) -> Array:
+def _encode_classes(y: Any, n_rows: int) -> Array:
+    """Validate the class labels `y`, and return them as integer codes."""
     if y is None:
         raise ValueError("ReliefF requires y to be passed, but the target y is None.")
     y = column_or_1d(y, warn=True)

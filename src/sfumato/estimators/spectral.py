@@ -1,4 +1,4 @@
-"""Spectral clustering, the method that the paper compares IKFCM with."""
+"""Spectral clustering after Ng, Jordan and Weiss, with fuzzy memberships."""
 
 from dataclasses import KW_ONLY
 from typing import Any
@@ -10,19 +10,20 @@ from sfumato.columns.inputs.containers import is_lazy, on_host
 from sfumato.engines.data import Data
 from sfumato.estimators.fcm import FuzzyClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.optimize.kernel import fit_spectral
 from sfumato.optimize.request import Fit, FitRequest
 
 
 @with_parameters
 class NJWSpectral(FuzzyClusterer):
-    """Spectral clustering, for clusters that are connected but not round.
+    """Spectral clustering, for clusters that are connected but not convex.
 
     k-means on the unit-length rows of a Gaussian graph's eigenvectors gives the labels, and the
     distances to its centres give the memberships. `score_samples` is low for a row that is far
     from its neighbours. `cluster_centers_` are means of the table's rows, so that of a ring lies
-    in its hole. It runs in memory, on the CPU. `n_clusters="auto"` looks for round clusters, so
-    give the number for other shapes.
+    in its hole. It runs in memory, on the CPU. `n_clusters="auto"` assumes spherical clusters,
+    so give the number for other shapes.
 
     Parameters
     ----------
@@ -30,9 +31,9 @@ class NJWSpectral(FuzzyClusterer):
         The affinity is exp(-gamma |x - y|^2). "auto" comes from the distances between neighbours,
         and widens the kernel around rows whose neighbours are further than usual.
     n_neighbors : int or "auto"
-        Links of each row. "auto" links all pairs of up to 2,000 distinct rows, and 15 beyond.
+        Neighbours of each row. "auto" links all pairs of up to 2,000 distinct rows, and 15 beyond.
     n_samples : int or None
-        The most rows in the graph; the others are placed by their links to it, as new rows are.
+        The most rows in the graph; the others are placed by their neighbours, as new rows are.
         None takes every row, at a cost of rows squared unless the table is narrow.
 
     Attributes
@@ -40,7 +41,7 @@ class NJWSpectral(FuzzyClusterer):
     eigenvalues_ : ndarray of shape (n_clusters_,)
         The graph's leading eigenvalues.
     n_neighbors_ : int
-        The links of each row.
+        The number of neighbours of each row in the graph.
     gamma_ : float
         The width that was used.
     kernel_ : str
@@ -75,13 +76,14 @@ class NJWSpectral(FuzzyClusterer):
         self.kernel_, self.gamma_, self.n_neighbors_ = "rbf", graph.gamma, graph.nodes.n_neighbors
         return fit
 
-    def _training_rows(self, X: Any, sample_weight: Any) -> Data:
-        return super()._training_rows(self._in_memory(X), sample_weight)
+    def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
+        return super()._encode_training(self._require_in_memory(X), sample_weight)
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        return super()._new_rows(self._in_memory(X), sample_weight)
+        return super()._new_rows(self._require_in_memory(X), sample_weight)
 
-    def _in_memory(self, X: Any) -> Any:
+    def _require_in_memory(self, X: Any) -> Any:
+        """Return `X` in host memory. Dask and GPU input are refused."""
         if is_lazy(X):
             raise ValueError(
                 "NJWSpectral cannot take Dask input: its graph needs the rows in one place. "
@@ -92,5 +94,5 @@ class NJWSpectral(FuzzyClusterer):
                 f"NJWSpectral runs on the CPU only, but got device={self.device!r} or a CUDA "
                 'tensor. Pass device="cpu" and host data, or use KernelFCM or WeightedKernelFCM.'
             )
-        # Tensors and large memory maps would go to other engines.
+        # Tensors and large memory maps become arrays, or they would be sent to other engines.
         return np.asarray(X) if isinstance(X, np.memmap) else on_host(X)

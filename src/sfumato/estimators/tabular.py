@@ -1,4 +1,4 @@
-"""What every estimator shares: the column parameters, and what it learns about the columns."""
+"""The base class of all estimators: the parameters and fitted attributes that concern columns."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -51,32 +51,35 @@ class TableEstimator(BaseEstimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    # Fields of `ColumnOptions` that belong to the method, and are no parameter.
+    # Fields of `ColumnOptions` that the method fixes, and the user cannot set.
     _column_defaults: ClassVar[dict[str, Any]] = {"sparse_scale": "auto"}
 
     def column_options(self) -> ColumnOptions:
-        """How this estimator would have a table's columns judged."""
-        of_some = "scale", "keep", "basis", "center_rows"
-        given = {name: getattr(self, name) for name in of_some if hasattr(self, name)}
+        """This estimator's settings for inferring the kinds and roles of a table's columns."""
+        optional = "scale", "keep", "basis", "center_rows"
+        given = {name: getattr(self, name) for name in optional if hasattr(self, name)}
         return ColumnOptions(
             self.categorical, self.ordinal, self.ignore, **given, **self._column_defaults
         )
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
-        """Nothing of the last fit outlives a new one, and all of it outlives one that fails."""
+        """The context of a fit: check the parameters, drop the last fit, and set the threads.
+
+        If the new fit raises, the last one is restored.
+        """
         check_parameters(self)
         state = self.__dict__
-        before = state.copy()
-        for name in before:
-            if name.endswith("_") and not name.startswith("_"):
+        previous = state.copy()
+        for name in previous:
+            if is_fitted_name(name):
                 del state[name]
         try:
             with running(self.n_jobs):
                 yield
         except BaseException:
             state.clear()
-            state.update(before)
+            state.update(previous)
             raise
 
     def _remember_columns(self, columns: Columns) -> None:
@@ -88,8 +91,13 @@ class TableEstimator(BaseEstimator):
         return tags
 
 
+def is_fitted_name(name: str) -> bool:
+    """Whether `name` is that of a fitted attribute, by scikit-learn's convention."""
+    return name.endswith("_") and not name.startswith("_")
+
+
 def column_attributes(columns: Columns) -> dict[str, Any]:
-    """The fitted attributes that follow from the descriptions."""
+    """The fitted attributes that are derived from `columns`, by name."""
     attributes = {
         "columns_": columns,
         "n_features_in_": columns.n_columns,

@@ -1,4 +1,4 @@
-"""What a fit or a prediction may have to tell its caller."""
+"""The warnings that a fit or a prediction can issue."""
 
 import sys
 import warnings
@@ -9,7 +9,7 @@ from sfumato.wording import listed
 
 
 def warn(warning: Warning) -> None:
-    """Issue a warning that points at the user's own call, however deep it arose."""
+    """Issue a warning that points at the first caller outside sfumato."""
     level = 2
     while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("sfumato."):
         level += 1
@@ -34,7 +34,7 @@ class CollapseWarning(UserWarning):
 
 
 class NoStructureWarning(UserWarning):
-    """The table clusters no better than its columns shuffled.
+    """The table clusters no better than a copy in which each column is shuffled.
 
     Only a fit with `n_clusters="auto"` tests this. It then puts all rows in one cluster.
 
@@ -75,7 +75,7 @@ class UnseenLevelsWarning(UserWarning):
         self.levels = levels
 
     def __str__(self) -> str:
-        shown = [f"{column!r}: {listed(found, 4)}" for column, found in self.levels.items()][:5]
+        shown = [f"{column!r}: {listed(names, 4)}" for column, names in self.levels.items()][:5]
         more = f" (and {len(self.levels) - 5} more columns)" if len(self.levels) > 5 else ""
         return f"Levels not seen in training count as missing. {'; '.join(shown)}{more}"
 
@@ -88,7 +88,7 @@ class ChangedColumnsWarning(UserWarning):
     Parameters
     ----------
     columns : dict
-        For each such column, what was found. It is kept as the attribute `columns`.
+        For each such column, how it has changed. It is kept as the attribute `columns`.
 
     Examples
     --------
@@ -108,6 +108,6 @@ class ChangedColumnsWarning(UserWarning):
         self.columns = columns
 
     def __str__(self) -> str:
-        shown = [f"Column {column!r} {found}." for column, found in self.columns.items()][:5]
+        shown = [f"Column {column!r} {change}." for column, change in self.columns.items()][:5]
         more = f" {len(self.columns) - 5:,} more are alike." if len(self.columns) > 5 else ""
         return f"{' '.join(shown)}{more} Check the units and the export."

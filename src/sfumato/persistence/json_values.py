@@ -1,4 +1,8 @@
-"""Plain values as JSON and arrays, and back."""
+"""Convert Python values to JSON trees and back.
+
+A value that JSON lacks becomes an object with one key, its tag: {"tuple": [1, 2]}. A numeric array
+is stored outside the tree, which holds only its name.
+"""
 
 import datetime
 import inspect
@@ -10,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-ARRAY_KINDS = "biuf"
+ARRAY_KINDS = "biuf"  # the dtype kinds that a model file may hold
 
 
-class Encoder:
+class JsonEncoder:
     """Turns values into JSON-ready trees, and collects their arrays in `arrays`."""
 
     def __init__(self) -> None:
@@ -27,7 +31,7 @@ class Encoder:
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"float": repr(value)}
-        if isinstance(value, Mapping) and _is_record(value):
+        if isinstance(value, Mapping) and _is_plain_object(value):
             return {name: self(item) for name, item in value.items()}
         if isinstance(value, Mapping):
             return {"dict": [[self(key), self(item)] for key, item in value.items()]}
@@ -37,9 +41,9 @@ class Encoder:
             return list(map(self, value))
         if isinstance(value, datetime.date):
             return {"timestamp": value.isoformat()}
-        return self._array_like(value)
+        return self._encode_array_like(value)
 
-    def _array_like(self, value: Any) -> Any:
+    def _encode_array_like(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
             name = self._names.setdefault(id(value), f"array_{len(self._names)}")
             self.arrays[name] = value
@@ -53,41 +57,41 @@ class Encoder:
             return {"series": self([value.tolist(), value.index, value.index.name, value.name])}
         if isinstance(value, pd.DataFrame):
             return {"frame": self(dict(value.items()))}
-        what = "a function" if inspect.isroutine(value) else f"a {type(value).__name__}"
-        raise ValueError(f"A model file holds only data, and cannot hold {what}.")
+        description = "a function" if inspect.isroutine(value) else f"a {type(value).__name__}"
+        raise ValueError(f"A model file holds only data, and cannot hold {description}.")
 
 
 def decode(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    """The value that `Encoder` was given. A malformed tree raises."""
+    """Invert `JsonEncoder`. A malformed tree raises an exception."""
     if isinstance(tree, list):
         return [decode(item, arrays) for item in tree]
     if not isinstance(tree, dict):
         return tree
-    if _is_record(tree):
+    if _is_plain_object(tree):
         return {name: decode(item, arrays) for name, item in tree.items()}
     ((tag, content),) = tree.items()
     return arrays[content] if tag == "array" else _BUILDERS[tag](decode(content, arrays))
 
 
-def _is_record(mapping: Mapping[Any, Any]) -> bool:
-    """Whether it can stand as a JSON object, without being taken for a tagged value."""
+def _is_plain_object(mapping: Mapping[Any, Any]) -> bool:
+    """Whether `mapping` can be a JSON object as it is, and not be mistaken for a tagged value."""
     is_tagged = len(mapping) == 1 and mapping.keys() <= {"array", *_BUILDERS}
     return not is_tagged and all(isinstance(key, str) for key in mapping)
 
 
-def _objects(content: list[Any]) -> np.ndarray:
+def _build_object_array(content: list[Any]) -> np.ndarray:
     shape, items = content
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _csr(content: list[Any]) -> sparse.csr_array:
+def _build_csr(content: list[Any]) -> sparse.csr_array:
     *parts, shape = content
     matrix = sparse.csr_array(tuple(parts), shape)
     matrix.check_format(full_check=True)
     return matrix
 
 
-def _series(content: list[Any]) -> pd.Series:
+def _build_series(content: list[Any]) -> pd.Series:
     values, index, index_name, name = content
     return pd.Series(list(values), pd.Index(list(index), name=index_name), name=name)
 
@@ -97,8 +101,8 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "dict": dict,
     "timestamp": pd.Timestamp,
-    "objects": _objects,
-    "csr": _csr,
-    "series": _series,
+    "objects": _build_object_array,
+    "csr": _build_csr,
+    "series": _build_series,
     "frame": pd.DataFrame,
 }

@@ -17,23 +17,28 @@ from sfumato.analysis.names import checked_names
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.arrays import Record, require
 from sfumato.blocks.features import Features
+from sfumato.columns.description import Columns
 from sfumato.estimators.parameters import check_parameters
-from sfumato.estimators.tabular import column_attributes
+from sfumato.estimators.tabular import column_attributes, is_fitted_name
 from sfumato.families.base import restore_family
 from sfumato.files.writing import PathLike, replacing
 from sfumato.model import Model
 from sfumato.persistence.columns import record_columns, restore_columns
-from sfumato.persistence.json_values import ARRAY_KINDS, Encoder, decode
+from sfumato.persistence.json_values import ARRAY_KINDS, JsonEncoder, decode
 from sfumato.persistence.short_form import record_short_form, restore_short_form
-from sfumato.persistence.upgrades import upgraded
+from sfumato.persistence.upgrades import upgrade_version_1
 from sfumato.transforms.base import record_transforms, restore_transforms
 
 FORMAT = "sfumato-model"
 VERSION = 2
 # Results for the training rows, which scoring does not need and their owners may not want shared.
 _PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
-# These belong to the machine that runs the model.
+# Parameters that depend on the machine that runs the model.
 _NOT_SAVED = {"device", "n_jobs", "verbose"}
+
+
+class _RefusedError(ValueError):
+    """A file is refused for a reason other than damage, and the message says which."""
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -58,75 +63,6 @@ def save(model: Any, path: PathLike) -> None:
     """
     with replacing(path) as temporary, temporary.open("wb") as file:
         write_model(model, file)
-
-
-def write_model(model: Any, file: IO[bytes]) -> None:
-    name, encoder = type(model).__name__, Encoder()
-    header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
-    if isinstance(model, ShortForm):
-        header["short_form"] = encoder(record_short_form(model))
-        return write_members(header, encoder.arrays, file)
-    if type(model) is not _estimator_class(name):
-        raise ValueError(f"Only sfumato's own estimators can be saved, not a {name}. Use pickle.")
-    check_is_fitted(model)
-    header["estimator"] = name
-    for part, values in ("parameters", _parameters(model)), ("attributes", _attributes(model)):
-        header[part] = {key: _encoded(encoder, key, value) for key, value in values.items()}
-    columns, fitted = getattr(model, "columns_", None), getattr(model, "model_", None)
-    header["columns"] = encoder(columns and record_columns(columns))
-    header["transforms"] = encoder(record_transforms(fitted.transforms if fitted else ()))
-    header["family"] = encoder(fitted and fitted.family.record())
-    write_members(header, encoder.arrays, file)
-
-
-def _estimator_class(name: str) -> Any:
-    found = getattr(sfumato, name) if name in sfumato.__all__ else None
-    return found if hasattr(found, "get_params") else None
-
-
-def write_members(header: Mapping[str, Any], arrays: Mapping[str, Any], file: IO[bytes]) -> None:
-    members = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
-    np.savez(file, digest=_digest(members), **members)
-
-
-def _encoded(encoder: Encoder, name: str, value: Any) -> Any:
-    try:
-        return encoder(value)
-    except ValueError as error:
-        raise ValueError(f"Cannot save {name}. {error}") from None
-
-
-def _parameters(model: Any) -> dict[str, Any]:
-    parameters = {k: v for k, v in model.get_params(deep=False).items() if k not in _NOT_SAVED}
-    if not isinstance(parameters["random_state"], int | np.integer):
-        parameters["random_state"] = None  # a generator has moved on since the fit
-    return parameters
-
-
-def _attributes(model: Any) -> dict[str, Any]:
-    """Without those that the columns, the transforms and the family give."""
-    skipped = {"model_", *_PER_ROW}
-    skipped.update(column_attributes(model.columns_) if hasattr(model, "columns_") else ())
-    fitted = {k: v for k, v in vars(model).items() if _is_fitted_name(k) and k not in skipped}
-    if isinstance(labels := vars(model).get("labels_"), np.ndarray):
-        fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
-    return fitted
-
-
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
-
-
-def _digest(members: Mapping[str, np.ndarray]) -> np.ndarray:
-    digest = hashlib.sha256()
-    for name, array in sorted(members.items()):
-        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return np.frombuffer(digest.digest(), np.uint8)
-
-
-class _RefusedError(ValueError):
-    """A refusal whose message is complete."""
 
 
 def load(path: PathLike) -> Any:
@@ -163,15 +99,81 @@ def load(path: PathLike) -> Any:
             return _restore(*read_members(file, path.name))
         except _RefusedError as refusal:
             raise ValueError(str(refusal)) from None
-        except Exception as error:  # whatever the content trips, the caller learns the same
+        except Exception as error:  # damaged content can raise anything
             cause = error if isinstance(error, ValueError) else repr(error)
             raise ValueError(
                 f"{path.name} is damaged, or is not a sfumato model file: {cause}"
             ) from error
 
 
+def write_model(model: Any, file: IO[bytes]) -> None:
+    """As `save`, to an open binary file."""
+    name, encoder = type(model).__name__, JsonEncoder()
+    header = {"format": FORMAT, "version": VERSION, "written_by": sfumato.__version__}
+    if isinstance(model, ShortForm):
+        header["short_form"] = encoder(record_short_form(model))
+        return write_members(header, encoder.arrays, file)
+    if type(model) is not _estimator_class(name):
+        raise ValueError(f"Only sfumato's own estimators can be saved, not a {name}. Use pickle.")
+    check_is_fitted(model)
+    header["estimator"] = name
+    # A model of a precomputed kernel has no columns, and ReliefF has no `model_`.
+    columns, fitted = getattr(model, "columns_", None), getattr(model, "model_", None)
+    parts = {"parameters": _parameters(model), "attributes": _attributes(model, columns)}
+    for part, values in parts.items():
+        header[part] = {key: _encode_field(encoder, key, value) for key, value in values.items()}
+    header["columns"] = encoder(columns and record_columns(columns))
+    header["transforms"] = encoder(record_transforms(fitted.transforms if fitted else ()))
+    header["family"] = encoder(fitted and fitted.family.record())
+    write_members(header, encoder.arrays, file)
+
+
+def _estimator_class(name: str) -> Any:
+    """The public estimator class called `name`, or None."""
+    exported = getattr(sfumato, name) if name in sfumato.__all__ else None
+    return exported if hasattr(exported, "get_params") else None
+
+
+def write_members(header: Mapping[str, Any], arrays: Mapping[str, Any], file: IO[bytes]) -> None:
+    """Write the npz archive: the JSON header, the arrays, and a SHA-256 digest of both."""
+    members = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+    np.savez(file, digest=_digest(members), **members)
+
+
+def _encode_field(encoder: JsonEncoder, name: str, value: Any) -> Any:
+    try:
+        return encoder(value)
+    except ValueError as error:
+        raise ValueError(f"Cannot save {name}. {error}") from None
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    parameters = {k: v for k, v in model.get_params(deep=False).items() if k not in _NOT_SAVED}
+    if not isinstance(parameters["random_state"], int | np.integer):
+        parameters["random_state"] = None  # a generator's state has changed since the fit
+    return parameters
+
+
+def _attributes(model: Any, columns: Columns | None) -> dict[str, Any]:
+    """The fitted attributes to save: not per-row results, nor any that `load` can derive."""
+    skipped = {"model_", *_PER_ROW}
+    skipped.update(column_attributes(columns) if columns else ())
+    fitted = {k: v for k, v in vars(model).items() if is_fitted_name(k) and k not in skipped}
+    if isinstance(labels := vars(model).get("labels_"), np.ndarray):
+        fitted["training_counts_"] = np.bincount(labels, minlength=model.n_clusters_)
+    return fitted
+
+
+def _digest(members: Mapping[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256()
+    for name, array in sorted(members.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
 def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays of a file whose size, version and digest are in order."""
+    """Read the header and the arrays, after checking the file's size, version and digest."""
     archive = zipfile.ZipFile(file)
     try:
         limits.check_archive(archive, file.seek(0, 2))
@@ -199,36 +201,39 @@ def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, 
 
 
 def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
+    """Build the estimator or short form that a header describes."""
     content = decode(header, arrays)
     if "short_form" in content:
         return restore_short_form(content["short_form"])
-    content = upgraded(content) if header["version"] == 1 else content
+    content = upgrade_version_1(content) if header["version"] == 1 else content
     require(cls := _estimator_class(content["estimator"]), "estimator")
     require(not _NOT_SAVED & content["parameters"].keys(), "parameters")
-    require(all(map(_is_fitted_name, content["attributes"])), "attributes")
+    require(all(map(is_fitted_name, content["attributes"])), "attributes")
     estimator = cls(**content["parameters"])
     vars(estimator).update(content["attributes"])
     if columns := content["columns"] and restore_columns(content["columns"]):
         vars(estimator).update(column_attributes(columns))
     if hasattr(estimator, "predict_proba"):
         estimator.model_ = _restore_model(content, columns, estimator.n_features_in_)
-    _check(estimator)
+    _validate(estimator, columns)
     return estimator
 
 
-def _restore_model(content: Record, columns: Any, n_columns: int) -> Model:
-    """Without columns, a row is a precomputed kernel's value for each of `n_columns` rows."""
+def _restore_model(content: Record, columns: Columns | None, n_columns: int) -> Model:
+    """Rebuild `model_`. Without `columns`, the input is a precomputed kernel `n_columns` wide."""
     require(columns or n_columns <= limits.MAX_COLUMNS, "number of columns")
     encoded = columns.features if columns else Features.plain(n_columns)
     transforms, features = restore_transforms(content["transforms"], encoded)
     return Model(columns, transforms, restore_family(content["family"], features, encoded))
 
 
-def _check(model: Any) -> None:
-    """The parts have checked their own shapes and indices. Here one row goes from end to end."""
+def _validate(model: Any, columns: Columns | None) -> None:
+    """Check that the restored parts agree, by scoring one row and by the shapes of attributes.
+
+    Each part has already checked its shapes and indices.
+    """
     check_parameters(model)
-    columns = getattr(model, "columns_", None)
-    if not hasattr(model, "n_clusters_"):
+    if not hasattr(model, "n_clusters_"):  # ReliefF
         require(model.get_support().shape == model.feature_importances_.shape, "scores")
     elif columns is not None:
         shape = 1, columns.n_columns

@@ -1,7 +1,8 @@
-"""The content of a version 1 model file, as version 2 would have it.
+"""Upgrade the content of a version 1 model file to version 2.
 
-Version 1 held a tree of objects, each `{"state": [class name, fields]}`. This module knows those
-only as data, and imports no live class, so that nothing else has to remember them.
+Version 1 held a tree of objects, each `{"state": [class name, fields]}`. This module treats them
+as plain data and imports none of the library's classes, so those are free to change. The quoted
+names below are keys of the two formats, and must stay as they are.
 """
 
 import json
@@ -21,9 +22,9 @@ _REASONS = [
 _ROLES = ["basis", "id", "left out"]
 
 
-def upgraded(content: Record) -> Record:
-    """`content` is the header with its arrays in place."""
-    attributes = _plain(content["fitted"])
+def upgrade_version_1(content: Record) -> Record:
+    """Return `content`, a decoded version 1 header, in the layout of version 2."""
+    attributes = _unwrap_objects(content["fitted"])
     schema, model = attributes.pop("schema_", None), attributes.pop("model_", None)
     reading = json.loads(attributes.pop("reading_", None) or "null")
     if model is not None:
@@ -41,29 +42,30 @@ def upgraded(content: Record) -> Record:
     }
 
 
-def _plain(fields: Record) -> Record:
-    """Objects become records, with their class's name under "class"."""
+def _unwrap_objects(fields: Record) -> Record:
+    """Turn each stored object into a dict of its fields, with its class's name under "class"."""
 
-    def plain(value: Any) -> Any:
+    def unwrap(value: Any) -> Any:
         if (
             isinstance(value, dict)
             and value.keys() == {"state"}
             and isinstance(value["state"], list)
         ):
-            return {"class": value["state"][0], **_plain(value["state"][1])}
-        return list(map(plain, value)) if isinstance(value, tuple) else value
+            return {"class": value["state"][0], **_unwrap_objects(value["state"][1])}
+        return list(map(unwrap, value)) if isinstance(value, tuple) else value
 
-    return {name: plain(value) for name, value in fields.items()}
+    return {name: unwrap(value) for name, value in fields.items()}
 
 
-def _fields(record: Record, *names: str, **renamed: str) -> Record:
+def _pick(record: Record, *names: str, **renamed: str) -> Record:
+    """Copy the fields `names` of `record`, and those given as `new_name="old_name"`."""
     return {
         name: record[old] for name, old in (dict(zip(names, names, strict=True)) | renamed).items()
     }
 
 
 def _columns(schema: Record, reading: Record | None) -> Record:
-    """Version 1 described each column twice: as the fit saw it, and as its file was read."""
+    """Merge version 1's two records of the columns: the fit's `schema` and the file's `reading`."""
     starts, labels = schema["vocabulary"]["starts"], schema["vocabulary"]["labels"]
     names, kinds, reasons = schema["names"] or (), schema["kinds"].copy(), schema["reasons"]
     as_read = dict(reading["columns"]) if reading and names else {}
@@ -81,7 +83,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
             missing_marks[column] = marks
     read_as |= {name: {"kind": "text", "levels": []} for name in as_read}
     return {
-        **_fields(schema, "names", "missing_share", "centre", "factor", "scale", "sparse"),
+        **_pick(schema, "names", "missing_share", "centre", "factor", "scale", "sparse"),
         "kinds": {"words": _KINDS, "codes": kinds},
         "roles": {"words": _ROLES, "codes": _roles(schema, reading["ids"] if reading else None)},
         "reasons": {"words": _REASONS, "codes": reasons},
@@ -95,7 +97,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
         "withheld": {},
         "ranges": None,
         "shares": False,
-        "features": _fields(schema["features"], "extent", "mean", "variance", "origin", "presence"),
+        "features": _pick(schema["features"], "extent", "mean", "variance", "origin", "presence"),
         "arithmetic": "float32" if schema["single_precision"] else "float64",
         "results": "float32" if schema["float32_input"] else "float64",
         "file": reading and reading | {"read_as": read_as, "epoch": None},
@@ -103,7 +105,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
 
 
 def _roles(schema: Record, ids: list[str] | None) -> np.ndarray:
-    """The command line listed the ID columns. For other models they went by the reason."""
+    """The role code of each column. ID columns are the `ids` if given, else go by their reason."""
     reasons = schema["reasons"]
     is_id = np.array([reason.startswith("identifier") for reason in _REASONS])[reasons]
     if ids is not None:
@@ -112,12 +114,13 @@ def _roles(schema: Record, ids: list[str] | None) -> np.ndarray:
 
 
 def _transforms(step: Record | None) -> list[Record]:
+    """Flatten the nested embedding of version 1 into a list of transforms."""
     if step is None:
         return []
     if step["class"] != "LowRankMap":
-        return [_MAPS[step["class"]](step)]
+        return [_MAP_UPGRADES[step["class"]](step)]
     features, before = step["space"]["features"], step["before"]
-    projection = _fields(step, "axes", "radius") | _fields(features, "mean", "variance")
+    projection = _pick(step, "axes", "radius") | _pick(features, "mean", "variance")
     if before is not None and before["class"] == "Bends":
         earlier = [{"kind": "logarithm", "curvature": before["curvature"][: len(features["mean"])]}]
     else:
@@ -128,7 +131,7 @@ def _transforms(step: Record | None) -> list[Record]:
 def _kernel_map(step: Record) -> Record:
     return {
         "kind": "kernel map",
-        **_fields(step["kernel"], "gamma", "degree", "coef0", kernel="kind"),
+        **_pick(step["kernel"], "gamma", "degree", "coef0", kernel="kind"),
         "feature_weights": step["kernel"]["space"]["weights"],
         "landmarks": _rows(step["landmarks"]),
         "basis": step["basis"],
@@ -136,7 +139,7 @@ def _kernel_map(step: Record) -> Record:
 
 
 def _precomputed_map(step: Record) -> Record:
-    fields = _fields(step, "basis", "unit_diagonal", landmarks="columns")
+    fields = _pick(step, "basis", "unit_diagonal", landmarks="columns")
     return {"kind": "precomputed kernel map", **fields}
 
 
@@ -144,33 +147,43 @@ def _spectral_map(step: Record) -> Record:
     graph, nodes = step["graph"], step["graph"]["nodes"]
     return {
         "kind": "spectral map",
-        **_fields(graph, "gamma", "adaptive", "sharpness"),
-        **_fields(nodes, "n_neighbors", "n_near"),
+        **_pick(graph, "gamma", "adaptive", "sharpness"),
+        **_pick(nodes, "n_neighbors", "n_near"),
         "nodes": _rows(nodes["rows"]),
         "coordinates": step["values"],
     }
 
 
-_MAPS = {"KernelMap": _kernel_map, "PrecomputedMap": _precomputed_map, "SpectralMap": _spectral_map}
+_MAP_UPGRADES = {
+    "KernelMap": _kernel_map,
+    "PrecomputedMap": _precomputed_map,
+    "SpectralMap": _spectral_map,
+}
 
 
 def _rows(matrix: Record) -> Record:
-    return _fields(matrix, "has_gaps", "weights") | {"parts": list(map(_part, matrix["blocks"]))}
+    return _pick(matrix, "has_gaps", "weights") | {"parts": list(map(_block, matrix["blocks"]))}
 
 
-def _part(block: Record) -> Record:
-    part = _fields(block, "features", "values")
+def _block(block: Record) -> Record:
+    part = _pick(block, "features", "values")
     if block["class"] == "Dense":
         return {"kind": "numbers", **part}
     if block["class"] == "Sparse":
         return {"kind": "entries", "row_starts": block["row_starts"], **part}
     n_choices = np.diff(block["packed"]["slot_starts"])
-    chosen = _unpacked(block["packed"]["words"], block["packed"]["group_starts"], n_choices)
+    chosen = _unpack_choices(block["packed"]["words"], block["packed"]["group_starts"], n_choices)
     return {"kind": "choices", "chosen": chosen, "n_choices": n_choices, **part}
 
 
-def _unpacked(words: np.ndarray, group_starts: np.ndarray, n_choices: np.ndarray) -> np.ndarray:
-    """A word held eight groups of columns, a byte each, whose digits were the columns' choices."""
+def _unpack_choices(
+    words: np.ndarray, group_starts: np.ndarray, n_choices: np.ndarray
+) -> np.ndarray:
+    """Unpack bit-packed codes to shape (columns, rows).
+
+    Each 64-bit word held eight groups of columns, one in each byte. A byte was a mixed-radix
+    number with a digit for each column of its group.
+    """
     chosen = np.zeros((len(n_choices), words.shape[1]), np.uint8)
     for group in range(len(group_starts) - 1):
         digits = (words[group // 8] >> np.uint64(8 * (group % 8))).astype(np.uint8).astype(int)
@@ -180,12 +193,13 @@ def _unpacked(words: np.ndarray, group_starts: np.ndarray, n_choices: np.ndarray
 
 
 def _family(model: Record) -> Record:
+    """Combine the `space` and the membership `rule` of version 1 into a family."""
     space, rule = model["space"], model["rule"]
     family = {"kind": "fuzzy", "fuzzifier": rule["m"], "feature_weights": space["weights"]}
     if rule["class"] == "Intuitionistic":
         family |= {"kind": "intuitionistic", "alpha": rule["alpha"]}
     elif rule["class"] == "Possibilistic":
-        family |= {"kind": "possibilistic"} | _fields(
+        family |= {"kind": "possibilistic"} | _pick(
             rule, membership_weight="a", typicality_weight="b", typicality_fuzzifier="eta",
             cluster_scales="scales",
         )  # fmt: skip
@@ -194,12 +208,12 @@ def _family(model: Record) -> Record:
     elif space["class"] == "GaussianInput":
         noise = rule.get("delta", math.inf)
         family |= {"kind": "gaussian kernel", "gamma": space["gamma"], "noise_distance": noise}
-    return family | _fields(model, "prototypes", "centres") | {"typicality": _typicality(model)}
+    return family | _pick(model, "prototypes", "centres") | {"typicality": _typicality(model)}
 
 
 def _typicality(model: Record) -> Record:
-    if (judge := model["judge"]) is None:
+    if (reference := model["judge"]) is None:
         usual = model.get("usual_reach", model["usual_distance"])
         return {"usual_distance": usual, "in_table": None}
-    in_table = _fields(judge["space"], feature_weights="weights", gap_cost="gap_share")
-    return {"usual_distance": judge["usual_distance"], "in_table": in_table}
+    in_table = _pick(reference["space"], feature_weights="weights", gap_cost="gap_share")
+    return {"usual_distance": reference["usual_distance"], "in_table": in_table}

@@ -1,5 +1,6 @@
 """The report's charts in matplotlib. Each draws on `ax` or a new figure, and returns the axes."""
 
+from sfumato.plot.admixture import markers, proportions
 from sfumato.plot.clusters import (
     column_weights,
     comparison,
@@ -9,7 +10,6 @@ from sfumato.plot.clusters import (
     sizes,
     stability,
 )
-from sfumato.plot.sources import markers, proportions
 
 __all__ = [
     "column_weights",

@@ -1,4 +1,4 @@
-"""What the charts share: new axes, bars in rows, and users' labels that stay text."""
+"""Helpers that the charts share: axes, legends and horizontal bars."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,37 +10,42 @@ from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.report.colours import colour_of
 
 INK = "#1c2330"
-AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # "$10_$20" is no formula
+# Labels come from the data, so "$10_$20" must not be parsed as a formula.
+LITERAL_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def titles_of(model: Any) -> list[str]:
+def cluster_titles(model: Any) -> list[str]:
     if model.cluster_names_:
         return [f"{number} · {name}" for number, name in enumerate(model.cluster_names_)]
     noun = "Source" if gives_proportions(model) else "Cluster"
     return [f"{noun} {number}" for number in range(model.n_clusters_)]
 
 
-def add_key(ax: Axes, model: Any) -> None:
-    """Each colour with its title, to the right of the axes."""
-    titles = titles_of(model)
+def add_legend(ax: Axes, model: Any) -> None:
+    """Add a legend of the clusters' colours, to the right of the axes."""
+    titles = cluster_titles(model)
     swatches = [Patch(color=colour_of(number)) for number in range(len(titles))]
     layout: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(titles) // 10)}
     for text in ax.legend(swatches, titles, frameon=False, **layout).get_texts():
-        text.set(**AS_TYPED)
+        text.set(**LITERAL_TEXT)
 
 
-def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
+def prepare_axes(ax: Axes | None, width: float, height: float) -> Axes:
+    """Return `ax`, or new axes of this size in inches, without the top and right spines."""
     if ax is None:
-        from matplotlib import pyplot  # not before: it picks a backend, and keeps its figures
+        # Imported only here, because pyplot picks a backend and holds on to its figures.
+        from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def row_bars(labels: list[str], lengths: Iterable[float], colours: Any, ax: Axes | None) -> Axes:
+def horizontal_bars(
+    labels: list[str], lengths: Iterable[float], colours: Any, ax: Axes | None
+) -> Axes:
     width = 4.5 + 0.075 * max(map(len, labels), default=0)
-    ax = axes_for(ax, width, min(1.2 + 0.3 * len(labels), 30))
+    ax = prepare_axes(ax, width, min(1.2 + 0.3 * len(labels), 30))
     ax.barh(range(len(labels)), list(lengths), color=colours)
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     label_rows(ax, labels)
@@ -48,5 +53,5 @@ def row_bars(labels: list[str], lengths: Iterable[float], colours: Any, ax: Axes
 
 
 def label_rows(ax: Axes, labels: list[str]) -> None:
-    ax.set_yticks(range(len(labels)), labels, **AS_TYPED)
+    ax.set_yticks(range(len(labels)), labels, **LITERAL_TEXT)
     ax.tick_params(axis="y", length=0)

@@ -16,7 +16,15 @@ from sfumato.analysis.resampling.stability import FAIR, STABLE
 from sfumato.analysis.scored import check_clusterer, check_count, column_names, score_table
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import generator_of
-from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, label_rows, row_bars, titles_of
+from sfumato.plot.axes import (
+    INK,
+    LITERAL_TEXT,
+    add_legend,
+    cluster_titles,
+    horizontal_bars,
+    label_rows,
+    prepare_axes,
+)
 from sfumato.report.colours import UNDECIDED, colour_of, shades
 from sfumato.report.html import exhibits
 
@@ -55,16 +63,16 @@ def membership_map(
     check_count("n_rows", n_rows)
     with running(model.n_jobs):
         layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
-    ax = axes_for(ax, 6.4, 4.8)
+    ax = prepare_axes(ax, 6.4, 4.8)
     size = float(np.clip(12_000 / len(layout.points), 8, 36))
-    across, up = layout.points.clip(*layout.frame()).T
-    ax.scatter(across, up, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
+    xs, ys = layout.points.clip(*layout.frame()).T
+    ax.scatter(xs, ys, s=size, c=shades(layout.membership), alpha=0.75, linewidths=0)
     for cluster, (x, y) in enumerate(layout.centres):
         if np.isfinite(x):
             ring = {"boxstyle": "circle", "fc": "white", "ec": colour_of(cluster), "lw": 2}
             ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
     if model.cluster_names_:
-        add_key(ax, model)
+        add_legend(ax, model)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
     ax.spines[["left", "bottom"]].set_visible(False)
@@ -99,7 +107,7 @@ def sizes(description: Description, *, ax: Axes | None = None) -> Axes:
 
 
 def stability(result: pd.DataFrame, *, model: Any = None, ax: Axes | None = None) -> Axes:
-    """Each cluster's overlap with the refits, against the marks for fair and stable.
+    """Each cluster's overlap with the refits, against the thresholds for fair and stable.
 
     Parameters
     ----------
@@ -123,7 +131,9 @@ def stability(result: pd.DataFrame, *, model: Any = None, ax: Axes | None = None
     >>> ax.figure.savefig("stability.png")
     """
     titles = (
-        [f"Cluster {cluster}" for cluster in result.index] if model is None else titles_of(model)
+        [f"Cluster {cluster}" for cluster in result.index]
+        if model is None
+        else cluster_titles(model)
     )
     ax = _cluster_bars(result["stability"], titles, ax)
     ax.axvline(STABLE, color=INK, linewidth=1, label="stable")
@@ -159,11 +169,11 @@ def profile(description: Description, cluster: int, *, ax: Axes | None = None) -
     """
     traits = description.traits_of(cluster)
     labels = [trait.subject for trait in traits]
-    ax = row_bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
+    ax = horizontal_bars(labels, [trait.strength for trait in traits], colour_of(cluster), ax)
     figures = [" vs ".join(trait.figures) for trait in traits]
     ax.bar_label(ax.containers[-1], figures, padding=4)  # type: ignore[arg-type]
     ax.margins(x=0.3)
-    ax.set_title(f"{description.titles[cluster]} vs everyone", **AS_TYPED)
+    ax.set_title(f"{description.titles[cluster]} vs everyone", **LITERAL_TEXT)
     ax.set_xlabel("Strength of the difference")
     return ax
 
@@ -192,18 +202,18 @@ def comparison(description: Description, *, ax: Axes | None = None) -> Axes:
     """
     clusters = exhibits.largest(description, exhibits.MOST_COMPARED)
     traits = exhibits.compared_traits(description, clusters)
-    ax = axes_for(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
-    scale = LinearSegmentedColormap.from_list("contrast", ["#efc499", "white", "#a4c0de"])
+    ax = prepare_axes(ax, 4.5 + 0.7 * len(clusters), 1 + 0.32 * len(traits))
+    colour_map = LinearSegmentedColormap.from_list("contrast", ["#efc499", "white", "#a4c0de"])
     if traits:
         contrasts = [trait.contrasts[clusters] for trait in traits]
-        ax.imshow(contrasts, cmap=scale, vmin=-1, vmax=1, aspect="auto")
+        ax.imshow(contrasts, cmap=colour_map, vmin=-1, vmax=1, aspect="auto")
     for row, trait in enumerate(traits):
-        for place, value in enumerate(trait.by_cluster[clusters]):
-            ax.text(place, row, trait.show(value, trait.in_cluster), ha="center", va="center")
+        for column, value in enumerate(trait.by_cluster[clusters]):
+            ax.text(column, row, trait.show(value, trait.in_cluster), ha="center", va="center")
     label_rows(ax, [trait.subject for trait in traits])
     if description.cluster_names:
         titles = [formatting.shortened(description.titles[cluster], 30) for cluster in clusters]
-        ax.set_xticks(range(len(clusters)), titles, rotation=30, ha="right", **AS_TYPED)
+        ax.set_xticks(range(len(clusters)), titles, rotation=30, ha="right", **LITERAL_TEXT)
     else:
         ax.set_xticks(range(len(clusters)), list(map(str, clusters)))
     ax.set_xlabel("Cluster")
@@ -252,7 +262,7 @@ def column_weights(
     columns = model.columns_
     weights = pd.Series(model.feature_weights_, column_names(columns, terms)).iloc[columns.used]
     leading = weights.nlargest(n_columns)
-    ax = row_bars(list(map(formatting.column_text, leading.index)), leading, "#46566e", ax)
+    ax = horizontal_bars(list(map(formatting.column_text, leading.index)), leading, "#46566e", ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlabel("Share of the total weight")
     return ax
@@ -283,7 +293,7 @@ def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
     check_clusterer(model)
     if not hasattr(model, "k_scores_"):
         raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')
-    ax, scores = axes_for(ax, 6.4, 2.8), model.k_scores_
+    ax, scores = prepare_axes(ax, 6.4, 2.8), model.k_scores_
     colours = [INK if k == model.n_clusters_ else UNDECIDED for k in scores]
     ax.bar(list(scores), list(scores.values()), color=colours)
     ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Score")
@@ -291,6 +301,6 @@ def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _cluster_bars(shares: pd.Series, titles: list[str], ax: Axes | None) -> Axes:
-    ax = row_bars(titles, shares.fillna(0), list(map(colour_of, shares.index)), ax)
+    ax = horizontal_bars(titles, shares.fillna(0), list(map(colour_of, shares.index)), ax)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax

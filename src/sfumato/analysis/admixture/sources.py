@@ -1,7 +1,4 @@
-"""The stacked bars of proportions: rows by group and then by source, pooled if they are many.
-
-The sources of an admixture: how much of the rows each makes up, and what marks it.
-"""
+"""Describe the sources of an admixture: their sizes, their markers and their stacked bars."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -20,66 +17,24 @@ from sfumato.arrays import Array
 MOST_BARS = 1000
 OTHERS = "others"
 
-# Of one source, for a row to count as unmixed. Maximum likelihood gives such a row a few percent
-# of each other source, so that HapMap's unmixed populations get only 81% to 90% of their own.
+# A row counts as unmixed from this proportion of one source. Maximum likelihood gives such a row a
+# few percent of each other source: HapMap's unmixed populations reach only 81% to 90%.
 PURE = 0.8
 N_MARKERS = 10
 _NAMING_TERMS = 3
 
 
 class Group(NamedTuple):
+    """The stacked bars of one group of rows."""
+
     label: Any
     n_rows: int
     mean: Array  # (sources,) weighted
     bars: Array  # (bars, sources) each is the mean of a run of rows
 
 
-def stacked(
-    proportions: Array,
-    groups: pd.Series | None = None,
-    weights: Array | None = None,
-    most_bars: int = MOST_BARS,
-    least_rows: int = 1,
-    like: Array | None = None,
-) -> list[Group]:
-    """No bar stands for fewer than `least_rows`. The order is that of the proportions `like`."""
-    like = proportions if like is None else like
-    weights = np.ones(len(like)) if weights is None else weights
-    rows_each = max(len(like) / most_bars, least_rows)
-    found = []
-    for label, rows in _members(groups, np.flatnonzero(weights > 0), like, least_rows):
-        ordered = proportions[rows[_by_source(like[rows])]]
-        n_bars = max(int(len(rows) / rows_each), 1)
-        starts = np.arange(n_bars + 1) * len(rows) // n_bars
-        bars = np.add.reduceat(ordered, starts[:-1]) / np.diff(starts)[:, None]
-        found.append(Group(label, len(rows), np.average(proportions[rows], 0, weights[rows]), bars))
-    return found
-
-
-def _members(
-    groups: pd.Series | None, rows: Array, proportions: Array, least_rows: int
-) -> list[tuple[Any, Array]]:
-    """Groups with the same leading source stand together, unless they have an order."""
-    if groups is None:
-        return [("", rows)] * (len(rows) >= least_rows)
-    codes = groups.cat.codes.to_numpy()[rows]
-    members = [(label, rows[codes == code]) for code, label in enumerate(groups.cat.categories)]
-    rest = np.concatenate([rows[codes < 0], *(own for _, own in members if len(own) < least_rows)])
-    members = [(label, own) for label, own in members if len(own) >= least_rows]
-    if members and not groups.cat.ordered:
-        means = np.array([proportions[own].mean(axis=0) for _, own in members])
-        members = [members[at] for at in np.lexsort((-means.max(axis=1), means.argmax(axis=1)))]
-    return members + [(OTHERS, rest)] * (len(rest) >= least_rows)
-
-
-def _by_source(proportions: Array) -> Array:
-    """The group's commonest source first, and within a source from the purest row down."""
-    ranks = np.argsort(np.argsort(-proportions.mean(axis=0), kind="stable"))
-    return np.lexsort((-proportions.max(axis=1), ranks[proportions.argmax(axis=1)]))
-
-
 class Marker(NamedTuple):
-    """A term, an allele or an answer."""
+    """A term, an allele or an answer that is characteristic of a source."""
 
     column: Hashable
     level: Any  # None for a term or an allele count
@@ -94,9 +49,9 @@ class Marker(NamedTuple):
 
 @dataclass(frozen=True)
 class Sources:
-    """For an admixture, what a `Description` is for clusters."""
+    """The description of an admixture's sources, as a `Description` is of clusters."""
 
-    sizes: pd.DataFrame  # each source's `share` of it all, and the rows that are `pure` in it
+    sizes: pd.DataFrame  # by source: its `share`, its `pure` rows, and the `blank` share of cells
     markers: list[list[Marker]]
     are_terms: bool
     suggested_names: list[str]
@@ -108,11 +63,12 @@ class Sources:
 
     def headline(self, source: int) -> str:
         n_shown = 8 if self.are_terms else 3
-        parting = ", " if self.are_terms else "; "
-        return parting.join(marker.text for marker in self.markers[source][:n_shown])
+        separator = ", " if self.are_terms else "; "
+        return separator.join(marker.text for marker in self.markers[source][:n_shown])
 
 
 def gives_proportions(model: Any) -> bool:
+    """Whether the model's memberships are admixture proportions. It need not be fitted."""
     return hasattr(type(model), "profiles_")
 
 
@@ -127,6 +83,7 @@ def describe_sources(
     terms: Sequence[Hashable] | None = None,
     anonymous: bool = False,
 ) -> Sources:
+    """Sizes, markers and names. With `anonymous`, markers of only a few rows are left out."""
     model, weights = scored.estimator, scored.rows.row_weights.astype(np.float64)
     shares = np.average(scored.membership, 0, weights)
     sizes = {
@@ -136,7 +93,7 @@ def describe_sources(
     }
     markers = top_markers(model, N_MARKERS, terms, scored if anonymous else None)
     are_terms = model.distribution_ == "multinomial"
-    names = [_suggestion(source, own, are_terms, groups) for source, own in enumerate(markers)]
+    names = [_suggest_name(source, top, are_terms, groups) for source, top in enumerate(markers)]
     known = list(map(str, model.known_labels_ or ()))
     names[: len(known)] = known
     frame = pd.DataFrame(sizes).rename_axis("source")
@@ -145,43 +102,102 @@ def describe_sources(
 
 def top_markers(
     model: Any,
-    most: int,
+    limit: int,
     terms: Sequence[Hashable] | None = None,
     common_in: Scored | None = None,
 ) -> list[list[Marker]]:
-    """A term must be both frequent and telling; an allele or an answer differ most from the rest.
+    """Each source's best markers, at most `limit`.
 
-    Given `common_in`, none is taken that only a few of those rows have.
+    A term is scored by its part in the source's Kullback-Leibler divergence from the mean source;
+    an allele or an answer by its difference from the other sources. Given `common_in`, markers
+    that only a few of those rows have are left out.
     """
     profiles, distribution = model.profiles_, model.distribution_
     values = np.nan_to_num(profiles.to_numpy())
     overall = values.mean(axis=0)
     others = (values.sum(axis=0) - values) / max(len(values) - 1, 1)
     if len(values) == 1:
-        merits, others = values * (distribution == "multinomial"), values
+        scores, others = values * (distribution == "multinomial"), values
     elif distribution == "multinomial":
-        merits = values * np.log((values + 1e-30) / (overall + 1e-30))
+        scores = values * np.log((values + 1e-30) / (overall + 1e-30))
     else:
-        merits = abs(values - others) if distribution == "binomial" else values - others
+        scores = abs(values - others) if distribution == "binomial" else values - others
     if common_in is not None:
-        merits *= _rows_with(common_in, profiles) >= LEAST_QUOTED
+        scores *= _row_frequencies(common_in, profiles) >= LEAST_QUOTED
     by_position = None if terms is None else column_names(model.columns_, terms)
 
-    def marker(source: int, place: int) -> Marker:
-        label = profiles.columns[[place]].tolist()[0]
+    def marker(source: int, feature: int) -> Marker:
+        label = profiles.columns[[feature]].tolist()[0]
         column, level = label if distribution == "categorical" else (label, None)
         if by_position is not None and model.columns_.names is None:
             column = by_position[column]
-        return Marker(column, level, float(values[source, place]), float(others[source, place]))
+        return Marker(column, level, float(values[source, feature]), float(others[source, feature]))
 
-    return [
-        [marker(source, place) for place in smallest(-own, most).tolist() if own[place] > 1e-9]
-        for source, own in enumerate(merits)
-    ]
+    def best(source: int) -> list[Marker]:
+        features = smallest(-scores[source], limit).tolist()
+        return [marker(source, feature) for feature in features if scores[source, feature] > 1e-9]
+
+    return list(map(best, range(len(scores))))
 
 
-def _rows_with(scored: Scored, profiles: pd.DataFrame) -> Array:
-    """For each column of `profiles`. A term may be frequent though a single row has it."""
+def stacked(
+    proportions: Array,
+    groups: pd.Series | None = None,
+    weights: Array | None = None,
+    most_bars: int = MOST_BARS,
+    least_rows: int = 1,
+    like: Array | None = None,
+) -> list[Group]:
+    """Stacked bars of `proportions`, sorted by group and then by source.
+
+    With more rows than `most_bars`, adjacent rows are averaged. No bar stands for fewer than
+    `least_rows`. Given `like`, the rows are sorted by those proportions instead.
+    """
+    like = proportions if like is None else like
+    weights = np.ones(len(like)) if weights is None else weights
+    rows_per_bar = max(len(like) / most_bars, least_rows)
+    bar_groups = []
+    for label, rows in _split_into_groups(groups, np.flatnonzero(weights > 0), like, least_rows):
+        ordered = proportions[rows[_bar_order(like[rows])]]
+        n_bars = max(int(len(rows) / rows_per_bar), 1)
+        starts = np.arange(n_bars + 1) * len(rows) // n_bars
+        bars = np.add.reduceat(ordered, starts[:-1]) / np.diff(starts)[:, None]
+        mean = np.average(proportions[rows], 0, weights[rows])
+        bar_groups.append(Group(label, len(rows), mean, bars))
+    return bar_groups
+
+
+def _split_into_groups(
+    groups: pd.Series | None, rows: Array, proportions: Array, least_rows: int
+) -> list[tuple[Any, Array]]:
+    """The label and the rows of each group. Small groups and unlabelled rows are pooled.
+
+    Unless the labels are ordered, groups with the same leading source are put side by side.
+    """
+    if groups is None:
+        return [("", rows)] * (len(rows) >= least_rows)
+    codes = groups.cat.codes.to_numpy()[rows]
+    by_label = [(label, rows[codes == code]) for code, label in enumerate(groups.cat.categories)]
+    too_small = [members for _, members in by_label if len(members) < least_rows]
+    pooled = np.concatenate([rows[codes < 0], *too_small])
+    kept = [(label, members) for label, members in by_label if len(members) >= least_rows]
+    if kept and not groups.cat.ordered:
+        means = np.array([proportions[members].mean(axis=0) for _, members in kept])
+        kept = [kept[index] for index in np.lexsort((-means.max(axis=1), means.argmax(axis=1)))]
+    return kept + [(OTHERS, pooled)] * (len(pooled) >= least_rows)
+
+
+def _bar_order(proportions: Array) -> Array:
+    """Sort a group's rows by their leading source, commonest first, then from the purest down."""
+    ranks = np.argsort(np.argsort(-proportions.mean(axis=0), kind="stable"))
+    return np.lexsort((-proportions.max(axis=1), ranks[proportions.argmax(axis=1)]))
+
+
+def _row_frequencies(scored: Scored, profiles: pd.DataFrame) -> Array:
+    """How many rows have each column of `profiles`: counted for terms, else estimated.
+
+    A term can be frequent in a source although a single row has it.
+    """
     columns, rows = scored.columns, scored.rows
     counted = rows.take(np.flatnonzero(rows.row_weights > 0))
     if scored.estimator.distribution_ != "multinomial":
@@ -196,12 +212,12 @@ def _rows_with(scored: Scored, profiles: pd.DataFrame) -> Array:
     return by_name.reindex(profiles.columns, fill_value=0).to_numpy()
 
 
-def _suggestion(source: int, markers: list[Marker], are_terms: bool, groups: list[Group]) -> str:
+def _suggest_name(source: int, markers: list[Marker], are_terms: bool, groups: list[Group]) -> str:
+    """Name a source by its top terms, the group richest in it, or its top answer."""
     if are_terms and markers:
         return ", ".join(marker.text for marker in markers[:_NAMING_TERMS])
     labelled = [group for group in groups if group.label not in ("", OTHERS)]
     if labelled and len(groups[0].mean) > 1:
-        return (
-            f"Most in {formatting.cell_text(max(labelled, key=lambda own: own.mean[source]).label)}"
-        )
+        highest = max(labelled, key=lambda group: group.mean[source])
+        return f"Most in {formatting.cell_text(highest.label)}"
     return markers[0].text if markers and markers[0].level is not None else f"Source {source}"

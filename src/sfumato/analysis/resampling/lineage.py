@@ -1,4 +1,4 @@
-"""How the clusters of one solution become those of a finer one."""
+"""How clusters split from one solution to a finer one, for the flow diagram of the report."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -12,158 +12,169 @@ from sfumato.analysis.describe.description import Description, describe_scored
 from sfumato.analysis.describe.traits import Trait, find_traits
 from sfumato.analysis.profiles import Answers
 from sfumato.analysis.resampling.stability import is_large_job, shared_weight
-from sfumato.analysis.resampling.subsamples import Pool, Refit
+from sfumato.analysis.resampling.subsamples import Refit, Resampler
 from sfumato.analysis.scored import Scored
 from sfumato.arrays import Array
 from sfumato.columns.encoding.encoder import collect
 
-_TRAITS, _TERMS = 3, 6
-_CLOSE = 0.8  # of the chosen number's score; a finer solution below it only cuts up noise
+_N_TRAITS, _N_TERMS = 3, 6  # shown for a split; terms are shorter, so more of them fit
+# A finer solution is shown only if it reaches this share of the chosen solution's score.
+_MIN_RELATIVE_SCORE = 0.8
 
 
-def matching_order(shared: Array) -> Array:
-    """The finer clusters in the order of the coarser ones that they continue, then the new ones.
+class NumberedSolution(NamedTuple):
+    """One solution, with cluster numbers that match those of its neighbours."""
 
-    `shared` is (coarser, finer). As many rows as possible keep their number.
-    """
-    kept = linear_sum_assignment(shared, maximize=True)[1]
-    by_size = np.argsort(-shared.sum(axis=0), kind="stable")
-    return np.concatenate([kept, by_size[~np.isin(by_size, kept)]])
-
-
-class Solution(NamedTuple):
-    """Clusters as they are shown."""
-
-    numbers: Array  # (clusters,) what each is called
+    numbers: Array  # (clusters,) the number shown for each
     description: Description
 
 
 class Split(NamedTuple):
-    """A new cluster. Clusters go by the numbers that are shown."""
+    """A cluster that is new in the finer solution. All numbers are those that are shown."""
 
     new: int
     share: float  # of all rows
     sources: list[tuple[int, float]]  # coarser clusters, with the share of its rows from each
-    traits: list[Trait]  # `by_cluster` is for it, then for what its main source has become
+    traits: list[Trait]  # `by_cluster` has the new cluster, then the remainder of its main source
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
+    """How rows move from one solution to the next finer one."""
+
     flows: Array  # (coarser, finer) shares of all rows
     splits: list[Split]
 
 
 class Lineage(NamedTuple):
-    solutions: list[Solution]  # the coarsest first
-    steps: list[Step]  # between each and the next
-
-
-def lineage_of(
-    scored: list[Scored], answers: Answers, anchor: int | None, terms: Sequence[Hashable] | None
-) -> Lineage:
-    """The same rows under ever more clusters. The others are numbered to match `scored[anchor]`.
-
-    Without an anchor, all match already.
-    """
-    weights, answers = scored[0].rows.weights, replace(answers, tables=answers.tables[:1])
-    shared = [
-        shared_weight(coarse.labels, fine.labels, weights, (coarse.n_clusters, fine.n_clusters))
-        for coarse, fine in pairwise(scored)
-    ]
-    numbers = [np.arange(rows.n_clusters) for rows in scored]
-    if anchor is not None:
-        numbers = _numbers(shared, anchor, scored[anchor].n_clusters)
-    solutions = [
-        Solution(own, describe_scored(rows, terms=terms, answers=answers))
-        for own, rows in zip(numbers, scored, strict=True)
-    ]
-    steps = [_step(own, *pair) for own, pair in zip(shared, pairwise(solutions), strict=True)]
-    return Lineage(solutions, steps)
-
-
-def _numbers(shared: list[Array], anchor: int, n_clusters: int) -> list[Array]:
-    numbers = [np.arange(n_clusters)]
-    for finer in shared[anchor:]:
-        in_order = np.append(numbers[-1], np.arange(*finer.shape))
-        numbers.append(in_order[np.argsort(matching_order(finer))])
-    for coarser in reversed(shared[:anchor]):
-        numbers.insert(0, numbers[0][matching_order(coarser)[: len(coarser)]])
-    return numbers
-
-
-def _step(shared: Array, coarse: Solution, fine: Solution) -> Step:
-    flows, splits = shared / shared.sum(), []
-    for new in np.flatnonzero(~np.isin(fine.numbers, coarse.numbers) & flows.any(axis=0)):
-        share, sources = flows[:, new].sum(), np.argsort(-flows[:, new], kind="stable")
-        rest = fine.numbers.tolist().index(coarse.numbers[sources[0]])
-        drawn = [(int(coarse.numbers[own]), flows[own, new] / share) for own in sources]
-        traits = _parting_traits(fine.description, [int(new), rest])
-        splits.append(Split(int(fine.numbers[new]), share, drawn, traits))
-    return Step(flows, splits)
-
-
-def _parting_traits(description: Description, pair: list[int]) -> list[Trait]:
-    """The strongest traits of two clusters when they are taken alone, one for a column."""
-    alone = description.profiles.of(pair)
-    if not alone.weight.all():
-        return []
-    most = _TERMS if description.counts_terms else _TRAITS
-    kept: list[Trait] = []
-    for trait in sorted(find_traits(alone, description.names, most), key=lambda t: -t.strength):
-        if not any(_repeats(trait, other) for other in kept):
-            kept.append(trait)
-    return kept[:most]
-
-
-def _repeats(trait: Trait, other: Trait) -> bool:
-    """A column that recodes another has the same figures, which others have only at 0 and 1."""
-    figures = trait.by_cluster
-    is_copy = np.allclose(figures, other.by_cluster) and not np.allclose(figures, figures.round())
-    return trait.column == other.column or is_copy
+    solutions: list[NumberedSolution]  # the coarsest first
+    steps: list[Transition]  # between each solution and the next
 
 
 def lineage_of_models(
     scored: Scored, answers: Answers, models: Iterable[Any], terms: Sequence[Hashable] | None
 ) -> Lineage:
-    """For models of one table, whose numbers match."""
+    """The lineage of the models from `compare`, whose cluster numbers already match."""
 
-    def under(model: Any) -> Scored:
+    def scored_by(model: Any) -> Scored:
         if scored.has_table_model:
             membership, labels = collect(scored.rows, model.model_.memberships)
         else:
             membership, labels = model.membership_, model.labels_
         return replace(scored, estimator=model, membership=membership, labels=labels)
 
-    return lineage_of(list(map(under, models)), answers, None, terms)
+    return _build_lineage(list(map(scored_by, models)), answers, None, terms)
 
 
 def neighbours_of(
     scored: Scored, answers: Answers, scores: dict[int, float], terms: Sequence[Hashable] | None
 ) -> Lineage | None:
-    """The solution between the best coarser one and a finer one that came close, fitted here.
+    """Fit a coarser and a finer solution, and return their lineage with this one, or None.
 
-    A coarser one scores low beside distinct groups, and still shows which of them belong together.
+    The best coarser one is used whatever its score, since it shows which clusters belong together.
+    The best finer one is used only if its score is close; otherwise it would only split noise.
     """
-    own, model = scored.n_clusters, scored.estimator
-    if own == 1 or not (scores and scored.has_table_model):
+    chosen, model = scored.n_clusters, scored.estimator
+    if chosen == 1 or not (scores and scored.has_table_model):
         return None
-    least = _CLOSE * scores.get(own, 0)
-    sides = (
-        [k for k in scores if 1 < k < own],
-        [k for k in scores if k > own and scores[k] >= least],
-    )
-    numbers = [max(side, key=scores.__getitem__) for side in sides if side]
-    pool = Pool.of_table(scored.rows, own, np.random.default_rng(0))
-    if is_large_job(pool, own):  # two more fits would take longer than the one that was asked for
+    min_score = _MIN_RELATIVE_SCORE * scores.get(chosen, 0)
+    coarser = [k for k in scores if 1 < k < chosen]
+    finer = [k for k in scores if k > chosen and scores[k] >= min_score]
+    numbers = [max(side, key=scores.__getitem__) for side in (coarser, finer) if side]
+    resampler = Resampler.from_table(scored.rows, chosen, np.random.default_rng(0))
+    if is_large_job(resampler, chosen):  # two more fits would take longer than the user's fit
         return None
     seed = model.random_state if isinstance(model.random_state, int) else 0
-    refits = pool.map(lambda k: pool.refit(model, pool.whole, k, seed), numbers)
-    found = {own: Refit(scored.labels[pool.positions], scored.membership[pool.positions])}
-    found |= {k: refit for k, refit in zip(numbers, refits, strict=True) if refit}
-    if len(found) == 1:
+    refits = resampler.map(lambda k: resampler.refit(model, resampler.whole, k, seed), numbers)
+    positions = resampler.positions
+    by_k = {chosen: Refit(scored.labels[positions], scored.membership[positions])}
+    by_k |= {k: refit for k, refit in zip(numbers, refits, strict=True) if refit}
+    if len(by_k) == 1:
         return None
-    on_pool = replace(scored, rows=pool.rows, positions=scored.positions[pool.positions])
+    sample = replace(scored, rows=resampler.rows, positions=scored.positions[positions])
     solutions = [
-        replace(on_pool, labels=found[k].labels, membership=found[k].probabilities)
-        for k in sorted(found)
+        replace(sample, labels=by_k[k].labels, membership=by_k[k].probabilities)
+        for k in sorted(by_k)
     ]
-    return lineage_of(solutions, answers.take(pool.positions), sorted(found).index(own), terms)
+    return _build_lineage(solutions, answers.take(positions), sorted(by_k).index(chosen), terms)
+
+
+def matching_order(shared: Array) -> Array:
+    """Order the finer clusters: first the match of each coarser one, then the new ones by size.
+
+    `shared` is their contingency table, (coarser, finer). The matching is the one under which most
+    rows keep their cluster number.
+    """
+    matched = linear_sum_assignment(shared, maximize=True)[1]
+    by_size = np.argsort(-shared.sum(axis=0), kind="stable")
+    return np.concatenate([matched, by_size[~np.isin(by_size, matched)]])
+
+
+def _build_lineage(
+    scored: list[Scored], answers: Answers, anchor: int | None, terms: Sequence[Hashable] | None
+) -> Lineage:
+    """Link solutions of the same rows, given from coarsest to finest.
+
+    Clusters are renumbered to match `scored[anchor]`. With no anchor they keep their numbers.
+    """
+    weights, answers = scored[0].rows.weights, replace(answers, tables=answers.tables[:1])
+    contingencies = [
+        shared_weight(coarse.labels, fine.labels, weights, (coarse.n_clusters, fine.n_clusters))
+        for coarse, fine in pairwise(scored)
+    ]
+    numberings = [np.arange(solution.n_clusters) for solution in scored]
+    if anchor is not None:
+        numberings = _number_from_anchor(contingencies, anchor, scored[anchor].n_clusters)
+    solutions = [
+        NumberedSolution(numbers, describe_scored(solution, terms=terms, answers=answers))
+        for numbers, solution in zip(numberings, scored, strict=True)
+    ]
+    steps = [
+        _transition(shared, coarse, fine)
+        for shared, (coarse, fine) in zip(contingencies, pairwise(solutions), strict=True)
+    ]
+    return Lineage(solutions, steps)
+
+
+def _number_from_anchor(contingencies: list[Array], anchor: int, n_clusters: int) -> list[Array]:
+    """Each solution's cluster numbers, matched step by step outwards from the anchor."""
+    numbers = [np.arange(n_clusters)]
+    for finer in contingencies[anchor:]:
+        in_order = np.append(numbers[-1], np.arange(*finer.shape))
+        numbers.append(in_order[np.argsort(matching_order(finer))])
+    for coarser in reversed(contingencies[:anchor]):
+        numbers.insert(0, numbers[0][matching_order(coarser)[: len(coarser)]])
+    return numbers
+
+
+def _transition(shared: Array, coarse: NumberedSolution, fine: NumberedSolution) -> Transition:
+    flows, splits = shared / shared.sum(), []
+    for new in np.flatnonzero(~np.isin(fine.numbers, coarse.numbers) & flows.any(axis=0)):
+        share, parents = flows[:, new].sum(), np.argsort(-flows[:, new], kind="stable")
+        sibling = fine.numbers.tolist().index(coarse.numbers[parents[0]])
+        sources = [(int(coarse.numbers[parent]), flows[parent, new] / share) for parent in parents]
+        traits = _distinguishing_traits(fine.description, [int(new), sibling])
+        splits.append(Split(int(fine.numbers[new]), share, sources, traits))
+    return Transition(flows, splits)
+
+
+def _distinguishing_traits(description: Description, pair: list[int]) -> list[Trait]:
+    """The traits that best tell two clusters apart, at most one for each column."""
+    profiles = description.profiles.of(pair)
+    if not profiles.weight.all():
+        return []
+    limit = _N_TERMS if description.counts_terms else _N_TRAITS
+    kept: list[Trait] = []
+    for trait in sorted(find_traits(profiles, description.names, limit), key=lambda t: -t.strength):
+        if not any(_is_duplicate(trait, other) for other in kept):
+            kept.append(trait)
+    return kept[:limit]
+
+
+def _is_duplicate(trait: Trait, other: Trait) -> bool:
+    """Whether two traits are of one column, or of a column and a recoding of it.
+
+    A recoding shows in equal figures, unless those are 0 or 1, which unrelated columns can share.
+    """
+    figures = trait.by_cluster
+    is_copy = np.allclose(figures, other.by_cluster) and not np.allclose(figures, figures.round())
+    return trait.column == other.column or is_copy

@@ -6,17 +6,22 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis.profiles import ratio
-from sfumato.analysis.resampling.subsamples import Pool, Refit
+from sfumato.analysis.resampling.subsamples import Refit, Resampler
 from sfumato.analysis.scored import Scored, check_clusterer, check_count, score_table
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import running
+from sfumato.estimators.inputs import is_precomputed
 from sfumato.estimators.parameters import generator_of
 
-STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) marks for the mean Jaccard index
-ROUND, _MOST_RESAMPLES, _DOZENS = 4, 12, 24
-_WORK_FOR_ONE_ROUND = 2**21  # vector operations in a pass; beyond, more rounds take seconds
-_PLAINLY_STABLE, _ROWS_EACH, _FAR_SMALLER = 0.95, 50, 1 / 3
+STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) thresholds for the mean Jaccard index
+BATCH_SIZE = 4  # refits between two checks of whether to stop
+_MAX_RESAMPLES = 12
+_CLEARLY_STABLE = 0.95  # a Jaccard index that allows an early stop
+_LARGE_JOB_WORK = 2**21  # vector operations in a pass; beyond, each further batch takes seconds
+_MANY_CLUSTERS = 24
+# A large job is first tried on at most this share of the rows, with this many in every cluster.
+_MAX_PILOT_SHARE, _PILOT_ROWS_PER_CLUSTER = 1 / 3, 50
 
 
 def stability(
@@ -72,114 +77,136 @@ def stability(
         check_count("n_resamples", n_resamples)
     rng = generator_of(random_state)
     with running(model.n_jobs):
-        if hasattr(model, "columns_"):
+        if not is_precomputed(model):
             return stability_of(score_table(model, table, sample_weight), n_resamples, rng)
         labels = model.predict(table)
-        pool = Pool.of_kernel(table, sample_weight, rng)
-        return _resample(model, pool, labels[pool.positions], n_resamples, rng)
+        resampler = Resampler.from_kernel(table, sample_weight, rng)
+        return _resample(model, resampler, labels[resampler.positions], n_resamples, rng)
 
 
 def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
+    """As `stability`, for a table that is already scored."""
     scored.require_answers()
-    pool = Pool.of_table(scored.rows, scored.n_clusters, rng)
-    model, labels = scored.estimator, scored.labels[pool.positions]
-    if n_resamples == "auto" and (few := _enough_rows(pool, labels, scored.n_clusters, rng)).size:
-        small = Pool(pool.rows.take(few), pool.positions[few])
+    resampler = Resampler.from_table(scored.rows, scored.n_clusters, rng)
+    model, labels = scored.estimator, scored.labels[resampler.positions]
+    n_clusters = scored.n_clusters
+    if n_resamples == "auto" and (subset := _pilot_rows(resampler, labels, n_clusters, rng)).size:
+        pilot = Resampler(resampler.rows.take(subset), resampler.positions[subset])
         overlaps: list[Array] = []
-        # Fewer rows make a cluster harder to find again, so only a success counts.
-        while not overlaps or np.mean(overlaps, axis=0).min() >= _PLAINLY_STABLE:
-            if len(overlaps) == ROUND:
-                return graded(overlaps)
-            overlaps += _refit_halves(model, small, labels[few], ROUND // 2, rng)
-    return _resample(model, pool, labels, n_resamples, rng)
+        # A cluster is harder to recover from fewer rows, so the pilot can only prove stability.
+        while not overlaps or np.mean(overlaps, axis=0).min() >= _CLEARLY_STABLE:
+            if len(overlaps) == BATCH_SIZE:
+                return stability_table(overlaps)
+            overlaps += _refit_halves(model, pilot, labels[subset], BATCH_SIZE // 2, rng)
+    return _resample(model, resampler, labels, n_resamples, rng)
 
 
-def _enough_rows(pool: Pool, labels: Array, n_clusters: int, rng: np.random.Generator) -> Array:
-    """Positions of a far smaller pool that holds every cluster, if the job is large; else none."""
-    n_rows, smallest = pool.rows.n_rows, np.bincount(labels, minlength=n_clusters).min()
-    share = max(_WORK_FOR_ONE_ROUND / pool.work(n_clusters), _ROWS_EACH / max(smallest, 1))
-    if share > _FAR_SMALLER:
+def _pilot_rows(
+    resampler: Resampler, labels: Array, n_clusters: int, rng: np.random.Generator
+) -> Array:
+    """Positions of a much smaller sample to try first. Empty if that would save little."""
+    n_rows, smallest = resampler.rows.n_rows, np.bincount(labels, minlength=n_clusters).min()
+    share = max(
+        _LARGE_JOB_WORK / resampler.work(n_clusters), _PILOT_ROWS_PER_CLUSTER / max(smallest, 1)
+    )
+    if share > _MAX_PILOT_SHARE:
         return np.empty(0, np.int64)
     return draw_rows(n_rows, None, int(share * n_rows), rng)
 
 
 def _resample(
-    model: Any, pool: Pool, labels: Array, n_resamples: int | str, rng: np.random.Generator
+    model: Any,
+    resampler: Resampler,
+    labels: Array,
+    n_resamples: int | str,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
+    """Refit in batches until the grades are clear, and return the table of results."""
     overlaps: list[Array] = []
-    for size in _rounds(pool, model.n_clusters_) if isinstance(n_resamples, str) else [n_resamples]:
-        overlaps += _refit_halves(model, pool, labels, size, rng)
-        is_plain = np.min(overlaps) >= _PLAINLY_STABLE
-        if grades_are_clear(overlaps) if len(overlaps) >= ROUND else is_plain:
+    n_clusters = model.n_clusters_
+    sizes = _batch_sizes(resampler, n_clusters) if isinstance(n_resamples, str) else [n_resamples]
+    for size in sizes:
+        overlaps += _refit_halves(model, resampler, labels, size, rng)
+        is_clearly_stable = np.min(overlaps) >= _CLEARLY_STABLE
+        if grades_are_clear(overlaps) if len(overlaps) >= BATCH_SIZE else is_clearly_stable:
             break
-    return graded(overlaps)
+    return stability_table(overlaps)
 
 
 def _refit_halves(
-    model: Any, pool: Pool, labels: Array, n_halves: int, rng: np.random.Generator
+    model: Any, resampler: Resampler, labels: Array, n_halves: int, rng: np.random.Generator
 ) -> list[Array]:
-    """Each cluster's overlap in each refit."""
+    """Refit to `n_halves` random halves. Returns the clusters' overlaps with each refit."""
 
     def overlap(seed: int) -> Array:
-        half, _ = pool.halves(np.random.default_rng(seed))
-        found = pool.refit(model, half, model.n_clusters_, seed)
-        return overlaps_with(found, labels, pool, model.n_clusters_)
+        half, _ = resampler.halves(np.random.default_rng(seed))
+        refit = resampler.refit(model, half, model.n_clusters_, seed)
+        return refit_overlaps(refit, labels, resampler, model.n_clusters_)
 
-    return pool.map(overlap, rng.integers(2**31, size=n_halves).tolist())
+    return resampler.map(overlap, rng.integers(2**31, size=n_halves).tolist())
 
 
-def _rounds(pool: Pool, n_clusters: int) -> list[int]:
-    """Where optima compete, two refits may meet the same one, however many clusters there are.
+def _batch_sizes(resampler: Resampler, n_clusters: int) -> list[int]:
+    """The number of refits in each batch.
 
-    But a large job ends after four. Two more that both lost half of a cluster would still leave
-    its mean near `STABLE`, and with dozens of clusters they take seconds each.
+    A batch has four, because two refits can reach the same local optimum by chance. A large job
+    with many clusters may stop after two, since each takes seconds: even if two more both lost
+    half of a cluster, its mean overlap would stay near `STABLE`.
     """
-    if is_large_job(pool, n_clusters) and n_clusters > _DOZENS:
-        return [ROUND // 2] * 2
-    return [ROUND] * (most_resamples(pool, n_clusters) // ROUND)
+    if is_large_job(resampler, n_clusters) and n_clusters > _MANY_CLUSTERS:
+        return [BATCH_SIZE // 2] * 2
+    return [BATCH_SIZE] * (max_resamples(resampler, n_clusters) // BATCH_SIZE)
 
 
-def most_resamples(pool: Pool, n_clusters: int) -> int:
-    return ROUND if is_large_job(pool, n_clusters) else _MOST_RESAMPLES
+def max_resamples(resampler: Resampler, n_clusters: int) -> int:
+    return BATCH_SIZE if is_large_job(resampler, n_clusters) else _MAX_RESAMPLES
 
 
-def is_large_job(pool: Pool, n_clusters: int) -> bool:
-    return pool.work(n_clusters) > _WORK_FOR_ONE_ROUND and not pool.is_kernel
+def is_large_job(resampler: Resampler, n_clusters: int) -> bool:
+    return resampler.work(n_clusters) > _LARGE_JOB_WORK and not resampler.is_kernel
 
 
-def overlaps_with(refit: Refit | None, labels: Array, pool: Pool, n_clusters: int) -> Array:
+def refit_overlaps(
+    refit: Refit | None, labels: Array, resampler: Resampler, n_clusters: int
+) -> Array:
+    """Each cluster's best Jaccard index in `refit`; NaN if there is no refit."""
     if refit is None:
         return np.full(n_clusters, np.nan)
-    return best_overlaps(labels, refit.labels, pool.rows.weights, n_clusters)
+    return best_overlaps(labels, refit.labels, resampler.rows.weights, n_clusters)
 
 
-def best_overlaps(labels: Array, others: Array, weights: Array | None, n_clusters: int) -> Array:
-    """Each cluster's Jaccard index with the closest of the `others`; NaN if it has no rows."""
-    shared = shared_weight(labels, others, weights, (n_clusters, n_clusters))
+def best_overlaps(
+    labels: Array, other_labels: Array, weights: Array | None, n_clusters: int
+) -> Array:
+    """Each cluster's highest Jaccard index with a cluster of `other_labels`; NaN if empty."""
+    shared = shared_weight(labels, other_labels, weights, (n_clusters, n_clusters))
     sizes = shared.sum(axis=1, keepdims=True)
-    either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, 0)
-    return ratio(shared, either).max(axis=1)
+    union = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, 0)
+    return ratio(shared, union).max(axis=1)
 
 
 def shared_weight(
-    labels: Array, others: Array, weights: Array | None, shape: tuple[int, int]
+    labels: Array, other_labels: Array, weights: Array | None, shape: tuple[int, int]
 ) -> Array:
-    """The rows that each cluster has in common with each of the `others`."""
-    cells = labels.astype(np.int64) * shape[1] + others
+    """The weighted contingency table of two labellings."""
+    cells = labels.astype(np.int64) * shape[1] + other_labels
     return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
 
 
 def grades_are_clear(by_resample: list[Array]) -> bool:
+    """Whether every cluster's mean overlap is 3 standard errors from both thresholds."""
     overlaps = pd.DataFrame(by_resample)
     distances = np.abs(overlaps.mean().to_numpy()[:, None] - [STABLE, FAIR]).min(axis=1)
     return not np.any(distances < 3 * overlaps.sem().to_numpy())
 
 
 def not_measured(n_clusters: int) -> pd.DataFrame:
-    return graded([np.full(n_clusters, np.nan)])
+    """A result of `stability` in which every grade is "unknown"."""
+    return stability_table([np.full(n_clusters, np.nan)])
 
 
-def graded(by_resample: list[Array]) -> pd.DataFrame:
+def stability_table(by_resample: list[Array]) -> pd.DataFrame:
+    """Summarise the refits' overlaps as the frame that `stability` returns."""
     overlaps = pd.DataFrame(by_resample)
     mean = overlaps.mean().round(12)
     shown = mean.round(2)  # so that a grade never contradicts the figure beside it

@@ -1,4 +1,4 @@
-"""The bounded sample of rows that a model is fitted to again, a half at a time."""
+"""Refit a model to random halves of a bounded sample of its rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,46 +12,49 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.data import answered_weights, draw_rows
 from sfumato.engines.threads import parallel_map
-from sfumato.estimators.refit import refitted
+from sfumato.estimators.refit import refit_model
 from sfumato.families.mixture import Mixture
 
-POOL_ROWS, _ROWS_PER_CLUSTER = 10_000, 40
-_FEW_ROWS = 200
-_WORK_WORTH_A_THREAD = 2**17
+POOL_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
+_ROWS_PER_CLUSTER = 40
+_MAX_FREQUENCY_ROWS = 200  # up to this many rows, integer weights may be frequencies
+_MIN_PARALLEL_WORK = 2**17  # vector operations in a pass
 
 
-class Part(NamedTuple):
-    """Some rows of the pool."""
+class Subsample(NamedTuple):
+    """The positions and weights of some of a `Resampler`'s rows."""
 
     positions: Array
     weights: Array | None
 
-    def of(self, rows: Matrix) -> Matrix:
+    def take_from(self, rows: Matrix) -> Matrix:
         return replace(rows.take(self.positions), weights=self.weights)
 
 
 class Refit(NamedTuple):
-    """What a fit to a part says of the whole pool."""
+    """What a model fitted to a subsample predicts for all of the `Resampler`'s rows."""
 
     labels: Array  # (rows,)
-    probabilities: Array  # (rows, clusters); 0 or 1 from a method that has none
+    probabilities: Array  # (rows, clusters); one-hot if the method is not a mixture model
 
 
 @dataclass(frozen=True)
-class Pool:
+class Resampler:
+    """A bounded sample of rows, from which subsamples are drawn and refitted."""
+
     rows: Matrix
-    positions: Array  # among the rows that it was drawn from
-    is_kernel: bool = False  # then a row holds its kernel with each of those
+    positions: Array  # of `rows` in the table that they were drawn from
+    is_kernel: bool = False  # if so, a row holds its kernel value with each row of that table
 
     @classmethod
-    def of_table(cls, rows: Matrix, n_clusters: int, rng: np.random.Generator) -> "Pool":
-        """Of the rows that have some weight and some answer."""
+    def from_table(cls, rows: Matrix, n_clusters: int, rng: np.random.Generator) -> "Resampler":
+        """Sample from the rows that have weight and are not all missing."""
         size = max(POOL_ROWS, _ROWS_PER_CLUSTER * n_clusters)
         positions = draw_rows(rows.n_rows, answered_weights(rows), size, rng)
         return cls(rows.take(positions), positions)
 
     @classmethod
-    def of_kernel(cls, kernel: Any, sample_weight: Any, rng: np.random.Generator) -> "Pool":
+    def from_kernel(cls, kernel: Any, sample_weight: Any, rng: np.random.Generator) -> "Resampler":
         if np.shape(kernel)[0] != np.shape(kernel)[1]:
             raise ValueError(
                 f"Pass the square kernel of the training rows, not {np.shape(kernel)}."
@@ -61,47 +64,52 @@ class Pool:
         return cls(gram.take(positions), positions, is_kernel=True)
 
     @property
-    def whole(self) -> Part:
-        return Part(np.arange(self.rows.n_rows), self.rows.weights)
+    def whole(self) -> Subsample:
+        return Subsample(np.arange(self.rows.n_rows), self.rows.weights)
 
-    def halves(self, rng: np.random.Generator) -> tuple[Part, Part]:
-        """A half varies as much as a bootstrap sample does.
+    def halves(self, rng: np.random.Generator) -> tuple[Subsample, Subsample]:
+        """Split the rows at random. An estimate from a half varies about as a bootstrap's does.
 
-        A bootstrap's repeated rows would be each other's nearest neighbours. A table of a few
-        distinct rows needs its counts of repeats halved.
+        A bootstrap is not used, because its repeated rows would be each other's nearest neighbours.
+        A short table with frequency weights is split by dividing each row's count instead.
         """
         n_rows, weights = self.rows.n_rows, self.rows.weights
         if (
             weights is not None
-            and n_rows <= _FEW_ROWS
+            and n_rows <= _MAX_FREQUENCY_ROWS
             and are_repeats(weight_marks(weights).sum(1))
         ):
             counts = rng.binomial(weights.astype(np.int64), 0.5).astype(np.float64)
-            return _counted(counts), _counted(weights - counts)
+            return _subsample_of_counts(counts), _subsample_of_counts(weights - counts)
         half = draw_rows(n_rows, None, (n_rows + 1) // 2, rng)
-        return self._part(half), self._part(np.delete(np.arange(n_rows), half))
+        return self._subsample(half), self._subsample(np.delete(np.arange(n_rows), half))
 
-    def _part(self, positions: Array) -> Part:
-        return Part(positions, None if self.rows.weights is None else self.rows.weights[positions])
+    def _subsample(self, positions: Array) -> Subsample:
+        return Subsample(
+            positions, None if self.rows.weights is None else self.rows.weights[positions]
+        )
 
     def work(self, n_clusters: int) -> float:
-        """Vector operations in a pass."""
+        """The approximate number of vector operations in one pass over the rows."""
         return self.rows.n_rows * (sum(block.cost for block in self.rows.blocks) + 4 * n_clusters)
 
     def map(self, fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Small fits would only wait for each other to release the interpreter."""
-        is_heavy = self.work(1) > _WORK_WORTH_A_THREAD
-        return parallel_map(fit, items) if is_heavy else list(map(fit, items))
+        """Apply `fit` to each item. Small fits run serially, as they would contend for the GIL."""
+        is_large = self.work(1) > _MIN_PARALLEL_WORK
+        return parallel_map(fit, items) if is_large else list(map(fit, items))
 
-    def refit(self, estimator: Any, part: Part, n_clusters: int, seed: int) -> Refit | None:
-        """None if the part has too few distinct rows."""
+    def refit(
+        self, estimator: Any, subsample: Subsample, n_clusters: int, seed: int
+    ) -> Refit | None:
+        """Fit to `subsample` and predict all rows. None if it has too few distinct rows."""
         rows = self.rows
-        if len(part.positions) < n_clusters:
+        if len(subsample.positions) < n_clusters:
             return None
         if self.is_kernel:
-            with_part = rows.values[:, self.positions[part.positions]]
-            rows = Matrix.of(with_part, residuals=rows.residuals)
-        if (model := refitted(estimator, part.of(rows), n_clusters, seed)) is None:
+            # The refit takes only the kernel values with its training rows.
+            kernel = rows.values[:, self.positions[subsample.positions]]
+            rows = Matrix.of(kernel, residuals=rows.residuals)
+        if (model := refit_model(estimator, subsample.take_from(rows), n_clusters, seed)) is None:
             return None
         membership, labels = model.memberships(rows)
         if isinstance(model.family, Mixture):
@@ -109,5 +117,5 @@ class Pool:
         return Refit(labels, labels[:, None] == np.arange(n_clusters))
 
 
-def _counted(counts: Array) -> Part:
-    return Part(np.flatnonzero(counts), counts[counts > 0])
+def _subsample_of_counts(counts: Array) -> Subsample:
+    return Subsample(np.flatnonzero(counts), counts[counts > 0])

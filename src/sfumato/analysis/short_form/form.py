@@ -1,7 +1,4 @@
-"""A question's answers as rows of a small table, and as the terms of a regression.
-
-A short questionnaire that puts new respondents into a model's segments.
-"""
+"""`ShortForm`: a short questionnaire, and the scorecard that assigns respondents to segments."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -14,7 +11,6 @@ from scipy.special import softmax
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.narrowing import answers_in, only_columns
@@ -23,98 +19,47 @@ from sfumato.engines.threads import running
 from sfumato.estimators.inputs import new_rows
 
 MOST_KNOTS = 11  # so that a rating from 0 to 10 has one at each value
-_MOST_LEVELS = 40  # rarer ones count as the average answer
-# What a term is expected to add to the log odds, before any row is seen.
-_SLOPE, _BEND, _LEVEL, _BLANK = 3.0, 0.7, 2.0, 1.5
-
-_OWNER = "the short form"
+_OWNER = "the short form"  # in error messages
 
 
 class AnswerTable(NamedTuple):
-    """A row of values for each level or knot, and a last row for a blank."""
+    """Maps one question's answers to values: a row for each level or knot, then one for missing."""
 
     knots: Array  # rising numbers, between which values are interpolated; none for levels
     values: Array
 
     def looked_up(self, answers: Array) -> Array:
-        """Shape (answers, values). A number beyond the knots counts as the nearest."""
+        """The values of `answers`, of shape (answers, values).
+
+        Numbers are interpolated between the knots, and clipped beyond them.
+        """
         blank = len(self.values) - 1
         places = np.interp(answers, self.knots, np.arange(blank)) if len(self.knots) else answers
         places = np.where(np.isnan(answers), blank, places)
         rows = places.astype(np.intp)
-        found = self.values.take(rows, axis=0)
-        if (beyond := places - rows).any():
-            found += beyond[:, None] * np.diff(self.values, axis=0).take(rows, axis=0, mode="clip")
-        return found
-
-
-def terms_of(answers: Array, weights: Array, kind: Kind, n_levels: int) -> AnswerTable:
-    """Uncorrelated terms that are 0 for the average answer, and so for a blank but for its own.
-
-    Each is scaled so that its coefficient has a standard normal prior. No segment is looked at.
-    """
-    is_given = ~np.isnan(answers)
-    knots = np.empty(0) if kind >= Kind.ORDERED else _knots(answers[is_given])
-    n_rows = len(knots) or n_levels
-    places = np.interp(answers, knots, np.arange(n_rows)).round() if len(knots) else answers
-    shares = np.bincount(places[is_given].astype(np.intp), weights[is_given], n_rows)
-    if np.count_nonzero(shares) < 2:
-        terms = np.empty((n_rows, 0))
-    elif kind >= Kind.CATEGORY:
-        terms = _level_terms(shares / shares.sum())
-    else:
-        terms = _curve_terms(knots if len(knots) else np.arange(n_rows), shares / shares.sum())
-    terms = np.vstack([terms, np.zeros(terms.shape[1])])
-    if is_given.any() and not is_given.all():
-        terms = np.column_stack([terms, _BLANK * (np.arange(n_rows + 1) == n_rows)])
-    return AnswerTable(knots, terms)
-
-
-def _knots(numbers: Array) -> Array:
-    distinct = np.unique(numbers)
-    if len(distinct) <= MOST_KNOTS:
-        return distinct if len(distinct) else np.zeros(1)
-    # Most of a count's cells may be 0, so those at either end stand in the quantiles only once.
-    inner = numbers[(numbers > distinct[0]) & (numbers < distinct[-1])]
-    spread = np.append(inner, distinct[[0, -1]])
-    return np.unique(np.quantile(spread, np.linspace(0, 1, MOST_KNOTS), method="nearest"))
-
-
-def _level_terms(shares: Array) -> Array:
-    common = np.argsort(-shares, kind="stable")[:_MOST_LEVELS]
-    centred = (np.arange(len(shares))[:, None] == common) - shares[common]
-    variances, axes = np.linalg.eigh(centred.T * shares @ centred)
-    return _LEVEL * centred @ axes[:, variances > 1e-12]
-
-
-def _curve_terms(values: Array, shares: Array) -> Array:
-    """A straight line, and bends by rank, which suit skewed numbers and a segment of the middle."""
-    ranks = np.cumsum(shares) - shares / 2
-    terms = [np.ones(len(values))]
-    for curve in (values - values[0]) / np.ptp(values), ranks, ranks**2, ranks**3:
-        for earlier in terms:
-            curve = curve - earlier * (shares @ (curve * earlier))
-        if (spread := np.sqrt(shares @ curve**2)) > 1e-7:
-            terms.append(curve / spread)
-    return np.column_stack(terms)[:, 1:] * np.array([_SLOPE, _BEND, _BEND, _BEND])[: len(terms) - 1]
+        values = self.values.take(rows, axis=0)
+        if (fraction := places - rows).any():
+            steps = np.diff(self.values, axis=0).take(rows, axis=0, mode="clip")
+            values += fraction[:, None] * steps
+        return values
 
 
 class Scorecard(NamedTuple):
-    """Each answer gives each segment points. The totals are the logarithms of the odds."""
+    """A multinomial logit as points: each answer adds points to the score of each segment."""
 
     points: Sequence[AnswerTable]  # for each question, with a column for each segment
     start: Array  # (segments,)
     unanswered: Array  # (segments,) the totals of a row that is blank throughout
 
     def totals(self, answers: Array) -> Array:
-        """From (questions, rows) to (rows, segments)."""
-        earned = (table.looked_up(own) for table, own in zip(self.points, answers, strict=True))
+        """The logits (rows, segments) of `answers`, which are (questions, rows)."""
+        points = (table.looked_up(given) for table, given in zip(self.points, answers, strict=True))
         is_blank = np.isnan(answers).all(axis=0, keepdims=True).T
-        return np.where(is_blank, self.unanswered, sum(earned, self.start))
+        return np.where(is_blank, self.unanswered, sum(points, self.start))
 
 
-class Typist(NamedTuple):
-    """What a short form says of a chunk of rows, as `Model` does for a clusterer."""
+class ScorecardModel(NamedTuple):
+    """Scores encoded rows with a scorecard. It has the interface of `Model`."""
 
     features: Features
     scorecard: Scorecard
@@ -127,7 +72,7 @@ class Typist(NamedTuple):
         return self.memberships(rows)[1:]
 
     def typicality(self, rows: Matrix) -> Statistics:
-        """A few answers cannot tell."""
+        """Nothing: a few answers are not enough to measure typicality."""
         return ()
 
 
@@ -138,7 +83,7 @@ class ShortForm:
     Attributes
     ----------
     questions : list
-        The questions, the most telling first. Each box of a multi-select is one.
+        The questions, the most informative first. Each box of a multi-select is one.
     columns : list
         The columns that a table needs: the questions, but with a column that lists several
         options in place of its boxes. Columns without names are given by position, rising.
@@ -159,14 +104,14 @@ class ShortForm:
     scorecard: Scorecard
     positions: Array  # of the questions in the model's table
     n_features_in_: int  # the columns of that table
-    list_columns: list[Hashable]  # those that came with several options in a cell
-    # (lengths, segments, segments) Out of fold, the share of the weight that belongs to a segment
-    # and is put into another.
+    list_columns: list[Hashable]  # multi-select columns that had several options in a cell
+    # (questions, true segment, predicted segment) The out-of-fold confusion matrix for each number
+    # of questions, in shares of the total weight.
     confusion: Array
-    effective_rows: float  # behind `confusion`
-    segment_rows: Array  # by the full model
-    # (3, segments) The rows, weights and squared weights of the training table as the short form
-    # itself types it. A later wave is held against these, since its misses do not cancel out.
+    effective_rows: float  # Kish's effective sample size of `confusion`
+    segment_rows: Array  # (segments,) the rows in each, by the full model's labels
+    # (3, segments) The rows, weights and squared weights of the training table, by the short
+    # form's labels. `track` compares with these, since misclassification biases the sizes.
     training_sizes_: Array
     cluster_names_: list[str] | None
     n_jobs: int | None = None
@@ -185,7 +130,7 @@ class ShortForm:
         -------
         ndarray of shape (n_rows,)
         """
-        return self._collect(X)[1]
+        return self._predict(X)[1]
 
     def predict_proba(self, X: Any) -> Any:
         """The probability that the full model would put each row into each segment.
@@ -200,7 +145,7 @@ class ShortForm:
         ndarray of shape (n_rows, n_clusters_)
             Each row sums to 1.
         """
-        return self._collect(X)[0]
+        return self._predict(X)[0]
 
     @property
     def n_clusters_(self) -> int:
@@ -211,8 +156,8 @@ class ShortForm:
         return self.training_sizes_[0].astype(np.int64)
 
     @property
-    def model_(self) -> Typist:
-        return Typist(self.columns_.features, self.scorecard)
+    def model_(self) -> ScorecardModel:
+        return ScorecardModel(self.columns_.features, self.scorecard)
 
     @property
     def questions(self) -> list[Hashable]:
@@ -233,6 +178,7 @@ class ShortForm:
 
     @property
     def margin(self) -> float:
+        """Half the width of the Agresti-Coull interval."""
         rate = (self.hit_rate * self.effective_rows + 2) / (self.effective_rows + 4)
         return float(1.96 * np.sqrt(rate * (1 - rate) / (self.effective_rows + 4)))
 
@@ -243,21 +189,21 @@ class ShortForm:
 
     @property
     def segments(self) -> pd.DataFrame:
-        whole = pd.DataFrame(self.confusion[-1]).rename_axis("cluster")
-        hits, shares = np.diag(whole), whole.sum(axis=1)
-        facts = {"name": self.cluster_names_, "rows": self.segment_rows, "share": shares}
-        rates = {"hit_rate": hits / shares, "precision": hits / whole.sum(axis=0)}
-        return pd.DataFrame(facts | rates, whole.index)
+        confusion = pd.DataFrame(self.confusion[-1]).rename_axis("cluster")
+        hits, shares = np.diag(confusion), confusion.sum(axis=1)
+        sizes = {"name": self.cluster_names_, "rows": self.segment_rows, "share": shares}
+        rates = {"hit_rate": hits / shares, "precision": hits / confusion.sum(axis=0)}
+        return pd.DataFrame(sizes | rates, confusion.index)
 
     def __repr__(self) -> str:
         return f"ShortForm(columns={self.columns}, hit_rate={self.hit_rate:.3f})"
 
     def own_columns(self, X: Any) -> Any:
-        """`X`, or only the questions in their order if its columns go by position."""
+        """Select the questions from `X`, in order. A dense table with names is left as it is."""
         table, n_questions = open_table(X), len(self.positions)
-        if table.names is not None and self.columns_.names is not None and not table.sparse:
-            return X
         if table.names is not None and self.columns_.names is not None:
+            if not table.sparse:
+                return X
             places = self.columns_.find(self.columns_.used, table.names, table.n_columns, _OWNER)
         elif table.n_columns == self.n_features_in_:
             places = self.positions
@@ -271,7 +217,7 @@ class ShortForm:
             )
         return only_columns(X, places, self.columns_)
 
-    def _collect(self, X: Any) -> Statistics:
+    def _predict(self, X: Any) -> Statistics:
         with running(self.n_jobs):
             rows = new_rows(self.columns_, self.own_columns(X), None, "cpu", _OWNER)
             return rows.collect(self.model_.memberships)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from sfumato.analysis.scored import Scored, check_clusterer, score_table
-from sfumato.analysis.short_form.form import AnswerTable, Scorecard, ShortForm, terms_of
-from sfumato.analysis.short_form.stepwise import Regression, Search
+from sfumato.analysis.short_form.form import AnswerTable, Scorecard, ShortForm
+from sfumato.analysis.short_form.regressors import expand_question
+from sfumato.analysis.short_form.stepwise import Regression, StepwiseSelection
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
@@ -25,10 +26,14 @@ from sfumato.estimators.parameters import generator_of
 from sfumato.wording import listed, spelled
 
 MOST_QUESTIONS = 50  # the formulas of the typing workbook could hold no more
-_MOST_ROWS, _ROWS_OF_A_SMALL_SEGMENT, _LEAST_ROWS = 10_000, 200, 10
-_MOST_SEARCHED = 200  # columns
-_CELLS_AT_A_TIME = 2**19
-_FEW_ROWS = 1000  # with fewer, leaving a fifth out would understate the hit rate
+_MIN_ROWS, _MAX_ROWS = 10, 10_000
+_MIN_SEGMENT_SAMPLE = 200  # rows drawn from a small segment, if it has that many
+_MAX_CANDIDATES = 200  # a wider basis is screened before the stepwise selection
+_CELLS_PER_BATCH = 2**19
+_TEN_FOLD_ROWS = 1000  # with fewer, five folds would understate the hit rate
+
+# For each number of questions: which of the candidates were chosen, and their scorecard.
+_Path = list[tuple[Array, Scorecard]]
 
 
 def shorten(
@@ -81,24 +86,26 @@ def shorten(
     _check_length(n_questions)
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight)
-        allowed = _allowed(scored.columns.uncentred, candidates)
+        allowed = _allowed_columns(scored.columns.uncentred, candidates)
         if scored.columns.documents and not scored.columns.reasons[allowed].all():
             raise ValueError(
                 "The model is of documents, whose words are no questions to ask. Name described "
                 f"columns to choose from with {spelled('candidates')}."
             )
-        sample = _draw(scored, generator_of(random_state))
+        sample = _draw_sample(scored, generator_of(random_state))
         shortlists = _shortlists(scored, sample, allowed)
-        pool = _Pool.of(scored, sample, np.unique(np.concatenate(shortlists)))
-        n_questions = min(n_questions, *(len(pool.among(own)) for own in shortlists))
+        bank = _QuestionBank.of(scored, sample, np.unique(np.concatenate(shortlists)))
+        n_available = min(len(bank.informative_in(shortlist)) for shortlist in shortlists)
+        n_questions = min(n_questions, n_available)
         if not n_questions:
             raise ValueError("All rows give the same answers, so no question tells them apart.")
-        run = partial(_search, pool, sample, shortlists, n_questions)
-        *by_fold, cards = parallel_map(run, range(len(shortlists)))
-        chosen, scorecard = pool.positions[cards[-1][0]], cards[-1][1]
-        columns, answers = _answers(scored, np.arange(len(scored.labels)), chosen)
-    confusion = sum(_confusion(pool, sample, fold, own) for fold, own in enumerate(by_fold))
-    typed, weights = scorecard.totals(answers).argmax(axis=1), scored.rows.row_weights.astype(float)
+        run = partial(_select_in_fold, bank, sample, shortlists, n_questions)
+        *fold_paths, final_path = parallel_map(run, range(len(shortlists)))
+        chosen, scorecard = bank.positions[final_path[-1][0]], final_path[-1][1]
+        columns, answers = _read_answers(scored, np.arange(len(scored.labels)), chosen)
+    confusion = sum(_confusion(bank, sample, fold, path) for fold, path in enumerate(fold_paths))
+    predicted = scorecard.totals(answers).argmax(axis=1)
+    weights = scored.rows.row_weights.astype(float)
     powers = np.sign(weights), weights, weights**2
     return ShortForm(
         with_statistics(columns, answers, weights),
@@ -107,9 +114,9 @@ def shorten(
         scored.columns.n_columns,
         _list_columns(columns, scored),
         confusion / sample.weights.sum(),
-        _effective(sample.weights),
-        np.bincount(scored.labels[_weights(scored) > 0], minlength=scored.n_clusters),
-        np.array([np.bincount(typed, power, scored.n_clusters) for power in powers]),
+        _effective_size(sample.weights),
+        np.bincount(scored.labels[_row_weights(scored) > 0], minlength=scored.n_clusters),
+        np.array([np.bincount(predicted, power, scored.n_clusters) for power in powers]),
         getattr(model, "cluster_names_", None),
     )
 
@@ -123,7 +130,8 @@ def _check_length(n_questions: Any) -> None:
         )
 
 
-def _allowed(columns: Columns, candidates: Any) -> Array:
+def _allowed_columns(columns: Columns, candidates: Any) -> Array:
+    """The positions of the columns that may be chosen as questions."""
     if candidates is None:
         return columns.used
     reading = reading_from(columns) if columns.file else None
@@ -137,152 +145,170 @@ def _allowed(columns: Columns, candidates: Any) -> Array:
 
 
 def _list_columns(columns: Columns, scored: Scored) -> list[Hashable]:
-    """Those that the user's table has unsplit."""
+    """The chosen multi-select columns that the user's table holds as lists of options."""
     given = open_table(scored.table.original.source).names if columns.options else None
     return [name for name in columns.options if name in (given or ())]
 
 
-def _answers(scored: Scored, rows: Array, positions: Array) -> tuple[Columns, Array]:
-    """The columns at `positions`, and these rows' answers to them."""
-    whole, given = scored.columns.uncentred, scored.table.original
-    places = whole.find(positions, given.names, given.n_columns, "the model")
-    columns = narrowed(whole, positions)
+def _read_answers(scored: Scored, rows: Array, positions: Array) -> tuple[Columns, Array]:
+    """Narrow the columns to `positions`. Returns them, and the answers (questions, rows)."""
+    all_columns, given = scored.columns.uncentred, scored.table.original
+    places = all_columns.find(positions, given.names, given.n_columns, "the model")
+    columns = narrowed(all_columns, positions)
     encoded = encode(columns, only_columns(scored.original_rows(rows), places, columns)).matrix
-    pieces = (encoded.take(some) for some in spans(len(rows), _CELLS_AT_A_TIME // len(positions)))
+    pieces = (encoded.take(batch) for batch in spans(len(rows), _CELLS_PER_BATCH // len(positions)))
     return columns, np.hstack([answers_in(columns.features, piece) for piece in pieces])
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _StratifiedSample:
+    """The rows to select questions on, with their segments and cross-validation folds."""
+
     rows: Array  # sorted positions among the scored rows
     targets: Array  # (segments, rows) 1 for a row's segment
     weights: Array
-    folds: Array  # the one in which each row is left out
+    folds: Array  # (rows,) the fold in which each is held out
 
     @property
-    def n_searches(self) -> int:
-        """One for each fold, and a last that leaves no row out."""
+    def n_selections(self) -> int:
+        """One for each fold, and a last one on all rows."""
         return int(self.folds.max()) + 2
 
 
-def _weights(scored: Scored) -> Array:
-    """A row without any answer counts for nothing."""
+def _row_weights(scored: Scored) -> Array:
+    """The row weights, with 0 for a row whose answers are all missing."""
     return scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
 
 
-def _draw(scored: Scored, rng: np.random.Generator) -> _Sample:
-    """Small segments are drawn more fully, and the weights make up for it."""
-    weights = _weights(scored)
-    members = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
-    _check_segments(sizes := np.array(list(map(len, members))))
-    wanted = np.maximum(_MOST_ROWS * sizes // sizes.sum(), _ROWS_OF_A_SMALL_SEGMENT)
+def _draw_sample(scored: Scored, rng: np.random.Generator) -> _StratifiedSample:
+    """Sample within each segment. Small ones are oversampled, and the weights correct for it."""
+    weights = _row_weights(scored)
+    strata = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
+    _check_segments(sizes := np.array(list(map(len, strata))))
+    quotas = np.maximum(_MAX_ROWS * sizes // sizes.sum(), _MIN_SEGMENT_SAMPLE)
     drawn = []
-    for own, size in zip(members, wanted, strict=True):
-        drawn.append(some := rng.permutation(own[draw_rows(len(own), None, size, rng)]))
-        weights[some] *= weights[own].sum() / weights[some].sum() if len(own) else 1
+    for stratum, size in zip(strata, quotas, strict=True):
+        sampled = rng.permutation(stratum[draw_rows(len(stratum), None, size, rng)])
+        weights[sampled] *= weights[stratum].sum() / weights[sampled].sum() if len(stratum) else 1
+        drawn.append(sampled)
     order = np.argsort(rows := np.concatenate(drawn))
     targets = scored.labels[rows[order]] == np.arange(scored.n_clusters)[:, None]
-    folds = order % (10 if len(rows) < _FEW_ROWS else 5)
-    return _Sample(rows[order], targets.astype(np.float64), weights[rows[order]], folds)
+    folds = order % (10 if len(rows) < _TEN_FOLD_ROWS else 5)
+    return _StratifiedSample(rows[order], targets.astype(np.float64), weights[rows[order]], folds)
 
 
 def _check_segments(sizes: Array) -> None:
-    if sizes.sum() < _LEAST_ROWS:
+    if sizes.sum() < _MIN_ROWS:
         raise ValueError(
-            f"A hit rate needs at least {_LEAST_ROWS} rows with answers and weight, but the table "
+            f"A hit rate needs at least {_MIN_ROWS} rows with answers and weight, but the table "
             f"has {sizes.sum()}."
         )
     if np.count_nonzero(sizes) < 2:
         raise ValueError("All rows are in one segment, so no question is needed to find it.")
 
 
-def _effective(weights: Array) -> float:
-    """Kish's effective number of rows."""
+def _effective_size(weights: Array) -> float:
+    """Kish's effective sample size."""
     return float(1 / np.square(weights / weights.sum()).sum())
 
 
-def _shortlists(scored: Scored, sample: _Sample, allowed: Array) -> list[Array]:
-    """The columns that each search may try. A wide basis is screened, on the training rows only."""
+def _shortlists(scored: Scored, sample: _StratifiedSample, allowed: Array) -> list[Array]:
+    """The candidate columns of each selection.
+
+    A wide basis is screened by each column's squared standardised covariance with each segment.
+    Only a fold's training rows are used, so that the hit rate is not inflated.
+    """
     columns = scored.columns
     in_basis = columns.reasons[allowed] == 0
-    if in_basis.sum() <= _MOST_SEARCHED:
-        return [allowed] * sample.n_searches
+    if in_basis.sum() <= _MAX_CANDIDATES:
+        return [allowed] * sample.n_selections
     rows, shortlists = scored.rows.take(sample.rows), []
-    for fold in range(sample.n_searches):
+    for fold in range(sample.n_selections):
         weights = sample.weights * (sample.folds != fold) / sample.weights.sum()
         shares = sample.targets @ weights / weights.sum()
         contrasts = (sample.targets - shares[:, None]) * weights
-        leads = rows.sums(rows.asarray(contrasts[shares > 0]))[:, : columns.features.width]
-        marks = np.square(leads) / np.where((v := columns.features.variance) > 0, v, np.inf)
-        marks = np.maximum.reduceat(marks, columns.features.starts[:-1], axis=1)
-        marks = marks[:, columns.used_index[allowed[in_basis]]]
-        # Segments take turns to name their best column, so that a small one is heard too.
-        turns = np.argsort(-marks, axis=1, kind="stable")[:, :_MOST_SEARCHED].T.ravel()
-        best = list(dict.fromkeys(turns.tolist()))[:_MOST_SEARCHED]
+        covariances = rows.sums(rows.asarray(contrasts[shares > 0]))[:, : columns.features.width]
+        variance = columns.features.variance
+        scores = np.square(covariances) / np.where(variance > 0, variance, np.inf)
+        scores = np.maximum.reduceat(scores, columns.features.starts[:-1], axis=1)
+        scores = scores[:, columns.used_index[allowed[in_basis]]]
+        # Take each segment's best column in turn, so that small segments are served too.
+        turns = np.argsort(-scores, axis=1, kind="stable")[:, :_MAX_CANDIDATES].T.ravel()
+        best = list(dict.fromkeys(turns.tolist()))[:_MAX_CANDIDATES]
         shortlists.append(np.append(allowed[in_basis][best], allowed[~in_basis]))
     return shortlists
 
 
 @dataclass(frozen=True)
-class _Pool:
-    """The questions that any search may try, with the sample's answers."""
+class _QuestionBank:
+    """The questions on any shortlist, with the sample's answers and their regression terms."""
 
     positions: Array  # in the table, sorted
     answers: Array  # (questions, rows)
     terms: list[AnswerTable]
 
     @classmethod
-    def of(cls, scored: Scored, sample: _Sample, positions: Array) -> "_Pool":
-        columns, answers = _answers(scored, sample.rows, positions)
+    def of(cls, scored: Scored, sample: _StratifiedSample, positions: Array) -> "_QuestionBank":
+        columns, answers = _read_answers(scored, sample.rows, positions)
         n_levels = np.diff(columns.vocabulary.starts)
         terms = [
-            terms_of(own, sample.weights, Kind(kind), n)
-            for own, kind, n in zip(answers, columns.kinds, n_levels, strict=False)
+            expand_question(given, sample.weights, Kind(kind), n)
+            for given, kind, n in zip(answers, columns.kinds, n_levels, strict=False)
         ]
         return cls(positions, answers, terms)
 
-    def among(self, shortlist: Array) -> Array:
-        """Those of the shortlisted questions to which answers differ."""
+    def informative_in(self, shortlist: Array) -> Array:
+        """The indices here of the shortlisted questions whose answers are not all the same."""
         places = np.sort(np.searchsorted(self.positions, shortlist))
         return places[[self.terms[place].values.size > 0 for place in places]]
 
 
-_Cards = list[tuple[Array, Scorecard]]  # for each length, the pool's questions and their points
-
-
-def _search(
-    pool: _Pool, sample: _Sample, shortlists: list[Array], n_questions: int, fold: int
-) -> _Cards:
-    questions, rows = pool.among(shortlists[fold]), np.flatnonzero(sample.folds != fold)
-    terms = [pool.terms[q].looked_up(pool.answers[q, rows]).T.astype(np.float32) for q in questions]
-    weights = sample.weights[rows] / sample.weights[rows].sum() * _effective(sample.weights[rows])
-    search = Search(
+def _select_in_fold(
+    bank: _QuestionBank,
+    sample: _StratifiedSample,
+    shortlists: list[Array],
+    n_questions: int,
+    fold: int,
+) -> _Path:
+    """Run the stepwise selection on the rows outside `fold`, and convert it to scorecards."""
+    questions, rows = bank.informative_in(shortlists[fold]), np.flatnonzero(sample.folds != fold)
+    terms = [bank.terms[q].looked_up(bank.answers[q, rows]).T.astype(np.float32) for q in questions]
+    weights = sample.weights[rows]
+    weights = weights / weights.sum() * _effective_size(weights)
+    selection = StepwiseSelection(
         np.ascontiguousarray(np.vstack(terms)),
         np.array(list(map(len, terms))),
         np.ascontiguousarray(sample.targets[:, rows]),
         weights,
     )
 
-    def card(fit: Regression) -> tuple[Array, Scorecard]:
+    def to_scorecard(fit: Regression) -> tuple[Array, Scorecard]:
         chosen = questions[[*fit.questions]]
         points = [
-            AnswerTable(pool.terms[question].knots, pool.terms[question].values @ own)
-            for question, own in zip(chosen, search.by_question(fit), strict=True)
+            AnswerTable(bank.terms[question].knots, bank.terms[question].values @ coefficients)
+            for question, coefficients in zip(chosen, selection.by_question(fit), strict=True)
         ]
-        is_blank = np.isnan(pool.answers[np.ix_(chosen, rows)]).all(axis=0)
-        return chosen, Scorecard(points, fit.intercept, _unanswered(search, is_blank))
+        is_blank = np.isnan(bank.answers[np.ix_(chosen, rows)]).all(axis=0)
+        return chosen, Scorecard(points, fit.intercept, _unanswered_scores(selection, is_blank))
 
-    return list(map(card, search.best(n_questions)))
-
-
-def _unanswered(search: Search, is_blank: Array) -> Array:
-    """The segments of the rows that answer none of the questions, and else of all rows."""
-    counts = search.targets @ search.weights + 1e-3
-    return np.log(search.targets @ (search.weights * is_blank) + counts / counts.sum())
+    return list(map(to_scorecard, selection.best(n_questions)))
 
 
-def _confusion(pool: _Pool, sample: _Sample, fold: int, cards: _Cards) -> Array:
+def _unanswered_scores(selection: StepwiseSelection, is_blank: Array) -> Array:
+    """The scores of a row that answers none of the questions.
+
+    They are the log segment counts of such rows, smoothed with one row of the overall shares.
+    """
+    counts = selection.targets @ selection.weights + 1e-3
+    return np.log(selection.targets @ (selection.weights * is_blank) + counts / counts.sum())
+
+
+def _confusion(bank: _QuestionBank, sample: _StratifiedSample, fold: int, path: _Path) -> Array:
+    """The weighted confusion matrix of the rows held out in `fold`, for each length of form."""
     rows = np.flatnonzero(sample.folds == fold)
-    belonging = sample.targets[:, rows] * sample.weights[rows]
-    put = (card.totals(pool.answers[np.ix_(own, rows)]).argmax(axis=1) for own, card in cards)
-    return np.array([belonging @ np.eye(len(belonging))[labels] for labels in put])
+    true_weights = sample.targets[:, rows] * sample.weights[rows]
+    predicted = (
+        scorecard.totals(bank.answers[np.ix_(chosen, rows)]).argmax(axis=1)
+        for chosen, scorecard in path
+    )
+    return np.array([true_weights @ np.eye(len(true_weights))[labels] for labels in predicted])

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, and the search for the few questions that serve it best."""
+"""Stepwise selection of questions for a multinomial logistic regression with a ridge prior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from scipy.optimize import minimize
 
 from sfumato.arrays import Array, owners_of, starts_of
 
-_INTERCEPT = 10.0  # as a term, whose coefficient has a standard normal prior like any other
-_TRIED = 3  # of the questions that promise most, at each step
-_MOST_EXCHANGED = 12  # in a longer form, no one question matters enough
+_INTERCEPT = 10.0  # the value of the constant term, and so the intercept's prior standard deviation
+_N_CANDIDATES = 3  # questions that are fitted in full at each step, the best by the score test
+_MAX_SWAP_LENGTH = 12  # in a longer form, swapping one question gains too little
 
 
 class Regression(NamedTuple):
     questions: tuple[int, ...]
     coefficients: Array  # (segments, 1 + the questions' terms)
     probabilities: Array  # (segments, rows)
-    risk: float  # the log loss to expect of as many new rows, by Akaike's correction
+    risk: float  # the expected log loss of new rows: the training loss plus Akaike's penalty
 
     @property
     def intercept(self) -> Array:
@@ -27,8 +27,8 @@ class Regression(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
-    """The training rows of one search. Questions are known by their place in `sizes`."""
+class StepwiseSelection:
+    """Forward selection, then one round of swaps. A question is an index into `sizes`."""
 
     terms: Array  # (terms, rows), question after question
     sizes: Array  # (questions,) the number of terms of each
@@ -36,16 +36,17 @@ class Search:
     weights: Array  # (rows,) that add up to the effective number of rows
 
     def best(self, n_questions: int) -> list[Regression]:
-        """The regressions on the first question, the first two, and so on."""
+        """Select `n_questions`. Returns the regressions on the first, the first two, and so on."""
         path = self._forward(n_questions, np.arange(len(self.sizes)))
-        if not 1 < n_questions <= min(_MOST_EXCHANGED, len(self.sizes) - 1):
+        if not 1 < n_questions <= min(_MAX_SWAP_LENGTH, len(self.sizes) - 1):
             return path
-        # An early choice may be needless beside the later ones.
+        # An early choice may be redundant given the later ones, so try to swap each.
         best = path[-1]
         for question in path[-1].questions[:-1]:
-            rest = self._fit([q for q in best.questions if q != question], best)
+            reduced = self._fit([q for q in best.questions if q != question], best)
             others = np.setdiff1d(np.arange(len(self.sizes)), best.questions)
-            best = min(best, self._extended(rest, others, _TRIED - 1), key=lambda fit: fit.risk)
+            swapped = self._add_best(reduced, others, _N_CANDIDATES - 1)
+            best = min(best, swapped, key=lambda fit: fit.risk)
         return path if best is path[-1] else self._forward(n_questions, np.array(best.questions))
 
     def by_question(self, fit: Regression) -> list[Array]:
@@ -56,74 +57,87 @@ class Search:
         path = [self._fit([], None)]
         for _ in range(n_questions):
             others = np.setdiff1d(allowed, path[-1].questions)
-            path.append(self._extended(path[-1], others, _TRIED))
+            path.append(self._add_best(path[-1], others, _N_CANDIDATES))
         return path[1:]
 
-    def _extended(self, fit: Regression, others: Array, n_tried: int) -> Regression:
-        tried = others[np.argsort(-self._promise(fit)[others], kind="stable")[:n_tried]]
+    def _add_best(self, fit: Regression, others: Array, n_tried: int) -> Regression:
+        """Add one of `others` to `fit`: the best of the top `n_tried` by the score test."""
+        tried = others[np.argsort(-self._score_test(fit)[others], kind="stable")[:n_tried]]
         fits = (self._fit([*fit.questions, question], fit) for question in tried.tolist())
         return min(fits, key=lambda fit: fit.risk)
 
-    def _promise(self, fit: Regression) -> Array:
-        """Each question's gain by Rao's score test, as if all rows curved the loss in one shape."""
-        chances, n_segments = fit.probabilities, len(self.targets)
-        curvature = self.weights * (chances * (1 - chances)).sum(axis=0)
-        shape = np.diag(chances @ self.weights) - chances * self.weights @ chances.T
-        scales, axes = np.linalg.eigh(shape / curvature.sum())
-        design = self._design(fit.questions)
-        errors = axes.T @ (self.targets - chances) * self.weights
-        factors = np.vstack([errors, design * curvature]).astype(self.terms.dtype)
-        slopes, shared = np.split(factors @ self.terms.T, [n_segments])
-        gram = design * curvature @ design.T + n_segments * np.eye(len(design))
-        own = self._squares @ curvature.astype(self.terms.dtype)
-        new = own - (shared * np.linalg.solve(gram, shared)).sum(axis=0)
-        information = np.outer(scales, new).clip(0)
-        gains = (slopes**2 / 2 - information) / (information + 1)
-        return np.bincount(self._owners, gains.sum(axis=0), len(self.sizes))
+    def _score_test(self, fit: Regression) -> Array:
+        """Estimate each question's gain by Rao's score test, without fitting it.
 
-    def _fit(self, questions: Sequence[int], near: Regression | None) -> Regression:
-        """L-BFGS from the fit `near`, in coordinates in which the loss is about round there."""
-        design, (start, chances) = self._design(questions), self._start(questions, near)
-        spreads = np.sqrt(self.weights * chances * (1 - chances))
-        grams = np.array([(own := design * spread) @ own.T for spread in spreads])
+        All rows' Hessians over the segments are approximated as multiples of one matrix.
+        """
+        probabilities, n_segments = fit.probabilities, len(self.targets)
+        curvature = self.weights * (probabilities * (1 - probabilities)).sum(axis=0)
+        products = probabilities * self.weights @ probabilities.T
+        hessian = np.diag(probabilities @ self.weights) - products
+        scales, axes = np.linalg.eigh(hessian / curvature.sum())
+        design = self._design(fit.questions)
+        errors = axes.T @ (self.targets - probabilities) * self.weights
+        factors = np.vstack([errors, design * curvature]).astype(self.terms.dtype)
+        gradients, shared = np.split(factors @ self.terms.T, [n_segments])
+        gram = design * curvature @ design.T + n_segments * np.eye(len(design))
+        total = self._squares @ curvature.astype(self.terms.dtype)
+        unexplained = total - (shared * np.linalg.solve(gram, shared)).sum(axis=0)
+        information = np.outer(scales, unexplained).clip(0)
+        gains = (gradients**2 / 2 - information) / (information + 1)
+        return np.bincount(self._question_of_term, gains.sum(axis=0), len(self.sizes))
+
+    def _fit(self, questions: Sequence[int], warm_start: Regression | None) -> Regression:
+        """Fit by L-BFGS, preconditioned with the block-diagonal Hessian at `warm_start`."""
+        design, (start, probabilities) = self._design(questions), self._start(questions, warm_start)
+        spreads = np.sqrt(self.weights * probabilities * (1 - probabilities))
+        grams = np.array([(scaled := design * spread) @ scaled.T for spread in spreads])
         roots = np.linalg.inv(np.linalg.cholesky(grams + np.eye(len(design))))
         observed = self.targets * self.weights @ design.T
 
-        def moved(step: Array) -> Array:
+        def coefficients_at(step: Array) -> Array:
             return start + np.einsum("sji,sj->si", roots, step.reshape(start.shape))
 
         def loss(step: Array) -> tuple[float, Array]:
-            coefficients = moved(step)
-            chances, normaliser = _softmax(coefficients @ design)
+            coefficients = coefficients_at(step)
+            probabilities, normaliser = _softmax(coefficients @ design)
             value = self.weights @ normaliser + np.vdot(coefficients / 2 - observed, coefficients)
-            slope = chances * self.weights @ design.T - observed + coefficients
-            return value, np.einsum("sij,sj->si", roots, slope).ravel()
+            gradient = probabilities * self.weights @ design.T - observed + coefficients
+            return value, np.einsum("sij,sj->si", roots, gradient).ravel()
 
-        options = {"gtol": 0.03, "maxiter": 100}  # in standard errors
-        found = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
-        coefficients = moved(found.x)
+        options = {"gtol": 0.03, "maxiter": 100}  # gtol is in standard errors
+        result = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
+        coefficients = coefficients_at(result.x)
         n_free = (start.size - np.square(roots).sum()) * (1 - 1 / len(start))
-        risk = found.fun - np.square(coefficients).sum() / 2 + n_free
+        risk = result.fun - np.square(coefficients).sum() / 2 + n_free
         return Regression(tuple(questions), coefficients, _softmax(coefficients @ design)[0], risk)
 
-    def _start(self, questions: Sequence[int], near: Regression | None) -> tuple[Array, Array]:
+    def _start(
+        self, questions: Sequence[int], warm_start: Regression | None
+    ) -> tuple[Array, Array]:
+        """The initial coefficients and probabilities. Terms that `warm_start` lacks start at 0."""
         start = np.zeros((len(self.targets), 1 + self.sizes[[*questions]].sum()))
-        if near is None:
+        if warm_start is None:
             return start, np.full(self.targets.shape, 1 / len(start))
-        known = np.zeros((len(start), len(self.terms)))
-        known[:, self._terms_of(near.questions)] = near.coefficients[:, 1:]
-        start[:, 0], start[:, 1:] = near.coefficients[:, 0], known[:, self._terms_of(questions)]
-        return start, near.probabilities
+        previous = np.zeros((len(start), len(self.terms)))
+        previous[:, self._term_positions(warm_start.questions)] = warm_start.coefficients[:, 1:]
+        start[:, 0] = warm_start.coefficients[:, 0]
+        start[:, 1:] = previous[:, self._term_positions(questions)]
+        return start, warm_start.probabilities
 
     def _design(self, questions: Sequence[int]) -> Array:
         intercept = np.full(len(self.weights), _INTERCEPT)
-        return np.vstack([intercept, self.terms[self._terms_of(questions)]])
+        return np.vstack([intercept, self.terms[self._term_positions(questions)]])
 
-    def _terms_of(self, questions: Sequence[int]) -> list[int]:
-        return [term for own in questions for term in np.flatnonzero(self._owners == own).tolist()]
+    def _term_positions(self, questions: Sequence[int]) -> list[int]:
+        return [
+            term
+            for question in questions
+            for term in np.flatnonzero(self._question_of_term == question).tolist()
+        ]
 
     @cached_property
-    def _owners(self) -> Array:
+    def _question_of_term(self) -> Array:
         return owners_of(starts_of(self.sizes))
 
     @cached_property
@@ -132,7 +146,7 @@ class Search:
 
 
 def _softmax(scores: Array) -> tuple[Array, Array]:
-    """Of (segments, rows): the probabilities, and the logarithm of what they were divided by."""
+    """The softmax and the log-sum-exp of `scores`, which are (segments, rows)."""
     highest = scores.max(axis=0)
     odds = np.exp(scores - highest)
     total = odds.sum(axis=0)

@@ -1,4 +1,4 @@
-"""Charts of an admixture: the rows' proportions, and what marks each source."""
+"""Charts of an admixture: the rows' proportions, and each source's markers."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -18,10 +18,17 @@ from sfumato.analysis.admixture.sources import (
 )
 from sfumato.analysis.scored import check_clusterer, check_count, score_table
 from sfumato.engines.threads import running
-from sfumato.plot.axes import AS_TYPED, INK, add_key, axes_for, row_bars, titles_of
+from sfumato.plot.axes import (
+    INK,
+    LITERAL_TEXT,
+    add_legend,
+    cluster_titles,
+    horizontal_bars,
+    prepare_axes,
+)
 from sfumato.report.colours import colour_of
 
-_LETTERS_ACROSS = 90  # beyond, the groups' labels are set upright
+_MAX_LABEL_CHARACTERS = 90  # with more in all, the groups' labels are rotated
 
 
 def proportions(
@@ -42,7 +49,7 @@ def proportions(
         The rows to show.
     order_by : column name, labels of shape (n_rows,) or DataFrame, default=None
         The groups, such as populations. A frame has the rows' IDs and then their labels. None
-        takes the most telling described column, if there is any.
+        takes the described column that best explains the proportions, if there is any.
     n_bars : int, default=1000
         About the most bars. Of more rows, each bar is the mean of a run of similar ones.
     ax : matplotlib Axes, default=None
@@ -75,19 +82,19 @@ def proportions(
         for start, group in zip(starts, groups, strict=False)
     ]
     tops = np.cumsum(np.vstack([group.bars for group in groups]), axis=1)
-    ax, bottom = axes_for(ax, 10, 3), np.zeros(len(tops))
+    ax, bottom = prepare_axes(ax, 10, 3), np.zeros(len(tops))
     for source, top in enumerate(tops.T):
         colour = colour_of(source)
         ax.stairs(top, np.hstack([*edges, starts[-1]]), baseline=bottom, fill=True, color=colour)
         bottom = top
     ax.vlines(starts[1:-1], 0, 1, color="white", linewidth=1.5)
     texts = [formatting.shortened(formatting.cell_text(group.label), 24) for group in groups]
-    upright = len(texts) * (max(map(len, texts)) + 2) > _LETTERS_ACROSS
-    ax.set_xticks((starts[:-1] + starts[1:]) / 2, texts, rotation=90 * upright, **AS_TYPED)
+    upright = len(texts) * (max(map(len, texts)) + 2) > _MAX_LABEL_CHARACTERS
+    ax.set_xticks((starts[:-1] + starts[1:]) / 2, texts, rotation=90 * upright, **LITERAL_TEXT)
     ax.tick_params(axis="x", length=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlim=(0, starts[-1]), ylim=(0, 1), ylabel="Proportion")
-    add_key(ax, model)
+    add_legend(ax, model)
     return ax
 
 
@@ -130,12 +137,12 @@ def markers(
     check_count("n_markers", n_markers)
     if source not in range(model.n_clusters_):
         raise ValueError(f"source={source!r} is not one of 0 to {model.n_clusters_ - 1}.")
-    found = top_markers(model, n_markers, terms)[source]
-    lengths = [marker.in_source for marker in found]
-    ax = row_bars([marker.text for marker in found], lengths, colour_of(source), ax)
-    others = [marker.in_others for marker in found]
-    ax.plot(others, range(len(found)), "|", color=INK, markersize=12, markeredgewidth=2)
+    top = top_markers(model, n_markers, terms)[source]
+    lengths = [marker.in_source for marker in top]
+    ax = horizontal_bars([marker.text for marker in top], lengths, colour_of(source), ax)
+    others = [marker.in_others for marker in top]
+    ax.plot(others, range(len(top)), "|", color=INK, markersize=12, markeredgewidth=2)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_title(titles_of(model)[source], **AS_TYPED)
+    ax.set_title(cluster_titles(model)[source], **LITERAL_TEXT)
     ax.set_xlabel("Frequency in the source (bar) and in the others (mark)")
     return ax
