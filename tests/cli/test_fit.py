@@ -42,6 +42,7 @@ def test_the_file_is_all_it_needs(run, survey):
     assert "Weightiest columns" in outcome.out
     folder = Path("synthetic_survey-clusters")
     assert sorted(os.listdir(folder)) == [
+        "findings.json",
         "memberships.csv",
         "model.npz",
         "report.html",

@@ -89,5 +89,5 @@ def test_rows_that_were_not_chosen_get_no_name(run, original):
 def test_shares_are_weighted(run, original, more):
     words = "fit", original / "in.csv", "-k", 2, "--weight", "w", "--method", "fcm", *more
     facts = run(*words, "--json").json
-    shares = {own["rows"]: own["share"] for own in facts["clusters"]}
+    shares = {cluster["rows"]: cluster["share"] for cluster in facts["clusters"]}
     assert facts["weighted"] and shares == pytest.approx({30: 15 / 65, 20: 50 / 65})

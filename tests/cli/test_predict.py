@@ -114,7 +114,7 @@ def test_a_model_of_some_rows_is_not_compared_with_everyone(run):
     predict = "predict", "north", "all.csv", "-o", "scored.csv"
 
     def shifted(*more):
-        return {own["shifted"] for own in run(*predict, "--json", *more).json["clusters"]}
+        return {cluster["shifted"] for cluster in run(*predict, "--json", *more).json["clusters"]}
 
     assert shifted() == shifted("--where", "area=N") == shifted("--where", "x=9.5") == {False}
     assert shifted("--all-rows") == {True}

@@ -26,11 +26,11 @@ def test_q_and_p_files_are_those_of_admixture(run):
     fit = "fit", "g.bed", "--method", "admixture", "-o", "out"
     facts = run(*fit, "-k", 2, "--order-by", "places.csv", "--json").json
     groups = facts["findings"]["groups"]
-    assert sorted((own["column"], own["label"], own["rows"]) for own in groups) == [
+    assert sorted((group["column"], group["label"], group["rows"]) for group in groups) == [
         ("place", "A", 20),
         ("place", "B", 20),
     ]
-    assert min(max(own["mean"]) for own in groups) > 0.95
+    assert min(max(group["mean"]) for group in groups) > 0.95
 
     for kind in "QP":
         assert re.fullmatch(r"(0\.\d{6} 0\.\d{6}\n)+", Path(f"out/sfumato.2.{kind}").read_text())
@@ -57,4 +57,4 @@ def test_the_column_that_orders_the_bars_does_not_shape_them(run):
     words = "fit g.csv --method admixture -k 2 --order-by place --json"
     facts = run(*words.split()).json
     assert facts["n_used"] == 20
-    assert sorted(own["label"] for own in facts["findings"]["groups"]) == ["A", "B", "C"]
+    assert sorted(group["label"] for group in facts["findings"]["groups"]) == ["A", "B", "C"]

@@ -24,8 +24,8 @@ def wave(run):
 def test_scores_a_file_of_only_the_questions_as_the_first_was_read(run, wave, tmp_path):
     facts = run("shorten", "fit", "wave.csv", "-n", 2, "--workbook-rows", 1, "--json").json
     assert sorted(facts["columns"]) == ["rating", "shop"] and facts["weight"] == "w"
-    assert sorted(own["share"] for own in facts["segments"]) == pytest.approx([0.25, 0.75])
-    assert [own["name"] for own in facts["segments"]] == ["A", "B"]
+    assert sorted(segment["share"] for segment in facts["segments"]) == pytest.approx([0.25, 0.75])
+    assert [segment["name"] for segment in facts["segments"]] == ["A", "B"]
     assert (tmp_path / "fit" / "typing.xlsx").is_file()
 
     (tmp_path / "new.csv").write_text("shop;id;rating\n MARKET;x;77\nOnline;y;5\n")
@@ -52,7 +52,7 @@ def test_a_fit_on_chosen_rows_is_not_shortened_on_all_unasked(run, wave, tmp_pat
     words = "shorten", "some", "wave.csv", "-n", 1, "--workbook-rows", 1, "--json"
     assert "rows chosen by 'id'" in run(*words).err
     for option, n_rows in (["--where", "id!=r17"], 79), (["--all-rows"], 80):
-        assert sum(own["rows"] for own in run(*words, *option).json["segments"]) == n_rows
+        assert sum(segment["rows"] for segment in run(*words, *option).json["segments"]) == n_rows
     for path in (tmp_path / "some").glob("*.npz"):
         assert sfumato.load(path).columns_.chosen_by == ("id",)
         assert b"r17" not in path.read_bytes()

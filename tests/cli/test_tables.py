@@ -23,11 +23,11 @@ def test_a_users_own_file_of_that_name_is_left_alone(run):
     pd.DataFrame({"x": np.arange(12) % 3 * 1.5, "y": [0, 1] * 6}).to_excel(
         "tables.xlsx", index=False
     )
-    own = Path("tables.xlsx").read_bytes()
+    before = Path("tables.xlsx").read_bytes()
     outcome = run("fit", "tables.xlsx", "-k", 2, "--method", "fcm", "-o", ".")
     assert outcome.code == 0 and "No tables were written" in outcome.err
     assert run("name", ".", "a", "b").code == 0
-    assert Path("tables.xlsx").read_bytes() == own
+    assert Path("tables.xlsx").read_bytes() == before
 
 
 def test_a_matrix_has_no_tables(run):

@@ -53,7 +53,7 @@ def test_text_names_the_documents_and_the_rest_is_described(run):
     write_folder()
     sfumato.read_table("mail").assign(title="Re: salt").to_csv("mail.csv", index=False)
     columns = run("inspect", "mail.csv", "--text", "text", "--text", "title", "--json").json
-    roles = {own["name"]: own["role"] for own in columns["columns"]}
+    roles = {column["name"]: column["role"] for column in columns["columns"]}
     assert roles == {"file": "id", "folder": "described", "text": "basis", "title": "basis"}
     refusal = run("fit", "mail.csv", "--text", "text", "--basis", "text", "--basis", "folder")
     assert refusal.code and "cannot be clustered together" in refusal.err
@@ -70,7 +70,7 @@ def test_tables_with_a_readme_are_no_documents(run):
 def test_a_text_file_has_a_document_on_each_line(run):
     rng = np.random.default_rng(0)
     words = [rng.choice(TOPICS[topic], rng.integers(5, 9)) for topic in [*TOPICS] * 15]
-    lines = [" ".join(own).replace(" ", ", ", rng.integers(4)) for own in words]
+    lines = [" ".join(line).replace(" ", ", ", rng.integers(4)) for line in words]
     lines[0], lines[2] = '"' + lines[0], ""
     Path("notes.txt").write_text("\r\n".join(lines), "utf-16", newline="")
     assert sfumato.read_table("notes.txt")["text"].tolist() == list(filter(None, lines))

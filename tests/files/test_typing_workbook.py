@@ -9,7 +9,7 @@ import pytest
 
 import sfumato
 from sfumato.analysis.short_form.shorten import MOST_QUESTIONS
-from sfumato.report.excel.typing_formulas import Formulas, Listed
+from sfumato.report.excel.typing_formulas import Formulas, TypingQuestion
 from sfumato.report.excel.typing_tool import write_typing_workbook
 
 openpyxl = pytest.importorskip("openpyxl")
@@ -51,7 +51,9 @@ def test_labels_stay_text_and_functions_are_old(made):
 
 def test_the_longest_form_fits_the_formulas_of_excel():
     knots = np.linspace(-1e-100, 1e100, 11) / 3
-    question = Listed("q", knots.tolist(), np.zeros((12, 2)), [("NA", 11)], 11, True, False, False)
+    question = TypingQuestion(
+        "q", knots.tolist(), np.zeros((12, 2)), [("NA", 11)], 11, True, False, False
+    )
     formulas, cells = Formulas([question] * MOST_QUESTIONS, 2), ["$AZ20004"] * MOST_QUESTIONS
     for formula in formulas.check(cells, cells, cells[0]), formulas.total(1, cells, cells[0]):
         assert len(formula) < 8192 - 50

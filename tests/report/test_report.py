@@ -75,7 +75,7 @@ def test_the_map_keeps_the_clusters_apart(survey):
     assert np.mean(nearest == layout.membership.argmax(axis=1)) > 0.85
 
 
-def test_shades_fade_to_grey_between_clusters():
+def test_shades_turn_grey_between_clusters():
     assert shades(np.array([[0, 1.0], [0.5, 0.5]])) == [colour_of(1), UNDECIDED]
 
 

@@ -11,8 +11,8 @@ from sfumato.analysis.admixture.mixing import looks_mixed
 from sfumato.analysis.admixture.sources import stacked
 from sfumato.analysis.scored import score_table
 from sfumato.report import examine, render_html, verdict
-from sfumato.report.html.exhibits import bar_paths
-from sfumato.report.html.names import renamed
+from sfumato.report.html.charts import stacked_bar_paths
+from sfumato.report.html.page import page_content, render_page
 
 ANCESTRY = np.repeat([0, 1, 0.5], [50, 50, 30])
 PLACES = np.repeat(["East", "<West>", "Border"], [50, 50, 30])
@@ -40,18 +40,18 @@ def test_the_report_speaks_of_proportions_by_the_described_column(model, table):
     facts = json.loads(json.dumps(findings.to_dict()))
     means = {group["label"]: max(group["mean"]) for group in facts["groups"]}
     assert means == pytest.approx(
-        {own: max(model.membership_[own == PLACES].mean(0)) for own in PLACES}
+        {place: max(model.membership_[place == PLACES].mean(0)) for place in PLACES}
     )
     assert facts["mixed_share"] == pytest.approx(30 / 130)
-    gaps = abs(model.profiles_.diff().iloc[1])
-    assert facts["sources"][0]["markers"][0]["column"] == gaps.idxmax()
+    differences = abs(model.profiles_.diff().iloc[1])
+    assert facts["sources"][0]["markers"][0]["column"] == differences.idxmax()
     page = render_html(findings)
     text = re.sub(
         r"<style>.*?</style>|<pre>.*?</pre>|<code>.*?</code>|<[^>]*>", "", page, flags=re.S
     )
     assert not re.search(r"cluster|membership|certain|likeliest", text + str(verdict(findings)))
     assert "&lt;West&gt;" in page and "<West>" not in page
-    assert "Lowland" in renamed(page, 2, ["Lowland", "Highland"])
+    assert "Lowland" in render_page(page_content(findings), ["Lowland", "Highland"])
 
 
 def test_labels_come_by_position_or_by_id(model, table):
@@ -70,15 +70,18 @@ def test_labels_come_by_position_or_by_id(model, table):
 def test_an_anonymous_report_pools_rows_and_small_groups(model, table):
     labels = np.repeat(["tiny", "large", "small"], [4, 119, 7])
     groups = examine(model, table, anonymous=True, order_by=labels).groupings[0].groups
-    assert [(own.label, len(own.bars)) for own in groups] == [("large", 11), ("others", 1)]
+    assert [(group.label, len(group.bars)) for group in groups] == [("large", 11), ("others", 1)]
 
 
 def test_many_rows_make_few_bars_with_the_same_mean():
     proportions = np.random.default_rng(0).dirichlet(np.full(5, 0.3), 100_000)
     (group,) = stacked(proportions)
     np.testing.assert_allclose(group.bars.mean(axis=0), proportions.mean(axis=0))
-    assert len(group.bars) == 1000 and sum(len(path) for _, path in bar_paths(group.bars)) < 30_000
-    assert bar_paths(np.array([[1, 0], [1, 0], [0.25, 0.75]])) == [
+    assert (
+        len(group.bars) == 1000
+        and sum(len(path) for _, path in stacked_bar_paths(group.bars)) < 30_000
+    )
+    assert stacked_bar_paths(np.array([[1, 0], [1, 0], [0.25, 0.75]])) == [
         (1, "M0 200v-200h3V200z"),
         (0, "M0 200v-200h2v150h1V200z"),
     ]

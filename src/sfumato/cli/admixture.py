@@ -1,6 +1,6 @@
-"""`sfumato fit --order-by` and `--known`: a label for each row, from a column or a file.
+"""What `sfumato fit --method admixture` adds: labels for the rows, and files of proportions.
 
-What `sfumato fit --method admixture` adds: its files, and its mean proportions.
+`--known` and `--order-by` each take a label for every row, from a column or from a file.
 """
 
 import re
@@ -25,21 +25,21 @@ from sfumato.files.reading import reading_of
 from sfumato.files.writing import write_p, write_q, write_sources
 
 SOURCES_FILE = "sfumato.sources.csv"
-# Not the input's own name, which would replace what ADMIXTURE itself wrote into the folder.
-_OWN_FILE = re.compile(r"sfumato\.\d+\.[QP]|sfumato\.sources\.csv")
+# ADMIXTURE names its results after the input. These names differ, so as not to replace those.
+_RESULT_NAME = re.compile(r"sfumato\.\d+\.[QP]|sfumato\.sources\.csv")
 
 
-def check_labels(settings: FitArguments, many: bool) -> None:
+def check_labels(settings: FitArguments, is_comparison: bool) -> None:
     if settings.order_by and settings.method != "admixture":
         raise ValueError("--order-by orders the proportions of --method admixture.")
     if settings.known and settings.method != "admixture":
         raise ValueError("--known holds rows to their sources in --method admixture.")
-    if settings.known and many:
+    if settings.known and is_comparison:
         raise ValueError("--known needs one number of sources, or none; give -k so.")
 
 
 def without_labels(options: ColumnOptions, settings: FitArguments, table: Any) -> ColumnOptions:
-    """A column of labels must not shape the fit, as it would in a plain table."""
+    """The options with the columns of labels ignored, so that they do not influence the fit."""
     if (reading := reading_of(table)) is None:
         return options
     names = list(reading.columns)
@@ -52,6 +52,7 @@ def without_labels(options: ColumnOptions, settings: FitArguments, table: Any) -
 
 
 def _columns_named(given: str | None, names: list[str], option: str) -> list[str]:
+    """The columns that an option's value matches; none if it names a file."""
     if given is None or _is_file(given, names):
         return []
     try:
@@ -72,15 +73,15 @@ def read_labels(given: str | None, table: EncodedTable, option: str) -> Any:
         return labels_of(table, given, option)
     cells = read_table(given, header_rows=0, as_typed="*")
     if cells.shape[1] == 1:
-        return labels_of(table, _by_line(given, cells, table.rows.n_rows), option)
+        return labels_of(table, _labels_by_line(given, cells, table.rows.n_rows), option)
     labels = labels_of(table, cells, option)
     first = cells.iloc[0].tolist()
     titles = [cell for cell in first[1:] if not labels.eq(cell).any() and len(first) == 2]
     return labels.rename(titles[0] if titles and isinstance(titles[0], str) else "group")
 
 
-def _by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
-    """The reader skips blank lines, which here are rows without a label, as in a .pop file."""
+def _labels_by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
+    """One label a line, as in a .pop file. The reader skips blank lines, so they are restored."""
     labels, reading = cells.iloc[:, 0], reading_of(cells)
     if len(labels) < n_rows and reading and reading.encoding:
         lines = Path(path).expanduser().read_text(reading.encoding, "replace").splitlines()
@@ -92,7 +93,7 @@ def _by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
 
 
 def fit_with_known(model: Any, table: EncodedTable, known: str | None) -> None:
-    """The labels become the names of their sources."""
+    """Fit the model. The labels of `known` rows, if any, become the names of their sources."""
     if known is None:
         model.fit(table)
         return
@@ -101,14 +102,14 @@ def fit_with_known(model: Any, table: EncodedTable, known: str | None) -> None:
 
 
 def proportion_paths(folder: Path, models: Iterable[Any]) -> dict[str, Path]:
-    """By role. Other methods have none."""
+    """The .Q and .P files and the table of sources, by role. Other methods have none."""
     numbers = [model.n_clusters_ for model in models if gives_proportions(model)]
     paths = {f"{kind}-{k}": folder / f"sfumato.{k}.{kind}" for k in numbers for kind in "QP"}
     return paths and paths | {"sources": folder / SOURCES_FILE}
 
 
 def earlier_proportions(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("sfumato.*") if _OWN_FILE.fullmatch(path.name)]
+    return [path for path in folder.glob("sfumato.*") if _RESULT_NAME.fullmatch(path.name)]
 
 
 def write_proportions(
@@ -123,7 +124,7 @@ def write_proportions(
 
 
 def mean_proportions(model: Any, table: EncodedTable) -> np.ndarray | None:
-    """Over the training rows, by their weights. None for any other method."""
+    """Each source's weighted mean proportion in the training rows. None for other methods."""
     if not gives_proportions(model):
         return None
     (weights,) = table.rows.collect(_row_weights)

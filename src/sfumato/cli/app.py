@@ -39,6 +39,7 @@ Data = Annotated[
 
 
 def _location(names: list[str]) -> Any:
+    """The DATA arguments as one input."""
     from sfumato.files.pieces.folders import FileList
 
     return names[0] if len(names) == 1 else FileList(names)
@@ -51,7 +52,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _top(
+def _global_options(
     version: Annotated[
         bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
@@ -94,9 +95,9 @@ def fit(
 ) -> None:
     """Cluster the rows and explain the clusters.
 
-    Writes memberships.csv, model.npz, report.html and tables.xlsx. With several numbers of
-    clusters, as in -k 3-7, the folder solutions holds the memberships and model of each. Options
-    that name a column can be repeated.
+    Writes memberships.csv, model.npz, report.html, tables.xlsx and findings.json. With several
+    numbers of clusters, as in -k 3-7, the folder solutions holds the memberships and model of each.
+    Options that name a column can be repeated.
     """
     with importing():
         from sfumato.cli.fit import run_fit
@@ -199,7 +200,7 @@ def shorten(
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, 1 for bad input, 2 for bad usage, or 130 after Ctrl-C.
 
-    Without `words` it runs the process's own, and the process should then end.
+    Without `words` it takes `sys.argv`, and the process should then end.
     """
     if words is None:
         with owning_process():
@@ -214,12 +215,12 @@ def main(words: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SFUMATO_DEBUG"):
             raise
-        complain(f"Error: {_explained(error)}")
+        complain(f"Error: {_error_message(error)}")
         return 1
     return 0
 
 
-def _explained(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):

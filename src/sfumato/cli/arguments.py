@@ -110,16 +110,18 @@ class RunArguments:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass parameter as its fields, so that commands can share options."""
-    own = inspect.signature(command).parameters
+    parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
-        n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
     }
     shown = []
-    for name, parameter in own.items():
-        members = (
+    for name, parameter in parameters.items():
+        options = (
             inspect.signature(groups[name]).parameters if name in groups else {name: parameter}
         )
-        shown += [member.replace(kind=member.KEYWORD_ONLY) for member in members.values()]
+        shown += [option.replace(kind=option.KEYWORD_ONLY) for option in options.values()]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:

@@ -1,4 +1,4 @@
-"""Keep the garbage collector off the libraries, in a process that only runs one command.
+"""Exclude imported modules from garbage collection, in a process that runs only one command.
 
 Imports make over 100,000 objects that live to the end. Searching them for cycles, again and again
 while they load and once more at exit, takes longer than clustering a small table.
@@ -14,7 +14,7 @@ _owns_process = ContextVar("owns_process", default=False)
 
 @contextmanager
 def owning_process() -> Iterator[None]:
-    """For work after which the process ends. Exit handlers still run and streams are flushed."""
+    """Mark work after which the process ends. Exit handlers still run and streams are flushed."""
     token = _owns_process.set(True)
     try:
         yield
@@ -25,7 +25,7 @@ def owning_process() -> Iterator[None]:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """What is made within is never searched. The work after it is, since cycles can hold rows."""
+    """Freeze the objects made in the block. Later ones are collected, as cycles can hold data."""
     if not _owns_process.get():
         yield
         return

@@ -1,7 +1,4 @@
-"""`sfumato fit`: from a file to memberships, a model and a report.
-
-From the options of `sfumato fit` to an estimator's parameters.
-"""
+"""`sfumato fit`: from a file to memberships, a model, a report and tables."""
 
 import difflib
 import json
@@ -15,6 +12,8 @@ from typing import Any
 import numpy as np
 
 import sfumato
+from sfumato.analysis.crosstabs.tabulation import tabulate
+from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.resampling.compare import Comparison, compare
 from sfumato.cli.admixture import (
     check_labels,
@@ -32,7 +31,7 @@ from sfumato.cli.arguments import (
     FitArguments,
     RunArguments,
 )
-from sfumato.cli.folder import FILES, output_paths, staging, tables_path, write_fit_tables
+from sfumato.cli.folder import output_paths, report_paths, staging
 from sfumato.cli.loading import check_run, connected, load_table, open_chosen
 from sfumato.cli.results import write_results
 from sfumato.cli.solutions import (
@@ -61,9 +60,16 @@ from sfumato.estimators.parameters import check_parameters
 from sfumato.files.reading import notes_of, reading_of
 from sfumato.files.writing import PathLike
 from sfumato.persistence.model_file import write_model
+from sfumato.report import examine
+from sfumato.report.excel.tables import tables_content
+from sfumato.report.html.page import page_content
+from sfumato.report.saved import SavedFindings, model_digest, write_findings
 from sfumato.wording import listed
 
-_COLUMN_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "verbose"}
+# The command fills these in itself, so --set does not take them.
+_RESERVED_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "verbose"}
+# After a comparison the summary lists these files, and only the folder of the others.
+_MAIN_FILES = "memberships", "model", "report", "tables", "findings"
 
 
 def run_fit(
@@ -76,11 +82,15 @@ def run_fit(
     as_json: bool,
     words: Sequence[str],
 ) -> None:
+    """Check the options, read, fit, write every file at once, and print a summary.
+
+    `words` are the command line, which the report repeats.
+    """
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
     numbers = numbers_to_compare(settings.clusters)
-    check_labels(settings, bool(numbers))
-    model = estimator_for(settings, run, numbers)
+    check_labels(settings, is_comparison=bool(numbers))
+    model = _estimator_for(settings, run, numbers)
     paths = output_paths(data, output, settings, numbers)
     check_run(data, run, settings.method)
     findings = None
@@ -94,45 +104,33 @@ def run_fit(
         table, options = load_table(data, file, columns, model.column_options(), run)
         options = without_labels(options, settings, table)
         terms = _read_terms(settings.terms, table)
-        whole = run.device != "cpu" or settings.method == "spectral"
-        encoded = learn_table(open_chosen(table, file, whole), options)
-        if selection := encoded.original.selection:
-            encoded = replace(encoded, columns=selection.noted_in(encoded.columns))
-        labels = read_labels(settings.order_by, encoded, "order_by")
-        model.set_params(verbose=show, **column_parameters(model, options, encoded))
-        comparison = compare(encoded, numbers, model) if numbers else None
-        if comparison:
-            model = comparison.models[comparison.chosen]
-        else:
-            fit_with_known(model, encoded, settings.known)
-        if not settings.no_report:
-            paths |= tables_path(encoded, paths["model"].parent)
+        needs_whole_table = run.device != "cpu" or settings.method == "spectral"
+        encoded = _encode(table, file, options, needs_whole_table)
+        order_by = read_labels(settings.order_by, encoded, "order_by")
+
+        model.set_params(verbose=show, **_column_parameters(model, options, encoded))
+        model, comparison = _fit(model, encoded, numbers, settings.known)
         models = list(comparison.models.values()) if comparison else [model]
         shares = mean_proportions(model, encoded)
-        paths |= proportion_paths(paths["model"].parent, models)
+
+        folder = paths["model"].parent
+        paths |= {} if settings.no_report else report_paths(encoded, folder)
+        paths |= proportion_paths(folder, models)
         with staging(paths) as staged:
             write_proportions(model, models, terms, staged)
-            if comparison:
-                _write_solutions(comparison, encoded, staged, show)
-            else:
-                _write_solution(model, encoded, staged["memberships"], staged["model"], show)
+            _write_solutions(model, comparison, encoded, staged, show)
             if not settings.no_report:
                 show("describing the clusters", 0, 1)
-                source = Path(data).name if data != "-" else "standard input"
-                about: Any = {"source": source, "command": shlex.join(["sfumato", *words])}
-                about = {"anonymous": True} if settings.anonymous else about
-                findings = _write_report(
+                findings = examine(
                     comparison or model,
                     encoded,
-                    staged["report"],
                     terms=terms,
-                    order_by=labels,
+                    order_by=order_by,
                     membership=fitted_memberships(model),
-                    **about,
+                    **_provenance(data, words, settings.anonymous),
                 )
-            if "tables" in staged:
-                show("writing the tables", 0, 1)
-                write_fit_tables(model, encoded, findings, staged["tables"])
+                show("writing the report", 0, 1)
+                _write_report(findings, encoded, staged)
     facts = fit_facts(model, model.training_counts_, findings, terms, shares)
     facts |= {
         "files": paths,
@@ -140,50 +138,44 @@ def run_fit(
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
-    _announce(facts | (solution_facts(comparison) if comparison else {}), as_json)
+    _print_summary(facts | (solution_facts(comparison) if comparison else {}), as_json)
 
 
-def _write_solution(
-    model: Any, table: EncodedTable, memberships: Path, model_path: Path, show: Progress
-) -> None:
-    ids = table.columns.with_role(Role.ID) if table.columns.names else []
-    model.training_counts_ = write_results(model, table, ids, memberships, show, fitted=True)
-    with model_path.open("wb") as model_file:
-        write_model(model, model_file)
+def _estimator_for(settings: FitArguments, run: RunArguments, numbers: list[int]) -> Any:
+    """The unfitted estimator that the options describe, with its parameters checked."""
+    model = getattr(sfumato, ESTIMATORS[settings.method])()
+    n_clusters = numbers[0] if numbers else _parse_value(settings.clusters)
+    parameters = {"n_clusters": n_clusters, "random_state": settings.seed}
+    optional = {
+        "m": settings.m and _parse_value(settings.m),
+        "n_jobs": run.jobs,
+        "center_rows": settings.center_rows or None,
+        "device": None if run.device == "cpu" else run.device,
+    }
+    parameters |= {name: value for name, value in optional.items() if value is not None}
+    for entry in settings.set or ():
+        name, equals, text = entry.partition("=")
+        if not equals:
+            raise ValueError(f"--set is {entry!r}; write it as NAME=VALUE, such as kernel=rbf.")
+        parameters[name.strip().replace("-", "_")] = _parse_value(text)
+    known = sorted(model.get_params().keys() - _RESERVED_PARAMETERS)
+    for name in parameters.keys() - known:
+        close = difflib.get_close_matches(name, known) or known
+        raise ValueError(
+            f"--method {settings.method} has no setting {name!r}. It has {listed(close, 30)}."
+        )
+    if parameters.get("kernel") == "precomputed":
+        raise ValueError("A precomputed kernel is for the Python library; choose another kernel.")
+    check_parameters(model.set_params(**parameters))
+    return model
 
 
-def _write_solutions(
-    comparison: Comparison, table: EncodedTable, staged: dict[str, Path], show: Progress
-) -> None:
-    write_summary(comparison, staged["comparison"])
-    for k, model in comparison.models.items():
-        _write_solution(model, table, staged[f"memberships-{k}"], staged[f"model-{k}"], show)
-    for role in "memberships", "model":
-        shutil.copyfile(staged[f"{role}-{comparison.chosen}"], staged[role])
-
-
-def _write_report(model: Any, table: EncodedTable, path: Path, **context: Any) -> Any:
-    from sfumato.report import examine, render_html
-
-    findings = examine(model, table, **context)
-    path.write_text(render_html(findings), "utf-8", errors="replace")
-    return findings
-
-
-def _announce(facts: dict[str, Any], as_json: bool) -> None:
-    if not as_json and facts["where"]:
-        say(*selection_lines(facts["where"]))
-    if as_json:
-        say_json(facts)
-    elif "solutions" in facts:
-        files = {role: path for role, path in facts["files"].items() if role in [*FILES, "tables"]}
-        if facts["proportions"]:
-            files["proportions"] = facts["files"]["sources"].with_name("sfumato.*")
-        files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
-        say(*solution_lines(facts), *fit_lines(facts | {"files": files}))
-    else:
-        say(*fit_lines(facts))
-    complain(*some_notes(facts["warnings"], "Warning: "))
+def _parse_value(text: str) -> Any:
+    """A number, a list or a dict in JSON, none, or else the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None if text.lower() == "none" else text
 
 
 def _read_terms(path: str | None, table: Any) -> list[str] | None:
@@ -199,47 +191,93 @@ def _read_terms(path: str | None, table: Any) -> list[str] | None:
     return terms
 
 
-def estimator_for(settings: FitArguments, run: RunArguments, numbers: list[int]) -> Any:
-    model = getattr(sfumato, ESTIMATORS[settings.method])()
-    n_clusters = numbers[0] if numbers else _value(settings.clusters)
-    given = {"n_clusters": n_clusters, "random_state": settings.seed}
-    optional = {"m": settings.m and _value(settings.m), "n_jobs": run.jobs}
-    optional["center_rows"] = settings.center_rows or None
-    optional["device"] = None if run.device == "cpu" else run.device
-    given |= {name: value for name, value in optional.items() if value is not None}
-    for entry in settings.set or ():
-        name, equals, text = entry.partition("=")
-        if not equals:
-            raise ValueError(f"--set is {entry!r}; write it as NAME=VALUE, such as kernel=rbf.")
-        given[name.strip().replace("-", "_")] = _value(text)
-    known = sorted(model.get_params().keys() - _COLUMN_PARAMETERS)
-    for name in given.keys() - known:
-        close = difflib.get_close_matches(name, known) or known
-        raise ValueError(
-            f"--method {settings.method} has no setting {name!r}. It has {listed(close, 30)}."
-        )
-    if given.get("kernel") == "precomputed":
-        raise ValueError("A precomputed kernel is for the Python library; choose another kernel.")
-    check_parameters(model.set_params(**given))
-    return model
+def _encode(table: Any, file: FileArguments, options: ColumnOptions, whole: bool) -> EncodedTable:
+    """Learn the columns from the rows that --where chooses, and encode those rows."""
+    encoded = learn_table(open_chosen(table, file, whole), options)
+    if selection := encoded.original.selection:
+        return replace(encoded, columns=selection.noted_in(encoded.columns))
+    return encoded
 
 
-def _value(text: str) -> Any:
-    """A number, a list or a dict in JSON, none, or else the text itself."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return None if text.lower() == "none" else text
-
-
-def column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) -> dict[str, Any]:
-    """What would make the saved estimator choose the same columns in a fit of its own."""
+def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) -> dict[str, Any]:
+    """The parameters with which the estimator would choose the same columns if it were refitted."""
     reasons = table.columns.reasons
-    unasked = (Reason.USED, Reason.DESCRIBED, Reason.EMPTY, Reason.CONSTANT)
+    automatic = (Reason.USED, Reason.DESCRIBED, Reason.EMPTY, Reason.CONSTANT)
     if "keep" in model.get_params():  # it finds identifiers and free text by itself
         ignore = [*(options.ignore or ()), *(options.ids or ()), *(options.weight or ())]
-        given = {"ignore": list(dict.fromkeys(ignore)) or None, "keep": options.keep}
+        parameters = {"ignore": list(dict.fromkeys(ignore)) or None, "keep": options.keep}
     else:
-        left_out = np.flatnonzero(~np.isin(reasons, unasked)).tolist()
-        given = {"ignore": list(map(table.columns.name, left_out)) or None}
-    return given | {"basis": options.basis, "categorical": options.categorical}
+        left_out = np.flatnonzero(~np.isin(reasons, automatic)).tolist()
+        parameters = {"ignore": list(map(table.columns.name, left_out)) or None}
+    return parameters | {"basis": options.basis, "categorical": options.categorical}
+
+
+def _fit(
+    model: Any, table: EncodedTable, numbers: list[int], known: str | None
+) -> tuple[Any, Comparison | None]:
+    """The fitted model and, if several `numbers` of clusters were compared, the comparison."""
+    if numbers:
+        comparison = compare(table, numbers, model)
+        return comparison.models[comparison.chosen], comparison
+    fit_with_known(model, table, known)
+    return model, None
+
+
+def _write_solutions(
+    model: Any,
+    comparison: Comparison | None,
+    table: EncodedTable,
+    staged: dict[str, Path],
+    show: Progress,
+) -> None:
+    """Write the model and its memberships, and those of every solution that was compared."""
+    if comparison is None:
+        _write_solution(model, table, staged["memberships"], staged["model"], show)
+        return
+    write_summary(comparison, staged["comparison"])
+    for k, solution in comparison.models.items():
+        _write_solution(solution, table, staged[f"memberships-{k}"], staged[f"model-{k}"], show)
+    for role in "memberships", "model":
+        shutil.copyfile(staged[f"{role}-{comparison.chosen}"], staged[role])
+
+
+def _write_solution(
+    model: Any, table: EncodedTable, memberships: Path, model_path: Path, show: Progress
+) -> None:
+    ids = table.columns.with_role(Role.ID) if table.columns.names else []
+    model.training_counts_ = write_results(model, table, ids, memberships, show, fitted=True)
+    with model_path.open("wb") as model_file:
+        write_model(model, model_file)
+
+
+def _provenance(data: PathLike, words: Sequence[str], anonymous: bool) -> dict[str, Any]:
+    """The arguments of `examine` that say where the results come from, unless that is withheld."""
+    if anonymous:
+        return {"anonymous": True}
+    source = Path(data).name if data != "-" else "standard input"
+    return {"source": source, "command": shlex.join(["sfumato", *words])}
+
+
+def _write_report(findings: Any, table: EncodedTable, staged: dict[str, Path]) -> None:
+    """Write the report, the tables, and the file from which `sfumato name` renders them again."""
+    model, tables = findings.model, None
+    if "tables" in staged:
+        suggested = [name + SUGGESTED for name in findings.description.suggested_names]
+        tables = tables_content(tabulate(model, table, suggested, anonymous=findings.anonymous))
+    saved = SavedFindings(model_digest(model), page_content(findings), tables)
+    write_findings(saved, model.cluster_names_, staged)
+
+
+def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(facts)
+    elif "solutions" in facts:
+        files = {role: path for role, path in facts["files"].items() if role in _MAIN_FILES}
+        if facts["proportions"]:
+            files["proportions"] = facts["files"]["sources"].with_name("sfumato.*")
+        files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
+        say(*selection_lines(facts["where"]), *solution_lines(facts))
+        say(*fit_lines(facts | {"files": files}))
+    else:
+        say(*selection_lines(facts["where"]), *fit_lines(facts))
+    complain(*some_notes(facts["warnings"], "Warning: "))

@@ -1,7 +1,4 @@
-"""The folder of a fit: its name, its files, and what becomes of those of an earlier fit.
-
-The workbook of tables that `sfumato fit` writes beside the report.
-"""
+"""The folder of a fit: its name, its files, and what becomes of those of an earlier fit."""
 
 import os
 import re
@@ -11,31 +8,30 @@ from contextlib import contextmanager, suppress
 from filecmp import cmp
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
-from sfumato.analysis.crosstabs.tabulation import choose_columns, tabulate
-from sfumato.analysis.names import shown_names
+from sfumato.analysis.crosstabs.tabulation import choose_columns
 from sfumato.cli.admixture import earlier_proportions
-from sfumato.cli.arguments import (
-    FitArguments,
-)
-from sfumato.cli.solutions import (
-    SOLUTIONS,
-    earlier_solutions,
-    solution_paths,
-)
+from sfumato.cli.arguments import FitArguments
+from sfumato.cli.solutions import SOLUTIONS, earlier_solutions, solution_paths
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.files.pieces.partitioned import input_files
 from sfumato.files.writing import PathLike, refuse_overwriting, replacing_together
-from sfumato.report.excel.tables import is_another_workbook, write_tables
+from sfumato.report.excel.tables import is_tables_workbook
+from sfumato.report.saved import is_findings_file
 
 FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
+# Other programs use these names too, so such a file is replaced only if sfumato wrote it.
+TABLES_FILE, FINDINGS_FILE = "tables.xlsx", "findings.json"
 SHORT_FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
 _DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d) *\.", re.IGNORECASE)
 
-_NAME = "tables.xlsx"
+
+def model_file(location: str) -> Path:
+    """The model that a command's MODEL argument means: that file, or the one in that folder."""
+    path = Path(location).expanduser()
+    return path / FILES["model"] if path.is_dir() else path
 
 
 def default_folder(data: PathLike) -> Path:
@@ -50,7 +46,7 @@ def default_folder(data: PathLike) -> Path:
 def output_paths(
     data: PathLike, output: str | None, settings: FitArguments, numbers: list[int]
 ) -> dict[str, Path]:
-    """The files to write, checked before the work starts."""
+    """The files to write by role, checked before the work starts. More are added after the fit."""
     folder = Path(output).expanduser() if output else default_folder(data)
     deepest = folder / SOLUTIONS if numbers else folder
     existing = next(path for path in (deepest, folder, *folder.absolute().parents) if path.exists())
@@ -60,71 +56,78 @@ def output_paths(
         raise ValueError(f"The folder {existing} cannot be written to; choose another with -o.")
     paths = {role: folder / name for role, name in FILES.items()}
     paths |= solution_paths(folder, numbers)
-    replaced = [*paths.values(), *earlier_tables(folder), *earlier_solutions(folder)]
-    replaced += earlier_proportions(folder)
     inputs = [*input_files(data), settings.terms, settings.order_by, settings.known]
-    refuse_overwriting(filter(None, inputs), replaced)
+    refuse_overwriting(filter(None, inputs), [*paths.values(), *_earlier_results(folder)])
     if settings.no_report:
         del paths["report"]
     return paths
 
 
+def report_paths(table: EncodedTable, folder: Path) -> dict[str, Path]:
+    """The files that go with the report, by role: the tables, and the saved findings.
+
+    A matrix without names has no tables, nor has a file of only genotypes or word counts.
+    """
+    paths = {}
+    names, tables, findings = table.original.names, folder / TABLES_FILE, folder / FINDINGS_FILE
+    if names is not None and choose_columns(table.columns, names)[0] is not None:
+        if tables.exists() and not is_tables_workbook(tables):
+            _warn_of_foreign_file("No tables were written", tables)
+        else:
+            paths["tables"] = tables
+    if findings.exists() and not is_findings_file(findings):
+        _warn_of_foreign_file("`sfumato name` will not be able to rename the report", findings)
+    else:
+        paths["findings"] = findings
+    return paths
+
+
+def _warn_of_foreign_file(consequence: str, path: Path) -> None:
+    warnings.warn(
+        f"{consequence}: {path} is not from sfumato. Move it, or change -o.", stacklevel=1
+    )
+
+
+def _earlier_results(folder: Path) -> list[Path]:
+    """The files of an earlier fit, which a new one replaces or removes."""
+    paths = [folder / name for name in FILES.values()]
+    paths += filter(is_tables_workbook, [folder / TABLES_FILE])
+    paths += filter(is_findings_file, [folder / FINDINGS_FILE])
+    return paths + earlier_solutions(folder) + earlier_proportions(folder)
+
+
 @contextmanager
 def staging(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
-    """No earlier file is replaced until all the new ones are complete."""
+    """Yield a temporary path for each role. Earlier files stay until all new ones are whole."""
     folder = paths["model"].parent
     for parent in {path.parent for path in paths.values()}:
         parent.mkdir(parents=True, exist_ok=True)
-    solutions = earlier_solutions(folder)
-    earlier = [*(folder / name for name in FILES.values()), *earlier_tables(folder), *solutions]
-    earlier += earlier_proportions(folder)
-    stale = [path for path in earlier if path not in paths.values()]
+    had_solutions = bool(earlier_solutions(folder))
+    stale = [path for path in _earlier_results(folder) if path not in paths.values()]
     with replacing_together(list(paths.values()), stale) as temporaries:
         yield dict(zip(paths, temporaries, strict=True))
-        for own in folder, folder / SOLUTIONS:
-            _retire_short_form(own, dict(zip(paths.values(), temporaries, strict=True)))
-    if solutions:
-        with suppress(OSError):  # unless it is empty now
+        for parent in folder, folder / SOLUTIONS:
+            _retire_short_form(parent, dict(zip(paths.values(), temporaries, strict=True)))
+    if had_solutions:
+        with suppress(OSError):  # it still holds files
             (folder / SOLUTIONS).rmdir()
 
 
 def _retire_short_form(folder: Path, written: dict[Path, Path]) -> None:
-    """It types into the earlier model's clusters, unless the same fit was only run again."""
+    """Set aside a short form of the earlier model, unless the new fit wrote the same model."""
     if not (folder / SHORT_FILES["short_form"]).is_file():
         return
     models = [*folder.glob("model.npz"), *folder.glob("model-*.npz")]
-    if not (models and all(own in written and cmp(own, written[own], False) for own in models)):
+    if not (models and all(path in written and cmp(path, written[path], False) for path in models)):
         paths = [folder / name for name in SHORT_FILES.values()]
         set_aside(paths, "The short form is of the earlier model; run `sfumato shorten` again.")
 
 
 def set_aside(paths: list[Path], reason: str) -> None:
-    """Into a new folder beside them: a form may be in use, and a workbook may hold answers."""
+    """Move the files into a new subfolder, and warn. A form may be in use or hold answers."""
     names = chain(["earlier"], map("earlier-{}".format, count(2)))
-    folder = next(own for name in names if not (own := paths[0].with_name(name)).exists())
+    folder = next(path for path in map(paths[0].with_name, names) if not path.exists())
     folder.mkdir()
     # The workbook comes last in `paths`, and goes first since it may be open and so locked.
-    moved = [own.rename(folder / own.name).name for own in reversed(paths) if own.is_file()]
+    moved = [path.rename(folder / path.name).name for path in reversed(paths) if path.is_file()]
     warnings.warn(f"{reason} Moved {' and '.join(moved)} to {folder}.", stacklevel=1)
-
-
-def tables_path(table: EncodedTable, folder: Path) -> dict[str, Path]:
-    """None for a matrix without names, or for genotypes or word counts with nothing beside them."""
-    names, path = table.original.names, folder / _NAME
-    if names is None or choose_columns(table.columns, names)[0] is None:
-        return {}
-    if is_another_workbook(path):
-        message = f"No tables were written: {path} is not from sfumato. Move it, or change -o."
-        warnings.warn(message, stacklevel=1)
-        return {}
-    return {"tables": path}
-
-
-def earlier_tables(folder: Path) -> list[Path]:
-    return [] if is_another_workbook(folder / _NAME) else [folder / _NAME]
-
-
-def write_fit_tables(model: Any, table: EncodedTable, findings: Any, path: Path) -> None:
-    """Until the clusters are named, the headings carry the report's suggestions."""
-    names = shown_names(model, getattr(findings, "description", None))
-    write_tables(tabulate(model, table, names, anonymous=findings.anonymous), path)

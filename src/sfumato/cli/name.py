@@ -2,64 +2,71 @@
 
 import filecmp
 import re
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from sfumato.analysis.names import name_clusters, shown_names
 from sfumato.cli.admixture import SOURCES_FILE
-from sfumato.cli.folder import earlier_tables
+from sfumato.cli.folder import FILES, FINDINGS_FILE, TABLES_FILE, model_file
 from sfumato.cli.solutions import SOLUTIONS, solution_paths
 from sfumato.cli.terminal import aligned, complain, say, say_json
 from sfumato.files.layout.names import unique
 from sfumato.files.writing import replacing_together, write_table
 from sfumato.persistence.model_file import load, write_model
-from sfumato.report.excel.tables import rename_clusters
-from sfumato.report.html.names import renamed
+from sfumato.report.excel.tables import is_tables_workbook
+from sfumato.report.saved import SavedFindings, file_digest, read_findings, write_findings
 from sfumato.wording import listed
 
 _NUMBERED = re.compile(r"(\d{1,9})=(.*)", re.DOTALL)
 _MAY_SHOW_CLUSTERS = {".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".html", ".npz"}
 _ROWS_AT_ONCE = 200_000
 
-Rewrite = Callable[[Any, Path, Path], None]  # the named model, the file, and where to write it
+
+class _ReportPlan(NamedTuple):
+    """What becomes of a folder's report and tables."""
+
+    saved: SavedFindings | None
+    paths: dict[str, Path]  # to be written from `saved`, by role
+    outdated: list[Path]  # these keep the earlier names
+    advice: str = ""  # why they do, and how to renew them
 
 
 def run_name(location: str, words: list[str], clear: bool, as_json: bool) -> None:
-    given = Path(location).expanduser()
-    path = given / "model.npz" if given.is_dir() else given
+    """Set the names in `words`, or `clear` them. With neither, only list those that are set."""
     if clear and words:
         raise ValueError("--clear takes the names away; give it without any.")
+    path = model_file(location)
     model = load(path)
-    files: dict[Path, Rewrite] = {}
-    others: list[Path] = []
+    plan = _ReportPlan(None, {}, [])
+    written: list[Path] = []
+    not_renamed: list[Path] = []
     if words or clear:
-        name_clusters(model, None if clear else _names(words))
-        files = _files_of_fit(path, model.n_clusters_)
-        others = _other_results(files)
-        _rewrite(model, files)
+        name_clusters(model, None if clear else _parse_names(words))
+        models, memberships, folder = _files_of_fit(path, model.n_clusters_)
+        if folder:
+            plan = _plan_report(folder, model)
+        written = _rewrite(model, models, memberships, plan)
+        not_renamed = _other_results(written)
     names = getattr(model, "cluster_names_", None)
     if as_json:
-        say_json({"names": names, "files": list(files), "not_renamed": others})
-        return
-    rows = [[str(cluster), name] for cluster, name in enumerate(shown_names(model))]
-    say(*aligned([["Cluster", "Name"], *rows], right=[0]) if names else ["No names are set."])
-    if files:
-        say("", f"Wrote {', '.join(map(str, files))}")
-    if others:
-        complain(
-            f"Warning: Not renamed: {listed([other.name for other in others], 20)}. "
-            "If they come from this model, make them again with the command that wrote them."
-        )
+        say_json({"names": names, "files": written, "not_renamed": not_renamed})
+    else:
+        _print_summary(model, written, [path for path in not_renamed if path not in plan.outdated])
+    if outdated := [path.name for path in plan.outdated]:
+        complain(f"Warning: Not renamed: {listed(outdated)}, {plan.advice}")
 
 
-def _names(words: list[str]) -> list[str] | dict[int, str]:
+def _parse_names(words: list[str]) -> list[str] | dict[int, str]:
+    """A name for each cluster in order, or names by number if they are written as 2=Savers."""
     numbered = list(filter(None, map(_NUMBERED.fullmatch, words)))
     if not numbered:
         return words
-    names = {int(found[1]): found[2] for found in numbered}
+    names = {int(match[1]): match[2] for match in numbered}
     if len(names) < len(words):
         raise ValueError(
             "Give either a name for each cluster in order, or each cluster at most once as in "
@@ -68,70 +75,111 @@ def _names(words: list[str]) -> list[str] | dict[int, str]:
     return names
 
 
-def _files_of_fit(path: Path, n_clusters: int) -> dict[Path, Rewrite]:
-    """The chosen one of several solutions stands in the folder twice, and both get the names."""
+def _files_of_fit(path: Path, n_clusters: int) -> tuple[list[Path], list[Path], Path | None]:
+    """The model's copies, their memberships, and the folder whose report is about it, if any.
+
+    After a comparison, the chosen model is both in the folder and among its solutions.
+    """
     folder = path.parent.parent if path.parent.name == SOLUTIONS else path.parent
-    compared = solution_paths(folder, [n_clusters])
-    beside: dict[Path, dict[Path, Rewrite]] = {
-        folder / "model.npz": {
-            folder / "memberships.csv": _memberships,
-            folder / "report.html": _report,
-            **dict.fromkeys(earlier_tables(folder), _tables),
-        },
-        compared[f"model-{n_clusters}"]: {compared[f"memberships-{n_clusters}"]: _memberships},
+    main_model, solution = folder / FILES["model"], solution_paths(folder, [n_clusters])
+    memberships_of = {
+        main_model: folder / FILES["memberships"],
+        solution[f"model-{n_clusters}"]: solution[f"memberships-{n_clusters}"],
     }
-    files: dict[Path, Rewrite] = {path: _model}
-    for own in filter(Path.is_file, beside) if path in beside else ():
-        if filecmp.cmp(own, path, shallow=False):
-            files |= {own: _model} | beside[own]
-    return {own: rewrite for own, rewrite in files.items() if own.is_file()}
+    if path not in memberships_of:
+        return [path], [], None
+    models = [
+        copy for copy in memberships_of if copy.is_file() and filecmp.cmp(copy, path, shallow=False)
+    ]
+    memberships = [memberships_of[copy] for copy in models if memberships_of[copy].is_file()]
+    return models, memberships, folder if main_model in models else None
 
 
-def _other_results(files: dict[Path, Rewrite]) -> list[Path]:
-    """Such as a short questionnaire, or scored rows, that were put in the fit's folder later."""
-    folders = [own.parent for own in files if own.name == "model.npz"]
-    found = sorted(own for folder in folders for own in folder.iterdir() if own not in files)
-    found = [own for own in found if own.name != SOURCES_FILE]  # it knows sources by number
-    return [own for own in found if own.suffix.lower() in _MAY_SHOW_CLUSTERS]
+def _plan_report(folder: Path, model: Any) -> _ReportPlan:
+    """The report and tables are written again if their findings are saved and they are unedited."""
+    report, tables, findings = (
+        folder / FILES["report"],
+        folder / TABLES_FILE,
+        folder / FINDINGS_FILE,
+    )
+    try:
+        saved = read_findings(findings, model)
+    except ValueError as reason:
+        outdated = [*filter(Path.is_file, [report]), *filter(is_tables_workbook, [tables])]
+        return _ReportPlan(None, {}, outdated, f"since {reason}. {_how_to_renew(folder, model)}")
+    with _refusing(report):
+        if report.exists() and file_digest(report) != saved.report_digest:
+            raise ValueError("it was changed after sfumato wrote it")
+    paths = {"report": report, "findings": findings}
+    if not saved.tables:
+        return _ReportPlan(saved, paths, [])
+    if tables.exists() and file_digest(tables) != saved.tables_digest:
+        advice = (
+            "since it was changed after sfumato wrote it. Move it away and repeat this command."
+        )
+        return _ReportPlan(saved, paths, [tables], advice)
+    return _ReportPlan(saved, paths | {"tables": tables}, [])
 
 
-def _rewrite(model: Any, files: dict[Path, Rewrite]) -> None:
-    with replacing_together(list(files)) as temporaries:
-        for (path, rewrite), temporary in zip(files.items(), temporaries, strict=True):
-            try:
-                rewrite(model, path, temporary)
-            except ValueError as error:
-                raise ValueError(
-                    f"{path} cannot take the names: {str(error).rstrip('.')}. Nothing was changed. "
-                    "Move that file away, or fit again."
-                ) from error
+def _how_to_renew(folder: Path, model: Any) -> str:
+    advice = "To renew the results, run the same `sfumato fit` command again"
+    if not model.cluster_names_:
+        return f"{advice}."
+    numbered = [f"{cluster}={name}" for cluster, name in enumerate(model.cluster_names_)]
+    command = shlex.join(["sfumato", "name", str(folder), *numbered])
+    return f"{advice}, check that it finds the same clusters, and then run: {command}"
 
 
-def _model(model: Any, source: Path, target: Path) -> None:
-    with target.open("wb") as file:
-        write_model(model, file)
+def _rewrite(
+    model: Any, models: list[Path], memberships: list[Path], plan: _ReportPlan
+) -> list[Path]:
+    """Replace all the files together, or none of them. Returns their paths."""
+    paths = [*models, *memberships, *plan.paths.values()]
+    with replacing_together(paths) as temporaries:
+        staged = dict(zip(paths, temporaries, strict=True))
+        for path in models:
+            with _refusing(path), staged[path].open("wb") as file:
+                write_model(model, file)
+        for path in memberships:
+            with _refusing(path):
+                write_table(_named_memberships(path, model), staged[path])
+        if plan.saved:
+            targets = {role: staged[path] for role, path in plan.paths.items()}
+            with _refusing(plan.paths["findings"]):
+                _render_again(plan.saved, model.cluster_names_, targets)
+    return paths
 
 
-def _report(model: Any, source: Path, target: Path) -> None:
-    page = renamed(source.read_bytes().decode(), model.n_clusters_, model.cluster_names_)
-    target.write_bytes(page.encode())
+def _render_again(saved: SavedFindings, names: list[str] | None, paths: dict[str, Path]) -> None:
+    from jinja2 import TemplateError
+
+    # Content of the wrong shape shows only when it is rendered.
+    malformed = TemplateError, ArithmeticError, AttributeError, LookupError, TypeError
+    try:
+        write_findings(saved, names, paths)
+    except malformed as error:
+        raise ValueError("it is damaged") from error
 
 
-def _tables(model: Any, source: Path, target: Path) -> None:
-    rename_clusters(source, target, shown_names(model))
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    """Turn a ValueError into one that names the file, and says what to do."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"{path} cannot take the names: {str(error).rstrip('.')}. Nothing was changed. "
+            "Move that file away, or fit again."
+        ) from error
 
 
-def _memberships(model: Any, source: Path, target: Path) -> None:
-    """Every other cell is copied as the text that it is."""
-
-    def frames() -> Iterator[pd.DataFrame]:
-        with pd.read_csv(source, dtype=str, na_filter=False, chunksize=_ROWS_AT_ONCE) as chunks:
-            yield from (_with_names(rows, model) for rows in chunks)
-
-    write_table(frames(), target)
+def _named_memberships(path: Path, model: Any) -> Iterator[pd.DataFrame]:
+    """The file in chunks, with the model's names. Every other cell is copied as text."""
+    with pd.read_csv(path, dtype=str, na_filter=False, chunksize=_ROWS_AT_ONCE) as chunks:
+        yield from (_set_name_column(rows, model) for rows in chunks)
 
 
-def _with_names(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
+def _set_name_column(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
     header, n_clusters = list(rows.columns), model.n_clusters_
     memberships = [name for name in header if re.fullmatch(r"membership_\d+", name)]
     numbers = [str(cluster) for cluster in range(n_clusters)]
@@ -143,7 +191,35 @@ def _with_names(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
     if header[after : after + 1] == ["name"]:
         del rows["name"]
     if model.cluster_names_:
-        rows.columns = unique(["name", *rows.columns])[1:]  # an ID of that name gives way
+        rows.columns = unique(["name", *rows.columns])[1:]  # an ID column called "name" is renamed
         names = dict(zip(numbers, model.cluster_names_, strict=True)) | {"": ""}
         rows.insert(after, "name", rows["cluster"].map(names))
     return rows
+
+
+def _other_results(written: list[Path]) -> list[Path]:
+    """The other files in the fit's folder that may show clusters, such as a short form."""
+    folders = [path.parent for path in written if path.name == FILES["model"]]
+    return sorted(
+        path
+        for folder in folders
+        for path in folder.iterdir()
+        if path not in written
+        and path.suffix.lower() in _MAY_SHOW_CLUSTERS
+        and path.name != SOURCES_FILE  # it knows sources only by number
+    )
+
+
+def _print_summary(model: Any, written: list[Path], not_renamed: list[Path]) -> None:
+    if getattr(model, "cluster_names_", None):
+        rows = [[str(cluster), name] for cluster, name in enumerate(shown_names(model))]
+        say(*aligned([["Cluster", "Name"], *rows], right=[0]))
+    else:
+        say("No names are set.")
+    if written:
+        say("", f"Wrote {', '.join(map(str, written))}")
+    if not_renamed:
+        complain(
+            f"Warning: Not renamed: {listed([path.name for path in not_renamed], 20)}. "
+            "If they come from this model, make them again with the command that wrote them."
+        )

@@ -10,6 +10,7 @@ from sfumato.analysis.formatting import percent
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.analysis.track import Tracking, change_text, holds_first_wave, track_encoded
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.cli.folder import model_file
 from sfumato.cli.loading import (
     check_run,
     connected,
@@ -71,40 +72,40 @@ def run_predict(
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
         opened = open_chosen(with_model_names(table, model), file, whole=run.device != "cpu")
-        encoded = _encoded(model, opened, weight)
+        encoded = _encode(model, opened, weight)
         if changed := encoded.changed:
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
-        counts = write_results(model, encoded, _ids(opened.names, file, model), output, show)
+        counts = write_results(model, encoded, _id_columns(opened.names, file, model), output, show)
         unseen = merge_unseen([encoded.unseen])
         tracking = track_encoded(model, encoded, counts, all_rows)
     facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}
     facts |= {"weight": encoded.original.weight_column, "output": output}
     facts |= {"unseen_levels": unseen, "notes": tracking.notes + list(notes_of(table))}
-    others = list(map(str, warned))
+    warning_texts = list(map(str, warned))
     if as_json:
-        say_json(facts | {"warnings": others})
+        say_json(facts | {"warnings": warning_texts})
     else:
-        say(*_lines(facts, tracking), stream=sys.stderr if output == "-" else sys.stdout)
-    complain(*some_notes(others, "Warning: "))
+        say(*_summary_lines(facts, tracking), stream=sys.stderr if output == "-" else sys.stdout)
+    complain(*some_notes(warning_texts, "Warning: "))
 
 
-def _encoded(model: Any, table: PartitionedTable, weight: str | None) -> EncodedTable:
-    """Scoring needs no weights, so the lack of the model's own weight column stops nothing."""
+def _encode(model: Any, table: PartitionedTable, weight: str | None) -> EncodedTable:
+    """Encode the rows, with weights if they have any. Scoring needs none, so a lack only warns."""
     encode = partial(encode_table, model.columns_, owner=type(model).__name__)
     names = list(map(str, table.names or ()))
     if weight is not None:
         if table.names is None:
             refuse_table_options(FileArguments(), ColumnArguments(weight=weight))
-        if len(found := match_columns([weight], names, "--weight")) > 1:
+        if len(matches := match_columns([weight], names, "--weight")) > 1:
             raise ValueError(f"--weight {weight!r} matches several columns; name one.")
-        return encode(table.weighted_by(names.index(found[0])))
-    own = list(map(str, model.columns_.with_role(Role.WEIGHT)))
-    if not own or not holds_first_wave(model):
+        return encode(table.weighted_by(names.index(matches[0])))
+    model_weights = list(map(str, model.columns_.with_role(Role.WEIGHT)))
+    if not model_weights or not holds_first_wave(model):
         return encode(table)
-    problem = f"The file lacks the model's weight column {own[0]!r}."
-    if own[0] in names:
+    problem = f"The file lacks the model's weight column {model_weights[0]!r}."
+    if model_weights[0] in names:
         try:
-            weighted = encode(table.weighted_by(names.index(own[0])))
+            weighted = encode(table.weighted_by(names.index(model_weights[0])))
             if weighted.rows.n_rows:  # reads the weights of every piece
                 return weighted
         except ValueError as error:
@@ -119,12 +120,8 @@ def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
     warnings.warn(changes, stacklevel=1)
 
 
-def model_file(location: str) -> Path:
-    given = Path(location).expanduser()
-    return given / "model.npz" if given.is_dir() else given
-
-
 def load_model(path: Path, run: RunArguments) -> Any:
+    """Load a model that can score a table, and set its threads and device."""
     model = load(path)
     if not (hasattr(model, "predict_proba") and hasattr(model, "columns_")):
         raise ValueError(f"This {type(model).__name__} model cannot score the rows of a table.")
@@ -137,13 +134,14 @@ def load_model(path: Path, run: RunArguments) -> Any:
 
 
 def with_model_names(table: Any, model: Any) -> Any:
-    """A header holds text, while a model fitted in Python may know its columns by numbers."""
+    """The table with the model's column names, which may be numbers if it was fitted in Python."""
     numbered = {str(name): name for name in model.columns_.names or () if not isinstance(name, str)}
     table = table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
     return model.own_columns(table) if isinstance(model, ShortForm) else table
 
 
-def _ids(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:
+def _id_columns(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:
+    """The columns to copy to the result: those of --id, and the model's IDs."""
     if names is None:
         refuse_table_options(file)
         return []
@@ -164,7 +162,7 @@ def _tracking_facts(model: Any, tracking: Tracking) -> dict[str, Any]:
     }
 
 
-def _lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
+def _summary_lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
     is_named = "name" in facts["clusters"][0]
     rows = [["Cluster", *["Name"] * is_named, "Rows", "Share", "In training", ""]]
     for cluster in tracking.clusters.itertuples():

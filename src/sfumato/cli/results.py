@@ -27,31 +27,33 @@ def write_results(
 ) -> np.ndarray:
     """Score the rows and write them as they come. Returns each cluster's number of rows.
 
-    `fitted` says that they are the model's training rows.
+    `fitted` says that they are the model's training rows, whose scores it already has.
     """
     counts, reading = np.zeros(model.n_clusters_, np.int64), reading_of(table.original.source)
-    cells = row_names_of(table.original.source)
+    row_names = row_names_of(table.original.source)
     ids = [*dict.fromkeys([*(reading.ids if reading else ()), *ids])]
 
     def frames() -> Iterator[pd.DataFrame]:
         n_written = 0
-        for done, (batch, chosen) in enumerate(_batches(model, table, ids, fitted), 1):
+        for done, (batch, chosen) in enumerate(_scored_batches(model, table, ids, fitted), 1):
             show("writing", done, len(table.parts))
-            labels, places = batch.result[1], {}
+            labels, row_labels = batch.result[1], {}
             n_rows = len(labels if chosen is None else chosen)
             if reading and reading.row_jumps:  # the result's rows are not the file's, line by line
-                places["row"] = reading.row_numbers(n_written + np.arange(n_rows))
-            if cells is not None:
-                places[str(cells.name)] = cells[n_written : n_written + n_rows].to_numpy()
+                row_labels["row"] = reading.row_numbers(n_written + np.arange(n_rows))
+            if row_names is not None:
+                row_labels[str(row_names.name)] = row_names[
+                    n_written : n_written + n_rows
+                ].to_numpy()
             n_written += n_rows
             counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
-            yield _result_frame(batch, places, chosen, model.cluster_names_)
+            yield _result_frame(batch, row_labels, chosen, model.cluster_names_)
 
     write_table(frames(), path)
     return counts
 
 
-def _batches(
+def _scored_batches(
     model: Any, table: EncodedTable, ids: Sequence[Hashable], fitted: bool
 ) -> Iterator[tuple[Batch, np.ndarray | None]]:
     """The scores of each partition's chosen rows, the IDs of all its rows, and which are chosen."""
@@ -59,15 +61,19 @@ def _batches(
         yield from ((batch, None) for batch in stream_scores(model, table, ids, fitted))
         return
     scores = stream_scores(model, table, (), fitted)
-    nobody: Any = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
-    nobody = nobody if hasattr(model, "score_samples") else nobody[:2]
+    no_scores: Any = np.empty((0, model.n_clusters_)), np.empty(0, np.int64), np.empty(0)
+    no_scores = no_scores if hasattr(model, "score_samples") else no_scores[:2]
     for chosen, cells in selection.stream(ids):
-        yield Batch(next(scores).result if chosen.any() else nobody, cells), chosen
+        yield Batch(next(scores).result if chosen.any() else no_scores, cells), chosen
 
 
 def _result_frame(
-    batch: Batch, places: dict[str, np.ndarray], chosen: np.ndarray | None, names: list[str] | None
+    batch: Batch,
+    row_labels: dict[str, np.ndarray],
+    chosen: np.ndarray | None,
+    names: list[str] | None,
 ) -> pd.DataFrame:
+    """One partition's results. Rows that --where did not choose keep only their IDs."""
     membership, labels, *typicality = batch.result
     rounded = np.asarray(membership, float).round(_DECIMALS)
     results: dict[str, Any] = {"cluster": np.asarray(labels)}
@@ -77,9 +83,9 @@ def _result_frame(
     if typicality:  # a short form has none
         results["typicality"] = np.asarray(typicality[0], float).round(_DECIMALS)
     if chosen is not None:
-        results = {name: _with_blanks(values, chosen) for name, values in results.items()}
-    results = places | results
-    # An ID column that is called like a result gives way.
+        results = {name: _expand_to_all_rows(values, chosen) for name, values in results.items()}
+    results = row_labels | results
+    # An ID column with the name of a result column is renamed.
     id_names = unique([*results, *map(str, batch.cells)])[len(results) :]
     copied = {
         shown: batch.cells[name].array for shown, name in zip(id_names, batch.cells, strict=True)
@@ -87,5 +93,6 @@ def _result_frame(
     return pd.DataFrame(copied | results, copy=False)
 
 
-def _with_blanks(values: np.ndarray, chosen: np.ndarray) -> Any:
+def _expand_to_all_rows(values: np.ndarray, chosen: np.ndarray) -> Any:
+    """The chosen rows' values, with a missing value for each of the other rows."""
     return pd.array(values).take(np.where(chosen, chosen.cumsum() - 1, -1), allow_fill=True)

@@ -9,9 +9,9 @@ from sfumato.analysis.names import shown_names
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.analysis.short_form.shorten import shorten
 from sfumato.cli.arguments import FileArguments, RunArguments
-from sfumato.cli.folder import SHORT_FILES, set_aside
+from sfumato.cli.folder import SHORT_FILES, model_file, set_aside
 from sfumato.cli.loading import open_chosen, read_options
-from sfumato.cli.predict import load_model, model_file, with_model_names
+from sfumato.cli.predict import load_model, with_model_names
 from sfumato.cli.summary import selection_facts
 from sfumato.cli.terminal import (
     aligned,
@@ -36,7 +36,7 @@ from sfumato.report.excel.typing_tool import write_typing_workbook
 from sfumato.report.excel.workbook import is_as_written
 from sfumato.wording import counted, listed
 
-_SELDOM_FOUND = 0.5
+_LOW_HIT_RATE = 0.5
 
 
 def run_shorten(
@@ -80,21 +80,26 @@ def run_shorten(
     else:
         if where:
             say(f"Only the rows where {where['condition']}.")
-        say(*_lines(form, weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}")
+        say(
+            *_summary_lines(form, weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}"
+        )
     complain(*some_notes(warnings, "Warning: "))
 
 
 def _weight_column(model: Any, table: Any, asked: str | None) -> str | None:
     if asked is not None and hasattr(table, "columns"):
         match_columns([asked], list(map(str, table.columns)), "--weight")
-    found, own = weights_for(model.columns_, table, asked), model.columns_.with_role(Role.WEIGHT)
-    if own and found is None:
-        message = f"The file lacks the model's weight column {own[0]!r}, so nothing is weighted."
+    column = weights_for(model.columns_, table, asked)
+    model_weights = model.columns_.with_role(Role.WEIGHT)
+    if model_weights and column is None:
+        lacking = model_weights[0]
+        message = f"The file lacks the model's weight column {lacking!r}, so nothing is weighted."
         warn(UserWarning(message))
-    return found
+    return column
 
 
 def _check_rows(chosen_by: Sequence[str], has_where: bool, all_rows: bool) -> None:
+    """Refuse to use all rows unasked, if the model was fitted with --where."""
     if has_where and all_rows:
         raise ValueError("--all-rows contradicts --where.")
     if chosen_by and not (has_where or all_rows):
@@ -131,12 +136,12 @@ def _facts(form: ShortForm) -> dict[str, Any]:
     }
 
 
-def _lines(form: ShortForm, weight: Any) -> list[str]:
+def _summary_lines(form: ShortForm, weight: Any) -> list[str]:
     segments, names = form.segments, shown_names(form)
     lengths = [["0", f"{segments['share'].max():.1%}", "(everyone in the largest cluster)"]]
     for length, question, rate in form.hit_rates.itertuples():
         lengths.append([str(length), f"{rate:.1%}", str(question)])
-    found = [
+    by_cluster = [
         [str(cluster), percent(share), "" if not share else percent(rate), name or ""]
         for cluster, name, _, share, rate, _ in segments.itertuples()
     ]
@@ -148,8 +153,8 @@ def _lines(form: ShortForm, weight: Any) -> list[str]:
         "",
         *aligned([["Questions", "Hit rate", "Adds"], *lengths], right=[0, 1]),
         "",
-        *aligned([["Cluster", "Share", "Hit rate", ""], *found], right=[0, 1, 2]),
+        *aligned([["Cluster", "Share", "Hit rate", ""], *by_cluster], right=[0, 1, 2]),
     ]
-    if seldom := [names[c] for c in segments.index[segments["hit_rate"] < _SELDOM_FOUND]]:
+    if seldom := [names[c] for c in segments.index[segments["hit_rate"] < _LOW_HIT_RATE]]:
         lines += ["", f"Most members are missed of: {', '.join(seldom)}."]
     return lines

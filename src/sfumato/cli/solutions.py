@@ -12,16 +12,15 @@ from sfumato.cli.terminal import aligned
 
 SOLUTIONS = "solutions"
 _SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-\u2013]\s*(\d{1,9})\s*)?")
-_OF_SOURCES = {"Clusters": "Sources", "Certainty": "Top proportion"}
-_OWN_FILE = re.compile(r"memberships-\d+\.csv|model-\d+\.npz|comparison\.csv")
+_ADMIXTURE_HEADINGS = {"Clusters": "Sources", "Certainty": "Top proportion"}
+_RESULT_NAME = re.compile(r"memberships-\d+\.csv|model-\d+\.npz|comparison\.csv")
 
 
 def numbers_to_compare(text: str) -> list[int]:
-    """Those of `-k 3-7` or `-k 3,5,8`; none for one number or "auto"."""
+    """The numbers of clusters in `-k 3-7` or `-k 3,5,8`; none for one number or "auto"."""
     if text == "auto" or text.isdecimal():
         return []
-    found = [_SPAN.fullmatch(part) for part in text.split(",")]
-    spans = [range(int(own[1]), int(own[2] or own[1]) + 1) if own else range(0) for own in found]
+    spans = list(map(_parse_span, text.split(",")))
     if not all(span and span[0] for span in spans):
         raise ValueError(
             f"-k is {text!r}; give a number of clusters, several such as 3-7 or 3,5,8, or 'auto'."
@@ -32,8 +31,14 @@ def numbers_to_compare(text: str) -> list[int]:
     return numbers
 
 
+def _parse_span(text: str) -> range:
+    """The numbers in "3-7" or "5"; none if the text is neither."""
+    match = _SPAN.fullmatch(text)
+    return range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+
+
 def solution_paths(folder: Path, numbers: Sequence[int]) -> dict[str, Path]:
-    """By role, which ends in the number of clusters."""
+    """The files of a comparison by role, such as "model-5"."""
     names = {"comparison": "comparison.csv"} if numbers else {}
     for k in numbers:
         names |= {f"memberships-{k}": f"memberships-{k}.csv", f"model-{k}": f"model-{k}.npz"}
@@ -41,7 +46,7 @@ def solution_paths(folder: Path, numbers: Sequence[int]) -> dict[str, Path]:
 
 
 def earlier_solutions(folder: Path) -> list[Path]:
-    return [path for path in folder.glob(f"{SOLUTIONS}/*") if _OWN_FILE.fullmatch(path.name)]
+    return [path for path in folder.glob(f"{SOLUTIONS}/*") if _RESULT_NAME.fullmatch(path.name)]
 
 
 def write_summary(comparison: Comparison, path: Path) -> None:
@@ -55,15 +60,17 @@ def solution_facts(comparison: Comparison) -> dict[str, Any]:
 
 
 def solution_lines(facts: dict[str, Any]) -> list[str]:
-    rows = [_cells(solution, facts["chosen"]) for solution in facts["solutions"]]
+    rows = [_table_row(solution, facts["chosen"]) for solution in facts["solutions"]]
     for row in rows if facts["proportions"] else ():
-        del row["Held-out fit"]  # the score is that
-    header = [_OF_SOURCES.get(name, name) if facts["proportions"] else name for name in rows[0]]
+        del row["Held-out fit"]  # an admixture's score is its held-out fit
+    header = [
+        _ADMIXTURE_HEADINGS.get(name, name) if facts["proportions"] else name for name in rows[0]
+    ]
     table = [header, *(list(row.values()) for row in rows)]
     return [*aligned(table, right=range(len(table[0]) - 1)), ""]
 
 
-def _cells(solution: dict[str, Any], chosen: int) -> dict[str, str]:
+def _table_row(solution: dict[str, Any], chosen: int) -> dict[str, str]:
     k, grade = solution["n_clusters"], solution["grade"]
     return {
         "Clusters": f"chosen: {k}" if k == chosen else str(k),

@@ -1,6 +1,6 @@
-"""What `sfumato fit` says about a fit: the facts for --json, and their short form in words.
+"""What `sfumato fit` prints: the facts for --json, and the same in short lines of text.
 
-What `inspect` and `fit` say of the columns that were left out, and the cells that changed.
+`sfumato inspect` shares the lines on columns that were left out and on cells that changed.
 """
 
 import shlex
@@ -15,14 +15,16 @@ from sfumato.analysis.formatting import column_text, percent
 from sfumato.cli.terminal import aligned, some_notes
 from sfumato.columns.codebook import Reason, Role, summarised
 from sfumato.columns.encoding.table import EncodedTable
+from sfumato.report import verdict
 from sfumato.wording import counted
 
 _SHOWN_COLUMNS, _SHOWN_DECISIONS = 5, 5
-_IN_SHORT = {  # without a report; a warning tells of "none"
+# The verdict under --no-report. If no structure is found, the fit itself warns.
+_SHORT_VERDICTS = {
     "groups": ["The rows form distinct groups."],
     "continuum": ["The rows form a continuum, and the clusters are slices of it."],
 }
-
+# A column that is left out for any other reason is left out by a guess, which --keep overrules.
 _NO_GUESSES = Reason.USED, Reason.DESCRIBED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
 _GUESSES = {reason.word for reason in Reason if reason not in _NO_GUESSES}
 
@@ -34,7 +36,10 @@ def fit_facts(
     terms: Sequence[str] | None,
     shares: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """`shares` are an admixture's mean proportions, which stand in for the clusters' sizes."""
+    """The object that --json prints. `findings` is None under --no-report.
+
+    `shares` are an admixture's mean proportions, which stand in for the clusters' sizes.
+    """
     is_weighted = bool(model.columns_.with_role(Role.WEIGHT))
     weights = model.training_sizes_[1] if is_weighted else counts
     weights = weights if shares is None else shares
@@ -63,18 +68,16 @@ def fit_facts(
         "anonymous": bool(findings and findings.anonymous),
     }
     if findings is not None:
-        from sfumato.report import verdict
-
         facts |= {"verdict": verdict(findings), "findings": findings.to_dict()}
         description = findings.description
         for cluster, suggestion in enumerate(description.suggested_names):
-            about = {"traits": description.headline(cluster), "suggested_name": suggestion}
-            clusters[cluster] |= about
+            described = {"traits": description.headline(cluster), "suggested_name": suggestion}
+            clusters[cluster] |= described
     return facts
 
 
 def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, float]:
-    """The weight of each column in use, the weightiest first; empty if the method has none."""
+    """The weight of each column in use, the largest first; empty if the method has none."""
     if (weights := getattr(model, "feature_weights_", None)) is None:
         return {}
     name = terms.__getitem__ if terms else model.columns_.name
@@ -84,13 +87,14 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
 
 
 def fit_lines(facts: dict[str, Any]) -> list[str]:
+    """The result of `fit_facts` as text."""
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], facts['unit'])}"
     if facts["proportions"]:
         lines = [f"{counted(facts['n_clusters'], 'source')} from {sizes}.", *facts["verdict"], ""]
         lines += [*_source_lines(facts["clusters"]), ""]
     else:
-        verdict = facts["verdict"] or _IN_SHORT.get(facts["structure"], [])
-        lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *verdict, ""]
+        sentences = facts["verdict"] or _SHORT_VERDICTS.get(facts["structure"], [])
+        lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *sentences, ""]
         lines += [*_cluster_lines(facts["clusters"]), ""]
     if facts["weighted"]:
         lines += ["Shares are weighted; counts of rows are not.", ""]
@@ -119,18 +123,18 @@ def _cluster_lines(clusters: list[dict[str, Any]]) -> list[str]:
 
 def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
     rows = [["Source", "Mean proportion", "What marks it" if sources[0]["traits"] else ""]]
-    for own in sources:
-        about = ": ".join(filter(None, [own["name"], own["traits"]]))
-        rows.append([str(own["cluster"]), percent(own["share"]), about])
+    for source in sources:
+        about = ": ".join(filter(None, [source["name"], source["traits"]]))
+        rows.append([str(source["cluster"]), percent(source["share"]), about])
     return aligned(rows, right=[0, 1])
 
 
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
-    """Nothing where no column leads, as among thousands of words or markers."""
-    n_level = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
-    if n_level == len(weights) or weights[0][1] < LEAST_TELLING_WEIGHT:
+    """The columns of largest weight. None if no column leads, as among thousands of words."""
+    n_tied = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
+    if n_tied == len(weights) or weights[0][1] < LEAST_TELLING_WEIGHT:
         return []
-    tie = f" ({n_level:,} share the top weight)" if n_level > _SHOWN_COLUMNS else ""
+    tie = f" ({n_tied:,} share the top weight)" if n_tied > _SHOWN_COLUMNS else ""
     rows = [
         [f"{100 * weight:.3g}%", column_text(name)] for name, weight in weights[:_SHOWN_COLUMNS]
     ]
@@ -149,7 +153,7 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
         by_reason[reason].append(name)
     lines = []
     for reason, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
-        lines.append(f"Left out ({reason}): {_some_columns(names)}")
+        lines.append(f"Left out ({reason}): {_first_columns(names)}")
     weights = by_reason[Reason.LIKELY_WEIGHT.word]
     if weights and not by_reason[Reason.ROW_WEIGHTS.word]:
         name = shlex.quote(str(weights[0]))
@@ -174,18 +178,18 @@ def selection_lines(where: dict[str, Any] | None) -> list[str]:
 
 
 def described_lines(names: Sequence[Hashable]) -> list[str]:
-    return [f"Described, but not clustered on: {_some_columns(names)}"] if names else []
+    return [f"Described, but not clustered on: {_first_columns(names)}"] if names else []
 
 
-def _some_columns(names: Sequence[Hashable]) -> str:
+def _first_columns(names: Sequence[Hashable]) -> str:
     more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
     return ", ".join(map(column_text, names[:_SHOWN_COLUMNS])) + more
 
 
-def decision_lines(decisions: Sequence[str], most: int, where_all_are: str) -> list[str]:
+def decision_lines(decisions: Sequence[str], most: int, see_also: str) -> list[str]:
     if not decisions:
         return []
-    lines = ["Decisions that changed the most cells:", *(f"  {own}" for own in decisions[:most])]
+    lines = ["Decisions that changed the most cells:", *(f"  {text}" for text in decisions[:most])]
     if len(decisions) > most:
-        lines.append(f"  {len(decisions) - most:,} more; see {where_all_are}.")
+        lines.append(f"  {len(decisions) - most:,} more; see {see_also}.")
     return lines

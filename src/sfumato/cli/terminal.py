@@ -16,16 +16,17 @@ _MOST_NOTES = 8
 Progress = Callable[[str, int, int], None]
 
 
-def safe(text: str) -> str:
+def escaped(text: str) -> str:
     """Control characters and direction overrides as visible escapes."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(*lines: str, stream: TextIO | None = None) -> None:
+    """Print the lines, with escapes for control codes and for what the stream cannot encode."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     for line in lines:
-        print(safe(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        print(escaped(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def complain(*lines: str) -> None:
@@ -33,20 +34,22 @@ def complain(*lines: str) -> None:
 
 
 def say_json(content: Any) -> None:
-    print(json.dumps(_plain(content), indent=2, allow_nan=False, default=str))
+    print(json.dumps(_to_json_types(content), indent=2, allow_nan=False, default=str))
 
 
-def _plain(value: Any) -> Any:
+def _to_json_types(value: Any) -> Any:
+    """The value in types that JSON has, with None for NaN and infinity."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_to_json_types(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def some_notes(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
+    """The first few notes as lines, and a count of the others."""
     lines = [prefix + note for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
         lines.append(f"{prefix}{len(notes) - _MOST_NOTES:,} more; --json lists them all.")
@@ -57,24 +60,28 @@ def aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[st
     """Rows as lines of padded cells. On a terminal the last cell wraps within its column."""
     from rich.cells import cell_len
 
-    cells = [[safe(cell) for cell in row] for row in rows]
+    cells = [[escaped(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        paddings = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [
-            gap + cell if place in right else cell + gap
-            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+            padding + cell if place in right else cell + padding
+            for place, (cell, padding) in enumerate(zip(row, paddings, strict=True))
         ]
         lines += _wrapped("".join(cell + "  " for cell in padded[:-1]), padded[-1].rstrip())
     return lines
 
 
-def _wrapped(start: str, rest: str) -> list[str]:
+def _wrapped(start: str, last_cell: str) -> list[str]:
     from textwrap import wrap
 
     room = shutil.get_terminal_size().columns - len(start)
-    parts = wrap(rest, room) if sys.stdout.isatty() and 25 <= room < len(rest) else [rest]
+    parts = (
+        wrap(last_cell, room)
+        if sys.stdout.isatty() and 25 <= room < len(last_cell)
+        else [last_cell]
+    )
     return [(start + parts[0]).rstrip(), *(" " * len(start) + part for part in parts[1:])]
 
 
@@ -95,7 +102,7 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
 
         def show(stage: str, done: int, most: int) -> None:
             # A bar that fills up would stop the clock, though more stages follow.
-            display.update(task, description=safe(stage), completed=done, total=most + 1)
+            display.update(task, description=escaped(stage), completed=done, total=most + 1)
 
         yield show
 

@@ -9,7 +9,7 @@ _PALETTE = (
     "#2769b0", "#d9730d", "#1f8f6b", "#b8397f", "#7657c4", "#9c7a00",
     "#1591ad", "#c5392f", "#5c8a1d", "#845339", "#46528c", "#cf6a8c",
 )  # fmt: skip
-UNDECIDED = "#c4c7cc"
+UNDECIDED = "#c4c7cc"  # a row that is evenly split between clusters
 
 
 def colour_of(cluster: int) -> str:
@@ -17,11 +17,12 @@ def colour_of(cluster: int) -> str:
 
 
 def shades(membership: Array) -> list[str]:
-    """Each row's colour: its cluster's, fading to grey as its lead over the next one shrinks."""
+    """Each row's colour: its cluster's, and greyer the closer its two top memberships are."""
     ranked = np.sort(np.hstack([np.zeros((len(membership), 1)), membership]), axis=1)
+    # Nine steps of grey, so that the rows of a map share few colours.
     lead = np.round(8 * (ranked[:, -1:] - ranked[:, -2:-1])) / 8
-    own = np.array(list(map(_channels, _PALETTE)))[membership.argmax(axis=1) % len(_PALETTE)]
-    mixed = np.round(lead * own + (1 - lead) * _channels(UNDECIDED)).astype(np.uint8)
+    pure = np.array(list(map(_channels, _PALETTE)))[membership.argmax(axis=1) % len(_PALETTE)]
+    mixed = np.round(lead * pure + (1 - lead) * _channels(UNDECIDED)).astype(np.uint8)
     return [f"#{row.tobytes().hex()}" for row in mixed]
 
 

@@ -17,7 +17,7 @@ from sfumato.analysis.significance import effective_base, is_small
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import encoded_for, weights_for
 from sfumato.files.writing import PathLike
-from sfumato.report.excel.tables import write_tables
+from sfumato.report.excel.tables import tables_content, write_tables
 from sfumato.wording import counted, listed
 
 _QUESTIONS_PRINTED = 5
@@ -98,7 +98,7 @@ class Crosstabs:
 
     def to_excel(self, path: PathLike) -> None:
         """Write the workbook. An earlier file is replaced only once the new one is complete."""
-        write_tables(self.tabulation, path)
+        write_tables(tables_content(self.tabulation), path)
 
     def __repr__(self) -> str:
         tables, sizes = self.tabulation.tables, self.sizes[:-1]
@@ -107,9 +107,9 @@ class Crosstabs:
         for cluster, name, letter, share, rows in sizes.iloc[:, :4].itertuples():
             size = f"{formatting.percent(share)}, {counted(rows, 'row')}"
             lines.append(f"  {letter or cluster}  {formatting.printable(name)} ({size})")
-        heads = [letter or str(cluster) for cluster, letter in sizes["letter"].items()]
-        for table in sorted(tables, key=lambda own: own.question.is_basis)[:_QUESTIONS_PRINTED]:
-            lines += ["", *_as_text(table, [*heads, "Total"])]
+        headings = [letter or str(cluster) for cluster, letter in sizes["letter"].items()]
+        for table in sorted(tables, key=lambda table: table.question.is_basis)[:_QUESTIONS_PRINTED]:
+            lines += ["", *_text_lines(table, [*headings, "Total"])]
         lines.append("")
         if any(table.is_tested for table in tables):
             lines.append("A letter: significantly above that cluster. *: small base, not tested.")
@@ -136,6 +136,7 @@ class Crosstabs:
         return pd.DataFrame(cells, index, self._clusters, copy=True)
 
     def _figures_of(self, table: Crosstab) -> pd.DataFrame:
+        """One question's rows of `frame`."""
         moments, lines = table.moments, table.question.lines
         keys = [
             (table.question.title, *line[:3], cluster, name)
@@ -151,35 +152,8 @@ class Crosstabs:
             "letters": table.letters,
         }
         frame = pd.DataFrame(keys, columns=[*_KEYS, "cluster", "name"], dtype=object)
-        flat = {name: own.ravel() for name, own in figures.items()}
+        flat = {name: values.ravel() for name, values in figures.items()}
         return frame.assign(**flat, in_basis=table.question.is_basis)
-
-
-def _bases(sizes: np.ndarray) -> dict[str, Any]:
-    rows = sizes[0].astype(np.int64)
-    return {"base": rows, "weighted_base": sizes[1], "effective_base": effective_base(sizes)}
-
-
-def _tests_of(table: Crosstab) -> Iterator[tuple[Any, ...]]:
-    for line, pair in np.argwhere(np.isfinite(table.p_values)) if table.is_tested else ():
-        figure = table.question.title, *table.question.lines[line][:3]
-        clusters = (side[pair] for side in table.pairs)
-        yield *figure, *clusters, table.p_values[line, pair], table.adjusted[line, pair]
-
-
-def _as_text(table: Crosstab, heads: list[str]) -> list[str]:
-    marks = np.where(is_small(table.moments.effective), "*", table.letters)
-    rows = [["", *heads]]
-    for line, values, own in zip(table.question.lines, table.values, marks, strict=True):
-        shown: Any = {MEAN: formatting.number, DATE: formatting.day}.get(
-            line.statistic, formatting.percent
-        )
-        figures = ("" if np.isnan(value) else shown(value) for value in values)
-        cells = map("{} {}".format, figures, own)
-        rows.append([formatting.shortened(line.answer, 40), *cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    title = formatting.column_text(table.question.title, 100) + " (basis)" * table.question.is_basis
-    return [title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)]
 
 
 def crosstabs(
@@ -231,3 +205,32 @@ def crosstabs(
         weights = weights_for(model.columns_, table, sample_weight)
         encoded = encoded_for(model.columns_, table, weights, type(model).__name__)
         return Crosstabs(tabulate(model, encoded, shown_names(model), columns, anonymous))
+
+
+def _bases(sizes: np.ndarray) -> dict[str, Any]:
+    """`sizes` holds the counts of rows, the sums of weights, and the sums of their squares."""
+    rows = sizes[0].astype(np.int64)
+    return {"base": rows, "weighted_base": sizes[1], "effective_base": effective_base(sizes)}
+
+
+def _tests_of(table: Crosstab) -> Iterator[tuple[Any, ...]]:
+    """One question's rows of `Crosstabs.tests`."""
+    for line, pair in np.argwhere(np.isfinite(table.p_values)) if table.is_tested else ():
+        figure = table.question.title, *table.question.lines[line][:3]
+        clusters = (side[pair] for side in table.pairs)
+        yield *figure, *clusters, table.p_values[line, pair], table.adjusted[line, pair]
+
+
+def _text_lines(table: Crosstab, headings: list[str]) -> list[str]:
+    marks = np.where(is_small(table.moments.effective), "*", table.letters)
+    rows = [["", *headings]]
+    for line, values, line_marks in zip(table.question.lines, table.values, marks, strict=True):
+        as_text: Any = {MEAN: formatting.number, DATE: formatting.day}.get(
+            line.statistic, formatting.percent
+        )
+        figures = ("" if np.isnan(value) else as_text(value) for value in values)
+        cells = map("{} {}".format, figures, line_marks)
+        rows.append([formatting.shortened(line.answer, 40), *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    title = formatting.column_text(table.question.title, 100) + " (basis)" * table.question.is_basis
+    return [title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)]

@@ -1,7 +1,4 @@
-"""Every analysis that the report shows, done once.
-
-What the report calls the few rows that it shows.
-"""
+"""`examine`: every analysis that the report shows, done once."""
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
@@ -36,9 +33,8 @@ from sfumato.report.admixture import SourceFindings, examine_sources
 from sfumato.selection.choice import Choice
 from sfumato.selection.structure_test.verdict import has_structure
 
-_EXAMPLES, _CELLS = 5, 3
-
-_FAMILY, _INDIVIDUAL = "FID", "IID"
+_N_EXAMPLE_ROWS, _N_CELLS_PER_ROW = 5, 3
+_FAMILY, _INDIVIDUAL = "FID", "IID"  # the ID columns of a PLINK file
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,7 +69,7 @@ class Findings:
     choice: Choice
     comparison: Comparison | None
     lineage: Lineage | None  # the solutions that were compared, or that came close
-    coinciding: list[tuple[int, int]]  # pairs of clusters with the same members
+    coinciding: list[tuple[int, int]]  # pairs of clusters with the same memberships
     layout: RowMap
     between: Between
     between_membership: Array  # (examples, clusters)
@@ -195,24 +191,24 @@ def examine(
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
         scored.require_answers()
-        about = _about_the_run(scored, terms, left_out, source, command, anonymous)
+        run_facts = _run_facts(scored, terms, left_out, source, command, anonymous)
         if gives_proportions(model):
-            return examine_sources(scored, comparison, terms, order_by, about)
+            return examine_sources(scored, comparison, terms, order_by, run_facts)
         if order_by is not None:
             raise ValueError("order_by orders the proportions of an Admixture. Leave it unset.")
-        pool = scored.draw(POOL_ROWS, rng)
+        sample = scored.draw(POOL_ROWS, rng)
         answers = Answers.of(scored, anonymous)
         description = describe_scored(scored, terms=terms, answers=answers)
-        between = in_between(scored, _EXAMPLES)
-        unusual, n_unusual = _unusual(scored, description.names, 0 if anonymous else _EXAMPLES)
+        between = in_between(scored, _N_EXAMPLE_ROWS)
+        unusual, n_unusual = _unusual_rows(scored, description.names, anonymous)
         findings = Findings(
             model=model,
             description=description,
             stability=_stability(scored, comparison, rng),
-            choice=comparison.choice if comparison else _choice(scored, rng),
+            choice=comparison.choice if comparison else _choice_of_k(scored, rng),
             comparison=comparison,
             lineage=_lineage(scored, answers, comparison, terms),
-            coinciding=coinciding_pairs(membership_products(scored.membership[pool].T, None)),
+            coinciding=coinciding_pairs(membership_products(scored.membership[sample].T, None)),
             layout=lay_out(scored, MAP_ROWS, rng),
             between=between,
             between_membership=scored.membership[between.examples],
@@ -220,12 +216,12 @@ def examine(
             n_unusual=n_unusual,
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             looks_mixed=looks_mixed(scored),
-            **about,
+            **run_facts,
         )
-    return _for_passing_on(findings) if anonymous else findings
+    return _drop_single_rows(findings) if anonymous else findings
 
 
-def _about_the_run(
+def _run_facts(
     scored: Scored,
     terms: Sequence[Hashable] | None,
     left_out: Mapping[Hashable, str] | None,
@@ -233,7 +229,8 @@ def _about_the_run(
     command: str | None,
     anonymous: bool,
 ) -> dict[str, Any]:
-    """An anonymous page goes without the record of the run, whose notes and options quote cells."""
+    """The fields that describe the input and the run. Notes and options can quote cells, so
+    anonymous findings have none."""
     left_out = _left_out(scored, column_names(scored.columns, terms)) | dict(left_out or {})
     reading = None if anonymous else reading_of(scored.table.original.source)
     selection = scored.table.original.selection
@@ -251,8 +248,8 @@ def _about_the_run(
     }
 
 
-def _for_passing_on(findings: Findings) -> Findings:
-    """Without single rows. The profiles have withheld already what few rows stand behind."""
+def _drop_single_rows(findings: Findings) -> Findings:
+    """Pool the map and drop the example rows. The profiles already withhold small counts."""
     return replace(
         findings,
         layout=pooled(findings.layout),
@@ -283,12 +280,13 @@ def _lineage(
     comparison: Comparison | None,
     terms: Sequence[Hashable] | None,
 ) -> Lineage | None:
+    """How clusters split across the compared solutions, or else the best neighbouring ones."""
     if comparison and len(comparison.models) > 1:
         return lineage_of_models(scored, answers, comparison.models.values(), terms)
     return neighbours_of(scored, answers, getattr(scored.estimator, "k_scores_", {}), terms)
 
 
-def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
+def _choice_of_k(scored: Scored, rng: np.random.Generator) -> Choice:
     """What `n_clusters="auto"` found, or would find if the number was given."""
     model = scored.estimator
     if hasattr(model, "k_scores_"):
@@ -298,11 +296,15 @@ def _choice(scored: Scored, rng: np.random.Generator) -> Choice:
     return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng, scored.n_clusters)
 
 
-def _unusual(scored: Scored, names: pd.Index, most: int) -> tuple[pd.DataFrame, int | None]:
+def _unusual_rows(
+    scored: Scored, names: pd.Index, anonymous: bool
+) -> tuple[pd.DataFrame, int | None]:
+    """The cells that stand out in the farthest outliers, and the number of all outliers."""
     if not scored.has_table_model:
         return pd.DataFrame({"row": []}, dtype=int), None
-    is_far, rows = far_out(scored), least_typical(scored, _EXAMPLES)[:most]
-    return explain_scored(scored, rows[is_far[rows]], _CELLS, names), int(is_far.sum())
+    n_shown = 0 if anonymous else _N_EXAMPLE_ROWS
+    is_far, rows = far_out(scored), least_typical(scored, _N_EXAMPLE_ROWS)[:n_shown]
+    return explain_scored(scored, rows[is_far[rows]], _N_CELLS_PER_ROW, names), int(is_far.sum())
 
 
 def _about_used_columns(
@@ -320,7 +322,10 @@ def _about_used_columns(
 
 
 def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
-    """By ID, else by a frame's own index, else by number. Free text may be private, and is none."""
+    """What the report calls these rows: by ID, else by the frame's index, else by number.
+
+    Free text and personal details are never used as a name.
+    """
     shown = np.unique(np.array(rows, np.int64))
     positions = scored.positions[shown]
     if rows and (selection := scored.table.original.selection):
@@ -333,19 +338,20 @@ def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     numbered = dict(zip(shown.tolist(), names, strict=True))
     if not rows or scored.table.original.names is None:
         return numbered
-    title, labels = _labels(scored, scored.original_rows(shown), positions)
-    if not title or has_personal_name(title) or any(holds_contact(str(own)) for own in labels):
+    title, labels = _id_labels(scored, scored.original_rows(shown), positions)
+    if not title or has_personal_name(title) or any(holds_contact(str(label)) for label in labels):
         return numbered
     known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]
     return numbered | {row: f"{title} {formatting.cell_text(label)}" for row, label in known}
 
 
-def _labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
+def _id_labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
+    """The title of the ID column or index, and the rows' values in it. Empty if there is none."""
     if not isinstance(shown, pd.DataFrame):
         return "", []
     ids: list[Hashable] = [name for name in scored.columns.impersonal_ids() if name in shown]
     if _INDIVIDUAL in ids:
-        return _INDIVIDUAL, _individuals(scored, shown)
+        return _INDIVIDUAL, _individual_ids(scored, shown)
     if ids:
         return formatting.column_text(ids[0], 24), shown[ids[0]].array
     if np.array_equal(shown.index, positions):
@@ -353,13 +359,13 @@ def _labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
     return formatting.shortened(shown.index.name or "Index", 24), shown.index
 
 
-def _individuals(scored: Scored, shown: pd.DataFrame) -> list[Any]:
-    """Relatives share a FID, and an IID need only be unique within its family."""
+def _individual_ids(scored: Scored, shown: pd.DataFrame) -> list[Any]:
+    """Each IID, with its FID if it is ambiguous: an IID need only be unique within its family."""
     if _FAMILY not in shown:
         return shown[_INDIVIDUAL].tolist()
     batches = scored.table.stream(id, [_INDIVIDUAL])
     uses = pd.concat([batch.cells[_INDIVIDUAL] for batch in batches]).value_counts()
     return [
-        f"{own} ({_FAMILY} {family})" if uses.get(own, 0) > 1 else own
-        for family, own in zip(shown[_FAMILY], shown[_INDIVIDUAL], strict=True)
+        f"{individual} ({_FAMILY} {family})" if uses.get(individual, 0) > 1 else individual
+        for family, individual in zip(shown[_FAMILY], shown[_INDIVIDUAL], strict=True)
     ]

@@ -8,9 +8,9 @@ from sfumato.analysis import formatting
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.columns.codebook import Role
 
-_OF_THE_MACHINE = {"verbose", "n_jobs"}
+_RUNTIME_PARAMETERS = {"verbose", "n_jobs"}
 _LONGEST_VALUE = 2000
-_CHOICES = {
+_FITTED_VALUES = {
     "n_clusters_": "clusters",
     "m_": "m",
     "kernel_": "kernel",
@@ -29,7 +29,7 @@ def constructor(model: Any) -> str:
     changed = [
         f"{name}={text}"
         for name, text in given.items()
-        if name not in _OF_THE_MACHINE and text != _literal(defaults[name])
+        if name not in _RUNTIME_PARAMETERS and text != _literal(defaults[name])
     ]
     return f"sfumato.{type(model).__name__}({', '.join(changed)})"
 
@@ -41,20 +41,22 @@ def weighted_fit(model: Any) -> str:
 
 
 def _literal(value: Any) -> str:
+    """The value as Python source, or `...` if it has no short literal."""
     text = repr(value.tolist() if hasattr(value, "tolist") else value)
     is_plain = isinstance(value, str | int | float | list | tuple | dict | range | None)
     return text if (is_plain or hasattr(value, "tolist")) and len(text) <= _LONGEST_VALUE else "..."
 
 
 def values_used(model: Any) -> dict[str, str]:
-    found = {label: getattr(model, name, None) for name, label in _CHOICES.items()}
+    """The values that the fit chose or was given, by label, as the report's foot lists them."""
+    values = {label: getattr(model, name, None) for name, label in _FITTED_VALUES.items()}
     if gives_proportions(model):
-        found = {"sources": model.n_clusters_, "distribution": model.distribution_}
-        found |= {"log-likelihood": f"{model.log_likelihood_:,.1f}", "iterations": model.n_iter_}
-    return {label: _shown(value) for label, value in found.items() if value is not None}
+        values = {"sources": model.n_clusters_, "distribution": model.distribution_}
+        values |= {"log-likelihood": f"{model.log_likelihood_:,.1f}", "iterations": model.n_iter_}
+    return {label: _value_text(value) for label, value in values.items() if value is not None}
 
 
-def _shown(value: Any) -> str:
+def _value_text(value: Any) -> str:
     if callable(value):
         return "a function"
     return f"{value:.4g}" if isinstance(value, float) else formatting.shortened(value)

@@ -1,22 +1,27 @@
-"""The verdict on a fit, in words that need no statistics."""
+"""The verdict on a fit, of clusters or of an admixture, in words that need no statistics."""
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.mixing import LOOKS_MIXED
+from sfumato.analysis.admixture.sources import PURE
 from sfumato.analysis.describe.response_style import ResponseStyle
-from sfumato.report.admixture import SourceFindings, source_answers
+from sfumato.analysis.resampling.compare import Comparison
+from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
-from sfumato.report.solutions import why_chosen
 from sfumato.wording import counted
 
 _NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # clusters or sources in one sentence
+_LEAST_PURE_ROWS = 3  # for a source to count as seen unmixed
 
 
 class Answer(NamedTuple):
+    """One of the three boxes at the top of the report."""
+
     question: str
     short: str
     sentence: str  # makes sense without the other two
@@ -48,12 +53,18 @@ def verdict(findings: Findings | SourceFindings) -> list[str]:
 
 
 def answers(findings: Findings | SourceFindings) -> list[Answer]:
+    """The verdict's three sentences, each with its question and a short form."""
     if isinstance(findings, SourceFindings):
-        return [Answer(*own) for own in source_answers(findings)]
-    return [_with_style(findings, _structure(findings)), _number(findings), _reliability(findings)]
+        return [_mixing(findings), _number_of_sources(findings), _pure_rows(findings)]
+    structure = _structure(findings)
+    if style := _response_style(findings):
+        sentence = f"{structure.sentence} {style.sentence}"
+        structure = Answer(structure.question, "It may be response style", sentence, "mixed")
+    return [structure, _number_of_clusters(findings), _reliability(findings)]
 
 
 def headline(findings: Findings) -> str:
+    """The title of the report on clusters."""
     n_clusters, grades = findings.n_clusters, findings.stability["grade"]
     n_stable = int((grades == "stable").sum())
     if n_clusters == 1:
@@ -66,8 +77,9 @@ def headline(findings: Findings) -> str:
             return f"{n_clusters} clusters that repeat, but may not be natural groups"
         return "No real clusters were found"
     if restated := findings.description.restated_columns:
-        return f"{n_clusters} clusters that mostly restate {_few(len(restated))}"
-    if style := _style(findings):
+        columns = "one column" if len(restated) == 1 else f"{len(restated)} columns"
+        return f"{n_clusters} clusters that mostly restate {columns}"
+    if style := _response_style(findings):
         return f"{n_clusters} clusters that mostly differ in {style.what}"
     if (grades == "unknown").all():
         return f"{n_clusters} clusters, not tested for stability"
@@ -79,34 +91,24 @@ def headline(findings: Findings) -> str:
     return f"A real pattern, but its {n_clusters} clusters are only a rough guide"
 
 
-def _few(n_columns: int) -> str:
-    return "one column" if n_columns == 1 else f"{n_columns} columns"
-
-
 def _has_collapsed(findings: Findings) -> bool:
+    """Whether every pair of clusters coincides."""
     return 0 < len(findings.coinciding) == findings.n_clusters * (findings.n_clusters - 1) // 2
 
 
-def _style(findings: Findings) -> ResponseStyle | None:
-    """Any cut through noise has levels too."""
+def _response_style(findings: Findings) -> ResponseStyle | None:
+    """None without real clusters, since even a split of noise differs in how high rows rate."""
     is_moot = findings.choice.structure == "none" or _has_collapsed(findings)
     return None if is_moot else findings.description.response_style
 
 
-def _with_style(findings: Findings, structure: Answer) -> Answer:
-    if (style := _style(findings)) is None:
-        return structure
-    sentence = f"{structure.sentence} {style.sentence}"
-    return Answer(structure.question, "It may be response style", sentence, "mixed")
-
-
 def _structure(findings: Findings) -> Answer:
-    question, found = "Is the structure real?", findings.choice.structure
-    if found is None:
+    question, structure = "Is the structure real?", findings.choice.structure
+    if structure is None:
         sentence = "The structure was not tested against chance, which needs the table's columns."
         return Answer(question, "Not tested", sentence, "plain")
-    if found == "none":
-        return Answer(question, "No", _no_structure(findings), "bad")
+    if structure == "none":
+        return Answer(question, "No", _no_structure_sentence(findings), "bad")
     if findings.looks_mixed:
         return Answer(question, "Yes, but rows look mixed", LOOKS_MIXED, "mixed")
     if restated := findings.description.restated_columns:
@@ -116,8 +118,8 @@ def _structure(findings: Findings) -> Answer:
             "and differ little in anything else."
         )
         return Answer(question, "Weakly", sentence, "mixed")
-    if found == "continuum":
-        return Answer(question, "A continuum", _continuum(findings), "mixed")
+    if structure == "continuum":
+        return Answer(question, "A continuum", _continuum_sentence(findings), "mixed")
     grades = findings.stability["grade"]
     if findings.n_clusters == 1:
         sentence = "The rows form distinct groups, but one cluster was asked for."
@@ -136,7 +138,7 @@ def _none_is_stable(grades: pd.Series) -> bool:
     return not ((grades == "stable").any() or (grades == "unknown").all())
 
 
-def _no_structure(findings: Findings) -> str:
+def _no_structure_sentence(findings: Findings) -> str:
     sentence = (
         "No structure was found: the rows group no better than they do with each column shuffled."
     )
@@ -147,7 +149,7 @@ def _no_structure(findings: Findings) -> str:
     return f"{sentence} Do not read the clusters as natural groups on this evidence."
 
 
-def _continuum(findings: Findings) -> str:
+def _continuum_sentence(findings: Findings) -> str:
     sentence = (
         "The rows form a continuum: the columns go together, but no gap was found between groups."
     )
@@ -163,7 +165,7 @@ def _continuum(findings: Findings) -> str:
     return f"{sentence} The clusters are slices of it, and only some of them repeat."
 
 
-def _number(findings: Findings) -> Answer:
+def _number_of_clusters(findings: Findings) -> Answer:
     n_clusters, scores = findings.n_clusters, findings.choice.scores
     question = f"Why {counted(n_clusters, 'cluster')}?"
     if findings.comparison:
@@ -206,7 +208,11 @@ def _reliability(findings: Findings) -> Answer:
     if n_clusters == 1:
         return Answer(question, "Does not apply", "One cluster has no stability to test.", "plain")
     if findings.coinciding:
-        which = "All clusters" if _has_collapsed(findings) else _named(list(findings.coinciding[0]))
+        which = (
+            "All clusters"
+            if _has_collapsed(findings)
+            else _list_clusters(list(findings.coinciding[0]))
+        )
         sentence = f"{which} have the same members. Fit again with fewer clusters, or a lower m."
         return Answer(question, "Refit first", sentence[0].upper() + sentence[1:], "bad")
     if (grades == "unknown").all():
@@ -220,7 +226,7 @@ def _reliability(findings: Findings) -> Answer:
     parts = []
     for grade, outcome in outcomes.items():
         if clusters := grades.index[grades == grade].tolist():
-            who = "every cluster" if len(clusters) == n_clusters else _named(clusters)
+            who = "every cluster" if len(clusters) == n_clusters else _list_clusters(clusters)
             everywhere = grade == "unstable" and len(clusters) == n_clusters
             parts.append("no cluster came back" if everywhere else f"{who} {outcome}")
     sentence = f"In fresh fits to random halves of the rows, {'; '.join(parts)}."
@@ -234,7 +240,103 @@ def _reliability(findings: Findings) -> Answer:
     )
 
 
-def _named(clusters: list[int]) -> str:
+def _list_clusters(clusters: list[int]) -> str:
     if len(clusters) > _MOST_NAMED:
         return f"{len(clusters)} clusters"
     return f"cluster{'s' * (len(clusters) > 1)} {formatting.joined(list(map(str, clusters)))}"
+
+
+def why_chosen(comparison: Comparison) -> str:
+    """Why the chosen solution was preferred to the others that were compared."""
+    automatic = comparison.choice.n_clusters
+    if automatic == comparison.chosen == 1:
+        return "One cluster was chosen, since any split of the rows would be arbitrary."
+    outside = f" The automatic choice, {automatic}, was not among them."
+    return _why_best(comparison) + ("" if automatic in comparison.models else outside)
+
+
+def _why_best(comparison: Comparison) -> str:
+    summary, chosen = comparison.summary, comparison.chosen
+    has_no_unstable = summary["grade"].isin(["stable", "fair"])
+    start = f"Of {formatting.joined(list(map(str, summary.index)))} clusters, {chosen}"
+    scores = summary["score"].fillna(-np.inf)
+    best = "scored best" if np.isfinite(scores[chosen]) else "fitted held-out rows best"
+    if not has_no_unstable.any():
+        return f"{start} {best}, but no solution had all its clusters come back."
+    if (scores[~has_no_unstable] > scores[chosen]).any() or not np.isfinite(scores[chosen]):
+        return f"{start} {best} among those with no unstable cluster."
+    return f"{start} {best}."
+
+
+def source_headline(findings: SourceFindings) -> str:
+    """The title of the report on an admixture."""
+    if findings.n_clusters == 1:
+        return "One source: no mixture was found" if findings.choice.scores else "One source"
+    sources = counted(findings.n_clusters, "source")
+    if not findings.mixed_share:
+        return f"{sources}, and no row mixes them"
+    return f"{sources}, mixed in {formatting.percent(findings.mixed_share)} of the rows"
+
+
+def _mixing(findings: SourceFindings) -> Answer:
+    question, share = "Are the rows mixed?", formatting.percent(findings.mixed_share)
+    if findings.n_clusters == 1:
+        return Answer(
+            question, "Does not apply", "With one source, every row is wholly of it.", "plain"
+        )
+    if findings.choice.structure == "none":
+        sentence = "One source predicts held-out cells best, so these proportions are noise."
+        return Answer(question, "No sign of it", sentence, "bad")
+    if not findings.mixed_share:
+        sentence = f"In every row, one source makes up {formatting.percent(PURE)} or more."
+        return Answer(question, "None of them", sentence, "plain")
+    sentence = (
+        f"Each row is made up of the sources, in proportions. In {share} of the rows, no source "
+        f"makes up {formatting.percent(PURE)} or more."
+    )
+    return Answer(question, f"{share} of them", sentence, "plain")
+
+
+def _number_of_sources(findings: SourceFindings) -> Answer:
+    k, scores = findings.n_clusters, findings.choice.scores
+    question = f"Why {counted(k, 'source')}?"
+    if known := findings.model.known_labels_:
+        sentence = f"The labels of known rows gave {counted(len(known), 'source')}"
+        more = f", and {k - len(known)} more came from the other rows" * (k > len(known))
+        return Answer(question, "Given by labels", f"{sentence}{more}.", "plain")
+    if findings.comparison:
+        numbers = formatting.joined(list(map(str, findings.comparison.models)))
+        sentence = f"Of {numbers} sources, {k} were chosen, by held-out cells and by refits."
+        if findings.choice.n_clusters != k:
+            sentence += (
+                f" By held-out cells alone, the best number is {findings.choice.n_clusters}."
+            )
+        return Answer(question, "Best of the range", sentence, "plain")
+    if not scores:
+        sentence = (
+            f"The number of sources was set to {k}, and not tested. Any number gives proportions, "
+            "even for rows of one source; -k auto tries it on held-out cells."
+        )
+        return Answer(question, "Set by hand", sentence, "plain")
+    sentence = f"Of {min(scores)} to {max(scores)} sources, {k} predicted held-out cells best."
+    return Answer(question, "The best fit", sentence, "plain")
+
+
+def _pure_rows(findings: SourceFindings) -> Answer:
+    """A source without nearly pure rows is not identified: a more extreme one fits as well."""
+    question, pure = "Is each source seen unmixed?", findings.description.sizes["pure"]
+    if findings.n_clusters == 1:
+        return Answer(question, "Does not apply", "One source has no other to mix with.", "plain")
+    if not (unseen := pure.index[pure < _LEAST_PURE_ROWS].tolist()):
+        sentence = (
+            f"Every source makes up {formatting.percent(PURE)} or more of several rows, which "
+            "pin it down. Proportions are relative to these rows, which may be mixtures themselves."
+        )
+        return Answer(question, "Yes", sentence, "good")
+    which = formatting.joined(list(map(str, unseen))) if len(unseen) <= _MOST_NAMED else ""
+    which = f"source{'s' * (len(unseen) > 1)} {which}" if which else f"{len(unseen)} sources"
+    sentence = (
+        f"Hardly any row is {formatting.percent(PURE)} or more of {which}. Such a source is "
+        "inferred from mixtures, so its proportions are less exact."
+    )
+    return Answer(question, f"{len(pure) - len(unseen)} of {len(pure)}", sentence, "mixed")

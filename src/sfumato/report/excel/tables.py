@@ -1,4 +1,8 @@
-"""tables.xlsx: the contents, every question by cluster, and notes on the method."""
+"""tables.xlsx: the contents, every question by cluster, and notes on the method.
+
+It is made in two steps. `tables_content` takes from a tabulation just the values that the cells
+show, as plain data that `sfumato fit` saves. `write_tables` lays those out.
+"""
 
 import math
 import re
@@ -6,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from numbers import Real
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -21,6 +26,7 @@ from sfumato.arrays import Array
 from sfumato.files.writing import PathLike
 from sfumato.report.excel import workbook
 from sfumato.report.excel.workbook import (
+    DAYS_TO_1970,
     HEADER,
     NOTE,
     PERCENT,
@@ -33,10 +39,12 @@ from sfumato.report.excel.workbook import (
 )
 
 _LABEL_WIDTH, _TOTAL_WIDTH, _FIGURE_WIDTH, _TEXT_WIDTH = 42, 10, 14, 80
-_MOST_UPRIGHT = 4  # clusters, on a page in portrait
+_MOST_IN_PORTRAIT = 4  # clusters, on a page in portrait
 _PORTRAIT, _LANDSCAPE = (523, 748), (770, 501)  # points of an A4 page within the margins
 _CHARACTER = 5.5  # points
-_EXCEL_DAYS_TO_1970, _FIRST_SOUND_DAY = 25_569, 61
+_FIRST_EXCEL_DAY = 61  # 1 March 1900; before it, Excel counts a leap day that never was
+_TITLE, _CONTENTS_SHEET, _TABLES_SHEET = "Tables by cluster", "Contents", "Tables"
+_FIRST_CLUSTER_ROW = 4  # of the contents, from 0
 _STRINGS, _TABLES = "xl/sharedStrings.xml", "xl/worksheets/sheet2.xml"
 # A cluster's name stands only in these headings, which `rename_clusters` can therefore find.
 _HEADING = re.compile(r"<t(?: [^>]*)?>[A-Z#] · Cluster (\d+)(?:\s[^<]*|&#10;[^<]*)?</t>")
@@ -75,179 +83,65 @@ _WEIGHTS = {
 }
 
 
-def write_tables(found: Tabulation, path: PathLike) -> None:
-    if Path(path).suffix.lower() != ".xlsx":
-        raise ValueError(f"Cannot write {path}; the name of a workbook ends in .xlsx.")
-    n_clusters = len(found.names)
-    letters_width = 2 + 1.3 * (n_clusters - 1) if any(t.is_tested for t in found.tables) else 3
-    widths = [_LABEL_WIDTH, _TOTAL_WIDTH, *[_FIGURE_WIDTH, letters_width] * n_clusters]
-    with workbook.workbook(path, "Tables by cluster") as book:
-        contents = book.add_sheet("Contents", [10, _TEXT_WIDTH, 13, 12, 14, 14])
-        tables = _TablesSheet(
-            book.add_sheet("Tables", widths, n_clusters > _MOST_UPRIGHT), found, sum(widths)
-        )
-        starts = tables.write()
-        _write_contents(contents, found, tables.sheet, starts)
-        _write_notes(book, found)
+def tables_content(tabulation: Tabulation) -> dict[str, Any]:
+    """The workbook's text and figures, as data that JSON can hold.
+
+    A list of figures has one for each cluster and then the total, and None for a blank cell.
+    """
+    sizes, is_weighted = tabulation.sizes, tabulation.is_weighted
+    return {
+        "names": tabulation.names,
+        "is_weighted": is_weighted,
+        "shares": _figures(sizes[1] / sizes[1, -1]),
+        "bases": _bases(sizes, is_weighted),
+        "questions": [_question(table, is_weighted) for table in tabulation.tables],
+        "notes": tabulation.notes,
+    }
 
 
-def _heading(cluster: int, name: str) -> str:
-    number = f"Cluster {cluster}"
-    letter = LETTERS[cluster] if cluster < len(LETTERS) else "#"
-    return f"{letter} · {number}" + f"\n{name}" * (name != number)
+def _question(table: Crosstab, is_weighted: bool) -> dict[str, Any]:
+    question, moments = table.question, table.moments
+    marks = np.where(is_small(moments.effective), "*", table.letters).tolist()
+    lines = [
+        {
+            "label": _label(line.answer),
+            "statistic": line.statistic,
+            "figures": _figures(table.values[index]),
+            "deviations": _figures(moments.deviation[index]) if line.statistic == MEAN else None,
+            "marks": marks[index],
+        }
+        for index, line in enumerate(question.lines)
+    ]
+    # The options of a multi-select can differ in their bases. Lines with equal ones form a block.
+    blocks = []
+    for _, run in groupby(range(len(lines)), lambda index: moments.rows[index].tobytes()):
+        indices = list(run)
+        bases = _bases(moments.sums[0, :, indices[-1]], is_weighted)
+        blocks.append({"lines": [lines[index] for index in indices], "bases": bases})
+    return {
+        "title": str(question.title),
+        "kind": question.kind,
+        "is_basis": bool(question.is_basis),
+        "differences": _differences(table),
+        "blocks": blocks,
+    }
 
 
-def _header_height(names: Sequence[str]) -> float:
-    return workbook.height_for([_heading(*own) for own in enumerate(names)], _FIGURE_WIDTH - 1)
+def _label(answer: Any) -> float | str | None:
+    """A numbered answer stays a number in its cell."""
+    if isinstance(answer, Real) and not isinstance(answer, bool):
+        return float(answer) if math.isfinite(answer) else None
+    return None if answer is None else workbook.cell_text(answer)
 
 
-class _TablesSheet:
-    """All questions under one frozen header. A cluster has a column of figures and one of marks."""
-
-    def __init__(self, sheet: Sheet, found: Tabulation, width: float) -> None:
-        self.sheet, self.found, self.width = sheet, found, width
-        self.last_column = 2 * len(found.names) + 1
-        self.row, self.height = 0, 0.0
-
-    def write(self) -> list[int]:
-        """Returns the row at which each question starts."""
-        self._header()
-        starts, heights = [], []
-        for number, table in enumerate(self.found.tables, 1):
-            starts.append(self.row)
-            self.height = 0.0
-            self._question(number, table)
-            heights.append(self.height)
-        self.sheet.raw.set_h_pagebreaks(list(self._page_breaks(starts, heights)))
-        return starts
-
-    def _header(self) -> None:
-        sheet, sizes = self.sheet, self.found.sizes
-        headings = [_heading(*own) for own in enumerate(self.found.names)]
-        sheet.put(0, 0, "Weighted" if self.found.is_weighted else "Unweighted", HEADER)
-        sheet.put_row(
-            0, 1, ["Total", *(c for own in headings for c in (own, None))], HEADER | _RIGHT
-        )
-        sheet.raw.set_row(0, _header_height(self.found.names))
-        self.row = 1
-        self._line("Share of all rows", sizes[1] / sizes[1, -1], PERCENT, NOTE)
-        sheet.raw.freeze_panes(2, 1)
-        sheet.raw.repeat_rows(0, 1)
-
-    def _question(self, number: int, table: Crosstab) -> None:
-        question, moments = table.question, table.moments
-        remarks = ["multi-select"] * (question.kind == "multi-select")
-        remarks += ["basis, not tested"] * question.is_basis
-        title = f"{number}. {question.title}" + f"  [{'; '.join(remarks)}]" * bool(remarks)
-        self.sheet.put_across(self.row, 0, self.last_column, title, SECTION)
-        self._next_row(title, min(self.width, 130))
-        small = is_small(moments.effective)
-        marks = np.where(small, "*", table.letters)
-        # The options of a multi-select may each have a base of their own.
-        for _, group in groupby(range(len(marks)), lambda n: moments.rows[n].tobytes()):
-            for n in group:
-                line, values = question.lines[n], table.values[n]
-                if line.statistic == DATE:
-                    dates = list(map(_excel_date, values))
-                    self._line(line.answer, dates, {"num_format": "yyyy-mm-dd"}, marks=marks[n])
-                elif line.statistic == MEAN:
-                    shown = _number_format(values[-1], moments.deviation[n, -1])
-                    self._line(line.answer, values, shown, {"bold": True}, marks[n])
-                    stars = np.where(small[n], "*", "")
-                    self._line("Standard deviation", moments.deviation[n], shown, marks=stars)
-                else:
-                    style = {"bold": line.statistic != SHARE}
-                    self._line(line.answer, values, PERCENT, style, marks[n])
-            self._bases(moments.sums[0, :, n])
-        self._next_row()
-
-    def _bases(self, sizes: Array) -> None:
-        self._line(_BASES[0], sizes[0], WHOLE, NOTE | _RULED)
-        if self.found.is_weighted:
-            self._line(_BASES[1], sizes[1], WHOLE, NOTE)
-            self._line(_BASES[2], effective_base(sizes), WHOLE, NOTE)
-
-    def _line(
-        self,
-        label: Any,
-        values: Any,
-        shown: Style,
-        style: Style = workbook.PLAIN,
-        marks: Any = None,
-    ) -> None:
-        """`values` and `marks` have the total last, and the sheet has it first."""
-        sheet, row = self.sheet, self.row
-        sheet.put(row, 0, label, style | WRAPPED | {"align": "left", "indent": 1})
-        for cluster, value in enumerate(values):
-            mark = "" if marks is None else str(marks[cluster])
-            own = style | _SMALL if mark == "*" else style
-            is_total = cluster == len(values) - 1
-            sheet.put(row, 1 if is_total else 2 + 2 * cluster, value, own | shown | _RIGHT)
-            if not is_total and (mark or "top" in style):
-                sheet.put(row, 3 + 2 * cluster, mark, own if mark in "*" else _LETTERS)
-        self._next_row(label, _LABEL_WIDTH - 2)
-
-    def _next_row(self, text: Any = "", width: float = 1) -> None:
-        self.height += self.sheet.fit_height(self.row, [text], width)
-        self.row += 1
-
-    def _page_breaks(self, starts: list[int], heights: list[float]) -> Iterator[int]:
-        """Before each question that would be cut in two."""
-        across, down = _LANDSCAPE if len(self.found.names) > _MOST_UPRIGHT else _PORTRAIT
-        shrinking = max(_CHARACTER * self.width / across, 1)
-        room = 0.97 * down * shrinking - max(_header_height(self.found.names), 60) - 20
-        used = 0.0
-        for start, height in zip(starts, heights, strict=True):
-            if used and used + height > room:
-                yield start
-                used = 0
-            used += height
+def _figures(values: Array) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _number_format(mean: float, deviation: float) -> Style:
-    """Decimals enough to show a hundredth of the spread."""
-    scale = next((abs(own) for own in (deviation, mean) if own and math.isfinite(own)), 1)
-    if not (scale > 1e-6 and abs(mean) + scale < 1e11):
-        return {"num_format": "0.00E+00"}
-    decimals = max(2 - math.floor(math.log10(scale * 3)), 0)
-    return {"num_format": ("#,##0" if abs(mean) >= 1e4 else "0") + f".{'0' * decimals}".rstrip(".")}
-
-
-def _excel_date(days: float) -> Any:
-    """Excel has no dates before March 1900."""
-    return (
-        day(days) if days + _EXCEL_DAYS_TO_1970 < _FIRST_SOUND_DAY else days + _EXCEL_DAYS_TO_1970
-    )
-
-
-def _write_contents(sheet: Sheet, found: Tabulation, target: Sheet, starts: list[int]) -> None:
-    sheet.put(0, 0, "Tables by cluster", workbook.TITLE)
-    sheet.put(
-        1, 0, "A letter beside a figure: significantly higher than that cluster. See Notes.", NOTE
-    )
-    sizes = found.sizes
-    heads = ["Share", "Rows", "Weighted base", "Effective base"][: 4 if found.is_weighted else 2]
-    sheet.put_row(3, 0, [None, "Cluster"], HEADER)
-    sheet.put_row(3, 2, [*heads, None, None][:4], HEADER | _RIGHT)
-    labels = [*(_heading(*own) for own in enumerate(found.names)), "Total"]
-    bases = np.vstack([sizes[:2], effective_base(sizes)])[: len(heads) - 1]
-    for cluster, label in enumerate(labels):
-        style = _RULED | {"bold": cluster == len(found.names)}
-        sheet.put_row(4 + cluster, 0, [None, label, None, None, None, None], style | WRAPPED)
-        sheet.put(4 + cluster, 2, sizes[1, cluster] / sizes[1, -1], style | PERCENT)
-        sheet.put_row(4 + cluster, 3, bases[:, cluster].tolist(), style | WHOLE)
-        sheet.fit_height(4 + cluster, [], _TEXT_WIDTH, least=2)  # room for a later name
-    row = len(labels) + 5
-    sheet.put_row(row, 0, ["Table", "Question", "Type", "Use", "Differences"], HEADER)
-    sheet.put(row, 5, "Base", HEADER | _RIGHT)
-    for number, (table, start) in enumerate(zip(found.tables, starts, strict=True), 1):
-        question = table.question
-        sheet.put_link(row + number, 0, f"Table {number}", target, start)
-        sheet.put(row + number, 1, str(question.title), WRAPPED)
-        use = "basis" if question.is_basis else "described"
-        sheet.put_row(row + number, 2, [question.kind, use, _differences(table)])
-        sheet.put(row + number, 5, table.moments.rows[:, -1].max(), WHOLE)
-        sheet.fit_height(row + number, [question.title], _TEXT_WIDTH)
+def _bases(sizes: Array, is_weighted: bool) -> list[list[float | None]]:
+    """The counts of rows and, if there are weights, the weighted and the effective bases."""
+    bases = [sizes[0], sizes[1], effective_base(sizes)] if is_weighted else [sizes[0]]
+    return list(map(_figures, bases))
 
 
 def _differences(table: Crosstab) -> str:
@@ -256,20 +150,207 @@ def _differences(table: Crosstab) -> str:
     return "significant" if table.letters.any() else "none found"
 
 
-def _write_notes(book: Book, found: Tabulation) -> None:
+def write_tables(content: dict[str, Any], path: PathLike, names: list[str] | None = None) -> None:
+    """Write the result of `tables_content`. `names` replace those that it gives the clusters."""
+    if Path(path).suffix.lower() != ".xlsx":
+        raise ValueError(f"Cannot write {path}; the name of a workbook ends in .xlsx.")
+    headings = [_heading(*cluster) for cluster in enumerate(names or content["names"])]
+    with workbook.workbook(path, _TITLE) as book:
+        contents = book.add_sheet(_CONTENTS_SHEET, [10, _TEXT_WIDTH, 13, 12, 14, 14])
+        tables = _TablesSheet(book, content, headings)
+        starts = tables.write()
+        _write_contents(contents, content, headings, tables.sheet, starts)
+        _write_notes(book, content)
+
+
+def _heading(cluster: int, name: str) -> str:
+    """The cluster's letter and number, and below them its name if it has one."""
+    number = f"Cluster {cluster}"
+    letter = LETTERS[cluster] if cluster < len(LETTERS) else "#"
+    return f"{letter} · {number}" + f"\n{name}" * (name != number)
+
+
+def _header_height(headings: Sequence[str]) -> float:
+    return workbook.height_for(headings, _FIGURE_WIDTH - 1)
+
+
+class _TablesSheet:
+    """All questions under one frozen header. A cluster has a column of figures and one of marks."""
+
+    def __init__(self, book: Book, content: dict[str, Any], headings: list[str]) -> None:
+        self.content, self.headings = content, headings
+        n_clusters = len(headings)
+        has_letters = 1 < n_clusters <= len(LETTERS) and not all(
+            question["is_basis"] for question in content["questions"]
+        )
+        marks_width = 2 + 1.3 * (n_clusters - 1) if has_letters else 3
+        widths = [_LABEL_WIDTH, _TOTAL_WIDTH, *[_FIGURE_WIDTH, marks_width] * n_clusters]
+        self.is_landscape = n_clusters > _MOST_IN_PORTRAIT
+        self.sheet = book.add_sheet(_TABLES_SHEET, widths, self.is_landscape)
+        self.width, self.last_column = sum(widths), len(widths) - 1
+        self.row = 0  # the next to write
+        self.height = 0.0  # of the current question so far, in points
+
+    def write(self) -> list[int]:
+        """Write the sheet, and return the row at which each question starts."""
+        self._write_header()
+        starts, heights = [], []
+        for number, question in enumerate(self.content["questions"], 1):
+            starts.append(self.row)
+            self.height = 0.0
+            self._write_question(number, question)
+            heights.append(self.height)
+        self.sheet.raw.set_h_pagebreaks(list(self._page_breaks(starts, heights)))
+        return starts
+
+    def _write_header(self) -> None:
+        sheet = self.sheet
+        sheet.put(0, 0, "Weighted" if self.content["is_weighted"] else "Unweighted", HEADER)
+        cells = [cell for heading in self.headings for cell in (heading, None)]
+        sheet.put_row(0, 1, ["Total", *cells], HEADER | _RIGHT)
+        sheet.raw.set_row(0, _header_height(self.headings))
+        self.row = 1
+        self._write_row("Share of all rows", self.content["shares"], PERCENT, NOTE)
+        sheet.raw.freeze_panes(2, 1)
+        sheet.raw.repeat_rows(0, 1)
+
+    def _write_question(self, number: int, question: dict[str, Any]) -> None:
+        remarks = ["multi-select"] if question["kind"] == "multi-select" else []
+        remarks += ["basis, not tested"] if question["is_basis"] else []
+        title = f"{number}. {question['title']}" + f"  [{'; '.join(remarks)}]" * bool(remarks)
+        self.sheet.put_across(self.row, 0, self.last_column, title, SECTION)
+        self._next_row(title, min(self.width, 130))
+        for block in question["blocks"]:
+            for line in block["lines"]:
+                self._write_line(line)
+            for label, bases in zip(_BASES, block["bases"], strict=False):
+                self._write_row(label, bases, WHOLE, NOTE | _RULED if label == _BASES[0] else NOTE)
+        self._next_row()
+
+    def _write_line(self, line: dict[str, Any]) -> None:
+        label, figures, marks = line["label"], line["figures"], line["marks"]
+        if line["statistic"] == DATE:
+            dates = list(map(_excel_date, figures))
+            self._write_row(label, dates, {"num_format": "yyyy-mm-dd"}, marks=marks)
+        elif line["statistic"] == MEAN:
+            number_format = _number_format(figures[-1], line["deviations"][-1])
+            self._write_row(label, figures, number_format, {"bold": True}, marks)
+            stars = [mark if mark == "*" else "" for mark in marks]
+            self._write_row("Standard deviation", line["deviations"], number_format, marks=stars)
+        else:
+            self._write_row(label, figures, PERCENT, {"bold": line["statistic"] != SHARE}, marks)
+
+    def _write_row(
+        self,
+        label: Any,
+        figures: Sequence[Any],
+        number_format: Style,
+        style: Style = workbook.PLAIN,
+        marks: Sequence[str] | None = None,
+    ) -> None:
+        """`figures` and `marks` have the total last, and the sheet has it first."""
+        sheet, row = self.sheet, self.row
+        sheet.put(row, 0, label, style | WRAPPED | {"align": "left", "indent": 1})
+        for cluster, figure in enumerate(figures):
+            mark = "" if marks is None else marks[cluster]
+            cell_style = style | _SMALL if mark == "*" else style
+            is_total = cluster == len(figures) - 1
+            column = 1 if is_total else 2 + 2 * cluster
+            sheet.put(row, column, figure, cell_style | number_format | _RIGHT)
+            if not is_total and (mark or "top" in style):  # a rule runs through blank cells too
+                sheet.put(row, column + 1, mark, cell_style if mark in ("", "*") else _LETTERS)
+        self._next_row(label, _LABEL_WIDTH - 2)
+
+    def _next_row(self, text: Any = "", width: float = 1) -> None:
+        self.height += self.sheet.fit_height(self.row, [text], width)
+        self.row += 1
+
+    def _page_breaks(self, starts: list[int], heights: list[float]) -> Iterator[int]:
+        """The first row of each question that would otherwise be cut in two when printed."""
+        page_width, page_height = _LANDSCAPE if self.is_landscape else _PORTRAIT
+        shrinking = max(_CHARACTER * self.width / page_width, 1)
+        room = 0.97 * page_height * shrinking - max(_header_height(self.headings), 60) - 20
+        used = 0.0
+        for start, height in zip(starts, heights, strict=True):
+            if used and used + height > room:
+                yield start
+                used = 0
+            used += height
+
+
+def _number_format(mean: float | None, deviation: float | None) -> Style:
+    """Decimals enough to show a hundredth of the spread."""
+    scale = abs(deviation or mean or 1)
+    if mean is None or not (scale > 1e-6 and abs(mean) + scale < 1e11):
+        return {"num_format": "0.00E+00"}
+    decimals = max(2 - math.floor(math.log10(scale * 3)), 0)
+    return {"num_format": ("#,##0" if abs(mean) >= 1e4 else "0") + f".{'0' * decimals}".rstrip(".")}
+
+
+def _excel_date(days: float | None) -> float | str | None:
+    """Days since 1970 as Excel's serial number, or as text if the date is too early for one."""
+    if days is None:
+        return None
+    return day(days) if days + DAYS_TO_1970 < _FIRST_EXCEL_DAY else days + DAYS_TO_1970
+
+
+def _write_contents(
+    sheet: Sheet, content: dict[str, Any], headings: list[str], tables: Sheet, starts: list[int]
+) -> None:
+    """The clusters' sizes, and a link to each question, which `starts` at a row of `tables`."""
+    sheet.put(0, 0, _TITLE, workbook.TITLE)
+    sheet.put(
+        1, 0, "A letter beside a figure: significantly higher than that cluster. See Notes.", NOTE
+    )
+    weighted = _BASES[1:] if content["is_weighted"] else (None, None)
+    sheet.put_row(_FIRST_CLUSTER_ROW - 1, 0, [None, "Cluster"], HEADER)
+    sheet.put_row(_FIRST_CLUSTER_ROW - 1, 2, ["Share", "Rows", *weighted], HEADER | _RIGHT)
+    for cluster, label in enumerate([*headings, "Total"]):
+        row, style = _FIRST_CLUSTER_ROW + cluster, _RULED | {"bold": cluster == len(headings)}
+        sheet.put_row(row, 0, [None, label, None, None, None, None], style | WRAPPED)
+        sheet.put(row, 2, content["shares"][cluster], style | PERCENT)
+        sheet.put_row(row, 3, [bases[cluster] for bases in content["bases"]], style | WHOLE)
+        sheet.fit_height(row, [], _TEXT_WIDTH, least=2)  # the number, and the name below it
+    top = _FIRST_CLUSTER_ROW + len(headings) + 2
+    sheet.put_row(top, 0, ["Table", "Question", "Type", "Use", "Differences"], HEADER)
+    sheet.put(top, 5, "Base", HEADER | _RIGHT)
+    for number, (question, start) in enumerate(zip(content["questions"], starts, strict=True), 1):
+        row, use = top + number, "basis" if question["is_basis"] else "described"
+        sheet.put_link(row, 0, f"Table {number}", tables, start)
+        sheet.put(row, 1, question["title"], WRAPPED)
+        sheet.put_row(row, 2, [question["kind"], use, question["differences"]])
+        sheet.put(row, 5, max(block["bases"][0][-1] for block in question["blocks"]), WHOLE)
+        sheet.fit_height(row, [question["title"]], _TEXT_WIDTH)
+
+
+def _write_notes(book: Book, content: dict[str, Any]) -> None:
     sheet = book.add_sheet("Notes", [14, _TEXT_WIDTH])
     sheet.put(0, 0, "How to read the tables", workbook.TITLE)
-    notes = [("These tables", note) for note in found.notes]
-    notes += [("Weights", _WEIGHTS[found.is_weighted]), *_METHOD.items()]
+    notes = [("These tables", note) for note in content["notes"]]
+    notes += [("Weights", _WEIGHTS[content["is_weighted"]]), *_METHOD.items()]
     for row, (topic, text) in enumerate(notes, 2):
         sheet.put(row, 0, topic, _RULED | {"bold": True})
         sheet.put(row, 1, text, _RULED | WRAPPED)
         sheet.fit_height(row, [text + "\n"], _TEXT_WIDTH)
 
 
-def is_another_workbook(path: Path) -> bool:
-    """Whether something is there that `write_tables` did not write. The name is a common one."""
-    return path.exists() and not _HEADING.search(_strings_of(_members_of(path)))
+def is_tables_workbook(path: Path) -> bool:
+    """Whether `write_tables` wrote this file. Other programs use the name tables.xlsx too."""
+    if not path.is_file():
+        return False
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            limits.check_archive(archive, path.stat().st_size)
+        with CalamineWorkbook.from_path(path) as book:
+            if not {_CONTENTS_SHEET, _TABLES_SHEET} <= set(book.sheet_names):
+                return False
+            sheet = book.get_sheet_by_name(_CONTENTS_SHEET, load_merged_cells=False)
+            rows = sheet.to_python(nrows=_FIRST_CLUSTER_ROW + 1)
+        return rows[0][0] == _TITLE and str(rows[-1][1]).startswith(_heading(0, "Cluster 0"))
+    except (zipfile.BadZipFile, CalamineError, IndexError, RuntimeError, ValueError):
+        return False
 
 
 def _members_of(path: Path) -> dict[str, bytes]:
@@ -301,7 +382,7 @@ def rename_clusters(source: Path, target: Path, names: Sequence[str]) -> None:
 
     members[_STRINGS] = _HEADING.sub(renamed, strings).encode()
     if _TABLES in members:
-        height = rb"\g<1>%g" % _header_height(names)
+        height = rb"\g<1>%g" % _header_height([_heading(*cluster) for cluster in enumerate(names)])
         members[_TABLES] = _HEADER_HEIGHT.sub(height, members[_TABLES], 1)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as copy:
         for name, content in members.items():

@@ -1,6 +1,7 @@
-"""A short form's questions as a workbook lists them: answers, their points and their spellings.
+"""The typing tool's lookup tables, and the formulas that assign a respondent to a segment.
 
-The formulas that type one respondent. They use no function newer than Excel 2007.
+Each question lists its answers, their points, and the other spellings that a cell may hold. The
+formulas use no function newer than Excel 2007.
 
 Answers are compared by EXACT, since MATCH, VLOOKUP and COUNTIF give `*`, `?`, `~`, `<` and `=` a
 meaning, ignore letter case, and tell 1 from "1". No user's text stands in a formula.
@@ -22,9 +23,9 @@ from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.vocabulary import loosely
 from sfumato.columns.rules.ticks import TICKED_MARKS, UNTICKED_MARKS
+from sfumato.report.excel.workbook import DAYS_TO_1970
 
 _USUAL_BLANKS = "NA", "N/A", "NaN", "NULL", "?"
-_SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
 
 POINTS, SPELLINGS = "Points", "Spellings"
 # Rows as a spreadsheet numbers them, from 1. Segments stand side by side from column C on.
@@ -34,34 +35,35 @@ INVALID, OUTSIDE = "Not a valid answer", "Beyond the range seen, so taken as the
 NO_ANSWERS = "No answers: this is only the likeliest segment without any"
 
 
-class Listed(NamedTuple):
-    """One question. An answer is known by its place, and a blank's place follows the last."""
+class TypingQuestion(NamedTuple):
+    """One question as the workbook lists it. A "place" is an index into `answers`, or `blank`."""
 
     name: str
     answers: list[Any]  # all that are valid, or the rising knots if `is_measured`
     points: Array  # (answers + 1, segments)
     spellings: list[tuple[Any, int]]  # what may stand in a cell, and the place that it means
     empty: int  # the place that an empty cell means
-    is_measured: bool
+    is_measured: bool  # takes any number, and interpolates the points between the knots
     is_date: bool
-    heeds_case: bool
+    is_case_sensitive: bool  # two answers differ only in letter case
 
     @property
     def blank(self) -> int:
+        """The place of a missing answer, which follows those of the answers."""
         return len(self.answers)
 
 
-def listed_questions(form: ShortForm) -> list[Listed]:
-    return [_listed(form, question) for question in range(len(form.questions))]
+def typing_questions(form: ShortForm) -> list[TypingQuestion]:
+    return [_typing_question(form, question) for question in range(len(form.questions))]
 
 
-def _listed(form: ShortForm, question: int) -> Listed:
+def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
     columns, table = form.columns_, form.scorecard.points[question]
     name, knots, points = form.questions[question], table.knots, table.values
     is_date = bool(columns.kinds[question] == Kind.DATE)
     is_measured = len(knots) > 0 and (is_date or not _is_rating(knots))
     if is_measured:
-        answers = (knots + _SERIAL_OF_1970 * is_date).tolist()
+        answers = (knots + DAYS_TO_1970 * is_date).tolist()
     elif len(knots):
         answers = list(range(int(knots[0]), int(knots[-1]) + 1))
         points = table.looked_up(np.array([*answers, np.nan]))
@@ -69,23 +71,28 @@ def _listed(form: ShortForm, question: int) -> Listed:
         answers = columns.vocabulary.levels(question)
     places = {answer: place for place, answer in enumerate(answers)}
     empty = places.get(columns.recodes.get(question, {}).get(None), len(answers))
-    own = [] if is_measured else list(places.items())
-    heeds_case = len({_key(answer, False) for answer, _ in own}) < len(own)
-    spellings = _unambiguous([own, *_other_spellings(columns, question, places, empty)], heeds_case)
+    exact = [] if is_measured else list(places.items())
+    is_case_sensitive = len({_key(answer, False) for answer, _ in exact}) < len(exact)
+    spellings = _unambiguous(
+        [exact, *_other_spellings(columns, question, places, empty)], is_case_sensitive
+    )
     title = f"Column {name}" if columns.names is None else str(name)
-    return Listed(title, answers, points, spellings, empty, is_measured, is_date, heeds_case)
+    return TypingQuestion(
+        title, answers, points, spellings, empty, is_measured, is_date, is_case_sensitive
+    )
 
 
 def _is_rating(knots: Array) -> bool:
+    """Whether the numbers are a few integers, which a drop-down can list."""
     return bool(np.ptp(knots) < MOST_KNOTS and not (knots % 1).any())
 
 
 def _other_spellings(
     columns: Columns, question: int, places: dict[Any, int], empty: int
 ) -> list[list[tuple[Any, int]]]:
-    """What the library also reads, from the most binding to the least."""
+    """Further spellings that the model accepts, in groups of falling priority."""
     recode = columns.recodes.get(question, {})
-    recoded = [(v, places.get(meant, empty)) for v, meant in recode.items() if v is not None]
+    recoded = [(old, places.get(new, empty)) for old, new in recode.items() if old is not None]
     declared = [(_as_entered(mark), empty) for mark in columns.missing_marks.get(question, ())]
     # A spreadsheet turns 007 into 7.
     numbers = [(_as_entered(text), n) for text, n in places.items() if isinstance(text, str)]
@@ -98,6 +105,7 @@ def _other_spellings(
 
 
 def _as_entered(text: str) -> Any:
+    """The text as a spreadsheet stores it when it is typed: as a number, if it looks like one."""
     number = loosely(text)
     return number if isinstance(number, float) and np.isfinite(number) else text
 
@@ -110,66 +118,74 @@ def _options_in(name: str) -> list[str]:
 
 
 def _unambiguous(
-    groups: Iterable[list[tuple[Any, int]]], heeds_case: bool
+    groups: Iterable[list[tuple[Any, int]]], is_case_sensitive: bool
 ) -> list[tuple[Any, int]]:
-    """An earlier group overrules a later. Within one, a spelling of two answers is of neither."""
+    """Merge the groups. An earlier one wins, and a spelling that fits two answers is dropped."""
     taken, spellings = {""}, []
     for group in groups:
         by_key = defaultdict(list)
         for spelling, place in group:
-            by_key[_key(spelling, heeds_case)].append((spelling, place))
-        for key, found in by_key.items():
-            if key not in taken and len({place for _, place in found}) == 1:
-                spellings.append(found[0])
+            by_key[_key(spelling, is_case_sensitive)].append((spelling, place))
+        for key, matches in by_key.items():
+            if key not in taken and len({place for _, place in matches}) == 1:
+                spellings.append(matches[0])
         taken.update(by_key)
     return spellings
 
 
-def _key(spelling: Any, heeds_case: bool) -> str:
-    """What the formulas compare."""
+def _key(spelling: Any, is_case_sensitive: bool) -> str:
+    """The spelling as the formulas compare it: trimmed, and in lower case if case is ignored."""
     text = f"{spelling:.15g}" if isinstance(spelling, float) else str(spelling)
     text = " ".join(filter(None, text.split(" ")))
-    return text if heeds_case else text.lower()
+    return text if is_case_sensitive else text.lower()
 
 
 @dataclass(frozen=True)
 class Formulas:
-    """An answer becomes its text, and that its row among the points; row 0 if it is not valid."""
+    """Builds the formulas. Arguments of type str are references to cells, or other formulas.
 
-    questions: Sequence[Listed]
+    A cell becomes trimmed `text`, the text a `row` of the Points sheet (0 if it is not valid), and
+    the rows a `total` for each segment. The highest total wins.
+    """
+
+    questions: Sequence[TypingQuestion]
     n_segments: int
 
     @cached_property
     def first_rows(self) -> list[int]:
-        """Of each question among the points. Its name stands above, and its blank below."""
+        """The row of each question's first answer on the Points sheet."""
         sizes = np.array([len(question.points) + 1 for question in self.questions])
         return (FIRST_ANSWER_ROW + starts_of(sizes)).tolist()
 
     @cached_property
     def first_spellings(self) -> list[int]:
+        """The row of each question's first spelling on the Spellings sheet."""
         sizes = np.array([len(question.spellings) for question in self.questions])
         return (FIRST_SPELLING_ROW + starts_of(sizes)).tolist()
 
     def answers(self, question: int, skip_first: int = 0, skip_last: int = 0) -> str:
+        """The range of cells that lists the question's answers."""
         first = self.first_rows[question]
         last = first + len(self.questions[question].answers) - 1
         return f"{POINTS}!$B${first + skip_first}:$B${last - skip_last}"
 
     def text(self, column: str) -> str:
-        """The cell in this row is found by its place, so that cutting and pasting moves nothing."""
+        """This row's cell as trimmed text. INDEX finds it, so cut and paste breaks no reference."""
         return f'IFERROR(TRIM(INDEX(${column}:${column},ROW())&""),"#error")'
 
     def row(self, question: int, text: str) -> str:
-        own, (first, end) = self.questions[question], self.first_spellings[question : question + 2]
+        """The answer's row on the Points sheet, which is fractional between two knots."""
+        listed = self.questions[question]
+        first, end = self.first_spellings[question : question + 2]
         spelled, rows = (f"{SPELLINGS}!${column}${first}:${column}${end - 1}" for column in "BD")
-        lower = "" if own.heeds_case else "LOWER"
-        found = f"SUMPRODUCT(MAX(EXACT({lower}(TRIM({spelled})),{lower}({text}))*{rows}))"
-        if own.is_measured:
-            found = f"IF({found}>0,{found},{self._between_knots(question, text)})"
-        return f'IF({text}="",{self.first_rows[question] + own.empty},{found})'
+        lower = "" if listed.is_case_sensitive else "LOWER"
+        lookup = f"SUMPRODUCT(MAX(EXACT({lower}(TRIM({spelled})),{lower}({text}))*{rows}))"
+        if listed.is_measured:
+            lookup = f"IF({lookup}>0,{lookup},{self._between_knots(question, text)})"
+        return f'IF({text}="",{self.first_rows[question] + listed.empty},{lookup})'
 
     def _between_knots(self, question: int, text: str) -> str:
-        """Text must read back as it stands, or VALUE would take 1-2 for a date."""
+        """The row for a number. It must print as the same text, or VALUE takes 1-2 for a date."""
         x, row = f"VALUE({text})", str(self.first_rows[question])
         if len(self.questions[question].answers) > 1:
             low, high = self.answers(question, skip_last=1), self.answers(question, skip_first=1)
@@ -183,13 +199,14 @@ class Formulas:
         return "0+" + "+".join(self.is_blank(*pair) for pair in enumerate(rows))
 
     def is_outside(self, question: int, text: str, row: str) -> str:
-        """Kept short: one formula has this for every question, and may have 8,192 characters."""
+        """Whether a number is beyond the knots. Kept short: a formula has 8,192 characters."""
         knots = self.questions[question].answers
         slack = 1e-13 * max(abs(knots[0]), abs(knots[-1]))  # text has 15 digits
         beyond = f"OR({text}+0<{knots[0] - slack:.15G},{text}+0>{knots[-1] + slack:.15G})"
         return f"IF({self.is_blank(question, row)},0,IFERROR({beyond},0))"
 
     def total(self, segment: int, rows: Sequence[str], n_blank: str) -> str:
+        """The segment's intercept plus the points of each answer."""
         letter = xl_col_to_name(FIRST_SEGMENT_COLUMN + segment)
         points = f"{POINTS}!${letter}$1:${letter}${self.first_rows[-1]}"
         terms = [
@@ -213,14 +230,16 @@ class Formulas:
         return f"EXP({total}-MAX({totals}))/SUMPRODUCT(EXP({totals}-MAX({totals})))"
 
     def check(self, texts: Sequence[str], rows: Sequence[str], n_blank: str) -> str:
-        """What a reader of the result must know of the answers. `n_blank` is -1 if any is bad."""
+        """A message on invalid, blank or outlying answers. `n_blank` is -1 if any is invalid."""
         invalid = "&".join(f'IF({row}=0,", {n}","")' for n, row in enumerate(rows, 1))
         outside = "&".join(
             f'IF({self.is_outside(n, texts[n], rows[n])},", {n + 1}","")'
             for n, question in enumerate(self.questions)
             if question.is_measured
         )
-        said = f'IF({n_blank}={len(rows)},"{NO_ANSWERS}",IF({n_blank}>0,{n_blank}&" blank. ",""))'
+        message = (
+            f'IF({n_blank}={len(rows)},"{NO_ANSWERS}",IF({n_blank}>0,{n_blank}&" blank. ",""))'
+        )
         if outside:
-            said += f'&SUBSTITUTE({outside},", ","{OUTSIDE}: question ",1)'
-        return f'IF({n_blank}<0,"{INVALID}: question "&MID({invalid},3,999),{said})'
+            message += f'&SUBSTITUTE({outside},", ","{OUTSIDE}: question ",1)'
+        return f'IF({n_blank}<0,"{INVALID}: question "&MID({invalid},3,999),{message})'

@@ -1,4 +1,4 @@
-"""A short form as a workbook, whose live formulas type respondents with no macro."""
+"""A short form as a workbook, whose formulas assign respondents to segments with no macro."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from sfumato.analysis.names import shown_names
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.files.writing import PathLike
 from sfumato.report.excel import typing_formulas as layout
-from sfumato.report.excel.typing_formulas import Formulas, Listed, listed_questions
+from sfumato.report.excel.typing_formulas import Formulas, TypingQuestion, typing_questions
 from sfumato.report.excel.workbook import (
     HEADER,
     INK,
@@ -39,20 +39,23 @@ _HEADER_ROW = 3  # from 0, below the title and its note
 
 
 def write_typing_workbook(form: ShortForm, path: PathLike, n_rows: int = 1000) -> None:
-    """`n_rows` rows are ready to have answers pasted into them."""
-    formulas, names = Formulas(listed_questions(form), form.n_clusters_), shown_names(form)
+    """Write typing.xlsx, with `n_rows` rows that are ready to have answers pasted into them."""
+    formulas, names = Formulas(typing_questions(form), form.n_clusters_), shown_names(form)
     with workbook(path, "Typing tool") as book:
-        for question in range(len(formulas.questions)):  # Excel 2007 lists no other sheet's cells
+        # In Excel 2007, a drop-down can list another sheet's cells only through a named range.
+        for question in range(len(formulas.questions)):
             book.raw.define_name(f"Answers_{question + 1}", f"={formulas.answers(question)}")
-        _one_respondent(book, formulas, form, names)
-        _many_respondents(book, formulas, names, n_rows)
-        _hit_rates(book, formulas, form, names)
-        _points(book, formulas, form, names)
-        _spellings(book, formulas)
+        _write_one_respondent(book, formulas, form, names)
+        _write_many_respondents(book, formulas, names, n_rows)
+        _write_hit_rates(book, formulas, form, names)
+        _write_points(book, formulas, form, names)
+        _write_spellings(book, formulas)
 
 
-def _titled(book: Book, name: str, widths: Sequence[float], note: str, across: int) -> Sheet:
-    """The note is wrapped over the first columns."""
+def _add_titled_sheet(
+    book: Book, name: str, widths: Sequence[float], note: str, across: int
+) -> Sheet:
+    """A new sheet with its name as title, and a note wrapped over the first `across` columns."""
     sheet = book.add_sheet(name, widths, landscape=sum(widths) > 120)
     sheet.put(0, 0, name, TITLE)
     sheet.put_across(1, 0, across - 1, note, NOTE | WRAPPED | {"valign": "top"})
@@ -60,7 +63,7 @@ def _titled(book: Book, name: str, widths: Sequence[float], note: str, across: i
     return sheet
 
 
-def _input_style(question: Listed) -> Style:
+def _input_style(question: TypingQuestion) -> Style:
     """In a cell for text, 1-2 does not become a date, nor =1+1 a formula."""
     if question.is_date:
         return _INPUT | _DATE
@@ -68,14 +71,14 @@ def _input_style(question: Listed) -> Style:
     return _INPUT | {"num_format": "@"} if has_text else _INPUT
 
 
-def _offer_answers(sheet: Sheet, cells: str, number: int, question: Listed) -> None:
-    """Another spelling may be typed all the same."""
+def _add_drop_down(sheet: Sheet, cells: str, number: int, question: TypingQuestion) -> None:
+    """List the question's answers in the cells. Another spelling can still be typed."""
     if not question.is_measured:
         rule = {"validate": "list", "source": f"=Answers_{number + 1}", "show_error": False}
         sheet.raw.data_validation(cells, rule)
 
 
-def _alarm_if(sheet: Sheet, cells: str, condition: str) -> None:
+def _highlight_if(sheet: Sheet, cells: str, condition: str) -> None:
     rule = {
         "type": "formula",
         "criteria": f"={condition}",
@@ -84,18 +87,20 @@ def _alarm_if(sheet: Sheet, cells: str, condition: str) -> None:
     sheet.raw.conditional_format(cells, rule)
 
 
-def _one_respondent(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -> None:
+def _write_one_respondent(
+    book: Book, formulas: Formulas, form: ShortForm, names: list[str]
+) -> None:
     note = (
         "Choose or type the answers in the yellow cells; leave one empty if it is not known. "
         f"With these questions, about {form.hit_rate:.0%} of respondents get the segment that the "
         "whole questionnaire would give them."
     )
-    sheet = _titled(book, "One respondent", [5, 56, 30, 26], note, across=4)
+    sheet = _add_titled_sheet(book, "One respondent", [5, 56, 30, 26], note, across=4)
     sheet.raw.set_column("F:G", 12, None, {"hidden": True})
     sheet.put_row(_HEADER_ROW, 0, ["No.", "Question", "Answer", ""], HEADER)
     rows = [f"$G${_HEADER_ROW + 2 + n}" for n in range(len(formulas.questions))]
     for number in range(len(rows)):
-        _ask(sheet, formulas, number, _HEADER_ROW + 1 + number)
+        _write_question(sheet, formulas, number, _HEADER_ROW + 1 + number)
     top = _HEADER_ROW + len(rows) + 2
     n_blank, segment = f"$F${top + 1}", f"$A${top + 2}"
     totals = f"$G${top + 5}:$G${top + 4 + len(names)}"
@@ -105,50 +110,55 @@ def _one_respondent(book: Book, formulas: Formulas, form: ShortForm, names: list
 
     # The stored results are those of the empty cells.
     blanks = sum(question.empty == question.blank for question in formulas.questions)
-    scores = sum((own.points[own.empty] for own in formulas.questions), form.scorecard.start)
+    scores = sum(
+        (question.points[question.empty] for question in formulas.questions), form.scorecard.start
+    )
     scores = form.scorecard.unanswered if blanks == len(rows) else scores
     best, large = int(scores.argmax()), {"bold": True, "font_size": 14, "font_color": INK}
-    counted = f"=IF(MIN({rows[0]}:{rows[-1]})=0,-1,{formulas.n_blank(rows)})"
-    sheet.put_formula(top, 5, counted, value=blanks)
+    count_blanks = f"=IF(MIN({rows[0]}:{rows[-1]})=0,-1,{formulas.n_blank(rows)})"
+    sheet.put_formula(top, 5, count_blanks, value=blanks)
     sheet.put_row(top, 0, ["Segment", *[""] * 3], HEADER | {"text_wrap": False})
     sheet.put_formula(top + 1, 0, if_valid(formulas.segment(totals)), large | _LEFT, best)
     sheet.put_formula(top + 1, 1, if_valid(formulas.name(segment)), large, names[best])
     sheet.raw.set_row(top + 1, 26)
-    said = f'=IF({n_blank}<0,"No segment until every answer is valid or empty",'
-    said += f'IF({n_blank}={len(rows)},"{layout.NO_ANSWERS}",""))'
-    sheet.put_formula(top + 2, 1, said, NOTE, layout.NO_ANSWERS * (blanks == len(rows)))
+    message = f'=IF({n_blank}<0,"No segment until every answer is valid or empty",'
+    message += f'IF({n_blank}={len(rows)},"{layout.NO_ANSWERS}",""))'
+    sheet.put_formula(top + 2, 1, message, NOTE, layout.NO_ANSWERS * (blanks == len(rows)))
     sheet.put_row(top + 3, 0, ["No.", "Each segment", "Probability", ""], HEADER)
-    for n, (name, chance) in enumerate(zip(names, softmax(scores), strict=True)):
+    for n, (name, stored) in enumerate(zip(names, softmax(scores), strict=True)):
         row = top + 4 + n
         sheet.put_row(row, 0, [n, name, "", ""], _LINED | _LEFT | WRAPPED)
         sheet.fit_height(row, [name], 56)
         sheet.put_formula(row, 6, if_valid(formulas.total(n, rows, n_blank)), value=scores[n])
         probability = if_valid(formulas.probability(f"$G${row + 1}", totals))
-        sheet.put_formula(row, 2, probability, _LINED | _LEFT | PERCENT, chance)
+        sheet.put_formula(row, 2, probability, _LINED | _LEFT | PERCENT, stored)
     bar = {"type": "data_bar", "bar_color": "#B7C9E2"}
     bar_ends = {"min_type": "num", "min_value": 0, "max_type": "num", "max_value": 1}
     sheet.raw.conditional_format(top + 4, 2, top + 3 + len(names), 2, bar | bar_ends)
 
 
-def _ask(sheet: Sheet, formulas: Formulas, number: int, row: int) -> None:
-    question, text, found = formulas.questions[number], f"$F${row + 1}", f"$G${row + 1}"
+def _write_question(sheet: Sheet, formulas: Formulas, number: int, row: int) -> None:
+    """A question, its input cell and a hint. Hidden columns F and G hold the formulas' steps."""
+    question, text, points_row = formulas.questions[number], f"$F${row + 1}", f"$G${row + 1}"
     sheet.put_row(row, 0, [number + 1, question.name], _LINED | _LEFT | WRAPPED)
     sheet.put(row, 2, None, _input_style(question) | WRAPPED)
     sheet.fit_height(row, [question.name], 56, least=2)
-    _offer_answers(sheet, f"C{row + 1}", number, question)
+    _add_drop_down(sheet, f"C{row + 1}", number, question)
     sheet.put_formula(row, 5, f"={formulas.text('C')}")
     empty = formulas.first_rows[number] + question.empty
     sheet.put_formula(row, 6, f"={formulas.row(number, text)}", value=empty)
     hint = _hint(question)
-    said = f'"{hint}"'
+    message = f'"{hint}"'
     if question.is_measured:
-        said = f'IF({formulas.is_outside(number, text, found)},"{layout.OUTSIDE}",{said})'
-    said = f'=IF({found}=0,"{layout.INVALID}",{said})'
-    sheet.put_formula(row, 3, said, _LINED | NOTE | WRAPPED | {"indent": 1}, hint)
-    _alarm_if(sheet, f"C{row + 1}:D{row + 1}", f"{found}=0")
+        message = (
+            f'IF({formulas.is_outside(number, text, points_row)},"{layout.OUTSIDE}",{message})'
+        )
+    message = f'=IF({points_row}=0,"{layout.INVALID}",{message})'
+    sheet.put_formula(row, 3, message, _LINED | NOTE | WRAPPED | {"indent": 1}, hint)
+    _highlight_if(sheet, f"C{row + 1}:D{row + 1}", f"{points_row}=0")
 
 
-def _hint(question: Listed) -> str:
+def _hint(question: TypingQuestion) -> str:
     if question.is_date:
         return "A date"
     if question.is_measured:
@@ -158,7 +168,7 @@ def _hint(question: Listed) -> str:
     return "Choose from the list"
 
 
-def _many_respondents(book: Book, formulas: Formulas, names: list[str], n_rows: int) -> None:
+def _write_many_respondents(book: Book, formulas: Formulas, names: list[str], n_rows: int) -> None:
     questions, first, last = formulas.questions, _HEADER_ROW + 2, _HEADER_ROW + 1 + n_rows
     segment = len(questions) + 1
     results = ["Segment", "Name", "Check", *names]
@@ -168,7 +178,7 @@ def _many_respondents(book: Book, formulas: Formulas, names: list[str], n_rows: 
         f"questions in this order. An ID is optional. {n_rows:,} rows are ready; for more, copy "
         "the whole last row down."
     )
-    sheet = _titled(book, "Many respondents", widths, note, across=4)
+    sheet = _add_titled_sheet(book, "Many respondents", widths, note, across=4)
     sheet.put_row(_HEADER_ROW, 0, ["ID", *(question.name for question in questions)], HEADER)
     sheet.put_row(_HEADER_ROW, segment, results[:3], SECTION)
     sheet.put_row(_HEADER_ROW, segment + 3, names, SECTION | _RIGHT)
@@ -186,16 +196,16 @@ def _many_respondents(book: Book, formulas: Formulas, names: list[str], n_rows: 
         for column, (formula, style) in enumerate(cells, segment):
             sheet.put_formula(row - 1, column, formula.replace("{}", str(row)), style)
     for number, question in enumerate(questions):
-        own = "{0}{1}:{0}{2}".format(letter(number + 1), first, last)
-        _offer_answers(sheet, own, number, question)
-        _alarm_if(sheet, own, f"${letter(working + 1 + len(questions) + number)}{first}=0")
+        inputs = "{0}{1}:{0}{2}".format(letter(number + 1), first, last)
+        _add_drop_down(sheet, inputs, number, question)
+        _highlight_if(sheet, inputs, f"${letter(working + 1 + len(questions) + number)}{first}=0")
     check, n_blank = letter(segment + 2), letter(working + 1 + 2 * len(questions))
-    _alarm_if(sheet, f"{check}{first}:{check}{last}", f"${n_blank}{first}=-1")
+    _highlight_if(sheet, f"{check}{first}:{check}{last}", f"${n_blank}{first}=-1")
     _warn_of_rows_below(sheet, letter(segment - 1), letter(working), segment)
 
 
 def _row_formulas(formulas: Formulas, working: int) -> list[tuple[str, Style]]:
-    """The results and, from column `working` on, the hidden steps. `{}` is the row's number."""
+    """A respondent's results, then hidden steps from column `working`. `{}` is the row number."""
     n, k = len(formulas.questions), formulas.n_segments
     has_id, *cells = (f"${letter(working + place)}{{}}" for place in range(2 * n + k + 2))
     texts, rows, n_blank, totals = cells[:n], cells[n : 2 * n], cells[2 * n], cells[-k:]
@@ -211,18 +221,21 @@ def _row_formulas(formulas: Formulas, working: int) -> list[tuple[str, Style]]:
     steps += [f"={formulas.text(letter(1 + question))}" for question in range(n)]
     steps += [if_used(formulas.row(*pair)) for pair in enumerate(texts)]
     steps += [if_used(f"IF(MIN({rows[0]}:{rows[-1]})=0,-1,{formulas.n_blank(rows)})")]
-    steps += [if_valid(formulas.total(own, rows, n_blank)) for own in range(k)]
+    steps += [if_valid(formulas.total(index, rows, n_blank)) for index in range(k)]
     return [
         (if_valid(formulas.segment(all_totals)), _LINED | _CENTRED | {"bold": True}),
         (if_valid(formulas.name(segment)), _LINED),
         (if_used(formulas.check(texts, rows, n_blank)), _LINED | NOTE | {"shrink": True}),
-        *((if_valid(formulas.probability(own, all_totals)), _LINED | PERCENT) for own in totals),
+        *(
+            (if_valid(formulas.probability(total, all_totals)), _LINED | PERCENT)
+            for total in totals
+        ),
         *((step, NOTE) for step in steps),
     ]
 
 
 def _warn_of_rows_below(sheet: Sheet, last_input: str, is_used: str, column: int) -> None:
-    """Every row with formulas has something in the column `is_used`."""
+    """Warn of answers pasted below the formulas, whose rows are counted in column `is_used`."""
     end = f"COUNTA(${is_used}:${is_used})+{_HEADER_ROW + 2}"
     below = f"INDEX($A:$A,{end}):INDEX(${last_input}:${last_input},ROWS($A:$A))"
     warning = "Some answers stand below the last row with formulas. Copy that row down first."
@@ -230,17 +243,20 @@ def _warn_of_rows_below(sheet: Sheet, last_input: str, is_used: str, column: int
     sheet.put_formula(0, 2, f'=IF(COUNTA({below})>0,"{warning}","")', style)
 
 
-def _hit_rates(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -> None:
+def _write_hit_rates(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -> None:
     note = (
         "The share of respondents who get the segment that the whole questionnaire would give "
         f"them: {form.hit_rate:.1%}, give or take {100 * form.margin:.1f} points. It is "
         "cross-validated: no respondent helped to choose or weigh the questions that typed them."
     )
-    sheet = _titled(book, "Hit rates", [11, 56, 12, 12, 14, 14], note, across=6)
+    sheet = _add_titled_sheet(book, "Hit rates", [11, 56, 12, 12, 14, 14], note, across=6)
     row = _HEADER_ROW
     sheet.put_row(row, 0, ["Questions", "The one that is added"], HEADER)
     sheet.put(row, 2, "Hit rate", HEADER | _RIGHT)
-    titles = ["None: everyone in the largest segment", *(own.name for own in formulas.questions)]
+    titles = [
+        "None: everyone in the largest segment",
+        *(question.name for question in formulas.questions),
+    ]
     rates = [form.segments["share"].max(), *form.hit_rates["hit_rate"]]
     for length, (title, rate) in enumerate(zip(titles, rates, strict=True)):
         sheet.put_row(row := row + 1, 0, [length, title], _LINED | _LEFT | WRAPPED)
@@ -257,7 +273,7 @@ def _hit_rates(book: Book, formulas: Formulas, form: ShortForm, names: list[str]
         sheet.fit_height(row, [names[segment]], 56)
 
 
-def _points(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -> None:
+def _write_points(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -> None:
     note = (
         "A segment's total is its start plus the points of each answer, and the highest total "
         "wins. Its probability is EXP(total) as a share of the sum over all segments. A number "
@@ -265,7 +281,7 @@ def _points(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -
         "multinomial logistic regression."
     )
     widths, first = [5, 48, *[13] * len(names)], layout.FIRST_SEGMENT_COLUMN
-    sheet = _titled(book, layout.POINTS, widths, note, across=4)
+    sheet = _add_titled_sheet(book, layout.POINTS, widths, note, across=4)
     sheet.put_row(layout.NAMES_ROW - 1, 0, ["No.", "Answer"], HEADER)
     sheet.put_row(layout.NAMES_ROW - 1, first, names, HEADER | _RIGHT)
     sheet.fit_height(layout.NAMES_ROW - 1, names, 12)
@@ -295,12 +311,12 @@ def _points(book: Book, formulas: Formulas, form: ShortForm, names: list[str]) -
     sheet.raw.protect()  # a row that is inserted would change the results
 
 
-def _spellings(book: Book, formulas: Formulas) -> None:
+def _write_spellings(book: Book, formulas: Formulas) -> None:
     note = (
         "What may stand in a cell. Extra spaces do not matter, nor does letter case unless two "
         "answers differ only in that. A question for a measurement also takes any number."
     )
-    sheet = _titled(book, layout.SPELLINGS, [10, 44, 44, 14], note, across=4)
+    sheet = _add_titled_sheet(book, layout.SPELLINGS, [10, 44, 44, 14], note, across=4)
     sheet.put_row(_HEADER_ROW, 0, ["Question", "In a cell", "Counts as", "Row in Points"], HEADER)
     for number, question in enumerate(formulas.questions):
         meanings, top = [*question.answers, "(blank)"], formulas.first_spellings[number] - 1

@@ -1,4 +1,4 @@
-"""Workbooks out: one look for all of them, Excel's limits, and users' text that stays text."""
+"""A thin layer over XlsxWriter: shared styles, Excel's limits, and no text run as a formula."""
 
 import math
 import re
@@ -19,13 +19,14 @@ MAX_LINKS = 65_530  # on one sheet
 _NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\x00-\x1f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE_HEIGHT, _MAX_HEIGHT = 13, 409  # points
-_A4 = 9
+_A4 = 9  # Excel's code for the paper size
+DAYS_TO_1970 = 25_569  # spreadsheets count days from the end of 1899
+_CREATED = datetime(2000, 1, 1)
 
 # A style is a dict of XlsxWriter's format properties. Combine them with `|`.
 Style = dict[str, Any]
 INK, GREY, RULE, TINT = "#1F3A5F", "#6B7280", "#C9CFD8", "#EAEFF6"
 PLAIN: Style = {}
-_CREATED = datetime(2000, 1, 1)
 WRAPPED: Style = {"text_wrap": True}
 TITLE: Style = {"bold": True, "font_size": 14, "font_color": INK}
 HEADER: Style = WRAPPED | {"bold": True, "font_color": "#FFFFFF", "bg_color": INK}
@@ -37,7 +38,7 @@ WHOLE: Style = {"num_format": "#,##0"}
 
 
 class Book:
-    """`raw` is XlsxWriter's workbook."""
+    """A workbook that is being written. `raw` is XlsxWriter's object."""
 
     def __init__(self, raw: Any) -> None:
         self.raw = raw
@@ -64,6 +65,7 @@ class Book:
         return Sheet(self, raw)
 
     def _free_name(self, wanted: str) -> str:
+        """The nearest name for a sheet that Excel allows and no other sheet has."""
         taken = {"history", *(sheet.name.lower() for sheet in self.raw.worksheets())}
         stem = _NOT_IN_NAMES.sub(" ", cell_text(wanted))[:MAX_NAME_LENGTH].strip("' ") or "Sheet"
         name, number = stem, 1
@@ -80,7 +82,7 @@ class Sheet:
         self.book, self.raw = book, raw
 
     def put(self, row: int, column: int, value: Any, style: Style = PLAIN) -> None:
-        """A number, a blank for None and NaN, and else text, whatever it looks like."""
+        """Write a number, a blank for None and NaN, or else text, which is never a formula."""
         cell = self._cell(row, column)
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if value is None or value == "" or (is_number and not math.isfinite(value)):
@@ -95,7 +97,7 @@ class Sheet:
             self.put(row, column + offset, value, style)
 
     def put_across(self, row: int, first: int, last: int, value: Any, style: Style = PLAIN) -> None:
-        """One value over the columns from `first` to `last`."""
+        """Merge the columns from `first` to `last`, and write one value into them."""
         if last > first:
             self.raw.merge_range(*self._cell(row, first), row, last, "", self.book.format(style))
         self.put(row, first, value, style)
@@ -109,14 +111,14 @@ class Sheet:
     def put_link(
         self, row: int, column: int, text: Any, target: "Sheet", target_row: int = 0
     ) -> None:
-        """Text that leads to a row of a sheet of this workbook."""
+        """Write a link to a row of a sheet of this workbook."""
         if self.raw.hlink_count < MAX_LINKS:
             place = "internal:'{}'!A{}".format(target.raw.name.replace("'", "''"), target_row + 1)
             self.raw.write_url(*self._cell(row, column), place, string=" ")
         self.put(row, column, text, LINK | WRAPPED)
 
     def fit_height(self, row: int, texts: Sequence[Any], width: float, least: int = 1) -> float:
-        """Make room for the longest text, wrapped at `width`, which merged cells never do."""
+        """Set and return the height for text wrapped at `width`. Excel fits no merged cell."""
         self.raw.set_row(row, height := height_for(texts, width, least))
         return height
 
@@ -128,7 +130,7 @@ class Sheet:
         self.raw.write_string(row, column, text, self.book.format(style))
 
     def _cell(self, row: int, column: int) -> tuple[int, int]:
-        """XlsxWriter would drop a cell beyond the limits in silence."""
+        """Refuse a cell beyond Excel's limits, which XlsxWriter would drop silently."""
         limits.refuse_above(row + 1, MAX_ROWS, "rows for one sheet of a workbook")
         limits.refuse_above(column + 1, MAX_COLUMNS, "columns for one sheet of a workbook")
         return row, column
@@ -177,11 +179,12 @@ def cell_text(value: Any) -> str:
 
 
 def height_for(texts: Sequence[Any], width: float, least: int = 1) -> float:
-    lines = max([least, *(n_lines(text, width) for text in texts)])
+    """The height in points of a row that shows each text wrapped, and at `least` so many lines."""
+    lines = max([least, *(_n_lines(text, width) for text in texts)])
     return min(lines * _LINE_HEIGHT + 2, _MAX_HEIGHT)
 
 
-def n_lines(text: Any, width: float) -> int:
+def _n_lines(text: Any, width: float) -> int:
     """About how many lines the text takes in a column of this width."""
     lines = 0
     for paragraph in str(text)[:MAX_CELL_LENGTH].split("\n"):

@@ -2,25 +2,26 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import sfumato
-from sfumato.analysis import formatting
 from sfumato.analysis.admixture.sources import PURE
-from sfumato.analysis.describe.traits import by_question
-from sfumato.analysis.explain import CLEAR_LEAD, usual_text
+from sfumato.analysis.describe.description import SUGGESTED
+from sfumato.analysis.explain import CLEAR_LEAD
+from sfumato.analysis.formatting import percent
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling.stability import FAIR, STABLE
-from sfumato.report import settings, solutions
-from sfumato.report.admixture import SourceFindings, source_headline
+from sfumato.report.admixture import SourceFindings
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
-from sfumato.report.html import exhibits
-from sfumato.report.html.exhibits import HEIGHT, bar_paths
-from sfumato.report.html.names import hint_slot, name_slot
-from sfumato.report.verdicts import answers, headline
+from sfumato.report.html.admixture import admixture_content
+from sfumato.report.html.charts import BAR_HEIGHT
+from sfumato.report.html.common import Content
+from sfumato.report.html.content import cluster_content
 from sfumato.wording import counted
+
+_TEMPLATES = {"clusters": "report.html", "admixture": "sources.html"}
 
 
 def html_report(
@@ -68,8 +69,8 @@ def html_report(
     >>> "spring survey" in sfumato.html_report(model, table, source="spring survey")
     True
     """
-    about: dict[str, Any] = {"anonymous": anonymous, "source": source, "terms": terms}
-    return render_html(examine(model, table, sample_weight, order_by=order_by, **about))
+    options: dict[str, Any] = {"anonymous": anonymous, "source": source, "terms": terms}
+    return render_html(examine(model, table, sample_weight, order_by=order_by, **options))
 
 
 def render_html(findings: Findings | SourceFindings) -> str:
@@ -93,106 +94,64 @@ def render_html(findings: Findings | SourceFindings) -> str:
     >>> page == sfumato.html_report(model, table)
     True
     """
+    return render_page(page_content(findings), findings.description.cluster_names)
+
+
+def page_content(findings: Findings | SourceFindings) -> Content:
+    """All that the page shows but the clusters' names, as plain data that JSON can hold."""
     if isinstance(findings, SourceFindings):
-        largest = findings.description.sizes["share"].nlargest(exhibits.MOST_CARDS)
-        return _template("sources.html").render(
-            headline=source_headline(findings), shown=sorted(largest.index), **_on_any(findings)
-        )
-    description = findings.description
-    compared = exhibits.largest(description, exhibits.MOST_COMPARED)
-    carded = exhibits.largest(description, exhibits.MOST_CARDS)
-    return _template("report.html").render(
-        headline=headline(findings),
-        clusters=list(description.sizes.join(findings.stability).itertuples()),
-        listed=exhibits.largest(description, exhibits.MOST_LISTED),
-        carded=carded,
-        compared=compared,
-        compared_traits=exhibits.compared_traits(description, compared),
-        compared_others=exhibits.compared_traits(description, compared, used=False),
-        described=exhibits.described_columns(description),
-        ranking=exhibits.column_ranking(description),
-        map=exhibits.map_of(findings.layout, carded) if len(findings.layout.points) else None,
-        bands=solutions.bands_of(findings.lineage) if findings.lineage else [],
-        between_examples=exhibits.between_examples(findings),
-        unusual_examples=exhibits.unusual_examples(findings),
-        **_on_any(findings),
-    )
+        return admixture_content(findings)
+    return cluster_content(findings)
 
 
-def _on_any(findings: Any) -> dict[str, Any]:
-    """What the page on clusters and that on sources share."""
-    return {
-        "findings": findings,
-        "description": findings.description,
-        "answers": answers(findings),
-        "name": partial(name_slot, findings.description),
-        "naming_hint": hint_slot(findings.n_clusters, findings.description.cluster_names),
-        "left_out": exhibits.left_out_by_reason(findings),
-        "notes": findings.reading.all_notes() if findings.reading else [],
-        "constructor": None if findings.anonymous else settings.constructor(findings.model),
-        "weighted_fit": settings.weighted_fit(findings.model),
-        "values_used": settings.values_used(findings.model),
-        "versions": settings.versions(),
-    }
-
-
-def _compiled_templates() -> Any:
-    """Compiling them takes longer than drawing a small report. The folder is the user's own."""
-    import jinja2
-
-    class Cache(jinja2.FileSystemBytecodeCache):
-        def dump_bytecode(self, bucket: Any) -> None:
-            with suppress(OSError):  # a full disk
-                super().dump_bytecode(bucket)
-
-    with suppress(OSError, RuntimeError):  # no folder can be written
-        return Cache(pattern=f"sfumato-{sfumato.__version__}-%s")
-    return None
+def render_page(content: Content, names: list[str] | None) -> str:
+    """Lay out the result of `page_content`. Without `names`, the page shows suggested ones."""
+    return _environment().get_template(_TEMPLATES[content["kind"]]).render(content, names=names)
 
 
 @cache
-def _template(name: str) -> Any:
+def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sfumato.report.html"),
-        bytecode_cache=_compiled_templates(),
+        bytecode_cache=_bytecode_cache(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": formatting.percent,
-        "small_percent": lambda share: f"{formatting.number(100 * share, digits=2)}%",
-        "figure": formatting.figure,
-        "short": formatting.shortened,
-        "printable": formatting.printable,
-        "cell": formatting.cell_text,
-        "column": formatting.column_text,
-        "by_question": by_question,
-        "have_gaps": exhibits.have_gaps,
-        "heat": exhibits.heat_cells,
-        "usual": usual_text,
         "colour": colour_of,
-        "bar_paths": bar_paths,
-        "term_share": lambda share: f"{100 * share:.2f}%",
         "counted": counted,
+        "percent": percent,
         "thousands": "{:,}".format,
-        "length_of_bar": lambda share: f"{100 * min(max(share, 0), 1):.1f}%",
     }
-    constants = {"STABLE": STABLE, "FAIR": FAIR, "CLEAR_LEAD": CLEAR_LEAD}
     environment.globals |= {
-        "MOST_SPLITS": exhibits.MOST_SPLITS,
-        "MOST_LISTED": exhibits.MOST_LISTED,
+        "BAR_HEIGHT": BAR_HEIGHT,
+        "CLEAR_LEAD": CLEAR_LEAD,
+        "FAIR": FAIR,
         "LEAST_QUOTED": LEAST_QUOTED,
         "PURE": PURE,
-        "BAR_HEIGHT": HEIGHT,
-    }
-    environment.globals["why_chosen"] = solutions.why_chosen
-    environment.globals |= {
-        "name_parts": formatting.name_parts,
+        "STABLE": STABLE,
+        "SUGGESTED": SUGGESTED,
         "UNDECIDED": UNDECIDED,
-        **constants,
     }
-    return environment.get_template(name)
+    return environment
+
+
+def _bytecode_cache() -> Any:
+    """Compiling the templates takes longer than rendering a small report, so it is cached.
+
+    Jinja keeps the cache in a temporary folder that only the user can read or write.
+    """
+    import jinja2
+
+    class BytecodeCache(jinja2.FileSystemBytecodeCache):
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):  # a full disk
+                super().dump_bytecode(bucket)
+
+    with suppress(OSError, RuntimeError):  # no folder can be written
+        return BytecodeCache(pattern=f"sfumato-{sfumato.__version__}-%s")
+    return None
