@@ -1,36 +1,47 @@
-"""The default method with one step taken out, by putting an idle function in its place."""
+"""The default method with one step taken out, by patching in a function that does nothing."""
 
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from sfumato.transforms.preprocessing import as_given
-from sfumato.transforms.projection import clipping_radius
+from sfumato.default.profiles import DOCUMENTS, TABLE
+from sfumato.transforms.preprocessing import as_given, conditioned
 
-_SAMPLE, _RECIPE = "sfumato.default.sample.", "sfumato.default.pipeline."
-_PROBABILITY, _RECODED = "sfumato.default.mixture.choice.", "sfumato.default.preprocessing.Recoded."
+_PIPELINE = "sfumato.default.pipeline."
+_SAMPLE = "sfumato.default.sample."
+_PROFILES = "sfumato.default.profiles."
+_RECODED = "sfumato.default.preprocessing.Recoded."
+_MIXTURE = "sfumato.default.mixture.choice."
 
+# By step: the target to patch, and its replacement.
 STEPS: dict[str, tuple[str, Any]] = {
-    "conditioning of columns": (_SAMPLE + "conditioned", as_given),
-    "shrinking of lone columns": (_SAMPLE + "Sample.shared_axes", lambda sample, axes, rows: axes),
+    "column scaling": (_SAMPLE + conditioned.__name__, as_given),
+    "shrinking of unique variance": (
+        _PROFILES + "TABLE",
+        replace(TABLE, shrink_unique_variance=False),
+    ),
     "column weights": (
-        _RECIPE + "relieff_weights",
+        _PIPELINE + "relieff_weights",
         lambda sample, *_: np.ones(sample.space.features.n_columns),
     ),
-    "whitening": (_RECIPE + "whitened", lambda sample, recipe, axes, request: (axes, None)),
-    "second start for the whitening": (_RECIPE + "_CLEARLY_TIGHTER", np.inf),
-    "smoothing": (_RECIPE + "_SPARSE_SMOOTHING", 0),
-    "drawing in of far rows": (_SAMPLE + "clipping_radius", lambda points: None),
-    "alleles": (_RECODED + "with_alleles", lambda table, columns: table),
-    "numbers as names": (_RECODED + "with_names_as_levels", lambda table, *_: table),
-    "unit length for documents": (_SAMPLE + "document_radius", clipping_radius),
-    "rare groups": (_PROBABILITY + "with_rare_groups", lambda *_: None),
-    "discriminants": (_PROBABILITY + "along_discriminants", lambda *_: None),
-    "latent classes": (_PROBABILITY + "latent_classes", lambda *_: None),
-    "shapes": (_PROBABILITY + "gaussian.shaped_family", lambda *_: None),
-    "temperature": (_PROBABILITY + "tempered", lambda family, *_: family),
-    "refining on all rows": (_RECIPE + "refined", lambda before, projection, *_: projection),
+    "whitening": (_PROFILES + "TABLE", replace(TABLE, whiten=False)),
+    "second start for the whitening": (_PIPELINE + "_MIN_LOG_VOLUME_GAIN", np.inf),
+    "smoothing": (_PROFILES + "DOCUMENTS", replace(DOCUMENTS, smoothing_steps=0)),
+    "norm clipping": (_PROFILES + "TABLE", replace(TABLE, radius=lambda points: None)),
+    "allele coding": (_RECODED + "with_alleles", lambda table, columns: table),
+    "detection of category codes": (_RECODED + "with_codes_as_levels", lambda table, *_: table),
+    "unit length for documents": (_PROFILES + "DOCUMENTS", replace(DOCUMENTS, radius=TABLE.radius)),
+    "rare groups": (_MIXTURE + "add_rare_groups", lambda *_: None),
+    "linear discriminants": (_MIXTURE + "fit_discriminants", lambda *_: None),
+    "latent classes": (_MIXTURE + "fit_latent_classes", lambda *_: None),
+    "full covariances": (_MIXTURE + "gaussian.full_covariance_family", lambda *_: None),
+    "temperature scaling": (_MIXTURE + "calibrate_temperature", lambda mixture, *_: mixture),
+    "refinement of the axes": (
+        _PIPELINE + "refine_axes",
+        lambda transforms, projection, *_: projection,
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""The economies on long tables and on many clusters must not change what is found."""
+"""The shortcuts for long tables and for many clusters must not change the results."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
-from sfumato.default import pipeline as enough_rows
+from sfumato.default import pipeline
 from sfumato.engines.data import LocalData
 from sfumato.families.memberships import posterior
 from sfumato.optimize.request import count_distinct
@@ -24,7 +24,7 @@ def long():
 
 def test_a_long_table_gives_what_all_its_rows_would(long, monkeypatch):
     planted, model = long
-    monkeypatch.setattr(enough_rows, "_LEAST_ROWS", len(planted.table))
+    monkeypatch.setattr(pipeline, "_MIN_FINAL_ROWS", len(planted.table))
     on_all = sfumato.WeightedKernelFCM(3, categorical="all", random_state=0).fit(planted.table)
     assert on_all.objective_ != model.objective_
     ours, theirs = (adjusted_rand_score(planted.labels, m.labels_) for m in (model, on_all))
@@ -65,6 +65,6 @@ def test_the_posterior_is_bayes_rule(dtype, error):
 
 
 def test_rows_that_differ_little_are_enough_for_as_many_clusters():
-    """The least of these lie closer together than the rounding error of the others."""
+    """The lowest values lie closer together than the rounding error of the others."""
     values = np.append(-1000 + np.arange(300) * 1.5e-3, np.linspace(-1, 1, 400)).astype(np.float32)
     assert count_distinct(LocalData.of(Matrix.of(values[:, None])), 100) == 100

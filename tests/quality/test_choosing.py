@@ -63,7 +63,7 @@ def test_thirty_blobs_in_a_plane_are_counted():
     assert fit(make_blobs(1200, centers=centres, random_state=0)[0]).n_clusters_ == 30
 
 
-def test_clusters_of_no_known_shape_are_counted_by_neighbours():
+def test_clusters_of_no_known_shape_are_counted_by_modularity():
     flowers, species = load_iris(return_X_y=True)
     wines, cultivars = load_wine(return_X_y=True)
     assert ari(species, fit(flowers).labels_) > 0.7

@@ -22,7 +22,7 @@ def kinds(model):
     return [part.kind for part in (*model.model_.transforms, model.model_.family)]
 
 
-def opened_again(model, folder):
+def reloaded(model, folder):
     sfumato.save(model, folder / "model.npz")
     return sfumato.load(folder / "model.npz")
 
@@ -32,11 +32,11 @@ def opened_again(model, folder):
     [
         (mixtures.latent_classes, 1, "latent classes"),
         (mixtures.latent_classes, 4, "latent classes"),
-        (mixtures.correlated_normals, 1, "discriminants"),
-        (mixtures.correlated_normals, 6, "discriminants"),
+        (mixtures.correlated_normals, 1, "linear discriminants"),
+        (mixtures.correlated_normals, 6, "linear discriminants"),
     ],
 )
-def test_it_is_about_as_right_as_bayes_and_knows_how_right(draw, seed, step, tmp_path):
+def test_it_is_nearly_as_accurate_as_bayes_and_is_calibrated(draw, seed, step, tmp_path):
     drawn = draw(seed)
     model = fit(drawn.table, drawn.bayes.shape[1])
     accuracy = score(model.membership_, drawn.classes)["accuracy"]
@@ -45,7 +45,7 @@ def test_it_is_about_as_right_as_bayes_and_knows_how_right(draw, seed, step, tmp
     shares = np.sort(np.bincount(drawn.classes))[::-1] / len(drawn.classes)
     (blank,) = model.predict_proba(drawn.table.head(1).mask(lambda cells: cells.notna()))
     assert_allclose(blank, shares, atol=0.04)
-    assert_allclose(opened_again(model, tmp_path).predict_proba(drawn.table), model.membership_)
+    assert_allclose(reloaded(model, tmp_path).predict_proba(drawn.table), model.membership_)
     with ablation.without(step):
         membership = fit(drawn.table, drawn.bayes.shape[1]).membership_
     assert score(membership, drawn.classes)["accuracy"] < accuracy - 0.03
@@ -55,8 +55,8 @@ def test_a_missing_measurement_is_what_the_others_predict():
     drawn = mixtures.correlated_normals(6)
     model, sparse_rows = fit(drawn.table, 4), drawn.table.isna().mean(axis=1).to_numpy() > 0.5
     best = np.mean(drawn.bayes[sparse_rows].argmax(axis=1) == drawn.classes[sparse_rows])
-    found = score(model.membership_[sparse_rows], drawn.classes[sparse_rows])["accuracy"]
-    assert found > best - 0.04
+    accuracy = score(model.membership_[sparse_rows], drawn.classes[sparse_rows])["accuracy"]
+    assert accuracy > best - 0.04
 
 
 def test_fewer_answers_give_less_certainty_among_correlated_columns():
@@ -89,18 +89,18 @@ def test_a_number_for_m_gives_fuzzy_memberships():
     assert_allclose(model.membership_, odds / odds.sum(axis=1, keepdims=True), atol=1e-6)
 
 
-def test_names_coded_as_numbers_are_found_out(tmp_path):
+def test_category_codes_are_detected(tmp_path):
     planted = make_categorical(800, 120, 10, n_levels=10, n_informative=20, fidelity=0.5)
     model = fit(planted.table, 10)
     declared = ari(planted.labels, fit(planted.table, 10, categorical="all").labels_)
     assert ari(planted.labels, model.labels_) > declared - 0.02
-    assert_allclose(opened_again(model, tmp_path).predict_proba(planted.table), model.membership_)
+    assert_allclose(reloaded(model, tmp_path).predict_proba(planted.table), model.membership_)
     assert ari(planted.labels, fit(planted.table, 10, m=1.1).labels_) > declared - 0.05
-    with ablation.without("numbers as names"):
+    with ablation.without("detection of category codes"):
         assert ari(planted.labels, fit(planted.table, 10, m=1.1).labels_) < declared - 0.2
 
 
-def test_scales_are_not_taken_for_names():
+def test_scales_are_not_taken_for_category_codes():
     rng = np.random.default_rng(0)
     traits = rng.normal(size=(1000, 2)) @ rng.normal(0, 0.7, (2, 20))
     table = np.clip(np.round(3 + traits + rng.normal(size=traits.shape)), 1, 5).astype(int)
@@ -117,8 +117,8 @@ def test_genotypes_are_counted_by_allele(tmp_path):
     table = pd.DataFrame(table)
     model = fit(table, 4)
     assert ari(classes, model.labels_) > 0.95
-    assert_allclose(opened_again(model, tmp_path).predict_proba(table), model.membership_)
-    with ablation.without("alleles"):
+    assert_allclose(reloaded(model, tmp_path).predict_proba(table), model.membership_)
+    with ablation.without("allele coding"):
         assert ari(classes, fit(table, 4).labels_) < 0.8
 
 
@@ -134,13 +134,13 @@ def test_a_group_of_one_in_a_thousand_is_found(kind):
             rng.random(table.shape) < 0.8, rng.integers(4, size=(4, 60))[classes], noise
         )
 
-    def most_errors():
+    def max_errors():
         fits = (fit(table, 4, random_state=seed, **given) for seed in range(4))
         return max(sfumato.metrics.matched_errors(classes, model.labels_) for model in fits)
 
-    assert most_errors() <= 3
+    assert max_errors() <= 3
     with ablation.without("rare groups"):
-        assert most_errors() > 20
+        assert max_errors() > 20
 
 
 def test_far_rows_that_are_not_alike_get_no_cluster():
@@ -161,7 +161,7 @@ def test_the_order_of_columns_and_the_names_of_levels_change_nothing():
 def test_empty_documents_form_no_cluster(given, tmp_path):
     counts, classes = make_counts(300, 500, 3, topical=0.6)
     padded = sparse.vstack([counts, sparse.csr_array((150, 500))], format="csr")
-    model = opened_again(fit(padded, 3, **given), tmp_path)
+    model = reloaded(fit(padded, 3, **given), tmp_path)
     assert ari(classes, model.predict(counts)) > 0.8
     shares = 1 / 3 if given else model.predict_proba(counts).mean(axis=0)
     assert_allclose(model.predict_proba(padded[-1:])[0], shares, atol=0.01)
@@ -180,10 +180,13 @@ def test_one_odd_column_does_not_become_the_clusters(extra):
             "unrelated pair": [unrelated[0], np.where(often, *unrelated)],
             "mostly zero": [np.where(often, 0, rng.integers(1, 40, 600))],
         }[extra]
-        least, wider = ari(classes, fit(table, 3).labels_) - 0.06, np.column_stack([table, *added])
-        assert ari(classes, fit(wider, 3).labels_) > least
+        min_ari, wider = (
+            ari(classes, fit(table, 3).labels_) - 0.06,
+            np.column_stack([table, *added]),
+        )
+        assert ari(classes, fit(wider, 3).labels_) > min_ari
         if extra == "mostly zero":
-            assert ari(classes, sfumato.LatentClass(3, random_state=0).fit_predict(wider)) > least
+            assert ari(classes, sfumato.LatentClass(3, random_state=0).fit_predict(wider)) > min_ari
 
 
 def test_a_named_kernel_keeps_fuzzy_clusters():
@@ -214,7 +217,7 @@ def test_segments_of_ratings_under_a_ceiling_differ_in_their_answers(shared_data
 
 
 @pytest.mark.parametrize(("n_columns", "fidelity"), [(200, 0.14), (1000, 0.09)])
-def test_many_faint_columns_add_up_for_new_rows_too(n_columns, fidelity):
+def test_many_weak_columns_add_up_for_new_rows_too(n_columns, fidelity):
     planted = sfumato.datasets.make_categorical(800, n_columns, 4, fidelity=fidelity)
     model = fit(planted.table[:400], 4, categorical="all")
     labels = np.append(model.labels_, model.predict(planted.table[400:]))
@@ -222,7 +225,7 @@ def test_many_faint_columns_add_up_for_new_rows_too(n_columns, fidelity):
     assert np.ptp(model.feature_weights_) == 0
 
 
-def test_a_few_telling_columns_stand_out_among_many_that_say_nothing():
+def test_a_few_informative_columns_stand_out_among_many_irrelevant_ones():
     planted = sfumato.datasets.make_categorical(300, 3000, 3, n_informative=40, fidelity=0.5)
     model = fit(planted.table, 3, categorical="all")
     assert sfumato.metrics.matched_errors(planted.labels, model.labels_) < 10

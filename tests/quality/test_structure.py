@@ -60,9 +60,9 @@ def test_independent_columns_have_no_structure(table):
 def test_topics_are_groups_though_one_is_short_and_the_other_long():
     rng, words = np.random.default_rng(0), 1 / np.arange(1, 501)
     topics = np.array([words, words + rng.permutation(words)]) / words.sum()
-    own = rng.integers(2, size=400)
-    lengths = rng.lognormal(3 + 1.5 * own, 0.3)
-    assert verdict_on(csr_array(rng.poisson(lengths[:, None] * topics[own]))) == "groups"
+    topic = rng.integers(2, size=400)
+    lengths = rng.lognormal(3 + 1.5 * topic, 0.3)
+    assert verdict_on(csr_array(rng.poisson(lengths[:, None] * topics[topic]))) == "groups"
 
 
 def test_classes_are_still_groups_in_ranks_and_shares():
@@ -79,10 +79,10 @@ def test_a_few_linked_markers_make_no_structure():
     assert verdict_on(np.hstack([calls, calls[:, :1000]]).astype(np.int8)) == "none"
 
 
-@pytest.mark.parametrize("most", [3, 20, 1000, 2.5])
-def test_weights_make_no_structure(noise, most):
-    weights = np.random.default_rng(0).uniform(1, most + 1, len(noise))
-    assert verdict_on(noise, weights if most % 1 else weights.astype(int)) == "none"
+@pytest.mark.parametrize("max_weight", [3, 20, 1000, 2.5])
+def test_weights_make_no_structure(noise, max_weight):
+    weights = np.random.default_rng(0).uniform(1, max_weight + 1, len(noise))
+    assert verdict_on(noise, weights if max_weight % 1 else weights.astype(int)) == "none"
 
 
 def test_counted_answer_patterns_keep_their_structure():

@@ -1,8 +1,8 @@
-"""A metric in which the clusters are round: Gustafson and Kessel's, shared by all clusters.
+"""Two improvements to the principal axes, once there are clusters to go by.
 
-Estimate again, from all rows, the axes along which the clusters lie apart.
-
-In a wide table, axes from a sample carry its noise. The clusters' means over all rows carry less.
+Whitening by the pooled within-cluster covariance makes the clusters spherical. It is the metric of
+Gustafson and Kessel, but shared by all clusters. Refinement estimates the directions between the
+clusters again from all rows, since in a wide table the axes of a sample are noisy.
 """
 
 from dataclasses import replace
@@ -19,64 +19,72 @@ from sfumato.families.memberships import fuzzy_memberships
 from sfumato.transforms.base import Transforms, transformed
 from sfumato.transforms.projection import Projection
 
-_ROUNDS, _SETTLED = 12, 1e-3  # the share of the pulls that moves in a round
-_SHRINKAGE = 0.1  # of the mean spread, added in every direction
+_WHITENING_MAX_ITER = 12
+_WHITENING_TOL = 1e-3  # relative change in the responsibilities
+_COVARIANCE_RIDGE = 0.1  # times the mean within-cluster variance, added in every direction
 
 
-def whitening(rows: Matrix, membership: Array, m: float, floor: Array) -> tuple[Array, Array]:
-    """The matrix (rank, rank) that makes the spread within clusters equal in all directions, and
-    the rows' pulls on those clusters.
+def whitening_matrix(
+    rows: Matrix, membership: Array, m: float, floor: Array
+) -> tuple[Array, Array]:
+    """The matrix (rank, rank) that whitens the pooled within-cluster covariance.
 
-    Memberships (clusters, rows) and the metric are improved in turn. `floor` (rank, rank) is
-    added to the spread: without it, a split by one discrete column would look infinitely sharp.
+    The matrix and the fuzzy memberships (clusters, rows) are updated in turn, and the final
+    memberships to the power `m` are returned too. `floor` (rank, rank) is added to the covariance:
+    without it, a split on one discrete column would look infinitely sharp.
     """
     points, space = rows.values, Euclidean.plain(rows.width)
-    raised, identity = membership**m, np.eye(rows.width)
-    for _ in range(_ROUNDS):
-        pulls = (raised * rows.row_weights).astype(points.dtype)
-        mass = np.maximum(pulls.sum(axis=1, dtype=np.float64), 1e-30)
-        prototypes = (pulls @ points) / mass[:, None]
-        total = ((points.T * pulls.sum(axis=0)) @ points).astype(np.float64) / mass.sum()
-        spread = total - (prototypes.T * mass) @ prototypes / mass.sum()
-        # Clusters of identical rows have no spread but rounding error.
-        least = max(_SHRINKAGE * np.trace(spread), 1e-4 * np.trace(total), 1e-30) / rows.width
-        matrix = np.linalg.inv(np.linalg.cholesky(spread + floor + least * identity))
+    resp, identity = membership**m, np.eye(rows.width)
+    for _ in range(_WHITENING_MAX_ITER):
+        weighted = (resp * rows.row_weights).astype(points.dtype)
+        mass = np.maximum(weighted.sum(axis=1, dtype=np.float64), 1e-30)
+        means = (weighted @ points) / mass[:, None]
+        total = ((points.T * weighted.sum(axis=0)) @ points).astype(np.float64) / mass.sum()
+        within = total - (means.T * mass) @ means / mass.sum()
+        # In clusters of identical rows, `within` is only rounding error.
+        ridge = max(_COVARIANCE_RIDGE * np.trace(within), 1e-4 * np.trace(total), 1e-30)
+        matrix = np.linalg.inv(np.linalg.cholesky(within + floor + ridge / rows.width * identity))
         whitened = rows.with_values(points @ matrix.T.astype(points.dtype))
-        distances = space.distances(whitened, (prototypes @ matrix.T).astype(points.dtype))
-        before, raised = raised, fuzzy_memberships(distances[None], m, raised=True)[0][0]
-        if np.abs(raised - before).sum() < _SETTLED * raised.sum():
+        distances = space.distances(whitened, (means @ matrix.T).astype(points.dtype))
+        previous, resp = resp, fuzzy_memberships(distances[None], m, raised=True)[0][0]
+        if np.abs(resp - previous).sum() < _WHITENING_TOL * resp.sum():
             break
-    return matrix, raised
+    return matrix, resp
 
 
-def refined(
-    before: Transforms, projection: Projection, family: Family, data: Data, rows: Matrix
+def refine_axes(
+    transforms: Transforms, projection: Projection, family: Family, data: Data, rows: Matrix
 ) -> Projection:
-    """One pass over `data`. The geometry on the sample's `rows` is kept, so `family` still fits."""
+    """Rebuild the between-cluster axes from the cluster means of `data`, in one pass.
+
+    The new axes are the least-squares fit to the old coordinates of the sample's `rows`, so the
+    prototypes of `family` stay valid. `transforms` are those that precede the projection.
+    """
     space, axes = projection.space, projection.axes
-    sums, mass = data.total(partial(_cluster_sums, (*before, projection), family))
+    sums, mass = data.total(partial(_cluster_sums, (*transforms, projection), family))
     means = space.centre_sums(sums, mass) / np.maximum(mass, 1e-30)[:, None]
     if rows.holds_counts(space.features):  # a common term varies more, so its mean says less
         means /= space.features.variance + space.features.variance.mean() + 1e-30
-    apart, within = _split(family.prototypes[0])
-    candidates = np.vstack([means * space.weights, within @ axes], dtype=axes.dtype)
-    old, new = (space.project(rows, part).astype(np.float64) for part in (axes, candidates))
-    sizes = np.maximum(np.linalg.norm(new, axis=1), 1e-30)[:, None]
-    mixing = np.linalg.lstsq((new / sizes).T, (apart @ old).T, rcond=1e-4)[0] / sizes
-    better = apart.T @ mixing.T @ candidates + within.T @ within @ axes
-    return replace(projection, axes=better.astype(axes.dtype))
+    between, within = _between_and_within(family.prototypes[0])
+    basis = np.vstack([means * space.weights, within @ axes], dtype=axes.dtype)
+    old, new = (space.project(rows, part).astype(np.float64) for part in (axes, basis))
+    norms = np.maximum(np.linalg.norm(new, axis=1), 1e-30)[:, None]
+    coefficients = np.linalg.lstsq((new / norms).T, (between @ old).T, rcond=1e-4)[0] / norms
+    refined = between.T @ coefficients.T @ basis + within.T @ within @ axes
+    return replace(projection, axes=refined.astype(axes.dtype))
 
 
 def _cluster_sums(transforms: Transforms, family: Family, rows: Matrix) -> Statistics:
-    inner = transformed(transforms[:-1], rows)
-    placed = transforms[-1](inner)
-    (pulls,), _ = family.e_step(placed)
-    if placed.weights is not None:
-        pulls *= placed.weights
-    return inner.sums(pulls), pulls.sum(axis=1)
+    """Each cluster's sum of the rows before the last transform, and its total weight."""
+    unprojected = transformed(transforms[:-1], rows)
+    projected = transforms[-1](unprojected)
+    (resp,), _ = family.e_step(projected)
+    if projected.weights is not None:
+        resp *= projected.weights
+    return unprojected.sums(resp), resp.sum(axis=1)
 
 
-def _split(prototypes: Array) -> tuple[Array, Array]:
-    """Orthonormal directions along which the prototypes differ, and all the others."""
+def _between_and_within(prototypes: Array) -> tuple[Array, Array]:
+    """Orthonormal bases of the span of the prototypes' differences, and of its complement."""
     directions = np.linalg.svd(prototypes - prototypes.mean(axis=0))[2]
     return directions[: len(prototypes) - 1], directions[len(prototypes) - 1 :]

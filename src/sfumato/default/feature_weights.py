@@ -1,4 +1,4 @@
-"""Column weights, from how far each column parts the clusters of a first look."""
+"""Column weights, from how well each column separates the clusters of a pilot clustering."""
 
 import numpy as np
 from scipy.special import betainc, chdtrc, chdtri
@@ -7,62 +7,68 @@ from sfumato.arrays import Array
 from sfumato.default.relieff import relieff
 from sfumato.default.sample import Sample
 
-_RELIEFF_ROWS, _RELIEFF_QUERIES, _RELIEFF_CELLS = 2_000, 400, 2**23
-_EVIDENCE = 3.0  # standard errors at which a column gets half of the full weight
-_RATIO = 8.0  # the variance ratio that does the same
-_GRADE = 0.5  # extra weight of the best score
-_LEAST_WEIGHT = 0.05
-_VERY_WIDE = 10_000  # columns, among which all rows are about equally near
-_ENOUGH_COLUMNS = 30  # to tell what a usual one is like
-_TOP_SHARE, _BY_LUCK = 0.02, 1e-4
+_MAX_RELIEFF_ROWS = 2_000
+_MAX_RELIEFF_QUERIES = 400
+_MAX_RELIEFF_CELLS = 2**23
+_MAX_RELIEFF_COLUMNS = 10_000  # with more, all rows are about equally near
+
+_HALF_WEIGHT_Z = 3.0  # the ReliefF score, in standard errors, that earns half the full weight
+_HALF_WEIGHT_RATIO = 8.0  # the variance ratio that does the same
+_TOP_SCORE_BONUS = 0.5  # extra weight of the column with the best score
+_MIN_WEIGHT = 0.05
+
+# The test that all columns are equally weak.
+_MIN_TESTED_COLUMNS = 30
+_TESTED_FRACTION = 0.02  # of the columns: those with the lowest p-values
+_SIGNIFICANCE_LEVEL = 1e-4
 
 
 def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
-    """Column weights of mean 1 that rise with the evidence for ReliefF's score, then level off.
+    """Column weights of mean 1, which rise with the significance of ReliefF's score and saturate.
 
-    So a column that says nothing fades, and no column can take over. ReliefF misses a weak
-    column, so none fades whose means plainly differ between the clusters. `labels` are those
-    of the first rows.
+    So an irrelevant column is shrunk, and no column can dominate. ReliefF misses weak columns, so
+    a high variance ratio earns weight too. `labels` are those of the sample's first rows.
     """
     features = sample.space.features
     score = ratio = variance_ratio(sample, labels)
-    if are_all_faint(sample, labels, ratio):
+    if are_equally_weak(sample, labels, ratio):
         return np.ones(features.n_columns)
-    odds = (ratio / _RATIO) ** 4
-    if features.n_columns <= _VERY_WIDE:
-        size = min(_RELIEFF_CELLS // features.n_columns, _RELIEFF_ROWS, len(labels))
-        rows, queries = sample.first_rows(size), np.arange(min(size, _RELIEFF_QUERIES))
+    odds = (ratio / _HALF_WEIGHT_RATIO) ** 4
+    if features.n_columns <= _MAX_RELIEFF_COLUMNS:
+        size = min(_MAX_RELIEFF_CELLS // features.n_columns, _MAX_RELIEFF_ROWS, len(labels))
+        rows, queries = sample.first_rows(size), np.arange(min(size, _MAX_RELIEFF_QUERIES))
         score, error = relieff(features, rows, labels[:size], n_neighbors, queries)
-        odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _EVIDENCE) ** 4
-    grade = np.maximum(score, 0) / max(score.max(), 1e-30)
-    weights = _LEAST_WEIGHT + odds / (1 + odds) * (1 + _GRADE * grade)
+        odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _HALF_WEIGHT_Z) ** 4
+    relative_score = np.maximum(score, 0) / max(score.max(), 1e-30)
+    weights = _MIN_WEIGHT + odds / (1 + odds) * (1 + _TOP_SCORE_BONUS * relative_score)
     return weights / weights.mean()
 
 
 def variance_ratio(sample: Sample, labels: Array) -> Array:
-    """Each column's variance between the clusters, over what chance would give."""
+    """Each column's between-cluster variance, over its expectation for random labels."""
     rows, features = sample.first_rows(len(labels)), sample.space.features
-    members = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
-    by_chance = np.square(members).sum(axis=1)[:, None]
-    between = (np.square(sample.space.combine(rows, members)) / by_chance).sum(axis=0)
-    expected = features.by_column(features.variance) * max(len(members) - 1, 1)
+    one_hot = ((labels == np.unique(labels)[:, None]) * rows.row_weights).astype(rows.dtype)
+    sizes = np.square(one_hot).sum(axis=1)[:, None]
+    between = (np.square(sample.space.combine(rows, one_hot)) / sizes).sum(axis=0)
+    expected = features.by_column(features.variance) * max(len(one_hot) - 1, 1)
     return features.by_column(between) / np.maximum(expected, 1e-30)
 
 
-def are_all_faint(sample: Sample, labels: Array, ratio: Array) -> bool:
-    """Whether the usual column would fade, and none stands out from it by more than luck.
+def are_equally_weak(sample: Sample, labels: Array, ratio: Array) -> bool:
+    """Whether the median column is weak, and no column is significantly stronger.
 
-    Weights would then pick a few columns by chance, and lose what all say together. Among equals,
-    the ratios are one multiple of chi-squared, and the lowest p-values are those of even draws.
+    Weights would then pick a few columns at random, and lose what all of them say together. If the
+    columns are equally strong, their variance ratios follow one scaled chi-squared distribution.
+    The lowest p-values under it are compared with the order statistics of a uniform sample.
     """
-    if len(ratio := ratio[sample.counted]) < _ENOUGH_COLUMNS:
+    if len(ratio := ratio[sample.has_weight]) < _MIN_TESTED_COLUMNS:
         return False
-    sizes = np.diff(sample.space.features.starts)[sample.counted]
-    freedom = max(len(np.unique(labels)) - 1, 1) * np.maximum(sizes - 1, 1)
-    kinds, kind = np.unique(freedom, return_inverse=True)
-    usual = np.median(ratio * freedom / chdtri(kinds, 0.5)[kind])
-    if not 0 < usual < _RATIO:
+    widths = np.diff(sample.space.features.starts)[sample.has_weight]
+    dof = max(len(np.unique(labels)) - 1, 1) * np.maximum(widths - 1, 1)
+    distinct_dof, index = np.unique(dof, return_inverse=True)
+    scale = np.median(ratio * dof / chdtri(distinct_dof, 0.5)[index])
+    if not 0 < scale < _HALF_WEIGHT_RATIO:
         return False
-    ranks = np.arange(1, 3 + int(_TOP_SHARE * len(ratio)))
-    lowest = np.sort(chdtrc(freedom, ratio * freedom / usual))[: len(ranks)]
-    return bool(betainc(ranks, len(ratio) + 1 - ranks, lowest).min() > _BY_LUCK)
+    ranks = np.arange(1, 3 + int(_TESTED_FRACTION * len(ratio)))
+    p_values = np.sort(chdtrc(dof, ratio * dof / scale))[: len(ranks)]
+    return bool(betainc(ranks, len(ratio) + 1 - ranks, p_values).min() > _SIGNIFICANCE_LEVEL)

@@ -1,6 +1,17 @@
-"""The default method: which steps are taken on the sample, and in which order.
+"""The default method, step by step. Steps 1 to 5 work on a sample of the rows.
 
-How many rows of a long table the last estimates need. More would only cost time.
+1. Preprocess: recode genotypes and category codes, take the logarithm of skewed columns, and scale
+   (`sample.sample_preprocessed`).
+2. Weigh the columns: PCA, a pilot clustering, then ReliefF on its labels (`column_weights`).
+3. Embed: PCA of the weighted columns. Documents are then smoothed over their nearest neighbours,
+   and a table is whitened by the pooled within-cluster covariance (`learn_projection`).
+4. Search for fuzzy c-means clusters in the embedding, by a genetic search or restarts.
+5. Choose a mixture model, which gives the probabilities, and its temperature (`mixture.choice`).
+6. Run EM on all rows, or on a larger sample of a long table.
+
+`WeightedKernelFCM` calls steps 1 and 2, and `fit_low_rank` runs the others. `profiles` lists what
+differs between tables and documents. The number of clusters is chosen before all this, in
+`sfumato.selection`.
 """
 
 from dataclasses import dataclass, replace
@@ -9,19 +20,18 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
-from sfumato.default.embedding import refined, whitening
+from sfumato.default.embedding import refine_axes, whitening_matrix
 from sfumato.default.feature_weights import relieff_weights
-from sfumato.default.mixture import gaussian as normal
-from sfumato.default.mixture.choice import probability_model
+from sfumato.default.mixture.choice import choose_mixture
 from sfumato.default.mixture.gaussian import (
-    QUICK_M,
-    are_clear,
-    hardened,
+    PILOT_M,
+    harden,
+    is_well_separated,
     pilot_clustering,
-    round_family,
     run_em_from,
+    spherical_family,
 )
-from sfumato.default.sample import SAMPLE_ROWS, Placed, Sample
+from sfumato.default.sample import SAMPLE_ROWS, Projected, Sample
 from sfumato.engines.data import Data, LocalData
 from sfumato.engines.threads import parallel_map
 from sfumato.families.fuzzy import Fuzzy
@@ -34,201 +44,222 @@ from sfumato.optimize.ward import MANY
 from sfumato.transforms.base import Transforms, transformed
 from sfumato.transforms.projection import Projection
 
-_MOST_SPARE_AXES, _LEAST_RANK = 20, 12
-_LEAST_SPARSE_RANK, _LEAST_SMOOTHED_RANK = 60, 16  # before and after smoothing
-_SPARSE_SMOOTHING = 3
-_WHITENING_M = 1.15
-_CLEARLY_TIGHTER = 0.05  # in the logarithm of the clusters' volume
-_SPARSE_REFINEMENTS = 3
-_SEARCH_SOFTNESS = 1.0
-_CELLS_WORTH_A_THREAD = 2**21
-_LEAST_POLISHED_EACH = 100  # rows of the smallest cluster
+# The embedding.
+_MAX_EXTRA_AXES = 20  # beyond one for each cluster
+_MIN_SMOOTHED_RANK = 16
+_MAX_WHITENING_M = 1.15
+_MIN_LOG_VOLUME_GAIN = 0.05  # by which the second start of the whitening must beat the first
+_MIN_CELLS_FOR_THREADS = 2**21
 
-_LEAST_ROWS, _ROWS_EACH = 40_000, 400
-_ROWS_FOR_A_MEAN = 20  # of one feature in one cluster; its noise is then 5% of a row's
-_MOST_CELLS = 2**26  # that are brought into this process
+_SEARCH_SOFTNESS = 1.0  # (m - 1) x rank
+
+# The larger sample of a long table.
+_MIN_FINAL_ROWS = 40_000
+_FINAL_ROWS_PER_CLUSTER = 400
+_MAX_FINAL_CELLS = 2**26  # they are brought into this process
+_MIN_SMALLEST_CLUSTER_ROWS = 100  # with fewer in the sample, all rows are used
+_ROWS_PER_MEAN = 20  # of one feature in one cluster; its variance is then 5% of a row's
 
 
 @dataclass(frozen=True)
 class PipelineSettings:
-    """The user's settings."""
+    """The user's settings, and the axes that follow from them."""
 
     rank: int | None = None
-    smoothing: int | None = None  # steps; None smooths sparse rows only
+    smoothing: int | None = None  # steps; None takes them from the sample's profile
     n_neighbors: int = 10
     weigh: bool = True  # False if the column weights are given
     whiten: bool = True  # False in the space of a kernel that the user chose
 
     def smoothing_steps(self, sample: Sample) -> int:
-        return _SPARSE_SMOOTHING * sample.is_sparse if self.smoothing is None else self.smoothing
+        return sample.profile.smoothing_steps if self.smoothing is None else self.smoothing
 
     def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
-        if sample.plain is not None and self.rank is None:
-            return sample.axes_between(sample.plain)
-        least = _LEAST_SPARSE_RANK if sample.is_sparse else _LEAST_RANK
-        return sample.principal_axes(self.rank or _rank_for(n_clusters, least))
+        """The principal axes of the rows, or of the cluster means if a pilot was accepted."""
+        if sample.accepted_pilot is not None and self.rank is None:
+            return sample.between_cluster_axes(sample.accepted_pilot)
+        return sample.principal_axes(self.rank or _rank_for(n_clusters, sample.profile.min_rank))
 
-    def axes(self, sample: Sample, n_clusters: int) -> Array:
-        return self.smoothed(sample, self.leading_axes(sample, n_clusters), n_clusters)
-
-    def smoothed(self, sample: Sample, axes: Array, n_clusters: int) -> Array:
+    def smooth(self, sample: Sample, axes: Array, n_clusters: int) -> Array:
+        """`axes` after the nearest-neighbour smoothing, if there is any."""
         n_steps = self.smoothing_steps(sample)
         if not n_steps:
             return axes
-        rank = self.rank or _rank_for(n_clusters, _LEAST_SMOOTHED_RANK)
-        return sample.smoothed_axes(axes, n_steps, rank, n_clusters)
+        rank = self.rank or _rank_for(n_clusters, _MIN_SMOOTHED_RANK)
+        return sample.smooth_axes(axes, n_steps, rank, n_clusters)
 
-    def for_first_look(self, sample: Sample, axes: Array, n_clusters: int = 0) -> Placed:
-        rows = sample.few_rows(n_clusters)
-        if not sample.is_sparse:
-            axes = sample.shared_axes(axes, rows)
-        return sample.placed(axes, rows)
-
-
-def _rank_for(n_clusters: int, least: int) -> int:
-    """An axis for each cluster, and some more for trends that run through all of them."""
-    return max(n_clusters + min(n_clusters, _MOST_SPARE_AXES), least)
+    def pilot_axes(self, sample: Sample, n_clusters: int) -> Array:
+        """The leading axes, smoothed but not whitened."""
+        return self.smooth(sample, self.leading_axes(sample, n_clusters), n_clusters)
 
 
 def column_weights(
-    sample: Sample, recipe: PipelineSettings, request: FitRequest
+    sample: Sample, settings: PipelineSettings, request: FitRequest
 ) -> tuple[Array, Sample]:
-    """The weights, and the sample, which keeps the first look if no search could better it."""
+    """Step 2. Returns the weights, and the sample, which holds the pilot if that is accepted."""
     k = request.plan.n_clusters
-    if not (recipe.weigh and sample.can_be_weighed) or k < 2:
+    if not (settings.weigh and sample.suits_relieff) or k < 2:
         return np.ones(sample.space.features.n_columns), sample
-    placed = recipe.for_first_look(sample, recipe.axes(sample, k)[:k], k)
-    membership = _first_look(sample, placed, k)
-    weights = relieff_weights(sample, membership.argmax(axis=0), recipe.n_neighbors)
-    if _is_plain(placed, membership, request.plan):
-        sample = replace(sample, plain=membership)
-    return weights * sample.counted, sample
+    projected = project_for_pilot(sample, settings.pilot_axes(sample, k)[:k], k)
+    membership = _pilot_memberships(sample, projected, k)
+    weights = relieff_weights(sample, membership.argmax(axis=0), settings.n_neighbors)
+    if _should_accept_pilot(projected, membership, request.plan):
+        sample = replace(sample, accepted_pilot=membership)
+    return weights * sample.has_weight, sample
 
 
-def _is_plain(placed: Placed, membership: Array, plan: SearchSettings) -> bool:
-    """Among many clusters the search's own starts are far behind a look that has cut none."""
-    settings = plan.search, plan.n_generations, isinstance(plan.init, str) and plan.init
-    if plan.n_clusters <= MANY or settings != ("genetic", "auto", "auto"):
-        return False
-    projection, rows = placed
-    fuzzy = from_responsibilities(Fuzzy(Euclidean.plain(rows.width)), rows, membership[None])
-    found = run_em_from(round_family(fuzzy, projection), rows, hardened(membership)[None], 1)
-    return are_clear(found.family, rows, each=True)
+def fit_low_rank(
+    request: FitRequest, sample: Sample, settings: PipelineSettings
+) -> tuple[Fit, int]:
+    """Steps 3 to 6. Returns the fit, and the rank of the embedding."""
+    k = request.plan.n_clusters
+    leading = settings.leading_axes(sample, k)
+    projection, hints = learn_projection(sample, settings, leading, request)
+
+    # Step 4: the search.
+    transforms: Transforms = (*sample.transforms, projection)
+    search_rows, space = sample.search_rows(k), Euclidean.plain(projection.width)
+    rows, plan = projection(search_rows), request.plan_in(space, transforms)
+    family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
+    plan = replace(plan, hints=hints)
+    if sample.accepted_pilot is not None and hints is not None:
+        plan = replace(plan, population_size=1, n_generations=0)
+    result = search_at(rows, family, request.m, plan, request.rng)
+
+    # If the table has more rows than the sample, they give better axes.
+    final, is_separated = _final_rows(request, sample, projection, result.family)
+    if request.data.n_rows > SAMPLE_ROWS and not is_separated:
+        for _ in range(sample.profile.n_refinements):
+            projection = refine_axes(
+                sample.transforms, projection, result.family, final.data, search_rows
+            )
+
+    if not isinstance(request.m, str):  # a given m asks for fuzzy memberships, not a mixture
+        data = request.data_after(transforms := (*sample.transforms, projection))
+        return Fit(transforms, polish(data, result, plan), data), projection.width
+
+    # Steps 5 and 6: the mixture.
+    last_transforms, mixture = choose_mixture(sample, projection, result.family, leading, request)
+    if final.data.n_rows * mixture.shares.min() < _MIN_SMALLEST_CLUSTER_ROWS:
+        final = request
+    data = final.data_after(transforms := (*sample.transforms, *last_transforms))
+    solution = _run_final_em(request, data, result, mixture)
+    data = data if final is request else request.data
+    return Fit(transforms, solution, data, result.family.m), projection.width
 
 
 def learn_projection(
-    sample: Sample, recipe: PipelineSettings, leading: Array, request: FitRequest
+    sample: Sample, settings: PipelineSettings, leading: Array, request: FitRequest
 ) -> tuple[Projection, Array | None]:
-    """The leading axes, smoothed for sparse rows and whitened for a table; and the first rows'
-    pulls (1, clusters, rows) on the clusters that the whitening found."""
-    n_clusters = request.plan.n_clusters
-    axes, rows = recipe.smoothed(sample, leading, n_clusters), sample.few_rows(n_clusters)
-    pulls = None
-    if recipe.whiten and not sample.is_sparse and n_clusters > 1:
-        axes, pulls = whitened(sample, recipe, axes, request)
-    return sample.placed(axes, rows).projection, pulls
+    """Step 3: smooth or whiten the `leading` axes, and clip the norm.
 
-
-def whitened(
-    sample: Sample, recipe: PipelineSettings, axes: Array, request: FitRequest
-) -> tuple[Array, Array]:
-    """Axes along which the clusters are round, from the start that leaves them the least volume.
-
-    One start takes the axes as they are. The other damps the leading ones, since a trend that runs
-    through all clusters, such as a habit of agreeing, would have the first cut it into slices.
+    Also returns the responsibilities (1, clusters, search rows) of the clusters that the whitening
+    found, as a start for the search, or None without whitening.
     """
     n_clusters = request.plan.n_clusters
-    points = sample.placed(axes, sample.few_rows(n_clusters)).rows
-    m = min(_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
-    floor = sample.rounding_spread(axes)
+    axes, resp = settings.smooth(sample, leading, n_clusters), None
+    if settings.whiten and sample.profile.whiten and n_clusters > 1:
+        axes, resp = whiten_axes(sample, axes, n_clusters)
+    return sample.project_clipped(axes, sample.search_rows(n_clusters)).projection, resp
 
-    def from_start(start: Array) -> tuple[Array, Array]:
-        membership = sample.plain
+
+def whiten_axes(sample: Sample, axes: Array, n_clusters: int) -> tuple[Array, Array]:
+    """Axes along which the clusters are spherical, and the responsibilities of those clusters.
+
+    Two starts are tried, and the one that gives the clusters the least volume is kept. The first
+    takes the axes as they are. The second shrinks the leading ones: a trend that runs through all
+    clusters, such as acquiescence, makes the first cut the trend into slices.
+    """
+    points = sample.project_clipped(axes, sample.search_rows(n_clusters)).rows
+    m = min(_MAX_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
+    floor = sample.rounding_covariance(axes)
+
+    def whiten_from(start: Array) -> tuple[Array, Array]:
+        membership = sample.accepted_pilot
         if membership is None:
-            placed = recipe.for_first_look(sample, start, n_clusters)
-            membership = _first_look(sample, placed, n_clusters)
-        return whitening(points, membership, m, floor)
+            projected = project_for_pilot(sample, start, n_clusters)
+            membership = _pilot_memberships(sample, projected, n_clusters)
+        return whitening_matrix(points, membership, m, floor)
 
     starts = [axes]
-    if sample.start is None and sample.plain is None:
-        sizes = np.maximum(points.values.std(axis=0), 1e-30)
-        starts.append(axes * np.minimum(sizes[:n_clusters].min() / sizes, 1)[:, None] ** 2)
-    # Small steps would only wait for each other to release the interpreter.
-    is_heavy = points.values.size * n_clusters > _CELLS_WORTH_A_THREAD
-    found = parallel_map(from_start, starts) if is_heavy else list(map(from_start, starts))
-    tightness = [np.linalg.slogdet(matrix)[1] for matrix, _ in found]
-    matrix, pulls = found[-1 if tightness[-1] > tightness[0] + _CLEARLY_TIGHTER else 0]
-    return matrix.astype(axes.dtype) @ axes, pulls[None]
+    if sample.init_centres is None and sample.accepted_pilot is None:
+        stds = np.maximum(points.values.std(axis=0), 1e-30)
+        starts.append(axes * np.minimum(stds[:n_clusters].min() / stds, 1)[:, None] ** 2)
+    # On small arrays, threads would only wait for each other to release the GIL.
+    is_large = points.values.size * n_clusters > _MIN_CELLS_FOR_THREADS
+    results = parallel_map(whiten_from, starts) if is_large else list(map(whiten_from, starts))
+    # The determinant of a whitening matrix is the inverse of the clusters' volume.
+    log_dets = [np.linalg.slogdet(matrix)[1] for matrix, _ in results]
+    matrix, resp = results[-1 if log_dets[-1] > log_dets[0] + _MIN_LOG_VOLUME_GAIN else 0]
+    return matrix.astype(axes.dtype) @ axes, resp[None]
 
 
-def _first_look(sample: Sample, placed: Placed, n_clusters: int) -> Array:
-    """Memberships (clusters, rows) of the sample's first rows, at a first look."""
-    projection, rows = placed
-    if sample.start is None:
+def project_for_pilot(sample: Sample, axes: Array, n_clusters: int) -> Projected:
+    """The search rows along `axes`, with unique variance shrunk and norms clipped."""
+    rows = sample.search_rows(n_clusters)
+    return sample.project_clipped(sample.shrink_unique_variance(axes, rows), rows)
+
+
+def _rank_for(n_clusters: int, min_rank: int) -> int:
+    """An axis for each cluster, and some more for trends that run through all of them."""
+    return max(n_clusters + min(n_clusters, _MAX_EXTRA_AXES), min_rank)
+
+
+def _pilot_memberships(sample: Sample, projected: Projected, n_clusters: int) -> Array:
+    """Memberships (clusters, rows) from a pilot clustering, or from the user's centres."""
+    projection, rows = projected
+    if sample.init_centres is None:
         return pilot_clustering(rows, n_clusters)
-    starts = projection(sample.start).values[None]
-    return Fuzzy(Euclidean.plain(rows.width), starts, m=QUICK_M).memberships(rows)
+    centres = projection(sample.init_centres).values[None]
+    return Fuzzy(Euclidean.plain(rows.width), centres, m=PILOT_M).memberships(rows)
 
 
-def fit_low_rank(request: FitRequest, sample: Sample, recipe: PipelineSettings) -> tuple[Fit, int]:
-    """The user's search on the sample's images, then the polish on more rows; and the rank."""
-    leading = recipe.leading_axes(sample, request.plan.n_clusters)
-    projection, hints = learn_projection(sample, recipe, leading, request)
-    transforms: Transforms = (*sample.before, projection)
-    few, space = sample.few_rows(request.plan.n_clusters), Euclidean.plain(projection.width)
-    rows, plan = projection(few), request.plan_in(space, transforms)
-    family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
-    plan = replace(plan, hints=hints)
-    if sample.plain is not None and hints is not None:
-        plan = replace(plan, population_size=1, n_generations=0)
-    found = search_at(rows, family, request.m, plan, request.rng)
-    some, are_apart = enough_rows(request, sample, projection, found.family)
-    if request.data.n_rows > SAMPLE_ROWS and not are_apart:
-        for _ in range(_SPARSE_REFINEMENTS if sample.is_sparse else 1):
-            projection = refined(sample.before, projection, found.family, some.data, few)
-    if not isinstance(request.m, str):
-        data = request.data_after(transforms := (*sample.before, projection))
-        return Fit(transforms, polish(data, found, plan), data), projection.width
-    steps, best = probability_model(sample, projection, found.family, leading, request)
-    if some.data.n_rows * best.shares.min() < _LEAST_POLISHED_EACH:
-        some = request
-    data = some.data_after(transforms := (*sample.before, *steps))
-    solution = _polished(request, data, found, best)
-    data = data if some is request else request.data
-    return Fit(transforms, solution, data, found.family.m), projection.width
+def _should_accept_pilot(projected: Projected, membership: Array, plan: SearchSettings) -> bool:
+    """With many clusters, keep a well-separated pilot clustering: random restarts do worse.
+
+    A search that the user has configured is always run.
+    """
+    search = plan.search, plan.n_generations, isinstance(plan.init, str) and plan.init
+    if plan.n_clusters <= MANY or search != ("genetic", "auto", "auto"):
+        return False
+    projection, rows = projected
+    fuzzy = from_responsibilities(Fuzzy(Euclidean.plain(rows.width)), rows, membership[None])
+    fit = run_em_from(spherical_family(fuzzy, projection), rows, harden(membership)[None], 1)
+    return is_well_separated(fit.family, rows, per_cluster=True)
 
 
-def _polished(
-    request: FitRequest, data: Data, found: SearchResult, family: Mixture
-) -> SearchResult:
-    """The model's own maximum on `data`, then its temperature; the largest cluster first."""
-    solution = polish(data, found._replace(family=replace(family, temperature=1.0)), request.plan)
-    final = replace(solution.family, temperature=family.temperature)
-    if request.start is None:
-        final = final.reordered(np.argsort(-final.shares[0], kind="stable"))
-    return solution._replace(family=final)
-
-
-def enough_rows(
+def _final_rows(
     request: FitRequest, sample: Sample, projection: Projection, fuzzy: Fuzzy
 ) -> tuple[FitRequest, bool]:
-    """The request on a larger sample, or as it is if all rows are needed; and whether the clusters
-    lie so far apart there that better axes would move no row.
+    """The request for the final estimates: on a larger sample if that is enough, or on all rows.
 
-    Weighted rows are all needed, since a few may hold much of the weight.
+    Also returns whether the clusters are so well separated that better axes would move no row.
+    Weighted rows are all needed, since a few of them may hold much of the weight.
     """
     features, k = sample.space.features, fuzzy.n_clusters
-    size = max(_LEAST_ROWS, _ROWS_EACH * k)
-    is_long = request.data.n_rows >= 2 * size and size * features.n_columns <= _MOST_CELLS
-    if not is_long or sample.is_sparse or sample.rows.weights is not None:
+    size = max(_MIN_FINAL_ROWS, _FINAL_ROWS_PER_CLUSTER * k)
+    is_long = request.data.n_rows >= 2 * size and size * features.n_columns <= _MAX_FINAL_CELLS
+    if not (is_long and sample.profile.subsample_long_tables) or sample.rows.weights is not None:
         return request, False
     rows = request.data.sample(size, request.rng)
-    some = replace(request, data=LocalData.of(rows))
-    if size >= _ROWS_FOR_A_MEAN * k * features.width:
-        return some, False
-    # The rows that gave the axes lie further apart along them than others do.
+    subsampled = replace(request, data=LocalData.of(rows))
+    if size >= _ROWS_PER_MEAN * k * features.width:
+        return subsampled, False
+    # Judge by fresh rows: those that gave the axes lie further apart along them than others do.
     fresh = rows.take(np.arange(0, size, 2 * size // SAMPLE_ROWS))
-    fresh = transformed((*sample.before, projection), fresh)
-    view = normal.hardened(fuzzy.memberships(fresh))[None]
-    clusters = normal.run_em_from(normal.round_family(fuzzy, projection), fresh, view).family
-    return (some, True) if normal.are_clear(clusters, fresh) else (request, False)
+    fresh = transformed((*sample.transforms, projection), fresh)
+    init = harden(fuzzy.memberships(fresh))[None]
+    mixture = run_em_from(spherical_family(fuzzy, projection), fresh, init).family
+    return (subsampled, True) if is_well_separated(mixture, fresh) else (request, False)
+
+
+def _run_final_em(
+    request: FitRequest, data: Data, result: SearchResult, mixture: Mixture
+) -> SearchResult:
+    """Maximise the likelihood on `data`, restore the temperature, and sort clusters by size."""
+    start = result._replace(family=replace(mixture, temperature=1.0))
+    solution = polish(data, start, request.plan)
+    fitted = replace(solution.family, temperature=mixture.temperature)
+    if request.start is None:
+        fitted = fitted.reordered(np.argsort(-fitted.shares[0], kind="stable"))
+    return solution._replace(family=fitted)

@@ -1,6 +1,7 @@
-"""A bounded sample of the rows, and what the default method learns from it, step by step."""
+"""The random sample of rows that the default method learns from, and its principal axes."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.sparse import Sparse
 from sfumato.columns.description import Columns
-from sfumato.default.preprocessing import Recoded, are_repeats
+from sfumato.default.dependence import are_redundant
+from sfumato.default.preprocessing import Recoded
+from sfumato.default.profiles import Profile, is_one_hot, profile_of
+from sfumato.default.row_centring import NO_CENTRING, RowCentring
 from sfumato.engines.data import Data, sample_of
 from sfumato.optimize.request import FitRequest
 from sfumato.transforms.base import Transform, Transforms, transformed
@@ -23,205 +26,212 @@ from sfumato.transforms.neighbours import (
 )
 from sfumato.transforms.pca import principal_axes
 from sfumato.transforms.preprocessing import as_flags, as_given, conditioned
-from sfumato.transforms.projection import Projection, clipping_radius, document_radius, unit_rows
+from sfumato.transforms.projection import Projection, unit_rows
 
 SAMPLE_ROWS = 10_000
-_FEW_ROWS, _FEW_ROWS_PER_CLUSTER = 3_000, 40
-_PASSES = 6
-_LEAST_SHARED = 0.05
-_ONE_HOT_LEVELS = 50
+_MIN_SEARCH_ROWS = 3_000
+_SEARCH_ROWS_PER_CLUSTER = 40
+_PCA_PASSES = 6
+_MIN_AXIS_SCALE = 0.05  # what is left of an axis whose variance is all unique
 
 
-class Centred(NamedTuple):
-    """The features from which each row's mean was taken. Arrays are 0 for the others."""
-
-    units: Array  # (features,) a 1 in the units of the answers
-    steps: Array  # (features,) between neighbouring answers, if there are only a few
-    level: Array  # (features,) the cells of a row that gives the same answer throughout
-    has_ticks: bool
+class Projected(NamedTuple):
+    projection: Projection  # applies to rows that have been through the sample's transforms
+    rows: Matrix  # after the projection
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows in random order, as they come out of `before`, and the space that measures them."""
+    """Preprocessed rows in random order, with the metric in which they are compared."""
 
-    space: Euclidean
+    space: Euclidean  # the features, and their weights in the distance
     rows: Matrix
-    before: Transforms
-    steps: Array  # (features,) between a discrete feature's values; 0 for a continuous one
-    start: Matrix | None = None  # the user's centres, likewise
-    draws: Array | None = None  # (columns,) as in `Recoded`, if the columns may be recoded
-    centred: Centred | None = None
-    plain: Array | None = None  # memberships of the first rows, if a first look left no doubt
+    transforms: Transforms  # those that the rows have been through
+    spacing: Array  # (features,) between a discrete feature's values; 0 for a continuous one
+    ploidy: Array  # (columns,) 2 for a genotype that is coded by allele, otherwise 1
+    init_centres: Matrix | None = None  # the user's, after `transforms`
+    # The final mixture must be fitted to the projected rows. If False, latent classes and
+    # discriminant axes, which are fitted to the columns themselves, are tried as well.
+    projection_only: bool = True
+    centring: RowCentring = NO_CENTRING
+    # Memberships (clusters, search rows) from a pilot clustering that no search would improve.
+    accepted_pilot: Array | None = None
     _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
 
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the rows are like documents. A one-hot table is stored so, but is not."""
-        return self.rows.holds_counts(self.space.features) and not _is_one_hot(self.rows)
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_of(self.space.features, self.rows)
 
     @property
-    def is_measured(self) -> bool:
-        """Whether most columns are numbers of many values, with no heap at a floor or a ceiling."""
-        return bool(np.mean(self.space.features.by_column(self.steps) == 0) > 0.5)
+    def is_mostly_continuous(self) -> bool:
+        """Whether most columns are numbers of many values, with no floor or ceiling effect."""
+        return bool(np.mean(self.space.features.by_column(self.spacing) == 0) > 0.5)
 
     @property
-    def has_centred_ratings(self) -> bool:
-        return self.centred is not None and bool(self.centred.steps.any())
+    def suits_relieff(self) -> bool:
+        """False for documents, and for genotypes: ReliefF cannot compare two alleles in a cell."""
+        return self.profile.weigh_columns and not self.ploidy.max() > 1
 
     @property
-    def can_be_weighed(self) -> bool:
-        """ReliefF does harm to documents, and has no difference for two alleles in a cell."""
-        return not (self.is_sparse or (self.draws is not None and self.draws.max() > 1))
+    def has_raw_columns(self) -> bool:
+        """Whether an exact relation among the columns, if any, comes from the table itself."""
+        return self.profile.examine_columns and not self.centring.couples_columns
+
+    @property
+    def has_weight(self) -> Array:
+        """By column: whether its weight is above 0."""
+        return self.space.features.by_column(self.space.weights) > 0
 
     def first_rows(self, count: int) -> Matrix:
         return self.rows if self.rows.n_rows <= count else self.rows.take(slice(count))
 
-    def few_rows(self, n_clusters: int = 0) -> Matrix:
-        """Enough rows to find the clusters, once the axes are known."""
-        return self.first_rows(max(_FEW_ROWS, _FEW_ROWS_PER_CLUSTER * n_clusters))
+    def search_rows(self, n_clusters: int = 0) -> Matrix:
+        """The first rows: enough to find the clusters, once the axes are known."""
+        return self.first_rows(max(_MIN_SEARCH_ROWS, _SEARCH_ROWS_PER_CLUSTER * n_clusters))
 
-    def weighted(self, column_weights: Array) -> "Sample":
-        if np.all(column_weights == 1):  # and so its axes are kept
+    def with_rows(self, rows: Matrix) -> "Sample":
+        """The sample with other rows, and its space centred on them."""
+        return replace(self, space=self.space.centred_on(rows), rows=rows)
+
+    def with_weights(self, column_weights: Array) -> "Sample":
+        """The sample with the weight of each column multiplied by `column_weights`."""
+        if np.all(column_weights == 1):  # this keeps the cached axes
             return self
         weights = self.space.weights * self.space.features.by_feature(column_weights)
         return replace(self, space=replace(self.space, weights=weights))
 
-    def without_repeats(self) -> "Sample":
-        """A question that is asked twice has no weight the second time."""
-        discrete = self.space.features.by_column(self.steps) > 0
-        return self.weighted(~are_repeats(self.space.features, self.rows, discrete))
+    def with_row_centring(self, columns: Columns) -> "Sample":
+        """The sample with a record of the columns that `center_rows` changed."""
+        centring = RowCentring.of(columns, self.space.features, self.transforms)
+        return replace(self, spacing=centring.mark_ticks_discrete(self.spacing), centring=centring)
 
-    @property
-    def counted(self) -> Array:
-        """By column: whether it has any weight."""
-        return self.space.features.by_column(self.space.weights) > 0
+    def without_redundant_columns(self) -> "Sample":
+        """The sample with a weight of 0 for each column that repeats another."""
+        discrete = self.space.features.by_column(self.spacing) > 0
+        return self.with_weights(~are_redundant(self.space.features, self.rows, discrete))
 
-    def recoded(self, rows: Matrix, rng: np.random.Generator) -> Recoded:
-        """Some of the rows as latent classes take them."""
-        draws = np.ones(self.space.features.n_columns) if self.draws is None else self.draws
-        table = Recoded(self.space.features, rows, draws).with_discrete_as_levels(rng)
-        return replace(table, draws=draws * self.counted)
+    def as_categorical(self, rows: Matrix, rng: np.random.Generator) -> Recoded:
+        """`rows` with their discrete numbers as levels, for a latent class model.
+
+        A column of weight 0 gets a ploidy of 0, which leaves it out of the likelihood.
+        """
+        table = Recoded(self.space.features, rows, self.ploidy).with_discrete_as_levels(rng)
+        return replace(table, ploidy=self.ploidy * self.has_weight)
 
     def principal_axes(self, rank: int) -> Array:
-        """At most `rank` axes (rank, features); those along which no row varies are left out."""
+        """PCA: at most `rank` axes (rank, features), without those of no variance."""
         if rank not in self._axes:
-            values, axes = principal_axes(self.space, self.rows, rank, _PASSES)
+            values, axes = principal_axes(self.space, self.rows, rank, _PCA_PASSES)
             self._axes[rank] = axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
         return self._axes[rank]
 
-    def axes_between(self, membership: Array) -> Array:
-        """The principal axes of the means of the first rows' clusters."""
+    def between_cluster_axes(self, membership: Array) -> Array:
+        """PCA of the cluster means. `membership` (clusters, rows) is that of the first rows."""
         rows = self.first_rows(membership.shape[1])
-        members = (membership * rows.row_weights).astype(rows.dtype)
-        means = self.space.combine(rows, members) / (members.sum(axis=1, keepdims=True) + 1e-30)
+        resp = (membership * rows.row_weights).astype(rows.dtype)
+        means = self.space.combine(rows, resp) / (resp.sum(axis=1, keepdims=True) + 1e-30)
         roots = np.sqrt(self.space.weights)
-        _, sizes, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
-        return (axes[sizes > 1e-3 * sizes[0]] * roots).astype(rows.dtype)
+        _, values, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
+        return (axes[values > 1e-3 * values[0]] * roots).astype(rows.dtype)
 
-    def smoothed_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
-        """At most `rank` axes that place a row where `axes` place its neighbours."""
+    def smooth_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
+        """At most `rank` axes that project a row to where `axes` project its neighbours.
+
+        The coordinates are averaged over the nearest-neighbour graph. A ridge regression then
+        predicts the averages from the features, so that a new row needs no graph.
+        """
         rows = self.first_rows(affordable_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
-        own = self.space.project(rows, axes).T
-        if self.is_sparse:  # few words give short coordinates, but of the same direction
-            own = unit_rows(own)
-        points = averaged(graph, own, n_steps)
-        points -= points.mean(axis=0)
-        directions = np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :rank]
-        noise = neighbour_noise(graph, own @ directions)
-        return ridge_axes(self.space, rows, points @ directions, noise)
+        points = self.space.project(rows, axes).T
+        if self.profile.smooth_directions:
+            points = unit_rows(points)
+        smoothed = averaged(graph, points, n_steps)
+        smoothed -= smoothed.mean(axis=0)
+        directions = np.linalg.eigh(smoothed.T @ smoothed)[1][:, ::-1][:, :rank]
+        noise = neighbour_noise(graph, points @ directions)
+        return ridge_axes(self.space, rows, smoothed @ directions, noise)
 
-    def shared_axes(self, axes: Array, rows: Matrix) -> Array:
-        """The axes, each shrunk to the share of its variance that comes from columns agreeing.
+    def shrink_unique_variance(self, axes: Array, rows: Matrix) -> Array:
+        """Scale each axis by the fraction of its variance that is common to several columns.
 
-        A lone yes/no column splits the rows perfectly, but it is no cluster.
+        A yes/no column that is independent of the others splits the rows perfectly, but its two
+        sides are not clusters.
         """
+        if not self.profile.shrink_unique_variance:
+            return axes
         points = self.space.project(rows, axes)
         total = np.average(np.square(points), axis=1, weights=rows.weights)
-        lone = self.lone_variance(axes) / np.maximum(total, 1e-30)
-        shared = np.maximum(1 - lone, 0) + _LEAST_SHARED
-        return axes * shared[:, None].astype(axes.dtype)
+        unique = self.unique_variance(axes) / np.maximum(total, 1e-30)
+        scale = np.maximum(1 - unique, 0) + _MIN_AXIS_SCALE
+        return axes * scale[:, None].astype(axes.dtype)
 
-    def lone_variance(self, axes: Array) -> Array:
-        """What the discrete columns would give along each axis, were they independent."""
+    def unique_variance(self, axes: Array) -> Array:
+        """The variance along each axis that the discrete columns would give if independent."""
         features = self.space.features
-        own = np.square(axes) @ (features.variance * (self.steps > 0))
-        if features.nominal.any():  # the levels of a column exclude each other
+        variance = np.square(axes) @ (features.variance * (self.spacing > 0))
+        if features.nominal.any():  # the levels of one column have negative covariances
             at_mean = axes * (features.mean * features.by_feature(features.nominal))
-            own += np.square(at_mean).sum(axis=1) - np.square(features.by_column(at_mean)).sum(1)
-        return own
+            by_column = features.by_column(at_mean)
+            variance += np.square(at_mean).sum(axis=1) - np.square(by_column).sum(axis=1)
+        return variance
 
-    def rounding_spread(self, axes: Array) -> Array:
-        """The covariance (rank, rank) along `axes` of rounding each discrete cell to its step."""
-        levels = self.space.features.by_feature(self.space.features.nominal)
-        # A change of level moves two features.
-        return (axes * (self.steps**2 / np.where(levels, 6, 12))) @ axes.T
+    def rounding_covariance(self, axes: Array) -> Array:
+        """The covariance (rank, rank) along `axes` of the rounding error in discrete cells."""
+        is_level = self.space.features.by_feature(self.space.features.nominal)
+        # A uniform error has a variance of spacing² / 12. A change of level moves two features.
+        return (axes * (self.spacing**2 / np.where(is_level, 6, 12))) @ axes.T
 
-    def placed(self, axes: Array, rows: Matrix) -> "Placed":
-        plain = Projection(self.space, axes)
-        points = plain(rows)
-        radius = document_radius if self.is_sparse else clipping_radius
-        drawn_in = replace(plain, radius=radius(points.values))
-        return Placed(drawn_in, points.with_values(drawn_in.drawn_in(points.values.T).T))
-
-
-class Placed(NamedTuple):
-    projection: Projection  # for rows of the sample, which have been through `before`
-    rows: Matrix
+    def project_clipped(self, axes: Array, rows: Matrix) -> Projected:
+        """Project `rows` on `axes`, and clip their norms at a radius estimated from them."""
+        unclipped = Projection(self.space, axes)
+        points = unclipped(rows)
+        projection = replace(unclipped, radius=self.profile.radius(points.values))
+        return Projected(projection, points.with_values(projection.drawn_in(points.values.T).T))
 
 
-def _is_one_hot(rows: Matrix) -> bool:
-    """Every row has the same number of entries, and that is no small share of the columns."""
-    (block,) = rows.blocks
-    assert isinstance(block, Sparse)
-    sizes = np.diff(block.row_starts)
-    return bool(np.all(sizes == sizes[0]) and sizes[0] * _ONE_HOT_LEVELS >= rows.width)
+def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
+    """A sample with its columns recoded, log-transformed where skewed, and scaled."""
+    features, rng = columns.features, request.rng
+    rows = _sample_rows(request.data, rng)
+    if rows.holds_counts(features):
+        scaled = as_flags(features) if is_one_hot(rows) else as_given(features, None, rng)
+        space = Euclidean(features, scaled.weights).centred_on(rows)
+        return Sample(space, rows, (), scaled.steps, np.ones(features.n_columns), request.start)
+    table = Recoded.of(features, rows).with_alleles(columns).with_codes_as_levels(columns, rng)
+    scaled = conditioned(table.features, table.rows, rng)
+    transforms, rows = table.steps, table.rows
+    if scaled.logarithm is not None:
+        transforms, rows = (*transforms, scaled.logarithm), scaled.logarithm(rows)
+    space = Euclidean(scaled.features, scaled.weights).centred_on(rows)
+    centres = request.start and transformed(transforms, request.start)
+    spacing = scaled.steps / space.features.by_feature(table.ploidy)
+    return Sample(space, rows, transforms, spacing, table.ploidy, centres, projection_only=False)
 
 
 def sample_table(request: FitRequest, space: Euclidean) -> Sample:
-    """The table's own features, at the scale that they have."""
-    rows = _sample(request.data, request.rng)
-    cells = None if rows.holds_counts(space.features) else rows
-    steps = as_given(space.features, cells, request.rng).steps
-    return Sample(space.centred_on(rows), rows, (), steps, request.start)
+    """A sample of the table's features as they are, in the metric of `space`."""
+    features, rows = space.features, _sample_rows(request.data, request.rng)
+    spacing = as_given(features, None if rows.holds_counts(features) else rows, request.rng).steps
+    ploidy = np.ones(features.n_columns)
+    return Sample(space.centred_on(rows), rows, (), spacing, ploidy, request.start)
 
 
-def sample_conditioned(request: FitRequest, columns: Columns) -> Sample:
-    """The table with its columns recoded where that suits them, and put on a par."""
-    features, rng = columns.features, request.rng
-    rows = _sample(request.data, rng)
-    if rows.holds_counts(features):
-        scaled = as_flags(features) if _is_one_hot(rows) else as_given(features, None, rng)
-        space = Euclidean(features, scaled.weights).centred_on(rows)
-        return Sample(space, rows, (), scaled.steps, request.start)
-    recoded = Recoded.of(features, rows).with_alleles(columns).with_names_as_levels(columns, rng)
-    scaled = conditioned(recoded.features, recoded.rows, rng)
-    before, rows = recoded.steps, recoded.rows
-    if scaled.logarithm is not None:
-        before, rows = (*before, scaled.logarithm), scaled.logarithm(rows)
-    space = Euclidean(scaled.features, scaled.weights).centred_on(rows)
-    start = request.start and transformed(before, request.start)
-    steps = scaled.steps / space.features.by_feature(recoded.draws)
-    return Sample(space, rows, before, steps, start, recoded.draws)
-
-
-def sample_through(request: FitRequest, kernel_map: Transform) -> Sample:
-    """A kernel's feature space."""
-    mapped = kernel_map(_sample(request.data, request.rng))
+def sample_kernel_space(request: FitRequest, kernel_map: Transform) -> Sample:
+    """A sample in the feature space of a kernel."""
+    mapped = kernel_map(_sample_rows(request.data, request.rng))
     rows = Matrix.of(mapped.values, weights=mapped.weights)
     space = Euclidean.plain(rows.width).centred_on(rows)
-    start = request.start and kernel_map(request.start)
-    return Sample(space, rows, (kernel_map,), np.zeros(rows.width), start)
+    centres = request.start and kernel_map(request.start)
+    return Sample(space, rows, (kernel_map,), np.zeros(rows.width), np.ones(rows.width), centres)
 
 
-def _sample(data: Data, rng: np.random.Generator) -> Matrix:
-    """Rows that are not blank, shuffled. Small whole weights become repeats, as they stand for."""
+def _sample_rows(data: Data, rng: np.random.Generator) -> Matrix:
+    """Shuffled rows that are not blank. Small whole-number weights become repeated rows."""
     rows = sample_of(data.sample(SAMPLE_ROWS, rng), SAMPLE_ROWS, rng)
     weights, positions = rows.weights, np.arange(rows.n_rows)
     if rows.blank is not None and not rows.blank.all():
         positions = positions[~rows.blank[positions]]
     weights = None if weights is None else weights / weights.mean()
-    # The order only spreads the first rows over the table, so no seed need change it.
+    # The shuffle only spreads the first rows over the table, so it need not depend on the seed.
     order = np.random.default_rng(0).permutation(positions)
     return replace(rows, weights=weights, blank=None).take(order)

@@ -12,8 +12,8 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs.containers import positions_of
 from sfumato.default.pipeline import PipelineSettings, column_weights, fit_low_rank
-from sfumato.default.relieff import literal_weights, relieff
-from sfumato.default.sample import Sample, sample_conditioned, sample_table, sample_through
+from sfumato.default.relieff import paper_weights, relieff
+from sfumato.default.sample import Sample, sample_kernel_space, sample_preprocessed, sample_table
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.parameters import with_parameters
@@ -23,12 +23,11 @@ from sfumato.model import Model
 from sfumato.optimize.kernel import kernel_map_for
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.selection.choice import Choice, choose_n_clusters
-from sfumato.selection.row_centring import with_centred_columns
 from sfumato.transforms.base import Transforms
 from sfumato.transforms.nystrom import KernelMap, PrecomputedMap, fit_precomputed_map
 from sfumato.transforms.preprocessing import EmptyDocuments
 
-_RELIEFF_ROWS = 3000
+_PAPER_RELIEFF_ROWS = 3000
 
 
 @with_parameters
@@ -36,23 +35,23 @@ class WeightedKernelFCM(KernelClusterer):
     """The default method: cluster, weigh the columns by ReliefF, then search genetically.
 
     Whatever is left at "auto" is chosen from the data, and can be read from the fitted model.
-    With `kernel="auto"` the kernel is linear, of low rank, and learned so that clusters are round.
-    Memberships are then probabilities, unless `m` is a number. A kernel that is named is used as it
-    is, with fuzzy memberships, and so is a named `scale`.
+    With `kernel="auto"` the kernel is linear and of low rank: a PCA, whitened so that the clusters
+    are spherical. Memberships are then the probabilities of a mixture model, unless `m` is a
+    number. A named kernel is used as it is, with fuzzy memberships. A named `scale` is kept too.
 
     Parameters
     ----------
     keep : list of names or positions, or "all"
         Columns to use although they look like identifiers, timestamps or free text.
     feature_weights : {"auto", "relieff"}, None, or a weight for each column
-        "auto" fades the columns whose ReliefF score lacks evidence; "relieff" is the literal rule
+        "auto" shrinks the columns whose ReliefF score lacks evidence; "relieff" is the literal rule
         of [1]_. A dict gives weights by column; others then get 1.
     smoothing : int, "auto" or None
         Steps of averaging each row with its nearest neighbours. "auto" smooths sparse rows only.
     search : {"genetic", "genetic-paper", "restarts"}
         The improved genetic search, the literal one of [1]_, or `n_init` plain restarts.
     population_size : int
-        Members of a genetic search.
+        Candidate solutions in each generation of a genetic search.
     n_generations : int or "auto"
         Generations of a genetic search. "auto" ends it when it stops gaining.
     n_neighbors : int
@@ -100,7 +99,7 @@ class WeightedKernelFCM(KernelClusterer):
         "sparse_scale": "tfidf",
     }
 
-    def _recipe(self) -> PipelineSettings:
+    def _pipeline_settings(self) -> PipelineSettings:
         return PipelineSettings(
             rank=None if isinstance(self.rank, str | None) else int(self.rank),
             smoothing=None if self.smoothing == "auto" else int(self.smoothing or 0),
@@ -112,27 +111,31 @@ class WeightedKernelFCM(KernelClusterer):
         return 10 if _is_auto(self.n_neighbors) else int(self.n_neighbors)
 
     def _sample(self, request: FitRequest) -> Sample:
+        columns = self.columns_
         if self.scale != "auto":
-            sample = sample_table(request, Euclidean.of(self.columns_.features))
-            return with_centred_columns(sample, self.columns_)
-        sample = with_centred_columns(sample_conditioned(request, self.columns_), self.columns_)
+            return sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
+        sample = sample_preprocessed(request, columns).with_row_centring(columns)
         if _is_auto(self.feature_weights):
-            sample = sample.without_repeats()
-        as_chosen = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
-        return sample if as_chosen or not sample.can_be_weighed else replace(sample, draws=None)
+            sample = sample.without_redundant_columns()
+        # A model of the raw columns would ignore a rank, smoothing or weights that the user gave.
+        # Genotypes still get one, since the principal axes miss rare alleles.
+        is_default = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
+        if not is_default and sample.suits_relieff:
+            return replace(sample, projection_only=True)
+        return sample
 
     def _choice(self, request: FitRequest) -> Choice:
         if self.kernel == "precomputed":
             return super()._choice(request)
         sample = self._sample(self._without_empty_documents(request)[1])
         if not isinstance(self.feature_weights, str | None):
-            sample = sample.weighted(self._given_weights())
-        return choose_n_clusters(sample, self._recipe(), request)
+            sample = sample.with_weights(self._given_weights())
+        return choose_n_clusters(sample, self._pipeline_settings(), request)
 
     def _solve(self, request: FitRequest) -> Fit:
-        before, request = self._without_empty_documents(request)
+        transforms, request = self._without_empty_documents(request)
         fit = self._search(request)
-        return replace(fit, transforms=(*before, *fit.transforms))
+        return replace(fit, transforms=(*transforms, *fit.transforms))
 
     def _without_empty_documents(self, request: FitRequest) -> tuple[Transforms, FitRequest]:
         if self.kernel == "precomputed" or self.columns_.scale not in SPARSE_SCALES:
@@ -148,35 +151,39 @@ class WeightedKernelFCM(KernelClusterer):
             kernel_map = fit_precomputed_map(
                 request.data.source, self.rank, request.plan.n_clusters, request.rng
             )
-            return self._fit_through(request, kernel_map)
+            return self._fit_in_kernel_space(request, kernel_map)
         sample = cache(partial(self._sample, request))  # the paper's configuration needs none
         if _is_auto(self.feature_weights):
-            weights, seen = column_weights(sample(), self._recipe(), request)
-            sample = cache(lambda: seen)
+            weights, with_pilot = column_weights(sample(), self._pipeline_settings(), request)
+            sample = cache(lambda: with_pilot)
         else:
             weights = self._column_weights(request, sample)
         self.feature_weights_ = self.columns_.for_all_columns(weights / weights.sum())
         return self._fit_weighted(request, sample, weights / weights.mean())
 
     def _column_weights(self, request: FitRequest, sample: Callable[[], Sample]) -> Array:
+        """Equal weights, the user's, or the paper's: ReliefF on the labels of an unweighted fit."""
         features = self.columns_.features
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
             return equal
         if not isinstance(self.feature_weights, str):
             return self._given_weights()
-        rows = request.data.sample(_RELIEFF_ROWS, request.rng)
-        first = replace(
+        rows = request.data.sample(_PAPER_RELIEFF_ROWS, request.rng)
+        unweighted = replace(
             request, data=LocalData.of(rows), plan=replace(request.plan, search="restarts")
         )
-        fit = self._fit_weighted(first, sample, equal)
+        fit = self._fit_weighted(unweighted, sample, equal)
         (labels,) = fit.data.collect(Model(None, fit.transforms, fit.solution.family).labels)
-        return literal_weights(relieff(features, rows, labels, self._n_neighbors()).score)
+        return paper_weights(relieff(features, rows, labels, self._n_neighbors()).score)
 
     def _fit_weighted(
         self, request: FitRequest, sample: Callable[[], Sample], weights: Array
     ) -> Fit:
-        """`weights` have a mean of 1, so that a given gamma means the same with or without them."""
+        """Fit in the space of the kernel, on columns with these weights.
+
+        They have a mean of 1, so that a given gamma means the same with or without them.
+        """
         space = Euclidean.of(self.columns_.features, weights)
         kind = self.kernel
         if kind == "auto":
@@ -184,31 +191,36 @@ class WeightedKernelFCM(KernelClusterer):
         kernel = self._kernel_on(space, kind)
         self._remember_kernel(kind, kernel.gamma)
         if self.kernel == "auto" and kind == "linear" and self.rank is not None:
-            fit = self._fit_low_rank(request, sample().weighted(weights), self._recipe())
+            fit = self._fit_low_rank(
+                request, sample().with_weights(weights), self._pipeline_settings()
+            )
         elif kind != "linear" or not isinstance(self.rank, str | None):
-            fit = self._fit_through(request, kernel_map_for(request, kernel, self.rank))
-        elif self._recipe().smoothing:
+            fit = self._fit_in_kernel_space(request, kernel_map_for(request, kernel, self.rank))
+        elif self._pipeline_settings().smoothing:
             fit = self._fit_smoothed(request, sample_table(request, space))
         else:
             return request.fit(Fuzzy(space))  # the table is its own feature space
         return fit.with_typicality(Typicality(space))
 
-    def _fit_through(self, request: FitRequest, kernel_map: KernelMap | PrecomputedMap) -> Fit:
-        if self._recipe().smoothing:
-            return self._fit_smoothed(request, sample_through(request, kernel_map))
+    def _fit_in_kernel_space(
+        self, request: FitRequest, kernel_map: KernelMap | PrecomputedMap
+    ) -> Fit:
+        if self._pipeline_settings().smoothing:
+            return self._fit_smoothed(request, sample_kernel_space(request, kernel_map))
         self.rank_ = kernel_map.width
         return request.fit_after(kernel_map)
 
     def _fit_smoothed(self, request: FitRequest, sample: Sample) -> Fit:
-        """A kernel that the user chose is smoothed, and otherwise left as it is."""
-        return self._fit_low_rank(request, sample, replace(self._recipe(), whiten=False))
+        """Smooth the space of a kernel that the user chose, but do not whiten it."""
+        return self._fit_low_rank(request, sample, replace(self._pipeline_settings(), whiten=False))
 
-    def _fit_low_rank(self, request: FitRequest, sample: Sample, recipe: PipelineSettings) -> Fit:
-        fit, self.rank_ = fit_low_rank(request, sample, recipe)
-        self.smoothing_ = recipe.smoothing_steps(sample)
+    def _fit_low_rank(self, request: FitRequest, sample: Sample, settings: PipelineSettings) -> Fit:
+        fit, self.rank_ = fit_low_rank(request, sample, settings)
+        self.smoothing_ = settings.smoothing_steps(sample)
         return fit
 
     def _given_weights(self) -> Array:
+        """The user's weights, validated, for the columns in use."""
         columns, given = self.columns_, self.feature_weights
         if isinstance(given, Mapping) or hasattr(given, "items"):
             weights = np.ones(columns.n_columns)

@@ -1,6 +1,7 @@
-"""What a table's cells are draws of, and so which family of admixtures suits it.
+"""Model selection for `Admixture`: the distribution of the cells, and the number of sources.
 
-The number of sources, by how well a fit to most of the cells predicts the others.
+The distribution is binomial for genotypes, multinomial for word counts, and otherwise categorical.
+The number of sources is chosen by cross-validation on held-out cells.
 """
 
 from dataclasses import replace
@@ -30,45 +31,62 @@ from sfumato.transforms.preprocessing import are_discrete, number_cells
 from sfumato.transforms.recoding import NumbersAsLevels
 from sfumato.wording import listed, spelled
 
-_ROWS_JUDGED = 256
-_LEAST_MARKERS, _MOST_ODD = 50, 0.1
-_BANDS = 0.1, 0.3, 0.5, 0.7, 0.9  # a measurement is the nearest of these quantiles
+# The distribution.
+_EXAMINED_ROWS = 256
+_MIN_MARKERS = 50  # columns, from which a table may be taken for genotypes
+_MAX_NON_MARKER_FRACTION = 0.1  # of its columns
+_BIN_QUANTILES = (
+    0.1,
+    0.3,
+    0.5,
+    0.7,
+    0.9,
+)  # a measurement is rounded to the nearest of these quantiles
 
-MOST_SOURCES = 20
-_PATIENCE = 2
-_DRAWS_WANTED, _MOST_SPLITS = 2**17, 6  # a small table is split several times
-_TOL = 3e-4  # predictions settle long before the likelihood does
-_STANDARD_ERRORS = 2.0
-# A few cells overstate their row's proportions, and a few rows their source. So each fit is drawn
-# towards the table's mean by whichever of these suits it best.
+# The number of sources.
+_MAX_SOURCES = 20
+_PATIENCE = 2  # further sources that are tried without a gain
+_TARGET_DRAWS = 2**17  # a smaller table is split several times
+_MAX_SPLITS = 6
+_TOL = 3e-4  # predictions converge long before the likelihood does
+_MIN_GAIN_Z = 2.0
+# Sources that are estimated from few rows overfit. So each fit is shrunk towards the table's mean
+# by whichever of these fractions predicts best.
 _SHRINKAGES = 0.003, 0.03, 0.1, 0.25, 0.5
-_UNMIXED = 0.8
+_MIN_UNMIXED_PROPORTION = (
+    0.8  # mean top proportion, from which the rows are groups and not a continuum
+)
 
 
 class Prepared(NamedTuple):
+    """An unfitted family, with the rows in the form that it takes."""
+
     family: Admixed
     transforms: Transforms
     rows: Matrix  # after the transforms
 
 
 def distribution_of(columns: Columns, rows: Matrix) -> str:
-    """Judged by the cells, not by how they are stored."""
-    if (found := _fitting_distribution(columns, rows)) == "categorical":
+    """The name of the distribution that suits the cells' values, however they are stored."""
+    if (distribution := _guess_distribution(columns, rows)) == "categorical":
         _refuse_near_genotypes(columns, rows)
-    return found
+    return distribution
 
 
 def _refuse_near_genotypes(columns: Columns, rows: Matrix) -> None:
-    """As levels, a missing call or a column of populations would shape the sources unseen."""
+    """Raise if the table is genotypes but for a few columns, or for -1 as a missing call.
+
+    Read as categorical, a missing call or a column of populations would silently shape the sources.
+    """
     used = columns.used
-    if len(used) < _LEAST_MARKERS or columns.ranges is None:
+    if len(used) < _MIN_MARKERS or columns.ranges is None:
         return
     low, high = columns.ranges[:, used]
     is_marker = (columns.kinds[used] == Kind.NUMBER) & np.isin(low, (-1, 0, 1)) & (high <= 2)
-    if np.mean(~is_marker) > _MOST_ODD or np.mean(is_marker & (high == 2)) < 0.5:
+    if np.mean(~is_marker) > _MAX_NON_MARKER_FRACTION or np.mean(is_marker & (high == 2)) < 0.5:
         return
-    if len(odd := used[~is_marker].tolist()):
-        cause = f"not {listed(list(map(columns.name, odd)))}. Leave such columns out with "
+    if len(others := used[~is_marker].tolist()):
+        cause = f"not {listed(list(map(columns.name, others)))}. Leave such columns out with "
         cause += spelled("ignore")
     elif low.min() < 0 and _are_whole(columns, rows):
         cause = "there is also -1. If that is a missing call, make it NaN or give --missing -1"
@@ -80,12 +98,12 @@ def _refuse_near_genotypes(columns: Columns, rows: Matrix) -> None:
     )
 
 
-def _fitting_distribution(columns: Columns, rows: Matrix) -> str:
+def _guess_distribution(columns: Columns, rows: Matrix) -> str:
     if np.any(columns.kinds[columns.used] != Kind.NUMBER):
         return "categorical"
     if columns.sparse:
-        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_JUDGED + 1))
-        entries = some.blocks[0].to_csr(rows.width)  # type: ignore[union-attr]
+        subset = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _EXAMINED_ROWS + 1))
+        entries = subset.blocks[0].to_csr(rows.width)  # type: ignore[union-attr]
         are_alleles = _highest(columns) == 2 and CountProfile.of(abs(entries)).are_graded()
         return "binomial" if are_alleles else "multinomial"
     if _lowest(columns) < 0:
@@ -93,16 +111,17 @@ def _fitting_distribution(columns: Columns, rows: Matrix) -> str:
     if _highest(columns) == 2 and _are_whole(columns, rows):
         return "binomial"
     if len(columns.used) >= LEAST_TERMS and not columns.has_gaps:
-        some = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_JUDGED + 1))
-        counts = _numbers(columns, some).round(3)
+        subset = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _EXAMINED_ROWS + 1))
+        counts = _numbers(columns, subset).round(3)
         if CountProfile.of(csr_array(counts)).are_counts(len(columns.used)):
             return "multinomial"
     return "binomial" if _highest(columns) == 1 and _are_whole(columns, rows) else "categorical"
 
 
 def read_as(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
+    """The family for this distribution, and the rows recoded for it."""
     if distribution == "categorical":
-        return _as_levels(columns, rows)
+        return _as_categorical(columns, rows)
     for column in columns.used[columns.kinds[columns.used] != Kind.NUMBER]:
         raise ValueError(
             f"distribution={distribution!r} needs counts, but {column_title(columns.names, column)}"
@@ -120,27 +139,29 @@ def read_as(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
     return Prepared(family, (), rows)
 
 
-def _as_levels(columns: Columns, rows: Matrix) -> Prepared:
+def _as_categorical(columns: Columns, rows: Matrix) -> Prepared:
+    """Make every column categorical. Measurements are binned."""
     if columns.sparse:
         raise ValueError('distribution="categorical" is for tables. Pass a frame or a dense array.')
     table = Recoded.of(columns.features, rows).with_alleles(columns)
     if not table.features.nominal.all():
         cells = number_cells(table.features, table.rows, None)
         for column in np.flatnonzero(~are_discrete(cells)):
-            bands = np.nanquantile(cells[column], _BANDS, method="nearest")
-            bands += 1e-5 * np.ptp(bands)  # so that no cell lies half way, for rounding to decide
-            cells[column] = np.sort(np.resize(bands, cells.shape[1]))
-        cells[np.isnan(cells[:, 0]), 0] = 0  # no sampled row has answered
+            bins = np.nanquantile(cells[column], _BIN_QUANTILES, method="nearest")
+            bins += 1e-5 * np.ptp(bins)  # so that rounding error decides no cell's bin
+            cells[column] = np.sort(np.resize(bins, cells.shape[1]))
+        cells[np.isnan(cells[:, 0]), 0] = 0  # the column is missing in every sampled row
         step = NumbersAsLevels.of(table.features, cells, np.ones(len(cells), bool))
-        table = table.after(step, step.n_values > 0)
-    draws = table.features.by_feature(table.draws)
+        table = table.apply(step, step.n_values > 0)
+    draws = table.features.by_feature(table.ploidy)
     family = AdmixedLevels(
         Euclidean.of(table.features), zeros=0 * draws, units=1 / draws, draws=draws
     )
     return Prepared(family, table.steps, replace(table.rows, source=None))
 
 
-def _numbers(columns: Columns, rows: Matrix) -> np.ndarray:
+def _numbers(columns: Columns, rows: Matrix) -> Array:
+    """The cells in their original units."""
     used = columns.used
     return cells_of(rows, columns.features) / columns.factor[used] + columns.centre[used]
 
@@ -151,7 +172,7 @@ def _lowest(columns: Columns) -> float:
 
 def _highest(columns: Columns) -> float:
     if is_from_variants(columns.file):
-        return 2.0  # though nobody may have two copies
+        return 2.0  # even if nobody has two copies
     if columns.ranges is None:
         return float((columns.features.extent / columns.factor[columns.used]).max())
     return float(columns.ranges[1, columns.used].max(initial=0))
@@ -160,47 +181,51 @@ def _highest(columns: Columns) -> float:
 def _are_whole(columns: Columns, rows: Matrix) -> bool:
     if all(isinstance(block, Codes) for block in rows.blocks):
         return True
-    numbers = _numbers(columns, rows.take(slice(_ROWS_JUDGED)))
+    numbers = _numbers(columns, rows.take(slice(_EXAMINED_ROWS)))
     return not np.any(np.abs(numbers - np.rint(numbers)) > 1e-4)
 
 
 def choose_n_sources(
     family: Admixed, rows: Matrix, plan: SearchSettings, rng: np.random.Generator
 ) -> Choice:
-    """A further source must gain more than chance would, judged over the rows."""
+    """Add sources while the held-out log-likelihood rises by more than its error over the rows."""
     cells, weights = family.cells(rows), rows.row_weights
-    n_splits = int(np.clip(_DRAWS_WANTED / (cells.n_draws().sum() + 1), 1, _MOST_SPLITS))
+    n_splits = int(np.clip(_TARGET_DRAWS / (cells.n_draws().sum() + 1), 1, _MAX_SPLITS))
     splits = [cells.split(rng) for _ in range(n_splits)]
-    cloud = PrincipalScores.of(family, rows, MOST_SOURCES - 1)
+    pca = PrincipalScores.of(family, rows, _MAX_SOURCES - 1)
     quiet = replace(plan, tol=max(plan.tol, _TOL), progress=None)
     states, fits, best = {}, {}, 1
-    for k in range(1, min(MOST_SOURCES, rows.n_rows) + 1):
-        plan.report("choosing the number of sources", k, MOST_SOURCES)
-        start = cloud.sources(k, None)
-        states[k] = [fit_from(family, OnePart(seen), start, quiet).state for seen, _ in splits]
+    for k in range(1, min(_MAX_SOURCES, rows.n_rows) + 1):
+        plan.report("choosing the number of sources", k, _MAX_SOURCES)
+        start = pca.sources(k, None)
+        states[k] = [fit_from(family, OnePart(train), start, quiet).state for train, _ in splits]
         fits[k] = weights * sum(
-            _predicted(family, held, state, alone.sources)
-            for (_, held), state, alone in zip(splits, states[k], states[1], strict=True)
+            _held_out_log_likelihood(family, held_out, state, single.sources)
+            for (_, held_out), state, single in zip(splits, states[k], states[1], strict=True)
         )
         gains = fits[k] - fits[best]
-        if gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)):
+        if gains.sum() > _MIN_GAIN_Z * gains.std() * np.sqrt(len(gains)):
             best = k
         elif k - best >= _PATIENCE:
             break
-    n_draws = max(sum(held.n_draws() @ weights for _, held in splits), 1e-300)
-    scores = {k: float((own - fits[1]).sum() / n_draws) for k, own in fits.items()}
-    highest = np.average(states[best][0].proportions.max(axis=1), weights=weights)
+    n_draws = max(sum(held_out.n_draws() @ weights for _, held_out in splits), 1e-300)
+    scores = {k: float((fit - fits[1]).sum() / n_draws) for k, fit in fits.items()}
+    mean_top = np.average(states[best][0].proportions.max(axis=1), weights=weights)
     return Choice(
-        best, scores, "none" if best == 1 else "groups" if highest >= _UNMIXED else "continuum"
+        best,
+        scores,
+        "none" if best == 1 else "groups" if mean_top >= _MIN_UNMIXED_PROPORTION else "continuum",
     )
 
 
-def _predicted(family: Admixed, held: Any, state: AdmixtureState, mean: Array) -> Array:
-    """Each row's log-likelihood."""
+def _held_out_log_likelihood(
+    family: Admixed, held_out: Any, state: AdmixtureState, mean: Array
+) -> Array:
+    """Each row's log-likelihood on the held-out cells, at the best shrinkage towards `mean`."""
     fits = [
-        held.by_rows(
-            state.proportions, family.feasible((1 - share) * state.sources + share * mean)
+        held_out.by_rows(
+            state.proportions, family.feasible((1 - shrinkage) * state.sources + shrinkage * mean)
         )[0]
-        for share in _SHRINKAGES
+        for shrinkage in _SHRINKAGES
     ]
     return max(fits, key=np.sum)

@@ -1,4 +1,7 @@
-"""Yes/no columns that spell out one category. That they exclude each other is no structure."""
+"""Turn dummy columns back into the categorical variable that they encode.
+
+Dummies exclude each other, and that dependence would otherwise pass for cluster structure.
+"""
 
 from dataclasses import replace
 
@@ -9,90 +12,100 @@ from sfumato.blocks.decoding import cells_of
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.default.preprocessing import WrittenOut
+from sfumato.default.dependence import DenseTable
 from sfumato.default.sample import Sample
 from sfumato.transforms.preprocessing import Logarithm
 
-_MOST_FEATURES, _GLANCE_ROWS = 1000, 100
-_LEAST_OVERLAP = 8  # rows that would have two of the marks, were the columns independent
+_MAX_FEATURES = 1000
+_SCREENING_ROWS = 100  # a quick check on so many rows rules out most tables
+_MIN_EXPECTED_OVERLAP = 8  # rows that would have two ones, if the columns were independent
 
 
-def with_dummies_joined(sample: Sample) -> Sample:
-    """Each run of dummies as one column of levels, after the other columns."""
+def merge_dummy_columns(sample: Sample) -> Sample:
+    """The sample with each run of dummies as one categorical column, after the other columns."""
     features, rows = sample.space.features, sample.rows
-    if sample.is_sparse or sample.centred or features.width > _MOST_FEATURES:
+    if not sample.has_raw_columns or features.width > _MAX_FEATURES or not sample.spacing.any():
         return sample
-    if not sample.steps.any() or not _runs(_cells(sample.first_rows(_GLANCE_ROWS), features), 0):
+    if not _dummy_runs(_cells(sample.first_rows(_SCREENING_ROWS), features), 0):
         return sample
     cells = _cells(rows, features)
-    if not (runs := _runs(cells, _LEAST_OVERLAP)):
+    if not (runs := _dummy_runs(cells, _MIN_EXPECTED_OVERLAP)):
         return sample
-    if len(runs[0]) == features.n_columns:  # one column could not be shuffled
+    if len(runs[0]) == features.n_columns:  # the permutation test needs two columns
         return sample
-    rest = WrittenOut.of(features, rows, np.delete(np.arange(features.n_columns), np.hstack(runs)))
-    gaps = np.column_stack([np.isnan(cells[:, run]).any(axis=1) for run in runs])
-    levels = [_levels(cells[:, run]) for run in runs]
-    sizes, marks = np.array([own.shape[1] for own in levels]), np.hstack(levels)
-    shares = marks.sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1).repeat(sizes)
-    old, ones = rest.features, np.ones(len(shares))
-    joined = Features(
-        starts_of(np.append(np.diff(old.starts), sizes)),
-        np.append(old.nominal, sizes > 0),
+
+    kept = DenseTable.of(features, rows, np.delete(np.arange(features.n_columns), np.hstack(runs)))
+    missing = np.column_stack([np.isnan(cells[:, run]).any(axis=1) for run in runs])
+    variables = [_one_hot(cells[:, run]) for run in runs]
+    n_levels, one_hot = np.array([levels.shape[1] for levels in variables]), np.hstack(variables)
+    frequencies = one_hot.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1).repeat(n_levels)
+    old, ones = kept.features, np.ones(len(frequencies))
+    merged = Features(
+        starts_of(np.append(np.diff(old.starts), n_levels)),
+        np.append(old.nominal, n_levels > 0),
         np.append(old.extent, np.ones(len(runs))),
-        np.append(old.mean, shares),
-        np.append(old.variance, shares * (1 - shares)),
+        np.append(old.mean, frequencies),
+        np.append(old.variance, frequencies * (1 - frequencies)),
         np.append(old.origin, 0 * ones),
         np.append(old.presence, ones > 0),
     )
-    table = rest._replace(values=np.hstack([rest.values, marks]), gaps=np.hstack([rest.gaps, gaps]))
-    # Each category varies as much as its dummies did on average, since it is one column.
-    usual = np.array([sample.space.column_variance[run].mean() for run in runs])
-    spread = joined.by_column(joined.variance)[old.n_columns :] + 1e-30
-    weights = np.append(sample.space.weights[rest.own], (usual / spread).repeat(sizes))
-    before = tuple(
-        Logarithm(np.append(step.curvature[rest.own], 0 * ones))
-        for step in sample.before
+    table = kept._replace(
+        values=np.hstack([kept.values, one_hot]), missing=np.hstack([kept.missing, missing])
+    )
+    # A variable is one column, so it gets the mean variance of its dummies.
+    target = np.array([sample.space.column_variance[run].mean() for run in runs])
+    variance = merged.by_column(merged.variance)[old.n_columns :] + 1e-30
+    indices = kept.feature_indices
+    weights = np.append(sample.space.weights[indices], (target / variance).repeat(n_levels))
+    transforms = tuple(
+        Logarithm(np.append(step.curvature[indices], 0 * ones))
+        for step in sample.transforms
         if isinstance(step, Logarithm)
     )
-    rows, steps = replace(table.matrix(), weights=rows.weights), sample.steps[rest.own]
-    draws = None if sample.draws is None else np.append(sample.draws[rest.columns], sizes > 0)
-    return Sample(Euclidean(joined, weights), rows, before, np.append(steps, ones), draws=draws)
+    return Sample(
+        Euclidean(merged, weights),
+        replace(table.to_matrix(), weights=rows.weights),
+        transforms,
+        spacing=np.append(sample.spacing[indices], ones),
+        ploidy=np.append(sample.ploidy[kept.columns], np.ones(len(runs))),
+    )
 
 
 def _cells(rows: Matrix, features: Features) -> Array:
-    """A sparse one-hot table has been through tf-idf, which makes its marks uneven."""
+    """The cells (rows, columns). Sparse input has been through tf-idf, so its ones are restored."""
     cells = cells_of(rows, features)
     return np.sign(cells) if rows.holds_counts(features) else cells
 
 
-def _runs(cells: Array, least_overlap: float) -> list[Array]:
-    """Neighbouring columns of two values, of which no row has the higher in more than one."""
-    marks = _marks(cells)
-    is_flag = ~np.any(marks & (cells < np.fmax.reduce(cells)), axis=0)
-    may_follow = is_flag[1:] & is_flag[:-1] & ~np.any(marks[:, 1:] & marks[:, :-1], axis=0)
+def _dummy_runs(cells: Array, min_expected_overlap: float) -> list[Array]:
+    """Runs of adjacent binary columns in which no row has more than one high value."""
+    high = _is_high(cells)
+    is_binary = ~np.any(high & (cells < np.fmax.reduce(cells)), axis=0)
+    excludes_next = is_binary[1:] & is_binary[:-1] & ~np.any(high[:, 1:] & high[:, :-1], axis=0)
     runs, end = [], 0
-    for start in np.flatnonzero(may_follow).tolist():
+    for start in np.flatnonzero(excludes_next).tolist():
         if start < end:
             continue
-        taken, end = marks[:, start].copy(), start + 1
-        while end < len(is_flag) and is_flag[end] and not np.any(taken & marks[:, end]):
-            taken |= marks[:, end]
+        taken, end = high[:, start].copy(), start + 1
+        while end < len(is_binary) and is_binary[end] and not np.any(taken & high[:, end]):
+            taken |= high[:, end]
             end += 1
-        # Questions that are never asked together cannot overlap either.
-        full = ~np.isnan(cells[:, start:end]).any(axis=1)
-        counts = marks[full, start:end].sum(axis=0)
-        if full.any() and counts.sum() ** 2 - counts @ counts >= 2 * least_overlap * full.sum():
+        # Count only complete rows: questions that are never asked together cannot overlap either.
+        complete = ~np.isnan(cells[:, start:end]).any(axis=1)
+        counts = high[complete, start:end].sum(axis=0)
+        n_pairs = counts.sum() ** 2 - counts @ counts
+        if complete.any() and n_pairs >= 2 * min_expected_overlap * complete.sum():
             runs.append(np.arange(start, end))
     return runs
 
 
-def _marks(cells: Array) -> Array:
+def _is_high(cells: Array) -> Array:
     return cells > np.fmin.reduce(cells)
 
 
-def _levels(cells: Array) -> Array:
-    """With a last level for the rows that have no mark, as when one dummy was left out."""
-    answered = ~np.isnan(cells).any(axis=1, keepdims=True)
-    marks = _marks(cells) & answered
-    unmarked = answered & ~marks.any(axis=1, keepdims=True)
-    return np.hstack([marks, unmarked]) if unmarked.any() else marks
+def _one_hot(dummies: Array) -> Array:
+    """The levels of a run of dummies, with one more for the reference level if it was dropped."""
+    observed = ~np.isnan(dummies).any(axis=1, keepdims=True)
+    levels = _is_high(dummies) & observed
+    reference = observed & ~levels.any(axis=1, keepdims=True)
+    return np.hstack([levels, reference]) if reference.any() else levels

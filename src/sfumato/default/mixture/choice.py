@@ -1,10 +1,16 @@
-"""From the search's fuzzy clusters to a probability model, on the sample.
+"""Choose the mixture model that turns the search's fuzzy clusters into probabilities.
 
-How far a model's evidence is to be believed, judged by other fits that are about as good.
+The candidates are tried in this order, and the first that suits the sample is kept:
 
-Where the model describes the data, every view leads to one fit, and its posterior stands. Real
-clusters seldom follow a model, and then the posterior is near 1 for rows that an equally good fit
-puts elsewhere.
+1. A spherical Gaussian mixture with a cluster for each rare group, if there is one.
+2. A spherical Gaussian mixture, if its clusters are well separated.
+3. A Gaussian mixture along linear discriminants, for correlated measurements.
+4. Latent classes, if the columns are independent within the clusters.
+5. A Gaussian mixture with full covariances, if they gain enough likelihood, or else spherical ones.
+
+Real clusters seldom follow a model, so the posterior is near 1 for rows that an equally good fit
+puts elsewhere. Temperature scaling softens it to match the fits from several initialisations. If
+they all agree, the posterior stays as it is.
 """
 
 from dataclasses import replace
@@ -14,11 +20,11 @@ from scipy.optimize import linear_sum_assignment
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
-from sfumato.default.feature_weights import are_all_faint, variance_ratio
+from sfumato.default.feature_weights import are_equally_weak, variance_ratio
 from sfumato.default.mixture import gaussian
-from sfumato.default.mixture.discriminants import along_discriminants
-from sfumato.default.mixture.latent_classes import faded, is_firm, latent_classes
-from sfumato.default.mixture.rare_groups import with_rare_groups
+from sfumato.default.mixture.discriminants import fit_discriminants
+from sfumato.default.mixture.latent_classes import fit_latent_classes, has_enough_rows, refit_shrunk
+from sfumato.default.mixture.rare_groups import add_rare_groups
 from sfumato.default.sample import Sample
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import SphericalGaussian
@@ -30,113 +36,143 @@ from sfumato.optimize.request import FitRequest
 from sfumato.transforms.base import Transforms
 from sfumato.transforms.projection import Projection
 
-_AS_GOOD = 0.8  # share of the best fit's gain over a single cluster
-
+_MIN_RIVAL_GAIN = 0.8  # as a fraction of the best fit's log-likelihood gain over one cluster
 _TEMPERATURES = 2 ** np.arange(0, 4.1, 0.5)
-_MOST_ROWS = 1500
+_MAX_CALIBRATION_ROWS = 1500
 
 
-def probability_model(
-    sample: Sample, projection: Projection, fuzzy: Fuzzy, plain: Array, request: FitRequest
+def choose_mixture(
+    sample: Sample, projection: Projection, fuzzy: Fuzzy, leading: Array, request: FitRequest
 ) -> tuple[Transforms, Mixture]:
-    """The transforms that follow the sample's own, and the clusters after them.
+    """The transforms that follow the sample's, and the mixture of the rows that they give.
 
-    The models are tried from the most particular to the most forgiving, and the first that
-    describes the rows is kept. `plain` are the leading axes, before any whitening or smoothing.
+    `leading` are the principal axes, before any whitening or smoothing.
     """
-    rng = request.rng
-    k, searching = fuzzy.n_clusters, sample.start is None
-    few = sample.few_rows(k)
-    rows, rounded = projection(few), gaussian.round_family(fuzzy, projection)
-    if sample.is_sparse:  # a wide cluster would gather the vague documents of all others
-        rounded = replace(rounded, own_share=0)
-    views = gaussian.hardened(fuzzy.memberships(rows))[None]
-    first = gaussian.run_em_from(rounded, rows, views).family
-    may_hide = searching and k > 1 and sample.plain is None and few.n_rows < sample.rows.n_rows
-    if may_hide and (rare := with_rare_groups(sample, projection, first, request.data.n_rows)):
-        return rare[:1], rare[1]
-    if not sample.is_sparse and gaussian.are_clear(first, rows):
-        return (projection,), first
-    is_free = searching and sample.draws is not None
-    if is_free and (apart := along_discriminants(sample, views[0], rng)):
-        return apart[:1], apart[1]
-    if searching:
-        leading = sample.placed(plain[: max(k, 2)], few).rows
-        others = gaussian.by_neighbours(rows, k), gaussian.pilot_clustering(leading, k)
-        views = np.array([*views, *map(gaussian.hardened, others)])
-    if _can_tell_classes(sample, views[0].argmax(axis=0)):
-        table = sample.recoded(few, rng)
-        if classes := latent_classes(table, views, searching, rng):
-            best, rivals = _likeliest(classes, table.rows)
-            smoothed = faded(best, table.rows)
-            best = smoothed if are_all_used(smoothed.memberships(table.rows)) else best
-            if are_all_used(best.memberships(table.rows)):
-                # A model that fits, and has the rows to be estimated from, needs no tempering.
-                firm = is_firm(best, few)
-                return table.steps, best if firm else tempered(best, table.rows, rivals)
-    chosen, rivals = _likeliest_normal(sample, projection, first, rounded, rows, views)
-    return (projection,), tempered(chosen, rows, np.concatenate([rivals, views]))
+    rng, k = request.rng, fuzzy.n_clusters
+    may_restart = sample.init_centres is None  # given centres allow no other initialisation
+    search_rows = sample.search_rows(k)
+    rows, spherical = projection(search_rows), gaussian.spherical_family(fuzzy, projection)
+    if sample.profile.equal_variances:
+        spherical = replace(spherical, own_share=0)
+    inits = gaussian.harden(fuzzy.memberships(rows))[None]
+    baseline = gaussian.run_em_from(spherical, rows, inits).family
+
+    has_unseen_rows = search_rows.n_rows < sample.rows.n_rows
+    may_miss_group = may_restart and k > 1 and sample.accepted_pilot is None and has_unseen_rows
+    if may_miss_group and (
+        fit := add_rare_groups(sample, projection, baseline, request.data.n_rows)
+    ):
+        return fit[:1], fit[1]
+
+    if sample.profile.accept_well_separated and gaussian.is_well_separated(baseline, rows):
+        return (projection,), baseline
+
+    may_change_axes = may_restart and not sample.projection_only
+    if may_change_axes and (lda := fit_discriminants(sample, inits[0], rng)):
+        return lda[:1], lda[1]
+
+    if may_restart:
+        unwhitened = sample.project_clipped(leading[: max(k, 2)], search_rows).rows
+        others = gaussian.diffusion_clustering(rows, k), gaussian.pilot_clustering(unwhitened, k)
+        inits = np.array([*inits, *map(gaussian.harden, others)])
+    if classes := _try_latent_classes(sample, search_rows, inits, may_restart, rng):
+        return classes
+
+    best, rivals = _best_gaussian(sample, projection, baseline, spherical, rows, inits)
+    return (projection,), calibrate_temperature(best, rows, np.concatenate([rivals, inits]))
 
 
-def _can_tell_classes(sample: Sample, labels: Array) -> bool:
-    """Latent classes are estimated a column at a time. Where no column says much, or they outnumber
-    the rows, the estimates are mostly noise, and a few axes place new rows far better.
+def calibrate_temperature(mixture: Mixture, rows: Matrix, rivals: Array) -> Mixture:
+    """The mixture at the temperature whose posterior is closest to the mean of `rivals`.
 
-    Rare alleles are the exception, since the axes miss them.
+    `rivals` are the memberships (fits, clusters, rows) of other fits that are about as good.
     """
-    if sample.draws is None or not sample.can_be_weighed:
-        return sample.draws is not None
+    rows, rivals = rows.take(slice(_MAX_CALIBRATION_ROWS)), rivals[..., :_MAX_CALIBRATION_ROWS]
+    (deviances,), prior = mixture.deviances(rows), -2 * np.log(mixture.shares[0, :, None])
+    untempered = posterior(deviances + prior)[0]
+    target = np.mean([_match_clusters(rival, untempered) for rival in rivals], axis=0)
+    best, best_error = 1.0, np.inf
+    for temperature in _TEMPERATURES.tolist():
+        tempered = posterior(deviances / temperature + prior)[0]
+        error = np.square(tempered - target).sum(axis=0) @ rows.row_weights
+        # At a high temperature the prior wins, and the largest cluster takes all rows of another.
+        if error < best_error and are_all_used(tempered):
+            best, best_error = temperature, error
+    return replace(mixture, temperature=best)
+
+
+def _try_latent_classes(
+    sample: Sample, rows: Matrix, inits: Array, may_restart: bool, rng: np.random.Generator
+) -> tuple[Transforms, Mixture] | None:
+    """The recoding and the latent class model, or None if that model does not suit `rows`."""
+    if not _can_estimate_classes(sample, inits[0].argmax(axis=0)):
+        return None
+    table = sample.as_categorical(rows, rng)
+    if not (fits := fit_latent_classes(table, inits, may_restart, rng)):
+        return None
+    best, rivals = _best_and_rivals(fits, table.rows)
+    shrunk = refit_shrunk(best, table.rows)
+    best = shrunk if are_all_used(shrunk.memberships(table.rows)) else best
+    if not are_all_used(best.memberships(table.rows)):
+        return None
+    # A model that fits, and has enough rows for its parameters, is calibrated already.
+    if has_enough_rows(best, rows):
+        return table.steps, best
+    return table.steps, calibrate_temperature(best, table.rows, rivals)
+
+
+def _can_estimate_classes(sample: Sample, labels: Array) -> bool:
+    """Whether a latent class model is allowed, and would be more than noise.
+
+    It has parameters for every column. If all columns are weak, or outnumber the rows, a few
+    principal axes classify new rows far better. Genotypes are the exception, since the axes miss
+    rare alleles.
+    """
+    if sample.projection_only:
+        return False
+    if not sample.suits_relieff:
+        return True
     if sample.space.features.n_columns > len(labels):
         return False
-    return not are_all_faint(sample, labels, variance_ratio(sample, labels))
+    return not are_equally_weak(sample, labels, variance_ratio(sample, labels))
 
 
-def _likeliest_normal(
+def _best_gaussian(
     sample: Sample,
     projection: Projection,
-    first: Mixture,
-    rounded: SphericalGaussian,
+    baseline: Mixture,
+    spherical: SphericalGaussian,
     rows: Matrix,
-    views: Array,
+    inits: Array,
 ) -> tuple[Mixture, Array]:
-    """Clusters of their own shapes if those pay, and do more than take up a ceiling."""
-    if not sample.is_sparse:
-        k, floor = first.n_clusters, sample.rounding_spread(projection.axes)
-        shaped = gaussian.shaped_family(rows, k, projection, floor)
-        if shaped and gaussian.shapes_pay(shaped, rounded, rows, views[0]):
-            chosen, rivals = _likeliest(gaussian.run_em_from(shaped, rows, views), rows)
-            if sample.is_measured or gaussian.lie_as_far_apart(
-                chosen.memberships(rows), first.memberships(rows), sample.space, sample.few_rows(k)
+    """Use full covariances if AIC favours them, unless they only model ceiling effects."""
+    if not sample.profile.equal_variances:
+        k, floor = baseline.n_clusters, sample.rounding_covariance(projection.axes)
+        full = gaussian.full_covariance_family(rows, k, projection, floor)
+        if full and gaussian.aic_favours_full(full, spherical, rows, inits[0]):
+            best, rivals = _best_and_rivals(gaussian.run_em_from(full, rows, inits), rows)
+            if sample.is_mostly_continuous or gaussian.keeps_between_variance(
+                best.memberships(rows),
+                baseline.memberships(rows),
+                sample.space,
+                sample.search_rows(k),
             ):
-                return chosen, rivals
-    return _likeliest(gaussian.run_em_from(rounded, rows, views), rows)
+                return best, rivals
+    return _best_and_rivals(gaussian.run_em_from(spherical, rows, inits), rows)
 
 
-def _likeliest(found: Population[F], rows: Matrix) -> tuple[F, Array]:
-    """The likeliest member with no empty cluster, and the probabilities of all about as good."""
-    alone = gaussian.run_em_from(found.family, rows, np.ones((1, 1, rows.n_rows)), 2).objective[0]
-    gains, memberships = (
-        alone - found.objective,
-        found.family.memberships_from(found.family.distances(rows)),
-    )
-    best = int(np.lexsort((-gains, [not are_all_used(own) for own in memberships]))[0])
-    return found.family.take([best]), memberships[gains >= min(_AS_GOOD * gains[best], gains[best])]
+def _best_and_rivals(fits: Population[F], rows: Matrix) -> tuple[F, Array]:
+    """The likeliest fit with no empty cluster, and the memberships of all about as likely."""
+    family = fits.family
+    one_cluster = gaussian.run_em_from(family, rows, np.ones((1, 1, rows.n_rows)), 2)
+    gains = one_cluster.objective[0] - fits.objective
+    memberships = family.memberships_from(family.distances(rows))
+    has_empty = [not are_all_used(membership) for membership in memberships]
+    best = int(np.lexsort((-gains, has_empty))[0])
+    is_rival = gains >= min(_MIN_RIVAL_GAIN * gains[best], gains[best])
+    return family.take([best]), memberships[is_rival]
 
 
-def tempered(family: Mixture, rows: Matrix, rivals: Array) -> Mixture:
-    """At the temperature that best predicts the probabilities `rivals` (fits, clusters, rows)."""
-    rows, rivals = rows.take(slice(_MOST_ROWS)), rivals[..., :_MOST_ROWS]
-    (misfits,), surprise = family.deviances(rows), -2 * np.log(family.shares[0, :, None])
-    own = posterior(misfits + surprise)[0]
-    target = np.mean([_aligned(rival, own) for rival in rivals], axis=0)
-    best, least = 1.0, np.inf
-    for temperature in _TEMPERATURES.tolist():
-        softer = posterior(misfits / temperature + surprise)[0]
-        error = np.square(softer - target).sum(axis=0) @ rows.row_weights
-        if error < least and are_all_used(softer):  # or the largest cluster would take the rest
-            best, least = temperature, error
-    return replace(family, temperature=best)
-
-
-def _aligned(rival: Array, own: Array) -> Array:
-    return rival[linear_sum_assignment(own @ rival.T, maximize=True)[1]]
+def _match_clusters(membership: Array, reference: Array) -> Array:
+    """`membership` (clusters, rows), with its clusters in the order that best fits `reference`."""
+    return membership[linear_sum_assignment(reference @ membership.T, maximize=True)[1]]

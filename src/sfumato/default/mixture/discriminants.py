@@ -1,7 +1,8 @@
-"""Clusters in measurements that vary together, where the leading axes show only that variation.
+"""A Gaussian mixture with a tied covariance, for strongly correlated measurements.
 
-The clusters may then lie apart along directions of little variance. Only the likelihood finds
-those, and it can be trusted only if the rows are about normal: otherwise it finds their outliers.
+The principal axes of such columns show only what they have in common, and the clusters may differ
+along directions of little variance. The likelihood finds those directions, which are the linear
+discriminants. It is trusted only if the rows are about normal: otherwise it finds their outliers.
 """
 
 from dataclasses import replace
@@ -20,106 +21,127 @@ from sfumato.optimize.em import Population, run_em
 from sfumato.optimize.initialization import random_classes
 from sfumato.transforms.projection import Discriminants
 
-_MOST_COLUMNS, _LEAST_ROWS_EACH = 64, 20
-_WELL_ANSWERED = 0.7
-_MOST_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
-_MOST_DEPARTURE = 0.01  # a skewness of 1/4
-_TOGETHER = 1.15
-_LEAST_VARIANCE = 0.01  # of an axis of the standardised columns
-_CHANCE_GAIN, _LEAST_GAIN = 1.3, 0.05  # in log-likelihood, for each parameter
-_RANDOM_STARTS, _SKIPPED_AXES = 10, (1, 3)
-_FIRST_STEPS, _FINALISTS, _STEPS, _TOL = 40, 3, 300, 2e-6
+# When the model is tried.
+_MAX_COLUMNS = 64
+_MIN_ROWS_PER_COLUMN = 20
+_MIN_OBSERVED_FRACTION = 0.7  # of a row that is used in the fit
+_MAX_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
+_MAX_JARQUE_BERA = 0.01  # per row; a skewness of 1/4 gives this
+_MIN_EIGENVALUE_RATIO = 1.15  # the top one within clusters, over that of independent columns
+
+_EIGENVALUE_FLOOR = 0.01  # of the correlation matrix
+
+# The search.
+_N_RANDOM_STARTS = 10
+_SKIPPED_AXES = 1, 3  # each gives a start that ignores so many leading axes
+_SHORT_RUN_ITER = 40
+_N_FINALISTS = 3
+_MAX_ITER = 300
+_TOL = 2e-6
+
+# The temperature. Gains are in log-likelihood per parameter.
+_CHANCE_GAIN = 1.3
+_MIN_EXCESS_GAIN = 0.05
 
 
-def along_discriminants(
-    sample: Sample, view: Array, rng: np.random.Generator
+def fit_discriminants(
+    sample: Sample, init: Array, rng: np.random.Generator
 ) -> tuple[Discriminants, SphericalGaussian] | None:
-    """The axes between the likeliest clusters, and those clusters.
+    """The projection on the linear discriminants, and a spherical mixture along them.
 
-    None unless they are clearly likelier than `view`, the memberships (clusters, rows) so far.
+    None unless the model suits the sample, and is clearly likelier than `init`, the memberships
+    (clusters, rows) that the search found.
     """
-    (n_clusters, n_rows), width = view.shape, sample.space.features.width
-    if sample.steps.any() or not 2 <= n_clusters <= width <= _MOST_COLUMNS:
+    (n_clusters, n_rows), width = init.shape, sample.space.features.width
+    if sample.spacing.any() or not 2 <= n_clusters <= width <= _MAX_COLUMNS:
         return None
     rows = sample.rows.take(slice(n_rows))
-    identity = np.eye(width, dtype=rows.dtype)
-    filling = Discriminants(sample.space, identity, covariance=_covariance(sample.space, rows))
-    filled = filling(rows)
-    used = np.ones(n_rows, bool) if filled.answered is None else filled.answered > _WELL_ANSWERED
-    if used.sum() < _LEAST_ROWS_EACH * width:
+    identity, covariance = np.eye(width, dtype=rows.dtype), _pairwise_covariance(sample.space, rows)
+    imputer = Discriminants(sample.space, identity, covariance=covariance)
+    imputed = imputer(rows)
+    observed = imputed.answered
+    used = np.ones(n_rows, bool) if observed is None else observed > _MIN_OBSERVED_FRACTION
+    if used.sum() < _MIN_ROWS_PER_COLUMN * width:
         return None
-    whole = filled.take(np.flatnonzero(used))
-    points, sphering = whiten(whole)
+    table = imputed.take(np.flatnonzero(used))
+    points, whitening = whiten(table)
     kurtosis = np.mean(np.square(points.values).sum(axis=1) ** 2) / (width * (width + 2))
-    if kurtosis > _MOST_KURTOSIS or not _vary_together(whole.values, view[:, used]):
+    if kurtosis > _MAX_KURTOSIS or not _are_correlated(table.values, init[:, used]):
         return None
+
     family = TiedGaussian(Euclidean.plain(width))
-    best = _likeliest(family, points, view[:, used], rng)
-    so_far = run_em_from(family, points, view[None, :, used], 2).objective[0]
+    best = _best_restart(family, points, init[:, used], rng)
+    init_objective = run_em_from(family, points, init[None, :, used], 2).objective[0]
     n_parameters = (n_clusters - 1) * width
-    if so_far - best.objective[0] < n_parameters:  # Akaike's criterion
+    if init_objective - best.objective[0] < n_parameters:  # AIC
         return None
     membership = best.family.memberships(points)
-    if not _are_normal(whole.values, membership):
+    if not _are_normal(table.values, membership):
         return None
+
     (axes,), (within,) = best.family.discriminants()
-    axes = axes / np.sqrt(within)[:, None] @ sphering
-    projection = replace(filling, axes=axes.astype(rows.dtype))
+    axes = axes / np.sqrt(within)[:, None] @ whitening
+    projection = replace(imputer, axes=axes.astype(rows.dtype))
     noise = float(np.trace(projection.gap_covariance())) / len(axes)
-    rounded = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), gap_variance=noise)
-    rounded = run_em_from(
-        rounded, projection(rows.take(np.flatnonzero(used))), membership[None]
-    ).family
-    # The objective of a single cluster is 0. The less beyond chance the gain, the less it says.
-    real_gain = max(-best.objective[0] / n_parameters - _CHANCE_GAIN, _LEAST_GAIN)
-    placed, temperature = projection(rows), float(1 + 0.4 / real_gain)
+    mixture = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), gap_variance=noise)
+    used_rows = projection(rows.take(np.flatnonzero(used)))
+    mixture = run_em_from(mixture, used_rows, membership[None]).family
+    gain = -best.objective[0] / n_parameters  # the objective of a single cluster is 0
+    return projection, _temper(mixture, projection(rows), gain)
+
+
+def _temper(mixture: SphericalGaussian, rows: Matrix, gain: float) -> SphericalGaussian:
+    """Raise the temperature the closer `gain` is to chance, but leave no cluster empty."""
+    temperature = float(1 + 0.4 / max(gain - _CHANCE_GAIN, _MIN_EXCESS_GAIN))
     while temperature > 1 and not are_all_used(
-        replace(rounded, temperature=temperature).memberships(placed)
+        replace(mixture, temperature=temperature).memberships(rows)
     ):
         temperature = max(temperature / 1.5, 1.0)
-    return projection, replace(rounded, temperature=temperature)
+    return replace(mixture, temperature=temperature)
 
 
-def _covariance(space: Euclidean, rows: Matrix) -> Array:
-    """Of each two columns, from the rows that have both; then made positive definite."""
+def _pairwise_covariance(space: Euclidean, rows: Matrix) -> Array:
+    """The covariance from pairwise complete rows, made positive definite."""
     width = space.features.width
     cells = space.project(rows, np.eye(width, dtype=rows.dtype)).astype(float)
     observed = 1 - rows.toarray()[:, width:].T if rows.has_gaps else np.ones_like(cells)
     covariance = cells @ cells.T / np.maximum(observed @ observed.T, 1)
-    sizes = np.sqrt(np.diag(covariance)) + 1e-15
-    variances, axes = np.linalg.eigh(covariance / sizes / sizes[:, None])
-    return (axes * np.maximum(variances, _LEAST_VARIANCE)) @ axes.T * sizes * sizes[:, None]
+    stds = np.sqrt(np.diag(covariance)) + 1e-15
+    values, vectors = np.linalg.eigh(covariance / stds / stds[:, None])
+    return (vectors * np.maximum(values, _EIGENVALUE_FLOOR)) @ vectors.T * stds * stds[:, None]
 
 
-def _vary_together(cells: Array, view: Array) -> bool:
-    """Whether, within the clusters, the leading axis has far more variance than chance gives."""
-    offsets = cells - view.T @ (view @ cells / view.sum(axis=1, keepdims=True))
-    offsets /= offsets.std(axis=0) + 1e-30
-    by_chance = (1 + np.sqrt(cells.shape[1] / len(cells))) ** 2
-    return bool(np.linalg.eigvalsh(offsets.T @ offsets / len(cells))[-1] > _TOGETHER * by_chance)
+def _are_correlated(cells: Array, resp: Array) -> bool:
+    """Whether the top within-cluster eigenvalue is well above the Marchenko-Pastur edge."""
+    residuals = cells - resp.T @ (resp @ cells / resp.sum(axis=1, keepdims=True))
+    residuals /= residuals.std(axis=0) + 1e-30
+    edge = (1 + np.sqrt(cells.shape[1] / len(cells))) ** 2
+    top = np.linalg.eigvalsh(residuals.T @ residuals / len(cells))[-1]
+    return bool(top > _MIN_EIGENVALUE_RATIO * edge)
 
 
 def _are_normal(cells: Array, membership: Array) -> bool:
-    """Jarque and Bera's measure of the columns within the clusters, on average."""
+    """Whether the columns' mean Jarque-Bera statistic within the clusters is small."""
     moments = np.zeros((3, cells.shape[1]))
-    for own in membership.astype(float):
-        offsets = cells - own @ cells / own.sum()
+    for resp in membership.astype(float):
+        offsets = cells - resp @ cells / resp.sum()
         squares = offsets * offsets
-        moments += own @ np.array([squares, squares * offsets, squares * squares]) / len(cells)
+        moments += resp @ np.array([squares, squares * offsets, squares * squares]) / len(cells)
     skewness, kurtosis = moments[1] / moments[0] ** 1.5, moments[2] / moments[0] ** 2
-    departure = np.mean(skewness**2 / 6 + (kurtosis - 3) ** 2 / 24)
-    return bool(departure < _MOST_DEPARTURE + 4 / len(cells))  # chance gives 2 / rows
+    statistic = np.mean(skewness**2 / 6 + (kurtosis - 3) ** 2 / 24)
+    return bool(statistic < _MAX_JARQUE_BERA + 4 / len(cells))  # normal data gives 2 / rows
 
 
-def _likeliest(
-    family: TiedGaussian, points: Matrix, view: Array, rng: np.random.Generator
+def _best_restart(
+    family: TiedGaussian, points: Matrix, init: Array, rng: np.random.Generator
 ) -> Population[TiedGaussian]:
-    n_clusters = len(view)
-    starts = [view, *random_classes(_RANDOM_STARTS, n_clusters, points.n_rows, rng)]
-    for skipped in _SKIPPED_AXES:  # the leading axes may be all that the columns share
+    """Run EM briefly from `init` and other starts, and then the best few to convergence."""
+    n_clusters = len(init)
+    inits = [init, *random_classes(_N_RANDOM_STARTS, n_clusters, points.n_rows, rng)]
+    for skipped in _SKIPPED_AXES:  # the leading axes may hold only the columns' common factor
         if skipped < points.width:
-            axes = points.values[:, skipped : skipped + n_clusters - 1]
-            starts.append(pilot_clustering(points.with_values(axes), n_clusters))
-    found = run_em_from(family, points, np.array(starts), _FIRST_STEPS, _TOL)
-    finalists = found.family.take(np.argsort(found.objective)[:_FINALISTS])
-    return run_em(LocalData.of(points), finalists, _STEPS, _TOL).best()
+            later_axes = points.values[:, skipped : skipped + n_clusters - 1]
+            inits.append(pilot_clustering(points.with_values(later_axes), n_clusters))
+    fits = run_em_from(family, points, np.array(inits), _SHORT_RUN_ITER, _TOL)
+    finalists = fits.family.take(np.argsort(fits.objective)[:_N_FINALISTS])
+    return run_em(LocalData.of(points), finalists, _MAX_ITER, _TOL).best()

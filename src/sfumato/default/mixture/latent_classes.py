@@ -1,4 +1,4 @@
-"""Latent classes in the table's own columns, where those are independent within the clusters."""
+"""A latent class model of the columns themselves, for tables with local independence."""
 
 from dataclasses import replace
 
@@ -7,84 +7,98 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
+from sfumato.default.dependence import local_dependence
 from sfumato.default.mixture.gaussian import run_em_from
-from sfumato.default.preprocessing import Recoded, leftover_dependence
+from sfumato.default.preprocessing import Recoded
 from sfumato.engines.data import LocalData
 from sfumato.families.latent_class import LatentClasses
 from sfumato.optimize.em import Population, run_em
 from sfumato.optimize.initialization import from_responsibilities, random_classes
 
-_LEAST_LEVELLED = 0.5  # share of the columns; measurements are better served by normal clusters
-_RANDOM_STARTS, _FIRST_STEPS, _FINALISTS = 4, 20, 3
-_SURE = 0.97  # mean top probability, above which the views cannot have missed the classes
-_STEPS, _TOL = 300, 1e-6
-_HOPELESS, _INDEPENDENT = 2.0, 1.35  # leftover dependence
-_ROWS_FOR_A_PARAMETER = 3
-_MOST_FADED = 50.0
+_MIN_CATEGORICAL_FRACTION = 0.5  # of the columns; measurements suit a Gaussian mixture better
+_MIN_ROWS_PER_PARAMETER = 3  # with fewer, the estimates are shrunk and the posterior is tempered
+_MAX_SHRINKAGE = 50.0
+
+# The search.
+_SHORT_RUN_ITER = 20
+_CONFIDENCE_TO_SKIP_RESTARTS = 0.97  # mean top probability
+_N_RANDOM_STARTS = 4
+_N_FINALISTS = 3
+_MAX_ITER = 300
+_TOL = 1e-6
+
+# Limits on `local_dependence`, which is about 1 if the model is right.
+_MAX_DEPENDENCE_AFTER_SHORT_RUN = 2.0
+_MAX_DEPENDENCE = 1.35
 
 
-def latent_classes(
-    table: Recoded, views: Array, searching: bool, rng: np.random.Generator
+def fit_latent_classes(
+    table: Recoded, inits: Array, may_restart: bool, rng: np.random.Generator
 ) -> Population[LatentClasses] | None:
-    """Fits from each of `views` (fits, clusters, rows); None if the model fails."""
+    """Run EM from `inits` (restarts, clusters, rows), and from random starts if `may_restart`.
+
+    None if the table is mostly measurements, or its columns are dependent within the classes.
+    """
     features, rows = table.features, table.rows
-    if (family := family_for(table)) is None:
+    if (family := latent_class_family(table)) is None:
         return None
 
-    def dependence(found: Population[LatentClasses]) -> float:
-        membership = found.best().family.memberships(rows)
-        return leftover_dependence(features, rows, membership, table.draws > 0, rng)
+    def dependence(fits: Population[LatentClasses]) -> float:
+        membership = fits.best().family.memberships(rows)
+        return local_dependence(features, rows, membership, table.ploidy > 0, rng)
 
-    if not is_firm(first := from_responsibilities(family, rows, views[:1]), rows):
-        family = replace(family, smoothing=_fading(first, rows))
-    found = run_em_from(family, rows, views, _FIRST_STEPS, _TOL)
-    if (at_first := dependence(found)) > _HOPELESS:
+    if not has_enough_rows(initial := from_responsibilities(family, rows, inits[:1]), rows):
+        family = replace(family, smoothing=_shrinkage(initial, rows))
+    fits = run_em_from(family, rows, inits, _SHORT_RUN_ITER, _TOL)
+    if (early_dependence := dependence(fits)) > _MAX_DEPENDENCE_AFTER_SHORT_RUN:
         return None
-    leader = found.best()
-    if searching and leader.family.memberships(rows).max(axis=0).mean() < _SURE:
-        starts = random_classes(_RANDOM_STARTS, views.shape[1], rows.n_rows, rng)
-        found = found.joined([run_em_from(family, rows, starts, _FIRST_STEPS, _TOL)])
-    order = np.argsort(found.objective, kind="stable")
-    finalists = run_em(LocalData.of(rows), found.family.take(order[:_FINALISTS]), _STEPS, _TOL)
-    has_moved = leader.objective[0] - finalists.objective.min() > 1
-    if (dependence(finalists) if has_moved else at_first) > _INDEPENDENT:
+    early_best = fits.best()
+    if may_restart:
+        confidence = early_best.family.memberships(rows).max(axis=0).mean()
+        if confidence < _CONFIDENCE_TO_SKIP_RESTARTS:
+            starts = random_classes(_N_RANDOM_STARTS, inits.shape[1], rows.n_rows, rng)
+            fits = fits.joined([run_em_from(family, rows, starts, _SHORT_RUN_ITER, _TOL)])
+    order = np.argsort(fits.objective, kind="stable")
+    finalists = run_em(LocalData.of(rows), fits.family.take(order[:_N_FINALISTS]), _MAX_ITER, _TOL)
+    has_improved = early_best.objective[0] - finalists.objective.min() > 1
+    if (dependence(finalists) if has_improved else early_dependence) > _MAX_DEPENDENCE:
         return None
-    return finalists.joined([found.take(order[_FINALISTS:])])
+    return finalists.joined([fits.take(order[_N_FINALISTS:])])
 
 
-def family_for(table: Recoded) -> LatentClasses | None:
-    """None for a table that is mostly measurements."""
-    if table.features.nominal.mean() < _LEAST_LEVELLED:
+def latent_class_family(table: Recoded) -> LatentClasses | None:
+    """An unfitted model of the table, or None if that is mostly measurements."""
+    if table.features.nominal.mean() < _MIN_CATEGORICAL_FRACTION:
         return None
-    space, nowhere = Euclidean.of(table.features, table.draws), np.zeros(table.features.width)
+    width = table.features.width
     return LatentClasses(
-        space,
-        is_count=nowhere > 0,
-        units=nowhere + 1,
-        zeros=nowhere,
+        Euclidean.of(table.features, table.ploidy),
+        is_count=np.zeros(width, bool),
+        units=np.ones(width),
+        zeros=np.zeros(width),
         smoothing=1 / table.rows.n_rows,
     )
 
 
-def is_firm(family: LatentClasses, rows: Matrix) -> bool:
-    return rows.n_rows > _ROWS_FOR_A_PARAMETER * family.n_parameters
+def has_enough_rows(family: LatentClasses, rows: Matrix) -> bool:
+    return rows.n_rows > _MIN_ROWS_PER_PARAMETER * family.n_parameters
 
 
-def faded(family: LatentClasses, rows: Matrix) -> LatentClasses:
-    smoothed = replace(family, smoothing=_fading(family, rows))
-    return run_em(LocalData.of(rows), smoothed, _STEPS, _TOL).family
+def refit_shrunk(family: LatentClasses, rows: Matrix) -> LatentClasses:
+    """Run EM again, with each column's class profiles shrunk towards the table's mean."""
+    shrunk = replace(family, smoothing=_shrinkage(family, rows))
+    return run_em(LocalData.of(rows), shrunk, _MAX_ITER, _TOL).family
 
 
-def _fading(family: LatentClasses, rows: Matrix) -> Array:
-    """Each column is smoothed by as much of its difference between classes as chance explains.
+def _shrinkage(family: LatentClasses, rows: Matrix) -> Array:
+    """By feature: the smoothing that removes the part of the class differences due to chance.
 
-    That is James and Stein's rule. Many columns that say nothing would otherwise add up to
-    confident noise.
+    This is James-Stein shrinkage. Without it, many irrelevant columns add up to confident noise.
     """
     features, k = family.space.features, family.n_clusters
     sizes = family.shares[0] * rows.n_rows
-    unit = np.where(family.is_level, features.mean, features.variance) + 1e-30
-    apart = sizes @ np.square(family.prototypes[0] - features.mean) / unit * family.space.weights
-    by_chance = (k - 1) * np.maximum(np.diff(features.starts) - 1, 1)
-    excess = np.maximum(features.by_column(apart) - by_chance, by_chance / _MOST_FADED + 1e-30)
-    return np.maximum(features.by_feature(by_chance / excess) / k, 1 / rows.n_rows)
+    scale = np.where(family.is_level, features.mean, features.variance) + 1e-30
+    chi2 = sizes @ np.square(family.prototypes[0] - features.mean) / scale * family.space.weights
+    dof = (k - 1) * np.maximum(np.diff(features.starts) - 1, 1)
+    excess = np.maximum(features.by_column(chi2) - dof, dof / _MAX_SHRINKAGE + 1e-30)
+    return np.maximum(features.by_feature(dof / excess) / k, 1 / rows.n_rows)

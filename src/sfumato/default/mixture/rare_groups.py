@@ -1,7 +1,7 @@
-"""A clear group that is too rare to shape the axes or to draw a start of the search.
+"""Find distinct groups that are too rare to affect the PCA or to seed a restart.
 
-The search then spends the cluster that the group should have had on cutting another in two. So
-where a cut parts nothing, the rows that fit worst are searched for a group that lies together.
+The search misses such a group, and uses the spare cluster to cut another one in two. So if two
+clusters could be merged, the worst-fitting rows are searched for a compact group to take the place.
 """
 
 from dataclasses import replace
@@ -17,122 +17,141 @@ from sfumato.families.gaussian import SphericalGaussian
 from sfumato.optimize.ward import distances_between
 from sfumato.transforms.projection import Projection
 
-_MERE_CUT = 0.72  # of the variance along a cut lies between its sides; 2 / pi in a normal cloud
-_MOSTLY_LONE = 0.7
-_CANDIDATES, _LEAST_ROWS, _MOST_SHARE = 100, 3, 0.01
-_LEAST_IN_TABLE = 30  # rows; fewer are outliers, which get no cluster
-_TINY = 0.1  # of an even share
-_MOST_GROUPS, _ROUNDS = 5, 4
-_CLEAR = 5.5  # standard deviations between the group and the other rows
-_GAP = 0.5, 0.7  # parts of the way to the group, between which hardly a row lies
+# Two clusters that could be merged.
+_MIN_BETWEEN_FRACTION = 0.72  # of the variance along their axis; a halved Gaussian gives 2 / pi
+_MAX_UNIQUE_FRACTION = 0.7  # of that variance
+_TINY_CLUSTER = 0.1  # as a fraction of the mean cluster size
+
+# A rare group.
+_MAX_GROUPS = 5
+_N_CANDIDATE_ROWS = 100
+_MIN_ROWS_IN_SAMPLE = 3
+_MIN_ROWS_IN_TABLE = 30  # fewer are outliers, which get no cluster
+_MAX_GROUP_FRACTION = 0.01  # of the rows
+_GROUP_ITER = 4
+_MIN_SEPARATION = 5.5  # standard deviations between the group and the other rows
+# Hardly any row may lie between these fractions of the way to the group.
+_MARGIN_START = 0.5
+_MARGIN_END = 0.7
 
 
-def with_rare_groups(
-    sample: Sample, projection: Projection, family: SphericalGaussian, n_rows: int
+def add_rare_groups(
+    sample: Sample, projection: Projection, mixture: SphericalGaussian, n_table_rows: int
 ) -> tuple[Projection, SphericalGaussian] | None:
-    """An axis and a cluster for each such group, while there is room; None if there is none."""
-    spared, best = np.zeros(family.n_clusters, bool), None
-    for _ in range(min(family.n_clusters - 1, _MOST_GROUPS)):
-        labels = family.distances(projection(sample.rows))[0].argmin(axis=0)
-        if (pair := _mere_cut(sample, projection, labels, family.prototypes[0], spared)) is None:
+    """Give each rare group an axis and a cluster, while clusters can be freed. None if none is."""
+    is_rare, result = np.zeros(mixture.n_clusters, bool), None
+    for _ in range(min(mixture.n_clusters - 1, _MAX_GROUPS)):
+        labels = mixture.distances(projection(sample.rows))[0].argmin(axis=0)
+        pair = _mergeable_pair(sample, projection, labels, mixture.prototypes[0], is_rare)
+        if pair is None:
             break
         kept, freed = pair
-        joined = np.where(labels == freed, kept, labels)
-        if not (found := _given_to_a_group(sample, projection, family, joined, freed, n_rows)):
+        merged = np.where(labels == freed, kept, labels)
+        if not (fit := _add_group(sample, projection, mixture, merged, freed, n_table_rows)):
             break
-        projection, family = best = found
-        spared[freed] = True
-    return best
+        projection, mixture = result = fit
+        is_rare[freed] = True
+    return result
 
 
-def _given_to_a_group(
+def _mergeable_pair(
+    sample: Sample, projection: Projection, labels: Array, prototypes: Array, is_rare: Array
+) -> tuple[int, int] | None:
+    """A cluster to keep and a neighbour to merge into it, among those that are not rare groups.
+
+    They can be merged if one is tiny, if they are no further apart than two halves of a Gaussian,
+    or if only the unique variance of discrete columns separates them.
+    """
+    distances = distances_between(prototypes, prototypes, np.ones(prototypes.shape[1]))
+    np.fill_diagonal(distances, np.inf)
+    distances[:, is_rare] = np.inf
+    sizes, nearest = np.bincount(labels, minlength=len(distances)), distances.argmin(axis=1)
+    eligible = np.flatnonzero(~is_rare)
+    tiny = min(_MAX_GROUP_FRACTION, _TINY_CLUSTER / len(sizes))
+    if sizes[smallest := eligible[sizes[eligible].argmin()]] <= tiny * len(labels):
+        return int(nearest[smallest]), int(smallest)
+    axes = (prototypes - prototypes[nearest]) @ projection.axes
+    scores, unique = sample.space.project(sample.rows, axes), sample.unique_variance(axes)
+    between = np.ones(len(axes))
+    for cluster, other in zip(eligible, nearest[eligible], strict=True):
+        sides = scores[cluster, labels == cluster], scores[cluster, labels == other]
+        total = np.concatenate(sides).var() + 1e-30
+        within = np.average([side.var() for side in sides], weights=sizes[[cluster, other]])
+        between[cluster] = (1 - within / total) * (unique[cluster] < _MAX_UNIQUE_FRACTION * total)
+    weakest = int(between.argmin())
+    return (int(nearest[weakest]), weakest) if between[weakest] < _MIN_BETWEEN_FRACTION else None
+
+
+def _add_group(
     sample: Sample,
     projection: Projection,
-    family: SphericalGaussian,
+    mixture: SphericalGaussian,
     labels: Array,
     freed: int,
-    n_rows: int,
+    n_table_rows: int,
 ) -> tuple[Projection, SphericalGaussian] | None:
+    """Look for a rare group, and refit with it as the cluster `freed`. None if there is none."""
     features, rows = sample.space.features, sample.rows
-    members = (labels == np.arange(family.n_clusters)[:, None]).astype(rows.dtype)
-    sizes = np.maximum(members.sum(axis=1), 1)
-    means = sample.space.combine(rows, members) / sizes[:, None]
-    # The column weights know nothing of the group, and may have faded its columns.
-    within = features.by_column(features.variance - sizes @ means**2 / rows.n_rows)
-    even = 1 / features.by_feature(
-        np.maximum(within, features.by_column(features.variance) / 100) + 1e-30
-    )
+    one_hot = (labels == np.arange(mixture.n_clusters)[:, None]).astype(rows.dtype)
+    sizes = np.maximum(one_hot.sum(axis=1), 1)
+    means = sample.space.combine(rows, one_hot) / sizes[:, None]
+    metrics = [sample.space.weights]
+    if sample.profile.weigh_columns:
+        # ReliefF never saw the group, and may have shrunk its columns. So try standardised ones.
+        within = features.by_column(features.variance - sizes @ means**2 / rows.n_rows)
+        within = np.maximum(within, features.by_column(features.variance) / 100) + 1e-30
+        metrics.append(1 / features.by_feature(within))
     means = (means + features.mean).astype(rows.dtype)
-    least = max(_LEAST_ROWS, _LEAST_IN_TABLE * rows.n_rows / n_rows)
-    for weights in (sample.space.weights, even)[: 1 if sample.is_sparse else 2]:
-        found = _group(replace(sample.space, weights=weights), rows, labels, means)
-        if found and len(found[1]) >= least:
+    min_rows = max(_MIN_ROWS_IN_SAMPLE, _MIN_ROWS_IN_TABLE * rows.n_rows / n_table_rows)
+    for weights in metrics:
+        candidate = _find_group(replace(sample.space, weights=weights), rows, labels, means)
+        if candidate and len(candidate[1]) >= min_rows:
             break
     else:
         return None
-    axis, group = found
+    axis, group = candidate
     labels[group] = freed
-    axis *= np.sqrt(family.shares[0] @ family.variances[0])
+    axis *= np.sqrt(mixture.shares[0] @ mixture.variances[0])
     wider = Projection(projection.space, np.vstack([projection.axes, axis], dtype=rows.dtype))
-    reach = float(np.median(np.linalg.norm(wider(sample.rows).values[group], axis=1)))
-    wider = replace(wider, radius=projection.radius and max(projection.radius, reach))
-    family = replace(family, space=Euclidean.plain(wider.width), n_axes=wider.width)
-    view = labels == np.arange(family.n_clusters)[:, None]
-    return wider, run_em_from(family, wider(sample.rows), view[None] + 1e-9, steps=3).family
+    group_norm = float(np.median(np.linalg.norm(wider(rows).values[group], axis=1)))
+    wider = replace(wider, radius=projection.radius and max(projection.radius, group_norm))
+    mixture = replace(mixture, space=Euclidean.plain(wider.width), n_axes=wider.width)
+    init = labels == np.arange(mixture.n_clusters)[:, None]
+    return wider, run_em_from(mixture, wider(rows), init[None] + 1e-9, max_iter=3).family
 
 
-def _mere_cut(
-    sample: Sample, projection: Projection, labels: Array, prototypes: Array, spared: Array
-) -> tuple[int, int] | None:
-    """Two neighbouring clusters that could be one.
-
-    That is so if one is tiny, if no dip lies between them, or if only lone columns make the dip.
-    """
-    apart = distances_between(prototypes, prototypes, np.ones(prototypes.shape[1]))
-    np.fill_diagonal(apart, np.inf)
-    apart[:, spared] = np.inf
-    sizes, nearest = np.bincount(labels, minlength=len(apart)), apart.argmin(axis=1)
-    free, tiny = np.flatnonzero(~spared), min(_MOST_SHARE, _TINY / len(sizes))
-    if sizes[smallest := free[sizes[free].argmin()]] <= tiny * len(labels):
-        return int(nearest[smallest]), int(smallest)
-    axes = (prototypes - prototypes[nearest]) @ projection.axes
-    along, lone = sample.space.project(sample.rows, axes), sample.lone_variance(axes)
-    clarity = np.ones(len(axes))
-    for own, other in zip(free, nearest[free], strict=True):
-        sides = along[own, labels == own], along[own, labels == other]
-        total = np.concatenate(sides).var() + 1e-30
-        within = np.average([side.var() for side in sides], weights=sizes[[own, other]])
-        clarity[own] = (1 - within / total) * (lone[own] < _MOSTLY_LONE * total)
-    faintest = int(clarity.argmin())
-    return (int(nearest[faintest]), faintest) if clarity[faintest] < _MERE_CUT else None
-
-
-def _group(
+def _find_group(
     space: Euclidean, rows: Matrix, labels: Array, means: Array
 ) -> tuple[Array, Array] | None:
-    """The axis towards a group, along which other rows have a spread of 1, and its rows."""
-    misfit = space.distances(rows, means)[labels, np.arange(rows.n_rows)]
+    """Grow a group from the badly fitting rows whose residuals are most alike.
 
-    def offsets(positions: Array) -> Array:
+    Returns the axis towards the group, along which other rows have a standard deviation of 1, and
+    the group's rows. None if the group is not both small and well separated.
+    """
+    distances = space.distances(rows, means)[labels, np.arange(rows.n_rows)]
+
+    def residuals_of(positions: Array) -> Array:
         return space.locate(rows.take(positions)) - means[labels[positions]]
 
-    worst = np.argsort(-misfit)[:_CANDIDATES]
-    alike = (own := offsets(worst)) * space.weights @ own.T
-    np.fill_diagonal(alike, -np.inf)
-    seed = np.argmax(np.sort(alike, axis=1)[:, 1 - _LEAST_ROWS])
-    group = worst[[seed, *np.argsort(alike[seed])[1 - _LEAST_ROWS :]]]
-    for _ in range(_ROUNDS):
-        own = offsets(group)
-        axis = (own.mean(axis=0) * space.weights).astype(rows.dtype)
-        along = space.project(rows, axis[None])[0]
-        along -= ((means - space.features.mean) @ axis)[labels]
-        # Without a row's own part in the axis, or any few rows of a wide table would stand out.
-        along[group] = (len(own) * along[group] - np.square(own) @ space.weights) / (len(own) - 1)
-        distance = np.median(along[group])
-        group = np.flatnonzero(along > _GAP[1] * distance)
-        if distance <= 0 or not _LEAST_ROWS <= len(group) <= _MOST_SHARE * rows.n_rows:
+    worst = np.argsort(-distances)[:_N_CANDIDATE_ROWS]
+    residuals = residuals_of(worst)
+    similarity = residuals * space.weights @ residuals.T
+    np.fill_diagonal(similarity, -np.inf)
+    seed = np.argmax(np.sort(similarity, axis=1)[:, 1 - _MIN_ROWS_IN_SAMPLE])
+    group = worst[[seed, *np.argsort(similarity[seed])[1 - _MIN_ROWS_IN_SAMPLE :]]]
+    for _ in range(_GROUP_ITER):
+        residuals, size = residuals_of(group), len(group)
+        axis = (residuals.mean(axis=0) * space.weights).astype(rows.dtype)
+        scores = space.project(rows, axis[None])[0]
+        scores -= ((means - space.features.mean) @ axis)[labels]
+        # Leave each row out of the axis, or any few rows of a wide table would stand out.
+        scores[group] = (size * scores[group] - np.square(residuals) @ space.weights) / (size - 1)
+        distance = np.median(scores[group])
+        group = np.flatnonzero(scores > _MARGIN_END * distance)
+        is_rare = _MIN_ROWS_IN_SAMPLE <= len(group) <= _MAX_GROUP_FRACTION * rows.n_rows
+        if distance <= 0 or not is_rare:
             return None
-    spread = np.delete(along, group).std() + 1e-6 * distance
-    n_between = np.sum(along > _GAP[0] * distance) - len(group)
-    is_clear = distance > _CLEAR * spread and 2 * n_between <= len(group)
-    return (axis / spread, group) if is_clear else None
+    std = np.delete(scores, group).std() + 1e-6 * distance
+    n_in_margin = np.sum(scores > _MARGIN_START * distance) - len(group)
+    is_separated = distance > _MIN_SEPARATION * std and 2 * n_in_margin <= len(group)
+    return (axis / std, group) if is_separated else None

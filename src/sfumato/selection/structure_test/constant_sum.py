@@ -1,6 +1,6 @@
-"""Columns with the same total in every row, such as ranks and shares.
+"""Columns with the same sum in every row, such as rankings and compositions.
 
-That ties them together, so rows that are drawn for comparison must keep the total too.
+The constraint makes them dependent without any clusters, so the null tables must obey it too.
 """
 
 from typing import NamedTuple
@@ -14,100 +14,109 @@ from sfumato.default.sample import Sample
 from sfumato.transforms.preprocessing import Logarithm
 from sfumato.transforms.recoding import NumbersAsLevels
 
-_LEAST_COLUMNS, _MOST_COLUMNS, _ROWS_PER_COLUMN = 3, 100, 5
-_NO_VARIANCE = 2e-3  # of a column's, which leaves room for shares in whole percents
-_LINKED = 2e-3
-_ROUNDS = 6
+_MIN_COLUMNS = 3
+_MAX_COLUMNS = 100
+_MIN_ROWS_PER_COLUMN = 5
+_NULL_EIGENVALUE = 2e-3  # of the correlation matrix; this allows for rounding to whole percents
+_MIN_LINK = 2e-3  # an entry of the null space's projector that puts two columns in one sum
+_ENFORCE_ITER = 6
 
 
-class Total(NamedTuple):
+class ConstantSum(NamedTuple):
     columns: Array
-    parts: Array  # (rows, columns) in one unit and from 0; NaN for a gap
+    parts: Array  # (rows, columns) in a common unit, and starting from 0; NaN if missing
     is_ranking: bool
 
-    def take(self, rows: Array) -> "Total":
+    def take(self, rows: Array) -> "ConstantSum":
         return self._replace(parts=self.parts[rows])
 
-    def kept(self, donors: Array, n_rows: int, rng: np.random.Generator) -> Array:
-        """`donors` (many, all columns) of cells, among the first `n_rows`, changed so that each
-        drawn row has the total. Rows and columns are put right in turn."""
+    def enforce(self, donors: Array, n_rows: int, rng: np.random.Generator) -> Array:
+        """Change `donors` so that each null row has the sum, and each column its distribution.
+
+        `donors` (null rows, all columns) names the row, among the first `n_rows`, that each cell is
+        taken from. The rows' sums and the columns' quantiles are restored in turn.
+        """
         parts, each = self.parts[:n_rows], np.arange(len(self.columns))
-        drawn = parts[donors[:, self.columns], each]
-        pool, full = (np.flatnonzero(~np.isnan(own).any(axis=1)) for own in (parts, drawn))
-        if not (len(pool) and len(full)):
+        null = parts[donors[:, self.columns], each]
+        complete = np.flatnonzero(~np.isnan(parts).any(axis=1))
+        null_complete = np.flatnonzero(~np.isnan(null).any(axis=1))
+        if not (len(complete) and len(null_complete)):
             return donors
-        order = pool[parts[pool].argsort(axis=0)]
-        rising, drawn = parts[order, each], self._by_row(drawn[full], rng)
-        quantiles = rising[np.arange(len(full)) * len(pool) // len(full)]
-        for _ in range(_ROUNDS):
-            places = self._untied(drawn, rng).argsort(axis=0)
-            drawn[places, each] = quantiles
-            drawn = self._by_row(drawn, rng)
-        donors, midway = donors.copy(), (rising[1:] + rising[:-1]) / 2
-        for own, column in enumerate(self.columns):
-            donors[full, column] = order[midway[:, own].searchsorted(drawn[:, own]), own]
+        order = complete[parts[complete].argsort(axis=0)]
+        sorted_parts, null = parts[order, each], self._normalise_rows(null[null_complete], rng)
+        quantiles = sorted_parts[np.arange(len(null)) * len(complete) // len(null)]
+        for _ in range(_ENFORCE_ITER):
+            null_order = self._break_ties(null, rng).argsort(axis=0)
+            null[null_order, each] = quantiles
+            null = self._normalise_rows(null, rng)
+        donors, midpoints = donors.copy(), (sorted_parts[1:] + sorted_parts[:-1]) / 2
+        for index, column in enumerate(self.columns):
+            closest = midpoints[:, index].searchsorted(null[:, index])
+            donors[null_complete, column] = order[closest, index]
         return donors
 
-    def _by_row(self, drawn: Array, rng: np.random.Generator) -> Array:
+    def _normalise_rows(self, parts: Array, rng: np.random.Generator) -> Array:
         if self.is_ranking:
-            return self._untied(drawn, rng).argsort(axis=1).argsort(axis=1).astype(float)
-        return drawn / np.maximum(drawn.sum(axis=1, keepdims=True), 1e-30)
+            return self._break_ties(parts, rng).argsort(axis=1).argsort(axis=1).astype(float)
+        return parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-30)
 
-    def _untied(self, drawn: Array, rng: np.random.Generator) -> Array:
-        return drawn + rng.random(drawn.shape) * (1 if self.is_ranking else 1e-9)
+    def _break_ties(self, parts: Array, rng: np.random.Generator) -> Array:
+        return parts + rng.random(parts.shape) * (1 if self.is_ranking else 1e-9)
 
 
-def totals_in(sample: Sample) -> list[Total]:
-    """A sum that never varies is an axis without variance, on which its columns agree in sign."""
+def find_constant_sums(sample: Sample) -> list[ConstantSum]:
+    """Each is a null vector of the correlation matrix whose entries all have one sign."""
     features = sample.space.features
-    most = min(_MOST_COLUMNS, sample.rows.n_rows // _ROWS_PER_COLUMN)
-    if sample.is_sparse or sample.centred or not _LEAST_COLUMNS <= features.n_columns <= most:
+    max_columns = min(_MAX_COLUMNS, sample.rows.n_rows // _MIN_ROWS_PER_COLUMN)
+    if not sample.has_raw_columns or not _MIN_COLUMNS <= features.n_columns <= max_columns:
         return []
-    if features.nominal.all() and NumbersAsLevels not in map(type, sample.before):
+    if features.nominal.all() and NumbersAsLevels not in map(type, sample.transforms):
         return []
-    cells = _numbers(sample)
-    answered = cells == cells
-    apart = np.where(answered, cells, 0)
-    apart = (apart - apart.sum(axis=0) / np.maximum(answered.sum(axis=0), 1)) * answered
-    products = apart.T @ apart
+    cells = _original_numbers(sample)
+    observed = ~np.isnan(cells)
+    centred = np.where(observed, cells, 0)
+    centred = (centred - centred.sum(axis=0) / np.maximum(observed.sum(axis=0), 1)) * observed
+    products = centred.T @ centred
     varies = np.fmax.reduce(cells) > np.fmin.reduce(cells)
-    sizes = np.sqrt(np.where(varies, np.diag(products), 1))
-    values, vectors = np.linalg.eigh(products / np.outer(sizes, sizes) + np.diag(~varies))
-    if not (flat := vectors[:, values < _NO_VARIANCE]).size:
+    norms = np.sqrt(np.where(varies, np.diag(products), 1))
+    values, vectors = np.linalg.eigh(products / np.outer(norms, norms) + np.diag(~varies))
+    if not (null_space := vectors[:, values < _NULL_EIGENVALUE]).size:
         return []
-    links, totals = flat @ flat.T, []
-    n_blocks, blocks = connected_components(np.abs(links) > _LINKED)
-    for columns in (np.flatnonzero(blocks == block) for block in range(n_blocks)):
-        own = links[np.ix_(columns, columns)]
-        if len(columns) >= _LEAST_COLUMNS and round(own.trace()) == 1 and own.min() > 0:
-            units = np.sqrt(np.diag(own)) / sizes[columns]
-            totals.append(_total(columns, cells[:, columns] * units))
-    return totals
+    projector, sums = null_space @ null_space.T, []
+    n_groups, group_of = connected_components(np.abs(projector) > _MIN_LINK)
+    for columns in (np.flatnonzero(group_of == group) for group in range(n_groups)):
+        block = projector[np.ix_(columns, columns)]
+        if len(columns) >= _MIN_COLUMNS and round(block.trace()) == 1 and block.min() > 0:
+            units = np.sqrt(np.diag(block)) / norms[columns]
+            sums.append(_as_ranking_or_composition(columns, cells[:, columns] * units))
+    return sums
 
 
-def _numbers(sample: Sample) -> Array:
-    """The cells before any recoding."""
+def _original_numbers(sample: Sample) -> Array:
+    """The cells (rows, columns), with logarithms and the coding of numbers as levels undone."""
     features = sample.space.features
     cells, firsts = cells_of(sample.rows, features).astype(float), features.starts[:-1]
-    for step in sample.before:
+    for step in sample.transforms:
         if isinstance(step, Logarithm):
-            bent = np.flatnonzero(curvature := step.curvature[firsts])
-            cells[:, bent] = np.expm1(cells[:, bent] * curvature[bent]) / curvature[bent]
+            logged = np.flatnonzero(curvature := step.curvature[firsts])
+            cells[:, logged] = np.expm1(cells[:, logged] * curvature[logged]) / curvature[logged]
         elif isinstance(step, NumbersAsLevels):
-            own = np.flatnonzero(step.n_values)
-            levels = starts_of(step.n_values)[own] + np.nan_to_num(cells[:, own]).astype(int)
-            cells[:, own] = np.where(np.isnan(cells[:, own]), np.nan, step.values[levels])
+            coded = np.flatnonzero(step.n_values)
+            levels = starts_of(step.n_values)[coded] + np.nan_to_num(cells[:, coded]).astype(int)
+            cells[:, coded] = np.where(np.isnan(cells[:, coded]), np.nan, step.values[levels])
     return cells
 
 
-def _total(columns: Array, cells: Array) -> Total:
-    # Ranks have a constant sum of squares too, which tells each column's offset.
-    full = cells[~np.isnan(cells).any(axis=1)]
-    design = np.column_stack([full / (unit := np.nanstd(cells)), np.ones(len(full))])
-    ranks = cells - np.linalg.lstsq(design, np.square(full).sum(axis=1), 1e-4)[0][:-1] / 2 / unit
+def _as_ranking_or_composition(columns: Array, cells: Array) -> ConstantSum:
+    """`cells` are in a common unit, but each column has an unknown offset."""
+    # Ranks have a constant sum of squares too, so a regression recovers the offsets.
+    complete = cells[~np.isnan(cells).any(axis=1)]
+    design = np.column_stack([complete / (unit := np.nanstd(cells)), np.ones(len(complete))])
+    slopes = np.linalg.lstsq(design, np.square(complete).sum(axis=1), 1e-4)[0][:-1]
+    ranks = cells - slopes / 2 / unit
     ranks -= np.nanmin(ranks)
     ranks = np.round(ranks / np.nanmax(ranks) * (len(columns) - 1), 2)
     if np.all(np.sort(ranks[~np.isnan(ranks).any(axis=1)], axis=1) == np.arange(len(columns))):
-        return Total(columns, ranks, True)
+        return ConstantSum(columns, ranks, is_ranking=True)
     parts = cells - np.fmin.reduce(cells)
-    return Total(columns, parts / np.nanmean(parts, axis=0).sum(), False)
+    return ConstantSum(columns, parts / np.nanmean(parts, axis=0).sum(), is_ranking=False)

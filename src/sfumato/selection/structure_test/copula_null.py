@@ -1,7 +1,7 @@
-"""What the rows would look like if they were one normal cloud, seen through the table's columns.
+"""The null model without clusters: a Gaussian copula with the table's marginal distributions.
 
-Rounding, floors and skew put lumps into a single cloud. So each column here keeps its own values
-and gaps, and only the way in which the columns go together is normal: a Gaussian copula.
+Rounding, floor effects and skew put lumps into data that has no clusters. So each simulated column
+keeps its real values and missing cells, and only the dependence between columns is Gaussian.
 """
 
 import numpy as np
@@ -12,109 +12,120 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.default.preprocessing import WrittenOut
+from sfumato.default.dependence import DenseTable
 from sfumato.default.sample import Sample
-from sfumato.selection.structure_test.constant_sum import Total
+from sfumato.selection.structure_test.constant_sum import ConstantSum
 from sfumato.transforms.projection import Projection
 
-_ROWS = 3000
-_MOST_FEATURES = 250
-_SATURATING = 0.1  # the leading axis' share of the variance
-_TURNS = 4
-_ERROR_SPAN = 2
-_TERMS, _NEWTON_STEPS = 9, 4
+_N_SIMULATED_ROWS = 3000
+_MAX_COPULA_FEATURES = 250
+_MIN_SATURATING_VARIANCE = 0.1  # the leading axis' fraction of the total
+_LEVEL_SCORE_ITER = 4
+_NOISE_EIGENVALUE_FACTOR = 2  # times the size of the most negative eigenvalue
+_HERMITE_TERMS = 9
+_NEWTON_ITER = 4
 
 
-def narrowed(sample: Sample, top: float, rng: np.random.Generator) -> Sample | None:
-    """Some columns of a table that is too wide to draw, if its sums would not be normal.
+def simulate_null(
+    projection: Projection, rows: Matrix, sums: list[ConstantSum], rng: np.random.Generator
+) -> Array:
+    """The coordinates (simulated rows, rank) of a null table. `projection` must not clip norms."""
+    features, points = projection.space.features, projection(rows).values
+    if features.width > _MAX_COPULA_FEATURES:  # a sum of so many cells is normal
+        return points.mean(axis=0) + _sample_normal(np.atleast_2d(np.cov(points.T)), rng)
+    table = DenseTable.of(features, rows)
+    values, missing = table.values, table.missing
+    is_level = features.by_feature(features.nominal)
+    slopes = np.where(is_level, _level_scores(features, values, points), 1)
+    keys = np.where(missing, np.nan, features.by_column(values * slopes)).T
+    order, n_observed = np.argsort(keys, axis=1), np.maximum((~missing).sum(axis=0), 1)
+    uniform = ndtr(_sample_normal(_latent_correlation(keys, order, n_observed), rng))
+    ranks = np.minimum((uniform * n_observed).astype(int), n_observed - 1)
+    donors = order[np.arange(features.n_columns), ranks]
+    for constant_sum in sums:
+        donors = constant_sum.enforce(donors, rows.n_rows, rng)
+    return projection(table.resample(donors).to_matrix()).values
 
-    A trend, of variance `top`, that fills yes/no or rating columns piles rows up at both its ends.
-    It is then so strong that a few columns show it.
+
+def narrow_for_copula(
+    sample: Sample, top_eigenvalue: float, rng: np.random.Generator
+) -> Sample | None:
+    """Random columns of a table that is too wide for the copula, and yet not normal. Else None.
+
+    A trend that saturates yes/no or rating columns piles rows up at both its ends. Such a trend is
+    so strong that a few of the columns show it.
     """
     space, features = sample.space, sample.space.features
-    if features.width <= _MOST_FEATURES or np.mean(sample.steps > 0) < 0.5:
+    if features.width <= _MAX_COPULA_FEATURES or np.mean(sample.spacing > 0) < 0.5:
         return None
-    if top < _SATURATING * space.column_variance.sum():
+    if top_eigenvalue < _MIN_SATURATING_VARIANCE * space.column_variance.sum():
         return None
-    part = WrittenOut.at_random(features, sample.rows, _MOST_FEATURES, rng)
-    if len(part.columns) < 2:
+    table = DenseTable.of_random_columns(features, sample.rows, _MAX_COPULA_FEATURES, rng)
+    if len(table.columns) < 2:
         return None
-    space = Euclidean(part.features, space.weights[part.own])
-    return Sample(space, part.matrix(), (), sample.steps[part.own])
+    space = Euclidean(table.features, space.weights[table.feature_indices])
+    spacing, ploidy = sample.spacing[table.feature_indices], sample.ploidy[table.columns]
+    return Sample(space, table.to_matrix(), (), spacing, ploidy)
 
 
-def one_cloud(
-    projection: Projection, rows: Matrix, totals: list[Total], rng: np.random.Generator
-) -> Array:
-    """Coordinates (many, rank) of drawn rows, by a `projection` that draws no row in."""
-    features, points = projection.space.features, projection(rows).values
-    if features.width > _MOST_FEATURES:  # a coordinate then sums so many cells that it is normal
-        return points.mean(axis=0) + _normal(np.atleast_2d(np.cov(points.T)), rng)
-    table = WrittenOut.of(features, rows)
-    values, blank = table.values, table.gaps
-    slopes = np.where(features.by_feature(features.nominal), _scores(features, values, points), 1)
-    keys = np.where(blank, np.nan, features.by_column(values * slopes)).T
-    order, n_answers = np.argsort(keys, axis=1), np.maximum((~blank).sum(axis=0), 1)
-    shares = ndtr(_normal(_hidden_correlation(keys, order, n_answers), rng))
-    ranks = np.minimum((shares * n_answers).astype(int), n_answers - 1)
-    donors = order[np.arange(features.n_columns), ranks]
-    for total in totals:
-        donors = total.kept(donors, rows.n_rows, rng)
-    return projection(table.drawn(donors).matrix()).values
+def _level_scores(features: Features, values: Array, points: Array) -> Array:
+    """A number (features,) that orders each column's levels, which a copula needs.
 
-
-def _scores(features: Features, values: Array, points: Array) -> Array:
-    """(features,) an order for each column's levels: along the line that their rows spread on."""
+    It is the level's position on the first principal axis of its column's level means.
+    """
     sizes = np.abs(values).sum(axis=0) + 1e-9
     means = (points - points.mean(axis=0)).T @ values / sizes
     scores = means[0]
-    for _ in range(_TURNS):
-        lines = features.by_column(means * scores * sizes)
-        lines /= np.linalg.norm(lines, axis=0) + 1e-30
-        scores = (features.by_feature(lines) * means).sum(axis=0)
+    for _ in range(_LEVEL_SCORE_ITER):
+        directions = features.by_column(means * scores * sizes)
+        directions /= np.linalg.norm(directions, axis=0) + 1e-30
+        scores = (features.by_feature(directions) * means).sum(axis=0)
     return scores
 
 
-def _normal(covariance: Array, rng: np.random.Generator) -> Array:
-    """With these variances. Negative eigenvalues show how large the errors of `covariance` are.
+def _sample_normal(covariance: Array, rng: np.random.Generator) -> Array:
+    """Normal rows from an estimated covariance, which need not be positive definite.
 
-    Axes no larger than that are left to independent noise, which keeps the others at full size.
+    Negative eigenvalues show the size of the estimation error. Components no larger than that are
+    replaced by independent noise, which keeps the variances and the larger components as they are.
     """
     values, vectors = np.linalg.eigh(covariance)
-    kept = values > max(-_ERROR_SPAN * values[0], 0)
+    kept = values > max(-_NOISE_EIGENVALUE_FACTOR * values[0], 0)
     kept[-1] = True
-    root, variances = vectors[:, kept] * np.sqrt(np.abs(values[kept])), np.diag(covariance)
-    shared = np.square(root).sum(axis=1) + 1e-300
-    root *= np.sqrt(np.minimum(variances / shared, 1))[:, None]
-    drawn = rng.standard_normal((_ROWS, kept.sum()), np.float32) @ root.T.astype(np.float32)
+    loadings, variances = vectors[:, kept] * np.sqrt(np.abs(values[kept])), np.diag(covariance)
+    communality = np.square(loadings).sum(axis=1) + 1e-300
+    loadings *= np.sqrt(np.minimum(variances / communality, 1))[:, None]
+    factors = rng.standard_normal((_N_SIMULATED_ROWS, kept.sum()), np.float32)
+    rows = factors @ loadings.T.astype(np.float32)
     if not kept.all():
-        own = np.sqrt(np.maximum(variances - shared, 0)).astype(np.float32)
-        drawn += own * rng.standard_normal(drawn.shape, np.float32)
-    return drawn
+        unique_std = np.sqrt(np.maximum(variances - communality, 0)).astype(np.float32)
+        rows += unique_std * rng.standard_normal(rows.shape, np.float32)
+    return rows
 
 
-def _hidden_correlation(keys: Array, order: Array, n_answers: Array) -> Array:
-    """The correlations of normal variables that, cut as the columns are, give those of `keys`.
+def _latent_correlation(keys: Array, order: Array, n_observed: Array) -> Array:
+    """The correlations of the normal variables behind `keys` (columns, rows; NaN if missing).
 
-    By Mehler's formula the one is a power series in the other, whose coefficients are products of
-    the two columns' Hermite coefficients. `keys` is (columns, rows), with NaN for a gap.
+    By Mehler's formula, the observed correlation is a power series in the latent one, whose
+    coefficients are products of the two columns' Hermite coefficients. Newton's method inverts it.
     """
-    answered = np.isfinite(keys)
-    scores = np.where(answered, keys, 0)
-    scores = (scores - (scores.sum(axis=1) / n_answers)[:, None]) * answered
-    scores /= np.sqrt(np.square(scores).sum(axis=1) / n_answers + 1e-300)[:, None]
-    pairs = answered.astype(np.float32) @ answered.T.astype(np.float32)
-    seen = np.clip(scores @ scores.T / np.maximum(pairs, 1), -1, 1)
-    shares = (np.arange(512) + 0.5) / 512
-    quantiles = np.take_along_axis(order, (shares * n_answers[:, None]).astype(int), axis=1)
-    hermite = hermevander(ndtri(shares), _TERMS) / np.sqrt(factorial(np.arange(_TERMS + 1)))
-    terms = (np.take_along_axis(scores, quantiles, axis=1) @ hermite[:, 1:] / len(shares)).T
-    products, hidden = terms[:, :, None] * terms[:, None], seen
-    for _ in range(_NEWTON_STEPS):
-        value, slope = np.zeros_like(seen), np.zeros_like(seen)
+    is_observed = np.isfinite(keys)
+    scores = np.where(is_observed, keys, 0)
+    scores = (scores - (scores.sum(axis=1) / n_observed)[:, None]) * is_observed
+    scores /= np.sqrt(np.square(scores).sum(axis=1) / n_observed + 1e-300)[:, None]
+    n_pairs = is_observed.astype(np.float32) @ is_observed.T.astype(np.float32)
+    observed = np.clip(scores @ scores.T / np.maximum(n_pairs, 1), -1, 1)
+    grid = (np.arange(512) + 0.5) / 512
+    quantiles = np.take_along_axis(order, (grid * n_observed[:, None]).astype(int), axis=1)
+    norms = np.sqrt(factorial(np.arange(_HERMITE_TERMS + 1)))
+    hermite = hermevander(ndtri(grid), _HERMITE_TERMS) / norms
+    terms = (np.take_along_axis(scores, quantiles, axis=1) @ hermite[:, 1:] / len(grid)).T
+    products, latent = terms[:, :, None] * terms[:, None], observed
+    for _ in range(_NEWTON_ITER):
+        value, slope = np.zeros_like(observed), np.zeros_like(observed)
         for product in products[::-1]:  # Horner's rule
-            slope = slope * hidden + value + product
-            value = (value + product) * hidden
-        hidden = np.clip(hidden - (value - seen) / np.maximum(slope, 0.1), -1, 1)
-    np.fill_diagonal(hidden, 1)
-    return hidden
+            slope = slope * latent + value + product
+            value = (value + product) * latent
+        latent = np.clip(latent - (value - observed) / np.maximum(slope, 0.1), -1, 1)
+    np.fill_diagonal(latent, 1)
+    return latent

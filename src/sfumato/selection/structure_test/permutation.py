@@ -1,14 +1,7 @@
-"""Whether a table has any structure that its columns, each shuffled by itself, would lack.
+"""A permutation test of whether the columns of a table depend on each other.
 
-Rows with each column in an order of its own.
-
-What is no structure stays as it is: the gaps, the lengths of documents, and constant totals.
-
-Counts as they would be if all rows drew on one vocabulary, and differed only in length.
-
-Each term keeps its values and goes to as many rows as before, more often to long ones. To shuffle
-it among all rows would even the lengths out, and among rows of one length would keep any topic
-that goes with length.
+The null tables have each column permuted separately. They keep what is not cluster structure: the
+missing cells, constant sums, row centring, and the lengths of documents.
 """
 
 from dataclasses import replace
@@ -24,229 +17,265 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.blocks.packing import pack
 from sfumato.blocks.sparse import Sparse
-from sfumato.default.preprocessing import WrittenOut
+from sfumato.default.dependence import DenseTable
+from sfumato.default.profiles import count_block
 from sfumato.default.sample import Sample
 from sfumato.engines.jit import tight_kernel
-from sfumato.selection.row_centring import recentred
-from sfumato.selection.structure_test.constant_sum import Total
+from sfumato.selection.structure_test.constant_sum import ConstantSum
 from sfumato.transforms.neighbours import nearest
 from sfumato.transforms.pca import principal_axes
 
-_SHUFFLES, _FIRST_SHUFFLES = 9, 3
-_DEVIATIONS = 4.5  # beyond the shuffled tables' mean; about 1 in 200 gets there by chance
-# By sign. Linked markers and distant kin widen all eigenvalues a little, which in a wide table is
-# far beyond chance, and yet nothing to cluster.
-_LEAST_EXCESS = np.array([0.03, 0.03, 1e-3])
-_BLURRED = 0.1  # drawn documents show up to so much less of the trend with length
-_PLAINLY_MORE = 1.25  # times one shuffled table's top eigenvalue, in a table that is not tiny
-_NOT_TINY, _GLANCE_ROWS = 100, 300
-_RANK, _PASSES = 12, 4
-_CROWD_ROWS, _CROWD = 300, 4
+# The test statistics.
+_PCA_RANK = 12
+_PCA_PASSES = 4
+_CROWDING_ROWS = 300
+_CROWDING_NEIGHBOURS = 4
 
-_MULTIPLIER, _HALF = np.uint64(6364136223846793005), np.uint64(32)  # of Knuth's generator
+# The decision.
+_MAX_PERMUTATIONS = 9
+_MIN_PERMUTATIONS = 3  # before the test may stop for lack of evidence
+_CRITICAL_Z = 4.5  # beyond the null tables' mean; about 1 in 200 gets there by chance
+# By statistic, relative to the null mean. Linked markers and distant relatives raise all
+# eigenvalues a little. In a wide table that is highly significant, and yet nothing to cluster.
+_MIN_EFFECT = np.array([0.03, 0.03, 1e-3])
+_LENGTH_TREND_ALLOWANCE = 0.1  # null documents show up to so much less of the trend with length
 
-_LEAST_TERMS = 100  # among fewer, how many a row has is an answer and not a length
-_MOST_BANDS, _STEPS = 32, 30
+# Stopping early, when the top eigenvalue is far above that of one null table.
+_OBVIOUS_RATIO = 1.25
+_MIN_OBVIOUS_ROWS = 100
+_SCREENING_ROWS = 300
+
+# The null model of documents.
+_MIN_VOCABULARY = 100  # with fewer terms, a row's count of them is an answer, not a length
+_MAX_LENGTH_BINS = 32
+_PROPORTIONAL_FITTING_ITER = 30
+
+# Knuth's linear congruential generator, of which the upper 32 bits are used.
+_LCG_MULTIPLIER = np.uint64(6364136223846793005)
+_HALF_WORD = np.uint64(32)
+
+
+def permutation_test(
+    sample: Sample,
+    pca: tuple[Array, Array],
+    inflation: float,
+    sums: list[ConstantSum],
+    rng: np.random.Generator,
+) -> bool:
+    """Whether any of three statistics of dependence is clearly higher than in the null tables.
+
+    `pca` is from `leading_axes`. `inflation` widens the margins, to allow for duplicate rows.
+    """
+    space, rows = sample.space, sample.rows
+    values, axes = pca
+    if any(constant_sum.is_ranking for constant_sum in sums):  # null rankings repeat as often
+        inflation = 1.0
+
+    def null_table(table: Matrix) -> Matrix:
+        return sample.centring.recentre(_permute_columns(space.features, table, sums, rng))
+
+    def is_obvious(null_eigenvalue: float) -> bool:
+        ratio = _OBVIOUS_RATIO + 3 * np.sqrt(inflation / rows.n_rows)
+        return rows.n_rows >= _MIN_OBVIOUS_ROWS and values[0] > ratio * null_eigenvalue
+
+    # A null table of fewer rows is quicker, and its top eigenvalue can only be higher.
+    if rows.n_rows > 2 * _SCREENING_ROWS:
+        small = null_table(rows.take(slice(_SCREENING_ROWS)))
+        if is_obvious(leading_axes(space, small)[0][0]):
+            return True
+    n_statistics = 2 if sample.centring.has_ticks else 3  # centred ticks are always crowded
+    observed, null = _statistics(space, rows, values, axes)[:n_statistics], []
+    for n_done in range(1, _MAX_PERMUTATIONS + 1):
+        permuted = null_table(rows)
+        null.append(_statistics(space, permuted, *leading_axes(space, permuted))[:n_statistics])
+        highest = np.max(null, axis=0)
+        if is_obvious(highest[0]):
+            return True
+        if n_done >= _MIN_PERMUTATIONS and np.all(observed <= highest + np.std(null, axis=0)):
+            return False
+    mean, std = np.mean(null, axis=0), np.std(null, axis=0, ddof=1)
+    margin = np.maximum(_CRITICAL_Z * inflation * std, _MIN_EFFECT[:n_statistics] * np.abs(mean))
+    margin[0] += _LENGTH_TREND_ALLOWANCE * _length_r2(space, rows, axes[:1])[0] * mean[0]
+    return bool(np.any(observed > mean + margin))
 
 
 def leading_axes(space: Euclidean, rows: Matrix) -> tuple[Array, Array]:
-    return principal_axes(space, rows, _RANK, _PASSES)
+    """The eigenvalues and axes of the PCA that the structure test works in."""
+    return principal_axes(space, rows, _PCA_RANK, _PCA_PASSES)
 
 
-def beats_shuffled(
-    sample: Sample,
-    leading: tuple[Array, Array],
-    inflation: float,
-    totals: list[Total],
-    rng: np.random.Generator,
-) -> bool:
-    """Whether the rows pass the shuffled tables clearly, on any of three signs of dependence.
+def _statistics(space: Euclidean, rows: Matrix, values: Array, axes: Array) -> Array:
+    """The top eigenvalue, the norm of the leading ones, and minus the mean neighbour distance.
 
-    `leading` is from `leading_axes`. Chance is taken to have `inflation` times its variance.
+    The last finds clusters that leave the columns uncorrelated, such as five blobs in a plane.
     """
-    space, rows = sample.space, sample.rows
-    units, _, _, has_ticks = sample.centred or (None, None, None, False)
-    if any(total.is_ranking for total in totals):  # shuffled rankings repeat as often
-        inflation = 1.0
-
-    def by_luck(some: Matrix) -> Matrix:
-        return recentred(shuffled(space.features, some, totals, rng), units)
-
-    def plainly_beats(top: float, n_rows: int) -> bool:
-        margin = _PLAINLY_MORE + 3 * np.sqrt(inflation / n_rows)
-        return n_rows >= _NOT_TINY and leading[0][0] > margin * top
-
-    if rows.n_rows > 2 * _GLANCE_ROWS:  # fewer rows are quicker, and only raise the eigenvalue
-        few = by_luck(rows.take(slice(_GLANCE_ROWS)))
-        if plainly_beats(leading_axes(space, few)[0][0], rows.n_rows):
-            return True
-    n_signs = 2 if has_ticks else 3  # centred ticks crowd on a few points anyway
-    signs, by_chance = _signs(space, rows, *leading)[:n_signs], []
-    for count in range(1, _SHUFFLES + 1):
-        mixed = by_luck(rows)
-        by_chance.append(_signs(space, mixed, *leading_axes(space, mixed))[:n_signs])
-        most = np.max(by_chance, axis=0)
-        if plainly_beats(most[0], rows.n_rows):
-            return True
-        if count >= _FIRST_SHUFFLES and np.all(signs <= most + np.std(by_chance, axis=0)):
-            return False
-    mean, deviation = np.mean(by_chance, axis=0), np.std(by_chance, axis=0, ddof=1)
-    margin = np.maximum(_DEVIATIONS * inflation * deviation, _LEAST_EXCESS[:n_signs] * np.abs(mean))
-    margin[0] += _BLURRED * length_shares(space, rows, leading[1][:1])[0] * mean[0]
-    return bool(np.any(signs > mean + margin))
-
-
-def _signs(space: Euclidean, rows: Matrix, values: Array, axes: Array) -> Array:
-    """The top eigenvalue, the length of the top few, and how closely rows crowd along their axes.
-
-    The last finds groups that leave no correlation, such as five blobs in a plane.
-    """
-    some = rows.take(np.arange(0, rows.n_rows, -(-rows.n_rows // _CROWD_ROWS)))
-    points = some.with_values(space.project(some, axes).T)
+    subset = rows.take(np.arange(0, rows.n_rows, -(-rows.n_rows // _CROWDING_ROWS)))
+    points = subset.with_values(space.project(subset, axes).T)
     distances = Euclidean.plain(len(axes)).pairwise(points, points)
-    apart = nearest(distances, min(_CROWD + 1, some.n_rows))[1]
-    # A trend with length is there by chance too, and would hide any weaker one.
-    others = values * (1 - length_shares(space, rows, axes))
-    return np.array([values[0], np.linalg.norm(others), -np.sqrt(apart).mean()])
+    to_neighbours = nearest(distances, min(_CROWDING_NEIGHBOURS + 1, subset.n_rows))[1]
+    # The null has the trend with document length too, which would hide any weaker one.
+    without_length = values * (1 - _length_r2(space, rows, axes))
+    return np.array([values[0], np.linalg.norm(without_length), -np.sqrt(to_neighbours).mean()])
 
 
-def shuffled(
-    features: Features, rows: Matrix, totals: list[Total], rng: np.random.Generator
+def _length_r2(space: Euclidean, rows: Matrix, axes: Array) -> Array:
+    """The fraction of each axis' variance that document length explains; 0 for a table."""
+    if (counts := count_block(space.features, rows)) is None:
+        return np.zeros(len(axes))
+    lengths, points = np.log1p(np.diff(counts.row_starts)), space.project(rows, axes)
+    lengths -= lengths.mean()
+    r2 = (points @ lengths) ** 2 / (np.square(points).sum(axis=1) * (lengths @ lengths) + 1e-30)
+    return r2 * (rows.width >= _MIN_VOCABULARY)
+
+
+def _permute_columns(
+    features: Features, rows: Matrix, sums: list[ConstantSum], rng: np.random.Generator
 ) -> Matrix:
+    """A null table. Blocks are permuted as they are stored, unless cells must move together."""
     first = rows.blocks[0]
-    is_written_out = isinstance(first, Dense) and len(first.features) > features.n_columns
-    if totals or is_written_out:
-        table = WrittenOut.of(features, rows)
-        donors = _donors(table.gaps, rng)
-        for total in totals:
-            donors = total.kept(donors, rows.n_rows, rng)
-        return table.drawn(donors).matrix()
-    if isinstance(first, Sparse) and rows.holds_counts(features):
-        return replace(rows, blocks=(one_topic(first.to_csr(rows.width), rng),))
+    has_dense_levels = isinstance(first, Dense) and len(first.features) > features.n_columns
+    if sums or has_dense_levels:
+        table = DenseTable.of(features, rows)
+        donors = _random_donors(table.missing, rng)
+        for constant_sum in sums:
+            donors = constant_sum.enforce(donors, rows.n_rows, rng)
+        return table.resample(donors).to_matrix()
+    if (counts := count_block(features, rows)) is not None:
+        return replace(rows, blocks=(_single_topic_null(counts.to_csr(rows.width), rng),))
     blocks = tuple(
-        _shuffled_block(block, features.width, rows.has_gaps, rng) for block in rows.blocks
+        _permute_block(block, features.width, rows.has_gaps, rng) for block in rows.blocks
     )
     return replace(rows, blocks=blocks, blank=None)
 
 
-def _shuffled_block(block: Block, width: int, has_gaps: bool, rng: np.random.Generator) -> Block:
+def _permute_block(block: Block, width: int, has_missing: bool, rng: np.random.Generator) -> Block:
+    """Features from `width` on mark missing cells, which stay in place."""
     if isinstance(block, Dense):
-        donors = _donors((block.values == 0) & has_gaps, rng)
+        donors = _random_donors((block.values == 0) & has_missing, rng)
         return replace(
             block, values=np.ascontiguousarray(np.take_along_axis(block.values, donors, 0))
         )
     if isinstance(block, Codes):
         cells, starts = block.packed.unpack(), block.packed.slot_starts
-        _permute(cells, cells, starts, block.features >= width, *_scratch(block.n_rows, rng))
+        _shuffle(cells, cells, starts, block.features >= width, *_shuffle_state(block.n_rows, rng))
         columns = np.arange(len(cells))
         return replace(
             block, packed=pack(cells.T, columns, np.zeros_like(columns), np.diff(starts))
         )
-    # Columns of very many levels, with one entry each in every row.
-    donors = _donors(block.features.reshape(block.n_rows, -1) >= width, rng)
+    # A sparse block of a table holds columns of very many levels, with one entry each in every row.
+    donors = _random_donors(block.features.reshape(block.n_rows, -1) >= width, rng)
     entries = (donors * donors.shape[1] + np.arange(donors.shape[1])).ravel()
     return replace(block, values=block.values[entries], features=block.features[entries])
 
 
-def _donors(gaps: Array, rng: np.random.Generator) -> Array:
-    """The row that each cell comes from, shape (rows, columns). A gap comes from itself."""
-    n_rows, n_columns = gaps.shape
-    donors, slots = np.tile(np.arange(n_rows), (n_columns, 1)), gaps.T.astype(np.uint8, order="C")
+def _random_donors(missing: Array, rng: np.random.Generator) -> Array:
+    """The row that each cell is taken from, shape (rows, columns). Missing cells do not move."""
+    n_rows, n_columns = missing.shape
+    donors, codes = (
+        np.tile(np.arange(n_rows), (n_columns, 1)),
+        missing.T.astype(np.uint8, order="C"),
+    )
     starts = np.zeros(n_columns + 1, np.int64)
-    _permute(donors, slots, starts, np.array([False, True]), *_scratch(n_rows, rng))
+    _shuffle(donors, codes, starts, np.array([False, True]), *_shuffle_state(n_rows, rng))
     return donors.T
 
 
-def _scratch(n_rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _shuffle_state(n_rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The work buffer and the seed of `_shuffle`."""
     return np.empty(n_rows, np.uint32), rng.integers(2**63, size=1, dtype=np.uint64)
 
 
 @tight_kernel
-def _permute(
-    cells: Array, slots: Array, starts: Array, is_gap: Array, places: Array, seed: Array
+def _shuffle(
+    cells: Array, codes: Array, starts: Array, is_missing: Array, buffer: Array, seed: Array
 ) -> None:
-    """Fisher and Yates' shuffle of each of `cells` (columns, rows), past the gaps."""
+    """A Fisher-Yates shuffle in place of each of `cells` (columns, rows), skipping missing cells.
+
+    A cell is missing if `is_missing[starts[column] + codes[column, row]]`.
+    """
     state = seed[0]
     for column in range(len(cells)):
-        own, own_slots, gaps, count = cells[column], slots[column], is_gap[starts[column] :], 0
-        for row in range(len(own)):
-            if not gaps[own_slots[row]]:
-                places[count] = row
-                count += 1
-                state = state * _MULTIPLIER + np.uint64(1)
-                other = places[((state >> _HALF) * np.uint64(count)) >> _HALF]
-                own[row], own[other] = own[other], own[row]
+        values, column_codes = cells[column], codes[column]
+        missing, n_observed = is_missing[starts[column] :], 0
+        for row in range(len(values)):
+            if not missing[column_codes[row]]:
+                buffer[n_observed] = row
+                n_observed += 1
+                state = state * _LCG_MULTIPLIER + np.uint64(1)
+                other = buffer[((state >> _HALF_WORD) * np.uint64(n_observed)) >> _HALF_WORD]
+                values[row], values[other] = values[other], values[row]
 
 
-def length_shares(space: Euclidean, rows: Matrix, axes: Array) -> Array:
-    """The share of the variance along each axis that follows the lengths of documents."""
-    block = rows.blocks[0]
-    if not isinstance(block, Sparse) or not rows.holds_counts(space.features):
-        return np.zeros(len(axes))
-    lengths, points = np.log1p(np.diff(block.row_starts)), space.project(rows, axes)
-    lengths -= lengths.mean()
-    shares = (points @ lengths) ** 2 / (np.square(points).sum(axis=1) * (lengths @ lengths) + 1e-30)
-    return shares * (rows.width >= _LEAST_TERMS)
+def _single_topic_null(table: csr_array, rng: np.random.Generator) -> Sparse:
+    """The counts as they would be if all documents had one topic, and differed only in length.
 
-
-def one_topic(table: csr_array, rng: np.random.Generator) -> Sparse:
-    table = table.copy()
-    table.eliminate_zeros()  # those of columns that were left out all stand in the first
-    (n_rows, width), lengths = table.shape, np.diff(table.indptr)
-    n_bands = min(n_rows, _MOST_BANDS) if width >= _LEAST_TERMS else 1
-    order, edges = (
-        (lengths + rng.random(n_rows)).argsort(),
-        np.arange(n_bands + 1) * n_rows // n_bands,
-    )
-    terms = table[order].tocsc()  # so a term's values go from its shortest row to its longest
-    counts, kinds, n_terms = np.unique(np.diff(terms.indptr), False, True, True)
-    totals = np.diff(starts_of(lengths[order])[edges])
-    expected = _expected(counts, n_terms, totals, np.diff(edges)).cumsum(axis=1)
-    expected *= (counts / np.maximum(expected[:, -1], 1e-30))[:, None]
-    rows, luck = np.empty(terms.nnz, np.int64), rng.random(terms.nnz + width)
-    _deal(terms.indptr.astype(np.int64), kinds, expected, edges, order, luck, rows)
-    moved = csc_array((terms.data, rows, terms.indptr), table.shape).tocsr()
-    norms = [np.sqrt(part.multiply(part).sum(axis=1)) for part in (table, moved)]
-    if np.allclose(norms[0][norms[0] > 0], 1, atol=1e-3):  # as tf-idf leaves them
-        moved.data /= np.repeat(np.maximum(norms[1], 1e-30), np.diff(moved.indptr))
-    return Sparse.of(moved)
-
-
-def _expected(counts: Array, n_terms: Array, totals: Array, sizes: Array) -> Array:
-    """The rows (counts, bands) that have a term, if each does with chance 1 - exp(-rate * length).
-
-    `n_terms` terms are in `counts` rows each, and the bands have `sizes` rows and `totals` entries.
+    Each term keeps its values and its number of documents, and goes more often to long ones.
+    Permuting it among all rows would even out the lengths. Permuting it among rows of one length
+    would keep any topic that goes with length.
     """
-    rates, lengths = counts / max(totals.sum(), 1), totals / sizes
+    table = table.copy()
+    table.eliminate_zeros()  # ignored columns leave explicit zeros in the first column
+    (n_rows, width), lengths = table.shape, np.diff(table.indptr)
+    n_bins = min(n_rows, _MAX_LENGTH_BINS) if width >= _MIN_VOCABULARY else 1
+    order = (lengths + rng.random(n_rows)).argsort()
+    edges = np.arange(n_bins + 1) * n_rows // n_bins
+    terms = table[order].tocsc()  # so a term's values run from its shortest row to its longest
+    frequencies, frequency_index, n_terms = np.unique(
+        np.diff(terms.indptr), return_inverse=True, return_counts=True
+    )
+    n_entries = np.diff(starts_of(lengths[order])[edges])
+    expected = _expected_by_bin(frequencies, n_terms, n_entries, np.diff(edges)).cumsum(axis=1)
+    expected *= (frequencies / np.maximum(expected[:, -1], 1e-30))[:, None]
+    rows, uniform = np.empty(terms.nnz, np.int64), rng.random(terms.nnz + width)
+    starts = terms.indptr.astype(np.int64)
+    _assign_rows(starts, frequency_index, expected, edges, order, uniform, rows)
+    null = csc_array((terms.data, rows, terms.indptr), table.shape).tocsr()
+    norms, null_norms = (np.sqrt(part.multiply(part).sum(axis=1)) for part in (table, null))
+    if np.allclose(norms[norms > 0], 1, atol=1e-3):  # as tf-idf leaves them
+        null.data /= np.repeat(np.maximum(null_norms, 1e-30), np.diff(null.indptr))
+    return Sparse.of(null)
 
-    def found() -> Array:
-        return -np.expm1(-np.outer(rates, lengths)) * sizes
 
-    for _ in range(_STEPS):
-        lengths = lengths * totals / np.maximum(n_terms @ found(), 1e-30)
-        rates = rates * counts / np.maximum(found().sum(axis=1), 1e-30)
-    return found()
+def _expected_by_bin(frequencies: Array, n_terms: Array, n_entries: Array, n_rows: Array) -> Array:
+    """How many rows of each length bin hold a term, by its document frequency: (frequencies, bins).
+
+    A row holds a term with probability 1 - exp(-rate * length). Rates and lengths are fitted in
+    turn to the margins: `n_terms` terms have each frequency, and a bin has `n_entries` in `n_rows`.
+    """
+    rates, lengths = frequencies / max(n_entries.sum(), 1), n_entries / n_rows
+
+    def expected() -> Array:
+        return -np.expm1(-np.outer(rates, lengths)) * n_rows
+
+    for _ in range(_PROPORTIONAL_FITTING_ITER):
+        lengths = lengths * n_entries / np.maximum(n_terms @ expected(), 1e-30)
+        rates = rates * frequencies / np.maximum(expected().sum(axis=1), 1e-30)
+    return expected()
 
 
 @tight_kernel
-def _deal(
+def _assign_rows(
     starts: Array,
-    kinds: Array,
+    frequency_index: Array,
     expected: Array,
     edges: Array,
     order: Array,
-    luck: Array,
+    uniform: Array,
     rows: Array,
 ) -> None:
-    """Fill `rows` by term and band. `expected` is cumulative, and a band is a slice of `order`."""
-    for term in range(len(kinds)):
+    """Fill `rows` with a row for each entry of each term, drawn without replacement by length bin.
+
+    `expected` is cumulative over the bins, and a bin is the slice of `order` between two `edges`.
+    """
+    for term in range(len(frequency_index)):
         entry, end = starts[term], starts[term + 1]
-        for band in range(len(edges) - 1):
-            first, last = edges[band], edges[band + 1]
-            due = min(starts[term] + int(expected[kinds[term], band] + luck[-1 - term]), end)
-            due = max(due, end - (len(order) - last))  # the later bands must hold the rest
-            for place in range(first, min(first + due - entry, last)):
-                other = place + int(luck[entry] * (last - place))
-                order[place], order[other] = order[other], order[place]
-                rows[entry] = order[place]
+        for length_bin in range(len(edges) - 1):
+            first, last = edges[length_bin], edges[length_bin + 1]
+            quota = int(expected[frequency_index[term], length_bin] + uniform[-1 - term])
+            stop = min(starts[term] + quota, end)
+            stop = max(stop, end - (len(order) - last))  # the later bins must hold the remainder
+            for position in range(first, min(first + stop - entry, last)):
+                other = position + int(uniform[entry] * (last - position))
+                order[position], order[other] = order[other], order[position]
+                rows[entry] = order[position]
                 entry += 1

@@ -1,4 +1,12 @@
-"""Whether the rows form distinct groups, a continuum, or neither."""
+"""Test whether the rows form distinct groups, a continuum, or neither.
+
+1. Duplicates, close relatives and outliers are removed (`deduplication`).
+2. A permutation test asks whether the columns depend on each other (`permutation`). If they do not,
+   the verdict is "none", unless a column is bimodal.
+3. The verdict is "groups" if a column is bimodal, or if the density between two clusters has a
+   valley (`valleys`) that a Gaussian copula of the table lacks (`copula_null`). Otherwise it is
+   "continuum".
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,140 +19,164 @@ from sfumato.blocks.decoding import cells_of
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.mixture.gaussian import pilot_clustering
 from sfumato.default.sample import Sample
-from sfumato.selection.row_centring import unrounded
-from sfumato.selection.structure_test.constant_sum import Total, totals_in
-from sfumato.selection.structure_test.copula_null import narrowed, one_cloud
-from sfumato.selection.structure_test.deduplication import relatives, strays, without_copies
-from sfumato.selection.structure_test.permutation import beats_shuffled, leading_axes
-from sfumato.selection.structure_test.valleys import Valley, has_valley, valleys
+from sfumato.selection.structure_test.constant_sum import ConstantSum, find_constant_sums
+from sfumato.selection.structure_test.copula_null import narrow_for_copula, simulate_null
+from sfumato.selection.structure_test.deduplication import (
+    deduplicate,
+    find_outliers,
+    find_relatives,
+)
+from sfumato.selection.structure_test.permutation import leading_axes, permutation_test
+from sfumato.selection.structure_test.valleys import Valley, is_bimodal, measure_valleys
 from sfumato.transforms.nystrom import PrecomputedMap
-from sfumato.transforms.projection import Projection, clipping_radius, document_radius
+from sfumato.transforms.projection import Projection
 
 Structure = Literal["groups", "continuum", "none"]
 
-_ROWS, _WIDE = 3000, 500  # a table of more features than that needs all of the sample's rows
-_VALLEY_ROWS, _VALLEY_COLUMNS = 2000, 12
-_LEAST_ROWS = 4
-_TELLING_SHARE = 0.04  # so that one odd column among very many does not speak for the table
-_ANSWERED = 0.7  # of what the median row answered
-_COUNTS, _SPHERED_COUNT, _START_ROWS = (2, 3, 5, 8), 4, 1000
-_ROWS_PER_AXIS, _ROWS_PER_CLUSTER = 10, 5
-_ROUNDING = 0.25  # more would merge classes, and none would let a cluster be one answer
-_DEPTH, _RISE = 0.9, 2.0
+_MIN_ROWS = 4
+_MAX_ROWS = 3000
+_WIDE_FEATURES = 500  # a wider table needs all of the sample's rows
+
+# Bimodal columns.
+_MAX_TESTED_COLUMNS = 12
+_MIN_COLUMN_VARIANCE = 0.04  # of the total, so that one odd column of very many decides nothing
+
+# Valleys between clusters.
+_MAX_VALLEY_ROWS = 2000
+_MIN_OBSERVED = 0.7  # of what the median row has observed
+_MIN_ROWS_PER_AXIS = 10
+_MIN_ROWS_PER_CLUSTER = 5
+_PILOT_ROWS = 1000
+_PILOT_KS = 2, 3, 5, 8
+_STANDARDISED_PILOT_K = 4
+# Of the rounding covariance. More would merge classes; none would let a cluster be one answer.
+_ROUNDING_FRACTION = 0.25
+_MAX_RATIO_TO_PEAKS = 0.9
+_MAX_RATIO_TO_LOWER_PEAK = 2.0
 
 
 def has_structure(structure: Structure | None) -> bool | None:
     return None if structure is None else structure != "none"
 
 
-def structure_of(sample: Sample, labels: Array, rng: np.random.Generator) -> Structure | None:
-    """None where there are no two columns to shuffle. `labels` are those of the first rows."""
-    features = sample.space.features
-    if features.n_columns < 2 or PrecomputedMap in map(type, sample.before):
-        return None
-    rows = sample.rows if features.width > _WIDE else sample.rows.take(slice(_ROWS))
-    evidence = without_copies(sample.space, rows, labels, rng)
-    if evidence.rows.n_rows < _LEAST_ROWS:
-        return "none"
-    sample, values, axes = _on(sample, evidence.rows)
-    odd = [find(sample.space, sample.rows, axes) for find in (relatives, strays)]
-    if any(map(len, odd)):
-        evidence = evidence.without(np.hstack(odd))
-        sample, values, axes = _on(sample, evidence.rows)
-    totals = totals_in(sample)
-    if not beats_shuffled(sample, (values, axes), evidence.inflation, totals, rng):
-        return "groups" if _a_column_has_a_valley(sample, axes, 0) else "none"
-    if _a_column_has_a_valley(sample, axes, _TELLING_SHARE):
-        return "groups"
-    if narrow := narrowed(sample, values[0], rng):
-        (sample, values, axes), totals = _on(narrow, narrow.rows), []
-    labels = np.append(labels, -1)[np.minimum(evidence.positions, len(labels))]
-    axes = axes[values > 1e-5 * values[0]]
-    return "groups" if _clusters_have_a_valley(sample, axes, labels, totals, rng) else "continuum"
+def judge_structure(sample: Sample, labels: Array, rng: np.random.Generator) -> Structure | None:
+    """The verdict, or None if there are no two columns to permute.
 
-
-def _on(sample: Sample, rows: Matrix) -> tuple[Sample, Array, Array]:
-    """The sample with only these rows, and their leading eigenvalues and axes."""
-    space = sample.space.centred_on(rows)
-    return replace(sample, space=space, rows=rows), *leading_axes(space, rows)
-
-
-def _a_column_has_a_valley(sample: Sample, axes: Array, least_share: float) -> bool:
-    """Among the continuous columns with more than this share of the variance along `axes`.
-
-    Blobs in a row or on a grid survive the shuffling of their columns, and only this finds them.
+    `labels` are a clustering of the sample's first rows.
     """
     features = sample.space.features
-    if sample.is_sparse:
+    if features.n_columns < 2 or PrecomputedMap in map(type, sample.transforms):
+        return None
+    rows = sample.rows if features.width > _WIDE_FEATURES else sample.rows.take(slice(_MAX_ROWS))
+    distinct = deduplicate(sample.space, rows, labels, rng)
+    if distinct.rows.n_rows < _MIN_ROWS:
+        return "none"
+    sample, values, axes = _with_pca(sample, distinct.rows)
+    dropped = [find(sample.space, sample.rows, axes) for find in (find_relatives, find_outliers)]
+    if any(map(len, dropped)):
+        distinct = distinct.without(np.hstack(dropped))
+        sample, values, axes = _with_pca(sample, distinct.rows)
+
+    sums = find_constant_sums(sample)
+    if not permutation_test(sample, (values, axes), distinct.inflation, sums, rng):
+        return "groups" if _has_bimodal_column(sample, axes, 0) else "none"
+
+    if _has_bimodal_column(sample, axes, _MIN_COLUMN_VARIANCE):
+        return "groups"
+    if narrow := narrow_for_copula(sample, values[0], rng):
+        (sample, values, axes), sums = _with_pca(narrow, narrow.rows), []
+    labels = np.append(labels, -1)[np.minimum(distinct.positions, len(labels))]  # -1: unlabelled
+    axes = axes[values > 1e-5 * values[0]]
+    return (
+        "groups" if _has_valley_between_clusters(sample, axes, labels, sums, rng) else "continuum"
+    )
+
+
+def _with_pca(sample: Sample, rows: Matrix) -> tuple[Sample, Array, Array]:
+    """The sample with only these rows, and their leading eigenvalues and axes."""
+    sample = sample.with_rows(rows)
+    return sample, *leading_axes(sample.space, rows)
+
+
+def _has_bimodal_column(sample: Sample, axes: Array, min_fraction: float) -> bool:
+    """Test the continuous columns that have more than `min_fraction` of the variance on `axes`.
+
+    Clusters in a line or on a grid survive a permutation of their columns, so only this finds them.
+    """
+    features = sample.space.features
+    if not sample.profile.examine_columns:
         return False
-    shares = features.by_column(np.square(axes).sum(axis=0) * features.variance)
-    is_continuous = ~features.nominal & (sample.steps[features.starts[:-1]] == 0)
-    wanted = is_continuous & (shares > least_share * shares.sum())
-    wanted[np.argsort(-shares * wanted)[_VALLEY_COLUMNS:]] = False
+    variance = features.by_column(np.square(axes).sum(axis=0) * features.variance)
+    is_continuous = ~features.nominal & (sample.spacing[features.starts[:-1]] == 0)
+    wanted = is_continuous & (variance > min_fraction * variance.sum())
+    wanted[np.argsort(-variance * wanted)[_MAX_TESTED_COLUMNS:]] = False
     if not wanted.any():
         return False
     columns = cells_of(sample.rows, features, wanted=wanted).T
-    return any(has_valley(column, len(columns)) for column in columns)
+    return any(is_bimodal(column, len(columns)) for column in columns)
 
 
-def _clusters_have_a_valley(
-    sample: Sample, axes: Array, labels: Array, totals: list[Total], rng: np.random.Generator
+def _has_valley_between_clusters(
+    sample: Sample, axes: Array, labels: Array, sums: list[ConstantSum], rng: np.random.Generator
 ) -> bool:
-    """Whether any of several ways to cluster the rows leaves a valley that one cloud lacks."""
-    axes = axes[: max(sample.rows.n_rows // _ROWS_PER_AXIS, 2)]
-    rows = sample.rows.take(slice(_VALLEY_ROWS))
-    if not sample.is_sparse:
-        axes = sample.shared_axes(axes, rows)
-    rows = unrounded(rows, sample, rng)
+    """Whether any of several clusterings has a density valley that the copula null lacks."""
+    axes = axes[: max(sample.rows.n_rows // _MIN_ROWS_PER_AXIS, 2)]
+    rows = sample.rows.take(slice(_MAX_VALLEY_ROWS))
+    axes = sample.shrink_unique_variance(axes, rows)
+    rows = sample.centring.jitter_ratings(rows, rng)
     projection = Projection(sample.space, axes)
     labels = labels[: rows.n_rows]
-    if (answered := projection(rows).answered) is not None:  # emptier rows would fill any valley
-        full = np.flatnonzero(answered >= _ANSWERED * np.median(answered))
-        rows, labels = rows.take(full), labels[full]
-        totals = [total.take(full) for total in totals]
+    # Rows with many missing values are placed so roughly that they would fill any valley.
+    if (observed := projection(rows).answered) is not None:
+        kept = np.flatnonzero(observed >= _MIN_OBSERVED * np.median(observed))
+        rows, labels = rows.take(kept), labels[kept]
+        sums = [constant_sum.take(kept) for constant_sum in sums]
     points = projection(rows).values
-    radius = document_radius if sample.is_sparse else clipping_radius
-    near = replace(projection, radius=radius(points))
-    points, cloud = (
-        near.drawn_in(points.T),
-        near.drawn_in(one_cloud(projection, rows, totals, rng).T),
-    )
-    floor = _ROUNDING * sample.rounding_spread(axes) + np.diag(1e-3 * points.var(axis=1) + 1e-30)
-    # People near an end of the scale differ less, and so crowd the middle of the centred cloud.
-    # The slope down from there is no valley, though the drawn cloud lacks it.
-    most_rise = _DEPTH if sample.has_centred_ratings else _RISE
-    for start, rank in _starts(points, labels[labels >= 0]):
-        found = valleys(points[:rank], cloud[:rank], start, floor[:rank, :rank])
-        needed = _by_luck(rank, len(np.unique(start)), rows.n_rows)
-        if any(_is_clear(valley, needed, most_rise) for valley in found):
+    clipped = replace(projection, radius=sample.profile.radius(points))
+    points = clipped.drawn_in(points.T)
+    null = clipped.drawn_in(simulate_null(projection, rows, sums, rng).T)
+    floor = _ROUNDING_FRACTION * sample.rounding_covariance(axes)
+    floor = floor + np.diag(1e-3 * points.var(axis=1) + 1e-30)
+    # People near an end of the scale vary less, so centring crowds them in the middle. The slope
+    # down from that peak is no valley, although the null lacks it.
+    max_ratio = _MAX_RATIO_TO_PEAKS if sample.centring.has_ratings else _MAX_RATIO_TO_LOWER_PEAK
+    for init, rank in _candidate_clusterings(points, labels[labels >= 0]):
+        valleys = measure_valleys(points[:rank], null[:rank], init, floor[:rank, :rank])
+        critical_z = _critical_z(rank, len(np.unique(init)), rows.n_rows)
+        if any(_is_significant(valley, critical_z, max_ratio) for valley in valleys):
             return True
     return False
 
 
-def _starts(points: Array, labels: Array) -> Iterator[tuple[Array, int]]:
-    """Labels of the first rows, and how many axes to use. Few axes leave less room for luck."""
+def _candidate_clusterings(points: Array, labels: Array) -> Iterator[tuple[Array, int]]:
+    """Labels of the first rows, each with a number of axes. Few axes leave less room for chance."""
     rank, n_rows = points.shape
     if len(labels):
         yield labels, rank
-    for count in (count for count in _COUNTS if _ROWS_PER_CLUSTER * count <= n_rows):
-        start, few = _quick_labels(points[:count], count), min(count - 1, rank)
-        yield start, few
-        if few < rank:
-            yield start, rank
-    if n_rows >= _ROWS_PER_CLUSTER * _SPHERED_COUNT:  # groups may lie across a longer trend
-        sphered = points / (points.std(axis=1, keepdims=True) + 1e-30)
-        yield _quick_labels(sphered, _SPHERED_COUNT), rank
+    for k in (k for k in _PILOT_KS if _MIN_ROWS_PER_CLUSTER * k <= n_rows):
+        pilot, low_rank = _pilot_labels(points[:k], k), min(k - 1, rank)
+        yield pilot, low_rank
+        if low_rank < rank:
+            yield pilot, rank
+    # A strong trend can hide groups that differ along weaker axes.
+    if n_rows >= _MIN_ROWS_PER_CLUSTER * _STANDARDISED_PILOT_K:
+        standardised = points / (points.std(axis=1, keepdims=True) + 1e-30)
+        yield _pilot_labels(standardised, _STANDARDISED_PILOT_K), rank
 
 
-def _quick_labels(points: Array, n_clusters: int) -> Array:
-    return pilot_clustering(Matrix.of(points[:, :_START_ROWS].T), n_clusters).argmax(axis=0)
+def _pilot_labels(points: Array, n_clusters: int) -> Array:
+    return pilot_clustering(Matrix.of(points[:, :_PILOT_ROWS].T), n_clusters).argmax(axis=0)
 
 
-def _by_luck(rank: int, n_clusters: int, n_rows: int) -> float:
-    """The evidence that a search through one cloud seldom passes. Its constants are simulated."""
+def _critical_z(rank: int, n_clusters: int, n_rows: int) -> float:
+    """The z-score that a clustering of unimodal data seldom exceeds, as found by simulation."""
     return 2.5 + 0.2 * rank**0.5 + 5 * rank * n_clusters / n_rows
 
 
-def _is_clear(valley: Valley, needed: float, most_rise: float) -> bool:
-    """Heavy tails also differ from a normal cloud, so the middle must be thin in itself too."""
-    return valley.evidence > needed and valley.depth < _DEPTH and valley.rise < most_rise
+def _is_significant(valley: Valley, critical_z: float, max_ratio_to_lower_peak: float) -> bool:
+    """Heavy tails differ from the null too, so the middle must also be lower than the peaks."""
+    return (
+        valley.z_score > critical_z
+        and valley.ratio_to_peaks < _MAX_RATIO_TO_PEAKS
+        and valley.ratio_to_lower_peak < max_ratio_to_lower_peak
+    )

@@ -27,38 +27,39 @@ def stress():
 
 
 @pytest.mark.parametrize(
-    ("step", "name", "least", "most_without"),
+    ("step", "name", "min_ari", "max_ari_without"),
     [
-        ("conditioning of columns", "long tails", 0.75, 0.4),
+        ("column scaling", "long tails", 0.75, 0.4),
         ("column weights", "20 of 500", 0.87, 0.8),
         ("whitening", "yea-sayers", 0.8, 0.5),
         ("second start for the whitening", "yea-sayers", 0.8, 0.6),
-        ("drawing in of far rows", "Iris + 2 wild", 0.7, 0.6),
-        ("refining on all rows", "20,000 documents", 0.85, 0.5),
+        ("norm clipping", "Iris + 2 wild", 0.7, 0.6),
+        ("refinement of the axes", "20,000 documents", 0.85, 0.5),
     ],
 )
-def test_tables_that_need_one_step(stress, step, name, least, most_without):
+def test_tables_that_need_one_step(stress, step, name, min_ari, max_ari_without):
     dataset = stress[name]
 
     def quality():
-        """With a number for m, so that no probability model makes up for the step."""
+        """With a number for m, so that no mixture model makes up for the step."""
         return ari(dataset.classes, fit(dataset.table, dataset.n_classes, m=1.1).labels_)
 
-    assert quality() > least
+    assert quality() > min_ari
     with ablation.without(step):
-        assert quality() < most_without
+        assert quality() < max_ari_without
 
 
-def test_a_lone_yes_or_no_is_no_cluster(stress):
+def test_an_independent_yes_or_no_column_is_no_cluster(stress):
     table = stress["Iris + yes/no"].table
     assert ari(IRIS.target, fit(table, 3).labels_) > 0.85
     model = FCM(2, scale="standard")
     rows = model.fit(table)._new_rows(table).sample(150, np.random.default_rng(0))
     space = model.model_.family.space
-    sample = Sample(space, rows, (), space.features.by_feature(space.features.nominal) * 1.0)
-    petals, lone = np.zeros((2, rows.width))
-    petals[2:4], lone[4] = 1, 1
-    kept = sample.shared_axes(np.array([petals, lone]), rows).max(axis=1)
+    spacing = space.features.by_feature(space.features.nominal) * 1.0
+    sample = Sample(space, rows, (), spacing, np.ones(space.features.n_columns))
+    petals, yes_no = np.zeros((2, rows.width))
+    petals[2:4], yes_no[4] = 1, 1
+    kept = sample.shrink_unique_variance(np.array([petals, yes_no]), rows).max(axis=1)
     assert kept == pytest.approx([1.05, 0.05], abs=0.01)
 
 
@@ -75,11 +76,11 @@ def test_columns_that_are_all_weak_keep_their_weight():
     assert ari(planted.labels, fit(planted.frame(), 2).labels_) > ari(planted.labels, plain) - 0.02
 
 
-def test_stretched_clusters_are_made_round():
+def test_stretched_clusters_are_whitened():
     assert ari(IRIS.target, fit(IRIS.data, 3).labels_) > 0.85
 
 
-def test_a_small_far_cluster_is_not_drawn_in():
+def test_a_small_far_cluster_survives_norm_clipping():
     points, classes = make_blobs([470, 30], centers=[[0, 0], [9, 9]], random_state=0)
     assert ari(classes, fit(points, 2).labels_) == 1
 
@@ -189,11 +190,11 @@ def test_a_column_of_weight_zero_has_no_effect():
 
 
 @pytest.mark.parametrize(("n_clusters", "is_searched"), [(24, False), (28, True)])
-def test_many_clusters_are_searched_for_unless_a_first_look_cut_none(n_clusters, is_searched):
+def test_many_clusters_are_searched_for_unless_the_pilot_is_well_separated(n_clusters, is_searched):
     rng = np.random.default_rng(0)
     classes = rng.integers(24, size=2400)
     table = rng.normal(0, 2, (24, 40))[classes] + rng.normal(size=(2400, 40))
     model = WeightedKernelFCM(n_clusters, random_state=0).fit(table[:2000])
     assert (len(model.search_history_) > 1) == is_searched
-    found = pd.crosstab(model.predict(table[2000:]), classes[2000:])
-    assert ((found > 0).sum(axis=1) == 1).all()
+    counts = pd.crosstab(model.predict(table[2000:]), classes[2000:])
+    assert ((counts > 0).sum(axis=1) == 1).all()
