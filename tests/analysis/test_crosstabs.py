@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse, stats
 
 import sfumato
-from sfumato.analysis.crosstabs.questions import MEAN, SHARE, Line, Question
+from sfumato.analysis.crosstabs.questions import MEAN, SHARE, Line, TabulatedQuestion
 from sfumato.analysis.crosstabs.tabulation import Crosstab
 from sfumato.analysis.significance import holm
 from sfumato.report.excel.tables import rename_clusters
@@ -29,23 +29,25 @@ def survey():
     def rating(means, top=5):
         return np.round(np.array(means)[group] + rng.normal(0, 0.8, n)).clip(1, top).astype(int)
 
-    def some(cells, share=0.9):
+    def partly_blank(cells, share=0.9):
         return pd.Series(cells).where(rng.random(n) < share)
 
     pets = rng.random((n, 3)) < np.array([[0.2, 0.5, 0.4], [0.7, 0.5, 0.4], [0.3, 0.5, 0.9]])[group]
     table = {f"B{i}": rating(np.roll([1, 3, 5], i)) for i in range(6)}
     table |= {
-        "Trust": some(pd.Categorical.from_codes(rating([2, 3, 4]) - 1, AGREE, ordered=True)),
+        "Trust": partly_blank(
+            pd.Categorical.from_codes(rating([2, 3, 4]) - 1, AGREE, ordered=True)
+        ),
         "Price": pd.Categorical.from_codes(rating([3, 3, 3]) - 1, AGREE[::-1], ordered=True),
-        "Rating": np.append(700, some(rating([2, 2.5, 3]))[1:]),
-        "=Home": some(np.where(rng.random(n) < 0.2 + 0.3 * group, "Rents", "=1+1")),
+        "Rating": np.append(700, partly_blank(rating([2, 2.5, 3]))[1:]),
+        "=Home": partly_blank(np.where(rng.random(n) < 0.2 + 0.3 * group, "Rents", "=1+1")),
         "Rare": np.where(rng.random(n) < 0.01 + 0.08 * group, "c", rng.choice(["a", "b"], n)),
         "Age": pd.Categorical.from_codes(rating([2] * 3, 3) - 1, ["18-29", "30-59", "60+"], True),
-        "Spend": 1e9 + np.append(500, some(rng.normal(group, 2))[1:]),
-        "Follow-up": some(rng.normal(3 * group), 0.35),
-        "Pets": [";".join(np.array(["Cat", "Dog", "Fish"])[own]) or "Dog" for own in pets],
-        "Ad_1": some(rng.integers(2, size=n)),
-        "Ad_2": some(rng.integers(2, size=n)),
+        "Spend": 1e9 + np.append(500, partly_blank(rng.normal(group, 2))[1:]),
+        "Follow-up": partly_blank(rng.normal(3 * group), 0.35),
+        "Pets": [";".join(np.array(["Cat", "Dog", "Fish"])[has]) or "Dog" for has in pets],
+        "Ad_1": partly_blank(rng.integers(2, size=n)),
+        "Ad_2": partly_blank(rng.integers(2, size=n)),
         "w": np.append(rng.lognormal(0, 0.3, n - 5), [0] * 5),
     }
     table["w"] *= np.where(table["Rare"] == "c", 2, 1)
@@ -71,13 +73,15 @@ def path(tables, tmp_path_factory):
 
 def read_back(path):
     """Each table's title, and its rows as a label, figures with the total first, and marks."""
-    rows, found = list(openpyxl.load_workbook(path)["Tables"].values)[2:], {}
+    rows, by_title = list(openpyxl.load_workbook(path)["Tables"].values)[2:], {}
     while rows:
         head, *body = takewhile(lambda row: row[0] is not None, rows)
         title = re.fullmatch(r"(?s)\d+\. (.*?)(  \[.*\])?", head[0])[1]
-        found[title] = [(row[0], np.array([row[1], *row[2::2]], float), row[3::2]) for row in body]
+        by_title[title] = [
+            (row[0], np.array([row[1], *row[2::2]], float), row[3::2]) for row in body
+        ]
         rows = rows[len(body) + 2 :]
-    return found
+    return by_title
 
 
 def variable(table, title, label):
@@ -95,9 +99,9 @@ def variable(table, title, label):
     if label == f"Mean (1 = {levels[0]}, {len(levels)} = {levels[-1]})":
         return (cells.cat.codes + 1.0).where(cells.notna())
     if box := re.fullmatch(r"(?:Top|Bottom) two \((.*), (.*)\)", str(label)):
-        chosen = [own if cells.dtype == "category" else int(own) for own in box.groups()]
+        chosen = [end if cells.dtype == "category" else int(end) for end in box.groups()]
     elif label == "All other answers":
-        chosen = [own for own in levels if own not in range(11)]
+        chosen = [level for level in levels if level not in range(11)]
     else:
         chosen = [label]
     return cells.isin(chosen).astype(float).where(cells.notna())
@@ -125,7 +129,7 @@ def assert_as_pandas(path, table, labels, w):
             if label not in expected[0]:
                 x = variable(table, title, label)
                 expected, label = [figures(x[g], w[g]) for g in groups], "value"
-            wanted = [own[label] for own in expected]
+            wanted = [group[label] for group in expected]
             np.testing.assert_allclose(values, wanted, 1e-10, 1e-13, err_msg=f"{title} {label}")
             n_figures += len(values)
     return n_figures
@@ -134,15 +138,17 @@ def assert_as_pandas(path, table, labels, w):
 def scipy_p_values(x, w, labels, is_mean):
     """By pair of clusters that are large enough."""
     groups = [x.notna() & (labels == cluster) for cluster in range(labels.max() + 1)]
-    found = [figures(x[g], w[g]) for g in groups]
-    squares = [((x[g] - own["value"]) ** 2, w[g]) for g, own in zip(groups, found, strict=True)]
+    summaries = [figures(x[g], w[g]) for g in groups]
+    squares = [
+        ((x[g] - summary["value"]) ** 2, w[g]) for g, summary in zip(groups, summaries, strict=True)
+    ]
     actual = sum((s * v**2).sum() for s, v in squares if v.any())
     assumed = sum(np.average(s, weights=v) * (v**2).sum() for s, v in squares if v.any())
     effect, p = max(actual / assumed, 1) if assumed else 1, {}
-    large = [cluster for cluster, own in enumerate(found) if own["Effective base"] >= 30]
+    large = [c for c, summary in enumerate(summaries) if summary["Effective base"] >= 30]
     for pair in combinations(large, 2):
         keys = "value", "Standard deviation", "Effective base"
-        mean, deviation, n = np.array([[found[c][key] for c in pair] for key in keys])
+        mean, deviation, n = np.array([[summaries[c][key] for c in pair] for key in keys])
         n = n / effect
         counts = np.array([mean * n, (1 - mean) * n])
         if is_mean:
@@ -162,13 +168,13 @@ def assert_as_scipy(tables, path, table, labels, w):
     read, n_tests = read_back(path), 0
     for title, tests in tables.tests.groupby("question", sort=False):
         letters = {}
-        for (answer, statistic), own in tests.groupby(["answer", "statistic"], sort=False):
+        for (answer, statistic), pairs in tests.groupby(["answer", "statistic"], sort=False):
             x = variable(table, title, answer)
             expected = scipy_p_values(x, w, labels, statistic == "mean")
-            assert list(zip(own.cluster, own.other, strict=True)) == list(expected)
-            np.testing.assert_allclose(own.p_value, list(expected.values()), 1e-5, 1e-300)
-            n_tests += len(own)
-            for pair in own[own.adjusted < 0.05][["cluster", "other"]].to_numpy().tolist():
+            assert list(zip(pairs.cluster, pairs.other, strict=True)) == list(expected)
+            np.testing.assert_allclose(pairs.p_value, list(expected.values()), 1e-5, 1e-300)
+            n_tests += len(pairs)
+            for pair in pairs[pairs.adjusted < 0.05][["cluster", "other"]].to_numpy().tolist():
                 lower, higher = sorted(
                     pair, key=lambda c: figures(x[labels == c], w[labels == c])["value"]
                 )
@@ -224,9 +230,11 @@ def test_shuffled_labels_seldom_get_a_letter_though_weights_follow_the_answer(st
     rng = np.random.default_rng(0)
     x = (np.arange(1500) < 1500 * share) + rng.normal(0, 0.1, 1500) * (statistic == MEAN)
     terms = x ** np.c_[:3][:, None] * np.where(x > 0.5, 3.0, 1) ** np.c_[:3]
-    members = np.eye(4)[rng.choice(4, 1500, p=[0.5, 0.25, 0.15, 0.1])]
-    lines = [Line("x", "x", statistic, terms @ rng.permutation(members)) for _ in range(300)]
-    lettered = [Crosstab(Question("x", "number", False, [line])).letters.any() for line in lines]
+    in_cluster = np.eye(4)[rng.choice(4, 1500, p=[0.5, 0.25, 0.15, 0.1])]
+    lines = [Line("x", "x", statistic, terms @ rng.permutation(in_cluster)) for _ in range(300)]
+    lettered = [
+        Crosstab(TabulatedQuestion("x", "number", False, [line])).letters.any() for line in lines
+    ]
     assert np.mean(lettered) <= 0.05
 
 
@@ -240,7 +248,7 @@ def test_the_workbook_opens_ready_and_keeps_text_as_text(path):
         "0%",
     )
     assert sheet["C1"].value == "A · Cluster 0\n=1+1"
-    cells = [cell for own in book for row in own.iter_rows() for cell in row]
+    cells = [cell for page in book for row in page.iter_rows() for cell in row]
     assert {cell.data_type for cell in cells} == {"s", "n"}
     links = [cell for cell in cells if cell.hyperlink]
     questions = [link.offset(column=1).value for link in links]
@@ -294,6 +302,15 @@ def test_centred_rows_and_dates_are_shown_as_they_were_given(survey, tmp_path):
     tables.to_excel(tmp_path / "a.xlsx")
     row = list(openpyxl.load_workbook(tmp_path / "a.xlsx")["Tables"].values)[-2]
     assert row[0] == "Mean date" and abs(row[1] - table.Day.mean()) < pd.Timedelta("1s")
+
+
+def test_a_measurement_of_zero_is_an_answer_and_a_blank_is_none(model, survey):
+    later = survey.assign(Spend=np.nan, **{"Follow-up": 0.0})
+    later.loc[model.labels_ == 0, "Follow-up"] = 0.5
+    later.loc[:9, "Follow-up"] = np.nan
+    frame = sfumato.crosstabs(model, later).frame.set_index(["question", "cluster"])
+    assert frame.value.loc["Follow-up"].tolist()[:3] == pytest.approx([0.5, 0, 0], 1e-12, 0)
+    assert frame.value.loc["Spend"].isna().all()
 
 
 def test_a_wide_or_sparse_basis_has_no_tables():

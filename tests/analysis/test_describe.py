@@ -6,6 +6,9 @@ from sklearn.exceptions import NotFittedError
 
 import sfumato
 from sfumato.analysis import formatting
+from sfumato.columns.inputs.partitions import open_table
+from sfumato.columns.options import ColumnOptions
+from sfumato.columns.pipeline import learn_table
 from sfumato.datasets import make_bits, make_counts, make_survey
 
 
@@ -92,6 +95,17 @@ def test_the_profile_of_a_column_is_its_cross_table(survey):
     assert description.profile("Age").index.tolist() == ["18-29", "30-44", "45-59", "60+"]
     with pytest.raises(ValueError, match=r"left out \(identifier\)"):
         description.profile("Respondent ID")
+
+
+def test_a_column_that_is_left_out_adds_to_no_level_of_another():
+    """The command line describes the training rows' encoding, whose blocks keep such columns."""
+    rng = np.random.default_rng(0)
+    rating = pd.Categorical(rng.choice(["low", "mid", "top"], 200), ["low", "mid", "top"], True)
+    table = pd.DataFrame({"rating": rating, "home": rng.choice(["a", "b"], 200), "constant": "x"})
+    encoded = learn_table(open_table(table, None), ColumnOptions(screen=True))
+    model = sfumato.FCM(2, random_state=0).fit(encoded)
+    shares = sfumato.describe(model, encoded).profile("rating")["all"]
+    assert shares.to_dict() == pytest.approx(table["rating"].value_counts(normalize=True).to_dict())
 
 
 @pytest.mark.parametrize("estimator", [sfumato.WeightedKernelFCM, sfumato.FCM])

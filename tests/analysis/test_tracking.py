@@ -74,6 +74,7 @@ def test_rows_without_weights_are_compared_with_unweighted_shares(model, first):
         np.testing.assert_allclose(tracking.clusters.training_share, [0.3, 0.3, 0.4])
         assert not tracking.clusters.shifted.any() and tracking.columns is None
         assert "both waves' shares are unweighted" in tracking.notes[0]
+        assert "no columns are compared" in tracking.notes[0]
 
 
 def test_partitions_and_a_saved_model_give_the_same(model, tmp_path):

@@ -92,7 +92,7 @@ def style_of(table):
     return sfumato.describe(sfumato.FCM(3, random_state=0).fit(table), table).response_style
 
 
-def test_levels_are_told_from_profiles():
+def test_elevation_is_told_from_shape():
     by_level, by_profile = ratings(1, 0.3), ratings(0.1, 2)
     scale = pd.CategoricalDtype([1, 2, 3, 4, 5], ordered=True)
     assert style_of(by_level).kind == style_of(by_level.astype(scale)).kind == "ratings"

@@ -1,1 +1,1 @@
-"""What a fitted model says about a table: profiles, stability, unusual rows and a map."""
+"""What a fitted model says about a table: profiles, cross-tabs, stability and outliers."""

@@ -1,7 +1,4 @@
-"""`explain`: the cells that keep a row from fitting its cluster.
-
-Rows that two clusters share, and rows that lie far from all.
-"""
+"""Rows that fit badly: the cells to blame (`explain`), outliers, and rows between clusters."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.profiles import EntryCounter, Profiles, Totals
+from sfumato.analysis.counters import ClusterCounter
+from sfumato.analysis.number_codes import find_code_bins
+from sfumato.analysis.profiles import Profiles
 from sfumato.analysis.scored import Scored, check_clusterer, check_count, column_names, score_table
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
@@ -20,9 +19,8 @@ from sfumato.engines.threads import running
 
 _COLUMNS = ["row", "cluster", "typicality", "column", "value", "usual", "share", "text"]
 _CELLS_AT_A_TIME = 2**22
-
-CLEAR_LEAD = 0.25  # of the highest membership over the next
-_MOSTLY_BLANK = 0.5
+CLEAR_LEAD = 0.25  # a row whose top two memberships differ by less is between clusters
+_MOSTLY_BLANK = 0.5  # the share of a row's cells that are missing
 
 
 def explain(
@@ -34,7 +32,7 @@ def explain(
     n_cells: int = 3,
     terms: Sequence[Hashable] | None = None,
 ) -> pd.DataFrame:
-    """The cells that put rows farthest from the centre of their own cluster.
+    """The cells that put rows farthest from the centre of their cluster.
 
     Parameters
     ----------
@@ -84,17 +82,18 @@ def explain(
 
 
 def _positions(rows: Any, scored: Scored) -> Array:
+    """The user's `rows`, a mask or positions, as checked positions from 0."""
     positions, n_rows = np.atleast_1d(rows), scored.rows.n_rows
     if positions.dtype == bool and positions.shape == (n_rows,):
         return np.flatnonzero(positions)
-    whole = positions.ndim == 1 and (positions.dtype.kind in "iu" or not positions.size)
-    if not whole or np.any((positions < -n_rows) | (positions >= n_rows)):
+    are_integers = positions.ndim == 1 and (positions.dtype.kind in "iu" or not positions.size)
+    if not are_integers or np.any((positions < -n_rows) | (positions >= n_rows)):
         raise ValueError(f"rows={rows!r} is not valid. Give positions from 0 to {n_rows - 1}.")
     return positions.astype(np.int64) % n_rows
 
 
 def least_typical(scored: Scored, most: int) -> Array:
-    """Positions of the rows that fit worst. Rows without weight or answers are passed over."""
+    """Positions of the rows that fit worst. Rows without weight or answers are skipped."""
     eligible = np.flatnonzero((scored.blank_share < 1) & (scored.rows.row_weights > 0))
     return eligible[smallest(scored.typicality[eligible], most)]
 
@@ -103,18 +102,15 @@ def smallest(values: Array, most: int) -> Array:
     """Positions of the `most` smallest values, smallest first, without sorting them all."""
     if len(values) <= most:
         return np.argsort(values, kind="stable")
-    close = np.flatnonzero(values <= np.partition(values, most - 1)[most - 1])
-    return close[np.argsort(values[close], kind="stable")[:most]]
+    lowest = np.flatnonzero(values <= np.partition(values, most - 1)[most - 1])
+    return lowest[np.argsort(values[lowest], kind="stable")[:most]]
 
 
 def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
-    columns, model, records = scored.columns, scored.estimator.model_, []
-    centres = model.centres
-    counter = EntryCounter(columns)
-    are_terms, codes = (
-        counter.counts_terms,
-        _commonest_codes(scored, counter) if len(chosen) else {},
-    )
+    """The frame that `explain` returns, for the rows at the positions `chosen`."""
+    columns, centres, records = scored.columns, scored.estimator.model_.centres, []
+    are_terms = ClusterCounter(columns).counts_terms
+    modes = _modal_codes(scored) if len(chosen) else {}
     for batch in spans(len(chosen), max(_CELLS_AT_A_TIME // scored.rows.width, 1)):
         rows = chosen[batch]
         distinct, places = np.unique(rows, return_inverse=True)
@@ -123,14 +119,15 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
         for row, place, share in zip(rows.tolist(), places.tolist(), shares, strict=True):
             cluster = int(scored.labels[row])
             about_row = row, cluster, float(scored.typicality[row])
-            telling = np.flatnonzero(share)
-            for used in telling[smallest(-share[telling], n_cells)]:
+            departing = np.flatnonzero(share)
+            for used in departing[smallest(-share[departing], n_cells)]:
                 name, value = names[columns.used[used]], scored.cell(originals, place, used)
                 usual = None if are_terms else _usual(columns, centres[cluster], used)
-                if columns.used[used] in columns.centred:  # its centre is only an offset
+                # A centred column's centre is relative to the row's mean, so is no usual answer.
+                if columns.used[used] in columns.centred:
                     usual = np.nan
-                elif used in codes and codes[used][cluster] != value:
-                    usual = int(codes[used][cluster])
+                elif used in modes and modes[used][cluster] != value:
+                    usual = int(modes[used][cluster])
                 text = _text(name, value, usual)
                 records.append((*about_row, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
@@ -138,33 +135,37 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
     return frame.astype({**numbers, "text": str})
 
 
-def _commonest_codes(scored: Scored, counter: EntryCounter) -> dict[int, Array]:
-    """By column in use that holds codes, whose mean may mean nothing: each cluster's mode."""
-    if not (starts := counter.codes.starts)[-1]:
+def _modal_codes(scored: Scored) -> dict[int, Array]:
+    """Each cluster's mode, by column in use that holds codes. A mean of codes may mean nothing."""
+    bins, _ = find_code_bins(scored.columns)
+    if not bins.sizes.any():
         return {}
-    totals = Totals(*counter.of_rows(scored.rows, scored.membership, scored.labels))
-    places = {
-        used: starts[used] + totals.codes[:, starts[used] : starts[used + 1]].argmax(axis=1)
-        for used in np.flatnonzero(Profiles(counter, totals).holds_codes).tolist()
-    }
-    return {used: counter.codes.code[own] for used, own in places.items()}
+    profiles = Profiles.count(scored.columns, scored.rows, scored.membership, scored.labels)
+    modes = {}
+    for used in np.flatnonzero(profiles.holds_codes).tolist():
+        span = slice(bins.starts[used], bins.starts[used + 1])
+        modes[used] = bins.value[span][profiles.totals.codes[:, span].argmax(axis=1)]
+    return modes
 
 
 def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:
-    """(rows, columns in use), and 0 for a cell that is missing or is the usual one."""
+    """(rows, columns in use): each cell's share of its row's squared distance from `centres`.
+
+    It is 0 for a cell that is missing, or holds the cluster's usual level.
+    """
     features, model = scored.columns.features, scored.estimator.model_
     weights = 1 if model.in_table is None else model.in_table.space.weights
     cells = scored.rows.take(rows).toarray().astype(np.float64)
-    points, gaps = cells[:, : features.width], cells[:, features.width :]
-    costs = features.by_column(weights * (points - centres) ** 2)
-    if gaps.size:
-        costs[gaps > 0] = 0
-    shares = costs / np.maximum(costs.sum(axis=1, keepdims=True), 1e-300)
+    points, missing = cells[:, : features.width], cells[:, features.width :]
+    squares = features.by_column(weights * (points - centres) ** 2)
+    if missing.size:
+        squares[missing > 0] = 0
+    shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
     if are_terms:
         return shares * (points != 0)
     columns = scored.columns
-    own = features.by_column(points * centres)
-    is_mode = own >= np.maximum.reduceat(centres, features.starts[:-1], axis=1)
+    share_of_level = features.by_column(points * centres)
+    is_mode = share_of_level >= np.maximum.reduceat(centres, features.starts[:-1], axis=1)
     steps = features.by_column(np.abs(points - centres)) / columns.factor[columns.used]
     is_nearest = (columns.kinds[columns.used] == Kind.ORDERED) & (steps <= 0.5)
     return shares * ~((features.nominal & is_mode) | is_nearest)
@@ -173,15 +174,16 @@ def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: 
 def _usual(columns: Columns, centre: Array, used: int) -> Any:
     """The cluster's likeliest level, nearest ordered level, or mean."""
     column, starts = columns.used[used], columns.features.starts
-    own, kind = centre[starts[used] : starts[used + 1]], columns.kinds[column]
-    mean = float(own[0]) / columns.factor[column] + columns.centre[column]
+    values, kind = centre[starts[used] : starts[used + 1]], columns.kinds[column]
+    mean = float(values[0]) / columns.factor[column] + columns.centre[column]
     if kind < Kind.ORDERED:
         return formatting.day(mean) if kind == Kind.DATE else float(mean)
-    level = own.argmax() if kind > Kind.ORDERED else round(mean)
+    level = values.argmax() if kind > Kind.ORDERED else round(mean)
     return as_label(columns.vocabulary.labels[columns.vocabulary.starts[column] + level])
 
 
 def usual_text(usual: Any) -> str:
+    """A `usual` value in words. It is None for a term, and NaN if rows are centred."""
     if usual is None:
         return "rare in the cluster"
     is_mean = isinstance(usual, float)
@@ -199,16 +201,18 @@ def _text(name: Hashable, value: Any, usual: Any) -> str:
 
 
 class Between(NamedTuple):
+    """The rows whose two highest memberships are close."""
+
     share: float  # of all rows, by weight
     pairs: pd.DataFrame  # `first`, `second`, `rows` and `share`, the commonest pair first
     examples: Array  # positions of the most evenly split rows
 
 
 def in_between(scored: Scored, n_examples: int) -> Between:
-    """A row that is mostly blank is undecided for want of answers, and does not count."""
+    """Find the rows between two clusters. Mostly blank rows only lack answers, and are skipped."""
     membership, weights, n_clusters = scored.membership, scored.rows.row_weights, scored.n_clusters
     highest = membership[np.arange(len(membership)), scored.labels]
-    # The next membership is at most what the highest leaves, which spares most rows the sort.
+    # The second membership is at most 1 - highest, which rules out most rows at once.
     eligible = (2 * highest - 1 < CLEAR_LEAD) & (scored.blank_share <= _MOSTLY_BLANK)
     rows = np.flatnonzero(eligible & (weights > 0))
     others = membership[rows]
@@ -230,7 +234,7 @@ def far_out(scored: Scored) -> Array:
     """Marks the rows beyond Tukey's upper fence of the distances to the nearest cluster."""
     counted = (scored.blank_share < 1) & (scored.rows.row_weights > 0)
     typicality = scored.typicality.astype(np.float64).clip(1e-300, 1)
-    distance = np.sqrt(1 / typicality - 1)  # in units of the usual one
+    distance = np.sqrt(1 / typicality - 1)  # relative to the typical distance
     low, high = np.quantile(distance[counted], [0.25, 0.75])
-    # Where most rows are alike the quartiles meet, and the fence alone would mark all the others.
+    # If most rows are identical the quartiles coincide, and the fence would mark all other rows.
     return counted & (distance > max(high + 1.5 * (high - low), 1.05))

@@ -1,4 +1,4 @@
-"""Numbers and users' labels as short, harmless text."""
+"""Numbers, column names and labels as short text that is safe to print."""
 
 import math
 import re
@@ -19,6 +19,7 @@ _LONGEST_NAME = 2000
 
 
 def printable(value: Any) -> str:
+    """`value` as text, with spaces in place of control characters."""
     return _UNPRINTABLE.sub(" ", str(value)).strip()
 
 
@@ -32,7 +33,7 @@ def shortened(value: Any, most: int = 60) -> str:
 
 
 def name_parts(name: Any) -> tuple[str, str]:
-    """A column's own name, and the question that it stands under, if any."""
+    """Split a column's name into its item, and the question that it stands under or ""."""
     if not isinstance(name, str):
         return f"column {name}", ""
     text = printable(name)
@@ -56,10 +57,11 @@ def grid_of(name: Any) -> str:
 
 
 def column_text(name: Any, most: int = 70) -> str:
-    own, question = name_parts(name)
+    """A column's name, shortened, as "item (question)"."""
+    item, question = name_parts(name)
     if not question:
-        return shortened(own, most)
-    return f"{shortened(own, most * 2 // 3)} ({shortened(question, most * 2 // 3)})"
+        return shortened(item, most)
+    return f"{shortened(item, most * 2 // 3)} ({shortened(question, most * 2 // 3)})"
 
 
 def percent(share: float) -> str:
@@ -70,7 +72,7 @@ def percent(share: float) -> str:
 
 
 def number(value: float, beside: float | None = None, digits: int = 3) -> str:
-    """So many significant `digits`, or as many as tell `value` from the number `beside` it."""
+    """`value` to `digits` significant digits, or to as many as distinguish it from `beside`."""
     if not math.isfinite(value):
         return "–"  # noqa: RUF001
     size = max(abs(value), abs(beside or 0))
@@ -78,17 +80,17 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
         return "0"
     first = math.floor(math.log10(size))
     last = first - digits + 1
-    if beside is not None and (gap := abs(value - beside)) > 1e-12 * size:
-        last = min(last, math.floor(math.log10(gap)))
+    if beside is not None and (difference := abs(value - beside)) > 1e-12 * size:
+        last = min(last, math.floor(math.log10(difference)))
     if not -5 < first < 13:
         return f"{value:.{first - last + 1}g}"
-    separator = "," if first > 3 else ""  # years keep their look
+    separator = "," if first > 3 else ""  # a year gets no comma
     text = f"{value:z{separator}.{max(-last, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def figure(value: float) -> str:
-    """For a column of figures, which all have as many decimals."""
+    """`value` with three decimals, or none from 1,000 on, so that a column of them lines up."""
     if not math.isfinite(value):
         return number(value)
     return f"{value:z,.{0 if abs(value) >= 1000 else 3}f}"
@@ -100,10 +102,12 @@ def day(days: float) -> str:
 
 
 def cell_text(value: Any) -> str:
+    """A cell or a level as short text. A date at midnight is shown without its time."""
     if isinstance(value, float):
         return f"{value:.10g}"
     return shortened(value).removesuffix(" 00:00:00")
 
 
 def joined(items: list[str]) -> str:
+    """The items as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

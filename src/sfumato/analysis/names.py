@@ -19,7 +19,7 @@ def name_clusters(model: Any, names: Iterable[str] | Mapping[int, str] | None) -
     """Give a fitted model's clusters names, which it keeps in `cluster_names_`.
 
     The model file, `describe`, `crosstabs`, the report and the plots then carry them. `predict`
-    still gives numbers. A new fit drops the names, since its clusters are other ones.
+    still gives numbers. A new fit drops the names, since it finds new clusters.
 
     Parameters
     ----------
@@ -45,13 +45,13 @@ def name_clusters(model: Any, names: Iterable[str] | Mapping[int, str] | None) -
     """
     check_clusterer(model)
     if isinstance(names, Mapping | pd.Series):
-        names = _updated(shown_names(model), names)
+        names = _apply_changes(shown_names(model), names)
     model.cluster_names_ = None if names is None else checked_names(names, model.n_clusters_)
     return model
 
 
 def shown_names(model: Any, description: Description | None = None) -> list[str]:
-    """The names that were set; else the `description`'s suggestions, marked so; else numbers."""
+    """The names that were set, or else the `description`'s suggestions, or else "Cluster 0"..."""
     if names := getattr(model, "cluster_names_", None):
         return list(names)
     if description is not None:
@@ -59,7 +59,8 @@ def shown_names(model: Any, description: Description | None = None) -> list[str]
     return [f"Cluster {cluster}" for cluster in range(model.n_clusters_)]
 
 
-def _updated(names: list[str], changes: Any) -> list[str]:
+def _apply_changes(names: list[str], changes: Any) -> list[str]:
+    """Change `names` in place, by a mapping from cluster numbers to new names."""
     for cluster, name in changes.items():
         if not isinstance(cluster, Integral) or not 0 <= int(cluster) < len(names):
             raise ValueError(
@@ -70,6 +71,7 @@ def _updated(names: list[str], changes: Any) -> list[str]:
 
 
 def checked_names(names: Any, n_clusters: int) -> list[str]:
+    """`names` as a list of stripped names, one for each cluster and all distinct, or ValueError."""
     if isinstance(names, str | bytes | Set) or not isinstance(names, Iterable):
         raise ValueError(
             f"names={names!r} is not valid. Give a list with a name for each cluster, in order, "
@@ -83,7 +85,9 @@ def checked_names(names: Any, n_clusters: int) -> list[str]:
         )
     uses = Counter(name.casefold() for name in checked)
     if repeated := [name for name in checked if uses[name.casefold()] > 1]:
-        raise ValueError(f"Two clusters would be called {repeated[0]!r}. Give each its own name.")
+        raise ValueError(
+            f"Two clusters would be called {repeated[0]!r}. Give them different names."
+        )
     return checked
 
 

@@ -10,21 +10,21 @@ from scipy.stats import hypergeom
 from sfumato.analysis.profiles import ratio
 from sfumato.arrays import Array
 
-LEVEL = 0.05
-LEAST_BASE = 30  # effective rows
+LEVEL = 0.05  # of significance
+LEAST_BASE = 30  # the smallest effective sample size that is tested
 _LEAST_EXPECTED = 5  # in each cell of a 2 x 2 table, for the normal approximation
 _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class Moments:
-    """`sums[a, b]` adds up x**a * weight**b over the rows that have an x; (3, 3, ..., groups)."""
+    """Weighted moments of a variable x in each group, over the rows in which it is not missing."""
 
-    sums: Array
+    sums: Array  # (3, 3, ..., groups); `sums[a, b]` is the sum of x**a * weight**b
 
     @classmethod
     def of_shares(cls, part: Array, whole: Array) -> "Moments":
-        """Each holds rows, weights and squared weights along its first axis."""
+        """For an x of 0 or 1. Both hold rows, weights and squared weights on their first axis."""
         return cls(np.stack(np.broadcast_arrays(whole, part, part)))
 
     @property
@@ -51,8 +51,11 @@ class Moments:
 
     @cached_property
     def tested_base(self) -> Array:
-        """The effective base holds if weights have nothing to do with x. Where the heavy rows
-        are the unusual ones, the error is larger, and all bases shrink by that design effect."""
+        """The effective sample size for tests, divided by any further design effect.
+
+        Kish's size assumes that the weights are unrelated to x. If heavy rows have unusual values,
+        the standard error is larger than that.
+        """
         ones, first, second = self.sums[:, 2]
         actual = np.nansum(second - 2 * self.mean * first + self.mean**2 * ones, -1, keepdims=True)
         assumed = np.nansum(self._variance * ones, -1, keepdims=True)
@@ -66,41 +69,50 @@ class Moments:
 
 
 def effective_base(sizes: Array) -> Array:
-    """Kish's, from rows, weights and squared weights along the first axis."""
+    """Kish's effective sample size, from rows, weights and squared weights on the first axis."""
     return np.nan_to_num(ratio(sizes[1] ** 2, sizes[2]))
 
 
 def is_small(effective: Array) -> Array:
+    """Whether an effective sample size is too small to test."""
     return effective < LEAST_BASE * (1 - _ROUNDING)
 
 
 def compare_shares(share: Array, n: Array, other: Array, m: Array) -> Array:
-    """Two-sided p: the pooled z test, or twice Fisher's smaller tail where a cell is thin."""
+    """The two-sided p-value for two shares, in samples of the sizes `n` and `m`.
+
+    It is the pooled z test's, or twice the smaller tail of Fisher's exact test where an expected
+    count is small.
+    """
     pooled = ((share * n + other * m) / (n + m)).clip(0, 1)
     error = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
     p = 2 * ndtr(-np.nan_to_num(ratio(abs(share - other), error)))
-    is_thin = np.minimum(pooled, 1 - pooled) * np.minimum(n, m) < _LEAST_EXPECTED
-    if is_thin.any():
-        n, m = n[is_thin].round(), m[is_thin].round()
-        own, others = (share[is_thin] * n).round(), (other[is_thin] * m).round()
-        tails = hypergeom.cdf([own, others], n + m, own + others, [n, m])
-        p[is_thin] = np.fmin(2 * tails.min(axis=0), 1)
+    is_exact = np.minimum(pooled, 1 - pooled) * np.minimum(n, m) < _LEAST_EXPECTED
+    if is_exact.any():
+        n, m = n[is_exact].round(), m[is_exact].round()
+        count, other_count = (share[is_exact] * n).round(), (other[is_exact] * m).round()
+        tails = hypergeom.cdf([count, other_count], n + m, count + other_count, [n, m])
+        p[is_exact] = np.fmin(2 * tails.min(axis=0), 1)
     return p
 
 
 def compare_means(
     mean: Array, deviation: Array, n: Array, other: Array, other_deviation: Array, m: Array
 ) -> Array:
-    """Two-sided p: the larger of Welch's and Student's. The first is too bold where x is skewed,
-    since a small group that misses the long tail looks precise; the second where spreads differ."""
-    gap, own, others = abs(mean - other), deviation**2 / n, other_deviation**2 / m
-    part = ratio(own, own + others)
+    """The two-sided p-value for two means: the larger of Welch's and Student's.
+
+    Welch's test is too liberal if x is skewed, since a small group that misses the long tail looks
+    precise. Student's is too liberal if the variances differ.
+    """
+    difference = abs(mean - other)
+    variance = deviation**2 / n + other_deviation**2 / m  # of the difference
+    part = ratio(deviation**2 / n, variance)
     freedom = ratio(np.ones_like(part), ratio(part**2, n - 1) + ratio((1 - part) ** 2, m - 1))
-    welch = stdtr(freedom, -ratio(gap, np.sqrt(own + others)))
+    welch = stdtr(freedom, -ratio(difference, np.sqrt(variance)))
     pooled = ratio((n - 1) * deviation**2 + (m - 1) * other_deviation**2, n + m - 2)
-    student = stdtr(n + m - 2, -ratio(gap, np.sqrt(pooled * (1 / n + 1 / m))))
+    student = stdtr(n + m - 2, -ratio(difference, np.sqrt(pooled * (1 / n + 1 / m))))
     is_equal = np.isclose(mean, other, 1e-9, 0)
-    return np.where(own + others == 0, is_equal, 2 * np.maximum(welch, student))
+    return np.where(variance == 0, is_equal, 2 * np.maximum(welch, student))
 
 
 def holm(p: Array) -> Array:

@@ -1,7 +1,4 @@
-"""`track`: how a later wave differs from the rows that a model was fitted on.
-
-The columns in which new rows differ most from the means and shares that a model holds.
-"""
+"""`track`: how a later wave differs from the training rows, in cluster shares and in columns."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -14,9 +11,10 @@ import pandas as pd
 from scipy.special import ndtr
 
 from sfumato.analysis import formatting
-from sfumato.analysis.counters import check_table_model, may_be_names
+from sfumato.analysis.counters import ClusterCounter, check_table_model
 from sfumato.analysis.names import shown_names
-from sfumato.analysis.profiles import ratio
+from sfumato.analysis.number_codes import may_be_nominal
+from sfumato.analysis.profiles import answer_columns, ratio
 from sfumato.analysis.significance import (
     LEVEL,
     Moments,
@@ -38,7 +36,9 @@ from sfumato.model import Model
 from sfumato.optimize.summary import cluster_sizes
 from sfumato.wording import counted, listed
 
-_LEAST_SHIFT = 0.02  # less is no news, however many rows there are
+# Smaller changes are not reported, however significant they are.
+_LEAST_SHIFT = 0.02  # of a cluster's share
+_LEAST_MOVE = 0.1  # of a column, in standard deviations
 _COLUMNS_PRINTED = 5
 _ONLY_COUNTS = (
     "The model holds only its clusters' numbers of rows, so no columns are compared, and its "
@@ -57,8 +57,7 @@ _OTHER_ROWS = (
     "The model was fitted only on rows chosen by {}, so these are not compared with them. Repeat "
     "the fit's --where, or give --all-rows (all_rows=True in Python) if they are the same kind."
 )
-
-_LEAST_MOVE = 0.1  # standard deviations; less is no news, however many rows there are
+_SPARSE_BASIS = "The columns of counts, such as words, are not compared."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,12 +105,14 @@ class Tracking:
         return "\n".join([*lines, *self.column_lines(), *self.notes])
 
     def weight_line(self) -> str:
+        """A sentence on the effective sample sizes, if the shares are weighted."""
         sizes = f"{self.effective_rows:,.0f}"
         if self.training_effective_rows > 0:
             sizes += f" now and {self.training_effective_rows:,.0f} in training"
         return f"Shares are weighted. Effective rows: {sizes}." * self.weighted
 
     def column_lines(self) -> list[str]:
+        """The columns that moved most, as lines to print."""
         if self.columns is None:
             return []
         if self.columns.empty:
@@ -122,7 +123,7 @@ class Tracking:
 
 
 def change_text(cluster: Any) -> str:
-    """For a row of `Tracking.clusters`."""
+    """Whether a row of `Tracking.clusters` grew or shrank, in words; empty if it did neither."""
     direction = "grew" if cluster.share > cluster.training_share else "shrank"
     return f"{direction} beyond chance" if cluster.shifted else ""
 
@@ -172,31 +173,38 @@ def track(model: Any, table: Any, sample_weight: Any = None, *, all_rows: bool =
 
 
 def holds_first_wave(model: Any) -> bool:
-    """A model of version 1 has only the number of rows in each cluster, if that."""
+    """Whether the model has its training rows' weights. One from a format 1 file does not."""
     return hasattr(model, "training_sizes_")
 
 
 def track_encoded(
     model: Any, table: EncodedTable, counts: Array | None = None, all_rows: bool = False
 ) -> Tracking:
-    """`counts` are each cluster's rows, if they are at hand. Call it inside `running`."""
+    """`track` for a table that is encoded for the model. Call it inside `running`.
+
+    `counts` are the rows in each cluster, if the caller has them already.
+    """
     has_weights = bool(table.rows.total(_has_weights)[0])
     if counts is None or has_weights:
-        now, counts = table.rows.total(partial(_sizes, model.model_, model.n_clusters_))
+        now, counts = table.rows.total(partial(_count_clusters, model.model_, model.n_clusters_))
     else:
         now = np.tile(counts.astype(float), (3, 1))
     before, has_comparable_columns, notes = _first_wave(model, table, has_weights, all_rows)
     columns = None
     if has_comparable_columns:
-        moves = moved_columns(table, float(effective_base(before.sum(axis=1))))
-        notes += ["The columns of counts, such as words, are not compared."] * table.columns.sparse
+        parts = answer_columns(table)
+        if table.columns.sparse:  # counts of words are too skewed for these tests
+            parts = parts[1:]
+            notes.append(_SPARSE_BASIS)
+        moves = _moved_columns(table, parts, float(effective_base(before.sum(axis=1))))
         columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
     if selection := table.original.selection:
         notes.insert(0, f"Only rows in which {selection.text} are counted.")
     if n_wordless := table.n_wordless:
         notes.append(_WORDLESS.format(counted(n_wordless, "document")))
     least_shift = _LEAST_SHIFT + n_wordless / counts.sum()  # they all go to one cluster
-    clusters = {"name": shown_names(model), "rows": counts} | _compared(now, before, least_shift)
+    clusters = {"name": shown_names(model), "rows": counts}
+    clusters |= _compare_cluster_shares(now, before, least_shift)
     waves = now.sum(axis=1), before.sum(axis=1)
     effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
     frame = pd.DataFrame(clusters).rename_axis("cluster")
@@ -212,6 +220,7 @@ class _FirstWave(NamedTuple):
 def _first_wave(
     model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool
 ) -> _FirstWave:
+    """The training rows' cluster sizes, in the form in which `table` can be compared with them."""
     selection, chosen_by = table.original.selection, model.columns_.chosen_by
     chosen_now = selection.noted_in(model.columns_).chosen_by if selection else ()
     if set(chosen_by) - set(chosen_now) and not all_rows:
@@ -227,20 +236,21 @@ def _first_wave(
     return _FirstWave(sizes, True, [])
 
 
-def _compared(now: Array, before: Array, least_shift: float) -> dict[str, Any]:
-    # Each wave's weights may have a scale of their own, so they are given a mean of 1.
-    waves = np.stack([_with_unit_weights(now), _with_unit_weights(before)], axis=-1)
+def _compare_cluster_shares(now: Array, before: Array, least_shift: float) -> dict[str, Any]:
+    """The last four columns of `Tracking.clusters`, from each wave's (3, clusters) sizes."""
+    waves = np.stack([_normalise_weights(now), _normalise_weights(before)], axis=-1)
     shares = Moments.of_shares(waves, waves.sum(axis=1, keepdims=True))
     (share, earlier), (n, m) = shares.mean.T, shares.tested_base.T
     p = np.full(len(share), np.nan)
     if before.any():
         p = compare_shares(share, n, earlier, m)
-        p = p if len(p) == 2 else holm(p)  # of two clusters, one's gain is the other's loss
+        p = p if len(p) == 2 else holm(p)  # with two clusters, both tests are the same
     shifted = (p < LEVEL) & (abs(share - earlier) > least_shift)
     return {"share": share, "training_share": earlier, "p_value": p, "shifted": shifted}
 
 
-def _with_unit_weights(sizes: Array) -> Array:
+def _normalise_weights(sizes: Array) -> Array:
+    """The sizes with weights of mean 1, since each wave may scale its weights differently."""
     return sizes * (sizes[0].sum() / sizes[1].sum()) ** np.c_[:3] if sizes.any() else sizes
 
 
@@ -248,12 +258,15 @@ def _has_weights(rows: Matrix) -> Statistics:
     return (int(rows.weights is not None),)
 
 
-def _sizes(model: Model, n_clusters: int, rows: Matrix) -> Statistics:
+def _count_clusters(model: Model, n_clusters: int, rows: Matrix) -> Statistics:
+    """The (3, clusters) sizes, and each cluster's rows including those of weight 0."""
     (labels,) = model.labels(rows)
     return cluster_sizes(labels, rows, n_clusters), np.bincount(labels, minlength=n_clusters)
 
 
 class Move(NamedTuple):
+    """A row of `Tracking.columns`."""
+
     column: Hashable
     level: Any  # None for a mean
     training: float
@@ -263,47 +276,53 @@ class Move(NamedTuple):
     text: str
 
 
-class _Compared(NamedTuple):
-    """By feature."""
+class _FeatureTests(NamedTuple):
+    """The new rows against the training rows. Arrays go by feature."""
 
     columns: Columns
-    mean: Array
-    size: Array
-    p: Array
+    mean: Array  # of the new rows, as encoded
+    size: Array  # of the difference, in standard deviations
+    p: Array  # NaN where a base is too small to test
 
 
-def moved_columns(table: EncodedTable, training_base: float) -> list[Move] | None:
-    """The farthest first; None if there is nothing to compare. Word counts are too skewed."""
-    own = table.columns
-    basis = None if own.sparse else own.uncentred
+def _moved_columns(
+    table: EncodedTable, parts: list[Columns], training_base: float
+) -> list[Move] | None:
+    """The columns of `parts` that moved, the farthest first; None if no test could be made."""
     tables = [
-        table if columns is own else encode_table(columns, table.original, "the model", keep=False)
-        for columns in filter(None, [basis, own.described_in(table.original.names)])
+        table
+        if part is table.columns
+        else encode_table(part, table.original, "the model", keep=False)
+        for part in parts
     ]
-    compared = [_compare(table, training_base) for table in tables]
-    if not compared or np.isnan(p := holm(np.concatenate([part.p for part in compared]))).all():
+    tests = [_test_features(encoded, training_base) for encoded in tables]
+    if not tests or np.isnan(p := holm(np.concatenate([test.p for test in tests]))).all():
         return None
-    adjusted = np.split(p, [len(compared[0].p)])
+    adjusted = np.split(p, [len(tests[0].p)])
     moves = [
         move
-        for part, own_p in zip(compared, adjusted, strict=False)
-        for move in _moves(part._replace(p=own_p))
+        for test, adjusted_p in zip(tests, adjusted, strict=False)
+        for move in _largest_moves(test._replace(p=adjusted_p))
     ]
     return sorted(moves, key=lambda move: -move.size)
 
 
-def _sums(rows: Matrix) -> Statistics:
-    lanes = np.stack([rows.row_weights, rows.row_weights**2])
-    return lanes.sum(axis=1), rows.sums(lanes.astype(rows.dtype)).astype(np.float64)
+def _count_cells(counter: ClusterCounter, rows: Matrix) -> Statistics:
+    """All rows as one cluster: totals, entries and missing cells, by weight and squared weight."""
+    weights = np.stack([rows.row_weights, rows.row_weights**2])
+    sums = counter.sums(rows, weights)
+    return weights.sum(axis=1), sums.entries[0], sums.missing
 
 
-def _compare(table: EncodedTable, training_base: float) -> _Compared:
+def _test_features(table: EncodedTable, training_base: float) -> _FeatureTests:
+    """Test each level's share and each mean against training, where `training_base` rows count."""
     columns, features = table.columns, table.columns.features
-    totals, sums = table.rows.total(_sums)
-    gaps = sums[:, features.width :] if sums.shape[1] > features.width else np.zeros((2, 1))
-    answered = np.broadcast_to(totals[:, None] - gaps, (2, features.n_columns))
+    counter = ClusterCounter(columns)
+    totals, entries, missing = table.rows.total(partial(_count_cells, counter))
+    answered = totals[:, None] - missing
     weight, squared = features.by_feature(answered * (answered[0] > 1e-5 * totals[0]))
-    mean, n = ratio(sums[0, : features.width], weight), np.nan_to_num(ratio(weight**2, squared))
+    mean = ratio(counter.by_feature(entries), weight)
+    n = np.nan_to_num(ratio(weight**2, squared))
     m = features.by_feature(training_base * (1 - columns.missing_share[columns.used]))
     is_share = features.by_feature(features.nominal)
     middle = (mean + features.mean) / 2
@@ -315,35 +334,36 @@ def _compare(table: EncodedTable, training_base: float) -> _Compared:
     shares, means = moved & is_share, moved & ~is_share
     p[shares] = compare_shares(mean[shares], n[shares], features.mean[shares], m[shares])
     p[means] = 2 * ndtr(-size[means] / np.sqrt(1 / n[means] + 1 / m[means]))
-    return _Compared(columns, mean, size, p)
+    return _FeatureTests(columns, mean, size, p)
 
 
-def _moves(compared: _Compared) -> list[Move]:
-    """One for each column: its level that moved most, and of two that mirror, the last."""
-    moved = np.flatnonzero(compared.p < LEVEL)
-    moved = moved[np.argsort(compared.size[moved].round(5), kind="stable")]
-    farthest = dict(zip(compared.columns.features.column[moved], moved.tolist(), strict=True))
-    are_codes = may_be_names(compared.columns)[compared.columns.used]
-    return [_move(compared, place, own, are_codes[place]) for place, own in farthest.items()]
+def _largest_moves(tests: _FeatureTests) -> list[Move]:
+    """For each column that moved, its level that moved most. Of two that tie, the last."""
+    columns, moved = tests.columns, np.flatnonzero(tests.p < LEVEL)
+    moved = moved[np.argsort(tests.size[moved].round(5), kind="stable")]
+    farthest = dict(zip(columns.features.column[moved], moved.tolist(), strict=True))
+    are_codes = may_be_nominal(columns)[columns.used]
+    return [_move(tests, used, feature, are_codes[used]) for used, feature in farthest.items()]
 
 
-def _move(compared: _Compared, place: int, feature: int, are_codes: bool) -> Move:
-    columns, features = compared.columns, compared.columns.features
-    column = int(columns.used[place])
+def _move(tests: _FeatureTests, used: int, feature: int, are_codes: bool) -> Move:
+    """The change in one feature, in the user's units and in words."""
+    columns, features = tests.columns, tests.columns.features
+    column = int(columns.used[used])
     kind, name, level = columns.kinds[column], columns.name(column), None
-    values = np.array([features.mean[feature], compared.mean[feature]], float)
-    if features.nominal[place]:
-        level = columns.vocabulary.levels(column)[feature - features.starts[place]]
+    values = np.array([features.mean[feature], tests.mean[feature]], float)
+    if features.nominal[used]:
+        level = columns.vocabulary.levels(column)[feature - features.starts[used]]
         text = "{}, {} to {}".format(formatting.cell_text(level), *map(formatting.percent, values))
     else:
         values = values / columns.factor[column] + columns.centre[column] + (kind == Kind.ORDERED)
         text = f"mean {formatting.number(*values)} to {formatting.number(*values[::-1])}"
         if kind == Kind.DATE:
             text = "mean {} to {}".format(*map(formatting.day, values))
-        elif are_codes:  # the model holds no shares of them, and their mean only shows a change
+        elif are_codes:  # the model has only their mean, which shows no more than a direction
             text = f"more {'high' if values[1] > values[0] else 'low'}-numbered answers"
         elif kind == Kind.ORDERED:
             levels = list(map(formatting.cell_text, columns.vocabulary.levels(column)))
             text += f" (1 = {levels[0]}, {len(levels)} = {levels[-1]})"
-    training, new, size, p = map(float, (*values, compared.size[feature], compared.p[feature]))
+    training, new, size, p = map(float, (*values, tests.size[feature], tests.p[feature]))
     return Move(name, level, training, new, size, p, f"{formatting.column_text(name)}: {text}")

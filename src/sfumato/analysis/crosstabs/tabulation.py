@@ -1,4 +1,4 @@
-"""Each question by cluster and in total: the figures, and which of them differ."""
+"""Cross-tabs: each question by cluster and in total, with pairwise significance tests."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -9,9 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api.types import is_list_like
 
-from sfumato.analysis.counters import POINTS, AnswerCounter, may_be_names
-from sfumato.analysis.crosstabs import questions as crosstabs_anonymous
-from sfumato.analysis.crosstabs.questions import DATE, MEAN, Question, find_questions
+from sfumato.analysis.crosstabs.counts import POINTS, QuestionColumns
+from sfumato.analysis.crosstabs.questions import (
+    ANONYMOUS_NOTE,
+    DATE,
+    MEAN,
+    TabulatedQuestion,
+    find_questions,
+    without_rare_answers,
+)
+from sfumato.analysis.number_codes import may_be_nominal
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.significance import (
     LEVEL,
@@ -33,14 +40,14 @@ MOST_BASIS_COLUMNS, MOST_COLUMNS, MOST_LEVELS = 200, 5_000, 200
 
 @dataclass(frozen=True, eq=False)
 class Crosstab:
-    """One question. Arrays have a row for each line, and the total follows the clusters."""
+    """One question's table. Arrays have a row for each line, and the total after the clusters."""
 
-    question: Question
+    question: TabulatedQuestion
     least_base: int = 0  # rows; a figure that rests on fewer is withheld
 
     @cached_property
     def moments(self) -> Moments:
-        sums = with_total(np.stack([line.sums for line in self.question.lines], axis=2))
+        sums = _append_total(np.stack([line.sums for line in self.question.lines], axis=2))
         sums[1:, :, sums[0, 0] < self.least_base] = np.nan
         return Moments(sums)
 
@@ -54,11 +61,12 @@ class Crosstab:
 
     @property
     def is_tested(self) -> bool:
-        """Clusters differ in the basis by construction."""
+        """Basis questions are not tested, since the clusters differ in them by construction."""
         return not self.question.is_basis and 1 < self.n_clusters <= len(LETTERS)
 
     @cached_property
     def pairs(self) -> tuple[Array, ...]:
+        """The first and the second cluster of every pair."""
         return np.triu_indices(self.n_clusters, 1)
 
     @cached_property
@@ -73,13 +81,13 @@ class Crosstab:
             (testable & ~is_mean, compare_shares, [clusters.mean]),
             (testable & is_mean, compare_means, [clusters.mean, clusters.deviation]),
         ):
-            both = [*figures, clusters.tested_base]
-            p[chosen] = compare(*(own[:, side][chosen] for side in self.pairs for own in both))
+            sample = [*figures, clusters.tested_base]
+            p[chosen] = compare(*(part[:, side][chosen] for side in self.pairs for part in sample))
         return p
 
     @cached_property
     def adjusted(self) -> Array:
-        """Over all of the question's tests. Those of "No" only repeat those of "Yes"."""
+        """Holm-adjusted p-values. With two answers, the second's tests repeat the first's."""
         if self.question.kind == "choice" and len(self.question.lines) == 2:
             return holm(self.p_values[:1]).repeat(2, axis=0)
         return holm(self.p_values)
@@ -89,12 +97,15 @@ class Crosstab:
         """For each figure, the letters of the clusters that it is significantly above."""
         letters = np.full(self.values.shape, "", object)
         for line, pair in np.argwhere(self.adjusted < LEVEL) if self.is_tested else ():
-            lower, higher = sorted((own[pair] for own in self.pairs), key=self.values[line].item)
+            clusters = [side[pair] for side in self.pairs]
+            lower, higher = sorted(clusters, key=self.values[line].item)
             letters[line, higher] += LETTERS[lower]
         return letters
 
 
 class Tabulation(NamedTuple):
+    """The tables of all questions."""
+
     names: list[str]  # of the clusters
     sizes: Array  # (3, clusters + 1) rows, weights and squared weights; the total is last
     tables: list[Crosstab]
@@ -102,26 +113,25 @@ class Tabulation(NamedTuple):
     notes: list[str]  # on this table's rows and columns
 
 
-def with_total(by_cluster: Array) -> Array:
-    return np.concatenate([by_cluster, by_cluster.sum(axis=-1, keepdims=True)], axis=-1)
-
-
 def tabulate(
     model: Any, table: EncodedTable, names: list[str], asked: Any = None, anonymous: bool = False
 ) -> Tabulation:
-    """`table` is encoded for the model. Call it inside `running`."""
-    counter, notes = choose_columns(table.columns, table.original.names, asked)
-    if counter is None:
+    """Cross-tabulate the columns that are `asked` for, or all that suit a table.
+
+    `table` is encoded for the model, and `names` are the clusters'. Call it inside `running`.
+    """
+    chosen, notes = choose_columns(table.columns, table.original.names, asked)
+    if chosen is None:
         advice = "Use describe." if table.columns.sparse else "Pick some with columns=."
         raise ValueError(f"There is no question to tabulate. {' '.join(notes)} {advice}")
-    counts = counter.count(model.model_, table)
+    counts = chosen.count(model.model_, table)
     if not counts.sizes.any():
         raise ValueError("No row has a weight above 0.")
     is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
-    questions = find_questions(counter, counts)
+    questions = find_questions(chosen.columns, counts)
     if anonymous:
-        questions = list(crosstabs_anonymous.without_rare_answers(questions))
-        notes.append(crosstabs_anonymous.NOTE)
+        questions = list(without_rare_answers(questions))
+        notes.append(ANONYMOUS_NOTE)
     tables = [Crosstab(question, LEAST_QUOTED if anonymous else 0) for question in questions]
     if selection := table.original.selection:
         which = "some chosen rows" if anonymous else f"rows in which {selection.text}"
@@ -139,22 +149,22 @@ def tabulate(
         )
     if len(names) > len(LETTERS):
         notes.append(f"With more than {len(LETTERS)} clusters, no differences are tested.")
-    return Tabulation(names, with_total(counts.sizes), tables, is_weighted, notes)
+    return Tabulation(names, _append_total(counts.sizes), tables, is_weighted, notes)
 
 
 def choose_columns(
     columns: Columns, present: list[Hashable] | None, asked: Any = None
-) -> tuple[AnswerCounter | None, list[str]]:
-    """What counts the questions, if there are any, and a note on each kind that is left out."""
-    notes = []
-    is_wide = columns.sparse or (asked is None and len(columns.used) > MOST_BASIS_COLUMNS)
-    if is_wide:
-        what = "hold counts" if columns.sparse else "are too many to list"
-        notes.append(f"The {len(columns.used):,} basis columns {what}, and have no tables.")
-    shown = columns.described_in(present) if is_wide else columns.profiled_in(present)
+) -> tuple[QuestionColumns | None, list[str]]:
+    """The columns that get a table, or None, and a note on each kind that is left out."""
+    notes, n_basis = [], len(columns.used)
+    is_too_wide = asked is None and n_basis > MOST_BASIS_COLUMNS
+    obstacle = "hold counts" if columns.sparse else "are too many to list" if is_too_wide else ""
+    if obstacle:
+        notes.append(f"The {n_basis:,} basis columns {obstacle}, and have no tables.")
+    shown = columns.described_in(present) if obstacle else columns.profiled_in(present)
     wanted = np.zeros(0, int) if shown is None else shown.used
     if asked is not None:
-        wanted = _asked_for(columns, asked, wanted)
+        wanted = _positions_asked_for(columns, asked, wanted)
     elif shown is not None:
         is_long = np.diff(shown.vocabulary.starts)[wanted] > MOST_LEVELS
         if names := list(map(shown.name, wanted[is_long])):
@@ -168,22 +178,28 @@ def choose_columns(
         wanted = wanted[~is_long & ~is_coded]
     if len(wanted) > MOST_COLUMNS:
         return None, [f"{counted(len(wanted), 'column')} are over the limit of {MOST_COLUMNS:,}."]
-    return AnswerCounter(shown, wanted) if shown and len(wanted) else None, notes
+    return QuestionColumns(shown, wanted) if shown and len(wanted) else None, notes
 
 
 def _has_high_codes(columns: Columns) -> Array:
-    """By column: a list, such as of states, with codes beyond those that are counted one by one."""
-    return may_be_names(columns) & (columns.ranges is not None and columns.ranges[1] > POINTS[-1])
+    """By column: whether it is nominal, and has codes above those that are counted one by one."""
+    is_high = columns.ranges is not None and columns.ranges[1] > POINTS[-1]
+    return may_be_nominal(columns) & is_high
 
 
-def _asked_for(columns: Columns, asked: Any, available: Array) -> Array:
+def _positions_asked_for(columns: Columns, asked: Any, available: Array) -> Array:
+    """The positions of the columns that the user named. A multi-select stands for its boxes."""
     asked = list(asked) if is_list_like(asked) else [asked]
-    lists = columns.options
-    boxes = [box for own in asked for box in (lists[own].columns if own in lists else [own])]
-    wanted = matched_positions(boxes, columns.names, columns.n_columns, "columns")
+    split = columns.options
+    names = [box for name in asked for box in (split[name].columns if name in split else [name])]
+    wanted = matched_positions(names, columns.names, columns.n_columns, "columns")
     if lacking := list(map(columns.name, np.setdiff1d(wanted, available))):
         raise ValueError(
             f"There can be no table for {listed(lacking)}: the model left it out, it holds "
             "counts of terms, or the table lacks it."
         )
     return wanted
+
+
+def _append_total(by_cluster: Array) -> Array:
+    return np.concatenate([by_cluster, by_cluster.sum(axis=-1, keepdims=True)], axis=-1)

@@ -1,6 +1,7 @@
-"""Everything that could be said of a cluster: a level's share, a range's share, or a mean.
+"""Candidate traits (a level's share, a range's share, or a mean), and how strong each is.
 
-How much a candidate tells about a cluster: nothing if it is slight, or may be chance.
+A candidate's strength is its effect size less one standard error, with a few discounts. One that is
+slight, or may be chance, is dropped.
 """
 
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ from sfumato.analysis.profiles import Profiles, ratio
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 
-_LEAST_GAP = 0.095  # between two shares, which is 10 points once they are rounded
+_LEAST_DIFFERENCE = 0.095  # between two shares: 10 points, once they are rounded
 _LEAST_SHIFT = 0.2  # of a mean, in standard deviations
-_NEARLY_ALL = 0.85  # what so many have sets no cluster apart by being commoner still
-_FALSE_ALARMS = 0.05  # the chance that a cluster of random rows gets any trait
+_NEARLY_ALL = 0.85  # an answer this common is no trait of a cluster in which it is commoner still
+_FALSE_ALARMS = 0.05  # family-wise: the chance that a cluster of random rows gets any trait
 _LEAST_STRENGTH = 0.06
 # "Has it" reads better than "lacks it", and one level better than a range, if about as strong.
 _LACK_DISCOUNT, _RANGE_DISCOUNT = 0.6, 0.9
@@ -27,9 +28,9 @@ class Candidates(NamedTuple):
     """Arrays have an entry for each candidate on their last axis."""
 
     column: Array  # among the columns in use
-    level: Array  # a level's place in its column, or a code itself
+    level: Array  # a level's position in its column, or the code itself
     is_code: Array
-    is_quotable: Array
+    is_quotable: Array  # whether enough rows hold it for an anonymous report
     values: Array  # (clusters + 1, candidates)
     side: Array  # 0 for the level itself, 1 for it and above, -1 for it and below
     end: Array  # the level at which a range ends
@@ -39,24 +40,26 @@ class Candidates(NamedTuple):
 
 
 def levels_and_means(profiles: Profiles) -> Candidates:
-    """A column of codes has a share for each code in place of its mean."""
-    counter, codes = profiles.counter, profiles.counter.codes
-    places = np.arange(len(counter.column)) - counter.starts[counter.column]
+    """Each level's share and each mean. A column of codes has each code's share, and no mean."""
+    counter, codes = profiles.counter, profiles.code_bins
     quotable_entries, quotable_codes = profiles.quotable
     quotable_entries = quotable_entries & profiles.nameable[counter.column]
-    entries = _single(counter.column, places, False, quotable_entries, profiles.values)
-    if not (profiles.holds_codes | codes.is_list).any():
+    entries = _single_levels(
+        counter.column, counter.level, False, quotable_entries, profiles.values
+    )
+    if not (profiles.holds_codes | profiles.has_nominal_name).any():
         return entries
-    by_code = _single(codes.column, codes.code, True, quotable_codes, profiles.code_shares)
+    by_code = _single_levels(codes.column, codes.value, True, quotable_codes, profiles.code_shares)
     is_held = profiles.holds_codes[codes.column] & (profiles.code_shares[-1] > 0)
-    has_no_mean = profiles.holds_codes | (codes.is_list & ~profiles.is_share)
-    return _joined([entries.take(~has_no_mean[counter.column]), by_code.take(is_held)])
+    has_no_mean = profiles.holds_codes | (profiles.has_nominal_name & ~profiles.is_share)
+    return _concatenate([entries.take(~has_no_mean[counter.column]), by_code.take(is_held)])
 
 
 def all_candidates(profiles: Profiles) -> Candidates:
-    """With the ranges that run from an inner level to either end of its scale."""
+    """`levels_and_means`, and the ranges from each inner level of a scale to either end."""
     singles, counter = levels_and_means(profiles), profiles.counter
-    has_order = (counter.kinds == Kind.ORDERED) | (profiles.holds_codes & ~counter.codes.is_list)
+    may_be_rating = profiles.holds_codes & ~profiles.has_nominal_name
+    has_order = (counter.kinds == Kind.ORDERED) | may_be_rating
     steps = singles.take(has_order[singles.column])
     if not len(steps.column):
         return singles
@@ -71,22 +74,23 @@ def all_candidates(profiles: Profiles) -> Candidates:
         steps._replace(values=up_to.clip(0, 1), side=steps.side - 1, end=steps.level[first]),
     ]
     is_inner = ~is_first & ~np.roll(is_first, -1)
-    return _joined([singles, *(own.take(is_inner) for own in ranges)])
+    return _concatenate([singles, *(part.take(is_inner) for part in ranges)])
 
 
-def _single(
+def _single_levels(
     column: Array, level: Array, is_code: bool, is_quotable: Array, values: Array
 ) -> Candidates:
-    marks, sides = np.full(len(column), is_code), np.zeros(len(column), np.int64)
-    return Candidates(column, level, marks, is_quotable, values, sides, level)
+    """Candidates for single levels, codes or means, as opposed to ranges."""
+    are_codes, sides = np.full(len(column), is_code), np.zeros(len(column), np.int64)
+    return Candidates(column, level, are_codes, is_quotable, values, sides, level)
 
 
-def _joined(parts: list[Candidates]) -> Candidates:
+def _concatenate(parts: list[Candidates]) -> Candidates:
     return Candidates(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
 
 def strengths(profiles: Profiles, candidates: Candidates) -> Iterator[tuple[Array, Array]]:
-    """For each cluster in turn, the candidates worth telling, and their strengths."""
+    """For each cluster, the positions of the candidates worth reporting, and their strengths."""
     counter, values, columns = profiles.counter, candidates.values, candidates.column
     is_share = profiles.is_share[columns] | candidates.is_code
     deviation = profiles.deviation[columns]
@@ -94,29 +98,33 @@ def strengths(profiles: Profiles, candidates: Candidates) -> Iterator[tuple[Arra
     lack_discount = np.where(is_level, 0 if counter.counts_terms else _LACK_DISCOUNT, 1)
     # The more of everyone a range takes in, the less it says.
     range_discount = np.where(candidates.side, _RANGE_DISCOUNT * (1.4 - values[-1]).clip(0, 1), 1)
-    least_score = -ndtri(_FALSE_ALARMS / 2 / max(int(np.sum(candidates.side == 0)), 1))
-    for cluster, own in enumerate(values[:-1]):
-        gap = own - values[-1]
-        is_shifted = np.abs(gap) >= _LEAST_SHIFT * deviation
-        is_wide = np.where(is_share, _is_wide(gap, values[-1]), is_shifted)
-        is_telling = gap > 0 if counter.counts_terms else is_wide
-        kept = np.flatnonzero(is_telling & candidates.is_quotable & np.isfinite(gap))
-        used, shares = columns[kept], own[kept]
+    # Bonferroni's correction, over the single levels and means.
+    least_z = -ndtri(_FALSE_ALARMS / 2 / max(int(np.sum(candidates.side == 0)), 1))
+    for cluster, in_cluster in enumerate(values[:-1]):
+        difference = in_cluster - values[-1]
+        is_shifted = np.abs(difference) >= _LEAST_SHIFT * deviation
+        is_large = np.where(is_share, _is_large_difference(difference, values[-1]), is_shifted)
+        is_notable = difference > 0 if counter.counts_terms else is_large
+        kept = np.flatnonzero(is_notable & candidates.is_quotable & np.isfinite(difference))
+        used, shares = columns[kept], in_cluster[kept]
         error = _standard_error(profiles, cluster)[used]
-        shift = np.abs(ratio(gap[kept], deviation[kept]))
-        effect, evidence = np.where(is_share[kept], _of_shares(shares, values[-1, kept]), shift)
+        shift = np.abs(ratio(difference[kept], deviation[kept]))
+        effect, evidence = np.where(
+            is_share[kept], _effect_of_shares(shares, values[-1, kept]), shift
+        )
         # A column that few in the cluster have answered says little about the cluster.
         strength = (effect - error) * profiles.answered[cluster, used] / profiles.weight[cluster]
-        strength *= np.where(gap[kept] < 0, lack_discount[kept], 1)
+        strength *= np.where(difference[kept] < 0, lack_discount[kept], 1)
         strength *= range_discount[kept]
-        is_sound = (evidence > least_score * error) & (strength > _LEAST_STRENGTH)
-        kept, strength = kept[is_sound], strength[is_sound]
+        is_significant = (evidence > least_z * error) & (strength > _LEAST_STRENGTH)
+        kept, strength = kept[is_significant], strength[is_significant]
         yield kept, strength * _exclusiveness(values[:, kept], cluster)
 
 
-def _is_wide(gap: Array, everyone: Array) -> Array:
-    alike_already = np.where(gap > 0, everyone, 1 - everyone)
-    return (np.abs(gap) >= _LEAST_GAP) & (alike_already < _NEARLY_ALL)
+def _is_large_difference(difference: Array, everyone: Array) -> Array:
+    """Whether a difference in shares is large, and in a direction that most rows do not share."""
+    alike_already = np.where(difference > 0, everyone, 1 - everyone)
+    return (np.abs(difference) >= _LEAST_DIFFERENCE) & (alike_already < _NEARLY_ALL)
 
 
 def _standard_error(profiles: Profiles, cluster: int) -> Array:
@@ -127,22 +135,23 @@ def _standard_error(profiles: Profiles, cluster: int) -> Array:
     return np.sqrt(ratio(others.clip(0), n_answers))
 
 
-def _of_shares(own: Array, everyone: Array) -> Array:
-    """The size of a difference, and the evidence of one row for it, in standard deviations.
+def _effect_of_shares(share: Array, everyone: Array) -> Array:
+    """The effect size of a difference in shares, and one row's evidence for it, stacked.
 
-    Cohen's h makes much of a step towards all or none, and a plain z-score of a step away from
-    there, so the size is the smaller. The evidence is the root of the binomial deviance.
+    Cohen's h exaggerates a step towards 0 or 1, and a z-score a step away from there, so the effect
+    size is the smaller of the two. The evidence is the root of the binomial deviance.
     """
-    own, everyone = own.clip(0, 1), everyone.clip(0, 1)
-    cohens_h = 2 * np.abs(np.arcsin(np.sqrt(own)) - np.arcsin(np.sqrt(everyone)))
-    z_score = ratio(np.abs(own - everyone), np.sqrt(everyone * (1 - everyone)))
-    deviance = 2 * (rel_entr(own, everyone) + rel_entr(1 - own, 1 - everyone))
+    share, everyone = share.clip(0, 1), everyone.clip(0, 1)
+    cohens_h = 2 * np.abs(np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(everyone)))
+    z_score = ratio(np.abs(share - everyone), np.sqrt(everyone * (1 - everyone)))
+    deviance = 2 * (rel_entr(share, everyone) + rel_entr(1 - share, 1 - everyone))
     return np.array([np.minimum(cohens_h, z_score), np.sqrt(deviance.clip(0))])
 
 
 def _exclusiveness(values: Array, cluster: int) -> Array:
-    """1 if no other cluster differs from everyone in the same way, and less as one comes close."""
-    own, everyone, others = values[cluster], values[-1], np.delete(values, cluster, axis=0)
-    lead = np.where(own > everyone, own - np.fmax.reduce(others), np.fmin.reduce(others) - own)
-    alone = np.nan_to_num(ratio(lead, np.abs(own - everyone))).clip(0, 1)
+    """A discount: 1 if no other cluster differs in this direction, less as one comes close."""
+    value, everyone, others = values[cluster], values[-1], np.delete(values, cluster, axis=0)
+    highest, lowest = np.fmax.reduce(others), np.fmin.reduce(others)
+    lead = np.where(value > everyone, value - highest, lowest - value)
+    alone = np.nan_to_num(ratio(lead, np.abs(value - everyone))).clip(0, 1)
     return _SHARED_DISCOUNT + (1 - _SHARED_DISCOUNT) * alone

@@ -1,7 +1,4 @@
-"""How large each cluster is, and what sets it apart.
-
-`describe`: from a model and a table to the description of its clusters.
-"""
+"""`describe`: how large each cluster is, and what sets it apart."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -24,11 +21,12 @@ from sfumato.engines.threads import running
 from sfumato.estimators.inputs import encoded_for, weights_for
 from sfumato.wording import counted
 
+# The default number of traits: in the basis, in a basis of terms, and in the described columns.
 N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
-LEAST_TELLING_WEIGHT = 0.005  # of the weightiest column, for weights to be worth showing
+LEAST_TELLING_WEIGHT = 0.005  # column weights are shown only if the largest reaches this
 SUGGESTED = " (suggested)"
-_DECISIVE, _SLIGHT = 0.4, 0.1  # separations
-_FEW_ROWS = 30
+_DECISIVE, _SLIGHT = 0.4, 0.1  # of eta squared
+_FEW_ROWS = 30  # effective rows
 _TRAIT_TYPES = {
     "cluster": int, "column": object, "level": object, "relation": str, "in_cluster": float,
     "overall": float, "answered": float, "strength": float, "text": str, "question": str,
@@ -73,17 +71,18 @@ class Description:
     n_traits: int | None
     weights: Array | None  # the model's, by column
     cluster_names: list[str] | None
-    is_centred: bool
+    is_centred: bool  # whether the model takes out each row's mean
 
     @cached_property
     def found(self) -> list[Trait]:
-        usual = N_TERMS if self.counts_terms else N_TRAITS
-        found = find_traits(self.profiles, self.names, self.n_traits or usual)
+        """Every cluster's traits, in the basis and then in the described columns."""
+        default = N_TERMS if self.counts_terms else N_TRAITS
+        traits = find_traits(self.profiles, self.names, self.n_traits or default)
         if self.described:
-            found += find_traits(
+            traits += find_traits(
                 self.described, self.names_in(self.described), self.n_traits or N_DESCRIBED
             )
-        return sorted(found, key=lambda trait: trait.cluster)
+        return sorted(traits, key=lambda trait: trait.cluster)
 
     @cached_property
     def sizes(self) -> pd.DataFrame:
@@ -102,8 +101,9 @@ class Description:
 
     @cached_property
     def _blank_shares(self) -> Array:
-        gaps = self.profiles.totals.gaps.mean(axis=1)
-        return ratio(np.append(gaps, gaps.sum()), self.profiles.weight)
+        """The share of missing cells in each cluster, then in all rows."""
+        missing = self.profiles.totals.missing.mean(axis=1)
+        return ratio(np.append(missing, missing.sum()), self.profiles.weight)
 
     @property
     def _clusters(self) -> range:
@@ -120,10 +120,11 @@ class Description:
     @cached_property
     def suggested_names(self) -> list[str]:
         """A short name for each cluster, made from its traits in the basis. No two are alike."""
-        plain = list(map(self._plain_name, self._clusters))
-        return suggested_names(list(map(self.traits_of, self._clusters)), plain)
+        fallbacks = list(map(self._fallback_name, self._clusters))
+        return suggested_names(list(map(self.traits_of, self._clusters)), fallbacks)
 
-    def _plain_name(self, cluster: int) -> str:
+    def _fallback_name(self, cluster: int) -> str:
+        """The name for a cluster that has no traits."""
         if self.profiles.effective_rows[cluster] < _FEW_ROWS:
             return "Few rows" if self.profiles.weight[cluster] else "No rows"
         return "Many blanks" if self.blank_note(cluster) else "Near the average"
@@ -166,8 +167,8 @@ class Description:
         separation = self.separation
         leading = separation[separation >= _DECISIVE]
         others = separation.iloc[len(leading) :]
-        few = len(leading) < min(len(self.sizes), 4) and len(leading) < len(others)
-        return leading.index.tolist() if few and others.max() < _SLIGHT else []
+        are_few = len(leading) < min(len(self.sizes), 4) and len(leading) < len(others)
+        return leading.index.tolist() if are_few and others.max() < _SLIGHT else []
 
     @cached_property
     def response_style(self) -> ResponseStyle | None:
@@ -181,30 +182,30 @@ class Description:
 
     def names_in(self, profiles: Profiles) -> pd.Index:
         """`names`, unless these are the profiles of an AnnData's `obs`, which is another table."""
-        own = profiles.counter.columns
-        is_same = own.names == self.profiles.counter.columns.names
-        return self.names if is_same else pd.Index(own.names, dtype=object)
+        names = profiles.counter.columns.names
+        is_same = names == self.profiles.counter.columns.names
+        return self.names if is_same else pd.Index(names, dtype=object)
 
     def _ranked(self, profiles: Profiles, by_used_column: Array, name: str) -> pd.Series:
+        """The values by column name, largest first, without the names that are withheld."""
         index = self.names_in(profiles)[profiles.counter.columns.used].rename("column")
         series = pd.Series(by_used_column, index, name=name)[profiles.nameable]
         return series.sort_values(ascending=False, kind="stable")
 
     def profile(self, column: Hashable) -> pd.DataFrame:
         """One column in full: a row for each level, and a column for each cluster and "all"."""
-        tried = list(filter(None, [self.profiles, self.described]))
-        if column not in self.names and column in self.names_in(tried[-1]):
-            tried = tried[-1:]
-        columns, names = tried[0].counter.columns, self.names_in(tried[0])
+        parts = list(filter(None, [self.profiles, self.described]))
+        if column not in self.names and column in self.names_in(parts[-1]):
+            parts = parts[-1:]  # a column of an AnnData's `obs`
+        columns, names = parts[0].counter.columns, self.names_in(parts[0])
         (position,) = positions_of([column], names.tolist(), columns.n_columns, "column")
-        for profiles in (own for own in tried if self.names_in(own).equals(names)):
-            counter, own = profiles.counter, profiles.counter.columns
-            if not own.reasons[position]:
-                used = own.used_index[position]
+        for profiles in parts:
+            counter, profiled = profiles.counter, profiles.counter.columns
+            if self.names_in(profiles).equals(names) and not profiled.reasons[position]:
+                used = profiled.used_index[position]
                 values = profiles.values[:, counter.starts[used] : counter.starts[used + 1]]
-                levels = own.vocabulary.levels(position) or [
-                    "has" if counter.counts_terms else "mean"
-                ]
+                statistic = "has" if counter.counts_terms else "mean"
+                levels = profiled.vocabulary.levels(position) or [statistic]
                 index = pd.Index(levels, dtype=object, name=names[position])
                 return pd.DataFrame(values.T, index, [*self._clusters, "all"])
         reason = columns.left_out().get(columns.name(position), "this table lacks it")
@@ -231,6 +232,7 @@ class Description:
         return in_one_line(traits[:n_traits]) or self.without_traits(cluster)
 
     def without_traits(self, cluster: int) -> str:
+        """A sentence that says why the cluster has no traits."""
         if self.profiles.weight[cluster] == 0:
             return "No row counts here."
         if self._is_withheld(cluster):
@@ -240,17 +242,18 @@ class Description:
         return "Close to the average in every column."
 
     def _is_withheld(self, cluster: int) -> bool:
-        heads = self.profiles.heads
-        return heads is not None and heads.weight[cluster] < LEAST_QUOTED
+        unweighted = self.profiles.unweighted
+        return unweighted is not None and unweighted.weight[cluster] < LEAST_QUOTED
 
     def blank_note(self, cluster: int) -> str:
         """A sentence if the cluster has far more missing cells than everyone, else nothing."""
-        own, overall = self._blank_shares[[cluster, -1]]
-        if not own > overall + 0.15 or self._is_withheld(cluster):
+        share, overall = self._blank_shares[[cluster, -1]]
+        if not share > overall + 0.15 or self._is_withheld(cluster):
             return ""
-        return f"Blank cells: {formatting.percent(own)} vs {formatting.percent(overall)}"
+        return f"Blank cells: {formatting.percent(share)} vs {formatting.percent(overall)}"
 
     def _facts(self, cluster: int) -> Iterator[str]:
+        """The lines that are printed under the cluster's heading."""
         yield from list(trait_lines(self.traits_of(cluster))) or [self.without_traits(cluster)]
         yield from filter(None, [self.blank_note(cluster)])
         if others := self.traits_of(cluster, used=False):
@@ -274,7 +277,7 @@ def describe(
     n_traits: int | None = None,
     terms: Sequence[Hashable] | None = None,
 ) -> Description:
-    """Each cluster's size, and what sets it apart from everyone, in the table's own labels.
+    """Each cluster's size, and what sets it apart from everyone, in the table's labels.
 
     Columns outside the model's `basis` are profiled too, and marked as not used for the clusters.
     So are those of an AnnData's `obs`.
@@ -323,6 +326,7 @@ def describe_scored(
     terms: Sequence[Hashable] | None = None,
     answers: Answers | None = None,
 ) -> Description:
+    """`describe` for rows that are scored already. Given `answers`, they are not encoded again."""
     profiles = (answers or Answers.of(scored)).profiles(scored.membership, scored.labels)
     return _description(scored.estimator, profiles, n_traits, terms)
 

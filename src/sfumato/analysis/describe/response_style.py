@@ -1,4 +1,4 @@
-"""Whether the clusters mostly differ in each row's own level: how high, or how many ticks."""
+"""Response style: whether clusters mostly differ in how high people rate, or how much they tick."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -15,18 +15,21 @@ from sfumato.wording import counted, spelled
 
 # Among fewer columns, real profiles too often happen to be high or low together.
 _LEAST_COLUMNS, _MOST_COLUMNS = 5, 2000
-_MOSTLY, _LEAST_SEPARATION = 0.5, 0.05
+_MOSTLY = 0.5  # of all separation
+_LEAST_SEPARATION = 0.05  # the mean eta squared of a scale's columns
 _WIDEST_SCALE = 100
 _TICKED = {TICK_LEVELS[1], "yes", "true"}
 _RATINGS, _TICKS = "ratings", "ticks"
 
-Scale = tuple[str, Hashable]  # its kind, and its top
+Scale = tuple[str, Hashable]  # ratings or ticks, and the highest answer
 
 
 class ResponseStyle(NamedTuple):
+    """A habit of answering that explains most of the differences between the clusters."""
+
     kind: str  # "ratings" or "ticks"
     columns: list[Hashable]  # that share the scale
-    share: float  # of all differences between the clusters, which their levels account for
+    share: float  # of all differences between the clusters, which elevation accounts for
 
     @property
     def what(self) -> str:
@@ -35,8 +38,9 @@ class ResponseStyle(NamedTuple):
     @property
     def sentence(self) -> str:
         example = formatting.shortened(formatting.name_parts(self.columns[0])[0], 50)
+        share = formatting.percent(self.share)
         return (
-            f"The clusters mostly differ in {self.what}: that is {formatting.percent(self.share)} of "
+            f"The clusters mostly differ in {self.what}: that is {share} of "
             f"what sets them apart, chiefly in “{example}” and "
             f"{counted(len(self.columns) - 1, 'column')} like it. If this is only a habit of "
             f"answering, give those columns to {spelled('center_rows')}, which groups people by "
@@ -45,38 +49,40 @@ class ResponseStyle(NamedTuple):
 
 
 def response_style(profiles: Profiles, names: pd.Index) -> ResponseStyle | None:
-    """Among columns that share a scale, a cluster's level is its mean offset from everyone.
+    """The response style, if the clusters differ more in elevation than in shape; else None.
 
-    What the levels leave of the offsets is profile. Each column counts by its separation.
+    Among columns that share a scale, a cluster's elevation is its mean offset from everyone, and
+    its shape is what remains of the offsets. Each column counts by its separation.
     """
     used = profiles.counter.columns.used
     if profiles.counter.counts_terms or not _LEAST_COLUMNS <= len(used) <= _MOST_COLUMNS:
         return None
-    separation, scales = profiles.separation(), _by_scale(profiles)
-    by_level = {
-        scale: _share_of_level(profiles, means) * separation[list(means)].sum()
+    separation, scales = profiles.separation(), _means_by_scale(profiles)
+    by_elevation = {
+        scale: _share_of_elevation(profiles, means) * separation[list(means)].sum()
         for scale, means in scales.items()
         if len(means) >= _LEAST_COLUMNS and separation[list(means)].mean() >= _LEAST_SEPARATION
     }
-    if sum(by_level.values()) <= _MOSTLY * separation.sum():
+    if sum(by_elevation.values()) <= _MOSTLY * separation.sum():
         return None
-    chief = max(by_level, key=by_level.__getitem__)
-    share = float(sum(by_level.values()) / separation.sum())
-    columns = [names[used[own]] for own in scales[chief] if profiles.nameable[own]]
+    chief = max(by_elevation, key=by_elevation.__getitem__)
+    share = float(sum(by_elevation.values()) / separation.sum())
+    columns = [names[used[index]] for index in scales[chief] if profiles.nameable[index]]
     return ResponseStyle(chief[0], columns, share) if columns else None
 
 
-def _share_of_level(profiles: Profiles, means: dict[int, Array]) -> float:
+def _share_of_elevation(profiles: Profiles, means: dict[int, Array]) -> float:
+    """The share of one scale's between-cluster sum of squares that elevation explains."""
     values = np.array(list(means.values())).T
     offsets, weights = np.nan_to_num(values[:-1] - values[-1]), profiles.answered[:-1, list(means)]
-    levels = np.nan_to_num(ratio((weights * offsets).sum(axis=1), weights.sum(axis=1)))
-    return float(weights.sum(axis=1) @ levels**2 / (weights * offsets**2).sum())
+    elevations = np.nan_to_num(ratio((weights * offsets).sum(axis=1), weights.sum(axis=1)))
+    return float(weights.sum(axis=1) @ elevations**2 / (weights * offsets**2).sum())
 
 
-def _by_scale(profiles: Profiles) -> dict[Scale, dict[int, Array]]:
+def _means_by_scale(profiles: Profiles) -> dict[Scale, dict[int, Array]]:
     """Each column's mean in the clusters, by scale.
 
-    A scale goes by its top, since an item's lowest answer may never have been given.
+    A scale is known by its highest answer, since an item's lowest answer may never have been given.
     """
     counter, columns = profiles.counter, profiles.counter.columns
     scales: dict[Scale, dict[int, Array]] = defaultdict(dict)

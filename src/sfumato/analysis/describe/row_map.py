@@ -1,4 +1,4 @@
-"""A flat map of the rows, as the model sees them."""
+"""A two-dimensional map of the rows, projected from the model's feature space."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,8 @@ from sfumato.transforms.pca import principal_axes
 
 MAP_ROWS = 2000
 _MOST_AXES, _MOST_CLUSTERS = 28, 100
-_SPREAD_SHARE = 0.05  # lets plain spread pick the second direction when two clusters need one
+# The weight of the total scatter. It picks the second axis where two clusters define only one.
+_TOTAL_SCATTER_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class RowMap:
 
     def radius(self, cluster: int) -> float:
         """The distance from its centre within which nine in ten of a cluster's points lie."""
-        own = self.points[self.membership.argmax(axis=1) == cluster]
-        distances = np.linalg.norm(own - self.centres[cluster], axis=1)
-        return float(np.quantile(distances, 0.9)) if len(own) else 0.0
+        points = self.points[self.membership.argmax(axis=1) == cluster]
+        distances = np.linalg.norm(points - self.centres[cluster], axis=1)
+        return float(np.quantile(distances, 0.9)) if len(points) else 0.0
 
     def frame(self) -> tuple[Array, Array]:
-        """The lowest and highest corner of a view that a few far rows cannot blow up."""
+        """The lowest and highest corner of the plot, which a few outliers cannot stretch."""
         low, high = np.quantile(self.points, [0.01, 0.99], axis=0)
         reach = (high - low).max() / 4 or np.inf
         inner = np.maximum(self.points.min(axis=0), low - reach)
@@ -42,9 +43,9 @@ class RowMap:
 
 
 def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
-    """Among the leading principal axes, the plane that spreads the clusters most.
+    """Project `size` rows on the plane of leading principal axes that best separates the clusters.
 
-    Searching all directions would find a gap between any two groups of wide rows, even of noise.
+    Among all directions, some would separate any two groups of wide rows, even of noise.
     """
     chosen = scored.draw(size, rng)
     space, rows = _in_model_space(scored, scored.rows.take(chosen))
@@ -53,18 +54,20 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
     scores = space.project(rows, axes).astype(np.float64)
     scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
     scores /= np.abs(scores).max() or 1
-    members = scored.labels[chosen] == np.arange(scored.n_clusters)[:, None]
-    points = scores.T @ _clearest_plane(scores, members[members.any(axis=1)])
+    in_cluster = scored.labels[chosen] == np.arange(scored.n_clusters)[:, None]
+    points = scores.T @ _separating_plane(scores, in_cluster[in_cluster.any(axis=1)])
     points *= np.where((points**3).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
-    centres = [np.median(points[own], axis=0) if own.any() else [np.nan] * 2 for own in members]
+    centres = [
+        np.median(points[mask], axis=0) if mask.any() else [np.nan] * 2 for mask in in_cluster
+    ]
     return RowMap(points, scored.membership[chosen], np.array(centres))
 
 
 def pooled(layout: RowMap) -> RowMap:
-    """Each point stands for at least `LEAST_QUOTED` neighbours, so that none is a person.
+    """An anonymous map, in which each point stands for at least `LEAST_QUOTED` neighbouring rows.
 
-    Rows are halved across their longer extent until the parts are small. A part stands at its
-    median, which one far row does not move.
+    As in a k-d tree, rows are halved along their wider axis until the parts are small. A part is
+    drawn at its median, which one outlier does not move.
     """
     points, parts, waiting = layout.points, [], [np.arange(len(layout.points))]
     while waiting:
@@ -83,21 +86,23 @@ def pooled(layout: RowMap) -> RowMap:
     )
 
 
-def _clearest_plane(scores: Array, members: Array) -> Array:
-    """Two orthonormal directions (axes, 2), for `scores` (axes, rows) and `members` (k, rows).
+def _separating_plane(scores: Array, in_cluster: Array) -> Array:
+    """Two orthonormal directions (axes, 2), for `scores` (axes, rows) and `in_cluster` (k, rows).
 
-    Each pair of clusters has the same say, or one far cluster would hide all the others.
+    Each pair of clusters counts equally, or one distant cluster would hide all the others.
     """
-    sizes = members.sum(axis=1)
-    means = members @ scores.T / sizes[:, None]
+    sizes = in_cluster.sum(axis=1)
+    means = in_cluster @ scores.T / sizes[:, None]
     shown = means[np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]]
-    gaps = (shown[:, None] - shown).reshape(-1, len(scores))
-    gaps = np.nan_to_num(ratio(gaps, np.linalg.norm(gaps, axis=1, keepdims=True)))
-    between, spread = gaps.T @ gaps / len(gaps), scores @ scores.T
-    return np.linalg.eigh(between + _SPREAD_SHARE * spread / (spread.trace() or 1))[1][:, :-3:-1]
+    directions = (shown[:, None] - shown).reshape(-1, len(scores))
+    directions = np.nan_to_num(ratio(directions, np.linalg.norm(directions, axis=1, keepdims=True)))
+    between, total = directions.T @ directions / len(directions), scores @ scores.T
+    _, vectors = np.linalg.eigh(between + _TOTAL_SCATTER_WEIGHT * total / (total.trace() or 1))
+    return vectors[:, :-3:-1]
 
 
 def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:
+    """The space in which the model measures distances, and `rows` transformed into it."""
     if not scored.has_table_model:
         return Euclidean.of(scored.columns.features), rows
     model = scored.estimator.model_

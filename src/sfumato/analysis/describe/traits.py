@@ -1,4 +1,4 @@
-"""Pick, from the profiles, the few facts that best set each cluster apart from everyone."""
+"""Traits: the few facts that best set each cluster apart from everyone, and their wording."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,8 +16,9 @@ from sfumato.columns.codebook import Kind, Role
 from sfumato.columns.encoding.packing import as_label
 
 _EDGE = r"([$€£]?\d+(?:,\d{3})*)"
-_BAND = re.compile(rf"{_EDGE} ?(?:-|\u2013|to) ?{_EDGE}( [a-z]+)?")
-_FULL_CONTRAST = 0.5, 1.5  # of a share, and of a mean in standard deviations
+_BAND = re.compile(rf"{_EDGE} ?(?:-|\u2013|to) ?{_EDGE}( [a-z]+)?")  # such as "45 - 59 years"
+# The difference that has a contrast of 1: of a share, and of a mean in standard deviations.
+_FULL_CONTRAST = 0.5, 1.5
 
 Item = TypeVar("Item")  # anything with a `column`
 
@@ -50,7 +51,7 @@ class Trait(NamedTuple):
 
     @property
     def answer(self) -> str:
-        """What is counted, in the column's own labels."""
+        """What is counted, in the column's labels."""
         if self.level is None:
             return "" if self.is_share else "average"
         if self.last_code not in (None, self.level):
@@ -84,13 +85,14 @@ class Trait(NamedTuple):
 
     @property
     def figures(self) -> tuple[str, str]:
+        """`in_cluster` and `overall` as text."""
         return self.show(self.in_cluster, self.overall), self.show(self.overall, self.in_cluster)
 
     @property
     def text(self) -> str:
         """The fact as it is read under its `question`."""
-        own = formatting.shortened(formatting.name_parts(self.column)[0], 90)
-        return "{}: {} vs {}".format(self._subject(own), *self.figures)
+        item = formatting.shortened(formatting.name_parts(self.column)[0], 90)
+        return "{}: {} vs {}".format(self._subject(item), *self.figures)
 
 
 def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trait]:
@@ -99,20 +101,23 @@ def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trai
     positions = profiles.counter.columns.used[candidates.column]
     for cluster, (kept, strength) in enumerate(strengths(profiles, candidates)):
         order = np.argsort(-strength, kind="stable")
+        # Keep only each column's strongest candidate.
         order = order[np.sort(np.unique(positions[kept[order]], return_index=True)[1])]
         order = order[: 4 * n_traits]
         columns = names[positions[kept[order]]].tolist()
-        for place in _varied(columns, n_traits):
-            one = candidates.take(kept[order[place]])
-            traits.append(trait_of(profiles, one, columns[place], cluster, strength[order[place]]))
+        for rank in _pick_varied(columns, n_traits):
+            best, name = order[rank], columns[rank]
+            candidate = candidates.take(kept[best])
+            traits.append(trait_of(profiles, candidate, name, cluster, strength[best]))
     return traits
 
 
 def trait_of(
-    profiles: Profiles, one: Candidates, name: Hashable, cluster: int, strength: float = 0
+    profiles: Profiles, candidate: Candidates, name: Hashable, cluster: int, strength: float = 0
 ) -> Trait:
-    used, values, columns = int(one.column), one.values, profiles.counter.columns
-    level, relation = _level_and_relation(profiles, one)
+    """One candidate as a trait of `cluster`. `name` is its column's."""
+    used, values, columns = int(candidate.column), candidate.values, profiles.counter.columns
+    level, relation = _level_and_relation(profiles, candidate)
     is_share = not relation.startswith("mean")
     full = _FULL_CONTRAST[0] if is_share else _FULL_CONTRAST[1] * profiles.deviation[used]
     contrasts = ((values[:-1] - values[-1]) / full).clip(-1, 1)
@@ -128,35 +133,37 @@ def trait_of(
         used=bool(columns.roles[columns.used[used]] != Role.DESCRIBED),
         by_cluster=values[:-1].copy(),
         contrasts=np.where(np.isnan(contrasts), 0, contrasts),
-        rises=bool(one.side) and _rises(columns.vocabulary.levels(columns.used[used])),
-        last_code=int(one.end) if one.is_code else None,
+        rises=bool(candidate.side) and _rises(columns.vocabulary.levels(columns.used[used])),
+        last_code=int(candidate.end) if candidate.is_code else None,
     )
 
 
-def _level_and_relation(profiles: Profiles, one: Candidates) -> tuple[Any, str]:
-    counter, used = profiles.counter, int(one.column)
-    relation = ("is", "at least", "at most")[int(one.side)]
+def _level_and_relation(profiles: Profiles, candidate: Candidates) -> tuple[Any, str]:
+    """`Trait.level` and `Trait.relation` for one candidate."""
+    counter, used = profiles.counter, int(candidate.column)
+    relation = ("is", "at least", "at most")[int(candidate.side)]
     if counter.counts_terms:
         return None, "has"
-    if one.is_code:
-        return int(one.level), relation
+    if candidate.is_code:
+        return int(candidate.level), relation
     if counter.kinds[used] >= Kind.ORDERED:
         vocabulary = counter.columns.vocabulary
         first = vocabulary.starts[counter.columns.used[used]]
-        return as_label(vocabulary.labels[first + int(one.level)]), relation
+        return as_label(vocabulary.labels[first + int(candidate.level)]), relation
     if profiles.is_share[used]:
         return 1, "is"
     return None, "mean date" if counter.kinds[used] == Kind.DATE else "mean"
 
 
 def _rises(levels: list[Any]) -> bool:
+    """Whether the levels are bands of numbers, from low to high."""
     bands = filter(None, (_BAND.fullmatch(str(level)) for level in levels))
     starts = [int(re.sub(r"\D", "", band[1])) for band in bands]
     return len(starts) > 1 and starts == sorted(starts)
 
 
-def _varied(columns: list[Hashable], most: int) -> list[int]:
-    """The first `most`, except that one grid of questions may not crowd out all the others."""
+def _pick_varied(columns: list[Hashable], most: int) -> list[int]:
+    """Positions of the first `most` columns, but one grid's items go last once it has half."""
     seen: Counter[str] = Counter()
     repeats = []
     for question in map(formatting.grid_of, columns):
@@ -166,24 +173,26 @@ def _varied(columns: list[Hashable], most: int) -> list[int]:
 
 
 def by_question(items: Iterable[Item]) -> list[tuple[str, list[Item]]]:
-    """Items whose columns stand under one question come together, so that it is shown once."""
+    """Group the items whose columns stand under one question, so that it is shown once."""
     groups: dict[tuple[str, int], list[Item]] = defaultdict(list)
     for place, item in enumerate(items):
         question = formatting.name_parts(item.column)[1]  # type: ignore[attr-defined]
         groups[question, 0 if question else place].append(item)
-    return [(question, own) for (question, _), own in groups.items()]
+    return [(question, group) for (question, _), group in groups.items()]
 
 
 def trait_lines(traits: Iterable[Trait]) -> Iterator[str]:
-    for question, own in by_question(traits):
+    """A line for each trait, indented under its question if it has one."""
+    for question, group in by_question(traits):
         if question:
             yield formatting.shortened(question, 110)
-        yield from ("  " * bool(question) + trait.text for trait in own)
+        yield from ("  " * bool(question) + trait.text for trait in group)
 
 
 def in_one_line(traits: Iterable[Trait]) -> str:
+    """The traits as one line, with each question in brackets after its traits."""
     parts = []
-    for question, own in by_question(traits):
-        facts = "; ".join(trait.text for trait in own)
+    for question, group in by_question(traits):
+        facts = "; ".join(trait.text for trait in group)
         parts.append(f"{facts} ({formatting.shortened(question, 60)})" if question else facts)
     return "; ".join(parts)
