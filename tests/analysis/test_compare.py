@@ -7,7 +7,7 @@ import sfumato
 from sfumato.analysis.resampling.lineage import matching_order
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.report import examine, render_html
-from sfumato.report.solutions import bands_of
+from sfumato.report.html.charts import alluvial_bars
 from sfumato.selection.choice import Choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -101,7 +101,7 @@ def test_the_report_names_what_distinguishes_a_new_cluster(nested):
     assert (split.new, split.share, split.sources[0]) == (2, pytest.approx(80 / 300), (0, 1))
     assert split.traits[0].column == "<i>c</i>"
     assert split.traits[0].by_cluster == pytest.approx([12, 0], abs=0.4)
-    assert [len(band.ribbons) for band in bands_of(findings.lineage)] == [0, 3]
+    assert [len(bar.ribbons) for bar in alluvial_bars(findings.lineage)] == [0, 3]
     page = render_html(findings)
     assert "&lt;i&gt;c&lt;/i&gt;" in page
     assert "<i>c</i>" not in page

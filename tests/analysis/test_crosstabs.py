@@ -12,7 +12,7 @@ import sfumato
 from sfumato.analysis.crosstabs.questions import MEAN, SHARE, Line, Question
 from sfumato.analysis.crosstabs.tabulation import Crosstab
 from sfumato.analysis.significance import holm
-from sfumato.report.excel.tables import rename_clusters
+from sfumato.report.excel.tables import tables_content, write_tables
 
 openpyxl = pytest.importorskip("openpyxl")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -249,18 +249,16 @@ def test_the_workbook_opens_ready_and_keeps_text_as_text(path):
         assert question in sheet[link.hyperlink.location.split("!")[1]].value
 
 
-def test_clusters_are_renamed_without_the_data(path, tmp_path):
-    rename_clusters(path, tmp_path / "a.xlsx", ["_x0041_", "x", "y"])
-    rename_clusters(tmp_path / "a.xlsx", tmp_path / "b.xlsx", ["<&>", "Cluster 1", "\\1"])
+def test_clusters_are_renamed_without_the_data(tables, tmp_path):
+    content = tables_content(tables.tabulation)
+    write_tables(content, tmp_path / "b.xlsx", ["<&>", "Cluster 1", "\\1"])
     book = openpyxl.load_workbook(tmp_path / "b.xlsx")
     headings = ["A · Cluster 0\n<&>", "B · Cluster 1", "C · Cluster 2\n\\1"]
     assert [cell.value for cell in book["Tables"][1][2::2]] == headings
     assert [cell.value for cell in book["Contents"]["B"][4:7]] == headings
     assert [row[0] for row in read_back(tmp_path / "b.xlsx")["=Home"][:2]] == ["=1+1", "Rents"]
-    rename_clusters(path, tmp_path / "a.xlsx", ["long name " * 7, "x", "y"])
+    write_tables(content, tmp_path / "a.xlsx", ["long name " * 7, "x", "y"])
     assert openpyxl.load_workbook(tmp_path / "a.xlsx")["Tables"].row_dimensions[1].height > 80
-    with pytest.raises(ValueError, match="these 2 clusters"):
-        rename_clusters(path, tmp_path / "c.xlsx", ["a", "b"])
 
 
 def test_partitions_give_the_figures_of_memory(model, survey, tables):

@@ -5,7 +5,7 @@ import pytest
 import sfumato
 from sfumato.analysis.names import name_clusters, shown_names
 from sfumato.report import examine, render_html
-from sfumato.report.html.names import renamed
+from sfumato.report.html.page import page_content, render_page
 
 TABLE = pd.DataFrame({"<i>home</span>": ['"owns" & \\1'] * 20 + ["rents"] * 20})
 TABLE["spend"] = np.repeat([100.0, 20.0], 20)
@@ -50,10 +50,9 @@ def test_bad_names_are_refused_and_change_nothing(model, names, message):
 
 def test_a_renamed_page_is_the_page_of_the_named_model(model):
     names = ["<script>\\1</span>", "R&D"]
-    before = render_html(examine(model, TABLE))
+    findings = examine(model, TABLE)
+    before, content = render_html(findings), page_content(findings)
     after = render_html(examine(name_clusters(model, names), TABLE))
     assert "(suggested)" in before and "(suggested)" not in after and "<script>" not in after
-    assert renamed(before, 2, names) == after
-    assert renamed(after, 2, None) == before
-    with pytest.raises(ValueError, match="no report on 3 clusters"):
-        renamed(before, 3, None)
+    assert render_page(content, names) == after
+    assert render_page(page_content(examine(model, TABLE)), None) == before

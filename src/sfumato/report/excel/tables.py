@@ -5,15 +5,12 @@ show, as plain data that `sfumato fit` saves. `write_tables` lays those out.
 """
 
 import math
-import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from numbers import Real
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -45,10 +42,6 @@ _CHARACTER = 5.5  # points
 _FIRST_EXCEL_DAY = 61  # 1 March 1900; before it, Excel counts a leap day that never was
 _TITLE, _CONTENTS_SHEET, _TABLES_SHEET = "Tables by cluster", "Contents", "Tables"
 _FIRST_CLUSTER_ROW = 4  # of the contents, from 0
-_STRINGS, _TABLES = "xl/sharedStrings.xml", "xl/worksheets/sheet2.xml"
-# A cluster's name stands only in these headings, which `rename_clusters` can therefore find.
-_HEADING = re.compile(r"<t(?: [^>]*)?>[A-Z#] · Cluster (\d+)(?:\s[^<]*|&#10;[^<]*)?</t>")
-_HEADER_HEIGHT = re.compile(rb'(<row r="1" [^>]*?\bht=")[\d.]+')
 
 _RIGHT: Style = {"align": "right"}
 _RULED: Style = {"top": 1, "top_color": workbook.RULE}
@@ -351,39 +344,3 @@ def is_tables_workbook(path: Path) -> bool:
         return rows[0][0] == _TITLE and str(rows[-1][1]).startswith(_heading(0, "Cluster 0"))
     except (zipfile.BadZipFile, CalamineError, IndexError, RuntimeError, ValueError):
         return False
-
-
-def _members_of(path: Path) -> dict[str, bytes]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            limits.check_archive(archive, path.stat().st_size)
-            return {name: archive.read(name) for name in archive.namelist()}
-    except (zipfile.BadZipFile, zlib.error, IsADirectoryError, RuntimeError, ValueError):
-        return {}
-
-
-def _strings_of(members: dict[str, bytes]) -> str:
-    return members.get(_STRINGS, b"").decode(errors="replace")
-
-
-def rename_clusters(source: Path, target: Path, names: Sequence[str]) -> None:
-    """Copy a workbook of `write_tables` with other names for its clusters. It needs no data."""
-    strings = _strings_of(members := _members_of(source))
-    if {int(number) for number in _HEADING.findall(strings)} != set(range(len(names))):
-        raise ValueError(f"it does not hold the tables of these {len(names)} clusters")
-
-    def renamed(found: re.Match[str]) -> str:
-        heading = _heading(int(found[1]), names[int(found[1])])
-        # Excel reads _x0041_ as a character's code, and XML lacks the last two characters.
-        coded = re.sub(
-            "_(?=x[0-9a-fA-F]{4}_)|[\ufffe\uffff]", lambda c: f"_x{ord(c[0]):04X}_", heading
-        )
-        return f"<t>{escape(coded)}</t>"
-
-    members[_STRINGS] = _HEADING.sub(renamed, strings).encode()
-    if _TABLES in members:
-        height = rb"\g<1>%g" % _header_height([_heading(*cluster) for cluster in enumerate(names)])
-        members[_TABLES] = _HEADER_HEIGHT.sub(height, members[_TABLES], 1)
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as copy:
-        for name, content in members.items():
-            copy.writestr(name, content)
