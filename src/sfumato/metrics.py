@@ -26,8 +26,6 @@ from sfumato.estimators.base import SoftClusterer
 from sfumato.estimators.parameters import generator_of
 from sfumato.estimators.refit import rows_for
 from sfumato.families.base import Family
-from sfumato.families.fuzzy import KernelFuzzy
-from sfumato.families.mixture import Mixture
 from sfumato.model import Model, weighted_sum
 
 __all__ = [
@@ -171,7 +169,7 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
         )
     family = fitted.family
     separations = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
-    min_separation = float(_through_kernel(family, separations).min())
+    min_separation = float(family.through_kernel(separations).min())
     return float(scatter) / float(weight) / min_separation if min_separation else np.inf
 
 
@@ -266,7 +264,7 @@ def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     """The numerator of the Xie-Beni index over these rows, and their total weight."""
     distance = model.distances(rows)
     (membership,) = model.family.memberships_from(distance + 0)
-    if isinstance(model.family, Mixture):  # use Euclidean distances, not negative log densities
+    if model.family.gives_probabilities:  # use Euclidean distances, not negative log densities
         distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
     scatter = (membership**m * distance[0]).sum(axis=0)
     return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
@@ -279,7 +277,7 @@ def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) ->
     self_weight = np.minimum(weights, 1)
 
     def batch_silhouettes(batch: slice) -> Array:
-        distances = _through_kernel(family, family.space.pairwise(rows, rows.take(batch)))
+        distances = family.through_kernel(family.space.pairwise(rows, rows.take(batch)))
         at_label = labels[batch], np.arange(batch.stop - batch.start)
         totals = cluster_weights.astype(distances.dtype) @ distances.T
         sizes = np.repeat(cluster_weights.sum(axis=1, keepdims=True), len(distances), axis=1)
@@ -294,10 +292,6 @@ def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) ->
 
     size = max(_DISTANCES_PER_BATCH // rows.n_rows, _MIN_BATCH)
     return np.concatenate(parallel_map(batch_silhouettes, spans(rows.n_rows, size)))
-
-
-def _through_kernel(family: Family, distances: Array) -> Array:
-    return family.through_kernel(distances) if isinstance(family, KernelFuzzy) else distances
 
 
 def _fitted_model(model: Any, index: str) -> Model:

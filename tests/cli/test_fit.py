@@ -15,7 +15,7 @@ import sfumato
 from sfumato.cli import fit as fitting
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.cli.folder import default_folder
-from sfumato.columns import inference
+from sfumato.columns import evidence
 from sfumato.columns import pipeline as intake
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
@@ -217,7 +217,7 @@ def test_the_table_is_parsed_and_encoded_once(run, survey, monkeypatch, method):
         original = getattr(module, name)
         monkeypatch.setattr(module, name, counting)
 
-    count(inference, "parse"), count(intake, "parse"), count(intake, "encode_parsed")
+    count(evidence, "parse"), count(intake, "parse"), count(intake, "encode_parsed")
     assert run("fit", survey, "-k", 4, "--method", method, "-o", "out").code == 0
     assert os.path.exists("out/report.html")
     assert calls == {"parse": 1, "encode_parsed": 1}

@@ -44,7 +44,7 @@ def test_no_header(run):
     assert run("inspect", "in.csv", "--no-header", "--json").json["rows"] == 3
 
 
-def test_a_wide_table_is_summarised(run):
+def test_a_wide_table_is_summarise_changes(run):
     table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(30, 300))).add_prefix("snp")
     table.assign(site="Oslo").to_csv("wide.csv", index=False)
     text = run("inspect", "wide.csv").out

@@ -46,7 +46,9 @@ def test_what_the_reader_knew_is_in_the_descriptions_and_is_saved_once(tmp_path)
     kinds = [Kind(kind).word for kind in columns.kinds]
     assert kinds == ["text", "text", "number", "ordered", "tick", "number"]
     assert (columns.with_role(Role.ID), columns.with_role(Role.LEFT_OUT)) == (["code"], ["remark"])
-    assert (columns.units, columns.missing_marks) == ({2: "kg"}, {5: ["-99"]})
+    assert columns.by_position("unit") == {2: "kg"} and columns.by_position("missing") == {
+        5: ["-99"]
+    }
     pd.testing.assert_frame_equal(read(TABLE[3:4], like=model), table[3:4].reset_index(drop=True))
 
     with (tmp_path / "model.npz").open("rb") as file:
@@ -65,12 +67,12 @@ def test_a_column_that_was_changed_before_the_fit_is_read_as_it_was(saved, tmp_p
     assert_allclose(model.predict_proba(prepared(read(TABLE[1:2], like=model))), expected)
 
 
-def test_the_record_of_another_version_is_understood():
+def test_a_frame_that_an_earlier_release_read_is_a_plain_frame():
     table = read()
-    record = json.loads(table.attrs["sfumato.reading"]) | {"ids": None}
-    record["columns"] = {name: column[:5] for name, column in record["columns"].items()}
-    table.attrs["sfumato.reading"] = json.dumps(record)
-    assert reading_of(table).columns["often"].levels == ["Never", "Sometimes", "Always"]
+    expected = WeightedKernelFCM(2, random_state=0).fit(table).membership_
+    table.attrs = {"sfumato.reading": json.dumps({"columns": {"mass": ["number"]}})}
+    assert reading_of(table) is None
+    assert_allclose(WeightedKernelFCM(2, random_state=0).fit(table).membership_, expected)
 
 
 @pytest.mark.parametrize("n_partitions", [None, 4])

@@ -12,10 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from sfumato import read_partitions, read_table
 from sfumato.cli import main
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import NUMBER_ENTRY, Codebook
 from sfumato.datasets import make_categorical, make_survey
 from sfumato.files.pieces import cell_counts as pieces
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import Reading, reading_of
 
 pytest.importorskip("dask.dataframe")
 
@@ -284,7 +284,7 @@ def test_variants_without_an_id_or_an_allele(tmp_path):
     assert "1:9:C:T_C" not in read([(".", 9, "C", "G")], [1], first).columns
 
     names = ["._G", "._T", "._C", "rs1_G"]  # as in a version 1 model
-    by_order = reading_of(first)._replace(columns=dict.fromkeys(names, ColumnReading("number")))
+    by_order = Reading(Codebook(dict.fromkeys(names, NUMBER_ENTRY)))
     assert list(read(sites, [0, 1, 2, 0], by_order)) == names
     with pytest.raises(ValueError, match="only by their order"):
         read([others[0], *sites], [0] * 5, by_order)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfumato import FCM
-from sfumato.columns import inference, summary
+from sfumato.columns import evidence, summary
 from sfumato.columns.codebook import Reason
 from sfumato.columns.inputs import partitions
 from sfumato.columns.options import ColumnOptions
@@ -88,16 +88,18 @@ def test_orders_that_differ_between_partitions(cut, second, levels):
 
 
 def test_identifiers_are_judged_on_all_partitions_and_their_values_do_not_travel(monkeypatch, cut):
-    rows, merge, most = np.arange(30_000), inference.merge_summaries, []
-    table = pd.DataFrame({"serial": rows, "name": rows.astype(str), "answer": rows % 3})
+    rows, merge, most = np.arange(30_000), evidence.merge_summaries, []
+    table = pd.DataFrame(
+        {"serial": rows, "name": np.char.add("n", rows.astype(str)), "answer": rows % 3}
+    )
     # Each of these is distinct within a partition, but repeats in all of them.
-    table["day"], table["shop"] = rows % 5000, (rows % 5000).astype(str)
+    table["day"], table["shop"] = rows % 5000, np.char.add("s", (rows % 5000).astype(str))
 
     def watched(summaries):
         most.append(max(np.sum(part.levels.columns == 1) for part in summaries))
         return merge(summaries)
 
-    monkeypatch.setattr(inference, "merge_summaries", watched)
+    monkeypatch.setattr(evidence, "merge_summaries", watched)
     columns = assert_read_alike(cut(table, range(0, 30_001, 5000)), table)
     assert columns.left_out() == {"serial": Reason.IDENTIFIER.word, "name": Reason.FREE_TEXT.word}
     assert most and not any(most)

@@ -1,6 +1,7 @@
 """Workbooks, Parquet, matrices, standard input, and the limits on each."""
 
 import bz2
+import dataclasses
 import datetime
 import decimal
 import gzip
@@ -22,7 +23,7 @@ from scipy.io import mmwrite
 from sklearn.datasets import dump_svmlight_file
 
 from sfumato import limits, read_table
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import Reading, reading_of
 
 CSV = b"""\
 code,age,score,joined,answer
@@ -297,7 +298,9 @@ def test_day_counts_in_either_date_system(tmp_path, epoch, days):
 
 def test_a_reading_with_no_date_system_keeps_its_dates(tmp_path):
     path = formatted(tmp_path, [43844, 43845], epoch=1904)
-    like = reading_of(read_table(path))._replace(epoch=None)  # as from a version 1 model
+    codebook = reading_of(read_table(path)).codebook
+    # As from a version 1 model.
+    like = Reading(dataclasses.replace(codebook, file=codebook.file._replace(epoch=None)))
     assert read_table(path, like=like)["end_date"][0] == pd.Timestamp(2020, 1, 14)
 
 

@@ -80,7 +80,7 @@ def test_known_by_content_however_saved(read, text):
     table = read(text)
     assert cells(table) == CELLS
     assert table["population"].tolist() == list("111222")
-    assert "1 genotype with only one allele" in str(reading_of(table).notes)
+    assert "1 genotype with only one allele" in str(reading_of(table).all_notes())
     for saved in text.replace("\n", "\r\n\r\n").encode("utf-8-sig"), text.encode("utf-16"):
         assert_frame_equal(read(saved), table)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from sfumato.files.formats.csv.reader import read_grid
-from sfumato.files.layout.grid import Declared
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 
@@ -75,12 +74,6 @@ def qualtrics(n_rows, kept, spell=json.dumps):
 def test_header_rows_of_a_survey_export(read, n_rows, kept, spell):
     table = read(qualtrics(n_rows, kept, spell))
     assert len(table) == n_rows and "ImportId" not in "".join(table)
-
-
-def test_the_grid_keeps_what_the_header_rows_say():
-    declared = grid_of(qualtrics(3, [0, 1, 2])).declared
-    assert declared["Q1 (Tea or coffee?)"] == Declared("Q1", "Tea or coffee?", "QID1")
-    assert grid_of(qualtrics(3, [0, 2])).declared["Q1"] == Declared("Q1", "", "QID1")
 
 
 @pytest.mark.parametrize(

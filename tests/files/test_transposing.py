@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 from sfumato import read_partitions, read_table
+from sfumato.columns.codebook import Reason
 from sfumato.files.reading import reading_of
 
 UPRIGHT = "id,Actb,Cd4,sex\ns1,1.5,0,F\ns2,2,,M\ns3,7,3,F\n"
@@ -23,7 +24,7 @@ UPRIGHT = "id,Actb,Cd4,sex\ns1,1.5,0,F\ns2,2,,M\ns3,7,3,F\n"
 def test_a_table_on_its_side_equals_the_upright_one(read, text):
     table = read(text, transpose=True)
     assert_frame_equal(table, read(UPRIGHT, as_typed="id"))
-    assert list(reading_of(table).ids) == ["id"]
+    assert reading_of(table).codebook.names_with(Reason.IDENTIFIER) == ["id"]
 
 
 def test_options_name_the_columns_as_they_come_out(read):
@@ -120,12 +121,12 @@ def test_what_describes_the_genes_or_markers_makes_no_row(read, header, about, v
 def test_samples_with_such_names_stay(read, own):
     text = side_table(" ".join(["gene", own, *SAMPLES[2:]]), lambda n: [f"g{n}"], COUNTS)
     table = read(text, transpose=True)
-    assert len(table) == 8 and len(reading_of(table).notes) == 1
+    assert len(table) == 8 and len(reading_of(table).all_notes()) == 1
 
 
 def test_a_column_that_may_be_no_sample_is_named(read):
     text = side_table(" ".join(["gene size", *SAMPLES]), lambda n: (f"g{n}", n), COUNTS)
-    assert reading_of(read(text, transpose=True)).notes[0].startswith("'size' became a row")
+    assert reading_of(read(text, transpose=True)).all_notes()[0].startswith("'size' became a row")
 
 
 def test_a_hapmap_table_of_few_samples(read):

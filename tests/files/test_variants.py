@@ -90,7 +90,7 @@ def test_calls_of_every_kind(cyvcf2, read, capfd):
         many_G=[0, 1, 0, 1, NAN],
         many_T=[1, 1, 2, 0, NAN],
     )
-    notes = " ".join(reading_of(table).notes)
+    notes = " ".join(reading_of(table).all_notes())
     for said in "Skipped 1 variant with no", "at 1 variant with several", "1 variant whose FILTER":
         assert said in notes
     assert not capfd.readouterr().err
@@ -215,7 +215,7 @@ def test_a_raw_file_that_counts_the_other_allele(read):
     earlier = read(raw("rs1_A rs2_C", "0 1", "1 1", "2 0"))
     later = read(raw("rs1_G rs2_C", "0 1", "NA 1", "2 0"), like=earlier)
     check(later, rs1_A=[2, NAN, 0], rs2_C=[1, 1, 0])
-    assert "At 1 variant this file counts another allele" in reading_of(later).notes[-1]
+    assert "At 1 variant this file counts another allele" in reading_of(later).all_notes()[-1]
     with pytest.raises(ValueError, match="no positions to match them by"):
         read(raw("._G", "0", "1", "2"), like=read(raw("._A", "0", "1", "2")))
 

@@ -54,6 +54,9 @@ def test_old_results(name, part, saved_again, tmp_path):
         sfumato.save(model, tmp_path / "model.npz")
         model = sfumato.load(tmp_path / "model.npz")
     found, expected = PARTS[part](name, model), EXPECTED[name][part]
+    if (reading := expected.get("of the model")) and reading["summary"] == "parquet":
+        # No model here is of a Parquet file, but 0.2.0 called every frame one.
+        expected = expected | {"of the model": reading | {"summary": "frame"}}
     # A later release may add attributes and parameters.
     found = {key: found[key] for key in found.keys() & expected.keys()}
     assert found.keys() == expected.keys()

@@ -33,6 +33,8 @@ def assert_same_tree(actual, expected):
             assert_same_tree(actual[name], expected[name])
     elif isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
         assert_allclose(actual, expected, rtol=1e-5, atol=1e-7)
+    elif isinstance(expected, tuple):
+        assert actual == expected
     else:
         assert_array_equal(actual, expected)
 

@@ -40,7 +40,9 @@ def test_scales(read, judge, scale, others):
     table = one_column((scale + others)[::-1] * 4)
     for columns in judge(table), judge(read(table)):
         assert (columns.kinds[0], columns.vocabulary.levels(0)) == (Kind.ORDERED, scale)
-        assert sum(change.n_cells for change in columns.changes.get(0, ())) == 4 * len(others)
+        assert sum(
+            change.n_cells for change in columns.by_position("changes").get(0, ())
+        ) == 4 * len(others)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_constants_with_gaps_are_no_ticks(read, judge):
     constants = pd.DataFrame({"wave": 1, "consent": 1, "version": 1, "site": "Oslo"}, range(N))
     table = survey(constants[~SOME].reindex(range(N)))
     assert "tick" not in [column.kind for column in reading_of(read(table)).columns.values()]
-    assert not judge(table).recodes
+    assert not judge(table).by_position("recode")
 
 
 def test_ticks_can_be_declared_and_refused(read, judge):
@@ -69,7 +69,9 @@ def test_ticks_can_be_declared_and_refused(read, judge):
         assert found["p"].cat.codes[:2].tolist() == [1, 0]
         assert found["r"].cat.codes[:3].tolist() == [1, 0, -1]
     table = survey(boxes())
-    assert read(table, keep="Q5_*")["Q5_0"].isna().any() and not judge(table, keep="all").recodes
+    assert read(table, keep="Q5_*")["Q5_0"].isna().any() and not judge(
+        table, keep="all"
+    ).by_position("recode")
 
 
 def test_who_left_early_saw_no_box(assert_alike):
@@ -115,7 +117,7 @@ def test_a_form_that_was_never_opened(assert_alike):
 def test_typed_zeros_stay(read, judge):
     zeros = pd.DataFrame(ON * ~SOME[:, None] * 1, columns=[f"Q5_{n}" for n in range(6)])
     table = survey(zeros, after=AFTER[~SOME])
-    assert read(table)["Q5_0"].notna().all() and not judge(table).questions
+    assert read(table)["Q5_0"].notna().all() and not judge(table).codebook.skip_rules
 
 
 def test_options_in_one_cell_by_every_way_in(assert_alike):

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sfumato
-from sfumato.columns.codebook import TICK_LEVELS, Change, summarised
+from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.notes import Change, summarise_changes
 from sfumato.files.reading import reading_of
 
 FIVE = [1, 2, 3, 4, 5] * 8
@@ -86,7 +87,7 @@ def test_codes(read, judge, answers, codes, n_columns):
 def test_honest_numbers_stay(read, judge, values, n_columns):
     table = copies(values, n_columns).assign(other=1.5)
     pd.testing.assert_frame_equal(read(table), table)
-    assert not judge(table, keep="other").recodes
+    assert not judge(table, keep="other").by_position("recode")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -98,7 +99,7 @@ def test_wide_tables_of_counts_stay(judge, seed):
         rng.poisson(rates) - rng.poisson(rates),
         rng.poisson(rates) + 1,
     ):
-        assert not judge(table).recodes
+        assert not judge(table).by_position("recode")
 
 
 @pytest.mark.parametrize(("rarer", "usual"), [(98, 99), (-98, -99), (998, 999), (96, 98), (8, 9)])
@@ -121,12 +122,12 @@ def test_seven_days_a_week_stay_where_few_say_six(judge, n_rows):
     rng = np.random.default_rng(0)
     for _ in range(20):
         days = rng.choice(8, (n_rows, 6), p=[0.3, 0.15, 0.15, 0.12, 0.08, 0.1, 0.01, 0.09])
-        assert not judge(days).recodes
+        assert not judge(days).by_position("recode")
 
 
 def test_seven_stays_where_other_columns_run_up_to_it(judge):
     table = copies([*FIVE, 7, 7, 7], 4).assign(full=[*FIVE, 6, 7, 7])
-    assert not judge(table).recodes
+    assert not judge(table).by_position("recode")
 
 
 @pytest.mark.parametrize("marks", [[".a", ".z", "."], ["DK", "REF"], ["RF", "DK/RF"]])
@@ -156,7 +157,11 @@ def test_a_code_is_known_later_where_training_had_none(read, judge):
     table = copies([*FIVE, -99], 3).assign(q3=[*FIVE, 1])
     later = pd.DataFrame(-99, [0], table.columns)
     assert read(later, like=read(table)).isna().all(axis=None)
-    assert judge(table).recodes[3] == judge(read(table)).recodes[3] == {-99: None}
+    assert (
+        judge(table).by_position("recode")[3]
+        == judge(read(table)).by_position("recode")[3]
+        == {-99: None}
+    )
 
 
 def test_an_array_is_read_like_a_frame(judge):
@@ -168,8 +173,10 @@ def test_an_array_is_read_like_a_frame(judge):
 def test_the_decision_is_told_and_can_be_overruled(read, judge):
     table = copies([*FIVE, -99, -99], 2)
     assert reading_of(read(table)).columns["q0"].missing == ["-99"]
-    assert judge(table).changes[0] == [Change("-99 is off the scale and is missing", 2)]
-    assert summarised(judge(table).named_changes()) == [
+    assert judge(table).by_position("changes")[0] == [
+        Change("-99 is off the scale and is missing", 2)
+    ]
+    assert summarise_changes(judge(table).named_changes()) == [
         "-99 is off the scale and is missing: 4 cells in 'q0', 'q1'. "
         "--keep (keep= in Python) overrules that."
     ]
@@ -178,8 +185,8 @@ def test_the_decision_is_told_and_can_be_overruled(read, judge):
         judge(read(table, keep="q0")),
         judge(read(table, numeric="q0")),
     ):
-        assert list(columns.recodes) == [1] and not columns.missing_share[0]
-    assert not sfumato.FCM(2).fit(table).columns_.recodes
+        assert list(columns.by_position("recode")) == [1] and not columns.missing_share[0]
+    assert not sfumato.FCM(2).fit(table).columns_.by_position("recode")
 
 
 def test_minus_one_beside_only_one_is_an_unticked_box(assert_alike):
@@ -195,7 +202,7 @@ def test_minus_one_beside_only_one_is_an_unticked_box(assert_alike):
 def test_signs_among_signed_measurements_stay_numbers(read, judge):
     table = copies([-2.5, 0.5, 1.5, 2.25] * 5, 3).assign(label=[-1, 1] * 10)
     pd.testing.assert_frame_equal(read(table), table)
-    assert not judge(table).recodes
+    assert not judge(table).by_position("recode")
 
 
 def test_non_voters(shared_data, judge):

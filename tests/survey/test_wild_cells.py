@@ -45,7 +45,7 @@ def test_a_column_is_scaled_by_its_other_cells(judge, n_partitions):
     columns, expected = judge(table), judge(with_cells(age=[np.nan] * 3, rating=[np.nan]))
     for name in "centre", "factor", "ranges":
         assert_allclose(getattr(columns, name), getattr(expected, name))
-    assert {c: own[0].n_cells for c, own in columns.changes.items()} == {0: 3, 2: 1}
+    assert {c: own[0].n_cells for c, own in columns.by_position("changes").items()} == {0: 3, 2: 1}
     assert columns.bounds[2] == (-3, 9) and not columns.has_gaps
     assert sfumato.WeightedKernelFCM(4, random_state=0).fit(table).n_clusters_ == 4
 

@@ -7,11 +7,10 @@ it is given: the model's for `describe` and `track`, and an exact one for `cross
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.scored import check_clusterer
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
@@ -220,12 +219,3 @@ def _one_row_per_slot(block: Codes, weights: Array) -> tuple[Sparse, Array]:
     by_slot = replace(block, features=np.arange(n_slots), values=np.ones_like(block.values))
     slots = Sparse(block.values, block.features.astype(np.int32), np.arange(n_slots + 1))
     return slots, by_slot.sums(weights, n_slots)
-
-
-def check_table_model(model: Any, caller: str) -> None:
-    """Refuse a model that has no columns to count."""
-    check_clusterer(model)
-    if not hasattr(model, "columns_"):
-        raise ValueError(
-            f"{caller} needs a model of a table's columns, not of a precomputed kernel."
-        )

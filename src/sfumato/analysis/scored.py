@@ -150,3 +150,12 @@ def _training_membership(model: Any, n_rows: int) -> Array:
             f"the model as fitted; this table has {n_rows:,}."
         )
     return model.membership_
+
+
+def check_table_model(model: Any, caller: str) -> None:
+    """Refuse a model that has no columns to count."""
+    check_clusterer(model)
+    if is_precomputed(model):
+        raise ValueError(
+            f"{caller} needs a model of a table's columns, not of a precomputed kernel."
+        )

@@ -11,10 +11,11 @@ import pandas as pd
 from scipy.special import ndtr
 
 from sfumato.analysis import formatting
-from sfumato.analysis.counters import ClusterCounter, check_table_model
+from sfumato.analysis.counters import ClusterCounter
 from sfumato.analysis.names import shown_names
 from sfumato.analysis.number_codes import may_be_nominal
 from sfumato.analysis.profiles import answer_columns, ratio
+from sfumato.analysis.scored import check_table_model
 from sfumato.analysis.significance import (
     LEVEL,
     Moments,

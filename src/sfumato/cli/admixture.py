@@ -17,11 +17,11 @@ from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.names import name_clusters
 from sfumato.blocks.matrix import Matrix
 from sfumato.cli.arguments import FitArguments
+from sfumato.columns.codebook import Codebook, Reason, attached_codebook
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.files.reader import read_table
-from sfumato.files.reading import reading_of
 from sfumato.files.writing import write_p, write_q, write_sources
 
 SOURCES_FILE = "sfumato.sources.csv"
@@ -40,14 +40,14 @@ def check_labels(settings: FitArguments, is_comparison: bool) -> None:
 
 def without_labels(options: ColumnOptions, settings: FitArguments, table: Any) -> ColumnOptions:
     """The options with the columns of labels ignored, so that they do not influence the fit."""
-    if (reading := reading_of(table)) is None:
+    if (codebook := attached_codebook(table)) is None:
         return options
-    names = list(reading.columns)
+    names = list(codebook.entries)
     ignored = _columns_named(settings.known, names, "--known")
     ordering = _columns_named(settings.order_by, names, "--order-by")
-    if not (options.basis or reading.documents):
-        ignored += [name for name in ordering if name not in reading.described]
-    ignored = [name for name in ignored if name not in reading.ids]
+    if not (options.basis or codebook.documents):
+        ignored += [name for name in ordering if codebook.entry(name).reason != Reason.DESCRIBED]
+    ignored = [name for name in ignored if codebook.entry(name).reason != Reason.IDENTIFIER]
     return replace(options, ignore=[*(options.ignore or ()), *ignored] or None)
 
 
@@ -82,9 +82,9 @@ def read_labels(given: str | None, table: EncodedTable, option: str) -> Any:
 
 def _labels_by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
     """One label a line, as in a .pop file. The reader skips blank lines, so they are restored."""
-    labels, reading = cells.iloc[:, 0], reading_of(cells)
-    if len(labels) < n_rows and reading and reading.encoding:
-        lines = Path(path).expanduser().read_text(reading.encoding, "replace").splitlines()
+    labels, file = cells.iloc[:, 0], (attached_codebook(cells) or Codebook()).file
+    if len(labels) < n_rows and file.encoding:
+        lines = Path(path).expanduser().read_text(file.encoding, "replace").splitlines()
         filled = [place for place, line in enumerate(lines) if line.strip('\ufeff" \t')]
         if len(filled) == len(labels):
             labels = labels.set_axis(filled).reindex(range(len(lines)))

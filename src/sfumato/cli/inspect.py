@@ -18,15 +18,14 @@ from sfumato.cli.summary import (
     selection_lines,
 )
 from sfumato.cli.terminal import aligned, progress, say, say_json
-from sfumato.columns.codebook import ColumnReading, Reason, Role, summarised
+from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.notes import summarise_changes
 from sfumato.columns.pipeline import encode_obs, learn_table
-from sfumato.columns.recoding import recoded
-from sfumato.columns.rereading import described
 from sfumato.engines.threads import running
 from sfumato.estimators.weighted import WeightedKernelFCM
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import ColumnReading, reading_of
 from sfumato.files.writing import PathLike
 from sfumato.wording import counted, listed
 
@@ -71,7 +70,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     facts["n_described"] = len(encoded.columns.with_role(Role.DESCRIBED))
     facts["unit"] = encoded.columns.unit
     changes = encoded.columns.named_changes()
-    facts["decisions"] = summarised(changes)
+    facts["decisions"] = summarise_changes(changes)
     if (reading := reading_of(source)) is None:
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""
         dtype = table.dtype if issparse(table) else np.asarray(table[:1]).dtype  # may be a frame
@@ -85,8 +84,8 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         return facts | {"file": kind, "notes": notes, "columns": []}
     texts, words = encoded.columns.documents or ((), ())
     documents = [_document_facts(table[name], len(words)) for name in texts]
-    table = recoded(table.drop(columns=texts) if texts else table, encoded.columns.recodes)
-    notes = list(reading.notes)
+    table = table.drop(columns=texts) if texts else table
+    notes = [note.text() for note in reading.codebook.file.notes]
     notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
     if len(table) < n_rows:
         notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
@@ -120,7 +119,7 @@ def _column_facts(
     """A column's description, and what its cells show. That of an unused one keeps no levels."""
     role, reason = Role(columns.roles[column]), Reason(columns.reasons[column])
     is_read = columns.are_read[column]
-    kind, levels, *_ = described(columns, column) if is_read else reading
+    kind, levels, *_ = ColumnReading.of(columns.entry(column)) if is_read else reading
     values = cells.to_numpy() if reading.kind in ("number", "date") else cells.array
     present = values[~pd.isna(values)]
     facts = {

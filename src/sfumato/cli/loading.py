@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
+from sfumato.columns.codebook import Codebook, attached_codebook
 from sfumato.columns.inputs.containers import gene_names, is_anndata
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import PartitionedTable, open_table
 from sfumato.columns.inputs.where import chosen_rows
 from sfumato.columns.options import ColumnOptions
-from sfumato.columns.reading import Reading, attached_reading
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.partitioned import read_any, reads_in_pieces, require_dask
 from sfumato.files.writing import PathLike
@@ -59,7 +59,7 @@ def open_chosen(
 
 
 def read_options(
-    file: FileArguments, columns: ColumnArguments | None = None, like: Reading | None = None
+    file: FileArguments, columns: ColumnArguments | None = None, like: Codebook | None = None
 ) -> ReadOptions:
     columns = columns or ColumnArguments()
     if file.no_header and file.header_rows:
@@ -119,10 +119,10 @@ def check_run(data: PathLike, run: RunArguments, method: str | None = None) -> N
 def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:
     """A table's dtypes say what its columns hold already; this says what they are for."""
     names = gene_names(table) if is_anndata(table) else list(table.columns)
-    reading = attached_reading(table)
+    codebook = attached_codebook(table)
 
     def named(patterns: Sequence[str] | None, option: str) -> list[str]:
-        return match_columns(patterns or (), names, option, reading)
+        return match_columns(patterns or (), names, option, codebook)
 
     declared = [name for name in columns.categorical or () if name != "all"]
     declared += [_parse_order(entry)[0] for entry in columns.ordinal or ()]

@@ -35,9 +35,10 @@ from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.pipeline import encode_table
 from sfumato.engines.threads import running
+from sfumato.estimators.inputs import is_precomputed
 from sfumato.estimators.warnings import ChangedColumnsWarning
 from sfumato.files.pieces.partitioned import input_files, read_any
-from sfumato.files.reading import notes_of, reading_of
+from sfumato.files.reading import codebook_of, notes_of
 from sfumato.files.writing import PathLike, check_table_path, refuse_overwriting
 from sfumato.persistence.model_file import load
 from sfumato.wording import counted, listed
@@ -68,7 +69,7 @@ def run_predict(
         progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
     ):
         show("reading", 0, 1)
-        options = read_options(file, ColumnArguments(weight=weight), like=reading_of(model))
+        options = read_options(file, ColumnArguments(weight=weight), like=codebook_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
         opened = open_chosen(with_model_names(table, model), file, whole=run.device != "cpu")
@@ -123,7 +124,7 @@ def _refuse_or_warn(changes: ChangedColumnsWarning, allowed: bool) -> None:
 def load_model(path: Path, run: RunArguments) -> Any:
     """Load a model that can score a table, and set its threads and device."""
     model = load(path)
-    if not (hasattr(model, "predict_proba") and hasattr(model, "columns_")):
+    if not hasattr(model, "predict_proba") or is_precomputed(model):
         raise ValueError(f"This {type(model).__name__} model cannot score the rows of a table.")
     if isinstance(model, ShortForm):
         if run.device != "cpu":

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from sfumato.cli.terminal import Progress
+from sfumato.columns.codebook import Codebook, Reason, attached_codebook
 from sfumato.columns.encoding.table import Batch, EncodedTable
 from sfumato.columns.inputs.containers import row_names_of
 from sfumato.estimators.inputs import stream_scores
 from sfumato.files.layout.names import unique
-from sfumato.files.reading import reading_of
 from sfumato.files.writing import PathLike, write_table
 
 _DECIMALS = 6
@@ -29,9 +29,10 @@ def write_results(
 
     `fitted` says that they are the model's training rows, whose scores it already has.
     """
-    counts, reading = np.zeros(model.n_clusters_, np.int64), reading_of(table.original.source)
+    counts = np.zeros(model.n_clusters_, np.int64)
+    codebook = attached_codebook(table.original.source) or Codebook()
     row_names = row_names_of(table.original.source)
-    ids = [*dict.fromkeys([*(reading.ids if reading else ()), *ids])]
+    ids = [*dict.fromkeys([*codebook.names_with(Reason.IDENTIFIER), *ids])]
 
     def frames() -> Iterator[pd.DataFrame]:
         n_written = 0
@@ -39,8 +40,8 @@ def write_results(
             show("writing", done, len(table.parts))
             labels, row_labels = batch.result[1], {}
             n_rows = len(labels if chosen is None else chosen)
-            if reading and reading.row_jumps:  # the result's rows are not the file's, line by line
-                row_labels["row"] = reading.row_numbers(n_written + np.arange(n_rows))
+            if codebook.file.row_jumps:  # the result's rows are not the file's, line by line
+                row_labels["row"] = codebook.file.row_numbers(n_written + np.arange(n_rows))
             if row_names is not None:
                 row_labels[str(row_names.name)] = row_names[
                     n_written : n_written + n_rows

@@ -29,7 +29,7 @@ from sfumato.engines.threads import running
 from sfumato.estimators.inputs import weights_for
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
 from sfumato.files.pieces.partitioned import input_files, read_any
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import codebook_of
 from sfumato.files.writing import PathLike, refuse_overwriting, replacing_together
 from sfumato.persistence.model_file import write_model
 from sfumato.report.excel.typing_tool import write_typing_workbook
@@ -61,7 +61,7 @@ def run_shorten(
     _check_rows(model.columns_.chosen_by, bool(file.where), all_rows)
     with running(), collected_warnings() as warned, progress() as show:
         show("reading", 0, 3)
-        options = read_options(file, like=reading_of(model))
+        options = read_options(file, like=codebook_of(model))
         table = with_model_names(read_any(data, options, False, model.n_features_in_), model)
         opened = open_chosen(table, file, weight=_weight_column(model, table, weight))
         encoded = encode_table(model.columns_, opened, type(model).__name__)

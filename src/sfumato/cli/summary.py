@@ -13,8 +13,9 @@ import numpy as np
 from sfumato.analysis.describe.description import LEAST_TELLING_WEIGHT, SUGGESTED
 from sfumato.analysis.formatting import column_text, percent
 from sfumato.cli.terminal import aligned, some_notes
-from sfumato.columns.codebook import Reason, Role, summarised
+from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.notes import summarise_changes
 from sfumato.report import verdict
 from sfumato.wording import counted
 
@@ -63,7 +64,7 @@ def fit_facts(
         "column_weights": _column_weights(model, terms),
         "described": model.described_columns_,
         "left_out": model.ignored_columns_,
-        "decisions": summarised(model.columns_.named_changes()),
+        "decisions": summarise_changes(model.columns_.named_changes()),
         "verdict": [],
         "anonymous": bool(findings and findings.anonymous),
     }

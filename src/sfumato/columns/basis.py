@@ -9,59 +9,67 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.arrays import Array
-from sfumato.columns.codebook import Reason, Role
+from sfumato.columns.apply import split_table
+from sfumato.columns.codebook import Codebook, MultiSelect, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inference import infer_columns
 from sfumato.columns.inputs.partitions import PartitionedTable
-from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.reading import attached_reading
-from sfumato.columns.rereading import with_reading
-from sfumato.columns.row_rules import split_table
-from sfumato.columns.subsets import picked_features, picked_levels
+from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.subsets import picked_features
 
 AS_USUAL = ColumnOptions(screen=True, scale="standard")
 # A questionnaire's columns help to tell each other's missing codes and ticks. Genes do not.
 _MOST_NEIGHBOURS = 1000
-_OF_EACH = "kinds", "roles", "reasons", "missing_share", "centre", "factor"
-_OF_SOME = "recodes", "missing_marks", "units", "withheld", "bounds", "changes"
 
 
 def with_described(
-    basis: EncodedTable, table: PartitionedTable, declared: Declared
+    basis: EncodedTable, table: PartitionedTable, given: Codebook, options: ColumnOptions
 ) -> EncodedTable:
-    """`basis`, which was learned from `table` as `declared`, and knows the other columns too."""
-    are_others = declared.reasons == Reason.DESCRIBED
-    if not are_others.any():
+    """Add the described columns to `basis`, which was learned from `table` with `given`."""
+    if not (others := set(basis.columns.with_role(Role.DESCRIBED))):
         return basis
-    whole = _judged_as_usual(table, declared, are_others)
-    others = set(basis.columns.with_role(Role.DESCRIBED))
-    options = {
-        name: own
-        for name, own in whole.options.items()
-        if name in others and name not in basis.columns.options
+    whole = _judge_whole_table(table, given, replace(AS_USUAL, categorical=options.categorical))
+    split_already = basis.columns.codebook.multi_selects
+    multi_selects = {
+        name: split
+        for name, split in whole.codebook.multi_selects.items()
+        if name in others and name not in split_already
     }
-    others.update(*(own.columns for own in options.values()))
-    original = split_table(basis.original, options)
-    columns = _joined(basis.columns, whole, original.names, others)
-    columns = replace(columns, options=columns.options | options)
-    return replace(basis, columns=columns, original=original)
+    others.update(*(split.columns for split in multi_selects.values()))
+    original = split_table(basis.original, multi_selects)
+    codebook = _join_codebooks(basis.columns.codebook, whole.codebook, others, multi_selects)
+    columns = _join_columns(basis.columns, whole, original.names, others)
+    return replace(basis, columns=replace(columns, codebook=codebook), original=original)
 
 
-def _judged_as_usual(table: PartitionedTable, declared: Declared, are_others: Array) -> Columns:
-    reasons, in_basis = np.where(are_others, 0, declared.reasons).astype(np.int8), ~declared.ignored
-    if in_basis.sum() > _MOST_NEIGHBOURS:
-        reasons[in_basis] = Reason.IGNORED
-        reasons[np.argmax(in_basis)] = Reason.USED
-    # One basis column is always there, in case that none of the others can be used.
-    kept = declared.kept.copy()
-    kept[np.argmax(in_basis)] = True
-    whole = infer_columns(table, replace(declared, reasons=reasons, kept=kept), AS_USUAL)[0]
-    return with_reading(whole, attached_reading(table.source))
+def _judge_whole_table(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Columns:
+    """The columns as the default method would learn them if the described ones were used too."""
+    in_basis = np.flatnonzero(entries_for(given, table).reasons == Reason.USED).tolist()
+    first, *rest = in_basis if table.names is None else map(table.names.__getitem__, in_basis)
+    codebook = given.with_fields(given.names_with(Reason.DESCRIBED), reason=Reason.USED)
+    if len(in_basis) > _MOST_NEIGHBOURS:
+        codebook = codebook.with_fields(rest, reason=Reason.IGNORED)
+    # One basis column always stays, in case that none of the others can be used.
+    codebook = codebook.with_fields([first], keep_column=True)
+    return infer_columns(table, codebook, options).columns
 
 
-def _joined(basis: Columns, whole: Columns, names: list[Any] | None, others: set[Any]) -> Columns:
+def _join_codebooks(
+    basis: Codebook, whole: Codebook, others: set[Any], multi_selects: dict[Any, MultiSelect]
+) -> Codebook:
+    """What `whole` says of the `others`, and what `basis` says of the rest."""
+    entries = {name: entry for name, entry in basis.entries.items() if name not in others}
+    entries |= {name: entry for name, entry in whole.entries.items() if name in others}
+    rules = list(basis.skip_rules or ())
+    rules += [r for r in whole.skip_rules or () if others >= set(r.boxes) and r not in rules]
+    file = whole.file if basis.file.format is None else basis.file
+    return Codebook(entries, {**basis.multi_selects, **multi_selects}, rules, file=file)
+
+
+def _join_columns(
+    basis: Columns, whole: Columns, names: list[Any] | None, others: set[Any]
+) -> Columns:
     """The columns with these `names`: the `others` as `whole` has them, the rest as `basis` has."""
     keys = range(basis.n_columns) if names is None else names
     places = {name: place for place, name in enumerate(basis.names or keys)}
@@ -69,33 +77,10 @@ def _joined(basis: Columns, whole: Columns, names: list[Any] | None, others: set
         if name in others:
             places[name] = place
     picks = np.array([places[name] for name in keys])
-    fields: dict[str, Any] = {
-        key: np.append(getattr(basis, key), getattr(whole, key))[picks] for key in _OF_EACH
-    }
-    described = (picks >= basis.n_columns) & (fields["reasons"] == Reason.USED)
-    fields["roles"][described], fields["reasons"][described] = Role.DESCRIBED, Reason.DESCRIBED
-    columns = dict(zip(picks.tolist(), range(len(picks)), strict=True))
-    for key in _OF_SOME:
-        later = {basis.n_columns + place: own for place, own in getattr(whole, key).items()}
-        both = getattr(basis, key) | later
-        fields[key] = {columns[place]: own for place, own in both.items() if place in columns}
-    if described.any():
-        in_whole = whole.used_index[picks[described] - basis.n_columns]
-        fields["described_features"] = picked_features([whole.features], in_whole)
-    ranges: Any = (
-        np.zeros((2, basis.n_columns)) if basis.ranges is None else basis.ranges,
-        whole.ranges,
-    )
-    questions = [q for q in whole.questions if others >= set(q.boxes) and q not in basis.questions]
-    if basis.file and whole.file:
-        read = {name: own for name, own in basis.file.columns.items() if name not in others}
-        read |= {name: own for name, own in whole.file.columns.items() if name in others}
-        fields["file"] = basis.file._replace(columns=read)
-    return replace(
-        basis,
-        names=names,
-        vocabulary=picked_levels([basis.vocabulary, whole.vocabulary], picks),
-        ranges=np.hstack(ranges)[:, picks],
-        questions=[*basis.questions, *questions],
-        **fields,
-    )
+    columns = basis.picked(picks, names, beside=whole)
+    described = (picks >= basis.n_columns) & (columns.reasons == Reason.USED)
+    columns.roles[described], columns.reasons[described] = Role.DESCRIBED, Reason.DESCRIBED
+    if not described.any():
+        return columns
+    in_whole = whole.used_index[picks[described] - basis.n_columns]
+    return replace(columns, described_features=picked_features([whole.features], in_whole))

@@ -1,20 +1,35 @@
-"""The words in which a column is described, by the reader, the estimators and the model file.
+"""The codebook: the one record of how a table's columns are read.
 
-What the rules did to a table's cells, in sentences.
+The user's options, the file's format and the rules all add entries to it, and `apply_codebook`
+carries them out. A table from `read_table` carries its codebook, and so does a fitted model.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+import json
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sfumato.wording import counted, listed, spelled
+import numpy as np
 
-TICK_LEVELS = "not ticked", "ticked"
+from sfumato.arrays import Array
+from sfumato.columns.notes import Change, Note, restore_notes
+
+TICK_LEVELS = UNTICKED, TICKED = "not ticked", "ticked"
+
+# The codebook travels in `DataFrame.attrs` as JSON text: pandas deep-copies attrs in every
+# operation, which costs nothing for a string, and `to_parquet` can store it.
+ATTRIBUTE = "sfumato.codebook"
+
+# For one column, from a cell's value to what it means. None is a missing cell, on either side.
+Recode = Mapping[Any, Any]
+# A row matches if each of these columns holds one of the values listed for it. None is a blank.
+Pattern = Mapping[Any, Sequence[Any]]
 
 
 class Word(IntEnum):
-    """A small integer in arrays, and a word for users and files."""
+    """An enumeration that is a small integer in arrays, and a word for users and model files."""
 
     @property
     def word(self) -> str:
@@ -72,70 +87,212 @@ class Reason(Word):
         return longer.get(self.name, super().word)
 
 
-class Change(NamedTuple):
-    """What a rule did to the cells of one column."""
+_ROLES = {
+    Reason.USED: Role.BASIS,
+    Reason.DESCRIBED: Role.DESCRIBED,
+    Reason.IDENTIFIER: Role.ID,
+    Reason.ROW_WEIGHTS: Role.WEIGHT,
+}
+ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
 
-    what: str  # without the column's name, so that equal changes can be told together
-    n_cells: int
-    overrule: str = "keep"  # the option that does
+
+class Entry(NamedTuple):
+    """What the codebook says of one column. The defaults say nothing."""
+
+    kind: Kind | None = None
+    levels: Sequence[Any] = ()  # lowest first, if the kind is ORDERED
+    from_text: bool = False  # whether its cells come as text, to be parsed as `kind`
+    missing: Sequence[str] = ()  # further marks of a missing cell, for the parser
+    unit: str | None = None  # beside the numbers, such as "kg" or "%"
+    recode: Recode = {}  # noqa: RUF012 (it is never changed in place)
+    bounds: tuple[float, float] | None = None  # to which numbers are clipped
+    reason: Reason = Reason.USED  # from which its role follows
+    keep_cells: bool = False  # no rule may change a cell
+    keep_column: bool = False  # no rule may leave it out, clip it or withhold its labels
+    withheld: Sequence[str] = ()  # private labels; a model keeps only `n_withheld`
+    n_withheld: int = 0  # cells
+
+    # What happened to this table's cells, for the user to read:
+    marks_found: Sequence[str] = ()  # the missing marks that occur, other than blanks
+    notes: Sequence[Note] = ()
+    changes: Sequence[Change] = ()
+
+    @property
+    def missing_marks(self) -> list[str]:
+        """All text that stands for a missing cell in this column, beyond the usual marks."""
+        codes = (str(value) for value, meaning in self.recode.items() if meaning is None)
+        return list(dict.fromkeys([*self.missing, *codes]))
+
+    @property
+    def unticked_mark(self) -> str | None:
+        """What marks an unticked box, such as -1. If there is a mark, a blank is missing."""
+        marks = (value for value, meaning in self.recode.items() if value and meaning == UNTICKED)
+        return next(map(str, marks), None)
 
 
-class Options(NamedTuple):
-    """What the cells of a column list, as in `bus;tram`, and the tick columns that it becomes."""
+BLANK_ENTRY = Entry()
+TEXT_ENTRY = Entry(Kind.TEXT, from_text=True)
+NUMBER_ENTRY = Entry(Kind.NUMBER, from_text=True)
+
+
+class MultiSelect(NamedTuple):
+    """A column whose cells list options, as in `bus;tram`, and the tick columns that it becomes."""
 
     separator: str
     labels: Sequence[str]
     columns: Sequence[str]  # one for each label; a further one is for any other answer
 
 
-class Documents(NamedTuple):
-    """The columns whose text is a row's document, and the words that are counted in it."""
+class SkipRule(NamedTuple):
+    """Tells which respondents never saw the tick boxes of one question.
 
-    columns: Sequence[Any]
-    words: Sequence[str]  # they are the last of the described columns, in this order
-
-
-# A row fits if each of these columns holds one of the values listed for it. None is a blank.
-Pattern = Mapping[Any, Sequence[Any]]
-
-
-class Question(NamedTuple):
-    """The tick boxes of one question. They are missing in a row that ticks none and fits any of
-    `skipped`, unless it fits any of `denied`: who has seen no film has not seen this one."""
+    The boxes are missing in a row that ticks none and matches any pattern in `skipped`, unless it
+    matches one in `denied`: who has seen no film has not seen this one.
+    """
 
     boxes: Sequence[Any]
     skipped: Sequence[Pattern]
     denied: Sequence[Pattern]
 
 
-class ColumnReading(NamedTuple):
-    """How one column's text was read, or is to be."""
+class FileInfo(NamedTuple):
+    """What holds for a whole file. `format` is None for a table that was never text."""
 
-    kind: str  # the word of a Kind
-    levels: Sequence[str] = ()
-    missing: Sequence[str] = ()  # the marks that were found, blank cells aside
-    notes: Sequence[str] = ()
-    declared_missing: Sequence[str] = ()  # the user's own marks, found or not
-    unit: str | None = None  # that stood beside the numbers, such as "kg" or "%"
-    unticked: str | None = None  # the mark of an unticked box, where a blank is a gap
-    changes: Sequence[Change] = ()
-    optional: bool = False  # scoring does not need it, so cells that cannot be read stay text
+    source: str = ""
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_rows: int | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    epoch: int | None = None  # a workbook's date system, 1900 or 1904
+    notes: Sequence[Note] = ()
+    # Where rows were skipped: each data row after a skipped one, with its number in the file.
+    row_jumps: Sequence[tuple[int, int]] = ()
 
-
-def summarised(changes: Mapping[Hashable, Sequence[Change]]) -> list[str]:
-    """A sentence for each decision, first those that changed the most cells."""
-    cells: dict[tuple[str, str], dict[Hashable, int]] = defaultdict(dict)
-    for name, own in changes.items():
-        for change in own:
-            cells[change.what, change.overrule][name] = change.n_cells
-    ranked = sorted(cells.items(), key=lambda item: -sum(item[1].values()))
-    return [
-        f"{what[0].upper()}{what[1:]}: {counted(sum(by_name.values()), 'cell')} in "
-        f"{_some_names(list(by_name))}. {spelled(overrule)} overrules that."
-        for (what, overrule), by_name in ranked
-    ]
+    def row_numbers(self, positions: Array) -> Array:
+        """The numbers that a spreadsheet shows for these data rows. It needs some `row_jumps`."""
+        starts, numbers = np.array(self.row_jumps).T
+        return positions + (numbers - starts)[np.searchsorted(starts, positions, "right") - 1]
 
 
-def _some_names(names: list[Hashable]) -> str:
-    """The long names of one question's columns would look alike when cut short."""
-    return listed(names, 2 if len(str(names[0])) <= 30 else 1)
+@dataclass(frozen=True)
+class Codebook:
+    """Entries by column name, or by position in a table without names.
+
+    A column may have no entry, and an entry no column. So a codebook still holds after columns
+    are dropped, added or reordered.
+    """
+
+    entries: Mapping[Any, Entry] = field(default_factory=dict)
+    multi_selects: Mapping[Any, MultiSelect] = field(default_factory=dict)  # by the split column
+    skip_rules: Sequence[SkipRule] | None = None  # None until they have been looked for
+    documents: Sequence[str] = ()  # the columns that are to be clustered by their words
+    file: FileInfo = field(default_factory=FileInfo)
+
+    def entry(self, name: Hashable) -> Entry:
+        return self.entries.get(name, BLANK_ENTRY)
+
+    def names_with(self, reason: Reason) -> list[Any]:
+        return [name for name, entry in self.entries.items() if entry.reason == reason]
+
+    def with_entries(self, entries: Mapping[Any, Entry]) -> "Codebook":
+        """The codebook with these entries in place of any earlier ones."""
+        return replace(self, entries={**self.entries, **entries}) if entries else self
+
+    def with_fields(self, names: Iterable[Hashable], **fields: Any) -> "Codebook":
+        """The codebook in which each of these columns' entries has these fields changed."""
+        changed: dict[int, Entry] = {}  # the columns of a wide table share a few entries
+        entries = {}
+        for name in names:
+            if id(entry := self.entry(name)) not in changed:
+                changed[id(entry)] = entry._replace(**fields)
+            entries[name] = changed[id(entry)]
+        return self.with_entries(entries)
+
+    def to_json(self) -> str:
+        distinct, places = _distinct_entries(self.entries.values())
+        entries = [entry._replace(recode=list(entry.recode.items())) for entry in distinct]  # type: ignore[arg-type]
+        columns = {"names": list(self.entries), "places": places.tolist(), "entries": entries}
+        return json.dumps(vars(self) | columns)
+
+
+class EntriesByPosition:
+    """A codebook's entries for the columns of one table, as arrays over those columns."""
+
+    def __init__(self, codebook: Codebook, names: Sequence[Hashable] | None, n_columns: int):
+        self._entries, places = _distinct_entries([BLANK_ENTRY, *codebook.entries.values()])
+        self._places = np.full(n_columns + 1, places[0])
+        self._places[positions_by_name(codebook.entries, names)] = places[1:]
+        self._places = self._places[:-1]  # the last took the entries that have no column
+
+    def array_of(self, value: Callable[[Entry], Any], dtype: Any = bool) -> Array:
+        """`value(entry)` for each column."""
+        return np.array(list(map(value, self._entries)), dtype)[self._places]
+
+    @property
+    def reasons(self) -> Array:
+        return self.array_of(lambda entry: entry.reason, np.int8)
+
+    def have_kind(self, *kinds: Kind) -> Array:
+        return self.array_of(lambda entry: entry.kind in kinds)
+
+
+def positions_by_name(wanted: Iterable[Hashable], names: Sequence[Hashable] | None) -> Array:
+    """Where each wanted column stands, or -1. Without names, columns go by their positions."""
+    if names is None or not (wanted := list(wanted)):
+        return np.array(list(wanted), np.int64)
+    positions = {name: position for position, name in enumerate(names)}
+    return np.array([positions.get(name, -1) for name in wanted], np.int64)
+
+
+def _distinct_entries(entries: Iterable[Entry]) -> tuple[list[Entry], Array]:
+    """The distinct objects among `entries`, and the place of each entry among them."""
+    entries = list(entries)
+    identities = np.fromiter(map(id, entries), np.uint64, len(entries))
+    _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)  # addresses differ from run to run
+    return [entries[first] for first in firsts[order].tolist()], np.argsort(order)[places]
+
+
+def attach_codebook(table: Any, codebook: Codebook) -> Any:
+    """Let a pandas or Dask frame carry `codebook`. Returns the frame."""
+    table.attrs = {ATTRIBUTE: codebook.to_json()}
+    return table
+
+
+def attached_codebook(table: Any) -> Codebook | None:
+    """The codebook that a table from `read_table` carries."""
+    attrs = getattr(table, "attrs", None)
+    codebook = attrs.get(ATTRIBUTE) if isinstance(attrs, dict) else None
+    return _from_json(codebook) if isinstance(codebook, str) else codebook
+
+
+@lru_cache(maxsize=2)  # one fit asks several times
+def _from_json(text: str) -> Codebook:
+    fields = json.loads(text)
+    entries = [_restore_entry(Entry(*values)) for values in fields["entries"]]
+    file, skip_rules = FileInfo(*fields["file"]), fields["skip_rules"]
+    return Codebook(
+        dict(zip(fields["names"], map(entries.__getitem__, fields["places"]), strict=True)),
+        {name: MultiSelect(*values) for name, values in fields["multi_selects"].items()},
+        skip_rules and [SkipRule(*values) for values in skip_rules],
+        fields["documents"],
+        file._replace(notes=restore_notes(file.notes)),
+    )
+
+
+def _restore_entry(entry: Entry) -> Entry:
+    """JSON has turned enumerations into numbers, and tuples and the recode into lists."""
+    return entry._replace(
+        kind=None if entry.kind is None else Kind(entry.kind),
+        levels=entry.levels or (),
+        missing=entry.missing or (),
+        recode=dict(entry.recode),
+        reason=Reason(entry.reason),
+        withheld=(),
+        marks_found=entry.marks_found or (),
+        notes=restore_notes(entry.notes),
+        changes=tuple(Change(*values) for values in entry.changes),
+    )

@@ -1,32 +1,49 @@
-"""One description for each column of the training table. A fitted model keeps these."""
+"""`Columns`: a codebook, with what was learned of each column from the training rows."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
-from sfumato.columns.codebook import Change, Documents, Kind, Options, Question, Reason, Role
+from sfumato.columns.apply import apply_to_table, columns_tested, split_names
+from sfumato.columns.codebook import (
+    NUMBER_ENTRY,
+    TEXT_ENTRY,
+    TICK_LEVELS,
+    Codebook,
+    Entry,
+    Kind,
+    Reason,
+    Role,
+    positions_by_name,
+)
 from sfumato.columns.encoding.vocabulary import Vocabulary
 from sfumato.columns.inputs.containers import Names, names_of
-from sfumato.columns.reading import Reading
-from sfumato.columns.recoding import Recode, recoded
+from sfumato.columns.notes import Change
+from sfumato.columns.parsing.marks import digits_first
 from sfumato.columns.rules.identifiers import has_id_name
-from sfumato.columns.rules.multiselect import split_names
-from sfumato.columns.rules.unseen_boxes import with_gaps_for_unseen
-from sfumato.columns.subsets import picked_features
+from sfumato.columns.subsets import picked_features, picked_levels
 from sfumato.wording import listed
 
 SPARSE_SCALES = "tfidf", "presence"
 _WITHHELD = "text that a respondent typed is private and is missing"
 
 
+class Documents(NamedTuple):
+    """The columns whose text is a row's document, and the words that are counted in it."""
+
+    columns: Sequence[Any]
+    words: Sequence[str]  # they are the last of the columns, in this order
+
+
 @dataclass(frozen=True)
 class Columns:
-    """Arrays have one entry for each column, and dicts one for each position that needs it.
+    """How a model reads and encodes a table. Arrays have an element for each column.
 
     A number x, or the rank of an ordered level, becomes `(x - centre) * factor`. Any other level
     becomes a 1 in its own feature.
@@ -45,19 +62,11 @@ class Columns:
     sparse: bool
     single_precision: bool  # of the arithmetic
     float32_input: bool  # whether results are float32 too
-    recodes: dict[int, Recode] = field(default_factory=dict)  # applied to the cells of any table
-    missing_marks: dict[int, list[str]] = field(default_factory=dict)  # the user's, for the reader
-    units: dict[int, str] = field(default_factory=dict)
-    withheld: dict[int, int] = field(default_factory=dict)  # cells whose private text is no level
+    # How cells are read. Kinds, reasons and levels are in the arrays above, for speed; `entry`
+    # gives a column's entry with them.
+    codebook: Codebook = field(default_factory=Codebook)
     ranges: Array | None = None  # (2, columns) the least and greatest number in training
     shares: bool = False  # whether counts came as shares of their row
-    bounds: dict[int, tuple[float, float]] = field(default_factory=dict)  # cells are clipped to
-    options: dict[Any, Options] = field(default_factory=dict)  # by the name of what is split
-    questions: list[Question] = field(default_factory=list)  # whose boxes may be unseen
-    changes: dict[int, list[Change]] = field(default_factory=dict)  # in training; not saved
-    # The conventions of the training file, and those of its columns that were read otherwise than
-    # they are described here: dropped, left out or changed between reading and fitting.
-    file: Reading | None = None
     documents: Documents | None = None  # if the columns in use count words
     described_features: Features | None = None  # of the columns that are described, not used
     centred: Array = field(default_factory=lambda: np.empty(0, np.int64))  # less the row's mean
@@ -102,6 +111,17 @@ class Columns:
         return bool(self.missing_share[self.used].any())
 
     @cached_property
+    def bounds(self) -> dict[int, tuple[float, float]]:
+        """By position, what numbers are clipped to. Centred ones were clipped as answers."""
+        bounds = self.by_position("bounds").items()
+        return {column: ends for column, ends in bounds if column not in self.centred}
+
+    @cached_property
+    def withheld(self) -> dict[int, int]:
+        """By position, the training cells whose private text became no level."""
+        return self.by_position("n_withheld")
+
+    @cached_property
     def all_bounds(self) -> Array:
         """(2, columns) what each column's numbers are clipped to."""
         bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
@@ -133,7 +153,7 @@ class Columns:
     def _described_among(self, names: Names) -> Array:
         marks = (self.reasons == Reason.DESCRIBED) & (self.described_features is not None)
         if names is not None and self.names is not None and marks.any():
-            present = {name for own in split_names(names, self.options) for name in own}
+            present = set(split_names(names, self.codebook.multi_selects))
             marks[marks] = [self.names[column] in present for column in np.flatnonzero(marks)]
         return marks
 
@@ -146,6 +166,22 @@ class Columns:
         parts = self.features, self.described_features
         features = picked_features(parts, picks[wanted[have[picks]]])
         return replace(self, reasons=reasons, features=features, described_features=None)
+
+    def picked(self, picks: Array, names: Any, beside: "Columns | None" = None) -> "Columns":
+        """Only the columns `picks`, which count through these columns and then those `beside`.
+
+        The features stay as they are, so the caller must see that they still fit.
+        """
+        parts = [self] if beside is None else [self, beside]
+        arrays: dict[str, Any] = {
+            key: np.concatenate([getattr(part, key) for part in parts])[picks]
+            for key in ("kinds", "roles", "reasons", "missing_share", "centre", "factor")
+        }
+        ranges = [np.zeros((2, p.n_columns)) if p.ranges is None else p.ranges for p in parts]
+        vocabulary = picked_levels([part.vocabulary for part in parts], picks)
+        return replace(
+            self, names=names, vocabulary=vocabulary, ranges=np.hstack(ranges)[:, picks], **arrays
+        )
 
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
@@ -168,20 +204,93 @@ class Columns:
         texts = [reason.word for reason in Reason]
         return {self.name(column): texts[self.reasons[column]] for column in positions}
 
-    def recoded(self, table: Any, sources: Array) -> Any:
-        """`table`, in which the columns in use stand at `sources`, with its cells as meant."""
-        recodes = {c: own for c, own in self.recodes.items() if not self.reasons[c]}
-        by_source = {int(sources[self.used_index[c]]): own for c, own in recodes.items()}
-        meant = recoded(table, by_source)
-        if not self.questions:
-            return meant
-        own = names_of(table, table) or ()
-        is_named = len(own) != self.n_columns or set(own) != set(range(self.n_columns))
-        return with_gaps_for_unseen(meant, own if own and is_named else self.names, self.questions)
+    def by_position(self, field_name: str) -> dict[int, Any]:
+        """One field of the entries that set it, for the basis and the described columns."""
+        entries = self.codebook.entries
+        values = {n: value for n, entry in entries.items() if (value := getattr(entry, field_name))}
+        positions = positions_by_name(values, self.names).tolist()
+        found = sorted(zip(positions, values.values(), strict=True), key=lambda item: item[0])
+        return {column: value for column, value in found if column >= 0 and self.are_read[column]}
+
+    def entry(self, column: int) -> Entry:
+        """The column's entry, with the kind and levels that the model has for it.
+
+        A column that is left out is text, so that no doubt about its cells can stop the scoring.
+        """
+        reason = Reason(self.reasons[column])
+        if not self.are_read[column]:
+            plain = NUMBER_ENTRY if reason == Reason.ROW_WEIGHTS else TEXT_ENTRY
+            return plain._replace(reason=reason)
+        kind, levels = Kind(self.kinds[column]), list[str]()
+        if kind == Kind.TICK:
+            levels = list(TICK_LEVELS)
+        elif kind in (Kind.ORDERED, Kind.CATEGORY):
+            levels = list(map(str, self.vocabulary.levels(column)))
+            levels = levels if kind == Kind.ORDERED else sorted(levels, key=digits_first)
+        stored = self.codebook.entry(self.name(column))
+        return stored._replace(kind=kind, levels=levels, from_text=True, reason=reason)
+
+    def codebook_for_files(self) -> Codebook | None:
+        """The whole codebook, by which a later file is read. None if the columns have no names."""
+        columns, stored = self.uncentred, self.codebook.entries
+        if columns.names is None:
+            return None
+        texts, words = columns.documents or ((), ())
+        is_plain = ((columns.kinds == Kind.NUMBER) & (columns.reasons == Reason.USED)).tolist()
+        entries = {}
+        for column, name in enumerate(columns.names[: columns.n_columns - len(words)]):
+            if name not in stored:
+                entries[str(name)] = NUMBER_ENTRY if is_plain[column] else columns.entry(column)
+            elif stored[name].from_text:  # the user may have converted the column after reading it
+                entries[str(name)] = stored[name]._replace(reason=Reason(columns.reasons[column]))
+            else:
+                entries[str(name)] = columns.entry(column)
+        entries |= {str(name): entry for name, entry in stored.items() if str(name) not in entries}
+        entries |= dict.fromkeys(map(str, texts), TEXT_ENTRY)
+        multi_selects = {str(name): split for name, split in self.codebook.multi_selects.items()}
+        skip_rules = self.codebook.skip_rules or []
+        return Codebook(entries, multi_selects, skip_rules, file=self.codebook.file)
+
+    def apply_codebook(self, table: Any, sources: Array) -> Any:
+        """New rows as the codebook means them. The columns in use stand at `sources` in `table`."""
+        entries = self._recoding_entries | self._parsing_entries(table, sources)
+        positions = {self.name(c): int(sources[self.used_index[c]]) for c in entries}
+        if tested := list(columns_tested(self.codebook)):
+            names = names_of(table, table)
+            is_unnamed = not names or set(names) == set(range(self.n_columns))
+            found = positions_by_name(tested, self.names if is_unnamed else names).tolist()
+            positions |= {name: at for name, at in zip(tested, found, strict=True) if at >= 0}
+        by_name = {self.name(column): entry for column, entry in entries.items()}
+        return apply_to_table(replace(self.codebook, entries=by_name), table, positions)
+
+    @cached_property
+    def _recoding_entries(self) -> dict[int, Entry]:
+        recodes = self.by_position("recode").items()
+        return {c: Entry(recode=recode) for c, recode in recodes if not self.reasons[c]}
+
+    def _parsing_entries(self, table: Any, sources: Array) -> dict[int, Entry]:
+        """If the training rows came as text, the numbers, dates and ticks that do so again.
+
+        Labels need no parsing, since the vocabulary finds a level under any spelling.
+        """
+        if self.codebook.file.format is None or not isinstance(table, pd.DataFrame):
+            return {}
+        may_be_text = np.array([_may_be_text(dtype) for dtype in table.dtypes.tolist()])[sources]
+        answers, entries = self.uncentred, {}
+        for column in self.used[may_be_text].tolist():
+            stored, kind = self.codebook.entry(self.name(column)), answers.kinds[column]
+            if kind in (Kind.NUMBER, Kind.DATE, Kind.TICK):
+                entry = answers.entry(column)
+                # A described column that cannot be parsed must not stop the scoring.
+                is_described = self.roles[column] == Role.DESCRIBED
+                entries[column] = entry._replace(reason=Reason.DESCRIBED) if is_described else entry
+            elif stored.kind == Kind.NUMBER and self.vocabulary.holds_numbers(column):
+                entries[column] = stored
+        return entries
 
     def named_changes(self) -> dict[Hashable, list[Change]]:
         """What the rules did to the cells of the basis and the described columns."""
-        changes = {c: list(own) for c, own in self.changes.items() if self.are_read[c]}
+        changes = {column: list(told) for column, told in self.by_position("changes").items()}
         for column, n_cells in self.withheld.items():
             changes.setdefault(column, []).append(Change(_WITHHELD, n_cells))
         return {self.name(column): changes[column] for column in sorted(changes)}
@@ -211,3 +320,7 @@ class Columns:
                 f"{listed(absent)}. Add them; leave their cells empty if the values are unknown."
             )
         return np.array([positions[name] for name in needed])
+
+
+def _may_be_text(dtype: Any) -> bool:
+    return dtype.kind in "OU" and not isinstance(dtype, pd.CategoricalDtype)

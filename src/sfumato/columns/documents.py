@@ -12,25 +12,21 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Documents, Reason, Role
-from sfumato.columns.description import Columns
+from sfumato.columns.codebook import Codebook, Reason, Role, attached_codebook
+from sfumato.columns.description import Columns, Documents
 from sfumato.columns.inputs.containers import SENTENCE_WORDS, are_texts, joined_texts
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
-from sfumato.columns.options import ColumnOptions, Declared
+from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.parsing.words import count_words, learn_words
-from sfumato.columns.reading import attached_reading
 from sfumato.columns.rules.identifiers import parts_of, phrases
 from sfumato.columns.rules.private import has_personal_name, holds_contact, n_words
-from sfumato.columns.subsets import picked_levels
 from sfumato.engines.partitions import OnePart, Parts
 from sfumato.wording import listed, spelled
 
 # Describes the columns of a table that has no documents.
 Describe = Callable[[PartitionedTable, ColumnOptions], Columns]
 
-_OF_EACH = "kinds", "roles", "reasons", "missing_share", "centre", "factor"
-_OF_SOME = "recodes", "missing_marks", "units", "withheld", "bounds", "changes"
 _AUTHOR = phrases(
     r"(.*\b)?(account|author|client|commenter|customer|employee|handle|interviewee|member"
     r"|participant|patient|person|poster|resp|respondent|reviewer|sender|speaker|student|user"
@@ -49,7 +45,7 @@ _ROWS_JUDGED = 2000
 def named_columns(table: PartitionedTable) -> list[int]:
     if are_texts(table.source):
         return [0]
-    named = getattr(attached_reading(table.source), "documents", ())
+    named = getattr(attached_codebook(table.source), "documents", ())
     return [column for column, name in enumerate(table.names or ()) if name in named]
 
 
@@ -60,14 +56,18 @@ def names_at(table: PartitionedTable, columns: Sequence[int]) -> list[Hashable]:
 def describe_others(
     table: PartitionedTable,
     texts: list[int],
-    declared: Declared,
+    given: Codebook,
     options: ColumnOptions,
     describe: Describe,
 ) -> Columns:
     """The table as it would be described beside a basis, for which zeros stand in."""
-    kept = names_at(table, [*texts, *np.flatnonzero(declared.kept).tolist()])
+    kept = names_at(table, [*texts, *np.flatnonzero(_are_kept(given, table)).tolist()])
     options = replace(options, basis=names_at(table, texts), keep=kept, scale=None)
     return describe(replace(table, parts=each(table.parts, _with_zeros, texts)), options)
+
+
+def _are_kept(given: Codebook, table: PartitionedTable) -> Array:
+    return entries_for(given, table).array_of(lambda entry: entry.keep_column)
 
 
 def _with_zeros(texts: list[int], partition: Any) -> Partition:
@@ -80,7 +80,7 @@ def _with_zeros(texts: list[int], partition: Any) -> Partition:
 def learn_documents(
     table: PartitionedTable,
     texts: list[int],
-    declared: Declared,
+    given: Codebook,
     options: ColumnOptions,
     describe: Describe,
 ) -> tuple[Columns, Parts]:
@@ -95,11 +95,12 @@ def learn_documents(
         whole, rows = None, table.sample()[0]
     authors = _authors(rows)
     # Described, the people's names would be in the model and the report.
-    is_open = ~declared.kept & np.isin(declared.reasons, (Reason.USED, Reason.DESCRIBED))
-    ids = {*np.flatnonzero(declared.reasons == Reason.IDENTIFIER).tolist()}
+    reasons = entries_for(given, table).reasons
+    is_open = ~_are_kept(given, table) & np.isin(reasons, (Reason.USED, Reason.DESCRIBED))
+    ids = {*np.flatnonzero(reasons == Reason.IDENTIFIER).tolist()}
     ids |= {column for column in authors if is_open[column] and column not in texts}
     options = replace(options, ids=names_at(table, sorted(ids)) or None)
-    others = describe_others(table, texts, declared, options, describe)
+    others = describe_others(table, texts, given, options, describe)
     words, counts = learn_words(joined_texts(rows, texts), list(authors.values()))
     if not words:
         raise ValueError(
@@ -129,21 +130,14 @@ def with_words(others: Columns, words: Columns) -> Columns:
     assert others.documents is not None
     stay = np.flatnonzero(others.reasons != Reason.USED)
     picks = np.append(stay, others.n_columns + np.arange(words.n_columns))
-    fields: dict[str, Any] = {
-        key: np.append(getattr(others, key), getattr(words, key))[picks] for key in _OF_EACH
-    }
-    places = dict(zip(stay.tolist(), range(len(stay)), strict=True))
-    for key in _OF_SOME:
-        fields[key] = {places[c]: own for c, own in getattr(others, key).items() if c in places}
     names = list(map(others.name, stay.tolist()))
-    taken, ranges = set(names), np.zeros((2, len(picks)))
+    taken = set(names)
     names += [f"{word} (word)" if word in taken else word for word in others.documents.words]
-    if others.ranges is not None:
-        ranges[:, : len(stay)] = others.ranges[:, stay]
     of_words = "features", "scale", "sparse", "single_precision", "float32_input"
-    fields |= {key: getattr(words, key) for key in of_words}
-    vocabulary = picked_levels([others.vocabulary, words.vocabulary], picks)
-    return replace(others, names=names, vocabulary=vocabulary, ranges=ranges, **fields)
+    texts, entries = others.documents.columns, others.codebook.entries
+    codebook = replace(others.codebook, entries={n: entries[n] for n in entries if n not in texts})
+    columns = others.picked(picks, names, beside=words)
+    return replace(columns, codebook=codebook, **{key: getattr(words, key) for key in of_words})
 
 
 def word_counts(columns: Columns, table: PartitionedTable, owner: str) -> Parts:
@@ -180,19 +174,21 @@ def count_of(columns: Columns, table: PartitionedTable, row: pd.DataFrame, colum
     return int(count_words(texts, [columns.documents.words[column - columns.n_columns]]).sum())
 
 
-def document_columns(
-    table: PartitionedTable, declared: Declared, options: ColumnOptions, describe: Describe
+def find_document_columns(
+    table: PartitionedTable, given: Codebook, options: ColumnOptions, describe: Describe
 ) -> list[int]:
     """Those that the user named, or else those that are the table's only content."""
     if table.names is None or table.sparse or isinstance(table.source, GenotypeTable):
         return []
-    basis = np.flatnonzero(~declared.ignored).tolist()
-    named = [column for column in named_columns(table) if not declared.ignored[column]]
+    used = entries_for(given, table).reasons == Reason.USED
+    basis = np.flatnonzero(used).tolist()
+    named = [column for column in named_columns(table) if used[column]]
     if options.basis is None and named:
         return named
     if table.n_columns > _MOST_BOOKKEEPING and options.basis is None:
         return []
-    could = [column for column in basis[:_MOST_BOOKKEEPING] if not declared.kept[column]]
+    kept = _are_kept(given, table)
+    could = [column for column in basis[:_MOST_BOOKKEEPING] if not kept[column]]
     if options.basis is not None:
         if len(_with_documents(table, could, _PHRASE_WORDS, named)) == len(basis):
             return basis
@@ -203,7 +199,7 @@ def document_columns(
             )
         return []
     found = _with_documents(table, could, SENTENCE_WORDS)
-    return found if found and _are_only_content(table, found, declared, options, describe) else []
+    return found if found and _are_only_content(table, found, given, options, describe) else []
 
 
 def _with_documents(
@@ -260,13 +256,13 @@ def _some_rows(partition: Any) -> pd.DataFrame:
 def _are_only_content(
     table: PartitionedTable,
     texts: list[int],
-    declared: Declared,
+    given: Codebook,
     options: ColumnOptions,
     describe: Describe,
 ) -> bool:
     def n_others(rows: PartitionedTable) -> int:
-        roles = describe_others(rows, texts, declared, options, describe).roles
-        return int(np.sum(roles == Role.DESCRIBED) - np.sum(declared.reasons == Reason.DESCRIBED))
+        roles = describe_others(rows, texts, given, options, describe).roles
+        return int(np.sum(roles == Role.DESCRIBED)) - len(given.names_with(Reason.DESCRIBED))
 
     # A few rows settle it for a survey with a comment. They may not show that a number is an ID.
     head = replace(table, parts=OnePart(Partition(_head(table), None)))

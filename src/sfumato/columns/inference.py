@@ -1,120 +1,81 @@
-"""From the summary of a table to the description of each column. All judging starts here."""
+"""From a training table to its `Columns`: run the rules, then learn the levels and scales."""
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Kind, Reason, Role
+from sfumato.columns.codebook import (
+    BLANK_ENTRY,
+    NUMBER_ENTRY,
+    ROLE_BY_REASON,
+    TEXT_ENTRY,
+    TICK_LEVELS,
+    Codebook,
+    EntriesByPosition,
+    Entry,
+    Kind,
+    Reason,
+    Recode,
+    Role,
+    SkipRule,
+    attached_codebook,
+    positions_by_name,
+)
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding.packing import MAX_LEVELS, ParsedRows, parse
+from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.encoding.scaling import (
     choose_scale,
     features_of,
     refuse_overflow,
     scale_factors,
 )
-from sfumato.columns.encoding.vocabulary import build_vocabulary
-from sfumato.columns.inputs.containers import Names, column_title
-from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
-from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.reading import attached_reading
-from sfumato.columns.recoding import recoded
-from sfumato.columns.rereading import recodes_of
-from sfumato.columns.row_rules import with_options_split, with_unseen_boxes
-from sfumato.columns.rules.identifiers import may_be_numeric_id
-from sfumato.columns.rules.missing_codes import may_hold_codes
-from sfumato.columns.rules.outliers import Bounds, tame_wild_cells
-from sfumato.columns.rules.private import withhold
-from sfumato.columns.rules.roles import ROLE_BY_REASON, other_ids, refuse_empty_basis, screen
-from sfumato.columns.rules.sequence import revised
-from sfumato.columns.rules.unseen_boxes import with_gaps_for_unseen
-from sfumato.columns.summary import (
-    ColumnSummary,
-    merge_by_column,
-    merge_summaries,
-    sketch_columns,
-    summarise,
-    tally_columns,
-)
+from sfumato.columns.encoding.vocabulary import build_vocabulary, loosely
+from sfumato.columns.evidence import TableEvidence
+from sfumato.columns.inputs.partitions import PartitionedTable
+from sfumato.columns.options import ColumnOptions
+from sfumato.columns.parsing.kinds import numeric_marks
+from sfumato.columns.rules.outliers import without_outliers
+from sfumato.columns.rules.private import is_private, without_withheld
+from sfumato.columns.rules.roles import other_ids, refuse_empty_basis
+from sfumato.columns.rules.sequence import Caller, run_rules
+from sfumato.columns.rules.unseen_boxes import UNSEEN
+from sfumato.columns.summary import ColumnSummary
 from sfumato.engines.partitions import Parts
 
 _CELLS_WORTH_FLOAT32 = 100_000
+_PRIVATE = Reason.FREE_TEXT, Reason.PERSONAL, Reason.BOOKKEEPING, Reason.CODE
 
 
-def infer_columns(
-    table: PartitionedTable, declared: Declared, options: ColumnOptions
-) -> tuple[Columns, ColumnSummary, Parts]:
-    """The descriptions, the summary that they rest on, and each partition's `ParsedRows`.
+class Inference(NamedTuple):
+    """In all of these, each multi-select has become a column for each option."""
 
-    In all three, a column that lists several options has become a column for each.
-    """
-    reading = attached_reading(table.source)
-    if reading is not None and table.names is not None:  # the reader has applied the same rules
-        was_read = np.array([name in reading.columns for name in table.names])
-        declared = replace(declared, settled=declared.settled | was_read)
-    table, declared, summary, parsed = _after_the_rules(table, declared, options)
-    summary = _with_distinct_counts(summary, parsed, options.screen)
-    reasons = screen(summary, declared, table.names, options)
-    used = reasons == Reason.USED
-    if options.small_integers_are_levels or summary.unlisted.any():
-        summary = _with_all_levels(summary, parsed, declared, used, table.names, options)
-    withheld: dict[int, int] = {}
-    bounds: Bounds = {}
-    if options.screen:
-        summary, reasons, withheld = withhold(summary, reasons, declared.kept, table.names, parsed)
-        used = reasons == Reason.USED
-    if options.screen and not options.keep_constants:  # textbook methods take cells as they are
-        summary, declared, bounds = tame_wild_cells(summary, parsed, declared, used)
-    columns = replace(describe_columns(summary, reasons, options, table.names), withheld=withheld)
-    columns.roles[other_ids(table, reasons)] = Role.ID
-    columns.kinds[[column for column in declared.ticks if used[column]]] = Kind.TICK
-    recodes = recodes_of(reading, summary, table.names) | declared.recodes
-    columns = replace(
-        columns,
-        recodes={column: recode for column, recode in recodes.items() if used[column]},
-        bounds=bounds,
-        options=declared.options,
-        questions=declared.questions,
-        changes=declared.changes,
+    columns: Columns
+    summary: ColumnSummary
+    packed: Parts  # the `ParsedRows` of each partition, with the codebook applied
+
+
+def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Inference:
+    """Learn the columns of a dense table. `given` holds the entries of the user's options."""
+    evidence = TableEvidence(table, given, options)
+    codebook = run_rules(evidence, Caller.SCREENING_FIT if options.screen else Caller.PLAIN_FIT)
+    summary = without_outliers(without_withheld(evidence.summary_of_basis, evidence), evidence)
+    reasons, names = evidence.entries.reasons, evidence.names
+    columns = describe_columns(summary, reasons, options, names)
+    columns.roles[other_ids(evidence.table, reasons)] = Role.ID
+    if names is not None and (attached := attached_codebook(table.source)):
+        codebook = _with_readers_entries(codebook, attached, columns)
+    # No dtype says that a column holds ticks or free text.
+    entries = EntriesByPosition(codebook, names, columns.n_columns)
+    is_vague = (columns.kinds == Kind.CATEGORY) | np.isin(
+        reasons, (Reason.IGNORED, Reason.IDENTIFIER)
     )
-    return columns, summary, parsed
-
-
-def _after_the_rules(
-    table: PartitionedTable, declared: Declared, options: ColumnOptions
-) -> tuple[PartitionedTable, Declared, ColumnSummary, Parts]:
-    """Summarise the table until no rule has anything to add."""
-    parsed = None
-    while True:
-        if parsed is None:
-            parsed = each(table.parts, _parse, declared, table.names)
-            parsed = parsed if table.parse_again else parsed.keep()
-        summary = _summary_of(parsed, declared, table.names, listed=table.in_memory)
-        summary = _with_tallies(summary, parsed, declared) if options.screen else summary
-        if decided := revised(summary, declared, table.names, options):
-            is_only_order = (
-                decided.recodes == declared.recodes and decided.nominal is declared.nominal
-            )
-            declared, parsed = decided, parsed if is_only_order else None
-        elif options.screen and (split := with_options_split(table, summary, declared)):
-            (table, declared), parsed = split, None
-        elif options.screen and (decided := with_unseen_boxes(table, summary, declared)):
-            declared, parsed = decided, None
-        else:
-            return table, declared, summary, parsed
-
-
-def _with_tallies(summary: ColumnSummary, parsed: Parts, declared: Declared) -> ColumnSummary:
-    wanted = declared.open & (summary.kinds == Kind.NUMBER) & ~summary.mixed
-    wanted &= may_hold_codes(summary.low, summary.high)
-    if not summary.is_merged:  # whose counts of distinct numbers are exact
-        has_no_gap = summary.coded & (summary.n_distinct - 1 + summary.low == summary.high)
-        wanted &= ~has_no_gap | (summary.low < 0)
-    if not wanted.any():
-        return summary
-    return replace(summary, tallies=merged(each(parsed, tally_columns, wanted), merge_by_column))
+    for kind in Kind.TICK, Kind.TEXT:
+        columns.kinds[is_vague & entries.have_kind(kind)] = kind
+    columns = replace(columns, codebook=_for_the_model(codebook, columns))
+    return Inference(columns, summary, evidence.packed)
 
 
 def describe_columns(
@@ -124,7 +85,7 @@ def describe_columns(
     names: list[Hashable] | None,
     sparse: bool = False,
 ) -> Columns:
-    """Give the columns, whose kinds and reasons are settled, their levels and scales."""
+    """Give the columns, whose kinds and reasons are known, their levels and scales."""
     n_columns, used = len(reasons), reasons == Reason.USED
     refuse_empty_basis(reasons, names)
     scale = choose_scale(options, summary.kinds[used], sparse)
@@ -151,58 +112,107 @@ def describe_columns(
     )  # fmt: skip
 
 
-def _parse(declared: Declared, names: Names, partition: Partition) -> ParsedRows:
-    counted, columns = partition.counted(), np.flatnonzero(~declared.ignored)
-    rows = ParsedRows(0)
-    if counted.n_rows:
-        table = with_gaps_for_unseen(
-            recoded(counted.table, declared.recodes), names, declared.questions
-        )
-        rows = parse(table, columns, columns, declared.discrete, names)
-    rows.weights, rows.has_every_row = counted.weights, counted is partition
-    return rows
+def _with_readers_entries(codebook: Codebook, attached: Codebook, columns: Columns) -> Codebook:
+    """Join the fit's codebook to the one that the reader applied, so that later files and frames
+    are read alike. The user may have changed the frame in between."""
+    entries = {**codebook.entries, **attached.entries}
+    for name in codebook.entries.keys() & attached.entries.keys():
+        read, fitted = attached.entries[name], codebook.entries[name]
+        if fitted.bounds or fitted.n_withheld:
+            changes = [*read.changes, *fitted.changes]
+            entries[name] = read._replace(
+                bounds=fitted.bounds, n_withheld=fitted.n_withheld, changes=changes
+            )
+    names = set(columns.names or ())
+    multi_selects = {
+        name: split
+        for name, split in attached.multi_selects.items()
+        if not names.isdisjoint(split.columns)
+    }
+    rules = [rule for rule in attached.skip_rules or () if _still_holds(rule, attached, columns)]
+    boxes = {box for rule in rules for box in rule.boxes}
+    recoded = [name for name, entry in attached.entries.items() if entry.recode or entry.missing]
+    for name, column in zip(recoded, positions_by_name(recoded, columns.names), strict=True):
+        if column >= 0 and not columns.reasons[column]:
+            recode = _recode_for_frames(entries[name], columns, column, name in boxes)
+            entries[name] = _with_recode(entries[name], recode)
+    file = attached.file._replace(source="", notes=(), row_jumps=())
+    return Codebook(entries, multi_selects | dict(codebook.multi_selects), rules, file=file)
 
 
-def _summary_of(
-    parsed: Parts, declared: Declared, names: Names, listed: Array | bool
-) -> ColumnSummary:
-    """`listed` marks the columns whose levels are wanted however many they are."""
-    return merged(each(parsed, summarise, declared, names, listed), merge_summaries).checked()
+def _still_holds(rule: SkipRule, attached: Codebook, columns: Columns) -> bool:
+    """False if the user has dropped a box, or has filled the cells that the rule made missing."""
+    for box, column in zip(rule.boxes, positions_by_name(rule.boxes, columns.names), strict=True):
+        if column < 0:
+            return False
+        was_blanked = any(change.what == UNSEEN for change in attached.entry(box).changes)
+        if was_blanked and not (columns.reasons[column] or columns.missing_share[column]):
+            return False
+    return True
 
 
-def _with_distinct_counts(summary: ColumnSummary, parsed: Parts, screened: bool) -> ColumnSummary:
-    """Count across partitions, in the columns that may be identifiers or free text."""
-    if not (summary.is_merged or summary.unlisted.any()):
-        return summary
-    numbers = may_be_numeric_id(summary.n_distinct, summary.n_observed)
-    numbers &= summary.has_room_for_identifiers & (summary.kinds == Kind.NUMBER) & screened
-    n_distinct, monotone = np.zeros_like(summary.n_distinct), np.zeros(len(numbers), bool)
-    if numbers.any() or summary.unlisted.any():
-        sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_by_column)
-        for column, sketch in sketches.items():
-            if sketch.whole or summary.unlisted[column]:
-                n_distinct[column] = sketch.n_distinct
-                monotone[column] = sketch.rising or sketch.falling
-    return replace(summary, n_distinct=np.fmin(n_distinct, summary.n_observed), monotone=monotone)
+def _recode_for_frames(entry: Entry, columns: Columns, column: int, may_be_unseen: bool) -> Recode:
+    """The reader's recode and missing codes, without those that would change a training cell.
+
+    If such a value occurs in the training rows, the user has put it there on purpose.
+    """
+    recode = dict(entry.recode)
+    if columns.discrete[column]:
+        levels = set(map(loosely, columns.vocabulary.levels(column)))
+        if entry.kind == Kind.TICK and not levels <= set(TICK_LEVELS):
+            return {}
+        if columns.missing_share[column] and not may_be_unseen:
+            recode.pop(None, None)
+        return {value: meaning for value, meaning in recode.items() if loosely(value) not in levels}
+    if entry.kind != Kind.NUMBER or columns.ranges is None:
+        return {}
+    codes, (low, high) = numeric_marks(entry.missing_marks), columns.ranges[:, column]
+    return dict.fromkeys(map(as_label, codes[(codes < low) | (codes > high)]))
 
 
-def _with_all_levels(
-    summary: ColumnSummary,
-    parsed: Parts,
-    declared: Declared,
-    used: Array,
-    names: Names,
-    options: ColumnOptions,
-) -> ColumnSummary:
-    """Now that the basis is known, list its crowded levels, and the integers that are levels."""
-    n_levels = summary.n_distinct * (summary.unlisted & used)
-    if n_levels[column := int(np.argmax(n_levels))] > MAX_LEVELS:
-        raise ValueError(
-            f"Found about {n_levels[column]:,.0f} levels in {column_title(names, column)}; the "
-            f"limit is {MAX_LEVELS:,}. Leave it out with ignore."
-        )
-    as_levels = summary.few_whole_numbers | (summary.kinds == Kind.ORDERED)
-    as_levels &= used & options.small_integers_are_levels
-    if not (as_levels.any() or n_levels.any()):
-        return summary
-    return _summary_of(parsed, replace(declared, nominal=declared.nominal | as_levels), names, used)
+def _with_recode(entry: Entry, recode: Recode) -> Entry:
+    """The entry with another recode. In a file, the marks that it drops are still missing."""
+    kept = {str(value) for value in recode}
+    marks = [mark for mark in entry.missing_marks if mark in entry.missing or mark not in kept]
+    return entry._replace(recode=recode, missing=marks)
+
+
+def _for_the_model(codebook: Codebook, columns: Columns) -> Codebook:
+    """Only what is needed to read new rows, and nothing that may be private."""
+    is_plain = ((columns.kinds == Kind.NUMBER) & (columns.reasons == Reason.USED)).tolist()
+    positions = positions_by_name(codebook.entries, columns.names).tolist()
+    entries = {}
+    for (name, entry), column in zip(codebook.entries.items(), positions, strict=True):
+        if column < 0:  # the file has it, but the user dropped it
+            kept = entry._replace(reason=Reason.IGNORED, marks_found=(), notes=(), changes=())
+        elif is_plain[column] and entry == NUMBER_ENTRY:  # most columns of a wide table
+            continue
+        elif columns.reasons[column]:
+            kept = _left_out_entry(entry, Reason(columns.reasons[column]))
+        else:
+            kept = _used_entry(entry, columns, column)
+        if kept != BLANK_ENTRY:
+            entries[name] = kept
+    return replace(codebook, entries=entries)
+
+
+def _left_out_entry(entry: Entry, reason: Reason) -> Entry:
+    """It is parsed as in training, since the user may want it, but keeps no typed label."""
+    if not entry.from_text:
+        return BLANK_ENTRY
+    if reason in _PRIVATE and entry.kind == Kind.ORDERED:  # street addresses can pass for a scale
+        return TEXT_ENTRY
+    levels = () if entry.kind == Kind.CATEGORY else entry.levels
+    return Entry(entry.kind, levels, True, entry.missing, entry.unit, entry.recode)
+
+
+def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
+    kind, levels = (entry.kind, entry.levels) if entry.from_text else (None, ())
+    if kind == Kind.CATEGORY:  # the file may have had rows that the fit never saw
+        known = set(columns.vocabulary.levels(column))
+        were_renamed = not (entry.n_withheld or (known and known <= set(levels)))
+        levels = [x for x in levels if x in known or (were_renamed and not is_private(x))]
+    return Entry(
+        kind, levels, entry.from_text, entry.missing, entry.unit, entry.recode, entry.bounds,
+        n_withheld=entry.n_withheld, changes=entry.changes,
+    )  # fmt: skip

@@ -8,15 +8,11 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.codebook import TICK_LEVELS, ColumnReading, Kind, Reason, Role
+from sfumato.columns.codebook import TEXT_ENTRY, UNTICKED, Codebook, Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import NEARLY_ZERO
 from sfumato.columns.inputs.containers import as_table, is_lazy
 from sfumato.columns.inputs.genotypes import GenotypeTable
-from sfumato.columns.reading import Reading
-from sfumato.columns.recoding import Recode
-from sfumato.columns.rereading import described
-from sfumato.columns.subsets import picked_levels
 
 
 def narrowed(columns: Columns, chosen: Array) -> Columns:
@@ -25,20 +21,16 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
     kept, n_chosen = np.append(chosen, beside), len(chosen)
     is_chosen = np.arange(len(kept)) < n_chosen
     names = columns.names and [columns.names[column] for column in kept]
-    vocabulary = picked_levels([columns.vocabulary], kept)
+    picked = columns.picked(kept, names)
     nominal = columns.kinds[chosen] >= Kind.CATEGORY
-    n_levels = np.diff(vocabulary.starts)[:n_chosen]
-
-    def of_chosen(by_position: dict[int, Any]) -> dict[int, Any]:
-        return {new: by_position[old] for new, old in enumerate(chosen) if old in by_position}
-
+    n_levels = np.diff(picked.vocabulary.starts)[:n_chosen]
     return Columns(
         names=names,
-        kinds=columns.kinds[kept],
-        roles=np.where(is_chosen, Role.BASIS, columns.roles[kept]).astype(np.int8),
-        reasons=np.where(is_chosen, Reason.USED, columns.reasons[kept]).astype(np.int8),
-        vocabulary=vocabulary,
-        missing_share=columns.missing_share[kept],
+        kinds=picked.kinds,
+        roles=np.where(is_chosen, Role.BASIS, picked.roles).astype(np.int8),
+        reasons=np.where(is_chosen, Reason.USED, picked.reasons).astype(np.int8),
+        vocabulary=picked.vocabulary,
+        missing_share=picked.missing_share,
         centre=np.zeros(len(kept)),
         factor=np.ones(len(kept)),
         features=Features.plain(n_chosen).with_levels(nominal, np.where(nominal, n_levels, 1)),
@@ -46,36 +38,32 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
         sparse=False,
         single_precision=False,
         float32_input=False,
-        recodes=of_chosen(_with_blank_boxes_unticked(columns, chosen)),
-        missing_marks=of_chosen(columns.missing_marks),
-        units=of_chosen(columns.units),
-        withheld=of_chosen(columns.withheld),
+        codebook=_narrowed_codebook(columns, chosen, names),
         ranges=np.zeros((2, len(kept))),
-        bounds=of_chosen(columns.bounds),
-        options={n: own for n, own in columns.options.items() if {*own.columns} & {*(names or ())}},
-        file=columns.file and _with_others_as_typed(columns, columns.file, chosen),
         chosen_by=columns.chosen_by,
     )
 
 
-def _with_blank_boxes_unticked(columns: Columns, chosen: Array) -> dict[int, Recode]:
-    """Only other columns could tell that a respondent never saw a box."""
-    recodes = dict(columns.recodes)
-    boxes = {box for question in columns.questions for box in question.boxes}
-    for column in chosen.tolist():
-        if columns.kinds[column] == Kind.TICK and not described(columns, column).unticked:
-            recodes[column] = recodes.get(column, {}) | {None: TICK_LEVELS[0]}
-        elif columns.kinds[column] == Kind.NUMBER and columns.name(column) in boxes:
-            recodes[column] = recodes.get(column, {}) | {None: 0}
-    return recodes
-
-
-def _with_others_as_typed(columns: Columns, file: Reading, chosen: Array) -> Reading:
-    """So that no doubt about a column that is not needed stops the reading of a whole file."""
-    own = {str(columns.name(column)) for column in chosen}
-    others = [name for name in (*map(str, columns.names or ()), *file.columns) if name not in own]
-    read_as = {name: read for name, read in file.columns.items() if name in own}
-    return file._replace(columns=dict.fromkeys(others, ColumnReading("text")) | read_as)
+def _narrowed_codebook(columns: Columns, chosen: Array, names: Any) -> Codebook:
+    """Without skip rules, which need other columns. So a blank box is an unticked one."""
+    codebook, entries = columns.codebook, {}
+    if codebook.file.format is not None:  # no doubt about another column may stop the reading
+        others = {*(columns.names or ()), *codebook.entries}.difference(names or ())
+        entries = dict.fromkeys(sorted(others, key=str) if names else (), TEXT_ENTRY)
+    boxes = {box for rule in codebook.skip_rules or () for box in rule.boxes}
+    for position, column in enumerate(chosen.tolist()):
+        entry = codebook.entry(name := columns.name(column))._replace(changes=())
+        if columns.kinds[column] == Kind.TICK and not entry.unticked_mark:
+            entry = entry._replace(recode={**entry.recode, None: UNTICKED})
+        elif columns.kinds[column] == Kind.NUMBER and name in boxes:
+            entry = entry._replace(recode={**entry.recode, None: 0})
+        entries[name if names else position] = entry
+    multi_selects = {
+        name: split
+        for name, split in codebook.multi_selects.items()
+        if not set(split.columns).isdisjoint(names or ())
+    }
+    return Codebook(entries, multi_selects, file=codebook.file)
 
 
 def with_statistics(columns: Columns, answers: Array, weights: Array) -> Columns:

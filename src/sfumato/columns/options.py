@@ -1,19 +1,17 @@
-"""The user's word on how columns are read."""
+"""An estimator's parameters for its columns, as entries of a codebook."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sfumato.arrays import Array, starts_of
-from sfumato.columns.codebook import TICK_LEVELS, Change, Options, Question, Reason
+from sfumato.arrays import Array
+from sfumato.columns.codebook import Codebook, EntriesByPosition, Kind, Reason, attached_codebook
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.containers import Names, column_title, positions_of
 from sfumato.columns.inputs.matching import matched_positions
-from sfumato.columns.reading import Reading
-from sfumato.columns.recoding import Recode
+from sfumato.columns.inputs.partitions import PartitionedTable
 
 
 @dataclass(frozen=True)
@@ -36,32 +34,45 @@ class ColumnOptions:
     small_integers_are_levels: bool = False
     takes_centred_rows: bool = True
 
-    def resolve(self, names: Names, n_columns: int, reading: Reading | None = None) -> "Declared":
-        def mask(parameter: str) -> Array:
-            marks = np.zeros(n_columns, bool)
-            wanted = getattr(self, parameter)
-            marks[matched_positions(wanted, names, n_columns, parameter, reading)] = True
-            return marks
+    @property
+    def all_nominal(self) -> bool:
+        return _is_all(self.categorical)
 
-        nominal, kept = mask("categorical"), mask("keep")
-        if not _is_all(self.categorical):
-            kept |= nominal
-        orders = self._orders(names, n_columns)
-        kept[list(orders)] = True
-        reasons = np.zeros(n_columns, np.int8)
+    def to_codebook(self, table: PartitionedTable) -> Codebook:
+        """The entries that these options stand for, and the roles that the file's format gives."""
+        names, n_columns, attached = table.names, table.n_columns, attached_codebook(table.source)
+
+        def positions(parameter: str) -> Array:
+            wanted = getattr(self, parameter)
+            return matched_positions(wanted, names, n_columns, parameter, attached)
+
+        def keys(columns: Array) -> list[Any]:
+            return columns.tolist() if names is None else [names[c] for c in columns.tolist()]
+
+        # The reader has looked for the skip rules already.
+        codebook = Codebook(skip_rules=None if attached is None else [])
+        kept = {"keep_cells": True, "keep_column": True}
+        if not self.all_nominal:
+            nominal = keys(positions("categorical"))
+            codebook = codebook.with_fields(nominal, kind=Kind.CATEGORY, **kept)
+        for name, order in self._orders(names, n_columns).items():
+            codebook = codebook.with_fields([name], kind=Kind.ORDERED, levels=order, **kept)
+        codebook = codebook.with_fields(keys(positions("keep")), **kept)
         if self.basis is not None:
-            if not (in_basis := mask("basis")).any():
+            if not len(basis := positions("basis")):
                 raise ValueError("basis names no column. Give at least one, or leave it unset.")
-            reasons[~in_basis] = Reason.DESCRIBED
-        if reading and names and (reading.ids or reading.described):
-            named = [own for own in ("basis", "keep") if not _is_all(getattr(self, own))]
-            _follow_format(reading, names, np.any([*map(mask, named)], axis=0), reasons, kept)
+            others = keys(np.delete(np.arange(n_columns), basis))
+            codebook = codebook.with_fields(others, reason=Reason.DESCRIBED)
+        if attached is not None and names is not None:
+            named = [name for name in ("basis", "keep") if not _is_all(getattr(self, name))]
+            asked = {name for parameter in named for name in keys(positions(parameter))}
+            codebook = _with_roles_of_format(codebook, attached, asked)
         given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
         for parameter, reason in given.items():
-            reasons[mask(parameter)] = reason
-        return Declared(nominal, reasons, kept, kept, orders)
+            codebook = codebook.with_fields(keys(positions(parameter)), reason=reason)
+        return codebook
 
-    def _orders(self, names: Names, n_columns: int) -> dict[int, list[Any]]:
+    def _orders(self, names: Names, n_columns: int) -> dict[Any, list[Any]]:
         ordinal = self.ordinal or {}
         orders = {}
         positions = positions_of(list(ordinal), names, n_columns, "ordinal")
@@ -72,80 +83,22 @@ class ColumnOptions:
                     f"ordinal gives {levels!r} for {column_title(names, position)}. "
                     "List each of its levels once, from lowest to highest."
                 )
-            orders[position] = order
+            orders[position if names is None else names[position]] = order
         return orders
+
+
+def entries_for(codebook: Codebook, table: PartitionedTable) -> EntriesByPosition:
+    return EntriesByPosition(codebook, table.names, table.n_columns)
 
 
 def _is_all(wanted: Any) -> bool:
     return isinstance(wanted, str) and wanted == "all"
 
 
-def _follow_format(reading: Reading, names: Names, asked: Any, reasons: Array, kept: Array) -> None:
-    """Mark what the file's format says of each column, unless the user `asked` to cluster on it."""
-    own = pd.Index(names, dtype=object)
-    reasons[own.isin(reading.described) & ~asked] = Reason.DESCRIBED
-    reasons[own.isin(reading.ids) & ~asked] = Reason.IDENTIFIER
-    kept |= own.isin(reading.kept)
-
-
-@dataclass(frozen=True)
-class Declared:
-    """What is decided of each column before its cells are parsed: by the user, or by a rule."""
-
-    nominal: Array
-    reasons: Array  # of Reason, for the columns that the user leaves out
-    kept: Array  # never screened out
-    settled: Array  # by the user, the reader or a rule: no guess changes their cells
-    orders: dict[int, list[Any]]
-    recodes: dict[int, Recode] = field(default_factory=dict)
-    options: dict[Any, Options] = field(default_factory=dict)  # by the name of what was split
-    questions: list[Question] = field(default_factory=list)
-    changes: dict[int, list[Change]] = field(default_factory=dict)
-
-    def changed(self, changes: dict[int, list[Change]]) -> "Declared":
-        added = {c: [*self.changes.get(c, ()), *own] for c, own in changes.items() if own}
-        return replace(self, changes=self.changes | added)
-
-    def recoded(self, recodes: dict[int, Recode]) -> "Declared":
-        settled = self.settled.copy()
-        settled[list(recodes)] = True
-        return replace(self, settled=settled, recodes=self.recodes | recodes)
-
-    def spread(self, sizes: Array) -> "Declared":
-        """For the table in which each column has become so many. Those that are new are ticks."""
-        starts = starts_of(sizes).tolist()
-        ticks = np.flatnonzero(np.repeat(sizes > 1, sizes)).tolist()
-        moved = replace(
-            self,
-            nominal=self.nominal.repeat(sizes),
-            reasons=self.reasons.repeat(sizes),
-            kept=self.kept.repeat(sizes),
-            settled=self.settled.repeat(sizes),
-            orders={starts[column]: own for column, own in self.orders.items()},
-            recodes={starts[column]: own for column, own in self.recodes.items()},
-            changes={starts[column]: own for column, own in self.changes.items()},
-        )
-        return moved.recoded({column: {None: TICK_LEVELS[0]} for column in ticks})
-
-    @property
-    def open(self) -> Array:
-        """The columns whose cells a rule may still change."""
-        return ~(self.settled | self.ignored)
-
-    @property
-    def ticks(self) -> list[int]:
-        return [column for column, own in self.recodes.items() if TICK_LEVELS[0] in own.values()]
-
-    @property
-    def ignored(self) -> Array:
-        return self.reasons > 0
-
-    @property
-    def weight(self) -> int | None:
-        return next(iter(np.flatnonzero(self.reasons == Reason.ROW_WEIGHTS).tolist()), None)
-
-    @property
-    def discrete(self) -> Array:
-        discrete = self.nominal.copy()
-        discrete[list(self.orders)] = True
-        return discrete
+def _with_roles_of_format(codebook: Codebook, attached: Codebook, asked: set[Any]) -> Codebook:
+    """Add the roles that a file's format gives, unless the user `asked` to cluster on a column."""
+    for reason in Reason.DESCRIBED, Reason.IDENTIFIER:
+        names = [name for name in attached.names_with(reason) if name not in asked]
+        codebook = codebook.with_fields(names, reason=reason)
+    kept = [name for name, entry in attached.entries.items() if entry.keep_column]
+    return codebook.with_fields(kept, keep_cells=True, keep_column=True)

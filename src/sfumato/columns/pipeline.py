@@ -1,5 +1,10 @@
-"""The one way in. Training rows are parsed, summarised, described and encoded; new rows are
-encoded by the descriptions that a model holds. Rows stay in their partitions throughout."""
+"""The one way from a table to encoded rows.
+
+`learn_table` takes training rows: the user's options and the rules write a codebook, the codebook
+is applied, the levels and scales are learned, and the rows are encoded. `encode_table` takes new
+rows, which meet only the `Columns` that a model holds, and never a rule. Rows stay in their
+partitions throughout.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -10,104 +15,131 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import documents
+from sfumato.columns.apply import split_table
 from sfumato.columns.basis import AS_USUAL, with_described
-from sfumato.columns.codebook import Reason, Role
+from sfumato.columns.codebook import Codebook, Kind, Reason, Role
 from sfumato.columns.description import Columns
-from sfumato.columns.documents import document_columns
 from sfumato.columns.encoding import centring, counts
 from sfumato.columns.encoding.drift import tally_cells, tally_documents
-from sfumato.columns.encoding.encoder import EncodedRows, encode_parsed, encode_sparse
+from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_parsed, encode_sparse
 from sfumato.columns.encoding.packing import ParsedRows, parse
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
-from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.reading import attached_reading
-from sfumato.columns.rereading import with_reading
-from sfumato.columns.row_rules import split_table
+from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.columns.rules.private import is_private
-from sfumato.columns.rules.roles import screen
 from sfumato.columns.summary import merge_summaries
 from sfumato.engines.partitions import Parts
 
 
 def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = True) -> EncodedTable:
-    """Describe each column, and encode the rows. Unless `keep`, each pass encodes them anew."""
+    """Learn the columns, and encode the rows. Unless `keep`, each pass encodes them anew."""
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
-    declared = options.resolve(table.names, table.n_columns, attached_reading(table.source))
-    if declared.weight is not None and table.weight_column is None:
-        table = table.weighted_by(declared.weight)
-    if table.sparse and np.any(declared.reasons == Reason.DESCRIBED):
+    given = options.to_codebook(table)
+    reasons = entries_for(given, table).reasons
+    if len(weight := np.flatnonzero(reasons == Reason.ROW_WEIGHTS)) and table.weight_column is None:
+        table = table.weighted_by(int(weight[0]))
+    if table.sparse and np.any(reasons == Reason.DESCRIBED):
         raise ValueError(
             "basis does not apply to a sparse matrix, whose other columns cannot be described. "
             "Leave them out with ignore, or pass only the columns to cluster on."
         )
-    if texts := document_columns(table, declared, options, _describe_cells):
-        return _learn_words(table, texts, declared, options, keep)
-    options, is_centred = centring.before_centring(options, table), options.center_rows is not None
-    basis = _learn_basis(table, declared, options, keep and not is_centred)
-    encoded = with_described(basis, table, declared)
-    if not is_centred:
-        return encoded
-    centred = centring.chosen_columns(options.center_rows, encoded.columns, table)
-    columns = centring.learn_centring(encoded.columns, centred, encoded.original, options)
-    parts = each(encoded.original.parts, _encode, columns, columns.used, False)
-    return EncodedTable(columns, encoded.original, parts.keep() if keep else parts)
+    if texts := documents.find_document_columns(table, given, options, _learn_columns):
+        return _learn_documents(table, texts, given, options, keep)
+    if options.center_rows is not None:
+        return _learn_centred(table, given, options, keep)
+    return with_described(_learn_basis(table, given, options, keep), table, given, options)
 
 
-def _describe_cells(table: PartitionedTable, options: ColumnOptions) -> Columns:
-    declared = options.resolve(table.names, table.n_columns, attached_reading(table.source))
-    return with_described(_learn_basis(table, declared, options, False), table, declared).columns
-
-
-def _learn_words(
-    table: PartitionedTable,
-    texts: list[int],
-    declared: Declared,
-    options: ColumnOptions,
-    keep: bool,
-) -> EncodedTable:
-    others, entries = documents.learn_documents(table, texts, declared, options, _describe_cells)
-    if options.sparse_scale == "auto":  # that they are counts is known
-        options = replace(options, sparse_scale="tfidf")
-    assert others.documents is not None
-    nothing = ColumnOptions().resolve(None, len(others.documents.words))
-    words, parts = _learn_sparse(entries, nothing, options, keep)
-    columns = documents.with_words(others, words)
-    return EncodedTable(columns, split_table(table, columns.options), parts)
+def _learn_columns(table: PartitionedTable, options: ColumnOptions) -> Columns:
+    given = options.to_codebook(table)
+    return with_described(_learn_basis(table, given, options, False), table, given, options).columns
 
 
 def _learn_basis(
-    table: PartitionedTable, declared: Declared, options: ColumnOptions, keep: bool
+    table: PartitionedTable, given: Codebook, options: ColumnOptions, keep: bool
 ) -> EncodedTable:
-    if table.sparse and not counts.are_graded(table, declared, options):
-        columns, parts = _learn_sparse(table.parts, declared, options, keep)
+    """Learn and encode the columns that are clustered on, as a table or as sparse counts."""
+    entries = entries_for(given, table)
+    has_levels = options.all_nominal or entries.have_kind(Kind.CATEGORY, Kind.ORDERED).any()
+    if table.sparse and has_levels:
+        raise ValueError(
+            "categorical and ordinal do not apply to sparse input, whose cells are numbers. "
+            "Pass a data frame or a dense array, or leave them unset."
+        )
+    if table.sparse and not counts.are_graded(table, options):
+        columns, parts = _learn_sparse(table.parts, entries.reasons, options, keep)
         return EncodedTable(replace(columns, names=table.names), table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
-    columns, summary, parsed = infer_columns(dense, declared, counts.before_counting(options))
-    table = split_table(table, columns.options)
-    reading = attached_reading(table.source)
+    columns, summary, packed = infer_columns(dense, given, counts.before_counting(options))
+    table = split_table(table, columns.codebook.multi_selects)
     if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
-        entries = each(table.parts, counts.as_counts, columns, columns.used)
-        terms, parts = _learn_sparse(entries, counts.as_numbers(declared), options, keep)
-        columns = counts.with_dense_columns(terms, columns)
-        return EncodedTable(with_reading(columns, reading), table, parts)
-    columns = with_reading(columns, reading)
+        sparse_parts = each(table.parts, counts.as_counts, columns, columns.used)
+        terms, parts = _learn_sparse(sparse_parts, columns.reasons, options, keep)
+        return EncodedTable(counts.with_dense_columns(terms, columns), table, parts)
     if summary.has_every_row:
-        parts = each(parsed, _encode_parsed, columns)
-    else:
+        parts = each(packed, _encode_packed, columns)
+    else:  # the rows of weight 0 were not packed
         parts = each(table.parts, _encode, columns, columns.used, False)
     joiner = None if table.in_memory else TableJoiner.for_training(columns, summary)
     return EncodedTable(columns, table, parts.keep() if keep else parts, joiner)
+
+
+def _learn_centred(
+    table: PartitionedTable, given: Codebook, options: ColumnOptions, keep: bool
+) -> EncodedTable:
+    """Learn the answers as they were given, and then their differences from each row's mean."""
+    options = centring.before_centring(options, table)
+    answers = with_described(_learn_basis(table, given, options, False), table, given, options)
+    centred = centring.chosen_columns(options.center_rows, answers.columns, table)
+    columns = centring.learn_centring(answers.columns, centred, answers.original, options)
+    parts = each(answers.original.parts, _encode, columns, columns.used, False)
+    return EncodedTable(columns, answers.original, parts.keep() if keep else parts)
+
+
+def _learn_documents(
+    table: PartitionedTable, texts: list[int], given: Codebook, options: ColumnOptions, keep: bool
+) -> EncodedTable:
+    """Count the words in the columns `texts`, and describe the other columns."""
+    others, word_counts = documents.learn_documents(table, texts, given, options, _learn_columns)
+    if options.sparse_scale == "auto":  # that they are counts is known
+        options = replace(options, sparse_scale="tfidf")
+    assert others.documents is not None
+    all_used = np.zeros(len(others.documents.words), np.int8)
+    words, parts = _learn_sparse(word_counts, all_used, options, keep)
+    columns = documents.with_words(others, words)
+    return EncodedTable(columns, split_table(table, columns.codebook.multi_selects), parts)
+
+
+def _learn_sparse(
+    parts: Parts, reasons: Array, options: ColumnOptions, keep: bool
+) -> tuple[Columns, Parts]:
+    """Learn and encode sparse rows. No rule applies to them, and `reasons` are the user's."""
+    parts = each(parts, counts.with_finite_entries, None)
+    scale, are_shares = counts.sparse_scale(len(reasons), options, parts)
+    parts = each(parts, counts.in_whole_counts) if are_shares else parts
+    summary = merged(each(parts, counts.summarise_entries, scale), merge_summaries)
+    reasons = counts.with_empty_left_out(reasons, summary.checked())
+    columns = describe_columns(summary, reasons, replace(options, scale=scale), None, sparse=True)
+    columns = replace(columns, shares=are_shares)
+    encoded = each(parts, _encode_entries, columns)
+    encoded = encoded.keep() if keep else encoded
+    if scale == "tfidf":  # unit length ties a row's cells together, so their moments come last
+        unit = merged(each(encoded, counts.summarise_encoded), merge_summaries)
+        moments = {"mean": unit.mean, "variance": np.square(unit.deviation), "extent": unit.high}
+        columns = replace(columns, features=replace(columns.features, **moments))
+    return columns, encoded
 
 
 def encode_table(
     columns: Columns, table: PartitionedTable, owner: str, keep: bool = True
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
-    table = with_lacking_genes(columns, split_table(table, columns.options), owner)
+    table = split_table(table, columns.codebook.multi_selects)
+    table = with_lacking_genes(columns, table, owner)
     if columns.documents:
         parts = each(documents.word_counts(columns, table, owner), _encode_words, columns)
     else:
@@ -121,12 +153,12 @@ def encode_obs(table: PartitionedTable) -> EncodedTable | None:
     if (obs := obs_of(table)) is None:
         return None
     try:
-        own = open_table(describable(obs), table.parts.gather()[0].weights)
-        columns = infer_columns(own, AS_USUAL.resolve(own.names, own.n_columns), AS_USUAL)[0]
+        opened = open_table(describable(obs), table.parts.gather()[0].weights)
+        columns = infer_columns(opened, Codebook(), AS_USUAL).columns
     except ValueError:  # it has no columns, or only such as IDs and constants
         return None
     roles = np.where(columns.reasons, columns.roles, Role.DESCRIBED)
-    return encode_table(replace(columns, roles=roles), own, "obs")
+    return encode_table(replace(columns, roles=roles), opened, "obs")
 
 
 def learn(X: Any, options: ColumnOptions, sample_weight: Any = None) -> tuple[Columns, Matrix]:
@@ -153,21 +185,30 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         counted = counts.in_whole_counts(partition) if columns.shares else partition
         return _encode_entries(columns, counted)
     dense = counts.as_dense(partition).table if isinstance(table, csr_array) else table
-    meant, answers = columns.recoded(dense, sources), columns.uncentred
-    rows = parse(meant, columns.used, sources, answers.discrete, columns.names)
+    applied, answers = columns.apply_codebook(dense, sources), columns.uncentred
+    rows = parse(applied, columns.used, sources, answers.discrete, columns.names)
     rows.weights = weights
     if answers is columns:
         matrix, unseen, _ = encode_parsed(columns, rows)
     else:
-        matrix, unseen, _ = centring.encode_centred(columns, meant, sources, rows)
-    # Typed text is new in every file, and is no news.
-    for name in unseen.keys() & map(columns.name, columns.withheld):
-        if levels := [level for level in unseen.pop(name) if not is_private(level)]:
-            unseen[name] = levels
-    return EncodedRows(matrix, unseen, tally_cells(answers, rows, matrix) if is_new else None)
+        matrix, unseen, _ = centring.encode_centred(columns, applied, sources, rows)
+    tally = tally_cells(answers, rows, matrix) if is_new else None
+    return EncodedRows(matrix, _worth_reporting(unseen, columns), tally)
 
 
-def _encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:
+def _worth_reporting(unseen: Unseen, columns: Columns) -> Unseen:
+    """Without marks of a missing cell, and without typed text, which is new in every file."""
+    has_typed_text = set(map(columns.name, columns.withheld))
+
+    def is_news(name: Any, level: Any) -> bool:
+        is_mark = tidy(str(level)) in MISSING_MARKS
+        return not (is_mark or (name in has_typed_text and is_private(level)))
+
+    news = {name: [x for x in levels if is_news(name, x)] for name, levels in unseen.items()}
+    return {name: levels for name, levels in news.items() if levels}
+
+
+def _encode_packed(columns: Columns, rows: ParsedRows) -> EncodedRows:
     in_use = [part for part in rows.coded if not columns.reasons[part.columns].all()]
     return encode_parsed(columns, replace(rows, coded=in_use))._replace(unseen={})
 
@@ -178,22 +219,3 @@ def _encode_words(columns: Columns, partition: Any) -> EncodedRows:
 
 def _encode_entries(columns: Columns, partition: Any) -> EncodedRows:
     return EncodedRows(encode_sparse(columns, *partition), {})
-
-
-def _learn_sparse(
-    parts: Parts, declared: Declared, options: ColumnOptions, keep: bool
-) -> tuple[Columns, Parts]:
-    parts = each(parts, counts.with_finite_entries, None)
-    scale, are_shares = counts.sparse_scale(declared, options, parts)
-    parts = each(parts, counts.in_whole_counts) if are_shares else parts
-    summary = merged(each(parts, counts.summarise_entries, scale), merge_summaries)
-    reasons = screen(summary.checked(), declared, None, options, sparse=True)
-    columns = describe_columns(summary, reasons, replace(options, scale=scale), None, sparse=True)
-    columns = replace(columns, shares=are_shares)
-    encoded = each(parts, _encode_entries, columns)
-    encoded = encoded.keep() if keep else encoded
-    if scale == "tfidf":  # unit length ties a row's cells together, so their moments come last
-        unit = merged(each(encoded, counts.summarise_encoded), merge_summaries)
-        moments = {"mean": unit.mean, "variance": np.square(unit.deviation), "extent": unit.high}
-        columns = replace(columns, features=replace(columns.features, **moments))
-    return columns, encoded

@@ -1,9 +1,8 @@
-"""What rows show about each column: its kind, levels and moments. Summaries merge.
+"""What a table's rows show about each column: its kind, levels and moments.
 
-Summaries of partitions, merged into the summary that the whole table would have.
+Each partition is summarised by itself, and the summaries are merged.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,23 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sfumato.arrays import Array, spans, starts_of
-from sfumato.blocks.packing import Packed
+from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
+from sfumato.columns.counting import ValueCounts, merge_by_column, sketch_columns
 from sfumato.columns.encoding.packing import (
     MAX_NUMBER_SLOTS,
     CodedColumns,
     NumberColumns,
     ParsedRows,
     are_whole,
-    as_label,
 )
-from sfumato.columns.encoding.vocabulary import level_keys
 from sfumato.columns.inputs.containers import NO_WEIGHT, Names, column_title
-from sfumato.columns.options import Declared
-from sfumato.columns.rules.missing_codes import Tally
+from sfumato.columns.inputs.partitions import each, merged
+from sfumato.columns.parsing.cells import MIN_DISTINCT
 from sfumato.engines.data import add_statistics
 from sfumato.engines.jit import tight_kernel
+from sfumato.engines.partitions import Parts
 from sfumato.engines.threads import parallel_map
 
 _CELLS_AT_A_TIME = 2**19
@@ -35,40 +33,22 @@ _ROWS_TO_SPOT_REPEATS = 4096
 # More levels than this travel only once the column is known to be no identifier or free text.
 _CROWD = 4096
 
-_SKETCH = 4096  # hashes kept to count distinct values, which gives an error of 1.6%
 
+class DeclaredKinds(NamedTuple):
+    """The columns that are to be read as levels, whatever their dtypes."""
 
-class Levels(NamedTuple):
-    """The levels of nominal columns, an entry for each."""
-
-    columns: Array = np.empty(0, np.int64)
-    labels: Array = np.empty(0)
-    weights: Array = np.empty(0)  # of the rows that hold it
+    nominal: Array
+    orders: dict[int, list[Any]]  # by position, the levels from lowest to highest
 
     @classmethod
-    def joined(cls, parts: list["Levels"]) -> "Levels":
-        """Each level once, sorted so that the order of the rows has no effect."""
-        if not parts:
-            return cls()
-        columns, labels, weights = map(np.concatenate, zip(*parts, strict=True))
-        if labels.dtype != object:
-            keys, inverse = np.unique(level_keys(columns, labels), return_inverse=True)
-            weights = np.bincount(inverse, weights, len(keys))
-            return cls(keys.real.astype(np.int64), keys.imag.copy(), weights)
-        totals: dict[tuple[int, bool, Any], float] = {}
-        for column, label, weight in zip(columns.tolist(), labels, weights.tolist(), strict=True):
-            key = column, isinstance(label, str), as_label(label)
-            totals[key] = totals.get(key, 0) + weight
-        ordered = sorted(totals)
-        return cls(
-            np.array([key[0] for key in ordered], np.int64),
-            np.array([key[2] for key in ordered], object),
-            np.array([totals[key] for key in ordered]),
-        )
+    def none(cls, n_columns: int) -> "DeclaredKinds":
+        return cls(np.zeros(n_columns, bool), {})
 
-    def of(self, marked_columns: Array) -> "Levels":
-        kept = marked_columns[self.columns]
-        return Levels(self.columns[kept], self.labels[kept], self.weights[kept])
+    @property
+    def discrete(self) -> Array:
+        discrete = self.nominal.copy()
+        discrete[list(self.orders)] = True
+        return discrete
 
 
 @dataclass
@@ -91,9 +71,8 @@ class ColumnSummary:
     mixed: Array  # True where partitions disagree on the kind
     unlisted: Array  # True where the levels are too many to be in `levels`
     listed: Array  # True where they are there however many they are
-    levels: Levels = field(default_factory=Levels)
+    levels: ValueCounts = field(default_factory=ValueCounts)  # of nominal columns, by weight
     orders_seen: dict[int, list[list[Any]]] = field(default_factory=dict)  # partitions may differ
-    tallies: dict[int, Tally] = field(default_factory=dict)  # of numbers that may hold codes
     single_precision: bool = True  # whether float32 holds what the table says
     float32_input: bool = False
     has_every_row: bool = True  # False if some had weight 0
@@ -123,23 +102,17 @@ class ColumnSummary:
         return self.high / 2 - self.low / 2 > self.n_observed / 8
 
     @property
+    def may_be_numeric_ids(self) -> Array:
+        """Fewer distinct numbers than this do not name a row each."""
+        enough = (self.n_distinct >= MIN_DISTINCT) & (self.n_distinct >= self.n_observed / 4)
+        return enough & (self.kinds == Kind.NUMBER)
+
+    @property
     def few_whole_numbers(self) -> Array:
         """The number columns that would be held as codes if the table were in one piece."""
         gappy = self.observed < self.total_weight * (1 - 1e-12)
         narrow = self.high / 2 - self.low / 2 <= (MAX_NUMBER_SLOTS - 1 - gappy) / 2
         return self.coded & narrow & (self.kinds == Kind.NUMBER) & (self.observed > 0)
-
-    def n_cells(self, weights: Any) -> Any:
-        """So much weight as a number of rows."""
-        return weights * (self.n_rows / self.total_weight)
-
-    def text_levels(self, marked_columns: Array) -> Iterator[tuple[int, list[Any], Array]]:
-        """Each marked column with its labels and their weights, unless all labels are numbers."""
-        _, labels, weights = self.levels
-        starts = starts_of(self.n_levels).tolist()
-        for column in np.flatnonzero(marked_columns).tolist() if labels.dtype == object else ():
-            own = slice(starts[column], starts[column + 1])
-            yield column, labels[own].tolist(), weights[own]
 
     def checked(self) -> "ColumnSummary":
         if not self.total_weight:
@@ -169,7 +142,7 @@ class ColumnSummary:
 
 
 def summarise(
-    declared: Declared, names: Names, listed: Array | bool, rows: ParsedRows
+    declared: DeclaredKinds, names: Names, listed: Array | bool, rows: ParsedRows
 ) -> ColumnSummary:
     summary = ColumnSummary.empty(rows.n_rows, len(declared.nominal), rows.weights)
     summary.listed[:], summary.has_every_row = listed, rows.has_every_row
@@ -181,7 +154,7 @@ def summarise(
     orders = (rows.orders | declared.orders).items()
     summary.orders_seen = {c: [order] for c, order in orders if summary.kinds[c] == Kind.ORDERED}
     levels = [_add_coded(summary, part, part.counts(rows.weights), names) for part in rows.coded]
-    summary.levels = Levels.joined(levels)
+    summary.levels = ValueCounts.merged(levels)
     for measured in rows.measured:
         _add_measured(summary, measured, rows.weights)
         _count_distinct(summary, measured)
@@ -213,7 +186,9 @@ def summarise_sparse(table: csr_array, weights: Array | None) -> ColumnSummary:
     return summary
 
 
-def _add_coded(summary: ColumnSummary, part: CodedColumns, counts: Array, names: Names) -> Levels:
+def _add_coded(
+    summary: ColumnSummary, part: CodedColumns, counts: Array, names: Names
+) -> ValueCounts:
     """Add the moments of numbers and ranks, and return the levels of the other columns."""
     summary.coded[part.columns] = True
     seen = (counts > 0) & pd.notna(part.slots)
@@ -221,7 +196,7 @@ def _add_coded(summary: ColumnSummary, part: CodedColumns, counts: Array, names:
     n_columns = len(summary.kinds)
     summary.observed += np.bincount(columns, counts, n_columns)
     nominal = summary.kinds[columns] == Kind.CATEGORY
-    levels = Levels(columns[nominal], slots[nominal], counts[nominal])
+    levels = ValueCounts(columns[nominal], slots[nominal], counts[nominal])
 
     columns, counts = columns[~nominal], counts[~nominal]
     numbers = _ranked(summary, columns, slots[~nominal], names)
@@ -353,7 +328,7 @@ def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
         coded=(stacked("coded") | ~heard).all(axis=0),
         mixed=(stacked("mixed") | ((stacked("kinds") != kinds) & (observed > 0))).any(axis=0),
         unlisted=stacked("unlisted").max(axis=0),
-        levels=Levels.joined([summary.levels for summary in summaries]),
+        levels=ValueCounts.merged([summary.levels for summary in summaries]),
         orders_seen=orders,
         single_precision=bool(stacked("single_precision").all()),
         float32_input=bool(stacked("float32_input")[stacked("n_rows") > 0].all()),
@@ -362,85 +337,18 @@ def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
     ).without_crowds()
 
 
-class DistinctSketch(NamedTuple):
-    """What tells an identifier from a measurement, in a size that does not grow with the rows."""
-
-    hashes: Array  # the smallest hashes of the distinct values
-    whole: bool = False
-    first: float = 0
-    last: float = 0
-    rising: bool = False
-    falling: bool = False
-
-    @classmethod
-    def of(cls, values: Array, are_numbers: bool) -> "DistinctSketch":
-        values = values.astype(np.float64 if are_numbers else object)
-        hashes = pd.unique(pd.util.hash_array(values, categorize=False))
-        smallest = np.sort(np.partition(hashes, min(_SKETCH, len(hashes)) - 1)[:_SKETCH])
-        if not are_numbers:
-            return cls(smallest)
-        whole = bool(np.all(values == np.floor(values)))
-        rising, falling = np.all(values[1:] > values[:-1]), np.all(values[1:] < values[:-1])
-        return cls(smallest, whole, values[0], values[-1], bool(rising), bool(falling))
-
-    @property
-    def n_distinct(self) -> int:
-        """Exact below the sketch's size; beyond, estimated from how close the hashes lie."""
-        if len(self.hashes) < _SKETCH:
-            return len(self.hashes)
-        return round((_SKETCH - 1) * 2.0**64 / float(self.hashes[-1]))
-
-    def then(self, later: "DistinctSketch") -> "DistinctSketch":
-        return DistinctSketch(
-            np.union1d(self.hashes, later.hashes)[:_SKETCH],
-            self.whole and later.whole,
-            self.first,
-            later.last,
-            self.rising and later.rising and self.last < later.first,
-            self.falling and later.falling and self.last > later.first,
-        )
-
-
-def cells_of_columns(wanted: Array, rows: ParsedRows) -> Iterator[tuple[int, Array]]:
-    """Each column that is marked in `wanted`, with its numbers or labels."""
-    for measured in rows.measured:
-        for index in np.flatnonzero(wanted[measured.columns]):
-            yield int(measured.columns[index]), measured.values[:, index]
-    for part in rows.coded:
-        if len(indices := np.flatnonzero(wanted[part.columns])):
-            codes = part.cells.unpack() if isinstance(part.cells, Packed) else part.cells.T
-            for index in indices:
-                yield int(part.columns[index]), part.slots[part.slot_starts[index] + codes[index]]
-
-
-def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int, DistinctSketch]:
-    """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
-    found = cells_of_columns(numbers | labels, rows)
-    present = {column: values[pd.notna(values)] for column, values in found}
-    return {c: DistinctSketch.of(own, numbers[c]) for c, own in present.items() if len(own)}
-
-
-def tally_columns(wanted: Array, rows: ParsedRows) -> dict[int, Tally]:
-    """A tally for each of the `wanted` columns of numbers."""
-    tallies = {}
-    for measured in rows.measured:
-        for index in np.flatnonzero(wanted[measured.columns]):
-            tallies[int(measured.columns[index])] = Tally.of(measured.values[:, index])
-    for part in rows.coded:
-        if len(indices := np.flatnonzero(wanted[part.columns])):
-            counts = part.counts(None)
-            for index in indices:
-                own = slice(*part.slot_starts[index : index + 2])
-                tallies[int(part.columns[index])] = Tally.of(
-                    part.slots[own].astype(float), counts[own]
-                )
-    return tallies
-
-
-def merge_by_column(parts: list[dict[int, Any]]) -> dict[int, Any]:
-    """Of sketches, tallies or whatever else has a `then`."""
-    merged: dict[int, Any] = {}
-    for part in parts:
-        for column, own in part.items():
-            merged[column] = merged[column].then(own) if column in merged else own
-    return merged
+def count_distinct_across_partitions(
+    summary: ColumnSummary, parsed: Parts, screened: bool
+) -> ColumnSummary:
+    """The summary with `n_distinct` and `monotone` for columns that may be IDs or free text."""
+    if not (summary.is_merged or summary.unlisted.any()):
+        return summary
+    numbers = summary.may_be_numeric_ids & summary.has_room_for_identifiers & screened
+    n_distinct, monotone = np.zeros_like(summary.n_distinct), np.zeros(len(numbers), bool)
+    if numbers.any() or summary.unlisted.any():
+        sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_by_column)
+        for column, sketch in sketches.items():
+            if sketch.whole or summary.unlisted[column]:
+                n_distinct[column] = sketch.n_distinct
+                monotone[column] = sketch.rising or sketch.falling
+    return replace(summary, n_distinct=np.fmin(n_distinct, summary.n_observed), monotone=monotone)

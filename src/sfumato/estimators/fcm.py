@@ -39,7 +39,7 @@ class FuzzyClusterer(SoftClusterer):
         super()._store(fit, request, training)
 
     def _collapse_advice(self, fit: Fit, request: FitRequest) -> str:
-        if not isinstance(family := fit.solution.family, Fuzzy):
+        if (family := fit.solution.family).fuzzifier is None:
             return super()._collapse_advice(fit, request)
         sample = fit.data.sample(request.plan.sample_size, request.rng)
         safe_m = automatic_fuzzifier(family.space, sample, self.n_clusters_)

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sfumato.columns.reading import Reading
+from sfumato.columns.codebook import (
+    Codebook,
+)
 from sfumato.files.formats import FORMATS
 from sfumato.wording import listed
 
@@ -34,7 +36,7 @@ class ReadOptions:
     text: Sequence[str] = ()
     keep: Sequence[str] = ()
     transpose: bool = False
-    like: Reading | None = None
+    like: Codebook | None = None
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}

@@ -10,11 +10,11 @@ from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
 from sfumato.files.formats.documents import holds_lines, read_text_folder
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed
 from sfumato.files.formats.single_cell import tenx_files
-from sfumato.files.frame import build_frame
+from sfumato.files.frame import read_columns
 from sfumato.files.layout.transposing import read_transposed
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.folders import is_text_folder
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import codebook_of
 from sfumato.files.source import SourceLike, format_of, open_source
 from sfumato.wording import spelled
 
@@ -154,7 +154,7 @@ def options_of(
         multi=_texts(multi),
         text=_texts(text),
         keep=["*"] if _texts(keep) == ["all"] else _texts(keep),
-        like=reading_of(like),
+        like=codebook_of(like),
         **layout,
     )
 
@@ -184,8 +184,8 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
         if options.transpose:
             return read_transposed(module.read_grid, source, options)
-        grid, reading = module.read_grid(source, options)
-        return build_frame(grid, reading, options)
+        grid, file = module.read_grid(source, options)
+        return read_columns(grid, file, options).to_frame()
     if format_name in SAMPLE_MODULES:
         if format_name != "h5ad":
             _refuse_transposing(

@@ -254,7 +254,7 @@ def write_p(model: Any, path: Path) -> None:
     if model.distribution_ == "multinomial":  # too small for six decimals
         np.savetxt(path, profiles, "%.6g", newline="\n")
         return
-    if model.distribution_ == "binomial" and is_from_variants(model.columns_.file):
+    if model.distribution_ == "binomial" and is_from_variants(model.columns_.codebook.file):
         profiles = 1 - profiles
     _write_fractions(np.nan_to_num(profiles, nan=0.5).clip(_MARGIN, 1 - _MARGIN), path)
 

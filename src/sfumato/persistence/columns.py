@@ -1,5 +1,6 @@
 """The columns as a model file has them. docs/model-file.md explains each key."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,25 +9,33 @@ import numpy as np
 from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
 from sfumato.columns.codebook import (
-    ColumnReading,
-    Documents,
+    Codebook,
+    Entry,
+    FileInfo,
     Kind,
-    Options,
-    Question,
+    MultiSelect,
     Reason,
     Role,
+    SkipRule,
     Word,
+    positions_by_name,
 )
-from sfumato.columns.description import Columns
+from sfumato.columns.description import Columns, Documents
 from sfumato.columns.encoding.centring import with_centring
 from sfumato.columns.encoding.vocabulary import Vocabulary
-from sfumato.columns.reading import Reading
 from sfumato.columns.rules.multiselect import MOST_OPTIONS
 from sfumato.columns.subsets import picked_features
 
 _WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
 _NUMBERS = "missing_share", "centre", "factor"
-_OF_SOME = "missing_marks", "units", "recodes", "bounds", "withheld"
+# The keys of the file that hold a field of the codebook's entries, by the columns' positions.
+_ENTRY_FIELDS = {
+    "missing_marks": "missing",
+    "units": "unit",
+    "recodes": "recode",
+    "bounds": "bounds",
+    "withheld": "n_withheld",
+}
 _OF_ALL = "scale", "sparse", "shares", "ranges"
 _OF_CENTRED = "centre", "factor", "ranges"
 _OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
@@ -36,7 +45,7 @@ _FLOATS = "float64", "float32"
 
 def record_columns(columns: Columns) -> Record:
     centring, columns = _record_centring(columns), columns.uncentred
-    vocabulary = columns.vocabulary
+    vocabulary, codebook = columns.vocabulary, columns.codebook
     return {
         "names": columns.names,
         **{
@@ -44,17 +53,18 @@ def record_columns(columns: Columns) -> Record:
             for key, words in _WORDS.items()
         },
         "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
-        **{key: getattr(columns, key) for key in (*_OF_SOME, *_NUMBERS, *_OF_ALL)},
-        "options": {name: own._asdict() for name, own in columns.options.items()},
+        **{key: columns.by_position(field_name) for key, field_name in _ENTRY_FIELDS.items()},
+        **{key: getattr(columns, key) for key in (*_NUMBERS, *_OF_ALL)},
+        "options": {name: split._asdict() for name, split in codebook.multi_selects.items()},
         "documents": columns.documents and columns.documents._asdict(),
-        "questions": [own._asdict() for own in columns.questions],
+        "questions": [rule._asdict() for rule in codebook.skip_rules or ()],
         "features": _record_features(columns.features),
         "described_features": _record_features(columns.described_features),
         "centring": centring,
         "chosen_by": list(columns.chosen_by),
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
-        "file": columns.file and _record_file(columns, columns.file),
+        "file": _record_file(columns),
     }
 
 
@@ -70,15 +80,21 @@ def _record_features(features: Features | None) -> Record | None:
     return None if features is None else {key: getattr(features, key) for key in _OF_FEATURES}
 
 
-def _record_file(columns: Columns, file: Reading) -> Record:
-    """Of a column that is left out, no level is kept: it may be private."""
-    known = {str(name): column for column, name in enumerate(columns.names or ())}
+def _record_file(columns: Columns) -> Record | None:
+    """How the file was read. `read_as` has the columns that were parsed otherwise than the model
+    uses them. Of a column that is left out, no level is kept: it may be private."""
+    file, entries = columns.codebook.file, columns.codebook.entries
+    if file.format is None:
+        return None
     read_as = {}
-    for name, read in file.columns.items():
-        if name not in known:
-            read_as[name] = {"kind": "text", "levels": []}
-        elif columns.are_read[known[name]]:
-            read_as[name] = {"kind": read.kind, "levels": list(read.levels)}
+    positions = positions_by_name(entries, columns.names).tolist()
+    for (name, entry), column in zip(entries.items(), positions, strict=True):
+        if column < 0:
+            read_as[str(name)] = {"kind": "text", "levels": []}
+        elif columns.are_read[column] and entry.from_text and entry.kind is not None:
+            used_as = columns.entry(column)
+            if (entry.kind, list(entry.levels)) != (used_as.kind, list(used_as.levels)):
+                read_as[str(name)] = {"kind": entry.kind.word, "levels": list(entry.levels)}
     return {key: getattr(file, key) for key in _OF_FILE} | {"read_as": read_as}
 
 
@@ -89,7 +105,7 @@ def restore_columns(record: Record) -> Columns:
         return answers
     centred, numbers = centring["columns"], [centring[key] for key in _OF_CENTRED]
     require(np.array_equal(centred, np.intersect1d(centred, answers.used)), "centred columns")
-    require(all(own.shape[-1:] == centred.shape for own in numbers), "centred columns")
+    require(all(array.shape[-1:] == centred.shape for array in numbers), "centred columns")
     plain = np.full(len(centred), Kind.NUMBER)
     features = _restore_features(centring["features"], plain, plain)
     return with_centring(answers, centred, numbers[0], numbers[1], numbers[2], features)
@@ -109,7 +125,9 @@ def _restore_answers(record: Record) -> Columns:
         np.array_equal(described := roles == Role.DESCRIBED, reasons == Reason.DESCRIBED), "roles"
     )
     are_read = used | described
-    require(all(are_read[column] for key in _OF_SOME for column in record[key]), "columns in use")
+    require(
+        all(are_read[column] for key in _ENTRY_FIELDS for column in record[key]), "columns in use"
+    )
     require(
         all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
     )
@@ -127,14 +145,12 @@ def _restore_answers(record: Record) -> Columns:
         vocabulary=Vocabulary(starts_of(n_levels), labels),
         features=_restore_features(record["features"], kinds[used], n_levels[used]),
         described_features=of_described,
-        options={name: _restore_options(own) for name, own in record["options"].items()},
-        questions=[_restore_question(own, record["names"]) for own in record["questions"]],
+        codebook=_restore_codebook(record),
         documents=_restore_documents(record.get("documents"), used, record["sparse"]),
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
-        file=record["file"] and _restore_file(record["file"]),
         chosen_by=tuple(chosen_by),
-        **{key: record[key] for key in ("names", *_OF_SOME, *_NUMBERS, *_OF_ALL)},
+        **{key: record[key] for key in ("names", *_NUMBERS, *_OF_ALL)},
     )
 
 
@@ -161,29 +177,41 @@ def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Docu
     return documents
 
 
-def _restore_options(record: Record) -> Options:
-    separator, labels, columns = options = Options(**record)
+def _restore_multi_select(record: Record) -> MultiSelect:
+    separator, labels, columns = options = MultiSelect(**record)
     require(bool(separator) and _are_texts([separator, *labels, *columns]), "options")
     require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
     return options
 
 
-def _restore_question(record: Record, names: Any) -> Question:
-    boxes, skipped, denied = question = Question(**record)
+def _restore_skip_rule(record: Record, names: Any) -> SkipRule:
+    boxes, skipped, denied = rule = SkipRule(**record)
     patterns = [*skipped, *denied]
     require(bool(boxes) and set(boxes) <= set(names or ()), "tick boxes")
-    require(all(isinstance(own, dict) and own for own in patterns), "tick boxes")
-    require(
-        all(isinstance(values, list) for own in patterns for values in own.values()), "tick boxes"
+    require(all(isinstance(pattern, dict) and pattern for pattern in patterns), "tick boxes")
+    require(all(isinstance(values, list) for p in patterns for values in p.values()), "tick boxes")
+    return rule
+
+
+def _restore_codebook(record: Record) -> Codebook:
+    names, file = record["names"], record["file"]
+    keys = range(len(record["centre"])) if names is None else names
+    fields: dict[Any, dict[str, Any]] = defaultdict(dict)
+    for key, field_name in _ENTRY_FIELDS.items():
+        for column, value in record[key].items():
+            fields[keys[column]][field_name] = value
+    by_text = {str(key): key for key in keys} if file and file["read_as"] else {}
+    for name, read in file["read_as"].items() if file else ():
+        require(read["kind"].upper() in Kind.__members__ and _are_texts(read["levels"]), "reading")
+        require(names is not None or name in by_text, "reading")
+        kind, levels = Kind[read["kind"].upper()], read["levels"]
+        fields[by_text.get(name, name)] |= {"kind": kind, "levels": levels, "from_text": True}
+    return Codebook(
+        {name: Entry(**values) for name, values in fields.items()},
+        {name: _restore_multi_select(split) for name, split in record["options"].items()},
+        [_restore_skip_rule(rule, names) for rule in record["questions"]],
+        file=FileInfo(**{key: file[key] for key in _OF_FILE}) if file else FileInfo(),
     )
-    return question
-
-
-def _restore_file(record: Record) -> Reading:
-    read_as = {name: ColumnReading(**read) for name, read in record["read_as"].items()}
-    for read in read_as.values():
-        require(read.kind.upper() in Kind.__members__ and _are_texts(read.levels), "reading")
-    return Reading(read_as, **{key: record[key] for key in _OF_FILE})
 
 
 def _are_texts(values: Iterable[Any]) -> bool:

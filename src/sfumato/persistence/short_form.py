@@ -45,7 +45,7 @@ def restore_short_form(record: Record) -> ShortForm:
     )
     require(within(positions, table["n_columns"]), "positions")
     require(positions.shape == np.unique(positions).shape == (n_questions,), "positions")
-    require(set(table["list_columns"]) <= columns.options.keys(), "options")
+    require(set(table["list_columns"]) <= columns.codebook.multi_selects.keys(), "options")
     confusion, effective_rows = (record["validation"][k] for k in ("confusion", "effective_rows"))
     require(confusion.shape == (n_questions, n_segments, n_segments), "hit rates")
     require(confusion.min() >= 0 and np.allclose(confusion.sum(axis=(1, 2)), 1), "hit rates")

@@ -20,7 +20,6 @@ from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.scored import Scored
 from sfumato.columns.encoding.encoder import collect
-from sfumato.columns.reading import Reading
 from sfumato.selection.choice import Choice
 from sfumato.selection.structure_test.verdict import has_structure
 
@@ -51,7 +50,8 @@ class SourceFindings:
     weighted: bool
     left_out: dict[Hashable, str]
     decisions: list[str]
-    reading: Reading | None
+    reading_summary: str | None  # None unless the table came from a file
+    reading_notes: list[str]
     source: str
     command: str | None
     selection: str

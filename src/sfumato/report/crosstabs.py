@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.counters import check_table_model
 from sfumato.analysis.crosstabs.questions import DATE, MEAN
 from sfumato.analysis.crosstabs.tabulation import LETTERS, Crosstab, Tabulation, tabulate
 from sfumato.analysis.names import shown_names
+from sfumato.analysis.scored import check_table_model
 from sfumato.analysis.significance import effective_base, is_small
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import encoded_for, weights_for

@@ -21,10 +21,9 @@ from sfumato.analysis.resampling.stability import not_measured, stability_of
 from sfumato.analysis.resampling.subsamples import POOL_ROWS
 from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
 from sfumato.arrays import Array
-from sfumato.columns.codebook import summarised
 from sfumato.columns.inputs.containers import row_names_of
-from sfumato.columns.reading import Reading
-from sfumato.columns.rules.private import has_personal_name, holds_contact, without_private_quotes
+from sfumato.columns.notes import summarise_changes
+from sfumato.columns.rules.private import has_personal_name, holds_contact, must_be_hidden
 from sfumato.engines.threads import running
 from sfumato.estimators.refit import choice_on
 from sfumato.files.reading import reading_of
@@ -82,7 +81,8 @@ class Findings:
     weighted: bool
     left_out: dict[Hashable, str]
     decisions: list[str]  # what the rules did to cells, in training
-    reading: Reading | None
+    reading_summary: str | None  # None unless the table came from a file
+    reading_notes: list[str]
     source: str
     command: str | None
     selection: str  # which of the file's rows were clustered, if not all
@@ -239,9 +239,11 @@ def _run_facts(
         "n_blank": int(np.sum(scored.blank_share == 1)),
         "weighted": scored.rows.weights is not None,
         "left_out": left_out,
-        "decisions": [] if anonymous else summarised(scored.columns.named_changes()),
-        "reading": _about_used_columns(reading, left_out),
-        "source": source or (reading.source if reading else ""),
+        "decisions": [] if anonymous else summarise_changes(scored.columns.named_changes()),
+        "reading_summary": reading and reading.summary(),
+        # Notes quote cells. Those of a column that was left out may be private, like typed text.
+        "reading_notes": reading.all_notes(left_out, must_be_hidden) if reading else [],
+        "source": source or (reading.codebook.file.source if reading else ""),
         "command": None if anonymous else command,
         "selection": ("(withheld)" if anonymous else selection.text) if selection else "",
         "anonymous": anonymous,
@@ -305,20 +307,6 @@ def _unusual_rows(
     n_shown = 0 if anonymous else _N_EXAMPLE_ROWS
     is_far, rows = far_out(scored), least_typical(scored, _N_EXAMPLE_ROWS)[:n_shown]
     return explain_scored(scored, rows[is_far[rows]], _N_CELLS_PER_ROW, names), int(is_far.sum())
-
-
-def _about_used_columns(
-    reading: Reading | None, left_out: Mapping[Hashable, str]
-) -> Reading | None:
-    """Notes quote cells. Those of a column that was left out may be private, like typed text."""
-    if reading is None:
-        return None
-    used = {
-        name: column._replace(notes=list(map(without_private_quotes, column.notes)))
-        for name, column in reading.columns.items()
-        if name not in left_out
-    }
-    return reading._replace(columns=used, notes=list(map(without_private_quotes, reading.notes)))
 
 
 def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:

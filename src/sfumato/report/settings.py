@@ -7,6 +7,7 @@ import sfumato
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.columns.codebook import Role
+from sfumato.estimators.inputs import is_precomputed
 
 _RUNTIME_PARAMETERS = {"verbose", "n_jobs"}
 _LONGEST_VALUE = 2000
@@ -36,7 +37,7 @@ def constructor(model: Any) -> str:
 
 def weighted_fit(model: Any) -> str:
     """What must follow the `constructor` to repeat a fit that had a weight column."""
-    weights = model.columns_.with_role(Role.WEIGHT) if hasattr(model, "columns_") else []
+    weights = [] if is_precomputed(model) else model.columns_.with_role(Role.WEIGHT)
     return "".join(f".fit(table, sample_weight={_literal(name)})" for name in weights)
 
 

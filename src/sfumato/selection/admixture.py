@@ -171,7 +171,7 @@ def _lowest(columns: Columns) -> float:
 
 
 def _highest(columns: Columns) -> float:
-    if is_from_variants(columns.file):
+    if is_from_variants(columns.codebook.file):
         return 2.0  # even if nobody has two copies
     if columns.ranges is None:
         return float((columns.features.extent / columns.factor[columns.used]).max())

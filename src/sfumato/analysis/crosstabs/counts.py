@@ -17,7 +17,7 @@ from sfumato.analysis.number_codes import USUAL_SPAN
 from sfumato.arrays import Array, spans
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
-from sfumato.columns.codebook import Kind, Reason
+from sfumato.columns.codebook import Codebook, Kind, Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.counts import as_dense
 from sfumato.columns.encoding.encoder import NEARLY_ZERO, EncodedRows, collect, slot_terms
@@ -98,7 +98,7 @@ class QuestionColumns:
             # Squares of numbers that are far from 0 would lose their variance to rounding.
             centre=np.where(abs(columns.centre) > POINTS[-1], columns.centre.round(), 0),
             factor=np.ones(columns.n_columns),
-            bounds={},
+            codebook=Codebook(),
             single_precision=False,
         )
         n_points = np.where(columns.discrete[self.positions], 0, len(POINTS))
@@ -115,7 +115,7 @@ class QuestionColumns:
         (labels,) = collect(matrix, model.labels)
         cells = (as_dense(partition) if sparse.issparse(partition.table) else partition).table
         parsed = parse(
-            columns.recoded(cells, sources),
+            columns.apply_codebook(cells, sources),
             self.positions,
             sources[columns.used_index[self.positions]],
             columns.discrete,

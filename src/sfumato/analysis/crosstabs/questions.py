@@ -197,7 +197,7 @@ def _column_counts(
         frequencies=frequencies,
         moments=counts.moments(index),
         origin=counts.origin(index),
-        unit=columns.units.get(column),
+        unit=columns.codebook.entry(columns.name(column)).unit,
     )
 
 
@@ -220,7 +220,10 @@ def _find_multi_selects(
     """Each multi-select's title, and the label of the option in each of its columns."""
     boxes = {box.name: column for column, box in answers.items() if box.ticked is not None}
     multi_selects: list[tuple[Hashable, dict[int, Any]]] = []
-    for name, options in columns.options.items():  # those that came as one column of lists
+    for (
+        name,
+        options,
+    ) in columns.codebook.multi_selects.items():  # those that came as one column of lists
         labelled = zip(options.columns, [*options.labels, "Any other"], strict=False)
         by_column = {boxes.pop(box): label for box, label in labelled if box in boxes}
         multi_selects.append((name, by_column))

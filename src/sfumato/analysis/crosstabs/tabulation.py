@@ -190,7 +190,7 @@ def _has_high_codes(columns: Columns) -> Array:
 def _positions_asked_for(columns: Columns, asked: Any, available: Array) -> Array:
     """The positions of the columns that the user named. A multi-select stands for its boxes."""
     asked = list(asked) if is_list_like(asked) else [asked]
-    split = columns.options
+    split = columns.codebook.multi_selects
     names = [box for name in asked for box in (split[name].columns if name in split else [name])]
     wanted = matched_positions(names, columns.names, columns.n_columns, "columns")
     if lacking := list(map(columns.name, np.setdiff1d(wanted, available))):

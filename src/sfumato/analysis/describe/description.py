@@ -18,7 +18,7 @@ from sfumato.analysis.scored import Scored, check_clusterer, check_count, column
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import positions_of
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.estimators.inputs import encoded_for, is_precomputed, weights_for
 from sfumato.wording import counted
 
 # The default number of traits: in the basis, in a basis of terms, and in the described columns.
@@ -313,7 +313,7 @@ def describe(
     if n_traits is not None:
         check_count("n_traits", n_traits)
     with running(model.n_jobs):
-        if not hasattr(model, "columns_"):
+        if is_precomputed(model):
             return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
         sample_weight = weights_for(model.columns_, table, sample_weight)
         encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
@@ -343,5 +343,5 @@ def _description(
         n_traits=n_traits,
         weights=None if weights is None else np.asarray(weights),
         cluster_names=list(names) if names and len(names) == len(basis.totals.rows) else None,
-        is_centred=hasattr(model, "columns_") and len(model.columns_.centred) > 0,
+        is_centred=hasattr(model, "answer_centres_"),
     )

@@ -13,7 +13,6 @@ from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.data import answered_weights, draw_rows
 from sfumato.engines.threads import parallel_map
 from sfumato.estimators.refit import refit_model
-from sfumato.families.mixture import Mixture
 
 POOL_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
 _ROWS_PER_CLUSTER = 40
@@ -112,7 +111,7 @@ class Resampler:
         if (model := refit_model(estimator, subsample.take_from(rows), n_clusters, seed)) is None:
             return None
         membership, labels = model.memberships(rows)
-        if isinstance(model.family, Mixture):
+        if model.family.gives_probabilities:
             return Refit(labels, membership)
         return Refit(labels, labels[:, None] == np.arange(n_clusters))
 

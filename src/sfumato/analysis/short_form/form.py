@@ -167,7 +167,7 @@ class ShortForm:
     def columns(self) -> list[Hashable]:
         if self.columns_.names is None:
             return [*np.sort(self.positions).tolist()]
-        options = self.columns_.options
+        options = self.columns_.codebook.multi_selects
         sources: dict[Hashable, Hashable]
         sources = {box: name for name in self.list_columns for box in options[name].columns}
         return list(dict.fromkeys(sources.get(name, name) for name in self.questions))

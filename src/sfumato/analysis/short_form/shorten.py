@@ -19,7 +19,6 @@ from sfumato.columns.inputs.matching import matched_positions
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.narrowing import answers_in, narrowed, only_columns, with_statistics
 from sfumato.columns.pipeline import encode
-from sfumato.columns.rereading import reading_from
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.parameters import generator_of
@@ -134,8 +133,8 @@ def _allowed_columns(columns: Columns, candidates: Any) -> Array:
     """The positions of the columns that may be chosen as questions."""
     if candidates is None:
         return columns.used
-    reading = reading_from(columns) if columns.file else None
-    named = matched_positions(candidates, columns.names, columns.n_columns, "candidates", reading)
+    codebook = columns.codebook_for_files() if columns.codebook.file.format else None
+    named = matched_positions(candidates, columns.names, columns.n_columns, "candidates", codebook)
     if not len(allowed := named[columns.are_read[named]]):
         raise ValueError(
             f"candidates names no column that the model uses or describes, such as "
@@ -146,8 +145,10 @@ def _allowed_columns(columns: Columns, candidates: Any) -> Array:
 
 def _list_columns(columns: Columns, scored: Scored) -> list[Hashable]:
     """The chosen multi-select columns that the user's table holds as lists of options."""
-    given = open_table(scored.table.original.source).names if columns.options else None
-    return [name for name in columns.options if name in (given or ())]
+    given = (
+        open_table(scored.table.original.source).names if columns.codebook.multi_selects else None
+    )
+    return [name for name in columns.codebook.multi_selects if name in (given or ())]
 
 
 def _read_answers(scored: Scored, rows: Array, positions: Array) -> tuple[Columns, Array]:

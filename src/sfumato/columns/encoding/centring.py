@@ -12,7 +12,8 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.decoding import cells_of
 from sfumato.blocks.features import Features
-from sfumato.columns.codebook import Kind, Reason
+from sfumato.columns.apply import split_names
+from sfumato.columns.codebook import Kind, Reason, attached_codebook
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import EncodedRows, encode_parsed
 from sfumato.columns.encoding.packing import ParsedRows, parse
@@ -21,11 +22,9 @@ from sfumato.columns.inference import describe_columns
 from sfumato.columns.inputs.containers import column_title
 from sfumato.columns.inputs.matching import matched_positions, means_all
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
-from sfumato.columns.options import ColumnOptions, Declared
-from sfumato.columns.reading import attached_reading
-from sfumato.columns.rules.multiselect import split_names
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.subsets import picked_features
-from sfumato.columns.summary import ColumnSummary, merge_summaries, summarise
+from sfumato.columns.summary import ColumnSummary, DeclaredKinds, merge_summaries, summarise
 
 _ODD_SPAN = 4  # times the usual span of the centred columns
 
@@ -53,11 +52,11 @@ def before_centring(options: ColumnOptions, table: PartitionedTable) -> ColumnOp
 
 def chosen_columns(wanted: Any, columns: Columns, table: PartitionedTable) -> Array:
     """The basis columns that `center_rows` means in the user's `table`."""
-    reading = attached_reading(table.source)
-    chosen = matched_positions(wanted, table.names, table.n_columns, "center_rows", reading)
+    codebook = attached_codebook(table.source)
+    chosen = matched_positions(wanted, table.names, table.n_columns, "center_rows", codebook)
     if table.names is not None and columns.names is not None:
-        split = split_names([table.names[column] for column in chosen], columns.options)
-        names = {name for own in split for name in own}
+        unsplit = [table.names[column] for column in chosen]
+        names = set(split_names(unsplit, columns.codebook.multi_selects))
         chosen = np.flatnonzero([name in names for name in columns.names])
     chosen = chosen[columns.reasons[chosen] == Reason.USED]
     unordered = [column for column, own in _points(columns, chosen).items() if own is None]
@@ -104,21 +103,20 @@ def learn_centring(
 ) -> Columns:
     """The differences from each row's mean, scaled as the answers would have been."""
     plain = ColumnOptions(scale=answers.scale, scale_numbers=options.scale_numbers)
-    declared = plain.resolve(None, len(centred))
-    summaries = each(table.parts, _summary_of, answers, centred, declared)
+    all_used = np.zeros(len(centred), np.int8)
+    summaries = each(table.parts, _summary_of, answers, centred)
     names = [answers.name(column) for column in centred.tolist()]
-    own = describe_columns(merged(summaries, merge_summaries), declared.reasons, plain, names)
+    own = describe_columns(merged(summaries, merge_summaries), all_used, plain, names)
     assert own.ranges is not None
     return with_centring(answers, centred, own.centre, own.factor, own.ranges, own.features)
 
 
-def _summary_of(
-    answers: Columns, centred: Array, declared: Declared, partition: Partition
-) -> ColumnSummary:
+def _summary_of(answers: Columns, centred: Array, partition: Partition) -> ColumnSummary:
     table, weights = counted = partition.counted()
     rows, places = ParsedRows(0), np.arange(len(centred))
+    declared = DeclaredKinds.none(len(centred))
     if counted.n_rows:
-        given = _parsed(answers, answers.recoded(table, answers.used), centred, centred)
+        given = _parsed(answers, answers.apply_codebook(table, answers.used), centred, centred)
         differences = _differences(answers, centred, _unscaled(answers, given))
         rows = parse(differences, places, places, declared.discrete, None)
     return summarise(declared, None, False, replace(rows, weights=weights))
@@ -147,7 +145,6 @@ def with_centring(
     return replace(
         answers,
         features=picked_features([answers.features, features], picks),
-        bounds={column: own for column, own in answers.bounds.items() if column not in centred},
         centred=centred,
         before_centring=answers,
         **fields,

@@ -13,14 +13,14 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
-from sfumato.columns.codebook import Kind
+from sfumato.columns.codebook import Kind, Reason
 from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.columns.encoding.encoder import EncodedRows
 from sfumato.columns.encoding.packing import infinity_error
 from sfumato.columns.inputs.containers import Names, column_title
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
-from sfumato.columns.options import ColumnOptions, Declared
+from sfumato.columns.options import ColumnOptions
 from sfumato.columns.summary import ColumnSummary, summarise_sparse
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.partitions import Parts
@@ -186,9 +186,9 @@ def are_counts(
     return profile_of(parts, used).are_counts(len(used))
 
 
-def are_graded(table: PartitionedTable, declared: Declared, options: ColumnOptions) -> bool:
+def are_graded(table: PartitionedTable, options: ColumnOptions) -> bool:
     """Whether sparse rows, which would be taken for counts, are ratings, pixels or genotypes."""
-    if options.scale != "auto" or options.sparse_scale != "tfidf" or declared.discrete.any():
+    if options.scale != "auto" or options.sparse_scale != "tfidf":
         return False
     return profile_of(table.parts).are_graded()
 
@@ -216,9 +216,11 @@ def in_whole_counts(partition: Any) -> Partition:
     return partition._replace(table=recounted(partition.table))
 
 
-def as_numbers(declared: Declared) -> Declared:
-    """Columns that were declared as levels are left out by now."""
-    return replace(declared, nominal=np.zeros_like(declared.nominal), orders={})
+def with_empty_left_out(reasons: Array, summary: ColumnSummary) -> Array:
+    """The reasons, with EMPTY for each sparse column that never varies, unless none varies."""
+    is_constant = summary.low == summary.high
+    is_empty = is_constant & (reasons == Reason.USED) & (not is_constant.all())
+    return np.where(is_empty, Reason.EMPTY, reasons).astype(np.int8)
 
 
 def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
@@ -226,7 +228,7 @@ def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
     used = dense.reasons == 0
     return replace(
         terms, names=dense.names, kinds=dense.kinds, vocabulary=dense.vocabulary,
-        roles=np.where(used, terms.roles, dense.roles), recodes=dense.recodes,
+        roles=np.where(used, terms.roles, dense.roles), codebook=dense.codebook,
         reasons=np.where(used, terms.reasons, dense.reasons),
         centre=np.where(used, 0, dense.centre), float32_input=dense.float32_input,
     )  # fmt: skip
@@ -234,7 +236,11 @@ def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
 
 def as_counts(columns: Columns, sources: Array, partition: Partition) -> Partition:
     """The columns in use, which stand at `sources`, as sparse rows in their described positions."""
-    table, used, names = columns.recoded(partition.table, sources), columns.used, columns.names
+    table, used, names = (
+        columns.apply_codebook(partition.table, sources),
+        columns.used,
+        columns.names,
+    )
     try:
         batches = spans(partition.n_rows, _CELLS_AT_A_TIME // len(used))
         own = sparse.vstack([sparse.csr_array(_numbers(table, rows, sources)) for rows in batches])
@@ -279,15 +285,8 @@ def _with_entries(table: sparse.csr_array, entries: Array) -> sparse.csr_array:
     return sparse.csr_array((entries, table.indices, table.indptr), table.shape)
 
 
-def sparse_scale(
-    declared: Declared, options: ColumnOptions, parts: Parts
-) -> tuple[str | None, bool]:
+def sparse_scale(n_columns: int, options: ColumnOptions, parts: Parts) -> tuple[str | None, bool]:
     """How sparse rows are scaled, and whether they are shares of their counts."""
-    if declared.discrete.any():
-        raise ValueError(
-            "categorical and ordinal do not apply to sparse input, whose cells are numbers. "
-            "Pass a data frame or a dense array, or leave them unset."
-        )
     scale = options.sparse_scale if options.scale == "auto" else options.scale
     if scale not in ("tfidf", "auto"):
         return scale, False
@@ -296,7 +295,7 @@ def sparse_scale(
             raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
         return None, False
     profile = profile_of(parts)
-    if profile.are_counts(len(declared.reasons)):
+    if profile.are_counts(n_columns):
         return "tfidf", profile.are_shares
     return None if scale == "auto" else scale, False
 

@@ -9,6 +9,7 @@ import numpy as np
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.columns.codebook import TICK_LEVELS
 from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.parsing.marks import MISSING_MARKS, spelling_key, tidy
 
 _NO_AND_YES = (
     TICK_LEVELS,
@@ -44,20 +45,26 @@ class Vocabulary:
             return np.where(keys[found] == wanted, positions[found], -1)
         return np.array(list(map(self._find, columns.tolist(), slots.tolist())), np.int64)
 
+    def holds_numbers(self, column: int) -> bool:
+        return not any(isinstance(level, str) for level in self.levels(column))
+
     def _find(self, column: int, label: Any) -> int:
+        """As the parser of labels would: tidy the text, look for a missing mark, then respell."""
         if column not in self._lookups:
             exact = {level: position for position, level in enumerate(self.levels(column))}
             self._lookups[column] = exact, {}
         exact, loose = self._lookups[column]
         if label in exact:
             return exact[label]
+        if (text := tidy(str(label))) in exact or text in MISSING_MARKS:
+            return exact.get(text, -1)
         if not loose:
             spellings: dict[Any, int] = {}
             for level, position in exact.items():
-                key = loosely(level)
-                spellings[key] = -1 if key in spellings else position  # AA, Aa and aa stay apart
+                for key in {loosely(level), spelling_key(str(level))}:
+                    spellings[key] = -1 if key in spellings else position  # AA and Aa stay apart
             loose.update(spellings)
-        return loose.get(loosely(label), -1)
+        return loose.get(loosely(label), loose.get(spelling_key(text), -1))
 
     @cached_property
     def _sorted_keys(self) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sfumato.arrays import Array, spans
 from sfumato.blocks.packing import codes_of, take_calls
-from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.codebook import ATTRIBUTE, Codebook, FileInfo, attach_codebook
 
 PIECE_CELLS = 2**25
 _LEAST_ROWS = 256  # with fewer, codes pack loosely
@@ -27,11 +27,10 @@ class GenotypeTable:
 
     people: pd.DataFrame
     variants: pd.Index
-    calls: (
-        Any  # as in `blocks.calls`; or a stand-in that is cut by `[:, bytes]` and read as an array
-    )
+    # As in a .bed file; or an object that is cut by `[:, bytes]` and read as such an array.
+    calls: Any
     flipped: Array  # (variants,) True where the second allele is the one counted
-    reading: Reading | None = None
+    codebook: Codebook | None = None
     distribute: bool = False  # its pieces are for the workers of a Dask cluster
 
     def __len__(self) -> int:
@@ -50,7 +49,7 @@ class GenotypeTable:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return {ATTRIBUTE: self.reading}
+        return {ATTRIBUTE: self.codebook}
 
     @property
     def in_memory(self) -> bool:
@@ -86,9 +85,7 @@ class GenotypeTable:
     def to_frame(self) -> pd.DataFrame:
         """The whole table as a pandas frame."""
         frame = self.cells(np.arange(self.shape[1]))
-        if self.reading is not None:
-            frame.attrs[ATTRIBUTE] = self.reading.to_json()
-        return frame
+        return frame if self.codebook is None else attach_codebook(frame, self.codebook)
 
     def pieces(self, n_cells: int | None = None) -> list[Self]:
         """Runs of rows, none of which is read before it is used."""
@@ -98,7 +95,7 @@ class GenotypeTable:
                 self,
                 people=self.people.iloc[4 * own.start : 4 * own.stop],
                 calls=self.calls[:, own],
-                reading=None,
+                codebook=None,
             )
             for own in spans(-(-len(self) // 4), n_bytes)
         ]
@@ -116,6 +113,6 @@ def column_at(table: Any, position: int) -> pd.Series:
     return pd.DataFrame(table, copy=False).iloc[:, position]
 
 
-def is_from_variants(file: Reading | None) -> bool:
+def is_from_variants(file: FileInfo) -> bool:
     """Whether each column counts one of a variant's two alleles, as the format says."""
-    return file is not None and file.format in ("plink", "vcf", "raw")
+    return file.format in ("plink", "vcf", "raw")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.columns.codebook import Codebook, Kind
 from sfumato.columns.inputs.containers import Names, positions_of
-from sfumato.columns.reading import Reading
 from sfumato.wording import listed
 
 # For these, `A*` is the items A1 to A5 and not age as well. To leave out too much does less harm.
@@ -17,7 +17,7 @@ _HEED_CASE = "basis", "center_rows", "candidates"
 
 
 def match_columns(
-    patterns: Iterable[str], names: Sequence[str], option: str, reading: Reading | None = None
+    patterns: Iterable[str], names: Sequence[str], option: str, codebook: Codebook | None = None
 ) -> list[str]:
     """The columns that a user means: by name, in any letter case, with `*` for any text.
 
@@ -26,7 +26,7 @@ def match_columns(
     known = set(names)
     matched: list[str] = []
     for pattern in patterns:
-        matches = _matches(pattern, names, reading, option.lstrip("-") in _HEED_CASE)
+        matches = _matches(pattern, names, codebook, option.lstrip("-") in _HEED_CASE)
         found = [pattern] if pattern in known else next(filter(None, matches), None)
         if not found:
             close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
@@ -37,23 +37,26 @@ def match_columns(
 
 
 def _matches(
-    pattern: str, names: Sequence[str], reading: Reading | None, heed_case: bool
+    pattern: str, names: Sequence[str], codebook: Codebook | None, heed_case: bool
 ) -> Iterator[list[str]]:
     """What each way of reading the pattern finds, the likeliest first."""
     cases = [re.NOFLAG] * heed_case + [re.IGNORECASE]
-    for tests in zip(*(_tests(pattern, reading, case) for case in cases), strict=True):
+    for tests in zip(*(_tests(pattern, codebook, case) for case in cases), strict=True):
         yield from (list(filter(test, names)) for test in tests)
 
 
-def _tests(pattern: str, reading: Reading | None, case: re.RegexFlag) -> list[Callable[[str], Any]]:
+def _tests(
+    pattern: str, codebook: Codebook | None, case: re.RegexFlag
+) -> list[Callable[[str], Any]]:
     parts = map(re.escape, " ".join(pattern.split()).split("*"))
     wanted = ".*".join(parts)
     fits = re.compile(wanted, case).fullmatch
     is_its_option = re.compile(rf".* \({wanted}\)", case).fullmatch
     # The file's header comes first: "Q*" means all of "Q7", and not "Quinoa (Foods)".
-    options = reading.options if reading else {}
-    headers = {box: header for header, own in options.items() for box in own.columns}
-    ticks = {name for name, own in reading.columns.items() if own.kind == "tick"} if reading else ()
+    options = codebook.multi_selects if codebook else {}
+    headers = {box: header for header, split in options.items() for box in split.columns}
+    entries = codebook.entries if codebook else {}
+    ticks = {name for name, entry in entries.items() if entry.kind == Kind.TICK}
     return [
         lambda name: fits(headers.get(name, name)) or (name in ticks and is_its_option(name)),
         fits,
@@ -70,7 +73,7 @@ def means_all(wanted: Any, names: Names) -> bool:
 
 
 def matched_positions(
-    wanted: Any, names: Names, n_columns: int, parameter: str, reading: Reading | None = None
+    wanted: Any, names: Names, n_columns: int, parameter: str, codebook: Codebook | None = None
 ) -> Array:
     """`positions_of`, where a text that is no column's name is a pattern."""
     if wanted is None or means_all(wanted, names):
@@ -86,5 +89,5 @@ def matched_positions(
         elif item in by_text:
             items.append(by_text[item])
         else:
-            items += [by_text[text] for text in match_columns([item], texts, parameter, reading)]
+            items += [by_text[text] for text in match_columns([item], texts, parameter, codebook)]
     return np.unique(positions_of(items, names, n_columns, parameter))

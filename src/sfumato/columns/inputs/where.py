@@ -1,7 +1,6 @@
 """The rows that conditions such as `region=North` choose, and where they stand among the others."""
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.apply import array_of, holds
+from sfumato.columns.codebook import TICK_LEVELS, Codebook, Kind, attached_codebook
+from sfumato.columns.counting import ValueCounts
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.encoding.vocabulary import loosely, yes_or_no
@@ -18,8 +19,6 @@ from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import obs_of
-from sfumato.columns.reading import Reading, attached_reading
-from sfumato.columns.recoding import holds
 from sfumato.engines.partitions import Parts
 from sfumato.wording import listed
 
@@ -73,13 +72,14 @@ def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTab
         return _chosen_cells(table, obs, where)
     if table.names is None or table.sparse:
         raise ValueError("--where applies to tables, not to a matrix.")
-    names, reading = list(map(str, table.names)), attached_reading(table.source) or Reading({})
-    conditions = [_condition(text, names, reading) for text in where]
+    names, codebook = list(map(str, table.names)), attached_codebook(table.source) or Codebook()
+    conditions = [_condition(text, names, codebook) for text in where]
     n_rows, n_chosen, *n_matches = merged(each(table.parts, _count, conditions), sum)
     for condition, n_cells in zip(conditions, n_matches, strict=True):
         if not n_cells and not (condition.is_excluded and condition.value is None):
-            values = merged(each(table.parts, _values_of, condition.column), _added)
-            raise _no_such_value(condition, [value for value, _ in values.most_common()])
+            counts = merged(each(table.parts, _count_values, condition.column), ValueCounts.merged)
+            commonest = counts.values[np.argsort(-counts.counts, kind="stable")]
+            raise _no_such_value(condition, list(map(as_label, commonest)))
     selection = Selection(conditions, table.parts, int(n_rows))
     if not n_chosen:
         raise ValueError(f"--where chooses no row: there is none in which {selection.text}.")
@@ -96,14 +96,14 @@ def _chosen_cells(
     return replace(table, parts=parts, selection=selection)
 
 
-def _condition(text: str, names: list[str], reading: Reading) -> _Condition:
+def _condition(text: str, names: list[str], codebook: Codebook) -> _Condition:
     signs = list(re.finditer("!?=", text))
     if not signs or not text[: signs[0].start()].strip() or text[signs[0].start() - 1] in "<>":
         raise ValueError(f"--where is {text!r}; write it as COLUMN=VALUE or COLUMN!=VALUE.")
     # The name of a column may hold an equals sign too.
     sign = next((own for own in signs if text[: own.start()].strip() in names), signs[0])
     question, answer = text[: sign.start()].strip(), text[sign.end() :].strip()
-    found = match_columns([question], names, "--where", reading)
+    found = match_columns([question], names, "--where", codebook)
     options = [name for name in found if loosely(name) == loosely(f"{answer} ({question})")]
     if options:
         return _Condition(
@@ -114,22 +114,24 @@ def _condition(text: str, names: list[str], reading: Reading) -> _Condition:
             f"--where {text!r} may mean any of the columns {listed(found, _SHOWN_VALUES)}. Name "
             "one, or give one of the question's options as the value."
         )
-    value = _as_cell(answer, found[0], reading)
+    value = _as_cell(answer, found[0], codebook)
     return _Condition(found[0], answer, sign[0] == "!=", names.index(found[0]), value)
 
 
-def _as_cell(answer: str, name: str, reading: Reading) -> Any:
+def _as_cell(answer: str, name: str, codebook: Codebook) -> Any:
     """What the reader would have made of this text."""
-    if not answer or (read := reading.columns.get(name)) is None:
+    if not answer or (entry := codebook.entries.get(name)) is None:
         return answer or None
-    if read.kind == "tick" and (is_ticked := yes_or_no(answer)) is not None:
+    if entry.kind == Kind.TICK and (is_ticked := yes_or_no(answer)) is not None:
         return TICK_LEVELS[is_ticked]
-    if read.kind == "number":
-        number = answer.removesuffix(read.unit or "").removeprefix(read.unit or "").strip()
-        is_grouped = reading.decimal != "," and re.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?", number)
+    if entry.kind == Kind.NUMBER:
+        number = answer.removesuffix(entry.unit or "").removeprefix(entry.unit or "").strip()
+        is_grouped = codebook.file.decimal != "," and re.fullmatch(
+            r"-?\d{1,3}(,\d{3})+(\.\d*)?", number
+        )
         return number.replace(",", "" if is_grouped else ".")
-    if read.kind == "date":
-        is_day_first = reading.date_order == "dmy" and not re.match(r"\d{4}", answer)
+    if entry.kind == Kind.DATE:
+        is_day_first = codebook.file.date_order == "dmy" and not re.match(r"\d{4}", answer)
         day = pd.to_datetime(answer, errors="coerce", dayfirst=is_day_first)
         return answer if pd.isna(day) else day.date()
     return answer
@@ -180,13 +182,8 @@ def _marked(
     return _marks(conditions, partition), partition.table[names]
 
 
-def _values_of(column: int, partition: Partition) -> Counter[Any]:
-    counts = _cells(partition, column).value_counts()
-    return Counter({as_label(value): n_cells for value, n_cells in counts.items() if n_cells})
-
-
-def _added(counts: list[Counter[Any]]) -> Counter[Any]:
-    return sum(counts, Counter())
+def _count_values(column: int, partition: Partition) -> ValueCounts:
+    return ValueCounts.of_cells(array_of(_cells(partition, column)))
 
 
 def _no_such_value(condition: _Condition, values: list[Any]) -> ValueError:

@@ -9,16 +9,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import TICKED, Entry, Kind
 
-_PROBE = 256
+MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
+_PROBE = 256  # the first rows, which show whether a column repeats its cells
 
 
-class TypedColumn(NamedTuple):
-    """A typed column, with the conventions that its cells prove for the whole file."""
+def nearly_all_distinct(n_distinct: Any, n_cells: Any) -> Any:
+    return n_distinct >= 0.9 * n_cells
+
+
+def is_free_text(n_labels: Any, n_cells: Any) -> Any:
+    """Whether labels repeat too seldom to be a set of answers."""
+    return (n_labels >= MIN_DISTINCT) & (n_labels >= n_cells / 2)
+
+
+class Hints(NamedTuple):
+    """What is known of a column before its cells are parsed. It is hashable, for the caches."""
+
+    kind: Kind | None = None  # None is to be guessed
+    levels: tuple[str, ...] = ()
+    missing: frozenset[str] = frozenset()  # marks beyond the usual ones
+    unit: str | None = None
+    ticked_marks: tuple[str, ...] = ()
+    unticked_mark: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+    @classmethod
+    def of(cls, entry: Entry, decimal: str | None, date_order: str | None) -> "Hints":
+        ticked = tuple(str(value) for value, meaning in entry.recode.items() if meaning == TICKED)
+        known = entry.kind, tuple(entry.levels), frozenset(entry.missing_marks), entry.unit
+        return cls(*known, ticked, entry.unticked_mark, decimal, date_order)
+
+
+class ParsedColumn(NamedTuple):
+    """A column's values and entry, with the conventions that its cells prove for the whole file."""
 
     values: Any
-    reading: ColumnReading
+    entry: Entry
     decimal: str | None = None
     date_order: str | None = None
 

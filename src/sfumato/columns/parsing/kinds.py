@@ -1,10 +1,10 @@
-"""The type of one column of text: number, date, label or plain text."""
+"""The kind of one column of text, and its values: numbers, dates, labels or plain text."""
 
 import math
 import re
 from bisect import bisect_left
+from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sfumato import limits
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import NUMBER_ENTRY, TEXT_ENTRY, Entry, Kind
+from sfumato.columns.notes import Note
+from sfumato.columns.parsing.bands import parse_band
 from sfumato.columns.parsing.cells import (
+    MIN_DISTINCT,
     AmbiguousError,
     CodedText,
     DistinctCells,
-    TypedColumn,
+    Hints,
+    ParsedColumn,
+    is_free_text,
     matches,
+    nearly_all_distinct,
     trimmed,
 )
 from sfumato.columns.parsing.dates import from_serials, parse_dates
-from sfumato.columns.parsing.labels import read_labels
+from sfumato.columns.parsing.labels import parse_labels
 from sfumato.columns.parsing.marks import DATE_LIKE, GAP_MARKS, MISSING_MARKS, NUMBER_LIKE
 from sfumato.columns.parsing.numbers import (
     in_percent,
@@ -31,10 +37,8 @@ from sfumato.columns.parsing.numbers import (
     refuse_other_units,
     units_in,
 )
-from sfumato.columns.rules.identifiers import MIN_DISTINCT, is_free_text, nearly_all_distinct
-from sfumato.columns.rules.scales import parse_band
-from sfumato.columns.rules.ticks import read_ticks
-from sfumato.wording import counted, listed, spelled
+from sfumato.columns.parsing.ticks import parse_ticks
+from sfumato.wording import listed, spelled
 
 _FEW_CODES = 20
 _FEW_NUMBERS = 12
@@ -44,21 +48,11 @@ _DIAGNOSIS = re.compile(r"^(\d{3}|[A-Z]\d{2,3})(\.\d{1,4})?$")
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+\w*|\d+[-_]?[A-Za-z]\w?")
 
 
-class Hints(NamedTuple):
-    """What is known before a column's cells are looked at."""
-
-    plan: ColumnReading | None = None  # from the user, or from an earlier file
-    declared: frozenset[str] = frozenset()  # the user's missing marks
-    decimal: str | None = None
-    date_order: str | None = None
-    keep: bool = False  # no guess makes a cell missing
-
-
 class _NeedsCountsError(Exception):
     pass
 
 
-class _Levels(DistinctCells):
+class _UncountedCells(DistinctCells):
     """Distinct cells without their rows."""
 
     def grouped(self) -> DistinctCells:
@@ -68,91 +62,88 @@ class _Levels(DistinctCells):
         raise _NeedsCountsError
 
 
-def type_column(text: pa.Array | CodedText, hints: Hints) -> TypedColumn:
-    """Type a column of text that has no nulls."""
+def parse_text(text: pa.Array | CodedText, hints: Hints) -> ParsedColumn:
+    """Parse a column of text that has no nulls."""
     if isinstance(text, CodedText):
-        return _type_by_levels(text, hints) or _type_cells(DistinctCells.of(text), hints)
-    if hints.plan and hints.plan.kind == "text":
-        return _type_cells(DistinctCells(text, None), hints)
-    may_be_numbers = not hints.declared and (
-        not hints.plan or (hints.plan.kind == "number" and hints.plan.unit != "%")
-    )
+        return _parse_by_levels(text, hints) or _parse_cells(DistinctCells.of(text), hints)
+    if hints.kind == Kind.TEXT:
+        return _parse_cells(DistinctCells(text, None), hints)
+    may_be_numbers = not hints.missing and hints.kind in (None, Kind.NUMBER) and hints.unit != "%"
     if may_be_numbers and (values := parse_plain_decimals(text)) is not None:
-        return TypedColumn(values, ColumnReading("number"), ".")
-    return _type_cells(DistinctCells.of(text), hints)
+        return ParsedColumn(values, NUMBER_ENTRY, ".")
+    return _parse_cells(DistinctCells.of(text), hints)
 
 
-def _type_by_levels(text: CodedText, hints: Hints) -> TypedColumn | None:
+def _parse_by_levels(text: CodedText, hints: Hints) -> ParsedColumn | None:
     """Wide tables repeat a few sets of levels, and most sets have only one reading."""
     labels = tuple(sorted(text.labels))
-    plan = hints.plan and ColumnReading(
-        hints.plan.kind,
-        tuple(hints.plan.levels),
-        unit=hints.plan.unit,
-        unticked=hints.plan.unticked,
-    )
-    typed = _type_levels(labels, hints._replace(plan=plan))
-    if typed is None:
+    parsed = _parse_levels(labels, hints)
+    if parsed is None:
         return None
     places = [bisect_left(labels, label) for label in text.labels]
-    if isinstance(typed.values, pd.Categorical):
-        codes = typed.values.codes.take(places).take(text.codes)
-        values = pd.Categorical.from_codes(codes, dtype=typed.values.dtype, validate=False)
+    if isinstance(parsed.values, pd.Categorical):
+        codes = parsed.values.codes.take(places).take(text.codes)
+        values = pd.Categorical.from_codes(codes, dtype=parsed.values.dtype, validate=False)
     else:
-        values = typed.values.take(places).take(text.codes)
-    return TypedColumn(values, *typed[1:])
+        values = parsed.values.take(places).take(text.codes)
+    return ParsedColumn(values, *parsed[1:])
 
 
 @lru_cache(maxsize=4096)
-def _type_levels(labels: tuple[str, ...], hints: Hints) -> TypedColumn | None:
+def _parse_levels(labels: tuple[str, ...], hints: Hints) -> ParsedColumn | None:
     try:
-        return _type_cells(_Levels(trimmed(labels), None), hints)
+        return _parse_cells(_UncountedCells(trimmed(labels), None), hints)
     except _NeedsCountsError:
         return None
 
 
-def _type_cells(cells: DistinctCells, hints: Hints) -> TypedColumn:
-    kind = hints.plan.kind if hints.plan else None
-    if kind == "text":
+def _parse_cells(cells: DistinctCells, hints: Hints) -> ParsedColumn:
+    kind = hints.kind
+    if kind == Kind.TEXT:
         return _as_text(cells, frozenset({""}))
-    if hints.plan and kind == "tick":
-        return read_ticks(cells, hints.plan, hints.declared)
-    if kind in (None, "number", "date") and (column := _as_quantity(cells, hints)):
+    if kind == Kind.TICK:
+        return parse_ticks(cells, hints)
+    if kind in (None, Kind.NUMBER, Kind.DATE) and (column := _as_quantity(cells, hints)):
         return column
     cells = cells.grouped()
     n_levels = len(cells.levels)
     if kind is None and n_levels >= MIN_DISTINCT:
         n_filled = cells.counts()[np.asarray(cells.without(MISSING_MARKS)[0].is_valid())].sum()
-        # A few labels that repeat are cheap to tidy, and the user may yet keep them.
-        is_untidy = n_levels > _FEW_LABELS or n_levels >= n_filled >= MIN_DISTINCT
-        if (is_free_text(n_levels, n_filled) and is_untidy) or n_levels > limits.MAX_LEVELS:
-            return _as_text(cells, MISSING_MARKS | hints.declared)
+        if stays_text(n_levels, n_filled):
+            return _as_text(cells, MISSING_MARKS | hints.missing)
     limits.refuse_above(n_levels, limits.MAX_LEVELS, "levels")
-    return read_labels(cells, hints.plan, hints.declared, hints.keep)
+    return parse_labels(cells, hints)
 
 
-def _as_text(cells: DistinctCells, marks: frozenset[str]) -> TypedColumn:
+def stays_text(n_labels: float, n_cells: float) -> bool:
+    """Whether a column is left as it was typed, and gets no levels."""
+    # A few labels that repeat are cheap to tidy, and the user may yet keep them.
+    is_untidy = n_labels > _FEW_LABELS or n_labels >= n_cells >= MIN_DISTINCT
+    return bool((is_free_text(n_labels, n_cells) and is_untidy) or n_labels > limits.MAX_LEVELS)
+
+
+def _as_text(cells: DistinctCells, marks: frozenset[str]) -> ParsedColumn:
     levels, found = cells.without(marks)
     text = levels if cells.codes is None else levels.take(cells.codes)
-    return TypedColumn(text.to_pandas().array, ColumnReading("text", missing=found))
+    return ParsedColumn(text.to_pandas().array, TEXT_ENTRY._replace(marks_found=found))
 
 
-def _as_quantity(cells: DistinctCells, hints: Hints) -> TypedColumn | None:
-    marks = GAP_MARKS | hints.declared if hints.declared else GAP_MARKS
+def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
+    marks = GAP_MARKS | hints.missing if hints.missing else GAP_MARKS
     sample = cells.sample(marks)
-    kind = hints.plan.kind if hints.plan else None
+    kind = hints.kind
     if kind is None and not sample:
-        is_empty = not cells.sample(MISSING_MARKS | hints.declared)
+        is_empty = not cells.sample(MISSING_MARKS | hints.missing)
         return _as_numbers(cells, marks, sample, hints) if is_empty else None
-    if kind == "number" or (kind is None and _mostly(NUMBER_LIKE, sample)):
+    if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, sample)):
         column = _as_numbers(cells, marks, sample, hints)
         if column is not None:
             return column
-    if kind == "date" and _mostly(NUMBER_LIKE, sample) and not _mostly(DATE_LIKE, sample):
+    if kind == Kind.DATE and _mostly(NUMBER_LIKE, sample) and not _mostly(DATE_LIKE, sample):
         serials = parse_numbers(cells.without(marks)[0], sample, ".").values
         if (dates := from_serials(serials)) is not None:
-            return TypedColumn(cells.spread(dates), ColumnReading("date"))
-    if kind == "date" or _mostly(DATE_LIKE, sample):
+            return ParsedColumn(cells.spread(dates), Entry(Kind.DATE, from_text=True))
+    if kind == Kind.DATE or _mostly(DATE_LIKE, sample):
         return _as_dates(cells.grouped(), marks, sample, hints)
     return None
 
@@ -163,35 +154,37 @@ def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
 
 def _as_numbers(
     cells: DistinctCells, marks: frozenset[str], sample: list[str], hints: Hints
-) -> TypedColumn | None:
+) -> ParsedColumn | None:
     text, found = cells.without(marks)
     values, decimal, note, unit = parse_numbers(text, sample, hints.decimal)
-    if hints.plan and hints.plan.unit:
-        refuse_other_units(units_in(text), unit := hints.plan.unit)
-    notes = [note] if note else []
+    if hints.unit:
+        refuse_other_units(units_in(text), unit := hints.unit)
+    notes = [Note(note)] if note else []
     # A model of version 1 knows no unit, and goes on reading such cells as it did.
-    if unit == "%" and (hints.plan is None or hints.plan.unit):
+    if unit == "%" and (hints.kind is None or hints.unit):
         values, note = in_percent(text, values)
-        notes += [note] if note else []
+        notes += [Note(note)] if note else []
     is_gap = np.isnan(values)
     is_whole = bool((is_gap | (values == np.floor(values))).all())
-    if hints.plan is None and _are_codes(cells, text, values, is_whole, decimal, hints):
+    if hints.kind is None and _are_codes(cells, text, values, is_whole, decimal, hints):
         return None
     if is_gap.sum() > text.null_count:
         is_word = is_gap & text.is_valid().to_numpy(zero_copy_only=False)
-        if hints.plan is None and not _are_stray_words(cells, values, is_word, is_whole):
+        if hints.kind is None and not _are_stray_words(cells, values, is_word, is_whole):
             return None
         values = values.copy()
-        notes += _settle_words(cells, values, is_word)
-    if hints.declared:
-        values = np.where(np.isin(values, declared_numbers(hints.declared)), np.nan, values)
+        notes += _read_stray_words(cells, values, is_word)
+    if hints.missing:
+        values = np.where(np.isin(values, numeric_marks(hints.missing)), np.nan, values)
     if is_whole and bool((np.abs(values) < 2**53).all()) and (values == np.floor(values)).all():
         values = values.astype(np.int64)
-    reading = ColumnReading("number", (), found, notes, sorted(hints.declared), unit)
-    return TypedColumn(cells.spread(values), reading, decimal)
+    entry = NUMBER_ENTRY
+    if unit or found or notes:  # otherwise the columns of a wide table share one entry
+        entry = entry._replace(unit=unit, marks_found=found, notes=notes)
+    return ParsedColumn(cells.spread(values), entry, decimal)
 
 
-def declared_numbers(marks: frozenset[str]) -> np.ndarray:
+def numeric_marks(marks: Collection[str]) -> np.ndarray:
     """The marks that are numbers, so that -99 also covers -99.0."""
     return np.asarray(pd.to_numeric(sorted(marks), errors="coerce"), dtype=float)
 
@@ -267,14 +260,14 @@ def _are_stray_words(
     return is_varied and not all(map(parse_band, words.to_pylist()))
 
 
-def _settle_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndarray) -> list[str]:
+def _read_stray_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndarray) -> list[Note]:
     """Give "90+" and "<0.1" their bound, in place. Other words stay missing."""
     words = cells.levels.filter(is_word).to_pylist()
     bounds = {word: _open_bound(word) for word in dict.fromkeys(words)}
     values[is_word] = [bounds[word] for word in words]
     notes = []
     if bounded := [word for word, bound in bounds.items() if not math.isnan(bound)]:
-        notes.append(f"{listed(bounded, 3)} read as the bound itself")
+        notes.append(Note.quoting("{0} read as the bound itself", bounded))
     if lost := [word for word, bound in bounds.items() if math.isnan(bound)]:
         n_cells = int(cells.counts()[is_word & np.isnan(values)].sum())
         if n_cells >= 10 and n_cells > cells.counts()[~np.isnan(values)].sum():
@@ -282,7 +275,9 @@ def _settle_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndarray)
                 f"numbers are expected, but most cells hold text such as {listed(lost, 3)}. "
                 "Mend the cells, or declare that text missing."
             )
-        notes.append(f"no number in {counted(n_cells, 'cell')}, read as missing: {listed(lost, 3)}")
+        notes.append(
+            Note.quoting("no number in {cells}, read as missing: {0}", lost, n_cells=n_cells)
+        )
     return notes
 
 
@@ -295,17 +290,19 @@ def _open_bound(word: str) -> float:
 
 def _as_dates(
     cells: DistinctCells, marks: frozenset[str], sample: list[str], hints: Hints
-) -> TypedColumn | None:
+) -> ParsedColumn | None:
     text, found = cells.without(marks)
     example = next(filter(DATE_LIKE.fullmatch, sample), "")
     values, order, note = parse_dates(text, example, hints.date_order)
-    notes = [note] if note else []
+    notes = [Note(note)] if note else []
     is_word = np.isnat(values) & text.is_valid().to_numpy(zero_copy_only=False)
     if is_word.any():
         n_cells = int(cells.counts()[is_word].sum())
-        if hints.plan is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
+        if hints.kind is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
             return None
-        words = listed(text.filter(is_word).to_pylist(), 3)
-        notes.append(f"no date in {counted(n_cells, 'cell')}, read as missing: {words}")
-    reading = ColumnReading("date", (), found, notes, sorted(hints.declared))
-    return TypedColumn(cells.spread(values), reading, date_order=order)
+        words = text.filter(is_word).to_pylist()
+        notes.append(
+            Note.quoting("no date in {cells}, read as missing: {0}", words, n_cells=n_cells)
+        )
+    entry = Entry(Kind.DATE, from_text=True, marks_found=found, notes=notes)
+    return ParsedColumn(cells.spread(values), entry, date_order=order)

@@ -1,4 +1,4 @@
-"""Columns of labels: which cells are missing, which spellings are one level, and their order."""
+"""Columns of labels: which cells are missing, and which spellings are one level."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,25 +8,19 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from sfumato.columns.codebook import ColumnReading
-from sfumato.columns.parsing.cells import DistinctCells, TypedColumn
+from sfumato.columns.codebook import Entry, Kind
+from sfumato.columns.notes import Note
+from sfumato.columns.parsing.cells import DistinctCells, Hints, ParsedColumn
 from sfumato.columns.parsing.marks import MISSING_MARKS, digits_first, spelling_key, tidy
-from sfumato.columns.rules.scales import judge_answers, non_answer_change
-from sfumato.wording import listed
 
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
 _WORDS = {"yes", "no", "male", "female", "true", "false"}
 _INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"j", "n"}, {"x"})
 
 
-def read_labels(
-    cells: DistinctCells, plan: ColumnReading | None, declared: frozenset[str], keep: bool
-) -> TypedColumn:
-    """A Categorical. `plan` gives the kind, and any levels that are known already.
-
-    With `keep`, "Don't know" and its like stay answers.
-    """
-    known = list(plan.levels) if plan else []
+def parse_labels(cells: DistinctCells, hints: Hints) -> ParsedColumn:
+    """The cells as a Categorical. Levels that are known come first, and then any others."""
+    known, declared = list(hints.levels), hints.missing
     texts = [tidy(level) for level in cells.levels.to_pylist()]
     marks = {text for text in texts if text in MISSING_MARKS and text not in known}
     if "NA" in marks and not known and _are_short_codes(set(texts) - marks):
@@ -36,26 +30,14 @@ def read_labels(
     marks |= declared.intersection(texts)
     spelling = _merge_spellings(cells, texts, marks, known)
     levels = known + sorted(set(spelling.values()).difference(known), key=digits_first)
-    notes = _merge_notes(spelling)
-    kind = plan.kind if plan else "category"
-    changes = []
-    if plan is None or (kind == "ordered" and not known):
-        order, non_answers = judge_answers(tuple(levels))
-        if not (keep and non_answers):
-            kind = "ordered" if order else kind
-            levels = list(order or (level for level in levels if level not in non_answers))
-            for label in non_answers:
-                are_its = [spelling.get(text) == label for text in texts]
-                changes.append(non_answer_change(label, cells.counts()[are_its].sum()))
-            marks |= {text for text, label in spelling.items() if label in non_answers}
-            declared |= set(non_answers)
     places = {label: place for place, label in enumerate(levels)}
     by_level = [-1 if text in marks else places[spelling[text]] for text in texts]
     codes = cells.spread(np.array(by_level, dtype=np.int8 if len(levels) < 127 else np.int32))
-    reading = ColumnReading(
-        kind, levels, sorted(marks - {""}), notes, sorted(declared), changes=changes
+    kind = hints.kind or Kind.CATEGORY
+    entry = Entry(
+        kind, levels, from_text=True, marks_found=sorted(marks - {""}), notes=_merge_notes(spelling)
     )
-    return TypedColumn(categorical(codes, levels, ordered=kind == "ordered"), reading)
+    return ParsedColumn(categorical(codes, levels, ordered=kind == Kind.ORDERED), entry)
 
 
 def categorical(codes: np.ndarray, levels: Sequence[str], ordered: bool = False) -> pd.Categorical:
@@ -91,11 +73,11 @@ def _merge_spellings(
     counts = Counter[str]()
     for text, count in zip(texts, cells.counts(), strict=True):
         counts[text] += count
-    settled = set(known)
+    are_known = set(known)
     for key, group in groups.items():
         if len(group) > 1 and not _case_matters(key, groups):
-            best = max(group, key=lambda s: (s in settled, counts[s], _plainness(s), s))
-            spelling.update({text: best for text in group if text not in settled})
+            best = max(group, key=lambda s: (s in are_known, counts[s], _plainness(s), s))
+            spelling.update({text: best for text in group if text not in are_known})
     return spelling
 
 
@@ -118,10 +100,12 @@ def _case_matters(key: str, spellings: Mapping[str, Sequence[str]]) -> bool:
     return any(not (text.islower() or text.isupper() or text.istitle()) for text in texts)
 
 
-def _merge_notes(spelling: Mapping[str, str]) -> list[str]:
+def _merge_notes(spelling: Mapping[str, str]) -> list[Note]:
     merged: dict[str, list[str]] = defaultdict(list)
     for text, level in spelling.items():
         if text != level:
             merged[level].append(text)
-    notes = [f"{listed(texts, 3)} read as {listed([level])}" for level, texts in merged.items()]
-    return notes if len(notes) <= 5 else [*notes[:4], f"{len(notes) - 4:,} more spellings merged"]
+    notes = [Note.quoting("{0} read as {1}", texts, [level]) for level, texts in merged.items()]
+    if len(notes) <= 5:
+        return notes
+    return [*notes[:4], Note(f"{len(notes) - 4:,} more spellings merged")]

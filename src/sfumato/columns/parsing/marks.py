@@ -35,6 +35,7 @@ _NON_ANSWER = re.compile(
     r"|not (applicable|asked|answered|shown|displayed|stated|sure)|(does not|doesn'?t) apply"
     r"|inapplicable|.+ \(n/a\)|keine angabe|weiss nicht|ne sait pas|no sabe)"
 )
+NEVER_ASKED = re.compile(r"not (asked|shown|displayed)|-9+[789]")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 

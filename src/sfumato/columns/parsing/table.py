@@ -1,63 +1,88 @@
-"""The types of a file's columns, where they depend on each other or on their names.
+"""Parsing a table's columns together: they share a decimal mark and an order of dates."""
 
-A column of any Arrow type. Parquet files hold numbers and dates that are typed already.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sfumato.columns.codebook import ColumnReading
-from sfumato.columns.parsing.cells import AmbiguousError, CodedText, TextColumn, TypedColumn
+from sfumato.columns.codebook import NUMBER_ENTRY, Entry, FileInfo, Kind, Reason
+from sfumato.columns.notes import Note
+from sfumato.columns.parsing.cells import (
+    AmbiguousError,
+    CodedText,
+    Hints,
+    ParsedColumn,
+    TextColumn,
+)
 from sfumato.columns.parsing.dates import DATE_NAME, from_serials
-from sfumato.columns.parsing.kinds import Hints, declared_numbers, type_column
+from sfumato.columns.parsing.kinds import numeric_marks, parse_text
 from sfumato.columns.parsing.marks import tidy
 from sfumato.engines.threads import parallel_map, running
 
-Conventions = dict[str, str | None]  # the decimal mark and the order of dates
+_CONVENTIONS = "decimal", "date_order"  # fields of `FileInfo`, `Hints` and `ParsedColumn`
+_ROWS_WORTH_THREADS = 1000  # on shorter columns, threads would only queue for the interpreter
 
 
-def type_columns(
-    names: Sequence[str],
+def parse_columns(
+    names: Sequence[Hashable],
     arrays: list[TextColumn],
-    hints: Sequence[Hints],
-    earlier: Conventions,
-    separator: str | None,
-) -> tuple[list[TypedColumn], Conventions]:
-    """Columns that are ambiguous wait until the others have shown the file's conventions."""
-    typed: dict[int, TypedColumn] = {}
-    waiting: dict[int, AmbiguousError] = {}
+    entries: Sequence[Entry],
+    file: FileInfo,
+    earlier: FileInfo | None = None,
+    strict: bool = True,
+) -> tuple[list[ParsedColumn], FileInfo]:
+    """Parse each column as its entry says, and guess the kind where it says none.
 
-    def attempt(place: int) -> None:
+    Cells such as 1,234 or 01/02/2024 are settled by the conventions in `file`, else by the other
+    columns, else by those of the `earlier` file. Returns `file` with the conventions that were
+    used. `arrays` is emptied, to free the text.
+
+    A column that cannot be parsed is an error. It stays text if not `strict`, or if it is outside
+    the basis, so that it cannot stop a model from scoring.
+    """
+    hints_by_entry: dict[int, Hints] = {}  # the columns of a wide table share a few entries
+    for entry in entries:
+        if id(entry) not in hints_by_entry:
+            hints_by_entry[id(entry)] = Hints.of(entry, file.decimal, file.date_order)
+    parsed: dict[int, ParsedColumn] = {}
+    ambiguous: dict[int, AmbiguousError] = {}
+
+    def refuse(place: int, error: ValueError) -> ParsedColumn:
+        if strict and entries[place].reason == Reason.USED:
+            raise ValueError(f"Column {names[place]!r}: {error}") from error
+        return _parse_array(arrays[place], Hints(Kind.TEXT))
+
+    def attempt(place: int, **conventions: Any) -> None:
+        hints = hints_by_entry[id(entries[place])]
         try:
-            typed[place] = _type_named(names[place], arrays[place], hints[place])
-            arrays[place] = None  # frees the text
+            parsed[place] = _parse_array(arrays[place], hints._replace(**conventions))
         except AmbiguousError as error:
-            waiting[place] = error
+            ambiguous[place] = error
+            return
+        except ValueError as error:
+            parsed[place] = refuse(place, error)
+        arrays[place] = None
 
-    # On short columns, threads would only queue for the interpreter.
-    with running(None if len(arrays[0]) >= 1000 else 1):
+    with running(None if len(arrays[0]) >= _ROWS_WORTH_THREADS else 1):
         parallel_map(attempt, range(len(names)))
-    # The user's choice, else what the columns agree on, else that of the earlier file.
-    conventions = {
-        name: getattr(hints[0], name) or _agreed(name, typed.values()) or before
-        for name, before in earlier.items()
+    conventions: dict[str, Any] = {
+        name: getattr(file, name) or _agreed(name, parsed.values()) or getattr(earlier, name, None)
+        for name in _CONVENTIONS
     }
-    for place, doubt in sorted(waiting.items()):
-        settled = conventions[doubt.convention] or _usual(doubt, separator)
-        if settled is None:
-            raise ValueError(f"Column {names[place]!r}: {doubt}")
-        conventions[doubt.convention] = settled
-        known = hints[place]._replace(
-            decimal=conventions["decimal"], date_order=conventions["date_order"]
-        )
-        typed[place] = _type_named(names[place], arrays[place], known)
-    return [typed[place] for place in range(len(names))], conventions
+    for place, doubt in sorted(ambiguous.items()):
+        convention = doubt.convention
+        conventions[convention] = conventions[convention] or _usual(doubt, file.separator)
+        if conventions[convention] is not None:
+            attempt(place, **conventions)
+        if place not in parsed:
+            parsed[place] = refuse(place, ambiguous[place])
+    return [parsed[place] for place in range(len(names))], file._replace(**conventions)
 
 
-def _agreed(convention: str, columns: Iterable[TypedColumn]) -> str | None:
+def _agreed(convention: str, columns: Iterable[ParsedColumn]) -> str | None:
+    """The convention that the columns prove, if they prove only one."""
     proven = {getattr(column, convention) for column in columns} - {None}
     return proven.pop() if len(proven) == 1 else None
 
@@ -69,65 +94,46 @@ def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
     return doubt.usual
 
 
-def _type_named(name: str, array: TextColumn, hints: Hints) -> TypedColumn:
-    try:
-        if isinstance(array, pa.ChunkedArray):
-            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-        return (
-            type_column(array, hints) if isinstance(array, CodedText) else type_array(array, hints)
-        )
-    except ValueError as error:
-        if hints.plan and hints.plan.optional:
-            return _type_named(name, array, Hints(ColumnReading("text")))
-        if isinstance(error, AmbiguousError):
-            raise
-        raise ValueError(f"Column {name!r}: {error}") from error
-
-
-def with_serial_dates(
-    names: Sequence[str], columns: Sequence[TypedColumn], hints: Sequence[Hints]
-) -> list[TypedColumn]:
-    return [
-        column if hint.plan or column.reading.kind != "number" else _spot_serial_dates(name, column)
-        for name, column, hint in zip(names, columns, hints, strict=True)
-    ]
-
-
-def _spot_serial_dates(name: str, column: TypedColumn) -> TypedColumn:
-    """A spreadsheet saves an unformatted date as a count of days. Only the name can confirm it."""
-    if (dates := from_serials(column.values)) is None:
+def with_serial_dates(name: Hashable, column: ParsedColumn) -> ParsedColumn:
+    """The column as dates, if it holds a spreadsheet's day counts and its name confirms that."""
+    if column.entry.kind != Kind.NUMBER or (dates := from_serials(column.values)) is None:
         return column
     example = f"{np.fmin.reduce(column.values):g}"
     meaning = np.datetime_as_string(np.nanmin(dates), "D")
-    if DATE_NAME.search(name):
+    if DATE_NAME.search(str(name)):
         note = f"read as spreadsheet dates, in which {example} is {meaning}"
-        return TypedColumn(dates, column.reading._replace(kind="date", notes=[note]))
+        return ParsedColumn(dates, column.entry._replace(kind=Kind.DATE, notes=[Note(note)]))
     note = f"read as numbers, though {example} is also how a spreadsheet saves the date {meaning}"
-    return column._replace(reading=column.reading._replace(notes=[*column.reading.notes, note]))
+    return column._replace(entry=column.entry._replace(notes=[*column.entry.notes, Note(note)]))
 
 
-def type_array(array: pa.Array, hints: Hints) -> TypedColumn:
-    kind = hints.plan.kind if hints.plan else None
-    types = pa.types
+def _parse_array(array: TextColumn, hints: Hints) -> ParsedColumn:
+    """A column of any Arrow type. Parquet, SPSS and Stata files store numbers and dates as such."""
+    if isinstance(array, CodedText):
+        return parse_text(array, hints)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = hints.kind, pa.types
     if types.is_dictionary(array.type):
         if kind is None and array.type.ordered:
-            levels = [tidy(level) for level in _as_text(array.dictionary).to_pylist()]
-            hints = hints._replace(plan=ColumnReading("ordered", list(dict.fromkeys(levels))))
+            levels = map(tidy, _as_text(array.dictionary).to_pylist())
+            hints = hints._replace(kind=Kind.ORDERED, levels=tuple(dict.fromkeys(levels)))
         elif kind is None and types.is_integer(array.type.value_type):
-            hints = hints._replace(plan=ColumnReading("category"))
-        return type_column(_as_coded(array), hints)
+            hints = hints._replace(kind=Kind.CATEGORY)
+        return parse_text(_as_coded(array), hints)
     is_number = types.is_integer(array.type) or types.is_floating(array.type)
-    if kind in (None, "number") and (is_number or types.is_decimal(array.type)):
+    if kind in (None, Kind.NUMBER) and (is_number or types.is_decimal(array.type)):
         return _stored_numbers(array if is_number else array.cast(pa.float64()), hints)
-    if kind in (None, "date") and (types.is_timestamp(array.type) or types.is_date(array.type)):
+    if kind in (None, Kind.DATE) and (types.is_timestamp(array.type) or types.is_date(array.type)):
         dates = array.to_numpy(zero_copy_only=False).astype("datetime64[us]")
-        return TypedColumn(dates, ColumnReading("date"))
-    if kind in (None, "number") and types.is_duration(array.type):
+        return ParsedColumn(dates, Entry(Kind.DATE, from_text=True))
+    if kind in (None, Kind.NUMBER) and types.is_duration(array.type):
         seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-        return TypedColumn(seconds, ColumnReading("number"))
-    if kind in ("category", "ordered", "tick") and (is_number or types.is_boolean(array.type)):
-        return type_column(_as_coded(array.dictionary_encode()), hints)
-    return type_column(_as_text(array), hints)
+        return ParsedColumn(seconds, NUMBER_ENTRY)
+    has_levels = kind in (Kind.CATEGORY, Kind.ORDERED, Kind.TICK)
+    if has_levels and (is_number or types.is_boolean(array.type)):
+        return parse_text(_as_coded(array.dictionary_encode()), hints)
+    return parse_text(_as_text(array), hints)
 
 
 def _as_coded(array: pa.DictionaryArray) -> CodedText | pa.Array:
@@ -138,13 +144,13 @@ def _as_coded(array: pa.DictionaryArray) -> CodedText | pa.Array:
     return CodedText([*labels.to_pylist(), ""], codes).take(slice(None))
 
 
-def _stored_numbers(array: pa.Array, hints: Hints) -> TypedColumn:
+def _stored_numbers(array: pa.Array, hints: Hints) -> ParsedColumn:
     values = array.to_numpy(zero_copy_only=False, writable=True)
     if array.null_count and pa.types.is_integer(array.type) and (np.abs(values) >= 2**53).any():
-        return type_column(_as_text(array), hints)  # floats would round these IDs
-    if hints.declared and (is_gap := np.isin(values, declared_numbers(hints.declared))).any():
-        values = np.where(is_gap, np.nan, values)
-    return TypedColumn(values, ColumnReading("number", declared_missing=sorted(hints.declared)))
+        return parse_text(_as_text(array), hints)  # floats would round these IDs
+    if hints.missing and (is_missing := np.isin(values, numeric_marks(hints.missing))).any():
+        values = np.where(is_missing, np.nan, values)
+    return ParsedColumn(values, NUMBER_ENTRY)
 
 
 def _as_text(array: pa.Array) -> pa.Array:

@@ -180,7 +180,7 @@ def _keys(summary: ColumnSummary, names: dict[int, str]) -> list[list[str]]:
 def _known_by_cells(summary: ColumnSummary, column: int, name: str, key: str) -> list[str]:
     """Questions are called "treatment_complete" and "score" too."""
     order = summary.orders_seen.get(column, [[]])[0]
-    labels = {*order, *summary.levels.labels[summary.levels.columns == column]}
+    labels = {*order, *summary.levels.values[summary.levels.columns == column]}
     if re.match(r"\w+_complete\b|Complete\?", name):
         is_coded = summary.kinds[column] == Kind.NUMBER and summary.low[column] >= 0
         is_status = labels <= _STATUS_WORDS if labels else is_coded and summary.high[column] == 2

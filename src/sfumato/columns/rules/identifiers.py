@@ -14,6 +14,7 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
+from sfumato.columns.parsing.cells import MIN_DISTINCT, nearly_all_distinct
 
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _LONGEST_NAME = 300
@@ -51,7 +52,6 @@ def named(pattern: re.Pattern[str], names: Names, among: Array) -> Array:
     return marks
 
 
-MIN_DISTINCT = 12  # fewer distinct values may well be a scale or a set of answers
 # "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
 _MEASUREMENT = re.compile(r"-?\d*[.,]\d+|.*\d:\d\d.*")
@@ -84,20 +84,6 @@ def has_id_name(name: Hashable) -> bool:
     return bool(_ID_NAME.search(str(name)) or any(map(_ONE_PER_OWNER.fullmatch, parts_of(name))))
 
 
-def nearly_all_distinct(n_distinct: Any, n_cells: Any) -> Any:
-    return n_distinct >= 0.9 * n_cells
-
-
-def is_free_text(n_labels: Any, n_cells: Any) -> Any:
-    """Whether labels repeat too seldom to be a set of answers."""
-    return (n_labels >= MIN_DISTINCT) & (n_labels >= n_cells / 2)
-
-
-def may_be_numeric_id(n_distinct: Any, n_cells: Any) -> Any:
-    """Fewer distinct numbers than this do not name a row each."""
-    return (n_distinct >= MIN_DISTINCT) & (n_distinct >= n_cells / 4)
-
-
 def holds_whole_numbers(summary: Any) -> Array:
     """Judged by a column's two ends, which is enough beside a telling name."""
     return (summary.kinds == Kind.NUMBER) & (summary.low % 1 == 0) & (summary.high % 1 == 0)
@@ -114,7 +100,7 @@ def are_ids(summary: Any, names: Names) -> Array:
 
 def _name_a_row_each(summary: Any, names: Names) -> Array:
     n_distinct, n_cells = summary.n_distinct, summary.n_observed
-    possible = may_be_numeric_id(n_distinct, n_cells) & (summary.kinds == Kind.NUMBER)
+    possible = summary.may_be_numeric_ids
     distinct = possible & nearly_all_distinct(n_distinct, n_cells)
     half_range = summary.high / 2 - summary.low / 2
     # In a small group, ages or marks may happen to differ. Numbering would leave no holes.

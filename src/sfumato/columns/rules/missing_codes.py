@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Change
+from sfumato.columns.codebook import Codebook
+from sfumato.columns.counting import ValueCounts
+from sfumato.columns.evidence import Evidence
+from sfumato.columns.notes import Change
 
 _NEAR_ABOVE, _NEAR_BELOW = {7, 8, 9}, set(range(-9, 0))
 _FAR_ABOVE = {
@@ -18,36 +21,8 @@ _FAR_ABOVE = {
 _FAR_BELOW = {-code for code in _FAR_ABOVE} | {-99.9, -99.99}
 _ABOVE, _BELOW = _NEAR_ABOVE | _FAR_ABOVE, _NEAR_BELOW | _FAR_BELOW
 _ABOVE_ARRAY, _BELOW_ARRAY = np.array(list(_ABOVE)), np.array(list(_BELOW))
-_KEPT_AT_EACH_END = 32
 _RECURRING = 3  # fewer cells may be slips, and fewer columns a coincidence
 _MEASURED = 12  # distinct values, from which on a column is no list of prices or doses
-
-
-class Tally(NamedTuple):
-    """A column's lowest and highest distinct numbers, and how many cells hold each."""
-
-    values: Array
-    counts: Array
-    n_cells: float
-
-    @classmethod
-    def of(cls, cells: Array, repeats: Array | None = None) -> "Tally":
-        if repeats is None:
-            values, counts = np.unique(cells, return_counts=True)
-        else:
-            values, places = np.unique(cells, return_inverse=True)
-            counts = np.bincount(places, repeats, len(values))
-        are_held = (counts > 0) & (values == values)
-        values, counts = values[are_held], counts[are_held]
-        n_cells = counts.sum()
-        if len(values) > 2 * _KEPT_AT_EACH_END:
-            ends = np.r_[:_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END:0]
-            values, counts = values[ends], counts[ends]
-        return cls(values.astype(float), counts, n_cells)
-
-    def then(self, other: "Tally") -> "Tally":
-        both = Tally.of(np.append(self.values, other.values), np.append(self.counts, other.counts))
-        return both._replace(n_cells=self.n_cells + other.n_cells)
 
 
 class _Suspect(NamedTuple):
@@ -66,30 +41,45 @@ class _Suspect(NamedTuple):
         return self.code, self.low, self.high
 
 
+def find_missing_codes(evidence: Evidence) -> Codebook:
+    """Rule: a number such as -99 that lies off its column's scale is missing."""
+    low, high = evidence.ranges
+    suspects = may_hold_codes(low, high)
+    suspects &= ~evidence.have_every_whole_number(suspects & (low >= 0))  # no code stands apart
+    if not suspects.any():
+        return evidence.codebook
+    entries = {}
+    counts = evidence.count_values(np.flatnonzero(suspects))
+    for column, codes in _find_codes(counts, low, high).items():
+        entry, occurring = evidence.entry(column), [code for code in codes if codes[code]]
+        entries[evidence.name(column)] = entry._replace(
+            recode=dict.fromkeys(codes),
+            marks_found=[*entry.marks_found, *map(str, occurring)],
+            changes=[Change(f"{c} is off the scale and is missing", codes[c]) for c in occurring],
+        )
+    return evidence.codebook.with_entries(entries)
+
+
 def may_hold_codes(low: Any, high: Any) -> Array:
-    """Codes are a column's extremes, so only the columns marked here need a tally."""
+    """Codes are a column's extremes, so only the columns marked here need to be counted."""
     is_two_sided = (low == -high) & (high <= 10)
     return (np.isin(low, _BELOW_ARRAY) | np.isin(high, _ABOVE_ARRAY)) & (low < high) & ~is_two_sided
 
 
-def is_long_scale(low: float, high: float, some_cells: Array) -> bool:
-    """Whether a few cells show that a column's 7, 8 or 9 has no gap before it."""
-    return low >= 0 and high <= 9 and set(some_cells.tolist()) >= set(range(6, int(high)))
+def are_signed(low: Array, high: Array) -> Array:
+    """Whether each column has negative numbers that are no codes."""
+    return (low < 0) & ((low == -high) | ~np.isin(low, _BELOW_ARRAY))
 
 
-def are_boxes(are_signs: Array, low: Array, high: Array) -> Array:
-    """Which columns of only 1 and -1 are tick boxes: all, unless among signed measurements."""
-    is_signed = (low < 0) & ((low == -high) | ~np.isin(low, _BELOW_ARRAY)) & ~are_signs
-    return are_signs & (is_signed.sum() <= are_signs.sum())
-
-
-def find_codes(tallies: Mapping[int, Tally], low: Array, high: Array) -> dict[int, dict[Any, int]]:
+def _find_codes(
+    counts: Mapping[int, ValueCounts], low: Array, high: Array
+) -> dict[int, dict[Any, int]]:
     """By column, each code with its number of cells.
 
     `low` and `high` are the extremes of all columns, and NaN where a column is not to be judged.
     One that shares a battery's scale gets its codes too, with no cells, since later rows may.
     """
-    suspects = {column: list(_suspects(tally)) for column, tally in tallies.items()}
+    suspects = {column: list(_suspects(counts[column])) for column in counts}
     by_chance = _codes_by_chance(suspects, low, high)
     suspects = {c: [s for s in own if s.code not in by_chance] for c, own in suspects.items()}
     every = [suspect for own in suspects.values() for suspect in own]
@@ -107,10 +97,6 @@ def find_codes(tallies: Mapping[int, Tally], low: Array, high: Array) -> dict[in
         for column in np.flatnonzero((ranges[0] == first) & (ranges[1] == last)).tolist():
             found.setdefault(column, {}).setdefault(_plain(code), 0)
     return found
-
-
-def code_changes(codes: Mapping[Any, int]) -> list[Change]:
-    return [Change(f"{code} is off the scale and is missing", n) for code, n in codes.items() if n]
 
 
 def _plain(code: float) -> float:
@@ -189,12 +175,12 @@ def _follows(suspect: _Suspect, in_use: set[float], batteries: Sequence[Any]) ->
     )
 
 
-def _suspects(tally: Tally) -> Iterator[_Suspect]:
-    values = tally.values.tolist()
+def _suspects(tally: ValueCounts) -> Iterator[_Suspect]:
+    values = tally.values.astype(float).tolist()
     counts = dict(zip(values, np.ceil(tally.counts).astype(int).tolist(), strict=True))
     n_below = _count_codes_below(values)
     below, others = values[:n_below], values[n_below:]
-    n_above = _count_codes_above(others, [counts[value] / tally.n_cells for value in others])
+    n_above = _count_codes_above(others, [counts[value] / tally.total for value in others])
     above, others = others[len(others) - n_above :], others[: len(others) - n_above]
     if len(others) < 1 or others == [1]:  # the code is then an unticked box
         return

@@ -4,30 +4,57 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, combinations, pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sfumato.arrays import Array
-from sfumato.columns.codebook import Change, Options
-from sfumato.columns.parsing.marks import MISSING_MARKS, digits_first, spelling_key, tidy
+from sfumato.columns.codebook import TICK_LEVELS, UNTICKED, Codebook, Entry, Kind, MultiSelect
+from sfumato.columns.evidence import Evidence
+from sfumato.columns.notes import Change
+from sfumato.columns.parsing.marks import MISSING_MARKS, digits_first
+from sfumato.columns.parsing.ticks import SEPARATORS, options_in
 from sfumato.columns.rules.private import is_private
-from sfumato.columns.rules.ticks import as_ticks
 
 MOST_OPTIONS = 1000
-_SEPARATORS = ";", "|", ",", " "
 _ANY_MARK = re.compile("[;|,]")
 _MOST_GUESSED, _CELLS_JUDGED, _CELLS_DRAWN = 100, 500, 2000
 _LEAST_CELLS_OF_WORDS = 12
 
 
-def split_change(n_cells: float) -> Change:
-    return Change("a cell that lists several options is split into ticks", round(n_cells))
+def find_multi_selects(evidence: Evidence) -> Codebook:
+    """Rule: a column whose cells list options that combine freely becomes a column for each."""
+    codebook, names = evidence.codebook, evidence.names
+    if names is None:
+        return codebook
+    is_declared = evidence.marks(evidence.declared_multi_selects)
+    may_list = evidence.changeable & evidence.have_labels & (not evidence.may_be_unsplit_rows)
+    suspects = [c for c, cells in evidence.some_labels(may_list) if _may_list_options(cells)]
+    entries: dict[Any, Entry] = {}
+    found = {}
+    for column, counts in evidence.count_values([*suspects, *np.flatnonzero(is_declared)]).items():
+        name, entry = names[column], evidence.entry(column)
+        cells = {cell: n for cell, n in counts.items() if cell not in entry.recode}
+        if options := find_options(name, cells, names, is_declared[column]):
+            found[name] = options
+            entries |= _tick_entries(entry, options, round(sum(cells.values())))
+    if not found:
+        return codebook
+    unsplit = {name: entry for name, entry in codebook.entries.items() if name not in found}
+    multi_selects = {**codebook.multi_selects, **found}
+    return replace(codebook, entries=unsplit | entries, multi_selects=multi_selects)
 
 
-def may_list_options(cells: Sequence[Any]) -> bool:
+def _tick_entries(source: Entry, options: MultiSelect, n_cells: int) -> dict[str, Entry]:
+    """The entries of the columns that `source` is split into. The first tells of the split."""
+    tick = Entry(Kind.TICK, TICK_LEVELS, source.from_text, recode={None: UNTICKED})
+    change = Change("a cell that lists several options is split into ticks", n_cells)
+    first = options.columns[0]
+    return dict.fromkeys(options.columns, tick) | {first: tick._replace(changes=[change])}
+
+
+def _may_list_options(cells: Sequence[Any]) -> bool:
     """A quick look at distinct cells, which few columns pass."""
     sample = [cell for cell in cells[:: len(cells) // _CELLS_JUDGED + 1] if isinstance(cell, str)]
     text = "".join(sample)
@@ -35,23 +62,18 @@ def may_list_options(cells: Sequence[Any]) -> bool:
         return False
     return any(
         len(set(separator.join(sample).split(separator))) <= 2 * len(sample) + 2
-        for separator in _SEPARATORS
+        for separator in SEPARATORS
         if separator in text
     )
 
 
-def cells_may_list_options(cells: Any) -> bool:
-    """The same for a whole column."""
-    return may_list_options(cells[:: len(cells) // _CELLS_JUDGED + 1].dropna().unique().tolist())
-
-
 def find_options(
     name: Hashable, counts: Mapping[Any, float], taken: Collection[Hashable], declared: bool = False
-) -> Options | None:
+) -> MultiSelect | None:
     """The options in cells that occur `counts` times. Their columns avoid the `taken` names."""
     counts = {str(cell): n for cell, n in counts.items() if str(cell).strip() not in MISSING_MARKS}
     text = "".join(map(str.strip, counts))
-    present = [mark for mark in _SEPARATORS if mark in text]
+    present = [mark for mark in SEPARATORS if mark in text]
     if not declared and len(counts) > _CELLS_DRAWN:
         present = [mark for mark in present if _few_parts_fill(counts, mark)]
     for separator in present or [";"] * declared:
@@ -63,7 +85,7 @@ def find_options(
         labels = sorted(labels or (choosers if declared else ()), key=digits_first)
         if declared or _are_options(labels, lists, choosers, separator):
             shown = labels + ["any other"] * (len(labels) < len(choosers))
-            return Options(separator, labels, _column_names(name, shown, taken))
+            return MultiSelect(separator, labels, _column_names(name, shown, taken))
     return None
 
 
@@ -78,12 +100,8 @@ def _few_parts_fill(counts: Mapping[str, float], separator: str) -> bool:
 def _lists(counts: Mapping[str, float], separator: str) -> Counter[tuple[str, ...]]:
     lists = Counter[tuple[str, ...]]()
     for cell, n in counts.items():
-        lists[_parts(cell, separator)] += round(n)
+        lists[options_in(cell, separator)] += round(n)
     return lists
-
-
-def _parts(cell: str, separator: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(tidy, cell.split(separator))))
 
 
 def _choosers(lists: Counter[tuple[str, ...]], separator: str) -> Counter[str]:
@@ -151,62 +169,3 @@ def _column_names(name: Hashable, labels: Sequence[str], taken: Collection[Hasha
             label += "_"
         names.append(column)
     return names
-
-
-def split_options(cells: Any, options: Options) -> dict[str, pd.Categorical]:
-    """The tick columns. A blank cell ticks none."""
-    codes, distinct = pd.factorize(pd.Series(cells, copy=False))
-    texts = [
-        str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-        for cell in distinct.tolist()
-    ]
-    whole, marks = "".join(texts), [options.separator]
-    if options.separator not in whole:  # a later file may part the options in another way
-        marks += [mark for mark in _SEPARATORS if mark != " " and mark in whole]
-    splits = (_ticked(texts, options.labels, mark) for mark in marks)
-    ticked = max(splits, key=lambda own: own[:-1].sum())
-    return {name: as_ticks(row[codes]) for name, row in zip(options.columns, ticked, strict=False)}
-
-
-def _ticked(texts: Sequence[str], labels: Sequence[str], separator: str) -> Array:
-    """(options and any other answer, texts and a blank)."""
-    places = {_key(label, separator): n for n, label in enumerate(labels)}
-    places |= {_parts(label, separator): n for n, label in enumerate(labels)}
-    longest = max(map(len, places), default=1)
-    ticked = np.zeros((len(labels) + 1, len(texts) + 1), bool)
-    for level, text in enumerate(texts):
-        parts = () if text.strip() in MISSING_MARKS else _parts(text, separator)
-        ticked[_places_of(parts, places, longest), level] = True
-    return ticked
-
-
-def _key(label: str, separator: str) -> tuple[str, ...]:
-    return tuple(map(spelling_key, _parts(label, separator)))
-
-
-def _places_of(parts: tuple[str, ...], places: Mapping[Any, int], longest: int) -> list[int]:
-    """Each option's place, or -1 for any other answer."""
-    found = []
-    while parts:
-        for size in range(min(longest, len(parts)), 0, -1):
-            head = parts[:size]
-            if (place := places.get(head, places.get(tuple(map(spelling_key, head)), -1))) >= 0:
-                break
-        found.append(place)
-        parts = parts[size:]
-    return found
-
-
-def split_names(names: Sequence[Hashable], options: Mapping[Any, Options]) -> list[list[Any]]:
-    """For each column, those that it becomes."""
-    return [list(options[name].columns) if name in options else [name] for name in names]
-
-
-def split_frame(
-    frame: pd.DataFrame, names: Sequence[Hashable], options: Mapping[Any, Options]
-) -> pd.DataFrame:
-    """`frame`, whose columns have these names, with tick columns where the lists stood."""
-    columns: dict[Hashable, Any] = {}
-    for name, (_, cells) in zip(names, frame.items(), strict=True):
-        columns |= split_options(cells, options[name]) if name in options else {name: cells.array}  # type: ignore[arg-type]
-    return pd.DataFrame(columns, frame.index, copy=False)

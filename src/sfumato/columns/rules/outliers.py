@@ -1,7 +1,7 @@
 """A few numbers that lie far from all others of their column, such as 999 for an age.
 
 One is enough to flatten a standardised column. The column is therefore scaled by its other
-cells, and the wild ones are drawn in to where they only make their rows unusual.
+cells, and the outliers are clipped to where they only make their rows unusual.
 """
 
 from dataclasses import replace
@@ -10,24 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Change, Kind
+from sfumato.columns.codebook import Codebook, Kind
+from sfumato.columns.counting import cells_of_columns, merge_by_column
 from sfumato.columns.encoding.packing import NumberColumns, ParsedRows
+from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.partitions import each, merged
-from sfumato.columns.options import Declared
+from sfumato.columns.notes import Change
 from sfumato.columns.summary import (
     ColumnSummary,
-    cells_of_columns,
-    merge_by_column,
+    DeclaredKinds,
     merge_summaries,
     summarise,
 )
-from sfumato.engines.partitions import Parts
 
 _LEAST_CELLS = 20
-_GAP = 3  # ranges of the other cells, by which a wild one is cut off
+_GAP = 3  # ranges of the other cells, by which an outlier is cut off
 _BEYOND_COUNTS = 1e6
-
-Bounds = dict[int, tuple[float, float]]
+_CLIPPED = "a number far from all others is clipped"
 
 
 class _Ends(NamedTuple):
@@ -64,33 +63,49 @@ class _Ends(NamedTuple):
             low, high = near[0], near[-1]
 
 
-def tame_wild_cells(
-    summary: ColumnSummary, parsed: Parts, declared: Declared, used: Array
-) -> tuple[ColumnSummary, Declared, Bounds]:
-    """The summary without the wild cells, and the bounds to which any row's cells are clipped."""
+def clip_outliers(evidence: TableEvidence) -> Codebook:
+    """Rule: a few numbers that a wide gap cuts off from the rest of their column are clipped."""
+    summary, codebook = evidence.summary_of_basis, evidence.codebook
+    if evidence.options.keep_constants:  # textbook methods take cells as they are
+        return codebook
     n_cells = summary.n_observed
     most = np.maximum(np.clip(n_cells // 50, 1, 3), n_cells // 500).astype(int)
-    suspects = used & ~declared.kept & _may_be_wild(summary, most)
+    may_be_clipped = evidence.entries.array_of(lambda e: not (e.reason or e.keep_column))
+    suspects = may_be_clipped & _may_have_outliers(summary, most)
     suspects &= ~summary.coded | (summary.high - summary.low > _GAP)  # genotypes have no room
     if not suspects.any():
-        return summary, declared, {}
-    ordinary, changes = {}, {}
-    for column, ends in merged(each(parsed, _ends_of, suspects, most + 1), merge_by_column).items():
-        is_sparse = 2 * ends.n_zeros > n_cells[column] and ends.highest[-1] < _BEYOND_COUNTS
-        if is_sparse or ends.lowest[-1] >= ends.highest[0]:
+        return codebook
+    entries = {}
+    all_ends = merged(each(evidence.packed, _ends_of, suspects, most + 1), merge_by_column)
+    for column, ends in all_ends.items():
+        is_mostly_zero = 2 * ends.n_zeros > n_cells[column] and ends.highest[-1] < _BEYOND_COUNTS
+        if is_mostly_zero or ends.lowest[-1] >= ends.highest[0]:
             continue
-        low, high, n_wild = ends.ordinary()
-        if n_wild:
-            ordinary[column] = low, high
-            changes[column] = [Change("a number far from all others is clipped", n_wild)]
-    if not ordinary:
-        return summary, declared, {}
-    rest = merged(each(parsed, _summarise_within, ordinary, declared), merge_summaries)
-    bounds = {c: (low - (high - low), high + (high - low)) for c, (low, high) in ordinary.items()}
-    return _with_moments(summary, rest, list(ordinary)), declared.changed(changes), bounds
+        low, high, n_outliers = ends.ordinary()
+        if n_outliers:
+            entry = evidence.entry(column)
+            entries[evidence.name(column)] = entry._replace(
+                bounds=(low - (high - low), high + (high - low)),
+                changes=[*entry.changes, Change(_CLIPPED, n_outliers)],
+            )
+    return codebook.with_entries(entries)
 
 
-def _may_be_wild(summary: ColumnSummary, most: Array) -> Array:
+def without_outliers(summary: ColumnSummary, evidence: TableEvidence) -> ColumnSummary:
+    """The summary with the ranges and moments of the cells that lie within their bounds."""
+    columns = np.flatnonzero(evidence.entries.array_of(lambda entry: bool(entry.bounds))).tolist()
+    if not columns:
+        return summary
+    bounds = {column: evidence.entry(column).bounds for column in columns}
+    summaries = each(evidence.packed, _summarise_within, bounds, evidence.n_columns)
+    within, fields = merged(summaries, merge_summaries), dict[str, Any]()
+    for name in "mean", "deviation", "low", "high", "coded":
+        fields[name] = getattr(summary, name).copy()
+        fields[name][columns] = getattr(within, name)[columns]
+    return replace(summary, **fields)
+
+
+def _may_have_outliers(summary: ColumnSummary, most: Array) -> Array:
     """So few cells so far out are many deviations from the mean, however they inflate those."""
     n_cells, mean = summary.n_observed, summary.mean
     farthest = np.maximum(summary.high / 2 - mean / 2, mean / 2 - summary.low / 2)
@@ -106,21 +121,13 @@ def _ends_of(wanted: Array, sizes: Array, rows: ParsedRows) -> dict[int, _Ends]:
     }
 
 
-def _summarise_within(ranges: Bounds, declared: Declared, rows: ParsedRows) -> ColumnSummary:
-    wanted = np.bincount(list(ranges), minlength=len(declared.kept)) > 0
+def _summarise_within(ranges: dict[int, Any], n_columns: int, rows: ParsedRows) -> ColumnSummary:
+    wanted = np.bincount(list(ranges), minlength=n_columns) > 0
     within = ParsedRows(rows.n_rows, weights=rows.weights)
     for column, cells in cells_of_columns(wanted, rows):
         low, high = ranges[column]
         values = cells.astype(float)[:, None]
         values[(values < low) | (values > high)] = np.nan
-        extremes = np.array([low]), np.array([high]), np.array([True])
+        extremes = np.fmin.reduce(values), np.fmax.reduce(values), np.array([True])
         within.measured.append(NumberColumns(np.array([column]), values, *extremes))
-    return summarise(declared, None, False, within)
-
-
-def _with_moments(summary: ColumnSummary, rest: ColumnSummary, columns: list[int]) -> ColumnSummary:
-    fields: dict[str, Any] = {}
-    for name in "mean", "deviation", "low", "high", "coded":
-        fields[name] = getattr(summary, name).copy()
-        fields[name][columns] = getattr(rest, name)[columns]
-    return replace(summary, **fields)
+    return summarise(DeclaredKinds.none(n_columns), None, False, within)

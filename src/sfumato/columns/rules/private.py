@@ -9,24 +9,25 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Reason
-from sfumato.columns.encoding.packing import ParsedRows
+from sfumato.columns.codebook import Codebook, Reason
+from sfumato.columns.counting import ValueCounts, count_values
+from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.containers import Names
 from sfumato.columns.inputs.partitions import each, merged
+from sfumato.columns.parsing.cells import MIN_DISTINCT
 from sfumato.columns.rules.identifiers import (
-    MIN_DISTINCT,
     has_many_labels,
     holds_whole_numbers,
     named,
     parts_of,
     phrases,
 )
-from sfumato.columns.summary import ColumnSummary, Levels
-from sfumato.engines.partitions import Parts
+from sfumato.columns.summary import ColumnSummary
 
 _FEW_ROWS = 10  # one person may fill this many rows, with the same words in each
 _MOST_WITHHELD = 0.2  # of a column's cells; beyond, it is no set of answers with a box for others
 _CHARACTERS_JUDGED = 400
+_LONGEST_QUOTE = 60
 _LEAST_HOUSES, _LEAST_ONE_OFFS = 5, 2
 
 _CONTACT = re.compile(
@@ -94,14 +95,11 @@ def are_personal(summary: ColumnSummary, names: Names) -> Array:
     return marks | named(_PERSON_NAME, names, has_many_labels(summary))
 
 
-def withhold(
-    summary: ColumnSummary, reasons: Array, kept: Array, names: Names, parsed: Parts
-) -> tuple[ColumnSummary, Array, dict[int, int]]:
-    """Take private levels out of the summary, so that their cells become gaps.
-
-    A column that is mainly such text gets a reason. Also returns the cells withheld from the
-    others.
-    """
+def withhold_private_labels(evidence: TableEvidence) -> Codebook:
+    """Rule: private labels become no levels, so their cells are missing. A column that is mainly
+    such text is left out."""
+    summary, names, codebook = evidence.summary_of_basis, evidence.names, evidence.codebook
+    reasons, kept = evidence.entries.reasons, evidence.entries.array_of(lambda e: e.keep_column)
     listed = np.isin(reasons, (Reason.USED, Reason.CONSTANT)) & ~kept
     owners, labels, weights = summary.levels
     is_weighted = summary.total_weight != summary.n_rows or np.any(weights % 1)
@@ -113,8 +111,8 @@ def withhold(
     about_comments = named(_COMMENT_NAME, names, listed)
     may_be_typed = about_comments[owners] & may_be_rare & (labels.dtype == object)
     if not (suspects or may_be_typed.any()):
-        return summary, reasons, {}
-    n_rows = _rows_by_level(parsed, summary.levels) if is_weighted else weights
+        return codebook
+    n_rows = _rows_by_level(evidence, summary.levels) if is_weighted else weights
     levels = pd.DataFrame({"column": owners, "label": labels, "n_rows": n_rows})[listed[owners]]
     # Under "please specify", even a word or two may be someone's name.
     private = may_be_typed & (n_rows <= 1)
@@ -131,14 +129,32 @@ def withhold(
     contacts = np.zeros(len(owners), bool)
     contacts[private] = list(map(holds_contact, labels[private]))
     why = np.where(by_column(contacts) > n_private / 2, Reason.PERSONAL, Reason.FREE_TEXT)
-    reasons = np.where(is_text, why, reasons).astype(reasons.dtype)
-    gone = private & ~is_text[owners]
-    summary = replace(
-        summary,
-        levels=Levels(owners[~gone], labels[~gone], weights[~gone]),
-        observed=summary.observed - by_column(weights * gone),
-    )
-    return summary, reasons, {int(c): int(n_cells[c]) for c in np.unique(owners[gone])}
+    entries = {}
+    for column in np.flatnonzero(n_private).tolist():
+        entry = evidence.entry(column)
+        if is_text[column]:
+            entry = entry._replace(reason=Reason(why[column]))
+        else:
+            withheld = labels[private & (owners == column)].tolist()
+            entry = entry._replace(withheld=withheld, n_withheld=int(n_cells[column]))
+        entries[evidence.name(column)] = entry
+    return codebook.with_entries(entries)
+
+
+def without_withheld(summary: ColumnSummary, evidence: TableEvidence) -> ColumnSummary:
+    """The summary as if the cells with withheld labels were missing."""
+    owners, labels, weights = summary.levels
+    gone = np.zeros(len(owners), bool)
+    for column in np.flatnonzero(
+        evidence.entries.array_of(lambda entry: entry.n_withheld)
+    ).tolist():
+        gone[owners == column] = pd.Index(labels[owners == column]).isin(
+            evidence.entry(column).withheld
+        )
+    if not gone.any():
+        return summary
+    observed = summary.observed - np.bincount(owners, weights * gone, len(summary.kinds))
+    return replace(summary, levels=summary.levels.take(~gone), observed=observed)
 
 
 def _private_levels(suspects: pd.DataFrame, about_comments: Array) -> Array:
@@ -152,26 +168,14 @@ def _private_levels(suspects: pd.DataFrame, about_comments: Array) -> Array:
     return suspects.index[certain | (rare & in_crowd) | is_comment].to_numpy()
 
 
-def _rows_by_level(parsed: Parts, levels: Levels) -> Array:
+def _rows_by_level(evidence: TableEvidence, levels: ValueCounts) -> Array:
     """Privacy goes by people, whatever their weights."""
-    counted = merged(each(parsed, _count_labels, np.unique(levels.columns)), Levels.joined)
-    n_rows = dict(zip(zip(*counted[:2], strict=True), counted.weights, strict=True))
+    wanted = np.bincount(levels.columns, minlength=evidence.n_columns) > 0
+    counted = merged(each(evidence.packed, count_values, wanted), ValueCounts.merged)
+    n_rows = dict(zip(zip(*counted[:2], strict=True), counted.counts, strict=True))
     return np.array([n_rows.get(key, 0) for key in zip(*levels[:2], strict=True)])
 
 
-def _count_labels(columns: Array, rows: ParsedRows) -> Levels:
-    parts = []
-    for part in rows.coded:
-        wanted = pd.notna(part.slots) & np.isin(part.slot_columns, columns)
-        found = part.slot_columns, part.slots.astype(object), part.counts(None)
-        parts.append(Levels(*(values[wanted] for values in found)))
-    return Levels.joined(parts)
-
-
-def without_private_quotes(note: str) -> str:
-    """A note on how cells were read, fit for a page that is handed on."""
-
-    def censored(quote: re.Match[str]) -> str:
-        return "'…'" if is_private(quote[0][1:-1]) or "..." in quote[0] else quote[0]
-
-    return re.sub(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""", censored, note)
+def must_be_hidden(quote: str) -> bool:
+    """Whether a note for a page that is handed on may not quote this cell."""
+    return is_private(quote) or len(quote) > _LONGEST_QUOTE

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Kind, Reason, Role
+from sfumato.columns.codebook import Codebook, Kind, Reason
+from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.containers import Names, column_title
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import PartitionedTable, each
-from sfumato.columns.options import ColumnOptions, Declared
+from sfumato.columns.parsing.cells import MIN_DISTINCT, is_free_text
 from sfumato.columns.rules.exports import own_columns
 from sfumato.columns.rules.identifiers import (
-    MIN_DISTINCT,
     are_codes,
     are_ids,
     has_id_name,
-    is_free_text,
     named,
     names_rows,
     phrases,
@@ -40,35 +39,28 @@ _ANY_WEIGHT = phrases(
 )
 _WITH_WEIGHT = phrases(rf".*({_WEIGHT}\d*\b|\b(weight|wg?t)|gewicht|\b[xl]w$).*")
 _PHYSICAL = phrases(r".*(body|birth|\b(k?g|mg|grams?|lbs?|oz|tons?|net|gross|dry|gain|loss)\b).*")
-_ROLES = {
-    Reason.USED: Role.BASIS,
-    Reason.DESCRIBED: Role.DESCRIBED,
-    Reason.IDENTIFIER: Role.ID,
-    Reason.ROW_WEIGHTS: Role.WEIGHT,
-}
-ROLE_BY_REASON = np.array([_ROLES.get(reason, Role.LEFT_OUT) for reason in Reason], np.int8)
 _SHOWN_COLUMNS = 5
 
 
-def screen(
-    summary: ColumnSummary,
-    declared: Declared,
-    names: Names,
-    options: ColumnOptions,
-    sparse: bool = False,
-) -> Array:
-    """A `Reason` for each column: the user's, that it is empty, or one that screening finds."""
-    reasons = declared.reasons.copy()
-    never_stored = sparse & (summary.low == summary.high)
-    is_empty = (summary.observed == 0) | (never_stored & (not never_stored.all()))
-    reasons[is_empty & ~declared.ignored] = Reason.EMPTY
-    for reason, marks in _suspects(summary, names) if options.screen and not sparse else ():
-        is_open = reasons == Reason.USED
-        marks = marks & is_open & ~declared.kept
+def leave_out_empty(evidence: TableEvidence) -> Codebook:
+    """Rule: a column with no value is left out."""
+    is_empty = (evidence.summary.observed == 0) & (evidence.entries.reasons == Reason.USED)
+    names = map(evidence.name, np.flatnonzero(is_empty).tolist())
+    return evidence.codebook.with_fields(names, reason=Reason.EMPTY)
+
+
+def leave_out_unsuitable(evidence: TableEvidence) -> Codebook:
+    """Rule: IDs, free text, constants and other columns that say nothing of a row are left out."""
+    codebook, used = evidence.codebook, evidence.entries.reasons == Reason.USED
+    kept = evidence.entries.array_of(lambda entry: entry.keep_column)
+    for reason, marks in _suspects(evidence.summary_for_roles, evidence.names):
+        marks = marks & used & ~kept
         # Rows that are all alike are one cluster, which is an answer.
-        if reason != Reason.CONSTANT or (not options.keep_constants and any(is_open & ~marks)):
-            reasons[marks] = reason
-    return reasons
+        if reason == Reason.CONSTANT and (evidence.options.keep_constants or (marks == used).all()):
+            continue
+        names = map(evidence.name, np.flatnonzero(marks).tolist())
+        codebook, used = codebook.with_fields(names, reason=reason), used & ~marks
+    return codebook
 
 
 def _suspects(summary: ColumnSummary, names: Names) -> Iterator[tuple[Reason, Array]]:

@@ -1,47 +1,28 @@
-"""The order of labels that plainly have one: bands of numbers and answer scales.
+"""Labels that form a scale, such as bands of numbers or degrees of agreement, and their order."""
 
-The order of English answer scales, from their words.
-"""
-
-import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from sfumato.columns.codebook import Change
+from sfumato.columns.codebook import Codebook, Kind
+from sfumato.columns.evidence import Evidence
+from sfumato.columns.notes import Change
+from sfumato.columns.parsing.bands import parse_band
 from sfumato.columns.parsing.marks import (
-    CURRENCY,
     MISSING_MARKS,
+    NEVER_ASKED,
     STATA_MARKS,
     is_non_answer,
     spelling_key,
 )
 from sfumato.wording import listed
 
-MOST_ANSWERS = 100  # more labels are no scale
+_MOST_ANSWERS = 100  # more labels are no scale
 
-_AMOUNT = r"\d+(?:[,. ']\d{3})*(?:[.,]\d+)?(?:k\b)?"
-_UNIT = r"(?: ?(?P<unit>[^\W\d][^\d]{0,24}))?"
-_BELOW = r"<=?|≤|under|less than|fewer than|below|up to|younger than|unter|bis|lt-"
-_ABOVE = r">=?|≥|over|more than|above|at least|greater than|older than|über|ab|gt-"
-_BANDS = [
-    re.compile(pattern)
-    for pattern in (
-        rf"(?P<low>{_AMOUNT})(?:-| to | bis | to (?:under|less than) )(?P<high>{_AMOUNT}){_UNIT}",
-        rf"[(\[](?P<low>-?[\d.]+), ?(?P<high>-?[\d.]+)[)\]]{_UNIT}",
-        rf"(?:{_BELOW}) ?(?P<high>{_AMOUNT}){_UNIT}",
-        rf"(?:{_ABOVE}) ?(?P<low>{_AMOUNT}){_UNIT}",
-        rf"(?P<high>{_AMOUNT}){_UNIT} (?:or|and) (?:less|fewer|under|below|younger)(?: \w+)?",
-        rf"(?P<low>{_AMOUNT}){_UNIT} (?:or|and) (?:more|over|above|older|up|higher)(?: \w+)?",
-        rf"(?P<low>{_AMOUNT}) ?\+{_UNIT}",
-        rf"(?P<point>{_AMOUNT})(?: (?P<unit>[^\W\d][^\d]{{0,24}}))?",
-    )
-]
 _DIGITS = re.compile(r"\d+|\d\d?(,\d\d?)+")  # a code, or a list of them
 _CODE_FOR_NONE = re.compile(r"-?9+[789]|-77|-88")
-_NEVER_ASKED = re.compile(r"not (asked|shown|displayed)|-9+[789]")
 _NOT_APPLICABLE = re.compile(
     r"not (applicable|answered)|inapplicable|(does not|doesn't) apply|no (answer|response)|skipped"
 )
@@ -96,30 +77,55 @@ _NEUTRAL = re.compile(
 )
 
 
-class Band(NamedTuple):
-    low: float
-    high: float
-    unit: str
-
-
-class Answers(NamedTuple):
+class Scale(NamedTuple):
     order: tuple[str, ...] | None  # None unless every answer has one sure place
     non_answers: tuple[str, ...]  # such as "Don't know" beside a scale; they are missing
 
 
+def order_scales(evidence: Evidence) -> Codebook:
+    """Rule: labels that form a scale get its order, and "Don't know" beside it is missing."""
+    codebook, scales = evidence.codebook, {}
+    may_be_scales = evidence.undecided & evidence.have_labels & (not evidence.all_nominal)
+    for column, labels in evidence.labels(may_be_scales, most=_MOST_ANSWERS):
+        scale = find_scale(tuple(map(str, labels)))
+        would_change_kept_cells = scale.non_answers and evidence.entry(column).keep_cells
+        if any(scale) and not would_change_kept_cells:
+            scales[column] = scale, {str(label): label for label in labels}
+    counts = evidence.count_values([c for c, (scale, _) in scales.items() if scale.non_answers])
+    entries = {}
+    for column, ((order, non_answers), label_of) in scales.items():
+        entry = evidence.entry(column)
+        if non_answers:
+            n_cells = [counts[column].count_of(label_of[text]) for text in non_answers]
+            entry = entry._replace(
+                levels=[level for level in entry.levels if level not in non_answers],
+                recode={label_of[text]: None for text in non_answers},
+                marks_found=sorted([*entry.marks_found, *non_answers]),
+                changes=list(map(_non_answer_change, non_answers, n_cells)),
+            )
+        if order:
+            entry = entry._replace(kind=Kind.ORDERED, levels=[label_of[text] for text in order])
+        entries[evidence.name(column)] = entry
+    return codebook.with_entries(entries)
+
+
 @lru_cache(maxsize=4096)
-def judge_answers(labels: tuple[str, ...]) -> Answers:
-    if not 2 <= len(labels) <= MOST_ANSWERS:
-        return Answers(None, ())
+def find_scale(labels: tuple[str, ...]) -> Scale:
+    if not 2 <= len(labels) <= _MOST_ANSWERS:
+        return Scale(None, ())
     if order := _order_bands(labels) or order_scale(labels):
-        return Answers(tuple(order), ())
+        return Scale(tuple(order), ())
     worded = set(filter(_stands_for_none, labels))
     answers = [own for own in labels if own not in worded and not _CODE_FOR_NONE.fullmatch(own)]
     if 3 <= len(answers) < len(labels):
         digits = _order_digits(answers) if worded else None
         if order := _order_bands(answers) or order_scale(answers) or digits:
-            return Answers(tuple(order), tuple(label for label in labels if label not in answers))
-    return Answers(None, _never_asked(labels, answers))
+            return Scale(tuple(order), tuple(label for label in labels if label not in answers))
+    return Scale(None, _never_asked(labels, answers))
+
+
+def _non_answer_change(label: str, n_cells: int) -> Change:
+    return Change(f"{listed([label])} is no answer and is missing", n_cells)
 
 
 def _stands_for_none(label: str) -> bool:
@@ -134,7 +140,7 @@ def _never_asked(labels: Sequence[str], answers: Sequence[str]) -> tuple[str, ..
     if len(answers) < 2:  # beside one answer, the other label is its opposite
         return ()
     is_polar = _POLES.issuperset(map(spelling_key, answers))
-    patterns = [_NEVER_ASKED, _NOT_APPLICABLE] if is_polar else [_NEVER_ASKED]
+    patterns = [NEVER_ASKED, _NOT_APPLICABLE] if is_polar else [NEVER_ASKED]
     marks = STATA_MARKS if is_polar or all(map(_DIGITS.fullmatch, answers)) else ()
     return tuple(
         own
@@ -148,36 +154,6 @@ def _order_digits(labels: Sequence[str]) -> list[str] | None:
     keys = {spelling_key(label): label for label in labels}
     order = [keys[key] for key in map(str, range(12)) if key in keys]
     return order if len(order) == len(labels) else None
-
-
-def non_answer_change(label: str, n_cells: float) -> Change:
-    return Change(f"{listed([label])} is no answer and is missing", round(n_cells))
-
-
-@lru_cache(maxsize=2**14)
-def parse_band(label: str) -> Band | None:
-    """The bounds of "18-29", "under $25k" or "60+". A plain number has equal bounds."""
-    text = re.sub(f"{CURRENCY}|%|^aged? ", "", spelling_key(label))
-    text = re.sub(" ?- ?", "-", " ".join(text.split()))
-    if text in ("none", "never"):
-        return Band(0, 0, "")
-    for pattern in _BANDS:
-        if found := pattern.fullmatch(text):
-            parts = found.groupdict()
-            low, high = (parts.get("point") or parts.get(side) for side in ("low", "high"))
-            if low and high and high.endswith("k") and low.isdecimal() and len(low) <= 3:
-                low += "k" if int(low) < _amount(high) / 1000 else ""
-            unit = re.sub(r"s?( old)?$|s(?= )", "", parts["unit"] or "")
-            return Band(_amount(low or "-inf"), _amount(high or "inf"), unit)
-    return None
-
-
-def _amount(text: str) -> float:
-    digits = re.sub(r"(?<=\d)(?<!^0)[,. '](?=\d{3}(\D|$))", "", text).replace(",", ".")
-    try:
-        return float(digits.removesuffix("k")) * (1000 if text.endswith("k") else 1)
-    except ValueError:
-        return math.nan
 
 
 def _order_bands(labels: Sequence[str]) -> list[str] | None:

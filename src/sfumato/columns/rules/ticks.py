@@ -7,20 +7,16 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from sfumato.columns.codebook import TICK_LEVELS, Change, ColumnReading
-from sfumato.columns.parsing.cells import DistinctCells, TypedColumn
-from sfumato.columns.parsing.labels import categorical
-from sfumato.columns.parsing.marks import MISSING_MARKS, spelling_key
+from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Codebook, Entry, Kind, Recode
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.evidence import Evidence
+from sfumato.columns.notes import Change
+from sfumato.columns.parsing.marks import spelling_key
+from sfumato.columns.parsing.ticks import TICK_SIGNS, YES_MARKS
+from sfumato.columns.rules.missing_codes import are_signed
 from sfumato.columns.rules.private import is_private
 
-UNTICKED_MARKS = frozenset({"", "0", "no", "n", "false", "unchecked", "not ticked"})
-# Where the user says that a column holds ticks, one of these may mean no.
-_OTHER_UNTICKED = "-1", "-99", "not selected", "off"
-_TICKS = frozenset({"x", "✓", "✔", "☑", "checked", "selected", "ticked", "on"})
-_YES = frozenset({"1", "yes", "y", "true"})
-TICKED_MARKS = _TICKS | _YES
 _JOINT = re.compile(r"_|\.|: | - | \[|/")
 _LEAST_NAMELESS = 3
 
@@ -37,28 +33,55 @@ class OneValue(NamedTuple):
         return 1 - self.n_filled / self.n_rows
 
 
-def as_ticks(ticked: np.ndarray, gaps: np.ndarray | None = None) -> pd.Categorical:
-    codes = ticked if gaps is None else np.where(gaps, -1, ticked)
-    return categorical(codes.astype(np.int8), TICK_LEVELS)
+def find_tick_columns(evidence: Evidence) -> Codebook:
+    """Rule: a column of one value and blanks is a tick box, if its name or neighbours say so."""
+    if evidence.names is None:
+        return evidence.codebook
+    low, high = evidence.ranges
+    candidates = np.flatnonzero((low == high) & (np.floor(low) == low)).tolist()
+    may_have_one_label = evidence.changeable & evidence.have_labels
+    candidates += [column for column, labels in evidence.labels(may_have_one_label, 1) if labels]
+    # R writes a blank as NA. Any other mark of a missing cell is no empty box.
+    candidates = [c for c in candidates if set(evidence.entry(c).marks_found) <= {"NA"}]
+    columns = {
+        column: OneValue(as_label(counts.values[0]), counts.total, evidence.n_rows)
+        for column, counts in evidence.count_values(candidates).items()
+    }
+    entries = {}
+    for column in _which_are_ticks(evidence.names, columns):
+        value, n_filled, n_rows = columns[column]
+        recode = {None: UNTICKED, value: TICKED}
+        entry = evidence.entry(column)._replace(marks_found=(), notes=())
+        entries[evidence.name(column)] = _as_tick(entry, recode, tick_change("", n_rows - n_filled))
+    return evidence.codebook.with_entries(entries)
 
 
-def read_ticks(cells: DistinctCells, plan: ColumnReading, declared: frozenset[str]) -> TypedColumn:
-    """A column that is known to hold ticks. A plan with no levels is the user's."""
-    keys = [re.sub(r"^(-\d+)\.0$", r"\1", spelling_key(own)) for own in cells.levels.to_pylist()]
-    unticked = plan.unticked
-    if not plan.levels:
-        unticked = next((mark for mark in _OTHER_UNTICKED if mark in keys), None)
-    is_blank = np.isin(keys, [spelling_key(mark) for mark in MISSING_MARKS | declared])
-    ticked = ~is_blank & ~np.isin(keys, [*UNTICKED_MARKS, unticked or ""])
-    values = as_ticks(cells.spread(ticked), cells.spread(is_blank) if unticked else None)
-    return TypedColumn(values, ColumnReading("tick", TICK_LEVELS, unticked=unticked))
+def find_sign_columns(evidence: Evidence) -> Codebook:
+    """Rule: in a column of only 1 and -1 the latter is an unticked box, unless the table is
+    mainly signed measurements."""
+    low, high = evidence.ranges
+    candidates = (low == -1) & (high == 1) & (evidence.names is not None)
+    counts = evidence.count_values(np.flatnonzero(candidates))
+    signs = [column for column, column_counts in counts.items() if len(column_counts.values) == 2]
+    if np.delete(are_signed(low, high), signs).sum() > len(signs):
+        return evidence.codebook
+    entries = {}
+    for column in signs:
+        change = tick_change("-1", counts[column].count_of(-1))
+        recode = {-1: UNTICKED, 1: TICKED}
+        entries[evidence.name(column)] = _as_tick(evidence.entry(column), recode, change)
+    return evidence.codebook.with_entries(entries)
 
 
-def tick_change(unticked: str, n_cells: float) -> Change:
-    return Change(f"{unticked or 'a blank'} is an unticked box", round(n_cells))
+def tick_change(unticked_mark: str, n_cells: float) -> Change:
+    return Change(f"{unticked_mark or 'a blank'} is an unticked box", round(n_cells))
 
 
-def find_ticks(names: Sequence[Hashable], columns: Mapping[int, OneValue]) -> list[int]:
+def _as_tick(entry: Entry, recode: Recode, change: Change) -> Entry:
+    return entry._replace(kind=Kind.TICK, levels=TICK_LEVELS, recode=recode, changes=[change])
+
+
+def _which_are_ticks(names: Sequence[Hashable], columns: Mapping[int, OneValue]) -> list[int]:
     """The places of the tick boxes, as opposed to constant columns with gaps."""
     marks = {place: spelling_key(str(own.value)) for place, own in columns.items()}
     # The only comment under "Other" is no mark of a tick.
@@ -74,7 +97,7 @@ def find_ticks(names: Sequence[Hashable], columns: Mapping[int, OneValue]) -> li
             found.update(block)
     for place, own in columns.items():
         mark, share = marks[place], own.blank_share
-        is_tick = mark in _TICKS or (mark in _YES - {"1"} and share >= 0.25)
+        is_tick = mark in TICK_SIGNS or (mark in YES_MARKS - {"1"} and share >= 0.25)
         if share > 0 and (is_tick or _names_itself(str(names[place]), mark)):
             found.add(place)
     return sorted(found)

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice
+from dataclasses import replace
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import TICK_LEVELS, Change, Pattern, Question
+from sfumato.columns.apply import NO_TICK, apply_skip_rules, holds, matches_pattern
+from sfumato.columns.codebook import Codebook, Entry, Kind, Pattern, Reason, SkipRule
 from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.evidence import Evidence
+from sfumato.columns.notes import Change
 from sfumato.columns.parsing.marks import spelling_key
-from sfumato.columns.recoding import cells_of, holds, with_columns, with_gaps
 from sfumato.columns.rules.ticks import questions_of, tick_change
 
 UNSEEN = "boxes that a respondent never saw are missing"
 
-_BLANK, _UNTICKED = [None], [None, TICK_LEVELS[0], 0, "Unchecked"]
+_BLANK = [None]
 # REDCap names a box field___code, or "label (choice=...)", and ends each form with its status.
 _REDCAP_BOX = re.compile(r"(.+)(___\w+| \(choice=.*\))")
 _REDCAP_STATUS = re.compile(r"\w+_complete|Complete\?([._]\d+)?")
@@ -30,63 +33,58 @@ _LEAST_ROUTED = 3  # boxes; one or two may well be ticked by nobody in a group
 _USUALLY = 0.9
 
 
-def with_unseen_change(changes: Sequence[Change], n_cells: int) -> list[Change]:
-    """A column's changes, once so many of the blanks that counted as unticked are missing."""
+def find_unseen_boxes(evidence: Evidence) -> Codebook:
+    """Rule: the boxes of a question that a respondent never saw are missing, not unticked."""
+    codebook, names = evidence.codebook, evidence.names
+    if names is None or not (codebook.skip_rules or may_have_unseen_boxes(codebook, names)):
+        return codebook
+    cells, n_rows = evidence.sample()
+    if (skip_rules := codebook.skip_rules) is None:
+        entries = {name: codebook.entry(name) for name in cells}
+        answers = {name for name, entry in entries.items() if _is_answer(entry)}
+        ticks = {name for name in answers if _is_blank_when_unticked(entries[name])}
+        skip_rules = _find_skip_rules(cells, ticks, answers)
+    changed = {}
+    for name, column in apply_skip_rules(skip_rules, cells).items():
+        if n_cells := pd.isna(column).sum() - pd.isna(cells[name]).sum():
+            changed[name] = _count_unseen(
+                codebook.entry(name), round(n_cells * n_rows / len(column))
+            )
+    return replace(codebook.with_entries(changed), skip_rules=skip_rules)
+
+
+def may_have_unseen_boxes(codebook: Codebook, names: Sequence[Hashable]) -> bool:
+    """Whether there are boxes to look at. REDCap's hold 0 or 1, and are known by their names."""
+    if codebook.skip_rules is not None:
+        return False
+    text = " ".join(map(str, names))
+    has_ticks = any(map(_is_blank_when_unticked, codebook.entries.values()))
+    return has_ticks or "___" in text or " (choice=" in text
+
+
+def _is_answer(entry: Entry) -> bool:
+    return entry.kind != Kind.TEXT and not entry.keep_cells and entry.reason == Reason.USED
+
+
+def _is_blank_when_unticked(entry: Entry) -> bool:
+    """A tool that marks an unticked box leaves an unseen one blank by itself."""
+    return entry.kind == Kind.TICK and not entry.unticked_mark
+
+
+def _count_unseen(entry: Entry, n_cells: int) -> Entry:
+    """The entry, with so many of the blanks that counted as unticked now counted as missing."""
     unticked = tick_change("", 0).what
     earlier = [
-        own._replace(n_cells=own.n_cells - n_cells) if own.what == unticked else own
-        for own in changes
+        change._replace(n_cells=change.n_cells - n_cells) if change.what == unticked else change
+        for change in entry.changes
     ]
-    return [*(own for own in earlier if own.n_cells > 0), Change(UNSEEN, n_cells)]
+    remaining = [change for change in earlier if change.n_cells > 0]
+    return entry._replace(changes=[*remaining, Change(UNSEEN, n_cells)])
 
 
-def may_have_boxes(names: Sequence[Hashable]) -> bool:
-    """Whether boxes may be there that hold 0 or 1, and are no tick columns."""
-    text = " ".join(map(str, names))
-    return "___" in text or " (choice=" in text
-
-
-def without_unseen(columns: Mapping[Any, Any], questions: Sequence[Question]) -> dict[Any, Any]:
-    """The columns that change, with gaps for the boxes that were never seen."""
-    changed = {}
-    for question in questions:
-        if (rows := _unseen_rows(columns, question)).any():
-            for box in question.boxes:
-                changed[box] = with_gaps(columns[box], rows)
-    return changed
-
-
-def cells_by_name(frame: pd.DataFrame, names: Sequence[Hashable]) -> dict[Any, Any]:
-    return {name: cells_of(cells) for name, (_, cells) in zip(names, frame.items(), strict=True)}
-
-
-def with_gaps_for_unseen(table: Any, names: Any, questions: Sequence[Question]) -> Any:
-    """The same for a frame whose columns have these names."""
-    if not questions:
-        return table
-    frame, places = pd.DataFrame(table, copy=False), {name: n for n, name in enumerate(names)}
-    changed = without_unseen(cells_by_name(frame, names), questions)
-    return with_columns(frame, {places[name]: cells for name, cells in changed.items()})
-
-
-def _unseen_rows(columns: Mapping[Any, Any], question: Question) -> Array:
-    """A column that is lacking might have spoken against it, and does not speak for it."""
-    needed = chain(question.boxes, *question.denied)
-    if not all(name in columns for name in needed):
-        return np.zeros(0, bool)
-    skipped = [_fits(columns, p) for p in question.skipped if all(name in columns for name in p)]
-    denied = [_fits(columns, pattern) for pattern in question.denied]
-    empty = _fits(columns, dict.fromkeys(question.boxes, _UNTICKED))
-    return empty & np.any(skipped, axis=0) & ~np.any(denied, axis=0)
-
-
-def _fits(columns: Mapping[Any, Any], pattern: Pattern) -> Array:
-    return np.all([holds(columns[name], values) for name, values in pattern.items()], axis=0)
-
-
-def find_questions(
+def _find_skip_rules(
     columns: Mapping[Any, Any], ticks: Collection[Any], answers: Collection[Any]
-) -> list[Question]:
+) -> list[SkipRule]:
     """What tells, for each question, who never saw it.
 
     `columns` are in the order of the survey. Of the `answers`, which are the columns that may be
@@ -103,7 +101,7 @@ def find_questions(
     for _, group in fields:
         block = list(group)
         form = survey.unopened_form(block)
-        found.append(Question(block, [form], []) if form else survey.question(block))
+        found.append(SkipRule(block, [form], []) if form else survey.question(block))
     return [question for question in found if question.skipped]
 
 
@@ -112,7 +110,7 @@ def _redcap_field(name: Any) -> str | None:
 
 
 def _is_redcap_box(name: Any, cells: Any) -> bool:
-    return bool(_redcap_field(name) and holds(cells, [*_UNTICKED, 1, "Checked"]).all())
+    return bool(_redcap_field(name) and holds(cells, [*NO_TICK, 1, "Checked"]).all())
 
 
 class _Survey(NamedTuple):
@@ -121,10 +119,10 @@ class _Survey(NamedTuple):
     boxes: Collection[Any]
     answers: Collection[Any]
 
-    def question(self, block: list[Any]) -> Question:
-        empty = _fits(self.columns, dict.fromkeys(block, _UNTICKED))
+    def question(self, block: list[Any]) -> SkipRule:
+        empty = matches_pattern(self.columns, dict.fromkeys(block, NO_TICK))
         if empty.all():
-            return Question(block, [], [])
+            return SkipRule(block, [], [])
         before = self.names[: self.names.index(block[0])][::-1]
         after = self.names[self.names.index(block[-1]) + 1 :]
         skipped = [gap for side in (after, before) if (gap := self._gap_beside(side, empty))]
@@ -134,7 +132,7 @@ class _Survey(NamedTuple):
                 denied.append({name: [value]})
             elif len(block) >= _LEAST_ROUTED:
                 skipped.append({name: [value]})
-        return Question(block, skipped, denied)
+        return SkipRule(block, skipped, denied)
 
     def _answers_among(self, names: list[Any]) -> Iterator[Any]:
         """The first few that are no boxes."""
@@ -151,7 +149,7 @@ class _Survey(NamedTuple):
             if (by_chance := blank[~empty].mean()) > 1 - _USUALLY:
                 continue
             between = filter(self.boxes.__contains__, side[: side.index(name)])
-            pattern |= dict.fromkeys(between, _UNTICKED) | {name: _BLANK}
+            pattern |= dict.fromkeys(between, NO_TICK) | {name: _BLANK}
             if witnessed or blank[empty].sum() >= 3 + 4 * by_chance * empty.sum():
                 return pattern
             witnessed = True
@@ -184,7 +182,7 @@ class _Survey(NamedTuple):
         pattern: dict[Any, Any] = {self.names[end]: _UNFINISHED}
         for name in self.names[start:end]:
             if name in self.boxes:
-                pattern[name] = _UNTICKED
+                pattern[name] = NO_TICK
             # The record's ID and event stand before the first form, and are never blank.
             elif start or holds(self.columns[name], _BLANK).any():
                 pattern[name] = _BLANK

@@ -1,6 +1,6 @@
 """One module a format. Each is imported on first use, and its library with it."""
 
-# Each of these modules has `read_grid(source, options)`, which gives a Grid and a Reading.
+# Each of these modules has `read_grid(source, options)`, which gives a Grid and a FileInfo.
 TABLE_MODULES = {
     "csv": "csv.reader",
     "xlsx": "excel",

@@ -13,9 +13,17 @@ import chardet
 import numpy as np
 import pandas as pd
 
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import (
+    TEXT_ENTRY,
+    Codebook,
+    Entry,
+    FileInfo,
+    Kind,
+    Reason,
+    attach_codebook,
+)
 from sfumato.columns.inputs.containers import SENTENCE_WORDS, TEXT_COLUMN
-from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.notes import Note
 from sfumato.columns.rules.private import n_words
 from sfumato.files.formats.csv.dialect import (
     SEPARATORS,
@@ -28,7 +36,7 @@ from sfumato.files.frame import row_jumps
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.folders import natural_order, text_files
 from sfumato.files.source import Source
-from sfumato.wording import counted, listed, spelled
+from sfumato.wording import counted, spelled
 
 _HEAD_BYTES, _LINES_JUDGED, _CHARACTERS_JUDGED = 2**20, 50, 400
 _EVEN = 0.7  # of a table's lines have one width. The others are titles and footnotes
@@ -52,7 +60,7 @@ def holds_lines(source: Source, options: ReadOptions) -> bool:
     lines = [line for line in lines if line.strip()][:_LINES_JUDGED]
     if not lines or (options.header_rows is None and _COLUMN_NAME.fullmatch(lines[0].strip())):
         return False
-    if options.like and options.like.format == "lines":  # a few lines may look even by chance
+    if options.like and options.like.file.format == "lines":  # a few lines may look even by chance
         return not _CELL_END.search(lines[0]) or not _are_even(lines)
     lengths = [n_words(_CELL_END.sub("", line[:_CHARACTERS_JUDGED])) for line in lines]
     if median(lengths) < SENTENCE_WORDS or are_aligned(lines):
@@ -87,16 +95,10 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         f"Read {counted(len(places), 'document')}, one from each line that is not blank. If the "
         f"file is a table, give {spelled('format', 'csv')}."
     )
-    frame.attrs[ATTRIBUTE] = Reading(
-        {TEXT_COLUMN: ColumnReading("text")},
-        source.name,
-        "lines",
-        encoding,
-        notes=[note],
-        row_jumps=row_jumps(np.array(places) + 1) if places[-1] >= len(places) else (),
-        documents=[TEXT_COLUMN],
-    ).to_json()
-    return frame
+    jumps = row_jumps(np.array(places) + 1) if places[-1] >= len(places) else ()
+    file = FileInfo(source.name, "lines", encoding, notes=[Note(note)], row_jumps=jumps)
+    codebook = Codebook({TEXT_COLUMN: TEXT_ENTRY}, documents=[TEXT_COLUMN], file=file)
+    return attach_codebook(frame, codebook)
 
 
 def read_text_folder(location: Any, options: ReadOptions) -> pd.DataFrame:
@@ -104,24 +106,23 @@ def read_text_folder(location: Any, options: ReadOptions) -> pd.DataFrame:
     paths, others = text_files(root)
     paths.sort(key=natural_order)
     texts = {_name_of(path, root): _text_of(path, options.encoding) for path in paths}
-    notes = [f"Read {counted(len(texts), 'text file')}, a row for each."]
+    notes = [Note(f"Read {counted(len(texts), 'text file')}, a row for each.")]
     if names := sorted({path.suffix or path.name for path in others}):
-        notes.append(f"Passed over {counted(len(others), 'file')} of other kinds: {listed(names)}.")
+        passed_over = f"Passed over {counted(len(others), 'file')} of other kinds"
+        notes.append(Note.quoting(passed_over + ": {0}.", names, most=5))
     if unread := [name for name, text in texts.items() if text is None]:
-        notes.append(f"Not text, and so empty: {listed(unread)}.")
+        notes.append(Note.quoting("Not text, and so empty: {0}.", unread, most=5))
     columns: dict[str, Any] = {_FILE: pd.array(list(texts), "string")}
-    readings = {_FILE: ColumnReading("text")}
+    entries = {_FILE: TEXT_ENTRY._replace(reason=Reason.IDENTIFIER)}
     folders = pd.Categorical([name.rpartition("/")[0] or None for name in texts])
     if len(folders.categories) > 1:
         columns[_FOLDER] = folders
-        readings[_FOLDER] = ColumnReading("category", folders.categories.tolist())
+        entries[_FOLDER] = Entry(Kind.CATEGORY, folders.categories.tolist(), from_text=True)
     columns[TEXT_COLUMN] = pd.array(list(texts.values()), "string")
-    readings[TEXT_COLUMN] = ColumnReading("text")
-    frame = pd.DataFrame(columns)
-    frame.attrs[ATTRIBUTE] = Reading(
-        readings, root.name, "text files", notes=notes, ids=[_FILE], documents=[TEXT_COLUMN]
-    ).to_json()
-    return frame
+    entries[TEXT_COLUMN] = TEXT_ENTRY
+    file = FileInfo(root.name, "text files", notes=notes)
+    codebook = Codebook(entries, documents=[TEXT_COLUMN], file=file)
+    return attach_codebook(pd.DataFrame(columns), codebook)
 
 
 def _name_of(path: Path, root: Path) -> str:

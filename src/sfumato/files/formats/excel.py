@@ -15,10 +15,15 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sfumato import limits
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import (
+    TEXT_ENTRY,
+    Entry,
+    FileInfo,
+    Kind,
+)
 from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.dates import DATE_NAME, from_serials
-from sfumato.columns.reading import Reading
 from sfumato.files.layout.grid import Grid, columns_from_rows, trim
 from sfumato.files.layout.header import HEAD_ROWS, find_header
 from sfumato.files.layout.names import respell
@@ -138,7 +143,7 @@ def _uncomputed(cells: bytes, awaits_computing: bool) -> dict[int, list[int]]:
     return dict(found)
 
 
-def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     check_size(source)
     with source.open() as file, parsing(source, "xlsx", CalamineError):
         workbook = CalamineWorkbook.from_filelike(file)
@@ -157,10 +162,8 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
         for row in rows[top + 1 : bottom + 1] if top >= header.first_data_row else ():
             row[left : left + 1] = rows[top][left : left + 1]
     if len(names) > 1:
-        header.notes.append(
-            f"Read {sheet.name!r}, the largest of the sheets {listed(names)}; "
-            f"{spelled('sheet')} picks another."
-        )
+        note = "Read {0}, the largest of the sheets {1}; " + f"{spelled('sheet')} picks another."
+        header.notes.append(Note.quoting(note, [sheet.name], names, most=5))
     facts, body = sheet_facts(source, sheet.name), rows[header.first_data_row :]
     by_column = dict(enumerate(header.names, margin))
     for column, name in by_column.items():
@@ -174,8 +177,8 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
     if places is None:
         places = np.arange(len(grid.columns[0])) + header.first_data_row + 1
     _refuse_uncomputed(facts, by_column, places - 1, options)
-    reading = Reading({}, source.name, "xlsx", sheet=sheet.name, header_rows=len(header.rows))
-    return grid, reading._replace(epoch=facts.epoch)
+    info = FileInfo(source.name, "xlsx", sheet=sheet.name, header_rows=len(header.rows))
+    return grid, info._replace(epoch=facts.epoch)
 
 
 def _refuse_uncomputed(
@@ -185,7 +188,7 @@ def _refuse_uncomputed(
     for column, rows in facts.uncomputed.items():
         if (name := names.get(column)) is None or not len(found := np.intersect1d(rows, data_rows)):
             continue
-        is_unused = options.like is not None and _earlier(name, options).kind == "text"
+        is_unused = options.like is not None and _earlier(name, options).kind == Kind.TEXT
         if not is_unused and name not in match_columns(
             options.as_typed, list(names.values()), "as_typed"
         ):
@@ -196,16 +199,16 @@ def _refuse_uncomputed(
             )
 
 
-def _earlier(name: str, options: ReadOptions) -> ColumnReading:
-    known = options.like.columns if options.like else {}
-    return known.get(name) or known.get(respell([name], known)[0], ColumnReading("text"))
+def _earlier(name: str, options: ReadOptions) -> Entry:
+    known = options.like.entries if options.like else {}
+    return known.get(name) or known.get(respell([name], known)[0], TEXT_ENTRY)
 
 
-def _show_percentages(rows: Rows, column: int, n_styled: int, earlier: ColumnReading) -> None:
+def _show_percentages(rows: Rows, column: int, n_styled: int, earlier: Entry) -> None:
     """A sheet stores 80% as 0.8, and its CSV holds 80%. A model that learned 0.8 keeps that."""
     numbers = [row for row in rows if type(row[column]) in (int, float)]
     knows_percent = earlier.unit == "%" or any(level.endswith("%") for level in earlier.levels)
-    if 2 * n_styled > len(numbers) and (earlier.kind == "text" or knows_percent):
+    if 2 * n_styled > len(numbers) and (earlier.kind == Kind.TEXT or knows_percent):
         for row in numbers:
             row[column] = _as_text(float(f"{row[column] * 100:.15g}")) + "%"
 
@@ -222,8 +225,8 @@ def _count_days_from_1900(rows: Rows, column: int) -> None:
 def _holds_dates(name: str, options: ReadOptions) -> bool:
     if (like := options.like) is not None:
         # A model from before the date system was known learned these dates four years early.
-        return _earlier(name, options).kind == "date" and not (
-            like.format == "xlsx" and not like.epoch
+        return _earlier(name, options).kind == Kind.DATE and not (
+            like.file.format == "xlsx" and not like.file.epoch
         )
     return bool(DATE_NAME.search(name))
 
@@ -231,8 +234,8 @@ def _holds_dates(name: str, options: ReadOptions) -> bool:
 def _candidate_sheets(workbook: CalamineWorkbook, options: ReadOptions) -> list[str]:
     names = workbook.sheet_names
     if options.sheet is None:
-        if options.like is not None and options.like.sheet in names:
-            return [str(options.like.sheet)]
+        if options.like is not None and options.like.file.sheet in names:
+            return [str(options.like.file.sheet)]
         shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         return shown or names
     wanted = str(options.sheet)

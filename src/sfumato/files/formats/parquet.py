@@ -13,7 +13,9 @@ from pyarrow import parquet
 
 from sfumato import limits
 from sfumato.arrays import spans
-from sfumato.columns.reading import Reading
+from sfumato.columns.codebook import (
+    FileInfo,
+)
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import unique
 from sfumato.files.options import ReadOptions
@@ -26,7 +28,7 @@ _CELLS_AT_A_TIME = 2**22
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     with source.open() as file:
         with parsing(source, "Parquet", OSError):
             stored = parquet.ParquetFile(file)
@@ -38,9 +40,9 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
             raise ValueError(f"{source.name} has no data rows.")
         with parsing(source, "Parquet", OSError):
             table = stored.read()
-    names = _names(table.schema, options.like.columns if options.like else ())
+    names = _names(table.schema, options.like.entries if options.like else ())
     grid = Grid(list(names), [_flat(table.column(place)) for place in names.values()], [])
-    return with_known_keys(grid, source, options), Reading({}, source.name)
+    return with_known_keys(grid, source, options), FileInfo(source.name, "parquet")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class ParquetPiece:
     def names(self) -> list[str]:
         return list({**_names(_footer(self.path)[1]), **self.keys})
 
-    def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
+    def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, FileInfo]]:
         """The columns a few at a time, since text takes far more room until it is typed."""
         metadata, schema = _footer(self.path)
         n_rows = sum(metadata.row_group(group).num_rows for group in self.row_groups)
@@ -64,10 +66,13 @@ class ParquetPiece:
             for batch in spans(len(shown), _CELLS_AT_A_TIME // n_rows):
                 stored = [names[name] for name in shown[batch]]
                 table = file.read_row_groups(self.row_groups, stored, use_threads=False)
-                yield Grid(shown[batch], list(map(_flat, self._own_rows(table))), []), Reading({})
+                yield (
+                    Grid(shown[batch], list(map(_flat, self._own_rows(table))), []),
+                    FileInfo(format="parquet"),
+                )
         if keys := {key: value for key, value in self.keys.items() if key not in schema.names}:
             n_rows = len(range(n_rows)[self.rows or slice(None)])
-            yield with_keys(Grid([], [], []), keys, n_rows), Reading({})
+            yield with_keys(Grid([], [], []), keys, n_rows), FileInfo(format="parquet")
 
     def _dictionary_texts(self) -> list[str]:
         """The text columns that Arrow can read as dictionaries: not delta-encoded ones."""

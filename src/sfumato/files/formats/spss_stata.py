@@ -9,10 +9,14 @@ import pyarrow as pa
 import pyreadstat
 
 from sfumato import limits
+from sfumato.columns.codebook import (
+    Codebook,
+    FileInfo,
+    Kind,
+)
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.parsing.marks import is_non_answer, tidy
-from sfumato.columns.reading import Reading
-from sfumato.files.layout.grid import Declared, Grid
+from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, format_of, parsing
@@ -20,15 +24,15 @@ from sfumato.files.source import Source, format_of, parsing
 _MOST_NOMINAL_CODES = 100
 
 
-def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
+def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     format_name = options.format or format_of(source)
     frame, facts = _read(source, format_name)
     codes = list(frame.columns)
     questions = [tidy(facts.column_names_to_labels.get(code) or "") for code in codes]
     names = _as_known(column_names([codes, questions], len(codes)), codes, options.like)
     kinds, marks = _kinds_wanted(names, options), _marks_given(names, options)
-    columns, declared = [], {}
-    for name, code, question in zip(names, codes, questions, strict=True):
+    columns, missing_codes = [], {}
+    for name, code in zip(names, codes, strict=True):
         labels = facts.variable_value_labels.get(code, {})
         measure = facts.variable_measure.get(code, "").replace("unknown", "")
         values, labels, gaps = _without_missing(frame[code], labels, facts.missing_ranges.get(code))
@@ -37,7 +41,7 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
             value: label for value, label in labels.items() if _text(value) not in marks[name]
         }
         has_levels = (
-            kinds[name] not in ("number", "date")
+            kinds[name] not in (Kind.NUMBER, Kind.DATE)
             if name in kinds
             else _are_levels(values, labels, measure)
         )
@@ -45,9 +49,9 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, Reading]:
             _as_levels(values, labels, measure) if has_levels else _as_stored(values, labels)
         )
         columns.append(column)
-        declared[name] = Declared(code, question, missing=gaps + refusals)
-    grid = Grid(names, columns, [], declared=declared)
-    return grid, Reading({}, source.name, format_name)
+        missing_codes[name] = gaps + refusals
+    grid = Grid(names, columns, [], missing_codes=missing_codes)
+    return grid, FileInfo(source.name, format_name)
 
 
 def _read(source: Source, format_name: str) -> tuple[pd.DataFrame, Any]:
@@ -64,28 +68,30 @@ def _read(source: Source, format_name: str) -> tuple[pd.DataFrame, Any]:
     limits.refuse_above(cells, limits.MAX_LABELLED_CELLS, "cells", "Save it as Parquet.")
     # Stata's own missing codes, .a to .z, are no values, and come as gaps.
     frame, facts = parsed(user_missing=is_spss, dates_as_pandas_datetime=True)
+    if None in frame.columns:
+        raise ValueError(f"{source.name} is damaged: a variable has no name.")
     if frame.empty:
         raise ValueError(f"{source.name} has no data rows.")
     return frame.infer_objects(), facts  # integers with gaps come as objects
 
 
-def _as_known(names: list[str], codes: list[str], like: Reading | None) -> list[str]:
+def _as_known(names: list[str], codes: list[str], like: Codebook | None) -> list[str]:
     """A variable is the same in the next wave, even if its question was reworded."""
-    known = {name.partition(" ")[0]: name for name in like.columns} if like else {}
+    known = {name.partition(" ")[0]: name for name in like.entries} if like else {}
     return unique([known.get(code, name) for code, name in zip(codes, names, strict=True)])
 
 
-def _kinds_wanted(names: list[str], options: ReadOptions) -> dict[str, str]:
+def _kinds_wanted(names: list[str], options: ReadOptions) -> dict[str, Kind | None]:
     """Whether the user or `like` has said that a column holds numbers, or levels."""
-    earlier = options.like.columns if options.like else {}
-    kinds = {name: plan.kind for name, plan in earlier.items() if plan.kind != "text"}
-    kinds |= dict.fromkeys(match_columns(options.categorical, names, "categorical"), "category")
-    return kinds | dict.fromkeys(match_columns(options.numeric, names, "numeric"), "number")
+    earlier = options.like.entries if options.like else {}
+    kinds = {name: plan.kind for name, plan in earlier.items() if plan.kind != Kind.TEXT}
+    kinds |= dict.fromkeys(match_columns(options.categorical, names, "categorical"), Kind.CATEGORY)
+    return kinds | dict.fromkeys(match_columns(options.numeric, names, "numeric"), Kind.NUMBER)
 
 
 def _marks_given(names: list[str], options: ReadOptions) -> dict[str, set[str]]:
-    earlier = options.like.columns if options.like else {}
-    marks = {name: set(earlier[name].declared_missing if name in earlier else ()) for name in names}
+    earlier = options.like.entries if options.like else {}
+    marks = {name: set(earlier[name].missing_marks if name in earlier else ()) for name in names}
     for pattern, given in options.missing.items():
         for name in match_columns([pattern], names, "missing"):
             marks[name].update(given)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, equal_to
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
 from sfumato.columns.parsing.numbers import parse_numbers
 from sfumato.files.layout.header import Header, Row
-from sfumato.files.layout.names import import_id
-from sfumato.wording import counted, listed
+from sfumato.wording import counted
 
 _NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
@@ -33,22 +33,19 @@ class NoRowsError(ValueError):
     """An error in a file by itself, but not in one of many."""
 
 
-class Declared(NamedTuple):
-    """What a file says of a column, beyond its name."""
-
-    code: str = ""  # the first of several header rows, or the name of an SPSS or Stata variable
-    question: str = ""  # the second header row, or the variable's label
-    import_id: str = ""  # Qualtrics' own name for the column, such as "QID5" or "startDate"
-    missing: Sequence[str] = ()  # the file's own codes that were found, and are gaps already
-
-
 class Grid(NamedTuple):
+    """A table's cells before they are parsed."""
+
     names: list[str]
     columns: list[TextColumn]
-    notes: list[str]
+    notes: list[Note]
     # Each row's number as a spreadsheet shows it, if rows were skipped between the data rows.
     places: np.ndarray | None = None
-    declared: Mapping[str, Declared] = {}
+    may_end_in_total: bool = False  # as tables that people type do
+    # By column, the codes that the file calls missing and that occurred. Their cells are blank.
+    missing_codes: Mapping[str, Sequence[str]] = {}
+    # If the grid stands in for a larger table: by column, how many cells each cell stands for.
+    repeats: Mapping[str, np.ndarray] | None = None
 
 
 class Excerpt(NamedTuple):
@@ -80,15 +77,15 @@ def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) ->
     blank = _rows_equal_to([""] * len(columns), columns)
     keep[blank] = False
     if inner := int((blank < np.flatnonzero(keep).max(initial=0)).sum()):
-        notes.append(f"Skipped {counted(inner, 'blank row')}.")
+        notes.append(Note(f"Skipped {counted(inner, 'blank row')}."))
     if header.rows and len(repeats := _header_repeats(header.rows, columns)):
         keep[repeats] = False
-        notes.append(f"Skipped {counted(len(repeats), 'repeat')} of a header row.")
+        notes.append(Note(f"Skipped {counted(len(repeats), 'repeat')} of a header row."))
     for place in np.flatnonzero(keep)[:0:-1] if excerpt.is_last else ():
         if not (label := closing_label(columns, int(place), excerpt == WHOLE)):
             break
         keep[place] = False
-        notes.append(f"Skipped the row {listed([label])} below the table.")
+        notes.append(Note.quoting("Skipped the row {0} below the table.", [label]))
     if not keep.any():
         raise NoRowsError(_NO_ROWS)
     rows, places = np.flatnonzero(keep), None
@@ -102,16 +99,7 @@ def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) ->
         if any(row[place] for row in header.rows) or not _is_margin(column, place, header)
     ]
     names, columns = [header.names[place] for place in used], [columns[place] for place in used]
-    return Grid(names, columns, notes, places, _declared(header))
-
-
-def _declared(header: Header) -> dict[str, Declared]:
-    if len(header.rows) < 2:
-        return {}
-    return {
-        name: Declared(code, "" if import_id(below[0]) else below[0], import_id(below[-1]))
-        for name, code, *below in zip(header.names, *header.rows, strict=True)
-    }
+    return Grid(names, columns, notes, places, may_end_in_total=True)
 
 
 def _is_margin(column: TextColumn, place: int, header: Header) -> bool:

@@ -10,6 +10,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sfumato import limits
+from sfumato.columns.codebook import (
+    Codebook,
+)
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import (
     CURRENCY,
     GAP_MARKS,
@@ -17,10 +21,9 @@ from sfumato.columns.parsing.marks import (
     is_quantity,
     spelling_key,
 )
-from sfumato.columns.reading import Reading
 from sfumato.files.layout.names import FILLER, RULE, column_names, import_id, respell
 from sfumato.files.options import ReadOptions
-from sfumato.wording import counted, listed, spelled
+from sfumato.wording import counted, spelled
 
 HEAD_ROWS = 200
 
@@ -43,7 +46,7 @@ class Header(NamedTuple):
     skip_rows: int
     rows: list[Row]  # padded to one cell a column
     names: list[str]
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def first_data_row(self) -> int:
@@ -77,11 +80,13 @@ def _header_at(head: Sequence[Row], start: int, header_rows: int) -> Header:
     header = [[*row, *[""] * (width - len(row))] for row in header]
     notes = []
     if titles := [next(filter(None, row)) for row in head[:start] if any(row)]:
-        notes.append(f"Skipped {counted(len(titles), 'row')} above the table: {listed(titles, 2)}.")
+        skipped = f"Skipped {counted(len(titles), 'row')} above the table"
+        notes.append(Note.quoting(skipped + ": {0}.", titles, most=2))
     if len(header) > 1:
-        notes.append(f"The names come from {len(header)} header rows.")
+        notes.append(Note(f"The names come from {len(header)} header rows."))
     if not header:
-        notes.append(f"The first row is read as data; {spelled('header_rows')} overrules that.")
+        option = spelled("header_rows")
+        notes.append(Note(f"The first row is read as data; {option} overrules that."))
     return Header(start, header, column_names(header, width), notes)
 
 
@@ -96,17 +101,17 @@ def _has_row_names(body: Sequence[Row], width: int) -> bool:
     )
 
 
-def _as_before(head: Sequence[Row], guess: Header, like: Reading) -> Header:
+def _as_before(head: Sequence[Row], guess: Header, like: Codebook) -> Header:
     """A few rows say little about their header, so prefer the one that gives the known names."""
 
     def known_names(header: Header) -> int:
-        return sum(name in like.columns for name in respell(header.names, like.columns))
+        return sum(name in like.entries for name in respell(header.names, like.entries))
 
-    if like.header_rows is None or known_names(guess) == len(like.columns):
+    if like.file.header_rows is None or known_names(guess) == len(like.entries):
         return guess
     starts = range(min(guess.first_data_row + 3, len(head)))
-    candidates = [_header_at(head, start, like.header_rows) for start in starts]
-    if like.header_rows == 0:
+    candidates = [_header_at(head, start, like.file.header_rows) for start in starts]
+    if like.file.header_rows == 0:
         candidates = candidates[guess.skip_rows :]
     return max([guess, *candidates], key=known_names)
 

@@ -14,20 +14,24 @@ import pyarrow as pa
 
 from sfumato import limits
 from sfumato.arrays import Array, starts_of
+from sfumato.columns.codebook import (
+    FileInfo,
+    Reason,
+)
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
 from sfumato.columns.parsing.marks import MISSING_MARKS, is_quantity
-from sfumato.columns.reading import Reading
-from sfumato.files.frame import build_frame
+from sfumato.files.frame import read_columns
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
-from sfumato.wording import listed
 
 _ID = "id"
 _CELLS_JUDGED = 200
-_ODD = "{!r} became a row, but is unlike the others. If it is no sample, delete that column."
-ReadGrid = Callable[[Source, ReadOptions], tuple[Grid, Reading]]
+_SKIPPED = "Skipped, as they only describe the names: {0}."
+_ODD = "{0} became a row, but is unlike the others. If it is no sample, delete that column."
+ReadGrid = Callable[[Source, ReadOptions], tuple[Grid, FileInfo]]
 
 Cells = Mapping[str, list[str]]  # some of each column
 
@@ -45,43 +49,46 @@ _ALIKE, _UNLIKE = 0.7, 0.35  # rank correlations
 
 def read_transposed(read_grid: ReadGrid, source: Source, options: ReadOptions) -> pd.DataFrame:
     """The header names the rows, and the first column the columns. Cells are typed afterwards."""
-    grid, reading = _read_as_saved(read_grid, source, options)
+    grid, file = _read_as_saved(read_grid, source, options)
     limits.refuse_above(len(grid.columns[0]), limits.MAX_COLUMNS, "rows to turn into columns")
     by_name, notes = dict(zip(grid.names, grid.columns, strict=True)), list(grid.notes)
     cells = {name: _some_cells(column) for name, column in by_name.items()}
-    labels = side_columns(cells, bool(reading.header_rows))
+    labels = side_columns(cells, bool(file.header_rows))
     header = [_as_text(by_name[name]).to_pylist() for name in labels[:1]]
     if labels[1:]:
-        notes.append(f"Skipped, as they only describe the names: {listed(labels[1:], 12)}.")
+        notes.append(Note.quoting(_SKIPPED, labels[1:], most=12))
     for name in labels:
         del by_name[name], cells[name]
     if not by_name:
         raise ValueError(f"{source.name} has no column of values to make a row of.")
     if odd := odd_first_sample(cells):
-        notes.append(_ODD.format(odd))
+        notes.append(Note.quoting(_ODD, [odd]))
     names = column_names(header, len(grid.columns[0]))
     columns = _turned(list(by_name.values()))
-    if reading.header_rows != 0:
-        *names, own = unique([*names, _ID])
-        names, columns = [own, *names], [pa.array(list(by_name)), *columns]
-        reading = reading._replace(ids=[own])
-        options = replace(options, as_typed=[own, *options.as_typed])
-    notes.append("Rows and columns are swapped.")
-    return build_frame(Grid(names, columns, notes), reading, options)
+    ids = []
+    if file.header_rows != 0:
+        *names, id_name = unique([*names, _ID])
+        ids, columns = [id_name], [pa.array(list(by_name)), *columns]
+        options = replace(options, as_typed=[id_name, *options.as_typed])
+    notes.append(Note("Rows and columns are swapped."))
+    turned = Grid([*ids, *names], columns, notes, may_end_in_total=grid.may_end_in_total)
+    table = read_columns(turned, file, options)
+    codebook = table.codebook.with_fields(ids, reason=Reason.IDENTIFIER)
+    return table._replace(codebook=codebook).to_frame()
 
 
 def _read_as_saved(
     read_grid: ReadGrid, source: Source, options: ReadOptions
-) -> tuple[Grid, Reading]:
+) -> tuple[Grid, FileInfo]:
     """The rules that find a header go by columns of one kind, so they do not apply here."""
     layout = "format", "encoding", "separator", "sheet", "skip_rows", "header_rows", "decimal"
     own = ReadOptions(**{name: getattr(options, name) for name in layout})
     if own.header_rows is not None:
         return read_grid(source, own)
-    grid, reading = read_grid(source, replace(own, header_rows=1))
-    if reading.header_rows and is_quantity(grid.names[0]):  # no corner, so only numbers
+    grid, file = read_grid(source, replace(own, header_rows=1))
+    if file.header_rows and is_quantity(grid.names[0]):  # no corner, so only numbers
         return read_grid(source, replace(own, header_rows=0))
-    return grid, reading
+    return grid, file
 
 
 def _some_cells(column: TextColumn) -> list[str]:

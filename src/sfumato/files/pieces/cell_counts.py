@@ -18,8 +18,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sfumato.columns.codebook import (
+    FileInfo,
+)
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
-from sfumato.columns.reading import Reading
 from sfumato.columns.rules.missing_codes import may_hold_codes
 from sfumato.files.formats.csv.pieces import TextPiece, text_pieces
 from sfumato.files.formats.parquet import ParquetPiece, parquet_pieces
@@ -167,19 +170,19 @@ def _values_of(column: TextColumn) -> ValueCounts:
 @dataclass(frozen=True)
 class CellCounts:
     source: str  # the first file's name
-    reading: Reading  # its decisions about the file as a whole
+    file: FileInfo  # of the first file
     columns: dict[str, ValueCounts]
-    notes: list[str]
+    notes: list[Note]
 
-    def stand_in(self) -> tuple[Grid, dict[str, np.ndarray], bool]:
-        """The small table, the `repeats` of its cells, and whether they are all 1."""
+    def stand_in(self) -> tuple[Grid, bool]:
+        """The small table, and whether it has as many rows as the files."""
         columns = self.columns.values()
         n_rows = max(sum(values.counts.values()) for values in columns)
         n_values = max(len(values.counts) for values in columns)
         size = min(n_rows, MOST_VALUES, max(_STAND_IN_CELLS // len(columns), 4 * n_values, 256))
         arrays = [values.stand_in(size) for values in columns]
         repeats = {name: values.repeats(size) for name, values in self.columns.items()}
-        return Grid(list(self.columns), arrays, list(self.notes)), repeats, size == n_rows
+        return Grid(list(self.columns), arrays, list(self.notes), repeats=repeats), size == n_rows
 
 
 def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
@@ -190,12 +193,12 @@ def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | N
         if name not in listed_in_full and not _may_hold_codes(counts)
     }
     columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
-    reading, notes = Reading({}), []
-    for grid, reading in piece.grids(skipped=ranges):  # noqa: B007
+    file, notes = FileInfo(format="parquet"), []
+    for grid, file in piece.grids(skipped=ranges):  # noqa: B007
         columns |= dict(zip(grid.names, map(_values_of, grid.columns), strict=True))
-        notes += [f"{piece.path.name}: {note}" for note in grid.notes]
+        notes += [note.prefixed(f"{piece.path.name}: ") for note in grid.notes]
     ordered = {name: columns[name] for name in piece.names() or columns}
-    return CellCounts(piece.path.name, reading, ordered, notes) if columns else None
+    return CellCounts(piece.path.name, file, ordered, notes) if columns else None
 
 
 def _may_hold_codes(extremes: Collection[Any]) -> bool:
@@ -208,7 +211,7 @@ def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
     if not (counted_pieces := [cells for cells in parts if cells is not None]):
         return None
     first, *others = counted_pieces
-    columns, notes = dict(first.columns), dict.fromkeys(first.notes)
+    columns, notes = dict(first.columns), {note.text(): note for note in first.notes}
     for other in others:
         for lacking, having in (other, first), (first, other):
             if absent := [name for name in having.columns if name not in lacking.columns]:
@@ -217,5 +220,5 @@ def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
                     "has. Give files with the same columns."
                 )
         columns = {name: values.merged(other.columns[name]) for name, values in columns.items()}
-        notes |= dict.fromkeys(other.notes)
-    return CellCounts(first.source, first.reading, columns, list(notes))
+        notes |= {note.text(): note for note in other.notes}
+    return CellCounts(first.source, first.file, columns, list(notes.values()))

@@ -111,7 +111,7 @@ def root_of(location: PathLike, files: Sequence[Path]) -> Path:
 
 def hive_keys(path: Path, root: Path, options: ReadOptions) -> dict[str, str]:
     """Those of the folders within `root`. One above it counts only if `like` has that column."""
-    known = options.like.columns if options.like else {}
+    known = options.like.entries if options.like else {}
     above = {name: cell for name, cell in _parsed(path).items() if name in known} if known else {}
     return above | _parsed(path.relative_to(root))
 

@@ -1,7 +1,6 @@
 """`read_partitions`: many files, or PLINK genotypes, as one Dask DataFrame."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,18 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfumato.columns.cleaning import TypedTable, has_boxes
+from sfumato.columns.apply import apply_codebook, cells_by_name
+from sfumato.columns.codebook import (
+    Codebook,
+    attach_codebook,
+)
+from sfumato.columns.evidence import FileEvidence
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.matching import match_columns
-from sfumato.columns.parsing.cells import TypedColumn
-from sfumato.columns.reading import ATTRIBUTE, Reading
-from sfumato.columns.recoding import cells_of
-from sfumato.columns.rules.unseen_boxes import without_unseen
+from sfumato.columns.notes import Note
+from sfumato.columns.rules.sequence import Caller, run_rules
+from sfumato.columns.rules.unseen_boxes import may_have_unseen_boxes
 from sfumato.engines.threads import running
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed
 from sfumato.files.formats.single_cell import tenx_files
-from sfumato.files.frame import build_frame
-from sfumato.files.layout.names import respell
+from sfumato.files.frame import parse_grid, read_columns
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.cell_counts import CellCounts, Piece, count_cells, merge_counts, pieces_of
 from sfumato.files.pieces.folders import (
@@ -33,7 +35,6 @@ from sfumato.files.pieces.folders import (
     text_files,
 )
 from sfumato.files.reader import options_of, read_with
-from sfumato.files.reading import reading_of
 from sfumato.files.writing import PathLike
 from sfumato.wording import counted, spelled
 
@@ -116,37 +117,37 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
     read: Any
     pieces: list[Any]
     if is_plink(location):
-        pieces, reading = _genotype_pieces(location, options)
+        pieces, codebook = _genotype_pieces(location, options)
         read, example = GenotypeTable.to_frame, pieces[0][:1].to_frame()
     else:
         pieces = pieces_of(location, options)
-        example, reading = _settle(location, pieces, options)
-        if options.like is None and has_boxes({n: c.kind for n, c in reading.columns.items()}):
-            reading = _with_questions(reading, _reader(reading, example, options), pieces, options)
-        read = _reader(reading, example, options)
+        example, codebook = _codebook_of_pieces(location, pieces, options)
+        read = _PieceReader.of(codebook, example, options)
+        if options.like is None:
+            codebook = _with_skip_rules(codebook, read, pieces)
+            read = _PieceReader.of(codebook, example, options)
     with dask.config.set({"dataframe.convert-string": False}):
         table = dask.dataframe.from_map(
             read, pieces, meta=example.iloc[:0], label="read", enforce_metadata=False
         )
-    table.attrs = {ATTRIBUTE: reading.to_json()}
-    return table
+    return attach_codebook(table, codebook)
 
 
-def _genotype_pieces(location: PathLike, options: ReadOptions) -> tuple[list[Any], Reading]:
+def _genotype_pieces(location: PathLike, options: ReadOptions) -> tuple[list[Any], Codebook]:
     """FID and IID are columns only if `as_typed` names them."""
     table = read_bed(location, options, lazy=True)
-    ids, reading = [name for name in table.people if name in options.as_typed], table.reading
-    assert reading is not None
+    ids, codebook = [name for name in table.people if name in options.as_typed], table.codebook
+    assert codebook is not None
     others = set(table.people) - set(ids)
-    columns = {name: own for name, own in reading.columns.items() if name not in others}
+    entries = {name: entry for name, entry in codebook.entries.items() if name not in others}
     pieces = replace(table, people=table.people[ids]).pieces(_FRAME_CELLS)
-    return pieces, reading._replace(columns=columns, ids=ids)
+    return pieces, replace(codebook, entries=entries)
 
 
-def _settle(
+def _codebook_of_pieces(
     location: PathLike, pieces: list[Piece], options: ReadOptions
-) -> tuple[pd.DataFrame, Reading]:
-    """A stand-in for the whole table, typed, and the reading that every piece will follow."""
+) -> tuple[pd.DataFrame, Codebook]:
+    """A small frame that stands in for the whole table, and the codebook for every piece."""
     from sfumato.engines.dask import DaskParts
 
     cells: CellCounts | None = None
@@ -159,85 +160,67 @@ def _settle(
             cells = counted_pieces.reduce(merge_counts)
     if cells is None:
         raise ValueError(f"{os.fspath(location)} has no data rows.")
-    grid, repeats, is_exact = cells.stand_in()
+    grid, is_exact = cells.stand_in()
     n_files = len({piece.path for piece in pieces})
-    grid.notes.insert(0, f"Read {counted(n_files, 'file')} as one table.")
-    # As "parquet", its last row is not taken for a total: the stand-in's rows are made up.
-    example = build_frame(grid, cells.reading._replace(format="parquet"), options, repeats)
-    reading = reading_of(example)
-    assert reading is not None
-    columns = {
-        name: column if is_exact else column._replace(notes=list(map(_uncounted, column.notes)))
-        for name, column in reading.columns.items()
-    }
-    example.attrs.clear()
-    source = Path(location).absolute().name
-    return example, reading._replace(columns=columns, source=source, format=cells.reading.format)
+    grid.notes.insert(0, Note(f"Read {counted(n_files, 'file')} as one table."))
+    file = cells.file._replace(source=Path(location).absolute().name)
+    columns, codebook, _ = read_columns(grid, file, options)
+    if not is_exact:  # the parser counted the cells of the stand-in
+        entries = {
+            name: entry._replace(notes=[note._replace(n_cells=None) for note in entry.notes])
+            for name, entry in codebook.entries.items()
+            if entry.notes
+        }
+        codebook = codebook.with_entries(entries)
+    return pd.DataFrame(columns, copy=False), codebook
 
 
-def _with_questions(
-    reading: Reading, read: "_Reader", pieces: list[Piece], options: ReadOptions
-) -> Reading:
-    """Which boxes were unseen shows only in whole rows, so some pieces from all over are read."""
+def _with_skip_rules(codebook: Codebook, read: "_PieceReader", pieces: list[Piece]) -> Codebook:
+    """Which boxes were unseen shows only in real rows, so some pieces from all over are read."""
+    unjudged = replace(codebook, skip_rules=None)
+    if not may_have_unseen_boxes(unjudged, list(codebook.entries)):
+        return codebook
     drawn = pieces[:: len(pieces) // _PIECES_JUDGED + 1]
     frame = pd.concat([read(piece).iloc[: _ROWS_JUDGED // len(drawn)] for piece in drawn])
-    columns = {
-        name: TypedColumn(cells_of(frame[name]), own) for name, own in reading.columns.items()
-    }
-    table = TypedTable(columns, ())
-    questions = table.find_questions(match_columns(options.keep, list(columns), "keep"))
-    table.read_unseen(questions)
-    by_name = {name: column.reading for name, column in table.columns.items()}
-    return reading._replace(columns=by_name, questions=questions)
-
-
-def _reader(reading: Reading, example: pd.DataFrame, options: ReadOptions) -> "_Reader":
-    layout = ReadOptions(decimal=options.decimal, date_order=options.date_order, like=reading)
-    return _Reader(layout, example.iloc[:0].copy())
-
-
-def _uncounted(note: str) -> str:
-    return re.sub(r" in [\d,]+ cells?,", " in some cells,", note, count=1)
+    columns = cells_by_name(frame, list(frame.columns))
+    return run_rules(FileEvidence(columns, unjudged, decided=columns), Caller.READER)
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _PieceReader:
+    """Reads a piece by the codebook of the whole table, into the dtypes of `empty`."""
+
     options: ReadOptions
     empty: pd.DataFrame
 
+    @classmethod
+    def of(cls, codebook: Codebook, example: pd.DataFrame, options: ReadOptions) -> "_PieceReader":
+        layout = ReadOptions(decimal=options.decimal, date_order=options.date_order, like=codebook)
+        return cls(layout, example.iloc[:0].copy())
+
     def __call__(self, piece: Piece) -> pd.DataFrame:
-        like = self.options.like
-        columns: dict[str, pd.Series] = {}
-        assert like is not None
-        for grid, reading in piece.grids():
-            known = like.columns.keys() >= set(grid.names)
-            names = grid.names if known else respell(grid.names, [*like.columns, *like.options])
-            plans = {name: like.columns[name] for name in names if name not in like.options}
-            own = like._replace(columns=plans, questions=())
+        codebook, columns = self.options.like, dict[str, Any]()
+        assert codebook is not None
+        for grid, file in piece.grids():  # a wide piece comes in several
             try:
-                frame = build_frame(grid, reading, replace(self.options, like=own))
+                columns |= parse_grid(grid, file, self.options).columns
             except ValueError as error:
                 raise ValueError(f"{piece.path.name}: {error}") from error
-            frame.attrs.clear()
-            columns |= dict(frame.items())
         if not columns:
             return self.empty
-        if like.questions:  # a question's columns may come in several grids
-            unseen = without_unseen(
-                {n: cells_of(own) for n, own in columns.items()}, like.questions
-            )
-            columns |= {name: pd.Series(cells, copy=False) for name, cells in unseen.items()}
-        typed = {
-            name: _conformed(columns[name], dtype, like.columns[name].missing)
+        # Parsing has done what the entries say.
+        columns = apply_codebook(replace(codebook, entries={}), columns)
+        conformed = {
+            name: _conformed(columns[name], dtype, codebook.entries[name].marks_found)
             for name, dtype in self.empty.dtypes.items()
         }
-        return pd.DataFrame(typed, copy=False)
+        return pd.DataFrame(conformed, copy=False)
 
 
-def _conformed(column: pd.Series, dtype: Any, missing_marks: Any) -> Any:
-    """The column as it would be in the whole table, where a gap elsewhere makes integers floats."""
+def _conformed(cells: Any, dtype: Any, missing_marks: Any) -> Any:
+    """The cells as the whole table has them, where a blank elsewhere makes integers floats."""
     if isinstance(dtype, pd.StringDtype) and missing_marks:
-        return column.mask(column.isin(missing_marks)).array
-    if isinstance(dtype, np.dtype) and column.dtype != dtype and np.can_cast(column.dtype, dtype):
-        return column.to_numpy(dtype)
-    return column.array
+        return (column := pd.Series(cells)).mask(column.isin(missing_marks)).array
+    if isinstance(dtype, np.dtype) and isinstance(cells, np.ndarray):
+        return cells.astype(dtype, copy=False) if np.can_cast(cells.dtype, dtype) else cells
+    return cells

@@ -22,7 +22,7 @@ from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.vocabulary import loosely
-from sfumato.columns.rules.ticks import TICKED_MARKS, UNTICKED_MARKS
+from sfumato.columns.parsing.ticks import TICKED_MARKS, UNTICKED_MARKS
 from sfumato.report.excel.workbook import DAYS_TO_1970
 
 _USUAL_BLANKS = "NA", "N/A", "NaN", "NULL", "?"
@@ -70,7 +70,7 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
     else:
         answers = columns.vocabulary.levels(question)
     places = {answer: place for place, answer in enumerate(answers)}
-    empty = places.get(columns.recodes.get(question, {}).get(None), len(answers))
+    empty = places.get(columns.entry(question).recode.get(None), len(answers))
     exact = [] if is_measured else list(places.items())
     is_case_sensitive = len({_key(answer, False) for answer, _ in exact}) < len(exact)
     spellings = _unambiguous(
@@ -91,9 +91,9 @@ def _other_spellings(
     columns: Columns, question: int, places: dict[Any, int], empty: int
 ) -> list[list[tuple[Any, int]]]:
     """Further spellings that the model accepts, in groups of falling priority."""
-    recode = columns.recodes.get(question, {})
+    recode = columns.entry(question).recode
     recoded = [(old, places.get(new, empty)) for old, new in recode.items() if old is not None]
-    declared = [(_as_entered(mark), empty) for mark in columns.missing_marks.get(question, ())]
+    declared = [(_as_entered(mark), empty) for mark in columns.entry(question).missing]
     # A spreadsheet turns 007 into 7.
     numbers = [(_as_entered(text), n) for text, n in places.items() if isinstance(text, str)]
     ticks = []

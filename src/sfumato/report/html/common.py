@@ -61,11 +61,11 @@ def _left_out(findings: Findings | SourceFindings) -> Content:
 
 
 def _how_it_was_read(findings: Findings | SourceFindings) -> Content | None:
-    if not findings.reading:
+    if not findings.reading_summary:
         return None
-    notes = findings.reading.all_notes()
+    notes = findings.reading_notes
     return {
-        "summary": shortened(findings.reading.summary(), 300),
+        "summary": shortened(findings.reading_summary, 300),
         "notes": [shortened(note, 400) for note in notes[:_MOST_NOTES]],
         "n_more": max(len(notes) - _MOST_NOTES, 0),
     }

@@ -149,4 +149,4 @@ def _has_decimal_commas(lines: Sequence[str], options: ReadOptions) -> bool:
             f"A line such as {example!r} is either one number or two columns. Give "
             f"{spelled('decimal', ',')} for one, or {spelled('separator', ',')} for two."
         )
-    return options.decimal == "," or (options.like is not None and len(options.like.columns) == 1)
+    return options.decimal == "," or (options.like is not None and len(options.like.entries) == 1)

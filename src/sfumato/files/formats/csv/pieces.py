@@ -8,7 +8,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from sfumato.columns.reading import Reading
+from sfumato.columns.codebook import (
+    FileInfo,
+)
 from sfumato.files.formats.csv.dialect import as_utf8, find_separator, line_start, sample_lines
 from sfumato.files.formats.csv.quotes import ends_in_quotes
 from sfumato.files.formats.csv.reader import open_text, read_grid
@@ -30,13 +32,13 @@ class TextPiece:
     span: tuple[int, int] | None = None
     excerpt: Excerpt = WHOLE
 
-    def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, Reading]]:
+    def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, FileInfo]]:
         try:
             with _naming(self.path):
-                grid, reading = read_grid(self._source(), self.options, self.excerpt)
+                grid, file = read_grid(self._source(), self.options, self.excerpt)
         except NoRowsError:
             return
-        yield with_keys(grid._replace(places=None), self.keys, len(grid.columns[0])), reading
+        yield with_keys(grid._replace(places=None), self.keys, len(grid.columns[0])), file
 
     def _source(self) -> Source:
         if self.span is None:

@@ -13,8 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from sfumato.columns.codebook import (
+    FileInfo,
+)
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn, equal_to
-from sfumato.columns.reading import Reading
 from sfumato.engines.threads import parallel_map, running
 from sfumato.files.formats.csv.dialect import (
     as_utf8,
@@ -55,13 +58,13 @@ class Text(NamedTuple):
 
 def read_grid(
     source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE
-) -> tuple[Grid, Reading]:
+) -> tuple[Grid, FileInfo]:
     text = open_text(source, options, excerpt)
     with running(None if len(text.data) > _BLOCK_BYTES else 1):
         columns = _split(text, excerpt.lines_before)
     separator, header_rows = text.separator if len(columns) > 1 else None, len(text.header.rows)
-    reading = Reading({}, source.name, "csv", text.encoding, separator, None, header_rows)
-    return with_known_keys(trim(columns, text.header, excerpt), source, options), reading
+    file = FileInfo(source.name, "csv", text.encoding, separator, None, header_rows)
+    return with_known_keys(trim(columns, text.header, excerpt), source, options), file
 
 
 def open_text(source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE) -> Text:
@@ -199,7 +202,7 @@ def _fitted(line: str, place: int, text: Text, lines_before: int) -> Row:
     if not "".join(row[width:] if len(row) >= width else row).strip():
         return row[:width]
     if len(row) == 1 and FOOTNOTE.match(row[0].strip()):
-        text.header.notes.append(f"Skipped the line {listed(row)}.")
+        text.header.notes.append(Note.quoting("Skipped the line {0}.", row, most=5))
         return []
     reader = _row_reader(text.data, text.separator)
     for _ in islice(reader, text.header.first_data_row + place):

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.reading import Reading
+from sfumato.columns.codebook import (
+    FileInfo,
+)
 from sfumato.files.formats.genotypes.loci import (
     INDIVIDUAL,
     MISSING,
@@ -48,8 +50,8 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
     alleles, haploid = _alleles(individuals, loci)
     alleles[(alleles == 0) | declared_missing(alleles, options)] = MISSING
     about = {INDIVIDUAL: [own.label for own in individuals], POPULATION: _populations(individuals)}
-    reading = Reading({}, source.name, "genepop", encoding)
-    return frame_of_loci(about, loci, alleles, reading, options, haploid)
+    file = FileInfo(source.name, "genepop", encoding)
+    return frame_of_loci(about, loci, alleles, file, options, haploid)
 
 
 def _individuals(lines: list[tuple[int, str]]) -> list[_Individual]:

@@ -9,10 +9,14 @@ import pyarrow as pa
 
 from sfumato import limits
 from sfumato.arrays import Array
+from sfumato.columns.codebook import (
+    FileInfo,
+    Reason,
+)
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
-from sfumato.columns.reading import Reading
 from sfumato.files.formats.csv.dialect import as_utf8
-from sfumato.files.frame import build_frame
+from sfumato.files.frame import read_columns
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import respell, unique
 from sfumato.files.options import ReadOptions
@@ -41,7 +45,7 @@ def frame_of_loci(
     about: Mapping[str, Sequence[str]],
     loci: Sequence[str],
     alleles: Array,
-    reading: Reading,
+    file: FileInfo,
     options: ReadOptions,
     haploid: Array | bool = False,
 ) -> pd.DataFrame:
@@ -51,21 +55,25 @@ def frame_of_loci(
     """
     limits.refuse_above(len(loci), limits.MAX_COLUMNS, "loci")
     low, high = alleles.min(axis=2).T, alleles.max(axis=2).T
-    notes = list(reading.notes)
+    notes = list(file.notes)
     if n_halves := int(np.sum((low == MISSING) & (high != MISSING))):
-        notes.append(f"Read as missing: {counted(n_halves, 'genotype')} with only one allele.")
+        halves = counted(n_halves, "genotype")
+        notes.append(Note(f"Read as missing: {halves} with only one allele."))
     columns: list[TextColumn] = [pa.array(cells, pa.string()) for cells in about.values()]
     columns += map(_genotypes, low, high, np.broadcast_to(haploid, len(loci)))
     names = unique([*about, *loci])
-    names = respell(names, options.like.columns) if options.like else names
+    names = respell(names, options.like.entries) if options.like else names
     kept = [POPULATION] * (len(set(about.get(POPULATION, ()))) > 1) + names[len(about) :]
-    reading = reading._replace(ids=names[:1], described=names[1 : len(about)], kept=kept)
     options = replace(
         options,
         categorical=[*names[1:], *options.categorical],
         as_typed=[names[0], *options.as_typed],
     )
-    return build_frame(Grid(names, columns, notes), reading, options)
+    table = read_columns(Grid(names, columns, notes), file, options)
+    codebook = table.codebook.with_fields(names[:1], reason=Reason.IDENTIFIER)
+    codebook = codebook.with_fields(names[1 : len(about)], reason=Reason.DESCRIBED)
+    # A locus may have so many genotypes that it would pass for free text.
+    return table._replace(codebook=codebook.with_fields(kept, keep_column=True)).to_frame()
 
 
 def _genotypes(low: Array, high: Array, is_haploid: bool) -> TextColumn:

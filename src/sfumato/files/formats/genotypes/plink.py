@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array, spans
+from sfumato.columns.codebook import (
+    FileInfo,
+)
 from sfumato.columns.inputs.genotypes import GenotypeTable
-from sfumato.columns.reading import Reading
 from sfumato.files.formats.genotypes.variants import Variant, genotype_table
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, parsing
@@ -65,7 +67,7 @@ def read_bed(location: Any, options: ReadOptions, lazy: bool = False) -> Genotyp
     calls: Any = _CallsOnDisk(path.absolute(), len(variants), line_bytes, range(line_bytes))
     if not lazy and len(variants) * line_bytes <= MEMORY_BYTES:
         calls = np.asarray(calls)
-    return genotype_table(calls, ids, variants, options, Reading({}, path.name, "plink"))
+    return genotype_table(calls, ids, variants, options, FileInfo(path.name, "plink"))
 
 
 def _six_columns(path: Path) -> pd.DataFrame:

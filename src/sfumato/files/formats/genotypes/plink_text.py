@@ -9,8 +9,17 @@ import pyarrow as pa
 
 from sfumato import limits
 from sfumato.arrays import Array
-from sfumato.columns.codebook import ColumnReading
-from sfumato.columns.reading import ATTRIBUTE, Reading
+from sfumato.columns.codebook import (
+    NUMBER_ENTRY,
+    TEXT_ENTRY,
+    Codebook,
+    Entry,
+    FileInfo,
+    Kind,
+    Reason,
+    attach_codebook,
+)
+from sfumato.columns.notes import Note
 from sfumato.files.formats.genotypes.loci import numbered_lines
 from sfumato.files.formats.genotypes.variants import NOTE, Variant, counted_alleles
 from sfumato.files.options import ReadOptions
@@ -35,9 +44,9 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
             raise ValueError(f"{option} applies to tables, but {source.name} holds genotypes.")
     lines, encoding = numbered_lines(source, options)
     header = lines[0][1].removeprefix("#").split() if lines else []
-    reading = Reading({}, source.name, "raw", encoding)
+    file = FileInfo(source.name, "raw", encoding)
     if header[:6] == _TRAW_START:
-        return _turned(header[6:], lines[1:], options, reading)
+        return _turned(header[6:], lines[1:], options, file)
     if not {*_IDS, *_DESCRIBED} <= set(header[:7]):
         raise ValueError(f"{source.name} does not start with FID IID PAT MAT SEX PHENOTYPE.")
     n_leading = header.index("PHENOTYPE") + 1
@@ -53,23 +62,23 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         about.append(leading)
     variants = _variants([names[place] for place in additive], options.like)
     people = _people(pd.DataFrame(about, columns=header[:n_leading], dtype=str))
-    return _frame(counts, people, variants, options, reading)
+    return _frame(counts, people, variants, options, file)
 
 
 def _turned(
-    labels: list[str], lines: list[tuple[int, str]], options: ReadOptions, reading: Reading
+    labels: list[str], lines: list[tuple[int, str]], options: ReadOptions, file: FileInfo
 ) -> pd.DataFrame:
     """Each label is FID_IID, which cannot be split, since either may hold an underscore."""
     limits.refuse_above(len(lines), limits.MAX_COLUMNS, "variants")
     if not (labels and lines):
-        raise ValueError(f"{reading.source} has no genotypes.")
+        raise ValueError(f"{file.source} has no genotypes.")
     counts, variants = np.empty((len(lines), len(labels)), np.float32), []
     for place, (number, line) in enumerate(lines):
         *leading, calls = line.split(None, len(_TRAW_START))
         counts[place] = _copies(calls, len(labels), number)
         chromosome, name, _, position, *alleles = leading
         variants.append(Variant(name, chromosome, int(position), *alleles))
-    return _frame(counts.T, pd.DataFrame({"IID": labels}, dtype=str), variants, options, reading)
+    return _frame(counts.T, pd.DataFrame({"IID": labels}, dtype=str), variants, options, file)
 
 
 def _frame(
@@ -77,29 +86,29 @@ def _frame(
     people: pd.DataFrame,
     variants: list[Variant],
     options: ReadOptions,
-    reading: Reading,
+    file: FileInfo,
 ) -> pd.DataFrame:
     names, flipped = counted_alleles(variants, options.like)
     counts[:, flipped] = 2 - counts[:, flipped]
     notes = [NOTE]
     if any(variants[place].second == "." for place in flipped):
         notes.append(_FLIPPED.format(counted(len(flipped), "variant")))
-    columns = {name: _reading_of(people[name]) for name in people}
-    columns |= dict.fromkeys(names, ColumnReading("number"))
+    entries = {name: _entry_of(people[name]) for name in people}
+    entries |= dict.fromkeys(names, NUMBER_ENTRY)
     frame = pd.concat([people, pd.DataFrame(counts, columns=names, copy=False)], axis=1)
-    frame.attrs[ATTRIBUTE] = reading._replace(
-        columns=columns,
-        notes=notes,
-        ids=[name for name in _IDS if name in people],
-        described=[name for name in _DESCRIBED if name in people],
-    ).to_json()
-    return frame
+    return attach_codebook(
+        frame, Codebook(entries, file=file._replace(notes=list(map(Note, notes))))
+    )
 
 
-def _reading_of(column: pd.Series) -> ColumnReading:
+def _entry_of(column: pd.Series) -> Entry:
+    """The entry of a column that describes the people."""
+    if column.name in _IDS:
+        return TEXT_ENTRY._replace(reason=Reason.IDENTIFIER)
+    entry = NUMBER_ENTRY
     if column.dtype == "category":
-        return ColumnReading("category", list(column.cat.categories))
-    return ColumnReading("text" if column.name in _IDS else "number")
+        entry = Entry(Kind.CATEGORY, list(column.cat.categories), from_text=True)
+    return entry._replace(reason=Reason.DESCRIBED) if column.name in _DESCRIBED else entry
 
 
 def _copies(calls: str, n_calls: int, line: int) -> Array:
@@ -125,7 +134,7 @@ def _copies(calls: str, n_calls: int, line: int) -> Array:
     return copies
 
 
-def _variants(names: Sequence[str], like: Reading | None) -> list[Variant]:
+def _variants(names: Sequence[str], like: Codebook | None) -> list[Variant]:
     """The file gives no positions, so a variant with no ID is known only by its place."""
     variants = []
     for place, name in enumerate(names, 1):
@@ -134,7 +143,7 @@ def _variants(names: Sequence[str], like: Reading | None) -> list[Variant]:
         own = f"{_UNNAMED}{place}" if found[1] == "." else found[1]
         variants.append(Variant(own, "", 0, found[2], found[3] or "."))
     unnamed = {variant.name for variant in variants if variant.id.startswith(_UNNAMED)}
-    earlier = {name for name in like.columns if name.startswith(_UNNAMED)} if like else set()
+    earlier = {name for name in like.entries if name.startswith(_UNNAMED)} if like else set()
     if earlier and unnamed != earlier:
         raise ValueError(
             "The variants with the ID '.' are not those of the earlier file, and a .raw file has "

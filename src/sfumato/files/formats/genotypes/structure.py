@@ -10,7 +10,11 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.reading import Reading
+from sfumato.columns.codebook import (
+    Codebook,
+    FileInfo,
+)
+from sfumato.columns.notes import Note
 from sfumato.files.formats.genotypes.loci import (
     INDIVIDUAL,
     MISSING,
@@ -64,8 +68,8 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         name: ["" if row.start[at] == "-9" else row.start[at] for row in rows[:: layout.n_lines]]
         for at, name in enumerate(names[: layout.n_leading])
     }
-    reading = Reading({}, source.name, "structure", encoding, notes=notes)
-    return frame_of_loci(about, loci, alleles, reading, options, alleles.shape[2] == 1)
+    file = FileInfo(source.name, "structure", encoding, notes=list(map(Note, notes)))
+    return frame_of_loci(about, loci, alleles, file, options, alleles.shape[2] == 1)
 
 
 def _header_and_rows(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row]]:
@@ -98,13 +102,15 @@ def _row(number: int, text: str) -> _Row:
     return _Row(number, text, len(cells), cells[: _MOST_LEADING + 2])
 
 
-def _layout(header: list[str], rows: list[_Row], like: Reading | None) -> tuple[_Layout, list[str]]:
+def _layout(
+    header: list[str], rows: list[_Row], like: Codebook | None
+) -> tuple[_Layout, list[str]]:
     """The layout, and the names of the loci."""
     n_lines, width = _lines_each(rows), rows[0].width
     if header and not _names_leading_columns(header, width):
         return _named_layout(header, n_lines, width)
     n_columns = 2 // n_lines
-    n_known = sum(name.startswith("locus_") for name in like.columns) if like else 0
+    n_known = sum(name.startswith("locus_") for name in like.entries) if like else 0
     n_leading = width - n_known * n_columns
     if not (n_known and 0 < n_leading <= _MOST_LEADING):
         n_leading = _count_leading(rows, n_lines)

@@ -9,9 +9,15 @@ import pandas as pd
 
 from sfumato import limits
 from sfumato.arrays import Array
-from sfumato.columns.codebook import ColumnReading
+from sfumato.columns.codebook import (
+    NUMBER_ENTRY,
+    TEXT_ENTRY,
+    Codebook,
+    FileInfo,
+    Reason,
+)
 from sfumato.columns.inputs.genotypes import GenotypeTable
-from sfumato.columns.reading import Reading
+from sfumato.columns.notes import Note
 from sfumato.files.layout.names import unique
 from sfumato.files.options import ReadOptions
 
@@ -39,29 +45,29 @@ class Variant(NamedTuple):
 
 
 def genotype_table(
-    calls: Any, ids: pd.DataFrame, variants: list[Variant], options: ReadOptions, reading: Reading
+    calls: Any, ids: pd.DataFrame, variants: list[Variant], options: ReadOptions, file: FileInfo
 ) -> GenotypeTable:
-    """`calls` count each variant's first allele, as in `blocks.calls`. `ids` hold text, and IID."""
+    """`calls` count each variant's first allele, as in a .bed file. `ids` hold text, and IID."""
     for option in "missing", "ordinal", "numeric", "ticks", "multi":
         if getattr(options, option):
-            raise ValueError(f"{option} applies to tables, but {reading.source} holds genotypes.")
+            raise ValueError(f"{option} applies to tables, but {file.source} holds genotypes.")
     limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants")
     if not (len(ids) and variants):
-        raise ValueError(f"{reading.source} has no genotypes.")
+        raise ValueError(f"{file.source} has no genotypes.")
     names, others = counted_alleles(variants, options.like)
     flipped = np.zeros(len(names), bool)
     flipped[others] = True
-    columns = dict.fromkeys(ids, ColumnReading("text"))
-    columns |= dict.fromkeys(names, ColumnReading("number"))
-    reading = reading._replace(columns=columns, ids=list(ids), notes=[NOTE, *reading.notes])
+    entries = dict.fromkeys(ids, TEXT_ENTRY._replace(reason=Reason.IDENTIFIER))
+    entries |= dict.fromkeys(names, NUMBER_ENTRY)
+    codebook = Codebook(entries, file=file._replace(notes=[Note(NOTE), *file.notes]))
     people = ids.set_axis(pd.Index(ids["IID"], name="individual"))
-    return GenotypeTable(people, pd.Index(names, dtype=object), calls, flipped, reading)
+    return GenotypeTable(people, pd.Index(names, dtype=object), calls, flipped, codebook)
 
 
-def counted_alleles(variants: list[Variant], like: Reading | None) -> tuple[list[str], Array]:
+def counted_alleles(variants: list[Variant], like: Codebook | None) -> tuple[list[str], Array]:
     """Each variant's name, and the variants at which the second allele is the one to count."""
     names = unique([variant.name for variant in variants])
-    known = like.columns if like else {}
+    known = like.entries if like else {}
     if any(name.startswith("._") for name in known):
         names = _names_by_order(variants, known)
     unmatched = defaultdict(list)

@@ -14,8 +14,11 @@ import pandas as pd
 
 from sfumato import limits
 from sfumato.arrays import Array
+from sfumato.columns.codebook import (
+    FileInfo,
+)
 from sfumato.columns.inputs.genotypes import GenotypeTable
-from sfumato.columns.reading import Reading
+from sfumato.columns.notes import Note
 from sfumato.files.formats.genotypes.variants import Variant, genotype_table
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, is_vcf, parsing
@@ -41,7 +44,7 @@ def read(source: Source, options: ReadOptions) -> GenotypeTable:
             if "GT" not in record.FORMAT:
                 tally[_NO_CALLS] += 1
                 continue
-            alleles = _counted(record, options.like.columns if options.like else ())
+            alleles = _counted(record, options.like.entries if options.like else ())
             tally[_SPLIT] += len(alleles) > 1
             tally[_FILTERED] += record.FILTER is not None
             first, second = _calls(record, source.name)
@@ -57,8 +60,8 @@ def read(source: Source, options: ReadOptions) -> GenotypeTable:
     notes = [note.format(counted(n, "variant")) for note, n in tally.items() if n]
     rows = np.frombuffer(packed, np.uint8).reshape(len(variants), -1)
     ids = pd.DataFrame({"IID": samples}, dtype=str)
-    reading = Reading({}, source.name, "vcf", notes=notes)
-    return genotype_table(rows, ids, variants, options, reading)
+    file = FileInfo(source.name, "vcf", notes=list(map(Note, notes)))
+    return genotype_table(rows, ids, variants, options, file)
 
 
 def _counted(record: Any, known: Collection[str]) -> dict[int, Variant]:
