@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 from sfumato.default.profiles import DOCUMENTS, TABLE
-from sfumato.transforms.preprocessing import as_given, conditioned
+from sfumato.transforms.preprocessing import fit_scaling, identity_scaling
 
 _PIPELINE = "sfumato.default.pipeline."
 _SAMPLE = "sfumato.default.sample."
@@ -17,7 +17,7 @@ _MIXTURE = "sfumato.default.mixture.choice."
 
 # By step: the target to patch, and its replacement.
 STEPS: dict[str, tuple[str, Any]] = {
-    "column scaling": (_SAMPLE + conditioned.__name__, as_given),
+    "column scaling": (_SAMPLE + fit_scaling.__name__, identity_scaling),
     "shrinking of unique variance": (
         _PROFILES + "TABLE",
         replace(TABLE, shrink_unique_variance=False),

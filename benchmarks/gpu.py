@@ -119,7 +119,7 @@ def our_iteration(table, options, device, repeats):
     with running():
         columns, data = training_rows(table, options, None, device)
         space = Euclidean.of(columns.features)
-        start = space.locate(data.sample(N_CLUSTERS, np.random.default_rng(0)))[None] / 2
+        start = space.as_points(data.sample(N_CLUSTERS, np.random.default_rng(0)))[None] / 2
         return seconds(lambda: run_em(data, Fuzzy(space, start, m=FUZZIFIER), 1, 0), repeats)
 
 

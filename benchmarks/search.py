@@ -24,7 +24,7 @@ from benchmarks.suite import read_dataset
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.engines.threads import running
-from sfumato.estimators.refit import rows_for
+from sfumato.estimators.refit import encode_for_prediction
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.optimize.em import run_em
 from sfumato.optimize.restarts import SearchResult, SearchSettings, search
@@ -77,7 +77,7 @@ class Arena:
             model.fit(table)
         if not isinstance(model.model_.family, Fuzzy):  # the search's own clusters are wanted
             model.set_params(m=model.m_).fit(table)
-        rows = model.model_.place(rows_for(model, table).source)
+        rows = model.model_.apply_transforms(encode_for_prediction(model, table).source)
         return cls(rows, model.model_.family, model.n_clusters_)
 
     def metered(self):

@@ -56,7 +56,7 @@ def test_a_full_graph_gives_the_textbook_coordinates(n_rows, n_columns, gamma):
     model = fit(table, 4, gamma=gamma)
     values, points = plain_njw(table, gamma, 4)
     assert_allclose(model.eigenvalues_, values, atol=1e-7)
-    placed = model.model_.place(model._new_rows(table).source).values
+    placed = model.model_.apply_transforms(model._new_rows(table).source).values
     assert_allclose(placed @ placed.T, points @ points.T, atol=1e-4)
 
 

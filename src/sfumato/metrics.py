@@ -23,8 +23,8 @@ from sfumato.columns.inputs.containers import check_weights
 from sfumato.engines.data import Statistics
 from sfumato.engines.threads import parallel_map, running
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.refit import rows_for
+from sfumato.estimators.parameters import make_rng
+from sfumato.estimators.refit import encode_for_prediction
 from sfumato.families.base import Family
 from sfumato.model import Model, weighted_sum
 
@@ -164,7 +164,7 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     """
     fitted = _fitted_model(model, "xie_beni")
     with running(model.n_jobs):
-        scatter, weight = rows_for(model, X, sample_weight).total(
+        scatter, weight = encode_for_prediction(model, X, sample_weight).total(
             partial(_scatter, fitted, getattr(model, "m_", 1.0))
         )
     family = fitted.family
@@ -222,8 +222,10 @@ def fuzzy_silhouette(
     if sample_size is not None and not (isinstance(sample_size, Integral) and sample_size >= 2):
         raise ValueError(f"sample_size={sample_size!r} is not valid. Use 2 or more, or None.")
     with running(model.n_jobs):
-        data = rows_for(model, X, sample_weight)
-        rows = fitted.place(data.sample(sample_size or data.n_rows, generator_of(random_state)))
+        data = encode_for_prediction(model, X, sample_weight)
+        rows = fitted.apply_transforms(
+            data.sample(sample_size or data.n_rows, make_rng(random_state))
+        )
         membership, labels = fitted.memberships(rows)
         weights = rows.answered_weights
         silhouettes = _silhouettes(fitted.family, rows, labels, weights)
@@ -265,7 +267,9 @@ def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     distance = model.distances(rows)
     (membership,) = model.family.memberships_from(distance + 0)
     if model.family.gives_probabilities:  # use Euclidean distances, not negative log densities
-        distance = model.family.space.distances(model.place(rows), model.family.prototypes[0])[None]
+        distance = model.family.space.distances(
+            model.apply_transforms(rows), model.family.prototypes[0]
+        )[None]
     scatter = (membership**m * distance[0]).sum(axis=0)
     return weighted_sum(scatter, rows), weighted_sum(membership.sum(axis=0), rows)
 

@@ -30,13 +30,13 @@ class Model:
         """The clusters' centres among the table's features, shape (clusters, features)."""
         return self.family.prototypes[0] if self.family.centres is None else self.family.centres
 
-    def place(self, rows: Matrix) -> Matrix:
+    def apply_transforms(self, rows: Matrix) -> Matrix:
         """Apply the transforms. Rows that are transformed already pass unchanged."""
         return rows if rows.source is not None else transformed(self.transforms, rows)
 
     def distances(self, rows: Matrix) -> Any:
         """The distance from each row to each cluster, shape (1, clusters, rows)."""
-        return self.family.predict_distances(self.place(rows))
+        return self.family.predict_distances(self.apply_transforms(rows))
 
     # Functions for `Data.collect`. Results have rows first.
 
@@ -58,7 +58,7 @@ class Model:
 
     def by_cluster(self, method: str, rows: Matrix) -> Statistics:
         """Call the family's method of this name. The result has shape (rows, clusters)."""
-        return (self._to_output_dtype(getattr(self.family, method)(self.place(rows))).T,)
+        return (self._to_output_dtype(getattr(self.family, method)(self.apply_transforms(rows))).T,)
 
     def typicality(self, rows: Matrix) -> Statistics:
         """1 on a prototype, 1/2 at the usual distance from the nearest, and near 0 far away."""
@@ -69,8 +69,8 @@ class Model:
     def _outlier_distance(self, rows: Matrix) -> Any:
         """The distance that typicality is based on: by default, that to the nearest cluster."""
         encoded = rows.source or rows
-        if self.in_table is not None:
-            distance = self.in_table.predict_distances(encoded)
+        if self.table_family is not None:
+            distance = self.table_family.predict_distances(encoded)
         else:
             per_row = self.transforms[0].outlier_distance(encoded) if self.transforms else None
             if per_row is None:
@@ -82,7 +82,7 @@ class Model:
         return xp.clip(xp.amin(distance[0], axis=0), 0, None)
 
     @cached_property
-    def in_table(self) -> Family | None:
+    def table_family(self) -> Family | None:
         """The clusters among the table's features if typicality is measured there, else None."""
         family = self.family
         if family.typicality is None or (space := family.typicality.table_space) is None:

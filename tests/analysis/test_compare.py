@@ -64,7 +64,9 @@ def test_each_model_equals_a_separate_fit_renumbered_to_match_the_coarser(name, 
 
 def test_an_unstable_solution_is_passed_over(planted, monkeypatch):
     choice = Choice(5, {3: 0.1, 5: 0.9}, "groups")
-    monkeypatch.setattr("sfumato.analysis.resampling.compare.choice_on", lambda *_: choice)
+    monkeypatch.setattr(
+        "sfumato.analysis.resampling.compare.choose_n_clusters_in", lambda *_: choice
+    )
     comparison = sfumato.compare(planted.frame(), [3, 5], QUICK)
     assert (comparison.chosen, comparison.summary["grade"][5]) == (3, "unstable")
 

@@ -15,8 +15,7 @@ import sfumato
 from sfumato.cli import fit as fitting
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.cli.folder import default_folder
-from sfumato.columns import evidence
-from sfumato.columns import pipeline as intake
+from sfumato.columns import evidence, pipeline
 from sfumato.datasets import make_categorical, make_counts, make_survey
 
 SEGMENTS = make_survey(600, random_state=0)[1]
@@ -217,10 +216,10 @@ def test_the_table_is_parsed_and_encoded_once(run, survey, monkeypatch, method):
         original = getattr(module, name)
         monkeypatch.setattr(module, name, counting)
 
-    count(evidence, "parse"), count(intake, "parse"), count(intake, "encode_parsed")
+    count(evidence, "pack_rows"), count(pipeline, "pack_rows"), count(pipeline, "encode_packed")
     assert run("fit", survey, "-k", 4, "--method", method, "-o", "out").code == 0
     assert os.path.exists("out/report.html")
-    assert calls == {"parse": 1, "encode_parsed": 1}
+    assert calls == {"pack_rows": 1, "encode_packed": 1}
 
 
 def test_the_result_says_where_each_row_was_if_rows_were_skipped(run):

@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse
 
 import sfumato
-from sfumato.analysis.profiles import Answers
+from sfumato.analysis.profiles import EncodedAnswers
 from sfumato.analysis.scored import score_table
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.columns.codebook import Kind, Role
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import encode, learn
@@ -71,7 +71,7 @@ def test_each_other_column_is_judged_as_usual(model):
 
 
 def answers_of(columns, table):
-    cells = cells_of(encode(columns, table).matrix, columns.features)
+    cells = decode_cells(encode(columns, table).matrix, columns.features)
     numbers = cells / columns.factor[columns.used] + columns.centre[columns.used]
     names = [columns.name(column) for column in columns.used]
     return pd.DataFrame(np.where(columns.features.nominal, cells, numbers), columns=names)
@@ -148,7 +148,9 @@ def test_arrays_and_partitions(table, model):
     in_parts = sfumato.WeightedKernelFCM(**model.get_params()).fit(lazy, sample_weight="w")
     assert in_parts.ignored_columns_ == model.ignored_columns_
     assert np.allclose(np.asarray(in_parts.membership_), model.membership_, atol=1e-6)
-    found, expected = (Answers.of(score_table(model, rows)).tables[1][1] for rows in (lazy, table))
+    found, expected = (
+        EncodedAnswers.of(score_table(model, rows)).tables[1][1] for rows in (lazy, table)
+    )
     assert np.allclose(found.toarray(), expected.toarray())
 
 

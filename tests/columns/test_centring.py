@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import sfumato
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn
 
@@ -34,7 +34,7 @@ def by_hand(table):
 
 def differences(table, wanted="all", **options):
     columns, rows = learn(table, ColumnOptions(center_rows=wanted, **options))
-    cells = cells_of(rows, columns.features) / columns.factor[columns.used]
+    cells = decode_cells(rows, columns.features) / columns.factor[columns.used]
     return (cells + columns.centre[columns.used])[:, columns.used_index[columns.centred]]
 
 

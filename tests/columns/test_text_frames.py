@@ -128,7 +128,7 @@ def test_real_tables(method, shared_data):
     n_tables = 0
     for path, file, table in plain_tables(shared_data):
         cells = pd.read_csv(path, dtype=str, keep_default_na=False, encoding=file.encoding)
-        cells.columns = [name for name in sfumato.read_table(path, as_typed="*")]
+        cells.columns = list(sfumato.read_table(path, as_typed="*"))
         try:
             method(2, random_state=0).fit(table)
         except ValueError as error:  # as Admixture does for measurements

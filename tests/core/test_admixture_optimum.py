@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sfumato import Admixture
-from sfumato.families.admixture_steps import best_proportions
+from sfumato.families.admixture import best_proportions
 
 
 def assert_is_highest_on_the_simplex(points, slopes, tolerance):

@@ -23,7 +23,7 @@ def encoded(seed):
     table = random_table(rng, rng.choice([2, 17, 130, 700]))
     columns, matrix = learn(table, ColumnOptions(scale=None))
     dense = np.nan_to_num(one_hot(table))
-    if matrix.has_gaps:
+    if matrix.has_missing:
         dense = np.hstack([dense, table.isna().to_numpy(float)])
     return rng, table, columns, matrix, dense
 

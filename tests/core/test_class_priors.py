@@ -47,7 +47,7 @@ def test_a_class_that_starts_at_a_row_is_half_way_to_the_whole_table():
     table = pd.DataFrame({"colour": ["red"] * 6 + ["blue"] * 2, "tree": ["ash", "elm"] * 4})
     family = LatentClass(2, random_state=0).fit(table).model_.family
     rows = np.array([[[0.0, 1, 1, 0], [1, 0, 0, 1]]])
-    start = family.at(rows)
+    start = family.with_prototypes(rows)
     assert_allclose(start.prototypes, (rows + family.space.features.mean) / 2)
     assert_allclose(start.shares, 0.5)
 

@@ -12,7 +12,7 @@ from sfumato.default import pipeline
 from sfumato.engines.data import LocalData
 from sfumato.families.memberships import posterior
 from sfumato.optimize.request import count_distinct
-from sfumato.optimize.ward import merge_cheapest, merged_down
+from sfumato.optimize.ward import merge_by_ward, ward_agglomerate
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +49,9 @@ def test_fcm_leaves_none_of_many_clusters_merged(seed):
 def test_merging_down_is_merging_one_pair_at_a_time():
     rng = np.random.default_rng(0)
     prototypes, mass, weights = rng.normal(size=(20, 4)), rng.uniform(1, 9, 20), rng.random(4)
-    at_once = merged_down(prototypes.copy(), mass.copy(), weights, 7)
+    at_once = ward_agglomerate(prototypes.copy(), mass.copy(), weights, 7)
     while len(mass) > 7:
-        freed = merge_cheapest(prototypes, mass, weights)
+        freed = merge_by_ward(prototypes, mass, weights)
         prototypes, mass = np.delete(prototypes, freed, axis=0), np.delete(mass, freed)
     assert np.allclose(at_once, prototypes)
 

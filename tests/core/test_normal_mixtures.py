@@ -8,8 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.families.normal import RoundNormal, ShapedNormal
-from sfumato.families.sphered import SpheredNormal, sphered
+from sfumato.families.gaussian import FullGaussian, SphericalGaussian, TiedGaussian, whiten
 
 N_ROWS, RANK = 80, 3
 RNG = np.random.default_rng(0)
@@ -28,7 +27,7 @@ with_and_without_gaps = pytest.mark.parametrize("answered", [None, ANSWERED], id
 def em_step(family, answered):
     """The log-likelihood of each restart before the step, and the family after it."""
     totals = family.statistics(Matrix.of(POINTS, weights=WEIGHTS, answered=answered))
-    return -totals[0], family.update(totals)
+    return -totals[0], family.m_step(totals)
 
 
 def noise_of(answered):
@@ -49,8 +48,8 @@ def e_step(means, shares, covariances):
 
 @with_and_without_gaps
 def test_an_em_step_of_spherical_clusters(answered):
-    settings = {"n_axes": RANK, "own_share": 0.3, "gap_variance": 0.8}
-    family = RoundNormal(SPACE, MEANS, shares=SHARES, variances=VARIANCES, **settings)
+    settings = {"n_axes": RANK, "unpooled_share": 0.3, "noise_variance": 0.8}
+    family = SphericalGaussian(SPACE, MEANS, shares=SHARES, variances=VARIANCES, **settings)
     log_likelihoods, after = em_step(family, answered)
     for run in range(2):
         seen = VARIANCES[run, :, None] + 0.8 * noise_of(answered)
@@ -71,17 +70,19 @@ def test_an_em_step_of_spherical_clusters(answered):
 def test_clusters_of_identical_rows_keep_a_variance_in_proportion_to_the_data():
     for unit in 1e-3, 1e3:
         points = unit * np.repeat([[-1.0], [1.0]], 5, axis=0)
-        family = RoundNormal(Euclidean.plain(1), n_axes=1).at(points[None, [0, -1]])
+        family = SphericalGaussian(Euclidean.plain(1), n_axes=1).with_prototypes(
+            points[None, [0, -1]]
+        )
         sums = family.sums(Matrix.of(points), np.repeat(np.eye(2), 5, axis=1))
-        variances = family.update((np.zeros(1), *sums)).variances / unit**2
+        variances = family.m_step((np.zeros(1), *sums)).variances / unit**2
         assert np.all((variances > 1e-7) & (variances < 1e-3))
 
 
 @with_and_without_gaps
 def test_an_em_step_of_full_covariances(answered):
     floor = np.diag([0.01, 0.02, 0.03])
-    settings = {"gap_covariance": GAP_COVARIANCE, "floor": floor, "n_rows": N_ROWS}
-    family = ShapedNormal(SPACE, MEANS, shares=SHARES, covariances=COVARIANCES, **settings)
+    settings = {"noise_covariance": GAP_COVARIANCE, "floor": floor, "n_rows": N_ROWS}
+    family = FullGaussian(SPACE, MEANS, shares=SHARES, covariances=COVARIANCES, **settings)
     log_likelihoods, after = em_step(family, answered)
     for run in range(2):
         priors = COVARIANCES[run, :, None]
@@ -106,7 +107,7 @@ def test_an_em_step_of_full_covariances(answered):
 
 def test_sphering_whitens_the_weighted_rows_with_the_leading_axis_first():
     points = POINTS @ np.triu(np.ones((RANK, RANK))) * [1, 30, 0.1]
-    rows, matrix = sphered(Matrix.of(points, weights=WEIGHTS))
+    rows, matrix = whiten(Matrix.of(points, weights=WEIGHTS))
     assert_allclose(np.cov(rows.values.T, aweights=WEIGHTS, bias=True), np.eye(RANK), atol=1e-5)
     assert_allclose(rows.values, (points - np.average(points, 0, WEIGHTS)) @ matrix.T, atol=1e-5)
     covariance = np.cov(points.T, aweights=WEIGHTS, bias=True)
@@ -116,14 +117,14 @@ def test_sphering_whitens_the_weighted_rows_with_the_leading_axis_first():
 
 
 def test_sphered_clusters_share_the_covariance_that_is_left_within_them():
-    rows = sphered(Matrix.of(POINTS))[0]
+    rows = whiten(Matrix.of(POINTS))[0]
     points, classes = rows.values.astype(float), np.digitize(POINTS[:, 0] - POINTS[:, 1], [-2, 1])
     means = np.array([points[classes == own].mean(axis=0) for own in range(3)])
     shares, within = np.bincount(classes) / N_ROWS, np.cov((points - means[classes]).T, bias=True)
     logs = np.log(shares)[:, None] + [
         stats.multivariate_normal.logpdf(points, mean, within) for mean in means
     ]
-    family = SpheredNormal(SPACE, means[None].astype(np.float32), shares=shares[None])
+    family = TiedGaussian(SPACE, means[None].astype(np.float32), shares=shares[None])
     assert_allclose(family.memberships(rows), softmax(logs, axis=0), atol=1e-4)
     # The objective is minus the gain in log-likelihood over one standard normal.
     gain = logsumexp(logs, axis=0).sum() - stats.norm.logpdf(points).sum()

@@ -187,7 +187,7 @@ def test_a_gaussian_mixture_fits_a_few_kernel_coordinates(rank):
 
 def test_full_gaussian_densities_need_no_noise_covariance():
     covariance, mean = np.cov(IRIS.T), IRIS.mean(axis=0)
-    family = FullGaussian(Euclidean.plain(4), gap_covariance=np.zeros((4, 4)))
+    family = FullGaussian(Euclidean.plain(4), noise_covariance=np.zeros((4, 4)))
     family = replace(family.with_prototypes(mean[None, None]), covariances=covariance[None, None])
     expected = -2 * multivariate_normal(mean, covariance).logpdf(IRIS)
     assert_allclose(family.deviances(Matrix.of(IRIS))[0, 0], expected, atol=1e-9)

@@ -10,11 +10,11 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import sfumato
-from sfumato.auto.temperature import tempered
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
-from sfumato.families.normal import RoundNormal
+from sfumato.default.mixture.choice import calibrate_temperature
+from sfumato.families.gaussian import SphericalGaussian
 from sfumato.model import Model
 
 MEANS, SHARES = np.array([-2.0, 0.0, 3.0]), np.array([0.5, 0.2, 0.3])
@@ -22,7 +22,7 @@ POINTS = np.linspace(-20, 20, 161)
 
 
 def mixture(temperature=1.0, shares=SHARES):
-    return RoundNormal(
+    return SphericalGaussian(
         Euclidean.plain(1),
         MEANS.reshape(1, 3, 1),
         n_axes=1,
@@ -55,7 +55,7 @@ def test_the_temperature_of_other_fits_is_found_between_1_and_16(planted, expect
     points, shares = 3 * POINTS, np.array([0.3, 0.45, 0.25])
     other = posterior(points, planted, shares)
     relabelled = np.array([other[[1, 2, 0]], other[[0, 2, 1]]])
-    found = tempered(mixture(shares=shares), Matrix.of(points[:, None]), relabelled)
+    found = calibrate_temperature(mixture(shares=shares), Matrix.of(points[:, None]), relabelled)
     assert found.temperature == pytest.approx(expected)
 
 
@@ -64,18 +64,21 @@ def test_rows_count_by_their_weight_in_the_choice():
     others = np.hstack([posterior(POINTS, 1), posterior(POINTS, 2)])[None]
     for weights, expected in ([1, 1e-3], 1), ([1e-3, 1], 2):
         rows = Matrix.of(points[:, None], weights=np.repeat(weights, len(POINTS)))
-        assert tempered(mixture(), rows, others).temperature == expected
+        assert calibrate_temperature(mixture(), rows, others).temperature == expected
 
 
 def test_no_cluster_is_tempered_until_it_wins_no_row():
     # The middle cluster wins at x = 0.9 up to a temperature of 4.1, and nowhere beyond 4.3.
     points = np.append(POINTS, 0.9)
     rows = Matrix.of(points[:, None])
-    assert tempered(mixture(), rows, posterior(points, 8)[None]).temperature == 4
+    assert calibrate_temperature(mixture(), rows, posterior(points, 8)[None]).temperature == 4
     # No temperature gives that cluster one of these rows.
     outer = POINTS[abs(POINTS) > 4]
     assert (
-        tempered(mixture(), Matrix.of(outer[:, None]), posterior(outer, 8)[None]).temperature == 1
+        calibrate_temperature(
+            mixture(), Matrix.of(outer[:, None]), posterior(outer, 8)[None]
+        ).temperature
+        == 1
     )
 
 

@@ -80,7 +80,7 @@ def test_workers_that_stay_paused_give_an_error(monkeypatch, client):
         while {w["status"] for w in client.scheduler_info()["workers"].values()} != {status}:
             time.sleep(0.02)
 
-    monkeypatch.setattr("sfumato.engines.dask._SECONDS_BETWEEN_LOOKS", 0.01)
+    monkeypatch.setattr("sfumato.engines.dask._POLL_SECONDS", 0.01)
     client.run(pause_above, 1e-9)
     try:
         wait_until_all_are("paused")

@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import sfumato
-from sfumato.files.model_file import read_members, write_members, write_model
-from sfumato.files.model_values import Encoder, decode
+from sfumato.persistence.json_values import JsonEncoder, decode
+from sfumato.persistence.model_file import read_members, write_members, write_model
 
 RNG, GROUP = np.random.default_rng(0), np.arange(60) % 2
 POINTS = RNG.normal(size=(60, 3)) + 8 * GROUP[:, None]
@@ -114,7 +114,7 @@ def load(tmp_path_factory):
     path = tmp_path_factory.mktemp("checks") / "model.npz"
 
     def load(content, convert=np.asarray):
-        header = (encoder := Encoder())(content)
+        header = (encoder := JsonEncoder())(content)
         with path.open("wb") as file:
             write_members(header, {k: convert(array) for k, array in encoder.arrays.items()}, file)
         return sfumato.load(path)

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import sfumato
-from sfumato.files.model_file import read_members, write_members
-from sfumato.files.model_upgrade import _unpacked
-from sfumato.files.model_values import decode
+from sfumato.persistence.json_values import decode
+from sfumato.persistence.model_file import read_members, write_members
+from sfumato.persistence.upgrades import _unpack_choices
 
 PARTS = Path(__file__).parent / "version_1" / "every_part"
 
@@ -49,4 +49,4 @@ def test_rows_are_unpacked_from_every_byte_of_every_word():
     chosen = np.random.default_rng(0).integers(3, size=(32, 5))
     groups = (chosen[::2] + 3 * chosen[1::2]).astype(np.uint64).reshape(2, 8, 5)
     words = (groups << 8 * np.arange(8, dtype=np.uint64)[:, None]).sum(axis=1)
-    assert_array_equal(_unpacked(words, np.arange(0, 33, 2), np.full(32, 3)), chosen)
+    assert_array_equal(_unpack_choices(words, np.arange(0, 33, 2), np.full(32, 3)), chosen)

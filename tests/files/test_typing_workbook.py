@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.analysis.short_form.shorten import MOST_QUESTIONS
+from sfumato.analysis.short_form.shorten import MAX_QUESTIONS
 from sfumato.report.excel.typing_formulas import Formulas, TypingQuestion
 from sfumato.report.excel.typing_tool import write_typing_workbook
 
@@ -54,7 +54,7 @@ def test_the_longest_form_fits_the_formulas_of_excel():
     question = TypingQuestion(
         "q", knots.tolist(), np.zeros((12, 2)), [("NA", 11)], 11, True, False, False
     )
-    formulas, cells = Formulas([question] * MOST_QUESTIONS, 2), ["$AZ20004"] * MOST_QUESTIONS
+    formulas, cells = Formulas([question] * MAX_QUESTIONS, 2), ["$AZ20004"] * MAX_QUESTIONS
     for formula in formulas.check(cells, cells, cells[0]), formulas.total(1, cells, cells[0]):
         assert len(formula) < 8192 - 50
 

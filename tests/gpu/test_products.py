@@ -165,7 +165,7 @@ def test_one_step_agrees_with_the_cpu(gpu, m):
     encoded, data = training_rows(table, ColumnOptions(), None, "cuda")
     columns = encoded.columns
     matrix, space = encode(columns, table)[0], Euclidean.of(columns.features)
-    start = (space.locate(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
+    start = (space.as_points(matrix.take(slice(6))) / 2).reshape(2, 3, -1)
     actual, expected = (
         one_step(rows, Fuzzy(space, start, m=m)) for rows in (data, LocalData.of(matrix))
     )

@@ -83,7 +83,9 @@ def test_a_large_cluster_is_not_halved():
 def test_a_number_for_m_gives_fuzzy_memberships():
     table = make_categorical(300, 12, 3, fidelity=0.7).frame()
     model = fit(table, 3, m=1.7)
-    rows = model.model_.place(model._new_rows(table).sample(300, np.random.default_rng(0)))
+    rows = model.model_.apply_transforms(
+        model._new_rows(table).sample(300, np.random.default_rng(0))
+    )
     offsets = rows.values[:, None] - model.model_.family.prototypes[0]
     odds = np.square(offsets).sum(axis=2) ** (-1 / 0.7)
     assert_allclose(model.membership_, odds / odds.sum(axis=1, keepdims=True), atol=1e-6)

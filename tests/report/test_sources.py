@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import sfumato
 from sfumato.analysis.admixture.mixing import looks_mixed
-from sfumato.analysis.admixture.sources import stacked
+from sfumato.analysis.admixture.sources import stack_bars
 from sfumato.analysis.scored import score_table
 from sfumato.report import examine, render_html, verdict
 from sfumato.report.html.charts import stacked_bar_paths
@@ -75,7 +75,7 @@ def test_an_anonymous_report_pools_rows_and_small_groups(model, table):
 
 def test_many_rows_make_few_bars_with_the_same_mean():
     proportions = np.random.default_rng(0).dirichlet(np.full(5, 0.3), 100_000)
-    (group,) = stacked(proportions)
+    (group,) = stack_bars(proportions)
     np.testing.assert_allclose(group.bars.mean(axis=0), proportions.mean(axis=0))
     assert (
         len(group.bars) == 1000

@@ -46,7 +46,7 @@ def test_a_column_is_scaled_by_its_other_cells(judge, n_partitions):
     for name in "centre", "factor", "ranges":
         assert_allclose(getattr(columns, name), getattr(expected, name))
     assert {c: own[0].n_cells for c, own in columns.by_position("changes").items()} == {0: 3, 2: 1}
-    assert columns.bounds[2] == (-3, 9) and not columns.has_gaps
+    assert columns.bounds[2] == (-3, 9) and not columns.has_missing
     assert sfumato.WeightedKernelFCM(4, random_state=0).fit(table).n_clusters_ == 4
 
 

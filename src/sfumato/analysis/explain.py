@@ -10,7 +10,13 @@ from sfumato.analysis import formatting
 from sfumato.analysis.counters import ClusterCounter
 from sfumato.analysis.number_codes import find_code_bins
 from sfumato.analysis.profiles import Profiles
-from sfumato.analysis.scored import Scored, check_clusterer, check_count, column_names, score_table
+from sfumato.analysis.scored import (
+    ScoredTable,
+    check_clusterer,
+    check_count,
+    column_names,
+    score_table,
+)
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
@@ -75,13 +81,13 @@ def explain(
                 "explain needs its rows in memory, but this table is read a piece at a time. "
                 "Find the rows with model.score_samples(table), and pass only those."
             )
-        if not scored.has_table_model:
+        if not scored.fitted_on_table:
             raise ValueError("A precomputed kernel has no cells to explain. Fit the table itself.")
         chosen = least_typical(scored, n_rows) if rows is None else _positions(rows, scored)
         return explain_scored(scored, chosen, n_cells, column_names(scored.columns, terms))
 
 
-def _positions(rows: Any, scored: Scored) -> Array:
+def _positions(rows: Any, scored: ScoredTable) -> Array:
     """The user's `rows`, a mask or positions, as checked positions from 0."""
     positions, n_rows = np.atleast_1d(rows), scored.rows.n_rows
     if positions.dtype == bool and positions.shape == (n_rows,):
@@ -92,7 +98,7 @@ def _positions(rows: Any, scored: Scored) -> Array:
     return positions.astype(np.int64) % n_rows
 
 
-def least_typical(scored: Scored, most: int) -> Array:
+def least_typical(scored: ScoredTable, most: int) -> Array:
     """Positions of the rows that fit worst. Rows without weight or answers are skipped."""
     eligible = np.flatnonzero((scored.blank_share < 1) & (scored.rows.row_weights > 0))
     return eligible[smallest(scored.typicality[eligible], most)]
@@ -106,7 +112,9 @@ def smallest(values: Array, most: int) -> Array:
     return lowest[np.argsort(values[lowest], kind="stable")[:most]]
 
 
-def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index) -> pd.DataFrame:
+def explain_scored(
+    scored: ScoredTable, chosen: Array, n_cells: int, names: pd.Index
+) -> pd.DataFrame:
     """The frame that `explain` returns, for the rows at the positions `chosen`."""
     columns, centres, records = scored.columns, scored.estimator.model_.centres, []
     are_terms = ClusterCounter(columns).counts_terms
@@ -135,7 +143,7 @@ def explain_scored(scored: Scored, chosen: Array, n_cells: int, names: pd.Index)
     return frame.astype({**numbers, "text": str})
 
 
-def _modal_codes(scored: Scored) -> dict[int, Array]:
+def _modal_codes(scored: ScoredTable) -> dict[int, Array]:
     """Each cluster's mode, by column in use that holds codes. A mean of codes may mean nothing."""
     bins, _ = find_code_bins(scored.columns)
     if not bins.sizes.any():
@@ -148,13 +156,13 @@ def _modal_codes(scored: Scored) -> dict[int, Array]:
     return modes
 
 
-def _shares_of_distance(scored: Scored, rows: Array, centres: Array, are_terms: bool) -> Array:
+def _shares_of_distance(scored: ScoredTable, rows: Array, centres: Array, are_terms: bool) -> Array:
     """(rows, columns in use): each cell's share of its row's squared distance from `centres`.
 
     It is 0 for a cell that is missing, or holds the cluster's usual level.
     """
     features, model = scored.columns.features, scored.estimator.model_
-    weights = 1 if model.in_table is None else model.in_table.space.weights
+    weights = 1 if model.table_family is None else model.table_family.space.weights
     cells = scored.rows.take(rows).toarray().astype(np.float64)
     points, missing = cells[:, : features.width], cells[:, features.width :]
     squares = features.by_column(weights * (points - centres) ** 2)
@@ -200,7 +208,7 @@ def _text(name: Hashable, value: Any, usual: Any) -> str:
     return f"{formatting.column_text(name)} = {formatting.cell_text(value)} ({usual_text(usual)})"
 
 
-class Between(NamedTuple):
+class RowsBetweenClusters(NamedTuple):
     """The rows whose two highest memberships are close."""
 
     share: float  # of all rows, by weight
@@ -208,7 +216,7 @@ class Between(NamedTuple):
     examples: Array  # positions of the most evenly split rows
 
 
-def in_between(scored: Scored, n_examples: int) -> Between:
+def in_between(scored: ScoredTable, n_examples: int) -> RowsBetweenClusters:
     """Find the rows between two clusters. Mostly blank rows only lack answers, and are skipped."""
     membership, weights, n_clusters = scored.membership, scored.rows.row_weights, scored.n_clusters
     highest = membership[np.arange(len(membership)), scored.labels]
@@ -227,10 +235,12 @@ def in_between(scored: Scored, n_examples: int) -> Between:
     first, second = np.divmod(keys, n_clusters)
     pairs = pd.DataFrame({"first": first, "second": second, "rows": counts, "share": shares})
     pairs = pairs.sort_values("share", ascending=False, kind="stable", ignore_index=True)
-    return Between(float(shares.sum()), pairs, rows[smallest(-next_highest, n_examples)])
+    return RowsBetweenClusters(
+        float(shares.sum()), pairs, rows[smallest(-next_highest, n_examples)]
+    )
 
 
-def far_out(scored: Scored) -> Array:
+def mark_outliers(scored: ScoredTable) -> Array:
     """Marks the rows beyond Tukey's upper fence of the distances to the nearest cluster."""
     counted = (scored.blank_share < 1) & (scored.rows.row_weights > 0)
     typicality = scored.typicality.astype(np.float64).clip(1e-300, 1)

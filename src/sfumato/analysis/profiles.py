@@ -11,7 +11,7 @@ import numpy as np
 
 from sfumato.analysis.counters import ClusterCounter, ValueBins
 from sfumato.analysis.number_codes import find_code_bins
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.codebook import Kind
@@ -21,7 +21,7 @@ from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.pipeline import encode_obs
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
-from sfumato.estimators.inputs import encoded_for
+from sfumato.estimators.inputs import encode_new_table
 from sfumato.model import Model
 
 LEAST_QUOTED = 10  # rows behind any figure or label in an anonymous report
@@ -91,7 +91,7 @@ class Profiles:
     def effective_rows(self) -> Array:
         """By cluster, Kish's effective sample size; or the weight, if weights are frequencies."""
         totals = self.totals
-        if are_repeats(totals.weight_marks.sum(axis=0)):
+        if are_frequency_weights(totals.weight_marks.sum(axis=0)):
             return totals.weight
         return np.nan_to_num(ratio(totals.weight**2, totals.squared_weight))
 
@@ -194,21 +194,21 @@ class Profiles:
 
 
 @dataclass(frozen=True)
-class Answers:
+class EncodedAnswers:
     """Rows in memory, encoded once, which can be profiled under any clustering."""
 
     tables: list[tuple[Columns, Matrix]]  # the basis, then any described columns
     anonymous: bool
 
     @classmethod
-    def of(cls, scored: Scored, anonymous: bool = False) -> "Answers":
+    def of(cls, scored: ScoredTable, anonymous: bool = False) -> "EncodedAnswers":
         tables = [
             (table.columns, scored.rows if table is scored.table else table.sample()[0])
             for table in _encode_answers(scored.table, scored.estimator)
         ]
         return cls(tables, anonymous)
 
-    def take(self, positions: Array) -> "Answers":
+    def take(self, positions: Array) -> "EncodedAnswers":
         tables = [(columns, rows.take(positions)) for columns, rows in self.tables]
         return replace(self, tables=tables)
 
@@ -242,7 +242,9 @@ def answer_columns(table: EncodedTable) -> list[Columns]:
 def _encode_answers(table: EncodedTable, model: Any) -> list[EncodedTable]:
     """The table under each of its `answer_columns`. An AnnData is described by its `obs`."""
     owner = type(model).__name__
-    basis, *described = (encoded_for(part, table, None, owner) for part in answer_columns(table))
+    basis, *described = (
+        encode_new_table(part, table, None, owner) for part in answer_columns(table)
+    )
     return [basis, *(described or filter(None, [encode_obs(table.original)]))]
 
 
@@ -308,7 +310,7 @@ def weight_marks(weights: Array) -> Array:
     return np.array([weights > 0, weights % 1 > 0, (weights > 0) & (weights < _SMALL_WEIGHT)])
 
 
-def are_repeats(n_marked: Array) -> bool:
+def are_frequency_weights(n_marked: Array) -> bool:
     """Whether weights are frequency weights and not sampling weights, from `weight_marks`' sums.
 
     Both kinds may be whole. But whole sampling weights say how many people each respondent stands

@@ -21,11 +21,11 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.inputs import encoded_for, is_precomputed, weights_for
+from sfumato.estimators.inputs import encode_new_table, is_precomputed, resolve_sample_weight
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredTable:
     """Encoded rows, with their memberships and labels under `estimator`."""
 
     estimator: Any
@@ -37,7 +37,7 @@ class Scored:
     n_rows: int  # of the whole input, of which `rows` may be a sample
     # Whether the model can score `rows`. With a precomputed kernel it cannot: the table is only
     # what the kernel was computed from, and its columns were learned here.
-    has_table_model: bool
+    fitted_on_table: bool
 
     @property
     def columns(self) -> Columns:
@@ -54,7 +54,7 @@ class Scored:
     @cached_property
     def blank_share(self) -> Array:
         """The share of each row's cells that are missing."""
-        if not self.rows.has_gaps:
+        if not self.rows.has_missing:
             return np.zeros(self.rows.n_rows)
         n_columns = self.columns.features.n_columns
         return count_gaps(self.rows, n_columns).astype(np.float64) / n_columns
@@ -89,14 +89,14 @@ def score_table(
     sample_weight: Any = None,
     membership: Array | None = None,
     n_rows: int | None = None,
-) -> Scored:
+) -> ScoredTable:
     """Encode `X` and compute its memberships, unless they are given. Call it inside `running`.
 
     A table that does not fit in memory is sampled.
     """
     if is_model_input := not is_precomputed(model):
-        sample_weight = weights_for(model.columns_, X, sample_weight)
-        table = encoded_for(model.columns_, X, sample_weight, type(model).__name__)
+        sample_weight = resolve_sample_weight(model.columns_, X, sample_weight)
+        table = encode_new_table(model.columns_, X, sample_weight, type(model).__name__)
     else:
         options = ColumnOptions(screen=True, scale_numbers=True)
         table = learn_table(open_table(X, sample_weight, whole=True), options)
@@ -111,7 +111,7 @@ def score_table(
         expected = rows.n_rows, model.n_clusters_
         raise ValueError(f"membership has shape {membership.shape}; expected {expected}.")
     n_rows = n_rows or table.rows.n_rows
-    return Scored(model, table, rows, positions, membership, labels, n_rows, is_model_input)
+    return ScoredTable(model, table, rows, positions, membership, labels, n_rows, is_model_input)
 
 
 def check_clusterer(model: Any) -> None:

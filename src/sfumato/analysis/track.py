@@ -32,7 +32,7 @@ from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.pipeline import encode_table
 from sfumato.engines.data import Statistics
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.estimators.inputs import encode_new_table, resolve_sample_weight
 from sfumato.model import Model
 from sfumato.optimize.summary import cluster_sizes
 from sfumato.wording import counted, listed
@@ -167,13 +167,13 @@ def track(model: Any, table: Any, sample_weight: Any = None, *, all_rows: bool =
     with running(model.n_jobs):
         if isinstance(sample_weight, Real):
             sample_weight = None
-        elif holds_first_wave(model):
-            sample_weight = weights_for(model.columns_, table, sample_weight)
-        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
+        elif has_training_sizes(model):
+            sample_weight = resolve_sample_weight(model.columns_, table, sample_weight)
+        encoded = encode_new_table(model.columns_, table, sample_weight, type(model).__name__)
         return track_encoded(model, encoded, all_rows=all_rows)
 
 
-def holds_first_wave(model: Any) -> bool:
+def has_training_sizes(model: Any) -> bool:
     """Whether the model has its training rows' weights. One from a format 1 file does not."""
     return hasattr(model, "training_sizes_")
 
@@ -227,7 +227,7 @@ def _first_wave(
     if set(chosen_by) - set(chosen_now) and not all_rows:
         note = _OTHER_ROWS.format(listed(chosen_by))
         return _FirstWave(np.zeros((3, model.n_clusters_)), False, [note])
-    if not holds_first_wave(model):
+    if not has_training_sizes(model):
         counts = getattr(model, "training_counts_", np.zeros(model.n_clusters_))
         return _FirstWave(np.tile(counts.astype(float), (3, 1)), False, [_ONLY_COUNTS])
     sizes = model.training_sizes_

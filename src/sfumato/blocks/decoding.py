@@ -11,7 +11,7 @@ from sfumato.blocks.packing import MAX_SLOTS, pack
 from sfumato.blocks.sparse import Sparse
 
 
-def cells_of(
+def decode_cells(
     rows: Matrix, features: Features, factors: Array | float = 1.0, wanted: Array | None = None
 ) -> Array:
     """Decode rows to an array with one value for each column, shape (rows, columns).
@@ -23,7 +23,7 @@ def cells_of(
     positions = np.arange(features.width) - features.starts[column]
     factors = np.broadcast_to(factors, features.n_columns)
     scales = np.where(features.nominal[column], positions, factors[column])
-    if rows.has_gaps:
+    if rows.has_missing:
         column = np.append(column, np.arange(features.n_columns))
         scales = np.append(scales, np.full(features.n_columns, np.nan))
     if wanted is None:
@@ -36,14 +36,16 @@ def cells_of(
 def record_rows(rows: Matrix) -> Record:
     """The rows as plain values and arrays. The keys are part of the model file's format."""
     parts = list(map(_record_block, rows.blocks))
-    return {"has_gaps": rows.has_gaps, "weights": rows.weights, "parts": parts}
+    return {"has_gaps": rows.has_missing, "weights": rows.weights, "parts": parts}
 
 
 def restore_rows(record: Record, features: Features) -> Matrix:
     """The inverse of `record_rows`. Raises ValueError if the record is inconsistent."""
-    has_gaps = bool(record["has_gaps"])
-    width = features.width + features.n_columns * has_gaps
-    rows = Matrix(tuple(map(_restore_block, record["parts"])), width, has_gaps, record["weights"])
+    has_missing = bool(record["has_gaps"])
+    width = features.width + features.n_columns * has_missing
+    rows = Matrix(
+        tuple(map(_restore_block, record["parts"])), width, has_missing, record["weights"]
+    )
     rows.check()
     return rows
 

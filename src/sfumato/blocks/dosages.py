@@ -107,13 +107,13 @@ class Dosages:
         sums = self._sums(in_panels(proportions.T[:-1], 0), factors, by_rows=True)
         sums = from_panels(sums, self.n_rows)
         gradients, hessians = np.zeros((self.n_rows, k)), np.zeros((self.n_rows, k, k))
-        gradients[:, :-1], hessians[:, :-1, :-1] = sums[:, : k - 1], sums[:, places(k - 1)]
+        gradients[:, :-1], hessians[:, :-1, :-1] = sums[:, : k - 1], sums[:, hessian_index(k - 1)]
         return np.log(sums[:, -2], dtype=float) + sums[:, -1] * np.log(2), gradients, hessians
 
     def by_variants(self, proportions: Array, sources: Array) -> Array:
         """Each variant's gradient and negative Hessian, shape (variants / 16, terms, 16).
 
-        The first k terms are the gradient, and `places` indexes the Hessian.
+        The first k terms are the gradient, and `hessian_index` indexes the Hessian.
         """
         factors = np.zeros((self.n_rows, len(sources) + 2), np.float32)
         factors[:, :-2], factors[:, -1] = proportions, 1 if self.weights is None else self.weights
@@ -146,7 +146,7 @@ class Dosages:
         return sums
 
 
-def places(k: int) -> Array:
+def hessian_index(k: int) -> Array:
     """The index of each Hessian entry among the terms of `by_variants`, shape (k, k)."""
     larger, smaller = np.maximum.outer(*[np.arange(k)] * 2), np.minimum.outer(*[np.arange(k)] * 2)
     return _round_up_to_group(k) + larger * (larger + 1) // 2 + smaller

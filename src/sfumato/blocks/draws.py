@@ -39,7 +39,7 @@ class Draws:
     def of(cls, rows: Matrix, zeros: Array, units: Array, cells: Array | None) -> "Draws":
         """Recover counts from encoded rows, where feature f is `zeros[f] + units[f] * count`."""
         width, first = len(zeros), rows.blocks[0]
-        if isinstance(first, Sparse) and len(rows.blocks) == 1 and not rows.has_gaps:
+        if isinstance(first, Sparse) and len(rows.blocks) == 1 and not rows.has_missing:
             counts = replace(first, values=first.values / units[first.features])
         else:
             batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // rows.width))
@@ -106,7 +106,7 @@ class Draws:
         log_likelihoods = np.concatenate(parallel_map(differentiate, self._spans))
         return log_likelihoods, sums[:, k, :k].astype(float), sums[:, :k, :k].astype(float)
 
-    def shared_out(
+    def em_steps(
         self, proportions: Array, sources: Array, free: Array, n_steps: int = 1
     ) -> tuple[Array, ...]:
         """Update the proportions of the `free` rows by `n_steps` EM steps, with fixed sources.

@@ -17,14 +17,14 @@ _CELLS_AT_A_TIME = 2**23  # the size limit of rows that are made dense
 class Euclidean:
     """d(x, v) = the sum of `weights` times squared differences, over the observed cells of x.
 
-    A missing cell adds the same amount in every cluster: its column's variance times `gap_share`.
+    A missing cell adds the same in every cluster: its column's variance times `missing_cost`.
     Prototypes are means of observed cells. So a missing cell affects neither the row's nearest
     cluster nor any prototype.
     """
 
     features: Features
     weights: Array  # (features,)
-    gap_share: float = 1.0
+    missing_cost: float = 1.0
 
     @classmethod
     def of(cls, features: Features, column_weights: Array | None = None) -> "Euclidean":
@@ -57,7 +57,7 @@ class Euclidean:
             lengths = -0.5 * np.einsum("lf,lf->l", coefficients, prototypes)
             return Operand(coefficients, weights, lengths)
         lengths = -0.5 * self.features.by_column(coefficients * prototypes)
-        if_missing = (self.gap_share * self.column_variance).astype(lengths.dtype) - lengths
+        if_missing = (self.missing_cost * self.column_variance).astype(lengths.dtype) - lengths
         squares = np.append(weights, np.zeros(self.features.n_columns, weights.dtype))
         return Operand(np.hstack([coefficients, if_missing]), squares, lengths.sum(axis=1))
 
@@ -75,17 +75,17 @@ class Euclidean:
             return (sums[:, :width] / observed).astype(previous.dtype, copy=False)
         return np.divide(sums[:, :width], observed, out=previous.copy(), where=enough)
 
-    def locate(self, rows: Matrix) -> Array:
+    def as_points(self, rows: Matrix) -> Array:
         """The rows as a dense array (rows, features), with missing cells imputed by the mean."""
         points, width = rows.toarray(), self.features.width
-        if not rows.has_gaps:
+        if not rows.has_missing:
             return points
         imputed = self.features.by_feature(points[:, width:]) * self.features.mean
         return points[:, :width] + imputed.astype(points.dtype)
 
     def distances(self, rows: Matrix, points: Array) -> Array:
         """The squared distance from each row to each point, shape (points, rows)."""
-        return rows.dot(self.distance_operand(points, rows.has_gaps))
+        return rows.dot(self.distance_operand(points, rows.has_missing))
 
     # Products with the centred rows C = Z - mean, in which a missing cell is 0.
 
@@ -99,7 +99,7 @@ class Euclidean:
 
     def project(self, rows: Matrix, axes: Array) -> Array:
         """`axes @ C.T`: (lanes, features) to (lanes, rows)."""
-        return rows.dot(self.projector(axes, rows.has_gaps))
+        return rows.dot(self.projector(axes, rows.has_missing))
 
     def centre_sums(self, sums: Array, mass: Array) -> Array:
         """`W @ C` from `W @ Z` and the row sums of W."""
@@ -130,7 +130,7 @@ class Euclidean:
         origin = mean if origin is None else origin
         products = rows.empty((others.n_rows, rows.n_rows))
         for batch in spans(others.n_rows, max(_CELLS_AT_A_TIME // others.width, 16)):
-            axes = self.locate(others.take(batch))
+            axes = self.as_points(others.take(batch))
             axes -= origin.astype(dtype)
             axes *= self.weights.astype(dtype)
             products[batch] = self.project(rows, axes)
@@ -151,4 +151,4 @@ class Euclidean:
 
     def check(self) -> None:
         require(self.weights.shape == (self.features.width,), "feature weights")
-        require(0 <= self.gap_share <= 1, "cost of a missing cell")
+        require(0 <= self.missing_cost <= 1, "cost of a missing cell")

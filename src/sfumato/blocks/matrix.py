@@ -35,7 +35,7 @@ class Matrix:
 
     blocks: tuple[Block, ...]
     width: int
-    has_gaps: bool = False
+    has_missing: bool = False
     weights: Array | None = None  # (rows,) sample weights
     residuals: Array | None = None  # (rows,) squared norm that a projection left out
     blank: Array | None = None  # (rows,) True where no cell is observed
@@ -89,7 +89,7 @@ class Matrix:
         A sparse block alone does not show this: nominal columns with very many levels use one too.
         """
         is_sparse = len(self.blocks) == 1 and isinstance(self.blocks[0], Sparse)
-        return is_sparse and not (self.has_gaps or features.nominal.any())
+        return is_sparse and not (self.has_missing or features.nominal.any())
 
     def asarray(self, values: Any) -> Any:
         """`values` in the dtype of these rows, and on their device."""

@@ -53,7 +53,7 @@ class Operand:
         return self.form(np.dtype(dtype), build)
 
 
-class KeepsOperand:
+class CachesOperand:
     """A mixin that caches the operand of a fitted object, which many batches then share."""
 
     def _build_operand(self, has_missing: bool) -> Operand:

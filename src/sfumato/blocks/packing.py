@@ -130,7 +130,7 @@ def _unpack(words: Array, slot_starts: Array, group_starts: Array, cells: Array)
             place *= n_slots
 
 
-def codes_of(calls: Array, rows: Array) -> Array:
+def bed_codes(calls: Array, rows: Array) -> Array:
     """The two-bit .bed codes of these rows, shape (variants, rows), uint8."""
     return calls[:, rows >> 2] >> (2 * (rows & 3)).astype(np.uint8) & 3
 
@@ -140,7 +140,7 @@ def take_calls(calls: Array, rows: Array) -> Array:
     rows = np.resize(rows, -(-len(rows) // 4) * 4)
     taken = np.empty((len(calls), len(rows) // 4), np.uint8)
     for variants in spans(len(calls), _CELLS_AT_A_TIME // max(len(rows), 1)):
-        codes = np.ascontiguousarray(codes_of(calls[variants], rows)).view("<u4")
+        codes = np.ascontiguousarray(bed_codes(calls[variants], rows)).view("<u4")
         taken[variants] = codes | codes >> 6 | codes >> 12 | codes >> 18
     return taken
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis.admixture.groups import labels_of
+from sfumato.analysis.admixture.groups import group_labels
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.names import name_clusters
 from sfumato.blocks.matrix import Matrix
@@ -70,11 +70,11 @@ def read_labels(given: str | None, table: EncodedTable, option: str) -> Any:
     if given is None:
         return None
     if not _is_file(given, table.original.names or ()):
-        return labels_of(table, given, option)
+        return group_labels(table, given, option)
     cells = read_table(given, header_rows=0, as_typed="*")
     if cells.shape[1] == 1:
-        return labels_of(table, _labels_by_line(given, cells, table.rows.n_rows), option)
-    labels = labels_of(table, cells, option)
+        return group_labels(table, _labels_by_line(given, cells, table.rows.n_rows), option)
+    labels = group_labels(table, cells, option)
     first = cells.iloc[0].tolist()
     titles = [cell for cell in first[1:] if not labels.eq(cell).any() and len(first) == 2]
     return labels.rename(titles[0] if titles and isinstance(titles[0], str) else "group")

@@ -8,7 +8,7 @@ from typing import Any
 
 from sfumato.analysis.formatting import percent
 from sfumato.analysis.short_form.form import ShortForm
-from sfumato.analysis.track import Tracking, change_text, holds_first_wave, track_encoded
+from sfumato.analysis.track import Tracking, change_text, has_training_sizes, track_encoded
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.cli.folder import model_file
 from sfumato.cli.loading import (
@@ -101,7 +101,7 @@ def _encode(model: Any, table: PartitionedTable, weight: str | None) -> EncodedT
             raise ValueError(f"--weight {weight!r} matches several columns; name one.")
         return encode(table.weighted_by(names.index(matches[0])))
     model_weights = list(map(str, model.columns_.with_role(Role.WEIGHT)))
-    if not model_weights or not holds_first_wave(model):
+    if not model_weights or not has_training_sizes(model):
         return encode(table)
     problem = f"The file lacks the model's weight column {model_weights[0]!r}."
     if model_weights[0] in names:
@@ -138,7 +138,7 @@ def with_model_names(table: Any, model: Any) -> Any:
     """The table with the model's column names, which may be numbers if it was fitted in Python."""
     numbered = {str(name): name for name in model.columns_.names or () if not isinstance(name, str)}
     table = table.rename(columns=numbered) if numbered and hasattr(table, "rename") else table
-    return model.own_columns(table) if isinstance(model, ShortForm) else table
+    return model.select_questions(table) if isinstance(model, ShortForm) else table
 
 
 def _id_columns(names: list[Any] | None, file: FileArguments, model: Any) -> list[Any]:

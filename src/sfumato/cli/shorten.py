@@ -26,7 +26,7 @@ from sfumato.columns.codebook import Role
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.pipeline import encode_table
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import weights_for
+from sfumato.estimators.inputs import resolve_sample_weight
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
 from sfumato.files.pieces.partitioned import input_files, read_any
 from sfumato.files.reading import codebook_of
@@ -89,7 +89,7 @@ def run_shorten(
 def _weight_column(model: Any, table: Any, asked: str | None) -> str | None:
     if asked is not None and hasattr(table, "columns"):
         match_columns([asked], list(map(str, table.columns)), "--weight")
-    column = weights_for(model.columns_, table, asked)
+    column = resolve_sample_weight(model.columns_, table, asked)
     model_weights = model.columns_.with_role(Role.WEIGHT)
     if model_weights and column is None:
         lacking = model_weights[0]

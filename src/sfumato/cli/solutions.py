@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sfumato.analysis.formatting import figure, percent
-from sfumato.analysis.resampling.compare import MOST_SOLUTIONS, Comparison
+from sfumato.analysis.resampling.compare import MAX_SOLUTIONS, Comparison
 from sfumato.cli.terminal import aligned
 
 SOLUTIONS = "solutions"
@@ -25,9 +25,9 @@ def numbers_to_compare(text: str) -> list[int]:
         raise ValueError(
             f"-k is {text!r}; give a number of clusters, several such as 3-7 or 3,5,8, or 'auto'."
         )
-    numbers = sorted(set(chain(*(islice(span, MOST_SOLUTIONS + 1) for span in spans))))
-    if len(numbers) > MOST_SOLUTIONS:
-        raise ValueError(f"-k is {text!r}, but at most {MOST_SOLUTIONS} numbers can be compared.")
+    numbers = sorted(set(chain(*(islice(span, MAX_SOLUTIONS + 1) for span in spans))))
+    if len(numbers) > MAX_SOLUTIONS:
+        raise ValueError(f"-k is {text!r}, but at most {MAX_SOLUTIONS} numbers can be compared.")
     return numbers
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.analysis.describe.description import LEAST_TELLING_WEIGHT, SUGGESTED
+from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, SUGGESTED
 from sfumato.analysis.formatting import column_text, percent
 from sfumato.cli.terminal import aligned, some_notes
 from sfumato.columns.codebook import Reason, Role
@@ -133,7 +133,7 @@ def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
     """The columns of largest weight. None if no column leads, as among thousands of words."""
     n_tied = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
-    if n_tied == len(weights) or weights[0][1] < LEAST_TELLING_WEIGHT:
+    if n_tied == len(weights) or weights[0][1] < LEAST_SHOWN_WEIGHT:
         return []
     tie = f" ({n_tied:,} share the top weight)" if n_tied > _SHOWN_COLUMNS else ""
     rows = [

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.blocks.packing import Packed
-from sfumato.columns.encoding.packing import ParsedRows, as_label
+from sfumato.columns.encoding.packing import PackedRows, as_label
 from sfumato.columns.encoding.vocabulary import level_keys
 
 _KEPT_AT_EACH_END = 32  # of a column's distinct numbers; missing codes are among these
@@ -92,7 +92,7 @@ class ValueCounts(NamedTuple):
         return ends
 
 
-def count_values(wanted: Array, rows: ParsedRows) -> ValueCounts:
+def count_values(wanted: Array, rows: PackedRows) -> ValueCounts:
     """Count the rows, whatever their weights, in the `wanted` columns.
 
     Of a column of measurements only the extremes are counted, so that the result stays small.
@@ -108,7 +108,7 @@ def count_values(wanted: Array, rows: ParsedRows) -> ValueCounts:
     return ValueCounts.merged(parts)
 
 
-def cells_of_columns(wanted: Array, rows: ParsedRows) -> Iterator[tuple[int, Array]]:
+def cells_of_columns(wanted: Array, rows: PackedRows) -> Iterator[tuple[int, Array]]:
     """Each column that is marked in `wanted`, with its numbers or labels."""
     yield from _measured_cells(wanted, rows)
     for part in rows.coded:
@@ -118,7 +118,7 @@ def cells_of_columns(wanted: Array, rows: ParsedRows) -> Iterator[tuple[int, Arr
                 yield int(part.columns[index]), part.slots[part.slot_starts[index] + codes[index]]
 
 
-def _measured_cells(wanted: Array, rows: ParsedRows) -> Iterator[tuple[int, Array]]:
+def _measured_cells(wanted: Array, rows: PackedRows) -> Iterator[tuple[int, Array]]:
     for part in rows.measured:
         for index in np.flatnonzero(wanted[part.columns]):
             yield int(part.columns[index]), part.values[:, index]
@@ -163,7 +163,7 @@ class DistinctSketch(NamedTuple):
         )
 
 
-def sketch_columns(numbers: Array, labels: Array, rows: ParsedRows) -> dict[int, DistinctSketch]:
+def sketch_columns(numbers: Array, labels: Array, rows: PackedRows) -> dict[int, DistinctSketch]:
     """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
     found = cells_of_columns(numbers | labels, rows)
     present = {column: values[pd.notna(values)] for column, values in found}

@@ -107,7 +107,7 @@ class Columns:
         return self.kinds >= Kind.ORDERED
 
     @cached_property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return bool(self.missing_share[self.used].any())
 
     @cached_property

@@ -33,7 +33,7 @@ from sfumato.columns.codebook import (
     positions_by_name,
 )
 from sfumato.columns.counting import ValueCounts, count_values
-from sfumato.columns.encoding.packing import MAX_LEVELS, ParsedRows, parse
+from sfumato.columns.encoding.packing import MAX_LEVELS, PackedRows, pack_rows
 from sfumato.columns.inputs.containers import Names, column_title
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
@@ -255,7 +255,7 @@ class TableEvidence(Evidence):
 
     @cached_property
     def packed(self) -> Parts:
-        """The `ParsedRows` of each partition, with the codebook applied."""
+        """The `PackedRows` of each partition, with the codebook applied."""
         columns, positions = np.flatnonzero(~self.marks(self._skipped)), self._positions()
         arguments = self._applied, positions, columns, self.kinds, self.names
         packed = each(self.table.parts, _pack, *arguments)
@@ -393,11 +393,11 @@ def _pack(
     kinds: DeclaredKinds,
     names: Names,
     partition: Partition,
-) -> ParsedRows:
+) -> PackedRows:
     """The `columns` of the rows that have weight, with the codebook applied."""
-    counted, rows = partition.counted(), ParsedRows(0)
+    counted, rows = partition.counted(), PackedRows(0)
     if counted.n_rows:
         table = apply_to_table(codebook, counted.table, positions)
-        rows = parse(table, columns, columns, kinds.discrete, names)
+        rows = pack_rows(table, columns, columns, kinds.discrete, names)
     rows.weights, rows.has_every_row = counted.weights, counted is partition
     return rows

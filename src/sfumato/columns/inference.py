@@ -54,7 +54,7 @@ class Inference(NamedTuple):
 
     columns: Columns
     summary: ColumnSummary
-    packed: Parts  # the `ParsedRows` of each partition, with the codebook applied
+    packed: Parts  # the `PackedRows` of each partition, with the codebook applied
 
 
 def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Inference:

@@ -106,4 +106,4 @@ def answers_in(features: Features, rows: Matrix) -> Array:
     scales = np.append(np.where(features.nominal[owners], places, 1), np.ones(n_columns))
     cells = rows.toarray(targets[: rows.width], scales[: rows.width]).T
     answers = np.where(cells[:n_columns] == NEARLY_ZERO[np.float64], 0, cells[:n_columns])
-    return np.where(cells[n_columns:] > 0, np.nan, answers) if rows.has_gaps else answers
+    return np.where(cells[n_columns:] > 0, np.nan, answers) if rows.has_missing else answers

@@ -21,8 +21,8 @@ from sfumato.columns.codebook import Codebook, Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding import centring, counts
 from sfumato.columns.encoding.drift import tally_cells, tally_documents
-from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_parsed, encode_sparse
-from sfumato.columns.encoding.packing import ParsedRows, parse
+from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, encode_sparse
+from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
@@ -186,10 +186,10 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         return _encode_entries(columns, counted)
     dense = counts.as_dense(partition).table if isinstance(table, csr_array) else table
     applied, answers = columns.apply_codebook(dense, sources), columns.uncentred
-    rows = parse(applied, columns.used, sources, answers.discrete, columns.names)
+    rows = pack_rows(applied, columns.used, sources, answers.discrete, columns.names)
     rows.weights = weights
     if answers is columns:
-        matrix, unseen, _ = encode_parsed(columns, rows)
+        matrix, unseen, _ = encode_packed(columns, rows)
     else:
         matrix, unseen, _ = centring.encode_centred(columns, applied, sources, rows)
     tally = tally_cells(answers, rows, matrix) if is_new else None
@@ -208,9 +208,9 @@ def _worth_reporting(unseen: Unseen, columns: Columns) -> Unseen:
     return {name: levels for name, levels in news.items() if levels}
 
 
-def _encode_packed(columns: Columns, rows: ParsedRows) -> EncodedRows:
+def _encode_packed(columns: Columns, rows: PackedRows) -> EncodedRows:
     in_use = [part for part in rows.coded if not columns.reasons[part.columns].all()]
-    return encode_parsed(columns, replace(rows, coded=in_use))._replace(unseen={})
+    return encode_packed(columns, replace(rows, coded=in_use))._replace(unseen={})
 
 
 def _encode_words(columns: Columns, partition: Any) -> EncodedRows:

@@ -17,7 +17,7 @@ from sfumato.columns.encoding.packing import (
     MAX_NUMBER_SLOTS,
     CodedColumns,
     NumberColumns,
-    ParsedRows,
+    PackedRows,
     are_whole,
 )
 from sfumato.columns.inputs.containers import NO_WEIGHT, Names, column_title
@@ -142,7 +142,7 @@ class ColumnSummary:
 
 
 def summarise(
-    declared: DeclaredKinds, names: Names, listed: Array | bool, rows: ParsedRows
+    declared: DeclaredKinds, names: Names, listed: Array | bool, rows: PackedRows
 ) -> ColumnSummary:
     summary = ColumnSummary.empty(rows.n_rows, len(declared.nominal), rows.weights)
     summary.listed[:], summary.has_every_row = listed, rows.has_every_row

@@ -45,11 +45,11 @@ class DenseTable(NamedTuple):
     def of(cls, features: Features, rows: Matrix, columns: Array | None = None) -> "DenseTable":
         columns = np.arange(features.n_columns) if columns is None else columns
         indices = np.flatnonzero(np.isin(features.column, columns))
-        wanted = np.append(indices, features.width + columns) if rows.has_gaps else indices
+        wanted = np.append(indices, features.width + columns) if rows.has_missing else indices
         targets = np.full(rows.width, len(wanted))  # all other features go to one extra column
         targets[wanted] = np.arange(len(wanted))
         cells, missing = rows.toarray(targets), np.zeros((rows.n_rows, len(columns)), bool)
-        if rows.has_gaps:
+        if rows.has_missing:
             missing = cells[:, len(indices) : len(wanted)] > 0
         values = cells[:, : len(indices)]
         return cls(columns, indices, picked_features([features], columns), values, missing)
@@ -75,7 +75,7 @@ class DenseTable(NamedTuple):
     def to_matrix(self) -> Matrix:
         if not self.missing.any():
             return Matrix.of(self.values)
-        return replace(Matrix.of(np.hstack([self.values, self.missing])), has_gaps=True)
+        return replace(Matrix.of(np.hstack([self.values, self.missing])), has_missing=True)
 
 
 class _Subtable(NamedTuple):

@@ -39,8 +39,13 @@ from sfumato.families.mixture import Mixture
 from sfumato.optimize.collapse import automatic_fuzzifier
 from sfumato.optimize.initialization import from_responsibilities
 from sfumato.optimize.request import Fit, FitRequest
-from sfumato.optimize.restarts import SearchResult, SearchSettings, polish, search_at
-from sfumato.optimize.ward import MANY
+from sfumato.optimize.restarts import (
+    SearchResult,
+    SearchSettings,
+    fit_all_rows,
+    search_with_fuzzifier,
+)
+from sfumato.optimize.ward import MANY_CLUSTERS
 from sfumato.transforms.base import Transforms, transformed
 from sfumato.transforms.projection import Projection
 
@@ -97,13 +102,13 @@ def column_weights(
     sample: Sample, settings: PipelineSettings, request: FitRequest
 ) -> tuple[Array, Sample]:
     """Step 2. Returns the weights, and the sample, which holds the pilot if that is accepted."""
-    k = request.plan.n_clusters
+    k = request.settings.n_clusters
     if not (settings.weigh and sample.suits_relieff) or k < 2:
         return np.ones(sample.space.features.n_columns), sample
     projected = project_for_pilot(sample, settings.pilot_axes(sample, k)[:k], k)
     membership = _pilot_memberships(sample, projected, k)
     weights = relieff_weights(sample, membership.argmax(axis=0), settings.n_neighbors)
-    if _should_accept_pilot(projected, membership, request.plan):
+    if _should_accept_pilot(projected, membership, request.settings):
         sample = replace(sample, accepted_pilot=membership)
     return weights * sample.has_weight, sample
 
@@ -112,19 +117,19 @@ def fit_low_rank(
     request: FitRequest, sample: Sample, settings: PipelineSettings
 ) -> tuple[Fit, int]:
     """Steps 3 to 6. Returns the fit, and the rank of the embedding."""
-    k = request.plan.n_clusters
+    k = request.settings.n_clusters
     leading = settings.leading_axes(sample, k)
     projection, hints = learn_projection(sample, settings, leading, request)
 
     # Step 4: the search.
     transforms: Transforms = (*sample.transforms, projection)
     search_rows, space = sample.search_rows(k), Euclidean.plain(projection.width)
-    rows, plan = projection(search_rows), request.plan_in(space, transforms)
+    rows, plan = projection(search_rows), request.settings_in(space, transforms)
     family = Fuzzy(space, m=1 + _SEARCH_SOFTNESS / rows.width)
-    plan = replace(plan, hints=hints)
+    plan = replace(plan, initial_resp=hints)
     if sample.accepted_pilot is not None and hints is not None:
         plan = replace(plan, population_size=1, n_generations=0)
-    result = search_at(rows, family, request.m, plan, request.rng)
+    result = search_with_fuzzifier(rows, family, request.m, plan, request.rng)
 
     # If the table has more rows than the sample, they give better axes.
     final, is_separated = _final_rows(request, sample, projection, result.family)
@@ -136,7 +141,7 @@ def fit_low_rank(
 
     if not isinstance(request.m, str):  # a given m asks for fuzzy memberships, not a mixture
         data = request.data_after(transforms := (*sample.transforms, projection))
-        return Fit(transforms, polish(data, result, plan), data), projection.width
+        return Fit(transforms, fit_all_rows(data, result, plan), data), projection.width
 
     # Steps 5 and 6: the mixture.
     last_transforms, mixture = choose_mixture(sample, projection, result.family, leading, request)
@@ -156,7 +161,7 @@ def learn_projection(
     Also returns the responsibilities (1, clusters, search rows) of the clusters that the whitening
     found, as a start for the search, or None without whitening.
     """
-    n_clusters = request.plan.n_clusters
+    n_clusters = request.settings.n_clusters
     axes, resp = settings.smooth(sample, leading, n_clusters), None
     if settings.whiten and sample.profile.whiten and n_clusters > 1:
         axes, resp = whiten_axes(sample, axes, n_clusters)
@@ -220,7 +225,7 @@ def _should_accept_pilot(projected: Projected, membership: Array, plan: SearchSe
     A search that the user has configured is always run.
     """
     search = plan.search, plan.n_generations, isinstance(plan.init, str) and plan.init
-    if plan.n_clusters <= MANY or search != ("genetic", "auto", "auto"):
+    if plan.n_clusters <= MANY_CLUSTERS or search != ("genetic", "auto", "auto"):
         return False
     projection, rows = projected
     fuzzy = from_responsibilities(Fuzzy(Euclidean.plain(rows.width)), rows, membership[None])
@@ -258,7 +263,7 @@ def _run_final_em(
 ) -> SearchResult:
     """Maximise the likelihood on `data`, restore the temperature, and sort clusters by size."""
     start = result._replace(family=replace(mixture, temperature=1.0))
-    solution = polish(data, start, request.plan)
+    solution = fit_all_rows(data, start, request.settings)
     fitted = replace(solution.family, temperature=mixture.temperature)
     if request.start is None:
         fitted = fitted.reordered(np.argsort(-fitted.shares[0], kind="stable"))

@@ -12,7 +12,12 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
 from sfumato.default.dependence import are_unordered
 from sfumato.transforms.base import Transform, Transforms
-from sfumato.transforms.preprocessing import are_discrete, are_heaped, count_values, number_cells
+from sfumato.transforms.preprocessing import (
+    are_discrete,
+    count_values,
+    have_point_mass,
+    number_cells,
+)
 from sfumato.transforms.recoding import Alleles, NumbersAsLevels, allele_pairs
 
 _MIN_GENOTYPE_COLUMNS = 5000  # so many columns of 0, 1 and 2 are taken for allele counts
@@ -67,7 +72,7 @@ class Recoded:
             return self
         cells = number_cells(self.features, self.rows, rng)
         wanted = True if spared is None else ~spared[~self.features.nominal]
-        for column in np.flatnonzero(are_heaped(cells) & wanted):
+        for column in np.flatnonzero(have_point_mass(cells) & wanted):
             cells[column] = _bin_around_mode(cells[column])
         return self._one_hot_encode(cells, are_discrete(cells) & wanted)
 

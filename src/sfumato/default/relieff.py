@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, owners_of, spans, starts_of
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import from_panels, to_panels
@@ -96,8 +96,10 @@ def _differences_of(features: Features, rows: Matrix) -> "TableDifferences | Spa
     if (counts := count_block(features, rows)) is not None:
         table = counts.to_csr(rows.width).multiply(inverse_range).tocsr()
         return SparseDifferences(csr_array(table, dtype=np.float32))
-    cells = cells_of(rows, features, inverse_range).astype(np.float32, copy=False)
-    incomplete = np.flatnonzero(np.isnan(cells).any(axis=0)) if rows.has_gaps else np.empty(0, int)
+    cells = decode_cells(rows, features, inverse_range).astype(np.float32, copy=False)
+    incomplete = (
+        np.flatnonzero(np.isnan(cells).any(axis=0)) if rows.has_missing else np.empty(0, int)
+    )
     if not len(incomplete):
         return TableDifferences(cells, cells, None)
     expected = np.zeros_like(cells)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Block, Matrix
@@ -80,7 +80,7 @@ class RowCentring:
         Dropping all of them would leave a hole in a table of few columns.
         """
         spacing = self.rating_spacing
-        cells = cells_of(rows, features, wanted=features.by_column(spacing) > 0)
+        cells = decode_cells(rows, features, wanted=features.by_column(spacing) > 0)
         offsets = (cells - self.straight_line[spacing > 0]) / spacing[spacing > 0]
         is_straight = ~np.any(np.abs(offsets) > _SAME_ANSWER_TOL, axis=1)
         _, counts = np.unique(np.nan_to_num(offsets[~is_straight]), axis=0, return_counts=True)

@@ -18,14 +18,14 @@ from sfumato.engines.data import Data, sample_of
 from sfumato.optimize.request import FitRequest
 from sfumato.transforms.base import Transform, Transforms, transformed
 from sfumato.transforms.neighbours import (
-    affordable_rows,
-    averaged,
+    max_graph_rows,
     neighbour_graph,
-    neighbour_noise,
     ridge_axes,
+    ridge_penalty,
+    smooth_over_graph,
 )
 from sfumato.transforms.pca import principal_axes
-from sfumato.transforms.preprocessing import as_flags, as_given, conditioned
+from sfumato.transforms.preprocessing import binary_scaling, fit_scaling, identity_scaling
 from sfumato.transforms.projection import Projection, unit_rows
 
 SAMPLE_ROWS = 10_000
@@ -140,15 +140,15 @@ class Sample:
         The coordinates are averaged over the nearest-neighbour graph. A ridge regression then
         predicts the averages from the features, so that a new row needs no graph.
         """
-        rows = self.first_rows(affordable_rows(self.space, self.rows))
+        rows = self.first_rows(max_graph_rows(self.space, self.rows))
         graph = neighbour_graph(self.space, rows, max(rows.n_rows // max(n_clusters, 2), 2))
         points = self.space.project(rows, axes).T
         if self.profile.smooth_directions:
             points = unit_rows(points)
-        smoothed = averaged(graph, points, n_steps)
+        smoothed = smooth_over_graph(graph, points, n_steps)
         smoothed -= smoothed.mean(axis=0)
         directions = np.linalg.eigh(smoothed.T @ smoothed)[1][:, ::-1][:, :rank]
-        noise = neighbour_noise(graph, points @ directions)
+        noise = ridge_penalty(graph, points @ directions)
         return ridge_axes(self.space, rows, smoothed @ directions, noise)
 
     def shrink_unique_variance(self, axes: Array, rows: Matrix) -> Array:
@@ -186,7 +186,7 @@ class Sample:
         unclipped = Projection(self.space, axes)
         points = unclipped(rows)
         projection = replace(unclipped, radius=self.profile.radius(points.values))
-        return Projected(projection, points.with_values(projection.drawn_in(points.values.T).T))
+        return Projected(projection, points.with_values(projection.clip_norms(points.values.T).T))
 
 
 def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
@@ -194,11 +194,13 @@ def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
     features, rng = columns.features, request.rng
     rows = _sample_rows(request.data, rng)
     if rows.holds_counts(features):
-        scaled = as_flags(features) if is_one_hot(rows) else as_given(features, None, rng)
+        scaled = (
+            binary_scaling(features) if is_one_hot(rows) else identity_scaling(features, None, rng)
+        )
         space = Euclidean(features, scaled.weights).centred_on(rows)
         return Sample(space, rows, (), scaled.steps, np.ones(features.n_columns), request.start)
     table = Recoded.of(features, rows).with_alleles(columns).with_codes_as_levels(columns, rng)
-    scaled = conditioned(table.features, table.rows, rng)
+    scaled = fit_scaling(table.features, table.rows, rng)
     transforms, rows = table.steps, table.rows
     if scaled.logarithm is not None:
         transforms, rows = (*transforms, scaled.logarithm), scaled.logarithm(rows)
@@ -211,7 +213,9 @@ def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
 def sample_table(request: FitRequest, space: Euclidean) -> Sample:
     """A sample of the table's features as they are, in the metric of `space`."""
     features, rows = space.features, _sample_rows(request.data, request.rng)
-    spacing = as_given(features, None if rows.holds_counts(features) else rows, request.rng).steps
+    spacing = identity_scaling(
+        features, None if rows.holds_counts(features) else rows, request.rng
+    ).steps
     ploidy = np.ones(features.n_columns)
     return Sample(space.centred_on(rows), rows, (), spacing, ploidy, request.start)
 

@@ -23,13 +23,13 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from sfumato.arrays import Array, spans
 from sfumato.engines.data import Statistics
-from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM, Kept, SpillStore
+from sfumato.engines.partitions import FAN_IN, LOCAL_ROOM, InMemory, SpillStore
 from sfumato.engines.threads import n_threads, running
 
 # A function is copied into each task up to this total size. Beyond it, each worker fetches it once.
 _INLINE_BYTES = 2**21
 _SHARE_OF_WORKER_MEMORY = 1 / 4
-_SECONDS_BETWEEN_LOOKS, _MAX_STALLS = 5.0, 12
+_POLL_SECONDS, _MAX_STALLS = 5.0, 12
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _UNORDERED_STEPS = "zpartd-", "shuffle-transfer-", "hash-join-transfer-"
 
@@ -100,7 +100,7 @@ class DaskParts:
     def keep(self) -> "DaskParts":
         if (client := _client()) is not None:
             # The scheduler remembers how each was made, and makes it again if its worker dies.
-            graph, keys = self._tasks("keep", Kept)
+            graph, keys = self._tasks("keep", InMemory)
             futures = _submit(client, graph, keys)
             loads = [Task(None, operator.call, TaskRef(key)) for key in keys]
             return DaskParts(dict(zip(keys, futures, strict=True)), loads)
@@ -200,7 +200,7 @@ def _results(client: Any, futures: list[Any]) -> list[Any]:
     for future in futures:
         while not future.done():
             try:
-                wait(future, timeout=_SECONDS_BETWEEN_LOOKS)
+                wait(future, timeout=_POLL_SECONDS)
             except TimeoutError:
                 statuses = {worker["status"] for worker in _workers(client)}
                 n_stalls = n_stalls + 1 if statuses == {"paused"} else 0

@@ -40,12 +40,12 @@ class Data(ABC):
         self, shared: Step, summed: Step, collected: Step
     ) -> tuple[Statistics, Statistics]:
         """`total` of `summed` and `collect` of `collected`, both applied to `shared(chunk)`."""
-        to_total, to_collect = (partial(through, (shared, last)) for last in (summed, collected))
+        to_total, to_collect = (partial(apply_maps, (shared, last)) for last in (summed, collected))
         return self.total(to_total), self.collect(to_collect)
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         """At most `size` rows in this process's memory, none of them blank or of weight 0."""
-        return through(self.maps, self._draw(size, rng))
+        return apply_maps(self.maps, self._draw(size, rng))
 
     def map(self, function: Callable[[Chunk], Chunk]) -> Self:
         """The rows after `function`: stored if there is room, and else recomputed in each pass."""
@@ -113,7 +113,7 @@ class LocalData(Data):
         return replace(self, chunks=parallel_map(function, self.chunks))
 
 
-def through(maps: Maps, chunk: Chunk) -> Chunk:
+def apply_maps(maps: Maps, chunk: Chunk) -> Chunk:
     """Apply each of `maps` to the chunk in turn."""
     for function in maps:
         chunk = function(chunk)

@@ -28,9 +28,9 @@ from sfumato.engines.data import (
     WeightedDraw,
     add_statistics,
     answered_weights,
+    apply_maps,
     draw_rows,
     sample_of,
-    through,
 )
 from sfumato.engines.threads import parallel_map
 
@@ -197,7 +197,7 @@ class PartitionedData(Data):
 
     def _examples(self, n_rows: int) -> Chunk:
         """`n_rows` copies of the example row, after the maps."""
-        return through(self.maps, self.example.take(np.zeros(n_rows, np.int64)))
+        return apply_maps(self.maps, self.example.take(np.zeros(n_rows, np.int64)))
 
     def total(self, function: Callable[[Chunk], Statistics]) -> Statistics:
         return self._map_partitions(function, _sum_results).reduce(add_statistics)
@@ -235,7 +235,7 @@ def whole_parts(data: Data) -> Parts:
     """
     assert isinstance(data, LocalData | PartitionedData)
     parts = OnePart(data.source) if isinstance(data, LocalData) else data.source
-    return parts.apply(partial(through, data.maps))
+    return parts.apply(partial(apply_maps, data.maps))
 
 
 def by_partition(rows: Array, sizes: Array) -> tuple[list[int], list[Array]]:
@@ -288,7 +288,7 @@ class SpillStore:
         with self.lock:
             if size <= self.memory_left:
                 self.memory_left -= size
-                return Kept(value)
+                return InMemory(value)
             if size > self.disk_left:
                 return None
             self.disk_left -= size
@@ -315,11 +315,11 @@ class _Spilled:
         return self.store.get(self.start)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kept, (self(),)  # another process cannot reach the file
+        return InMemory, (self(),)  # another process cannot reach the file
 
 
 @dataclass(frozen=True)
-class Kept:
+class InMemory:
     """A value in memory, returned by calling. Dask workers use its size to decide what to spill."""
 
     value: Any

@@ -21,10 +21,10 @@ from sfumato.estimators.training import TrainingSet
 from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels
 from sfumato.families.base import Typicality
 from sfumato.model import Model
-from sfumato.optimize.admixture import PrincipalScores, first_sources, fit_from
+from sfumato.optimize.admixture import PrincipalScores, fit_admixture, initial_sources
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.restarts import SearchResult, SearchSettings
-from sfumato.selection.admixture import Prepared, choose_n_sources, distribution_of, read_as
+from sfumato.selection.admixture import Prepared, choose_n_sources, distribution_of, prepare_rows
 from sfumato.selection.choice import Choice
 from sfumato.transforms.base import transformed
 from sfumato.transforms.recoding import Alleles, NumbersAsLevels, alleles_of
@@ -129,9 +129,9 @@ class Admixture(SoftClusterer):
             training = self._encode_training(X, sample_weight)
             request = self._make_request(training.rows)
             self.known_labels_, sources = _encode_known(known, request)
-            if self.known_labels_ and not request.plan.n_clusters:
-                plan = replace(request.plan, n_clusters=len(self.known_labels_))
-                request = replace(request, plan=plan)
+            if self.known_labels_ and not request.settings.n_clusters:
+                plan = replace(request.settings, n_clusters=len(self.known_labels_))
+                request = replace(request, settings=plan)
             request = self._resolve_n_clusters(request)
             fit = self._solve(request, sources)
             self._store(fit, request, training)
@@ -163,17 +163,17 @@ class Admixture(SoftClusterer):
 
     def _prepare(self, request: FitRequest) -> Prepared:
         """Sample the rows, set `distribution_`, and build the family and transforms for it."""
-        columns, size = self.columns_, request.plan.sample_size
+        columns, size = self.columns_, request.settings.sample_size
         if not columns.sparse:
             size = min(size, max(_SAMPLE_CELLS // len(columns.used), _MIN_SAMPLE_ROWS))
         rows = request.data.sample(size, request.rng)
         is_given = self.distribution != "auto"
         self.distribution_ = self.distribution if is_given else distribution_of(columns, rows)
-        return read_as(self.distribution_, columns, rows)
+        return prepare_rows(self.distribution_, columns, rows)
 
     def _search_settings(self, request: FitRequest) -> SearchSettings:
         auto_tol = _TOL_FOR_COUNTS if self.distribution_ == "multinomial" else _TOL
-        return replace(request.plan, tol=auto_tol) if self.tol == "auto" else request.plan
+        return replace(request.settings, tol=auto_tol) if self.tol == "auto" else request.settings
 
     def _choice(self, request: FitRequest) -> Choice:
         family, _, rows = self._prepare(request)
@@ -185,12 +185,14 @@ class Admixture(SoftClusterer):
         if request.start is None:
             scores = PrincipalScores.of(family, rows, plan.n_clusters - 1)
             cells = family.cells(rows) if plan.n_init > 1 else None
-            start = first_sources(scores, cells, plan, request.rng)
+            start = initial_sources(scores, cells, plan, request.rng)
         else:
-            points = family.space.locate(transformed(transforms, request.start))
+            points = family.space.as_points(transformed(transforms, request.start))
             # Shrink towards the mean: EM cannot move a probability away from exactly 0 or 1.
             start = family.probabilities_of(0.9 * points + 0.1 * family.space.features.mean)
-        run = fit_from(family, whole_parts(data).apply(family.cells).keep(), start, plan, known)
+        run = fit_admixture(
+            family, whole_parts(data).apply(family.cells).keep(), start, plan, known
+        )
         history = np.array([[run.n_iter, -run.log_likelihood * family.evidence]])
         family = family.with_sources(run.state.sources)
         fit = Fit(transforms, SearchResult(family, history, run.n_iter, run.converged), data)
@@ -224,15 +226,15 @@ def _encode_known(known: Any, request: FitRequest) -> tuple[list[Any] | None, Ar
     labels = sorted(set(by_code) - {None}, key=lambda label: (isinstance(label, str), label))
     if not labels:
         raise ValueError("known holds no label. Label some rows, or leave it unset.")
-    if len(labels) == 1 and not request.plan.n_clusters:
+    if len(labels) == 1 and not request.settings.n_clusters:
         raise ValueError(
             f"known holds only the label {listed(labels)}, so every row would be wholly of it. "
             "Label rows of another source, or give the number of sources."
         )
-    if 0 < request.plan.n_clusters < len(labels):
+    if 0 < request.settings.n_clusters < len(labels):
         raise ValueError(
             f"known holds {len(labels)} labels ({listed(labels)}), but n_clusters="
-            f"{request.plan.n_clusters}. Leave the label of an unknown row blank."
+            f"{request.settings.n_clusters}. Leave the label of an unknown row blank."
         )
     index_of = {label: index for index, label in enumerate(labels)}
     return labels, np.array([index_of.get(label, -1) for label in [*by_code, None]])[codes]

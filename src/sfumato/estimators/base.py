@@ -20,7 +20,7 @@ from sfumato.engines.data import Data, Statistics
 from sfumato.engines.devices import find_device
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import new_rows, training_rows
-from sfumato.estimators.parameters import generator_of, with_parameters
+from sfumato.estimators.parameters import make_rng, with_parameters
 from sfumato.estimators.tabular import TableEstimator
 from sfumato.estimators.training import TrainingSet
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
@@ -275,7 +275,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
             )
         plan = SearchSettings(n_clusters, progress=self._progress_callback(), **settings)
         return FitRequest(
-            data, getattr(self, "m", "auto"), plan, generator_of(self.random_state), start
+            data, getattr(self, "m", "auto"), plan, make_rng(self.random_state), start
         )
 
     def _encode_init(self) -> Matrix:
@@ -294,7 +294,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
 
     def _resolve_n_clusters(self, request: FitRequest) -> FitRequest:
         """Choose the number of clusters if it was not given, and record the scores behind it."""
-        if request.plan.n_clusters:
+        if request.settings.n_clusters:
             return request
         # The generator is copied, so that the fit is the same as if this number had been given.
         choice = self._choice(replace(request, rng=deepcopy(request.rng)))
@@ -302,7 +302,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
         self.has_structure_ = has_structure(choice.structure)
         if choice.structure == "none":
             warn(NoStructureWarning(_NO_STRUCTURE.format(self._no_structure_reason)))
-        return replace(request, plan=replace(request.plan, n_clusters=choice.n_clusters))
+        return replace(request, settings=replace(request.settings, n_clusters=choice.n_clusters))
 
     def _choice(self, request: FitRequest) -> Choice:
         """Score the candidate numbers of clusters, and test the rows for structure."""

@@ -41,7 +41,7 @@ class FuzzyClusterer(SoftClusterer):
     def _collapse_advice(self, fit: Fit, request: FitRequest) -> str:
         if (family := fit.solution.family).fuzzifier is None:
             return super()._collapse_advice(fit, request)
-        sample = fit.data.sample(request.plan.sample_size, request.rng)
+        sample = fit.data.sample(request.settings.sample_size, request.rng)
         safe_m = automatic_fuzzifier(family.space, sample, self.n_clusters_)
         if safe_m < 0.999 * self.m_ and self.m != "auto":
             return f' at m={self.m_:.6g}. Use m={safe_m:.6g}, or m="auto".'

@@ -56,7 +56,7 @@ class GustafsonKessel(FuzzyClusterer):
     rank: int | str | None = "auto"
 
     def _solve(self, request: FitRequest) -> Fit:
-        space, n_clusters = Euclidean.of(self.columns_.features), request.plan.n_clusters
+        space, n_clusters = Euclidean.of(self.columns_.features), request.settings.n_clusters
         sample = sample_table(request, space)
         auto_rank = max(min(2 * n_clusters, _MAX_AUTO_RANK), _MIN_AUTO_RANK)
         max_rank = auto_rank if self.rank == "auto" else int(self.rank or space.features.width)

@@ -50,11 +50,11 @@ def training_rows(
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
     """Encode `X` with fitted `columns`, for `device`. `owner` names the model in messages."""
     gpu = _checked_gpu(X, device)
-    table = encoded_for(columns, X, sample_weight, owner, whole=gpu is not None)
+    table = encode_new_table(columns, X, sample_weight, owner, whole=gpu is not None)
     return _to_gpu(_data_of(table), gpu, keep=False)
 
 
-def encoded_for(
+def encode_new_table(
     columns: Columns, X: Any, sample_weight: Any, owner: str, whole: bool = False
 ) -> EncodedTable:
     """Encode `X` with fitted `columns`, and warn of unseen levels and of changed columns.
@@ -72,7 +72,7 @@ def encoded_for(
     return table
 
 
-def weights_for(columns: Columns, X: Any, sample_weight: Any) -> Any:
+def resolve_sample_weight(columns: Columns, X: Any, sample_weight: Any) -> Any:
     """`sample_weight` if given; else the name of the model's weight column, if `X` has it."""
     if sample_weight is not None or columns.names is None or isinstance(X, EncodedTable):
         return sample_weight

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.containers import column_title, positions_of
@@ -80,7 +80,7 @@ class LatentClass(SoftClusterer):
 
     def _solve(self, request: FitRequest) -> Fit:
         space = Euclidean.of(self.columns_.features)
-        rows = request.data.sample(request.plan.sample_size, request.rng)
+        rows = request.data.sample(request.settings.sample_size, request.rng)
         smoothing = self.smoothing / _sample_sizes(request.data)[1]
         fit = self._fit_multinomial if self.columns_.sparse else self._fit_mixed_columns
         return fit(request, rows, smoothing).with_typicality(Typicality(space))
@@ -134,7 +134,7 @@ class LatentClass(SoftClusterer):
         columns, declared = self.columns_, self._declared_counts()
         is_count = ~columns.discrete & (columns.reasons == 0)
         if (numbers := is_count[columns.used]).any():
-            cells = cells_of(rows, columns.features, wanted=numbers) / columns.factor[is_count]
+            cells = decode_cells(rows, columns.features, wanted=numbers) / columns.factor[is_count]
             cells = np.nan_to_num(cells + columns.centre[is_count])
             is_integer = np.abs(cells - cells.round()) < 1e-3 + 1e-6 * cells
             is_count[is_count] = np.all(is_integer & (cells > -0.5), axis=0)

@@ -110,7 +110,7 @@ def check_parameters(estimator: Any) -> None:
             raise ValueError(f"{name}={value!r} is not valid. Use {allowed}.")
 
 
-def generator_of(random_state: Any) -> np.random.Generator:
+def make_rng(random_state: Any) -> np.random.Generator:
     """Turn `random_state` into a Generator. Only None takes a seed from NumPy's global state."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         random_state = check_random_state(random_state).randint(2**31)

@@ -26,7 +26,7 @@ from sfumato.optimize.request import count_distinct
 from sfumato.selection.choice import Choice
 
 
-def rows_for(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
+def encode_for_prediction(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
     """Encode `X` as the fitted estimator does for a prediction."""
     return estimator._new_rows(X, sample_weight)
 
@@ -40,7 +40,9 @@ def refit_model(estimator: Any, training: Matrix, n_clusters: int, seed: int) ->
     return Model(None, fit.transforms, fit.solution.family)
 
 
-def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator, given: int = 0) -> Choice:
+def choose_n_clusters_in(
+    estimator: Any, rows: Matrix, rng: np.random.Generator, given: int = 0
+) -> Choice:
     """Choose the number of clusters in `rows`, as `n_clusters="auto"` would.
 
     If a large number is `given`, it is kept, and the rows are only tested for structure.
@@ -48,7 +50,7 @@ def choice_on(estimator: Any, rows: Matrix, rng: np.random.Generator, given: int
     duplicate = _working_copy(estimator, "auto", 0)
     request = duplicate._make_request(LocalData.of(rows))
     return duplicate._choice(
-        replace(request, plan=replace(request.plan, n_clusters=given), rng=rng)
+        replace(request, settings=replace(request.settings, n_clusters=given), rng=rng)
     )
 
 

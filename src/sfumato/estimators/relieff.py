@@ -17,7 +17,7 @@ from sfumato.columns.inputs.containers import as_table, is_anndata, names_of
 from sfumato.columns.pipeline import learn
 from sfumato.default.relieff import relieff
 from sfumato.engines.data import draw_rows
-from sfumato.estimators.parameters import generator_of, with_parameters
+from sfumato.estimators.parameters import make_rng, with_parameters
 from sfumato.estimators.tabular import TableEstimator
 
 
@@ -72,7 +72,7 @@ class ReliefF(SelectorMixin, TableEstimator):
             weighted_rows = np.flatnonzero(rows.row_weights)
             if len(np.unique(classes[weighted_rows])) < 2:
                 raise ValueError("y has 1 class. ReliefF needs rows of at least two classes.")
-            rng = generator_of(self.random_state)
+            rng = make_rng(self.random_state)
             queries = draw_rows(len(weighted_rows), None, self.n_samples or len(weighted_rows), rng)
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
             rows = rows if len(weighted_rows) == rows.n_rows else rows.take(weighted_rows)

@@ -149,7 +149,7 @@ class WeightedKernelFCM(KernelClusterer):
             self._remember_kernel("precomputed", None)
             assert isinstance(request.data, LocalData)
             kernel_map = fit_precomputed_map(
-                request.data.source, self.rank, request.plan.n_clusters, request.rng
+                request.data.source, self.rank, request.settings.n_clusters, request.rng
             )
             return self._fit_in_kernel_space(request, kernel_map)
         sample = cache(partial(self._sample, request))  # the paper's configuration needs none
@@ -171,7 +171,7 @@ class WeightedKernelFCM(KernelClusterer):
             return self._given_weights()
         rows = request.data.sample(_PAPER_RELIEFF_ROWS, request.rng)
         unweighted = replace(
-            request, data=LocalData.of(rows), plan=replace(request.plan, search="restarts")
+            request, data=LocalData.of(rows), settings=replace(request.settings, search="restarts")
         )
         fit = self._fit_weighted(unweighted, sample, equal)
         (labels,) = fit.data.collect(Model(None, fit.transforms, fit.solution.family).labels)

@@ -216,11 +216,11 @@ class AdmixedTopics(Admixed):
     @staticmethod
     def initial_proportions(sources: Array, cells: Draws) -> Array:
         even = np.full((cells.n_rows, len(sources)), 1 / len(sources))
-        return cells.shared_out(even, sources, np.ones(cells.n_rows, bool), _ROUGH_STEPS)[1]
+        return cells.em_steps(even, sources, np.ones(cells.n_rows, bool), _ROUGH_STEPS)[1]
 
     @staticmethod
     def step(cells: Draws, proportions: Array, sources: Array, free: Array) -> Statistics:
-        return cells.shared_out(proportions, sources, free)
+        return cells.em_steps(proportions, sources, free)
 
     def update_sources(self, sources: Array, sums: Array) -> Array:
         expected = sums + _LEAST_PROBABILITY * sources  # a source with no draws stays as it is

@@ -22,7 +22,7 @@ from sfumato.arrays import Array, Record, require
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.operand import KeepsOperand, Operand
+from sfumato.blocks.operand import CachesOperand, Operand
 from sfumato.engines.data import Statistics
 from sfumato.engines.jit import tight_kernel
 
@@ -42,7 +42,7 @@ class Typicality:
 
     def record(self) -> Record:
         space = self.table_space
-        in_table = space and {"feature_weights": space.weights, "gap_cost": space.gap_share}
+        in_table = space and {"feature_weights": space.weights, "gap_cost": space.missing_cost}
         return {"usual_distance": self.usual_distance, "in_table": in_table}
 
     @classmethod
@@ -56,7 +56,7 @@ class Typicality:
 
 
 @dataclass(frozen=True)
-class Family(KeepsOperand, ABC):
+class Family(CachesOperand, ABC):
     """A kind of cluster, and the parameters of one or more restarts.
 
     Each cluster has a prototype, which is a point of `space`. A family is immutable: `m_step`
@@ -123,11 +123,11 @@ class Family(KeepsOperand, ABC):
 
     def distances(self, chunk: Matrix) -> Any:
         """The distance from each row to each cluster. The smallest gives the row's label."""
-        squared = chunk.dot(self.operand(chunk.has_gaps))
+        squared = chunk.dot(self.operand(chunk.has_missing))
         return squared.reshape(self.n_restarts, -1, chunk.n_rows)
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
-        return self.space.distance_operand(as_lanes(self.prototypes), has_gaps)
+    def _build_operand(self, has_missing: bool) -> Operand:
+        return self.space.distance_operand(as_lanes(self.prototypes), has_missing)
 
     @abstractmethod
     def memberships_from(self, distance: Any) -> Any:

@@ -71,7 +71,7 @@ def _padded(size: int) -> int:
 
 def _fused_step(family: Fuzzy, chunk: DeviceMatrix) -> Tensor:
     """Shape (clusters, width + 2): the weighted sums of rows, the mass, and a part of J."""
-    terms = chunk.terms(family.operand(chunk.has_gaps))
+    terms = chunk.terms(family.operand(chunk.has_missing))
     (n_lanes, width), values = terms[0].shape, chunk.blocks[0].values
     lanes, columns = _padded(n_lanes), _padded(width)
     rows = max(_TILE_CELLS // max(lanes, columns), 16)

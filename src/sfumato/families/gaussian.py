@@ -31,14 +31,14 @@ class SphericalGaussian(Mixture):
     n_axes: float  # the effective number of dimensions; many of a kernel's axes hardly vary
     # The weight of a cluster's variance against the pooled one. Without pooling, a few nearly
     # equal rows would get a cluster to themselves.
-    own_share: float = 0.5
-    gap_variance: float = 0.0  # of the noise in a row with half its cells missing
+    unpooled_share: float = 0.5
+    noise_variance: float = 0.0  # of the noise in a row with half its cells missing
     variances: Array = field(default_factory=not_fitted)  # (restarts, clusters)
 
     kind: ClassVar[str] = "round normal"
     saved: ClassVar[dict[str, str]] = Mixture.saved | {
         "effective_axes": "n_axes",
-        "gap_variance": "gap_variance",
+        "gap_variance": "noise_variance",
         "variances": "variances",
     }
     per_restart: ClassVar[tuple[str, ...]] = (*Mixture.per_restart, "variances")
@@ -50,7 +50,7 @@ class SphericalGaussian(Mixture):
         """The rescaled rows, their squared distances, and the variances with each row's noise."""
         rows, noise = with_missing_noise(chunk)
         variance = chunk.asarray(self.variances[..., None])
-        noisy_variance = variance if noise is None else variance + self.gap_variance * noise
+        noisy_variance = variance if noise is None else variance + self.noise_variance * noise
         return rows, Family.distances(self, rows), noisy_variance
 
     def _deviances_at(self, squared: Any, variance: Any) -> Any:
@@ -90,7 +90,7 @@ class SphericalGaussian(Mixture):
         means = self.space.means(sums, mass, as_lanes(self.prototypes))
         mass, scatter = (np.reshape(total, self.shares.shape) for total in (mass + 1e-30, scatter))
         pooled = scatter.sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
-        spread = self.own_share * scatter / mass + (1 - self.own_share) * pooled
+        spread = self.unpooled_share * scatter / mass + (1 - self.unpooled_share) * pooled
         # Clusters of identical rows have no spread but rounding error.
         floor = 1e-5 * float(np.square(means).mean(axis=0) @ self.space.weights) + 1e-30
         variances = np.maximum(spread, floor).astype(float) / self.n_axes
@@ -100,7 +100,7 @@ class SphericalGaussian(Mixture):
     def check(self) -> None:
         super().check()
         require(self.variances.shape == self.shares.shape and self.variances.min() > 0, "variances")
-        require(self.n_axes > 0 and self.gap_variance >= 0, "variances")
+        require(self.n_axes > 0 and self.noise_variance >= 0, "variances")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,27 +110,27 @@ class FullGaussian(Mixture):
     Each covariance is shrunk towards the pooled one, and more so the fewer rows the cluster has.
     """
 
-    gap_covariance: Array  # (rank, rank) of the noise in a row with half its cells missing
+    noise_covariance: Array  # (rank, rank) of the noise in a row with half its cells missing
     floor: Array | float = 0.0  # (rank, rank) added to every covariance
     n_rows: float = 1.0  # that the covariances are estimated from
     covariances: Array = field(default_factory=not_fitted)  # (restarts, clusters, rank, rank)
 
     kind: ClassVar[str] = "shaped normal"
     saved: ClassVar[dict[str, str]] = Mixture.saved | {
-        "gap_covariance": "gap_covariance",
+        "gap_covariance": "noise_covariance",
         "covariances": "covariances",
     }
     per_restart: ClassVar[tuple[str, ...]] = (*Mixture.per_restart, "covariances")
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        identity, noise = np.eye(prototypes.shape[2]), self.gap_covariance
+        identity, noise = np.eye(prototypes.shape[2]), self.noise_covariance
         # Coordinates that are never missing, such as a kernel's, have a singular noise covariance.
         # It then only sets the units of `_axes`, so the identity can take its place.
         if np.linalg.matrix_rank(noise, hermitian=True) < len(noise):
             noise = identity
         covariances = np.tile(identity, (*prototypes.shape[:2], 1, 1))
         start = super().with_prototypes(prototypes)
-        return replace(start, covariances=covariances, gap_covariance=noise)
+        return replace(start, covariances=covariances, noise_covariance=noise)
 
     @cached_property
     def _axes(self) -> tuple[Array, Array]:
@@ -138,7 +138,7 @@ class FullGaussian(Mixture):
 
         The noise has variance 1 along each axis, so any multiple of it is simply added.
         """
-        inverse = np.linalg.inv(np.linalg.cholesky(self.gap_covariance))
+        inverse = np.linalg.inv(np.linalg.cholesky(self.noise_covariance))
         relative = inverse @ self.covariances.reshape(-1, *inverse.shape) @ inverse.T
         variances, rotation = np.linalg.eigh(relative)
         return rotation.mT @ inverse, np.maximum(variances, 1e-12 * variances[:, -1:] + 1e-30)
@@ -165,7 +165,7 @@ class FullGaussian(Mixture):
             offsets *= offsets
             offsets /= noisy_variance
             deviance[lanes] = offsets.sum(axis=1) + xp.log(noisy_variance).sum(axis=1)
-        deviance += float(np.linalg.slogdet(2 * np.pi * self.gap_covariance)[1])
+        deviance += float(np.linalg.slogdet(2 * np.pi * self.noise_covariance)[1])
         return deviance.reshape(self.n_restarts, -1, chunk.n_rows)
 
     def sums(self, chunk: Matrix, resp: Any) -> Statistics:
@@ -208,7 +208,7 @@ class FullGaussian(Mixture):
     def check(self) -> None:
         super().check()
         square = self.prototypes.shape[2:] * 2
-        require(self.gap_covariance.shape == square, "covariances")
+        require(self.noise_covariance.shape == square, "covariances")
         require(self.covariances.shape == self.shares.shape + square, "covariances")
         require(np.isfinite(self._axes[0]).all(), "covariances")
 
@@ -229,7 +229,7 @@ class TiedGaussian(Mixture):
         kept = slice(self.n_clusters - 1)
         return axes[:, kept], np.maximum(1 - between[:, kept] ** 2, _LEAST_VARIANCE)
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
+    def _build_operand(self, has_missing: bool) -> Operand:
         axes, within = self.discriminants()
         means = self.prototypes @ axes.mT
         slopes = means / within[:, None]

@@ -69,13 +69,15 @@ class LatentClasses(Mixture):
             super().with_prototypes(softened.astype(prototypes.dtype)), variances=variances
         )
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
+    def _build_operand(self, has_missing: bool) -> Operand:
         """The part of -2 ln density that is linear in the features, and its constant."""
         means, variances = as_lanes(self.prototypes), as_lanes(self.variances)
         linear = np.log(np.maximum(means, _LEAST_PROBABILITY))
         if self.is_level.all():  # the usual case, which needs no constants
             linear *= (-2 * self.space.weights).astype(linear.dtype)
-            return Operand(np.pad(linear, ((0, 0), (0, has_gaps * self.space.features.n_columns))))
+            return Operand(
+                np.pad(linear, ((0, 0), (0, has_missing * self.space.features.n_columns)))
+            )
         means, linear, constant = (
             means.astype(float),
             -2 * linear.astype(float),
@@ -93,11 +95,11 @@ class LatentClasses(Mixture):
             linear[:, count] = -2 * np.log(rates) / self.units[count]
             constant[:, count] = 2 * rates - linear[:, count] * self.zeros[count]
         by_column = self.space.features.by_column(constant * self.space.weights)
-        linear = np.hstack([linear * self.space.weights, -by_column][: 1 + has_gaps])
+        linear = np.hstack([linear * self.space.weights, -by_column][: 1 + has_missing])
         return Operand(linear.astype(self.prototypes.dtype), None, by_column.sum(axis=1))
 
     def deviances(self, chunk: Matrix) -> Any:
-        deviance = chunk.dot(self.operand(chunk.has_gaps))
+        deviance = chunk.dot(self.operand(chunk.has_missing))
         if (normal := self.is_normal).any():
             precisions = normal * self.space.weights / as_lanes(self.variances)
             deviance += _squared(chunk).dot(Operand(_pad_to_width(precisions, chunk)))
@@ -164,7 +166,7 @@ class Multinomial(Mixture):
             ((prototypes + self.space.features.mean) / 2).astype(prototypes.dtype)
         )
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
+    def _build_operand(self, has_missing: bool) -> Operand:
         means = np.maximum(as_lanes(self.prototypes), _LEAST_PROBABILITY)
         return Operand(-2 * np.log(means / means.sum(axis=1, keepdims=True)))
 

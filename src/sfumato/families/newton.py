@@ -3,7 +3,7 @@
 import numpy as np
 
 from sfumato.arrays import Array, spans
-from sfumato.blocks.dosages import in_panels, places
+from sfumato.blocks.dosages import hessian_index, in_panels
 from sfumato.blocks.simd import LANES, load, maximum, minimum, splat, store
 from sfumato.engines.jit import kernel, tight_kernel
 from sfumato.engines.threads import parallel_map
@@ -38,7 +38,7 @@ def best_frequencies(sources: Array, sums: Array) -> Array:
     `sums` are the gradients and Hessians from `Dosages.by_variants`.
     """
     (k, n_variants), panels = sources.shape, in_panels(sources, 0.5)
-    sums, at = sums.astype(np.float32, copy=False), places(k)
+    sums, at = sums.astype(np.float32, copy=False), hessian_index(k)
     parallel_map(
         lambda batch: _maximise_in_box(
             panels[batch], sums[batch], at, np.empty((3, k, LANES), np.float32)

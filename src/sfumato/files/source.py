@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sfumato import limits
-from sfumato.files.formats.signatures import genotype_format, refuse_unread
+from sfumato.files.formats.signatures import genotype_format, refuse_unsupported
 from sfumato.wording import listed
 
 SourceLike = str | os.PathLike[str] | IO[Any]
@@ -125,7 +125,7 @@ def format_of(source: Source) -> str:
         return "vcf"
     name = next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
     if name in (None, "xlsx"):  # Word's files begin as Excel's do
-        refuse_unread(source.name, head)
+        refuse_unsupported(source.name, head)
     if head.startswith(b"PK\x03\x04"):
         with parsing(source, "xlsx or npz"), source.open() as file:
             members = zipfile.ZipFile(file).namelist()
@@ -188,7 +188,7 @@ def _gunzip(source: Source) -> bytes:
                 if not (piece := file.read(_PIECE_BYTES)):
                     break
             if unpacked.write(piece) == unpacked.tell() == _PIECE_BYTES:
-                refuse_unread(source.name, piece)  # early, since unpacking may take minutes
+                refuse_unsupported(source.name, piece)  # early, since unpacking may take minutes
     if unpacked.tell() > allowance:
         raise ValueError(
             f"{source.name} unpacks to more than the limit of {allowance:,} bytes for a file of "

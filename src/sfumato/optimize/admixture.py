@@ -1,10 +1,10 @@
 """Fitting an admixture model: initial sources from PCA, then alternating updates.
 
 Admixed rows lie in a simplex whose corners are the sources. `PrincipalScores` finds those corners
-among the leading principal components, and `first_sources` picks the best of a few such starts.
+among the leading principal components, and `initial_sources` picks the best of a few such starts.
 
-`fit_from` then updates proportions and sources in turn. Plain alternation is slow in the directions
-in which the two trade off, so it uses Nesterov momentum, which is reset when the likelihood falls.
+`fit_admixture` then updates proportions and sources in turn. Plain alternation is slow where the
+two trade off, so it uses Nesterov momentum, which is reset when the likelihood falls.
 """
 
 from collections.abc import Callable
@@ -51,7 +51,7 @@ class AdmixtureResult(NamedTuple):
     converged: bool
 
 
-def first_sources(
+def initial_sources(
     scores: "PrincipalScores", cells: Any, settings: SearchSettings, rng: np.random.Generator
 ) -> Array:
     """The initial sources: the best of `n_init` starts, each fitted to the sample.
@@ -66,12 +66,13 @@ def first_sources(
     if len(starts) == 1:
         return starts[0]
     runs = [
-        fit_from(family, OnePart(cells), start, settings, stage="searching") for start in starts
+        fit_admixture(family, OnePart(cells), start, settings, stage="searching")
+        for start in starts
     ]
     return max(runs, key=lambda run: run.log_likelihood).state.sources
 
 
-def fit_from(
+def fit_admixture(
     family: Admixed,
     parts: Parts,
     sources: Array,

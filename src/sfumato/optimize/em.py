@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Family)
 
 
 @dataclass(frozen=True)
-class Population(Generic[F]):
+class EMResult(Generic[F]):
     """The outcome of `run_em` for each restart, or for each individual of a genetic population."""
 
     family: F
@@ -26,27 +26,25 @@ class Population(Generic[F]):
     def _arrays(self) -> tuple[Array, ...]:
         return self.objective, self.mass, self.n_iter, self.converged
 
-    def take(self, restarts: Any) -> "Population[F]":
+    def take(self, restarts: Any) -> "EMResult[F]":
         """The restarts that an index array or a mask selects."""
-        return Population(
-            self.family.take(restarts), *(array[restarts] for array in self._arrays())
-        )
+        return EMResult(self.family.take(restarts), *(array[restarts] for array in self._arrays()))
 
-    def joined(self, others: Sequence["Population[F]"]) -> "Population[F]":
+    def joined(self, others: Sequence["EMResult[F]"]) -> "EMResult[F]":
         """These restarts, followed by those of `others`."""
         arrays = map(
             np.concatenate, zip(*(each._arrays() for each in (self, *others)), strict=True)
         )
-        return Population(self.family.joined([other.family for other in others]), *arrays)
+        return EMResult(self.family.joined([other.family for other in others]), *arrays)
 
-    def best(self) -> "Population[F]":
+    def best(self) -> "EMResult[F]":
         """The restart with the lowest objective."""
         return self.take([np.argmin(self.objective)])
 
 
 def run_em(
     data: Data, family: F, max_iter: int, tol: float, on_step: Callable[[int], None] | None = None
-) -> Population[F]:
+) -> EMResult[F]:
     """Alternate E and M steps until each restart has converged, or `max_iter` is reached.
 
     All restarts share each pass over the rows, and one that converges drops out of later passes.
@@ -64,7 +62,7 @@ def run_em(
             continue
         mass = mass.reshape(len(active), -1).astype(float)
         n_iters = np.full(len(active), n_iter)
-        result = Population(family, objective.astype(float), mass, n_iters, converged)
+        result = EMResult(family, objective.astype(float), mass, n_iters, converged)
         if stops.all():
             break
         finished.append((active[stops], result.take(stops)))

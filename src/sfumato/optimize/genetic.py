@@ -15,13 +15,13 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.base import Family
 from sfumato.families.memberships import fuzzy_memberships
-from sfumato.optimize.em import F, Population, run_em
+from sfumato.optimize.em import EMResult, F, run_em
 from sfumato.optimize.initialization import (
     from_responsibilities,
     random_memberships,
     weighted_choice,
 )
-from sfumato.optimize.ward import distances_between, merge_cheapest
+from sfumato.optimize.ward import distances_between, merge_by_ward
 
 STEPS_PER_CHILD = 8
 _CANDIDATE_ROWS = 32  # from which a mutation picks the row to split a cluster towards
@@ -34,7 +34,7 @@ _CROSSOVER_RATE, _MUTATION_RATE = 0.8, 0.1  # the paper gives no rates; these ar
 
 def evolve(
     start: F, rows: Matrix, tol: float, rng: np.random.Generator
-) -> Iterator[tuple[Population[F], int]]:
+) -> Iterator[tuple[EMResult[F], int]]:
     """Yield each generation, best individual first, and the EM iterations that it took in all."""
     data, size = LocalData.of(rows), start.n_restarts
     newcomers = run_em(data, start, STEPS_PER_CHILD, tol)
@@ -46,7 +46,7 @@ def evolve(
         population = _survivors(population.joined([newcomers]), size)
 
 
-def _survivors(population: Population[F], size: int) -> Population[F]:
+def _survivors(population: EMResult[F], size: int) -> EMResult[F]:
     """The `size` best individuals. Duplicates are dropped, or they would take over."""
     order = np.argsort(population.objective, kind="stable")
     objective = population.objective[order]
@@ -54,7 +54,7 @@ def _survivors(population: Population[F], size: int) -> Population[F]:
     return population.take(order[distinct][:size])
 
 
-def _breed(rows: Matrix, population: Population, size: int, rng: np.random.Generator) -> Array:
+def _breed(rows: Matrix, population: EMResult, size: int, rng: np.random.Generator) -> Array:
     """The prototypes of `size` children, by tournament selection, crossover and mutation."""
     candidates = rows.take(weighted_choice(rows.row_weights[None], _CANDIDATE_ROWS * size, rng)[0])
     parents, n_parents = population.family, len(population.objective)
@@ -75,7 +75,7 @@ def _breed(rows: Matrix, population: Population, size: int, rng: np.random.Gener
     return np.stack(children)
 
 
-def cross(prototypes: Array, mass: Array, other: Population, rng: np.random.Generator) -> None:
+def cross(prototypes: Array, mass: Array, other: EMResult, rng: np.random.Generator) -> None:
     """Uniform crossover, in place: take about half the prototypes from the `other` parent.
 
     The two parents' clusters are first matched by the Hungarian algorithm.
@@ -100,19 +100,19 @@ def mutate(
     space = family.space
     # Random factors on the costs make the cheapest merge likely, but not certain.
     factors = rng.exponential(size=(len(mass), len(mass))) + 0.1
-    freed = merge_cheapest(prototypes, mass, space.weights, factors)
+    freed = merge_by_ward(prototypes, mass, space.weights, factors)
     distance = np.maximum(family.with_prototypes(prototypes[None]).distances(rows)[0], 0)
     distance[freed] = np.inf
     row = weighted_choice(distance.min(axis=0)[None], 1, rng)[0]
     owner = np.argmin(distance[:, row[0]])
-    towards = _SPLIT_STEP * (space.locate(rows.take(row))[0] - prototypes[owner])
+    towards = _SPLIT_STEP * (space.as_points(rows.take(row))[0] - prototypes[owner])
     prototypes[freed] = prototypes[owner] + towards
     prototypes[owner] -= towards
 
 
 def evolve_memberships(
     family: F, rows: Matrix, n_clusters: int, size: int, rng: np.random.Generator
-) -> Iterator[tuple[Population[F], int]]:
+) -> Iterator[tuple[EMResult[F], int]]:
     """Yield each generation, best individual first, and the EM iterations that it took in all.
 
     Selection is by roulette wheel, with elitism. The family must be fuzzy.
@@ -127,7 +127,7 @@ def evolve_memberships(
         membership, cost = local_step(individuals.distances(rows), membership, m)
         objective = cost @ weights
         order = np.argsort(objective, kind="stable")
-        yield Population(individuals, objective, membership @ weights, *one_step).take(order), size
+        yield EMResult(individuals, objective, membership @ weights, *one_step).take(order), size
         fitness = 1 / (1 + np.maximum(objective, 0))
         children = membership[weighted_choice(fitness[None], size - n_elite, rng)[0]]
         _cross(children, rng)

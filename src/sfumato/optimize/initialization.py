@@ -31,7 +31,7 @@ def kmeans_plusplus(
     probabilities = np.tile(weights, (n_restarts, 1))
     for cluster in range(n_clusters):
         n_trials = 1 if cluster == 0 else 2 + (n_clusters > 4)
-        points = space.locate(rows.take(weighted_choice(probabilities, n_trials, rng).ravel()))
+        points = space.as_points(rows.take(weighted_choice(probabilities, n_trials, rng).ravel()))
         distance = _distances(family.with_prototypes(points[None]), data).reshape(
             n_restarts, n_trials, -1
         )
@@ -100,7 +100,7 @@ def perturbed_starts(family: F, rows: Matrix, count: int, rng: np.random.Generat
 def density_seeds(family: Family, rows: Matrix, n_clusters: int, rng: np.random.Generator) -> Array:
     """Prototypes (1, clusters, features) at the `density_peaks` of a sample of the rows."""
     rows = rows.take(draw_rows(rows.n_rows, None, max(_DENSITY_ROWS, 4 * n_clusters), rng))
-    return family.space.locate(rows.take(density_peaks(family, rows, n_clusters)))[None]
+    return family.space.as_points(rows.take(density_peaks(family, rows, n_clusters)))[None]
 
 
 def density_peaks(family: Family, rows: Matrix, n_clusters: int) -> Array:

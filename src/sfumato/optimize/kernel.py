@@ -19,7 +19,7 @@ from sfumato.families.base import Typicality
 from sfumato.families.fuzzy import LEAST_M, Fuzzy, KernelFuzzy
 from sfumato.optimize.collapse import automatic_fuzzifier
 from sfumato.optimize.request import Fit, FitRequest
-from sfumato.optimize.restarts import SearchSettings, search_at, solve
+from sfumato.optimize.restarts import SearchSettings, search_with_fuzzifier, solve
 from sfumato.transforms.graph import Graph, Nodes, distinct_rows, median_local_scale
 from sfumato.transforms.kernels import Kernel, within_cluster_distance
 from sfumato.transforms.nystrom import MAX_BYTES, KernelMap, fit_kernel_map, fit_precomputed_map
@@ -46,9 +46,9 @@ def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) 
 
     Documents share too few terms to be good landmarks, so cluster means of them are used instead.
     """
-    data, n_clusters, space = request.data, request.plan.n_clusters, kernel.space
+    data, n_clusters, space = request.data, request.settings.n_clusters, kernel.space
     if rank == "auto" and space.features.width > _MANY_TERMS:
-        rows = data.sample(request.plan.sample_size, request.rng)
+        rows = data.sample(request.settings.sample_size, request.rng)
         if rows.holds_counts(space.features):
             means = np.vstack(
                 [
@@ -62,14 +62,14 @@ def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) 
 
 def _cluster_means(rows: Matrix, space: Euclidean, count: int, rng: np.random.Generator) -> Array:
     settings = SearchSettings(count, init="auto", n_init=4, max_iter=30)
-    return search_at(rows, Fuzzy(space), "auto", settings, rng).family.prototypes[0]
+    return search_with_fuzzifier(rows, Fuzzy(space), "auto", settings, rng).family.prototypes[0]
 
 
 def fit_precomputed(request: FitRequest, rank: int | str | None) -> Fit:
     """Fuzzy c-means in the feature space of a precomputed kernel matrix."""
     assert isinstance(request.data, LocalData)
     return request.fit_after(
-        fit_precomputed_map(request.data.source, rank, request.plan.n_clusters, request.rng)
+        fit_precomputed_map(request.data.source, rank, request.settings.n_clusters, request.rng)
     )
 
 
@@ -78,7 +78,7 @@ def fit_in_input_space(request: FitRequest, space: Euclidean, gamma: float | str
 
     The automatic gamma is 1 / (2 x the median squared distance within a cluster).
     """
-    n_clusters = request.plan.n_clusters
+    n_clusters = request.settings.n_clusters
     rows = request.data.sample(max(_ROWS_FOR_GAMMA, 4 * n_clusters), request.rng)
     if isinstance(gamma, str):
         distances = space.pairwise(rows, rows)
@@ -101,7 +101,7 @@ def fit_spectral(
 ) -> tuple[Fit, Array]:
     """Spectral clustering. Returns the fit, and the graph's leading eigenvalues."""
     assert isinstance(request.data, LocalData)
-    n_clusters, table = request.plan.n_clusters, request.data.source
+    n_clusters, table = request.settings.n_clusters, request.data.source
     drawn = _draw_graph_rows(table, max(n_samples or table.n_rows, 4 * n_clusters), request.rng)
     rows, node_of_row = distinct_rows(table.take(drawn))
     if rows.n_rows < n_clusters:
@@ -110,14 +110,14 @@ def fit_spectral(
             "Ask for fewer clusters, or raise n_samples."
         )
     nodes = _graph_nodes(space, rows, n_neighbors, n_clusters)
-    request.plan.report("linking", 0, 1)
+    request.settings.report("linking", 0, 1)
     links = nodes.links(rows)
     spectral_map, eigenvalues = fit_spectral_map(Graph.of(nodes, links, gamma), links, n_clusters)
     points = Matrix.of(spectral_map.points(links), weights=rows.weights)
 
     plain = Euclidean.plain(n_clusters)
     # At the least fuzzifier, fuzzy c-means is k-means. The user's m only softens the memberships.
-    settings = request.plan_in(plain, (spectral_map,))
+    settings = request.settings_in(plain, (spectral_map,))
     result = solve(LocalData.of(points), Fuzzy(plain), LEAST_M, settings, request.rng)
     m = automatic_fuzzifier(plain, points, n_clusters) if isinstance(request.m, str) else request.m
     family = replace(

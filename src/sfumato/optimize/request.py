@@ -15,7 +15,7 @@ from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Data
 from sfumato.families.base import Family, Typicality
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.optimize.restarts import SearchResult, SearchSettings, polish, solve
+from sfumato.optimize.restarts import SearchResult, SearchSettings, fit_all_rows, solve
 from sfumato.transforms.base import Transform, Transforms, transformed
 
 _PILOT_ROWS = 64
@@ -41,15 +41,15 @@ class FitRequest:
 
     data: Data
     m: float | str
-    plan: SearchSettings
+    settings: SearchSettings
     rng: np.random.Generator
     start: Matrix | None = None  # the user's initial centres, as encoded rows
 
-    def plan_in(self, space: Euclidean, transforms: Transforms = ()) -> SearchSettings:
+    def settings_in(self, space: Euclidean, transforms: Transforms = ()) -> SearchSettings:
         """The search settings, with any initial centres transformed to points of `space`."""
         if self.start is None:
-            return self.plan
-        return replace(self.plan, init=space.locate(transformed(transforms, self.start)))
+            return self.settings
+        return replace(self.settings, init=space.as_points(transformed(transforms, self.start)))
 
     def data_after(self, transforms: Transforms) -> Data:
         """The training rows after `transforms`."""
@@ -57,7 +57,7 @@ class FitRequest:
 
     def fit(self, family: Family, transforms: Transforms = ()) -> Fit:
         """Fit `family` to the transformed rows."""
-        data, settings = self.data_after(transforms), self.plan_in(family.space, transforms)
+        data, settings = self.data_after(transforms), self.settings_in(family.space, transforms)
         return Fit(transforms, solve(data, family, self.m, settings, self.rng), data)
 
     def fit_after(self, *transforms: Transform) -> Fit:
@@ -66,7 +66,7 @@ class FitRequest:
 
     def refit(self, fit: Fit, family: Family) -> Fit:
         """Continue a finished fit by EM with another, already initialised family."""
-        solution = polish(fit.data, fit.solution._replace(family=family), self.plan)
+        solution = fit_all_rows(fit.data, fit.solution._replace(family=family), self.settings)
         converged = solution.converged and fit.solution.converged
         return replace(fit, solution=solution._replace(converged=converged))
 

@@ -1,7 +1,7 @@
 """The search for a family's best parameters: restarts on a sample, then EM on all rows.
 
 `solve` does both. `search` runs restarts or a genetic algorithm on the sample, and
-`polish` continues from the best result on all rows.
+`fit_all_rows` continues from the best result on all rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from sfumato.engines.data import Data, LocalData
 from sfumato.families.base import Family
 from sfumato.families.fuzzy import LEAST_M, Fuzzy
 from sfumato.optimize.collapse import any_coincide, automatic_fuzzifier
-from sfumato.optimize.em import F, Population, run_em
+from sfumato.optimize.em import EMResult, F, run_em
 from sfumato.optimize.genetic import evolve, evolve_memberships
 from sfumato.optimize.initialization import (
     density_seeds,
@@ -29,13 +29,13 @@ from sfumato.optimize.initialization import (
     random_classes,
     random_memberships,
 )
-from sfumato.optimize.ward import MANY, split_and_merge
+from sfumato.optimize.ward import MANY_CLUSTERS, split_and_merge
 from sfumato.transforms.pca import principal_axes
 
 # Called with the name of a stage, the steps done in it and the most that it may take.
 Progress = Callable[[str, int, int], None]
 # Batches of restarts, or generations, each with its EM iterations summed over the restarts.
-Rounds = Iterator[tuple[Population, int]]
+Rounds = Iterator[tuple[EMResult, int]]
 
 SEARCHES = "genetic", "genetic-paper", "restarts"
 INITS = "auto", "k-means++", "random", "density"
@@ -56,7 +56,7 @@ class SearchSettings:
     search: str = "restarts"
     init: str | Array = "k-means++"  # or initial prototypes, (clusters, features)
     # Responsibilities (starts, clusters, rows) that give the first starts when init="auto".
-    hints: Array | None = None
+    initial_resp: Array | None = None
     n_init: int = 10
     population_size: int = 6
     n_generations: int | str = "auto"
@@ -88,10 +88,10 @@ def solve(
 ) -> SearchResult:
     """Search on a sample of the rows, then run EM from the best result on all of them."""
     sample = data.sample(settings.sample_size, rng)
-    return polish(data, search_at(sample, family, m, settings, rng), settings)
+    return fit_all_rows(data, search_with_fuzzifier(sample, family, m, settings, rng), settings)
 
 
-def search_at(
+def search_with_fuzzifier(
     rows: Matrix, family: Family, m: float | str, settings: SearchSettings, rng: np.random.Generator
 ) -> SearchResult:
     """`search` with the fuzzifier `m`, which a family without a fuzzifier ignores.
@@ -111,7 +111,7 @@ def search_at(
     return search(rows, family.with_fuzzifier(m), settings, rng)
 
 
-def polish(data: Data, result: SearchResult, settings: SearchSettings) -> SearchResult:
+def fit_all_rows(data: Data, result: SearchResult, settings: SearchSettings) -> SearchResult:
     """Run EM on all rows from a search's result, to the full tolerance."""
     report = partial(settings.report, "polishing", most=settings.max_iter)
     final = run_em(data, result.family, settings.max_iter, settings.tol, report)
@@ -163,7 +163,7 @@ def _restarts(
     automatic, best = settings.init == "auto", None
     perturbs = automatic and family.perturbs_best
     is_wide = rows.width > _WIDE or (
-        settings.n_clusters > MANY and rows.width > 2 * (settings.n_clusters + _SPARE_AXES)
+        settings.n_clusters > MANY_CLUSTERS and rows.width > 2 * (settings.n_clusters + _SPARE_AXES)
     )
     uses_pca = automatic and is_wide and family.has_point_distances and not family.saturates
     n_starts = 1 if settings.init == "density" or uses_pca else settings.n_init
@@ -188,9 +188,9 @@ def _initialise_by_pca(
     space = family.space.centred_on(rows)
     axes = principal_axes(space, rows, settings.n_clusters + _SPARE_AXES, n_passes=3)[1]
     points, plain = rows.with_values(space.project(rows, axes).T), Euclidean.plain(len(axes))
-    if settings.n_clusters <= MANY:
+    if settings.n_clusters <= MANY_CLUSTERS:
         seeded = replace(settings, init="k-means++")
-        fuzzy = search_at(points, Fuzzy(plain), "auto", seeded, rng).family
+        fuzzy = search_with_fuzzifier(points, Fuzzy(plain), "auto", seeded, rng).family
     else:
         crisp = Fuzzy(plain, m=automatic_fuzzifier(plain, points, settings.n_clusters))
         shuffled = points.take(rng.permutation(rows.n_rows))
@@ -219,7 +219,7 @@ def _initialise(
     if settings.init == "random":
         membership = random_memberships((count, n_clusters, rows.n_rows), rng)
         return from_responsibilities(family, rows, membership ** (family.fuzzifier or 1))
-    hints = settings.hints if restarts.start == 0 and settings.init == "auto" else None
+    hints = settings.initial_resp if restarts.start == 0 and settings.init == "auto" else None
     if hints is not None and len(hints) >= count:
         return from_responsibilities(family, rows, hints[:count])
     starts = kmeans_plusplus(family, rows, count, n_clusters, rng)

@@ -79,7 +79,7 @@ class _Prediction(NamedTuple):
 
 
 def _predict(model: Model, rows: Matrix) -> _Prediction:
-    distance = model.family.predict_distances(rows := model.place(rows))
+    distance = model.family.predict_distances(rows := model.apply_transforms(rows))
     membership = model.family.memberships_from(distance + 0)[0]
     return _Prediction(rows, distance, membership, nearest_cluster(distance[0]))
 
@@ -114,14 +114,16 @@ def _typicality_in_table(model: Model, data: Data) -> Typicality:
     A missing cell is given the mean cost of an observed one, so that it makes no row an outlier.
     """
     size = int(np.clip(_CELLS_FOR_SCALE // model.centres.shape[1], *_ROWS_FOR_SCALE))
-    clusters, rows = model.in_table, data.sample(size, np.random.default_rng(0))
+    clusters, rows = model.table_family, data.sample(size, np.random.default_rng(0))
     assert clusters is not None
-    rows = model.place(rows)
+    rows = model.apply_transforms(rows)
     rows = replace(rows.source or rows, weights=rows.weights)  # blank rows may have lost theirs
-    observed = replace(clusters.space, gap_share=0)
+    observed = replace(clusters.space, missing_cost=0)
     within = observed.distances(rows, clusters.prototypes[0]).min(axis=0) @ rows.row_weights
     total = observed.lengths(rows) @ rows.row_weights
-    space = replace(observed, gap_share=float(np.clip(within / total, 0, 1)) if total > 0 else 1.0)
+    space = replace(
+        observed, missing_cost=float(np.clip(within / total, 0, 1)) if total > 0 else 1.0
+    )
     on_sample = FitSummary(*_summarise_chunk(Model(None, (), replace(clusters, space=space)), rows))
     return Typicality(space, on_sample.usual_distance)
 

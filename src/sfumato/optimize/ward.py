@@ -13,9 +13,9 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
-from sfumato.optimize.em import Population, run_em
+from sfumato.optimize.em import EMResult, run_em
 
-MANY = 20  # with more clusters, nearly every random start merges some and splits others
+MANY_CLUSTERS = 20  # with more clusters, nearly every random start merges some and splits others
 _OVERSPLIT = 2.5  # split into this many times the clusters that are wanted
 _GROWTH, _SHRINKING = 1.6, 0.8  # factors on the number of clusters between two EM runs
 _STEPS, _LAST_STEPS, _TOL = 3, 20, 1e-2
@@ -40,10 +40,10 @@ def split_and_merge(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
         n_clusters,
     )
     best = run_em(LocalData.of(rows), split.joined([merged]), _LAST_STEPS, _TOL).best()
-    return _regroup(best, rows) if n_clusters > MANY else best.family
+    return _regroup(best, rows) if n_clusters > MANY_CLUSTERS else best.family
 
 
-def _regroup(best: Population[Fuzzy], rows: Matrix) -> Fuzzy:
+def _regroup(best: EMResult[Fuzzy], rows: Matrix) -> Fuzzy:
     """Split the widest clusters and merge the closest, for as long as the objective falls."""
     n_clusters = best.family.n_clusters
     more = min(ceil((1 + _SHARE_REGROUPED) * n_clusters), rows.n_rows)
@@ -72,7 +72,7 @@ def _merge_until(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
         result = run_em(LocalData.of(rows), family, _STEPS, _TOL)
         (prototypes,), (mass,) = result.family.prototypes, result.mass
         fewer = max(int(_SHRINKING * count), n_clusters)
-        prototypes = merged_down(prototypes, mass, family.space.weights, fewer)
+        prototypes = ward_agglomerate(prototypes, mass, family.space.weights, fewer)
         family = family.with_prototypes(prototypes[None])
     return family
 
@@ -107,37 +107,37 @@ def distances_between(left: Array, right: Array, weights: Array) -> Array:
     return np.maximum(lengths[0][:, None] + lengths[1] - 2 * (left * weights) @ right.T, 0)
 
 
-def merge_cheapest(
+def merge_by_ward(
     prototypes: Array, mass: Array, weights: Array, factors: Array | float = 1.0
 ) -> int:
     """Merge, in place, the pair of the least Ward cost. Returns the index that is freed.
 
     `factors` (clusters, clusters) multiply the costs.
     """
-    return merge_least(prototypes, mass, ward_rises(prototypes, mass, weights) * factors)
+    return merge_lowest_cost(prototypes, mass, ward_costs(prototypes, mass, weights) * factors)
 
 
-def merged_down(prototypes: Array, mass: Array, weights: Array, count: int) -> Array:
+def ward_agglomerate(prototypes: Array, mass: Array, weights: Array, count: int) -> Array:
     """Ward's agglomeration: the `count` prototypes that remain. The arguments are overwritten."""
-    costs, is_left = ward_rises(prototypes, mass, weights), np.ones(len(mass), bool)
+    costs, is_left = ward_costs(prototypes, mass, weights), np.ones(len(mass), bool)
     np.fill_diagonal(costs, np.inf)
     for _ in range(len(mass) - count):
         kept, freed = sorted(divmod(int(np.argmin(costs)), len(mass)))
         _merge_pair(prototypes, mass, kept, freed)
         is_left[freed] = False
-        new_costs = np.where(is_left, ward_rises(prototypes, mass, weights, [kept])[0], np.inf)
+        new_costs = np.where(is_left, ward_costs(prototypes, mass, weights, [kept])[0], np.inf)
         costs[kept] = costs[:, kept] = new_costs
         costs[freed] = costs[:, freed] = costs[kept, kept] = np.inf
     return prototypes[is_left]
 
 
-def ward_rises(prototypes: Array, mass: Array, weights: Array, of: Any = slice(None)) -> Array:
+def ward_costs(prototypes: Array, mass: Array, weights: Array, of: Any = slice(None)) -> Array:
     """The rise in the sum of squares from merging each of the clusters `of` with each cluster."""
     sizes, apart = _positive_mass(mass), distances_between(prototypes[of], prototypes, weights)
     return apart * np.outer(sizes[of], sizes) / np.add.outer(sizes[of], sizes)
 
 
-def merge_least(prototypes: Array, mass: Array, costs: Array) -> int:
+def merge_lowest_cost(prototypes: Array, mass: Array, costs: Array) -> int:
     """Merge, in place, the pair with the lowest of `costs`. Returns the index that is freed."""
     costs = np.where(np.tri(len(costs), dtype=bool), np.inf, costs)
     kept, freed = divmod(int(np.argmin(costs)), len(costs))

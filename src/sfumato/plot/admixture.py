@@ -10,10 +10,10 @@ from matplotlib.ticker import PercentFormatter
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.groups import groupings
 from sfumato.analysis.admixture.sources import (
-    MOST_BARS,
+    MAX_BARS,
     N_MARKERS,
     check_admixture,
-    stacked,
+    stack_bars,
     top_markers,
 )
 from sfumato.analysis.scored import check_clusterer, check_count, score_table
@@ -36,7 +36,7 @@ def proportions(
     table: Any,
     order_by: Any = None,
     *,
-    n_bars: int = MOST_BARS,
+    n_bars: int = MAX_BARS,
     ax: Axes | None = None,
 ) -> Axes:
     """A stacked bar for each row, with its proportion of each source.
@@ -75,7 +75,7 @@ def proportions(
     with running(model.n_jobs):
         scored = score_table(model, table)
         labels = next(iter(groupings(scored, order_by)), None)
-    groups = stacked(scored.membership, labels, scored.rows.row_weights, n_bars)
+    groups = stack_bars(scored.membership, labels, scored.rows.row_weights, n_bars)
     starts = np.cumsum([0, *(group.n_rows for group in groups)])
     edges = [
         np.linspace(start, start + group.n_rows, len(group.bars), endpoint=False)

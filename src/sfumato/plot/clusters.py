@@ -11,11 +11,11 @@ from matplotlib.ticker import PercentFormatter
 
 from sfumato.analysis import formatting
 from sfumato.analysis.describe.description import Description
-from sfumato.analysis.describe.row_map import MAP_ROWS, lay_out
+from sfumato.analysis.describe.row_map import MAP_ROWS, project_rows
 from sfumato.analysis.resampling.stability import FAIR, STABLE
 from sfumato.analysis.scored import check_clusterer, check_count, column_names, score_table
 from sfumato.engines.threads import running
-from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.parameters import make_rng
 from sfumato.plot.axes import (
     INK,
     LITERAL_TEXT,
@@ -62,7 +62,7 @@ def membership_map(
     check_clusterer(model)
     check_count("n_rows", n_rows)
     with running(model.n_jobs):
-        layout = lay_out(score_table(model, table), n_rows, generator_of(random_state))
+        layout = project_rows(score_table(model, table), n_rows, make_rng(random_state))
     ax = prepare_axes(ax, 6.4, 4.8)
     size = float(np.clip(12_000 / len(layout.points), 8, 36))
     xs, ys = layout.points.clip(*layout.frame()).T

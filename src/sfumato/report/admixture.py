@@ -9,16 +9,16 @@ import numpy as np
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.groups import groupings
 from sfumato.analysis.admixture.sources import (
-    MOST_BARS,
-    PURE,
-    Group,
-    Sources,
+    MAX_BARS,
+    UNMIXED_PROPORTION,
+    BarGroup,
+    SourceDescription,
     describe_sources,
-    stacked,
+    stack_bars,
 )
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling.compare import Comparison
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.columns.encoding.encoder import collect
 from sfumato.selection.choice import Choice
 from sfumato.selection.structure_test.verdict import has_structure
@@ -30,7 +30,7 @@ class Grouping(NamedTuple):
     """The rows in groups by one column of labels, such as populations."""
 
     title: str  # of the column; empty if the rows are not grouped
-    groups: list[Group]
+    groups: list[BarGroup]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,12 +38,12 @@ class SourceFindings:
     """What `examine` finds for an `Admixture`. No refit is made, so it takes little time."""
 
     model: Any
-    description: Sources
+    description: SourceDescription
     groupings: list[Grouping]  # the first orders the bars
     choice: Choice
     comparison: Comparison | None
-    other_solutions: dict[int, list[Group]]  # with the rows in the same order
-    mixed_share: float  # of the rows, in which no source reaches `PURE`
+    other_solutions: dict[int, list[BarGroup]]  # with the rows in the same order
+    mixed_share: float  # of the rows, in which no source reaches `UNMIXED_PROPORTION`
     n_examined: int
     n_rows: int
     n_blank: int
@@ -90,7 +90,7 @@ class SourceFindings:
 
 
 def examine_sources(
-    scored: Scored,
+    scored: ScoredTable,
     comparison: Comparison | None,
     terms: Sequence[Hashable] | None,
     order_by: Any,
@@ -103,14 +103,14 @@ def examine_sources(
     weights = scored.rows.row_weights * (scored.blank_share < 1)
     label_columns: list[Any] = groupings(scored, order_by)[:_MOST_GROUPINGS] or [None]
     grouped = [
-        Grouping(_title(labels), stacked(proportions, labels, weights, MOST_BARS, min_rows))
+        Grouping(_title(labels), stack_bars(proportions, labels, weights, MAX_BARS, min_rows))
         for labels in label_columns
     ]
     other_solutions = {}
     for n_sources, other in comparison.models.items() if comparison else ():
         other_proportions = collect(scored.rows, other.model_.memberships)[0]
-        other_solutions[n_sources] = stacked(
-            other_proportions, label_columns[0], weights, MOST_BARS // 2, min_rows, like=proportions
+        other_solutions[n_sources] = stack_bars(
+            other_proportions, label_columns[0], weights, MAX_BARS // 2, min_rows, like=proportions
         )
     scores, structure = getattr(model, "k_scores_", {}), getattr(model, "structure_", None)
     return SourceFindings(
@@ -120,7 +120,9 @@ def examine_sources(
         choice=comparison.choice if comparison else Choice(model.n_clusters_, scores, structure),
         comparison=comparison,
         other_solutions=other_solutions,
-        mixed_share=float(weights @ (proportions.max(axis=1) < PURE) / (np.sum(weights) or 1)),
+        mixed_share=float(
+            weights @ (proportions.max(axis=1) < UNMIXED_PROPORTION) / (np.sum(weights) or 1)
+        ),
         n_examined=len(proportions),
         **run_facts,
     )

@@ -15,7 +15,7 @@ from sfumato.analysis.names import shown_names
 from sfumato.analysis.scored import check_table_model
 from sfumato.analysis.significance import effective_base, is_small
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import encoded_for, weights_for
+from sfumato.estimators.inputs import encode_new_table, resolve_sample_weight
 from sfumato.files.writing import PathLike
 from sfumato.report.excel.tables import tables_content, write_tables
 from sfumato.wording import counted, listed
@@ -202,8 +202,8 @@ def crosstabs(
     """
     check_table_model(model, "crosstabs")
     with running(model.n_jobs):
-        weights = weights_for(model.columns_, table, sample_weight)
-        encoded = encoded_for(model.columns_, table, weights, type(model).__name__)
+        weights = resolve_sample_weight(model.columns_, table, sample_weight)
+        encoded = encode_new_table(model.columns_, table, weights, type(model).__name__)
         return Crosstabs(tabulate(model, encoded, shown_names(model), columns, anonymous))
 
 

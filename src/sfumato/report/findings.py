@@ -12,20 +12,26 @@ from sfumato.analysis import formatting
 from sfumato.analysis.admixture.mixing import looks_mixed
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.describe.description import Description, describe_scored
-from sfumato.analysis.describe.row_map import MAP_ROWS, RowMap, lay_out, pooled
-from sfumato.analysis.explain import Between, explain_scored, far_out, in_between, least_typical
-from sfumato.analysis.profiles import Answers
+from sfumato.analysis.describe.row_map import MAP_ROWS, RowMap, pool_points, project_rows
+from sfumato.analysis.explain import (
+    RowsBetweenClusters,
+    explain_scored,
+    in_between,
+    least_typical,
+    mark_outliers,
+)
+from sfumato.analysis.profiles import EncodedAnswers
 from sfumato.analysis.resampling.compare import Comparison
-from sfumato.analysis.resampling.lineage import Lineage, lineage_of_models, neighbours_of
+from sfumato.analysis.resampling.lineage import Lineage, lineage_of_models, lineage_of_neighbours
 from sfumato.analysis.resampling.stability import not_measured, stability_of
-from sfumato.analysis.resampling.subsamples import POOL_ROWS
-from sfumato.analysis.scored import Scored, check_clusterer, column_names, score_table
+from sfumato.analysis.resampling.subsamples import MAX_RESAMPLED_ROWS
+from sfumato.analysis.scored import ScoredTable, check_clusterer, column_names, score_table
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import row_names_of
 from sfumato.columns.notes import summarise_changes
 from sfumato.columns.rules.private import has_personal_name, holds_contact, must_be_hidden
 from sfumato.engines.threads import running
-from sfumato.estimators.refit import choice_on
+from sfumato.estimators.refit import choose_n_clusters_in
 from sfumato.files.reading import reading_of
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
 from sfumato.report.admixture import SourceFindings, examine_sources
@@ -70,7 +76,7 @@ class Findings:
     lineage: Lineage | None  # the solutions that were compared, or that came close
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same memberships
     layout: RowMap
-    between: Between
+    between: RowsBetweenClusters
     between_membership: Array  # (examples, clusters)
     unusual: pd.DataFrame  # as from `explain`
     n_unusual: int | None  # None for a precomputed kernel
@@ -196,8 +202,8 @@ def examine(
             return examine_sources(scored, comparison, terms, order_by, run_facts)
         if order_by is not None:
             raise ValueError("order_by orders the proportions of an Admixture. Leave it unset.")
-        sample = scored.draw(POOL_ROWS, rng)
-        answers = Answers.of(scored, anonymous)
+        sample = scored.draw(MAX_RESAMPLED_ROWS, rng)
+        answers = EncodedAnswers.of(scored, anonymous)
         description = describe_scored(scored, terms=terms, answers=answers)
         between = in_between(scored, _N_EXAMPLE_ROWS)
         unusual, n_unusual = _unusual_rows(scored, description.names, anonymous)
@@ -209,7 +215,7 @@ def examine(
             comparison=comparison,
             lineage=_lineage(scored, answers, comparison, terms),
             coinciding=coinciding_pairs(membership_products(scored.membership[sample].T, None)),
-            layout=lay_out(scored, MAP_ROWS, rng),
+            layout=project_rows(scored, MAP_ROWS, rng),
             between=between,
             between_membership=scored.membership[between.examples],
             unusual=unusual,
@@ -222,7 +228,7 @@ def examine(
 
 
 def _run_facts(
-    scored: Scored,
+    scored: ScoredTable,
     terms: Sequence[Hashable] | None,
     left_out: Mapping[Hashable, str] | None,
     source: str | None,
@@ -254,62 +260,64 @@ def _drop_single_rows(findings: Findings) -> Findings:
     """Pool the map and drop the example rows. The profiles already withhold small counts."""
     return replace(
         findings,
-        layout=pooled(findings.layout),
+        layout=pool_points(findings.layout),
         between=findings.between._replace(examples=findings.between.examples[:0]),
         between_membership=findings.between_membership[:0],
         row_names={},
     )
 
 
-def _left_out(scored: Scored, names: pd.Index) -> dict[Hashable, str]:
+def _left_out(scored: ScoredTable, names: pd.Index) -> dict[Hashable, str]:
     columns = scored.columns
     return dict(zip(names[~columns.are_read], columns.left_out().values(), strict=True))
 
 
 def _stability(
-    scored: Scored, comparison: Comparison | None, rng: np.random.Generator
+    scored: ScoredTable, comparison: Comparison | None, rng: np.random.Generator
 ) -> pd.DataFrame:
     if comparison:
         return comparison.stability[comparison.chosen]
-    if not scored.has_table_model:
+    if not scored.fitted_on_table:
         return not_measured(scored.n_clusters)
     return stability_of(scored, "auto", rng)
 
 
 def _lineage(
-    scored: Scored,
-    answers: Answers,
+    scored: ScoredTable,
+    answers: EncodedAnswers,
     comparison: Comparison | None,
     terms: Sequence[Hashable] | None,
 ) -> Lineage | None:
     """How clusters split across the compared solutions, or else the best neighbouring ones."""
     if comparison and len(comparison.models) > 1:
         return lineage_of_models(scored, answers, comparison.models.values(), terms)
-    return neighbours_of(scored, answers, getattr(scored.estimator, "k_scores_", {}), terms)
+    return lineage_of_neighbours(scored, answers, getattr(scored.estimator, "k_scores_", {}), terms)
 
 
-def _choice_of_k(scored: Scored, rng: np.random.Generator) -> Choice:
+def _choice_of_k(scored: ScoredTable, rng: np.random.Generator) -> Choice:
     """What `n_clusters="auto"` found, or would find if the number was given."""
     model = scored.estimator
     if hasattr(model, "k_scores_"):
         return Choice(model.n_clusters_, model.k_scores_, model.structure_)
-    if not scored.has_table_model:
+    if not scored.fitted_on_table:
         return Choice(model.n_clusters_, {}, None)
-    return choice_on(model, scored.rows.take(scored.draw(POOL_ROWS, rng)), rng, scored.n_clusters)
+    return choose_n_clusters_in(
+        model, scored.rows.take(scored.draw(MAX_RESAMPLED_ROWS, rng)), rng, scored.n_clusters
+    )
 
 
 def _unusual_rows(
-    scored: Scored, names: pd.Index, anonymous: bool
+    scored: ScoredTable, names: pd.Index, anonymous: bool
 ) -> tuple[pd.DataFrame, int | None]:
     """The cells that stand out in the farthest outliers, and the number of all outliers."""
-    if not scored.has_table_model:
+    if not scored.fitted_on_table:
         return pd.DataFrame({"row": []}, dtype=int), None
     n_shown = 0 if anonymous else _N_EXAMPLE_ROWS
-    is_far, rows = far_out(scored), least_typical(scored, _N_EXAMPLE_ROWS)[:n_shown]
+    is_far, rows = mark_outliers(scored), least_typical(scored, _N_EXAMPLE_ROWS)[:n_shown]
     return explain_scored(scored, rows[is_far[rows]], _N_CELLS_PER_ROW, names), int(is_far.sum())
 
 
-def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
+def row_names(scored: ScoredTable, rows: list[int]) -> dict[int, str]:
     """What the report calls these rows: by ID, else by the frame's index, else by number.
 
     Free text and personal details are never used as a name.
@@ -333,7 +341,7 @@ def row_names(scored: Scored, rows: list[int]) -> dict[int, str]:
     return numbered | {row: f"{title} {formatting.cell_text(label)}" for row, label in known}
 
 
-def _id_labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
+def _id_labels(scored: ScoredTable, shown: Any, positions: Array) -> tuple[str, Any]:
     """The title of the ID column or index, and the rows' values in it. Empty if there is none."""
     if not isinstance(shown, pd.DataFrame):
         return "", []
@@ -347,7 +355,7 @@ def _id_labels(scored: Scored, shown: Any, positions: Array) -> tuple[str, Any]:
     return formatting.shortened(shown.index.name or "Index", 24), shown.index
 
 
-def _individual_ids(scored: Scored, shown: pd.DataFrame) -> list[Any]:
+def _individual_ids(scored: ScoredTable, shown: pd.DataFrame) -> list[Any]:
     """Each IID, with its FID if it is ambiguous: an IID need only be unique within its family."""
     if _FAMILY not in shown:
         return shown[_INDIVIDUAL].tolist()

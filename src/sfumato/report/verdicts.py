@@ -7,7 +7,7 @@ import pandas as pd
 
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.mixing import LOOKS_MIXED
-from sfumato.analysis.admixture.sources import PURE
+from sfumato.analysis.admixture.sources import UNMIXED_PROPORTION
 from sfumato.analysis.describe.response_style import ResponseStyle
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.report.admixture import SourceFindings
@@ -288,11 +288,11 @@ def _mixing(findings: SourceFindings) -> Answer:
         sentence = "One source predicts held-out cells best, so these proportions are noise."
         return Answer(question, "No sign of it", sentence, "bad")
     if not findings.mixed_share:
-        sentence = f"In every row, one source makes up {formatting.percent(PURE)} or more."
+        sentence = f"In every row, one source makes up {most} or more."
         return Answer(question, "None of them", sentence, "plain")
     sentence = (
         f"Each row is made up of the sources, in proportions. In {share} of the rows, no source "
-        f"makes up {formatting.percent(PURE)} or more."
+        f"makes up {most} or more."
     )
     return Answer(question, f"{share} of them", sentence, "plain")
 
@@ -327,16 +327,17 @@ def _pure_rows(findings: SourceFindings) -> Answer:
     question, pure = "Is each source seen unmixed?", findings.description.sizes["pure"]
     if findings.n_clusters == 1:
         return Answer(question, "Does not apply", "One source has no other to mix with.", "plain")
+    most = formatting.percent(UNMIXED_PROPORTION)
     if not (unseen := pure.index[pure < _LEAST_PURE_ROWS].tolist()):
         sentence = (
-            f"Every source makes up {formatting.percent(PURE)} or more of several rows, which "
+            f"Every source makes up {most} or more of several rows, which "
             "pin it down. Proportions are relative to these rows, which may be mixtures themselves."
         )
         return Answer(question, "Yes", sentence, "good")
     which = formatting.joined(list(map(str, unseen))) if len(unseen) <= _MOST_NAMED else ""
     which = f"source{'s' * (len(unseen) > 1)} {which}" if which else f"{len(unseen)} sources"
     sentence = (
-        f"Hardly any row is {formatting.percent(PURE)} or more of {which}. Such a source is "
+        f"Hardly any row is {most} or more of {which}. Such a source is "
         "inferred from mixtures, so its proportions are less exact."
     )
     return Answer(question, f"{len(pure) - len(unseen)} of {len(pure)}", sentence, "mixed")

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.codes import Codes
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.codebook import Kind
@@ -23,7 +23,7 @@ from sfumato.columns.inputs.genotypes import is_from_variants
 from sfumato.default.preprocessing import Recoded
 from sfumato.engines.partitions import OnePart
 from sfumato.families.admixture import Admixed, AdmixedGenotypes, AdmixedLevels, AdmixedTopics
-from sfumato.optimize.admixture import AdmixtureState, PrincipalScores, fit_from
+from sfumato.optimize.admixture import AdmixtureState, PrincipalScores, fit_admixture
 from sfumato.optimize.restarts import SearchSettings
 from sfumato.selection.choice import Choice
 from sfumato.transforms.base import Transforms
@@ -110,7 +110,7 @@ def _guess_distribution(columns: Columns, rows: Matrix) -> str:
         return "categorical"
     if _highest(columns) == 2 and _are_whole(columns, rows):
         return "binomial"
-    if len(columns.used) >= LEAST_TERMS and not columns.has_gaps:
+    if len(columns.used) >= LEAST_TERMS and not columns.has_missing:
         subset = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _EXAMINED_ROWS + 1))
         counts = _numbers(columns, subset).round(3)
         if CountProfile.of(csr_array(counts)).are_counts(len(columns.used)):
@@ -118,7 +118,7 @@ def _guess_distribution(columns: Columns, rows: Matrix) -> str:
     return "binomial" if _highest(columns) == 1 and _are_whole(columns, rows) else "categorical"
 
 
-def read_as(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
+def prepare_rows(distribution: str, columns: Columns, rows: Matrix) -> Prepared:
     """The family for this distribution, and the rows recoded for it."""
     if distribution == "categorical":
         return _as_categorical(columns, rows)
@@ -163,7 +163,7 @@ def _as_categorical(columns: Columns, rows: Matrix) -> Prepared:
 def _numbers(columns: Columns, rows: Matrix) -> Array:
     """The cells in their original units."""
     used = columns.used
-    return cells_of(rows, columns.features) / columns.factor[used] + columns.centre[used]
+    return decode_cells(rows, columns.features) / columns.factor[used] + columns.centre[used]
 
 
 def _lowest(columns: Columns) -> float:
@@ -198,7 +198,9 @@ def choose_n_sources(
     for k in range(1, min(_MAX_SOURCES, rows.n_rows) + 1):
         plan.report("choosing the number of sources", k, _MAX_SOURCES)
         start = pca.sources(k, None)
-        states[k] = [fit_from(family, OnePart(train), start, quiet).state for train, _ in splits]
+        states[k] = [
+            fit_admixture(family, OnePart(train), start, quiet).state for train, _ in splits
+        ]
         fits[k] = weights * sum(
             _held_out_log_likelihood(family, held_out, state, single.sources)
             for (_, held_out), state, single in zip(splits, states[k], states[1], strict=True)

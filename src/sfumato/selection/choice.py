@@ -31,7 +31,7 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
     number up to there would take several times as long as the fit.
     """
     sample = merge_dummy_columns(_discount_centred_ratings(sample))
-    given, rng = request.plan.n_clusters, request.rng
+    given, rng = request.settings.n_clusters, request.rng
     if DEFAULT_MAX_K < given <= sample.rows.n_rows:
         rows = project_for_pilot(sample, settings.pilot_axes(sample, given // 2), given).rows
         labels = pilot_clustering(rows, given).argmax(axis=0)

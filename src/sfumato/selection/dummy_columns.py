@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sfumato.arrays import Array, starts_of
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
@@ -73,7 +73,7 @@ def merge_dummy_columns(sample: Sample) -> Sample:
 
 def _cells(rows: Matrix, features: Features) -> Array:
     """The cells (rows, columns). Sparse input has been through tf-idf, so its ones are restored."""
-    cells = cells_of(rows, features)
+    cells = decode_cells(rows, features)
     return np.sign(cells) if rows.holds_counts(features) else cells
 
 

@@ -28,7 +28,7 @@ from sfumato.families.gaussian import TiedGaussian, whiten
 from sfumato.optimize.em import run_em
 from sfumato.optimize.initialization import kmeans_plusplus
 from sfumato.optimize.request import count_distinct
-from sfumato.optimize.ward import merge_cheapest, merge_least, ward_rises
+from sfumato.optimize.ward import merge_by_ward, merge_lowest_cost, ward_costs
 from sfumato.transforms.neighbours import nearest
 
 # The range of k.
@@ -190,7 +190,7 @@ def _merge_by_distance(
             prototypes, mass = fit.family.prototypes[0], fit.mass[0]
         if k <= max_k:
             labels[k] = space.distances(rows, prototypes).argmin(axis=0)
-        freed = merge_cheapest(prototypes, mass, space.weights)
+        freed = merge_by_ward(prototypes, mass, space.weights)
         prototypes, mass = np.delete(prototypes, freed, axis=0), np.delete(mass, freed)
     return dict(sorted(labels.items()))
 
@@ -240,8 +240,8 @@ def _merge_by_likelihood(family: TiedGaussian) -> TiedGaussian:
     (prototypes,), (shares,) = family.prototypes.copy(), family.shares.copy()
     means = prototypes @ axes.T / np.sqrt(within)
     entropy = np.add.outer(entr(shares), entr(shares)) - entr(np.add.outer(shares, shares))
-    costs = np.log1p(ward_rises(means, shares, np.ones(len(axes)))) / 2 - entropy
-    freed = merge_least(prototypes, shares, costs)
+    costs = np.log1p(ward_costs(means, shares, np.ones(len(axes)))) / 2 - entropy
+    freed = merge_lowest_cost(prototypes, shares, costs)
     merged = replace(family, prototypes=prototypes[None], shares=shares[None])
     return merged.reordered(np.delete(np.arange(len(shares)), freed))
 
@@ -333,7 +333,7 @@ def _merge_missingness_splits(count: ClusterCount, sample: Sample) -> ClusterCou
     Rows that lack the same columns, as after a break-off or in a split ballot, are all displaced in
     the same way. Each real cluster then appears a second time among them.
     """
-    if not sample.rows.has_gaps or count.n_clusters < 3:
+    if not sample.rows.has_missing or count.n_clusters < 3:
         return count
     space, features = sample.space, sample.space.features
     labels = np.unique(count.labels, return_inverse=True)[1]

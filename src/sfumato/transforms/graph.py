@@ -83,8 +83,8 @@ class Nodes:
 
     def _centred(self, rows: Matrix) -> tuple[Array, Array]:
         """Points about the mean, and what their missing cells add to any squared distance."""
-        points = self.space.locate(rows) - self.space.features.mean.astype(rows.dtype)
-        if not rows.has_gaps:
+        points = self.space.as_points(rows) - self.space.features.mean.astype(rows.dtype)
+        if not rows.has_missing:
             return points, np.zeros(rows.n_rows)
         on_indicators = np.append(np.zeros(points.shape[1]), self.space.column_variance)
         return points, rows.dot(Operand(on_indicators[None]))[0]
@@ -92,7 +92,7 @@ class Nodes:
     def _by_products(self, rows: Matrix, out: Links) -> None:
         points, missing_cost = self._centred(rows)
         axes = points * (-2 * self.space.weights).astype(points.dtype)
-        projector = self.space.projector(axes, self.rows.has_gaps)
+        projector = self.space.projector(axes, self.rows.has_missing)
         # The query's squared norm is added after the selection. Its rounding varies with the batch,
         # and would break the ties that are common among categorical rows.
         to_nodes = self.rows.dot(replace(projector, bias=None))

@@ -68,7 +68,7 @@ class Kernel:
         features = space.features
         offset = features.by_column(space.weights * (features.mean - features.origin) ** 2)
         lengths = space.lengths(rows, features.origin)
-        if rows.has_gaps:
+        if rows.has_missing:
             lengths += rows.dot(Operand(np.append(np.zeros(features.width), offset)[None]))[0]
         return lengths
 
@@ -92,7 +92,7 @@ class Kernel:
         features, root = self.space.features, np.sqrt(self.space.weights)
         if (block := sparse_counts(rows, features)) is not None:
             return block.to_csr(rows.width).multiply(root).tocsr()
-        return (self.space.locate(rows) - features.origin) * root
+        return (self.space.as_points(rows) - features.origin) * root
 
 
 def _check_finite(values: Array, cause: str) -> Array:

@@ -63,7 +63,7 @@ def _select(distances: Array, start: int, stop: int, positions: Array, least: Ar
                     kept[place], where[place] = distance, first + offset
 
 
-def affordable_rows(space: Euclidean, rows: Matrix) -> int:
+def max_graph_rows(space: Euclidean, rows: Matrix) -> int:
     """How many rows like these a neighbour graph can afford, given that it compares all pairs."""
     if (block := sparse_counts(rows, space.features)) is None:
         return _DENSE_ROWS
@@ -86,7 +86,7 @@ def neighbour_graph(space: Euclidean, rows: Matrix, max_neighbours: int) -> csr_
     return inverse_degrees @ graph @ inverse_degrees
 
 
-def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
+def smooth_over_graph(graph: csr_array, points: Array, n_steps: int) -> Array:
     """Replace each of `points` (rows, rank) by its neighbours' weighted mean, `n_steps` times."""
     walk = diags_array(1 / np.maximum(graph.sum(axis=1), 1e-30)) @ graph
     for _ in range(n_steps):
@@ -94,14 +94,14 @@ def averaged(graph: csr_array, points: Array, n_steps: int) -> Array:
     return points
 
 
-def neighbour_noise(graph: csr_array, points: Array) -> float:
+def ridge_penalty(graph: csr_array, points: Array) -> float:
     """The relative penalty for `ridge_axes`. It grows as neighbours' `points` agree less.
 
     With noisy neighbours, the axes then follow what many rows share, and not chance links.
     """
     others = graph - diags_array(graph.diagonal())
     total = max(float(np.vdot(points, points)), 1e-30)
-    shared = float(np.vdot(points, averaged(others, points, 1))) / total
+    shared = float(np.vdot(points, smooth_over_graph(others, points, 1))) / total
     return float(np.clip(2 * ((1 - shared) / max(shared, 1e-9)) ** 2, *_NOISE_RANGE))
 
 

@@ -38,7 +38,7 @@ def _from_covariance(space: Euclidean, rows: Matrix, rank: int) -> tuple[Array, 
 
     def moments(batch: slice) -> tuple[Array, Array]:
         batch_rows = rows.take(batch)
-        offsets = space.locate(batch_rows)
+        offsets = space.as_points(batch_rows)
         offsets -= mean
         if batch_rows.weights is not None:
             offsets *= np.sqrt(batch_rows.weights).astype(dtype)[:, None]
@@ -80,7 +80,7 @@ def _by_iteration(
         return space.centre_sums(sums.astype(dtype, copy=False), scores.sum(axis=1))
 
     def scores_along(axes: Array) -> Array:
-        projector = space.projector(axes, rows.has_gaps)
+        projector = space.projector(axes, rows.has_missing)
         return np.hstack(parallel_map(lambda chunk: chunk.dot(projector), chunks))
 
     axes = axes_from(np.random.default_rng(0).random((n_lanes, rows.n_rows)) - 0.5) * weights

@@ -1,6 +1,6 @@
 """Preprocessing for the default method: log transforms, feature scaling and empty documents.
 
-`conditioned` makes columns comparable. It takes the logarithm of skewed numbers, scales all
+`fit_scaling` makes columns comparable. It takes the logarithm of skewed numbers, scales all
 numbers, and gives rare levels more weight.
 """
 
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from sfumato.arrays import Array, Record, namespace, require
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
@@ -83,7 +83,7 @@ class Scaling(NamedTuple):
     steps: Array  # (features,) between neighbouring values; 0 for a continuous number
 
 
-def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) -> Scaling:
+def identity_scaling(features: Features, rows: Matrix | None, rng: np.random.Generator) -> Scaling:
     """No scaling: all weights are 1. Without `rows`, all numbers count as continuous."""
     steps = features.by_feature(features.nominal).astype(np.float64)
     if rows is not None and not features.nominal.all():
@@ -94,13 +94,13 @@ def as_given(features: Features, rows: Matrix | None, rng: np.random.Generator) 
     return Scaling(features, np.ones(features.width), None, steps)
 
 
-def as_flags(features: Features) -> Scaling:
+def binary_scaling(features: Features) -> Scaling:
     """Scaling for presence/absence columns: each is scaled to a range of 1."""
     extent = np.where(features.extent > 0, features.extent, 1)
     return Scaling(features, 1 / extent**2, None, extent)
 
 
-def conditioned(features: Features, rows: Matrix, rng: np.random.Generator) -> Scaling:
+def fit_scaling(features: Features, rows: Matrix, rng: np.random.Generator) -> Scaling:
     """Take the logarithm of skewed numbers, and divide numbers by sqrt(deviation x range).
 
     The standard deviation alone would inflate a column that is nearly constant, and the range alone
@@ -150,7 +150,7 @@ def number_cells(features: Features, rows: Matrix, rng: np.random.Generator | No
     size = int(np.clip(_CELLS // numbers.sum(), *_ROWS))
     if rng is not None and rows.n_rows > size:
         rows = rows.take(np.sort(rng.choice(rows.n_rows, size, replace=False)))
-    cells = np.ascontiguousarray(cells_of(rows, features, wanted=numbers).T)
+    cells = np.ascontiguousarray(decode_cells(rows, features, wanted=numbers).T)
     cells.sort(axis=1)
     return cells
 
@@ -165,7 +165,7 @@ def are_discrete(cells: Array) -> Array:
     return count_values(cells) <= max(min(MOST_VALUES, cells.shape[1] // 4), 2)
 
 
-def are_heaped(cells: Array) -> Array:
+def have_point_mass(cells: Array) -> Array:
     """For sorted cells (columns, rows): whether a continuous column has a point mass.
 
     That is one value far commoner than any other, such as the 0 of a zero-inflated amount.
@@ -185,7 +185,7 @@ def are_heaped(cells: Array) -> Array:
 
 def _value_steps(ranges: Array, n_values: Array, cells: Array) -> Array:
     """The mean spacing of each column's values if it is discrete or has a point mass, else 0."""
-    return (are_discrete(cells) | are_heaped(cells)) * ranges / np.maximum(n_values - 1, 1)
+    return (are_discrete(cells) | have_point_mass(cells)) * ranges / np.maximum(n_values - 1, 1)
 
 
 def _curvature(cells: Array) -> Array:

@@ -9,7 +9,7 @@ from sfumato.arrays import Array, Record, namespace, require
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
-from sfumato.blocks.operand import KeepsOperand, Operand
+from sfumato.blocks.operand import CachesOperand, Operand
 from sfumato.transforms.base import Transform
 
 _LEAST_OBSERVED = 1 / 3  # a row with a smaller observed share is rescaled as if it had this one
@@ -20,7 +20,7 @@ _CG_STEPS = 12  # of conjugate gradients
 
 
 @dataclass(frozen=True)
-class Projection(KeepsOperand, Transform):
+class Projection(CachesOperand, Transform):
     """Projects the centred rows on `axes`.
 
     A row with missing values is divided by its observed share, so that such rows do not gather at
@@ -41,10 +41,10 @@ class Projection(KeepsOperand, Transform):
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.coordinates(rows)
         xp = namespace(points)
-        answered = xp.clip(points[-1], _OBSERVED_FLOOR, 1) if rows.has_gaps else None
+        answered = xp.clip(points[-1], _OBSERVED_FLOOR, 1) if rows.has_missing else None
         if answered is not None:
             points = points[:-1] / xp.clip(answered, _LEAST_OBSERVED, None)
-        mapped = replace(rows.with_values(self.drawn_in(points).T), answered=answered)
+        mapped = replace(rows.with_values(self.clip_norms(points).T), answered=answered)
         if rows.blank is None:
             return mapped
         not_blank = xp.asarray(~rows.blank, dtype=points.dtype)
@@ -58,17 +58,17 @@ class Projection(KeepsOperand, Transform):
         If values are missing, a further last coordinate holds each row's observed share, in which a
         column counts by the variance that it contributes along the axes.
         """
-        return rows.dot(self.operand(rows.has_gaps))
+        return rows.dot(self.operand(rows.has_missing))
 
-    def drawn_in(self, points: Any) -> Any:
+    def clip_norms(self, points: Any) -> Any:
         """`points` (rank, rows) with their norms clipped to the radius."""
         if self.radius is None:
             return points
         return points * (self.radius / namespace(points).clip(_norms(points), self.radius, None))
 
-    def _build_operand(self, has_gaps: bool) -> Operand:
-        operand = self.space.projector(self.axes, has_gaps)
-        if not has_gaps:
+    def _build_operand(self, has_missing: bool) -> Operand:
+        operand = self.space.projector(self.axes, has_missing)
+        if not has_missing:
             return operand
         features = self.space.features
         parts = features.by_column(np.square(self.axes).sum(axis=0) * features.variance)
@@ -76,7 +76,7 @@ class Projection(KeepsOperand, Transform):
         coefficients = np.vstack([operand.coefficients, lane], dtype=self.axes.dtype)
         return Operand(coefficients, None, np.append(operand.bias, 1))  # type: ignore[arg-type]
 
-    def gap_covariance(self) -> Array:
+    def noise_covariance(self) -> Array:
         """The covariance (rank, rank) of the error in a row with half its cells missing."""
         return (self.axes * self.space.features.variance) @ self.axes.T
 
@@ -109,7 +109,7 @@ class Discriminants(Projection):
 
     def coordinates(self, rows: Matrix) -> Any:
         points = super().coordinates(rows)
-        if not rows.has_gaps:
+        if not rows.has_missing:
             return points
         width = len(self.covariance)
         missing = rows.dot(Operand(np.eye(width, 2 * width, width, rows.dtype)))
@@ -123,7 +123,7 @@ class Discriminants(Projection):
         )
         return points
 
-    def gap_covariance(self) -> Array:
+    def noise_covariance(self) -> Array:
         return self.axes @ self.covariance @ self.axes.T
 
     def record(self) -> Record:
@@ -141,7 +141,7 @@ def with_missing_noise(rows: Matrix) -> tuple[Matrix, Any]:
     """Projected rows divided by their whole observed share f, and their noise factors 1 / f - 1.
 
     `Projection` rescales a nearly empty row only in part. A row's noise covariance is its factor
-    times `gap_covariance`. The factors are None if no value is missing.
+    times `noise_covariance`. The factors are None if no value is missing.
     """
     if (answered := rows.answered) is None:
         return rows, None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.columns.codebook import Role
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import match_columns
@@ -21,7 +21,7 @@ _FAMILY_COLUMN = "FID"  # of a PLINK file
 _MIN_POPULATION_ROWS = 8  # on average, for that column to be read as populations
 
 
-def groupings(scored: Scored, order_by: Any = None) -> list[pd.Series]:
+def groupings(scored: ScoredTable, order_by: Any = None) -> list[pd.Series]:
     """Ways to group the scored rows, as categorical series.
 
     `order_by` comes first, then the described columns by how well they explain the proportions.
@@ -41,11 +41,11 @@ def groupings(scored: Scored, order_by: Any = None) -> list[pd.Series]:
     candidates.sort(key=lambda groups: -_variance_between(groups, scored.membership))
     if order_by is None:
         return candidates
-    requested = _as_groups(labels_of(table, order_by).iloc[scored.positions])
+    requested = _as_groups(group_labels(table, order_by).iloc[scored.positions])
     return [requested, *(groups for groups in candidates if groups.name != requested.name)]
 
 
-def labels_of(table: EncodedTable, order_by: Any, option: str = "order_by") -> pd.Series:
+def group_labels(table: EncodedTable, order_by: Any, option: str = "order_by") -> pd.Series:
     """A label for each row. `order_by` is a column name, labels, or a frame of IDs and labels.
 
     `option` is the name of the parameter in error messages.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
@@ -39,7 +39,7 @@ _MIN_MIXED_SHARE, _MIN_MIXED_ROWS = 0.04, 6
 _TEST_SAMPLE, _CONFIRMATION_SAMPLE = (400, 1500, 2**25), (8, 32, 2**19)
 
 
-def looks_mixed(scored: Scored) -> bool:
+def looks_mixed(scored: ScoredTable) -> bool:
     """Whether so many rows lie between clusters that an admixture model would suit them better."""
     n_mixed, n_rows = _count_mixed(scored)
     return n_mixed >= max(_MIN_MIXED_ROWS, _MIN_MIXED_SHARE * n_rows)
@@ -68,7 +68,7 @@ class _RescaledRows:
     @staticmethod
     def measure_sizes(columns: Columns, rows: Matrix) -> Array:
         """The share of the table's variance that lies in each row's observed columns."""
-        if not rows.has_gaps:
+        if not rows.has_missing:
             return np.ones(rows.n_rows)
         space = Euclidean.of(columns.features)
         shares = space.column_variance / (space.column_variance.sum() or 1)
@@ -77,7 +77,7 @@ class _RescaledRows:
 
     def points(self, space: Euclidean, positions: Array) -> Array:
         """The rescaled rows at `positions`, in all features."""
-        points = space.locate(self.rows.take(positions))
+        points = space.as_points(self.rows.take(positions))
         mean = space.features.mean.astype(points.dtype)
         return self._rescale(points, mean, self.sizes[positions, None].astype(points.dtype))
 
@@ -96,7 +96,7 @@ class _RescaledRows:
         return (deviations / sizes + mean).astype(self.rows.dtype)
 
     def _rescale(self, points: Array, mean: Array, sizes: Array) -> Array:
-        return mean + (points - mean) / sizes if self.rows.has_gaps else points
+        return mean + (points - mean) / sizes if self.rows.has_missing else points
 
     def _mean_factor(self, in_cluster: Array, sizes: Array) -> Array | int:
         """How the rescaling multiplies the overall mean in each cluster's centre."""
@@ -137,11 +137,11 @@ class _NoisyScores(NamedTuple):
         return int(distances.argmin())
 
 
-def _count_mixed(scored: Scored) -> tuple[int, int]:
+def _count_mixed(scored: ScoredTable) -> tuple[int, int]:
     """The number of mixed rows in a sample, and the size of the sample."""
     columns = scored.columns
     row_type = _CountRows if columns.sparse else _RescaledRows
-    if scored.n_clusters < 2 or not scored.has_table_model:
+    if scored.n_clusters < 2 or not scored.fitted_on_table:
         return 0, 0
     if len(columns.used) < _MIN_COLUMNS or not row_type.can_be_mixed(columns):
         return 0, 0
@@ -171,7 +171,7 @@ def _sample_size(rows: Matrix, min_rows: int, max_rows: int, n_cells: int) -> in
 
 
 def _count_in_half(
-    scored: Scored, tested: _RescaledRows, reference: _RescaledRows, rng: np.random.Generator
+    scored: ScoredTable, tested: _RescaledRows, reference: _RescaledRows, rng: np.random.Generator
 ) -> int:
     """Count the rows that lie between two centres, both on the leading axes and in all columns."""
     sizes = [np.bincount(half.labels, minlength=scored.n_clusters) for half in (tested, reference)]

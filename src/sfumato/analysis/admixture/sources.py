@@ -11,20 +11,20 @@ from sfumato.analysis import formatting
 from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.explain import smallest
 from sfumato.analysis.profiles import LEAST_QUOTED
-from sfumato.analysis.scored import Scored, column_names
+from sfumato.analysis.scored import ScoredTable, column_names
 from sfumato.arrays import Array
 
-MOST_BARS = 1000
+MAX_BARS = 1000
 OTHERS = "others"
 
 # A row counts as unmixed from this proportion of one source. Maximum likelihood gives such a row a
 # few percent of each other source: HapMap's unmixed populations reach only 81% to 90%.
-PURE = 0.8
+UNMIXED_PROPORTION = 0.8
 N_MARKERS = 10
 _NAMING_TERMS = 3
 
 
-class Group(NamedTuple):
+class BarGroup(NamedTuple):
     """The stacked bars of one group of rows."""
 
     label: Any
@@ -48,7 +48,7 @@ class Marker(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceDescription:
     """The description of an admixture's sources, as a `Description` is of clusters."""
 
     sizes: pd.DataFrame  # by source: its `share`, its `pure` rows, and the `blank` share of cells
@@ -78,17 +78,17 @@ def check_admixture(model: Any) -> None:
 
 
 def describe_sources(
-    scored: Scored,
-    groups: list[Group],
+    scored: ScoredTable,
+    groups: list[BarGroup],
     terms: Sequence[Hashable] | None = None,
     anonymous: bool = False,
-) -> Sources:
+) -> SourceDescription:
     """Sizes, markers and names. With `anonymous`, markers of only a few rows are left out."""
     model, weights = scored.estimator, scored.rows.row_weights.astype(np.float64)
     shares = np.average(scored.membership, 0, weights)
     sizes = {
         "share": shares,
-        "pure": np.sum(scored.membership[weights > 0] >= PURE, axis=0),
+        "pure": np.sum(scored.membership[weights > 0] >= UNMIXED_PROPORTION, axis=0),
         "blank": np.average(scored.blank_share, 0, weights),
     }
     markers = top_markers(model, N_MARKERS, terms, scored if anonymous else None)
@@ -97,14 +97,14 @@ def describe_sources(
     known = list(map(str, model.known_labels_ or ()))
     names[: len(known)] = known
     frame = pd.DataFrame(sizes).rename_axis("source")
-    return Sources(frame, markers, are_terms, names, model.cluster_names_)
+    return SourceDescription(frame, markers, are_terms, names, model.cluster_names_)
 
 
 def top_markers(
     model: Any,
     limit: int,
     terms: Sequence[Hashable] | None = None,
-    common_in: Scored | None = None,
+    common_in: ScoredTable | None = None,
 ) -> list[list[Marker]]:
     """Each source's best markers, at most `limit`.
 
@@ -140,14 +140,14 @@ def top_markers(
     return list(map(best, range(len(scores))))
 
 
-def stacked(
+def stack_bars(
     proportions: Array,
     groups: pd.Series | None = None,
     weights: Array | None = None,
-    most_bars: int = MOST_BARS,
+    most_bars: int = MAX_BARS,
     least_rows: int = 1,
     like: Array | None = None,
-) -> list[Group]:
+) -> list[BarGroup]:
     """Stacked bars of `proportions`, sorted by group and then by source.
 
     With more rows than `most_bars`, adjacent rows are averaged. No bar stands for fewer than
@@ -163,7 +163,7 @@ def stacked(
         starts = np.arange(n_bars + 1) * len(rows) // n_bars
         bars = np.add.reduceat(ordered, starts[:-1]) / np.diff(starts)[:, None]
         mean = np.average(proportions[rows], 0, weights[rows])
-        bar_groups.append(Group(label, len(rows), mean, bars))
+        bar_groups.append(BarGroup(label, len(rows), mean, bars))
     return bar_groups
 
 
@@ -193,7 +193,7 @@ def _bar_order(proportions: Array) -> Array:
     return np.lexsort((-proportions.max(axis=1), ranks[proportions.argmax(axis=1)]))
 
 
-def _row_frequencies(scored: Scored, profiles: pd.DataFrame) -> Array:
+def _row_frequencies(scored: ScoredTable, profiles: pd.DataFrame) -> Array:
     """How many rows have each column of `profiles`: counted for terms, else estimated.
 
     A term can be frequent in a source although a single row has it.
@@ -212,7 +212,9 @@ def _row_frequencies(scored: Scored, profiles: pd.DataFrame) -> Array:
     return by_name.reindex(profiles.columns, fill_value=0).to_numpy()
 
 
-def _suggest_name(source: int, markers: list[Marker], are_terms: bool, groups: list[Group]) -> str:
+def _suggest_name(
+    source: int, markers: list[Marker], are_terms: bool, groups: list[BarGroup]
+) -> str:
     """Name a source by its top terms, the group richest in it, or its top answer."""
     if are_terms and markers:
         return ", ".join(marker.text for marker in markers[:_NAMING_TERMS])

@@ -21,7 +21,7 @@ from sfumato.columns.codebook import Codebook, Kind, Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.counts import as_dense
 from sfumato.columns.encoding.encoder import NEARLY_ZERO, EncodedRows, collect, slot_terms
-from sfumato.columns.encoding.packing import CodedColumns, NumberColumns, parse
+from sfumato.columns.encoding.packing import CodedColumns, NumberColumns, pack_rows
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.partitions import merged
 from sfumato.columns.subsets import picked_features
@@ -114,7 +114,7 @@ class QuestionColumns:
         columns, matrix, n_clusters = self.columns, encoded.matrix, model.family.n_clusters
         (labels,) = collect(matrix, model.labels)
         cells = (as_dense(partition) if sparse.issparse(partition.table) else partition).table
-        parsed = parse(
+        parsed = pack_rows(
             columns.apply_codebook(cells, sources),
             self.positions,
             sources[columns.used_index[self.positions]],

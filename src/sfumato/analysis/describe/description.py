@@ -13,17 +13,29 @@ from sfumato.analysis import formatting
 from sfumato.analysis.describe.response_style import ResponseStyle, response_style
 from sfumato.analysis.describe.suggested_names import suggested_names
 from sfumato.analysis.describe.traits import Trait, find_traits, in_one_line, trait_lines
-from sfumato.analysis.profiles import LEAST_QUOTED, Answers, Profiles, profiles_of_all_rows, ratio
-from sfumato.analysis.scored import Scored, check_clusterer, check_count, column_names, score_table
+from sfumato.analysis.profiles import (
+    LEAST_QUOTED,
+    EncodedAnswers,
+    Profiles,
+    profiles_of_all_rows,
+    ratio,
+)
+from sfumato.analysis.scored import (
+    ScoredTable,
+    check_clusterer,
+    check_count,
+    column_names,
+    score_table,
+)
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import positions_of
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import encoded_for, is_precomputed, weights_for
+from sfumato.estimators.inputs import encode_new_table, is_precomputed, resolve_sample_weight
 from sfumato.wording import counted
 
 # The default number of traits: in the basis, in a basis of terms, and in the described columns.
 N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
-LEAST_TELLING_WEIGHT = 0.005  # column weights are shown only if the largest reaches this
+LEAST_SHOWN_WEIGHT = 0.005  # column weights are shown only if the largest reaches this
 SUGGESTED = " (suggested)"
 _DECISIVE, _SLIGHT = 0.4, 0.1  # of eta squared
 _FEW_ROWS = 30  # effective rows
@@ -315,19 +327,19 @@ def describe(
     with running(model.n_jobs):
         if is_precomputed(model):
             return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
-        sample_weight = weights_for(model.columns_, table, sample_weight)
-        encoded = encoded_for(model.columns_, table, sample_weight, type(model).__name__)
+        sample_weight = resolve_sample_weight(model.columns_, table, sample_weight)
+        encoded = encode_new_table(model.columns_, table, sample_weight, type(model).__name__)
         return _description(model, profiles_of_all_rows(model, encoded), n_traits, terms)
 
 
 def describe_scored(
-    scored: Scored,
+    scored: ScoredTable,
     n_traits: int | None = None,
     terms: Sequence[Hashable] | None = None,
-    answers: Answers | None = None,
+    answers: EncodedAnswers | None = None,
 ) -> Description:
     """`describe` for rows that are scored already. Given `answers`, they are not encoded again."""
-    profiles = (answers or Answers.of(scored)).profiles(scored.membership, scored.labels)
+    profiles = (answers or EncodedAnswers.of(scored)).profiles(scored.membership, scored.labels)
     return _description(scored.estimator, profiles, n_traits, terms)
 
 

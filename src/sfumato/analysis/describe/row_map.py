@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sfumato.analysis.profiles import LEAST_QUOTED, ratio
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
@@ -42,7 +42,7 @@ class RowMap:
         return np.nanmin(centres, axis=0), np.nanmax(centres, axis=0)
 
 
-def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
+def project_rows(scored: ScoredTable, size: int, rng: np.random.Generator) -> RowMap:
     """Project `size` rows on the plane of leading principal axes that best separates the clusters.
 
     Among all directions, some would separate any two groups of wide rows, even of noise.
@@ -63,7 +63,7 @@ def lay_out(scored: Scored, size: int, rng: np.random.Generator) -> RowMap:
     return RowMap(points, scored.membership[chosen], np.array(centres))
 
 
-def pooled(layout: RowMap) -> RowMap:
+def pool_points(layout: RowMap) -> RowMap:
     """An anonymous map, in which each point stands for at least `LEAST_QUOTED` neighbouring rows.
 
     As in a k-d tree, rows are halved along their wider axis until the parts are small. A part is
@@ -101,9 +101,9 @@ def _separating_plane(scores: Array, in_cluster: Array) -> Array:
     return vectors[:, :-3:-1]
 
 
-def _in_model_space(scored: Scored, rows: Matrix) -> tuple[Euclidean, Matrix]:
+def _in_model_space(scored: ScoredTable, rows: Matrix) -> tuple[Euclidean, Matrix]:
     """The space in which the model measures distances, and `rows` transformed into it."""
-    if not scored.has_table_model:
+    if not scored.fitted_on_table:
         return Euclidean.of(scored.columns.features), rows
     model = scored.estimator.model_
-    return model.family.space, model.place(rows)
+    return model.family.space, model.apply_transforms(rows)

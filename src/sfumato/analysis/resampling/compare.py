@@ -23,14 +23,14 @@ from sfumato.columns.encoding.encoder import collect
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.threads import running
 from sfumato.estimators.base import SoftClusterer
-from sfumato.estimators.parameters import generator_of
-from sfumato.estimators.refit import choice_on, encode_for_fit, fit_renumbered
+from sfumato.estimators.parameters import make_rng
+from sfumato.estimators.refit import choose_n_clusters_in, encode_for_fit, fit_renumbered
 from sfumato.estimators.warnings import CollapseWarning, warn
 from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.model import Model
 from sfumato.selection.choice import Choice
 
-MOST_SOLUTIONS = 30
+MAX_SOLUTIONS = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -114,10 +114,10 @@ def compare(
         first, resampler = models[numbers[0]], prepared.resampler
         _report_stage(model, "testing the solutions")
         sampled_labels = {k: labels[k][resampler.positions] for k in numbers}
-        seed = int(generator_of(first.random_state).integers(2**31))
+        seed = int(make_rng(first.random_state).integers(2**31))
         validation = CrossValidation(first, resampler, sampled_labels, prepared.scorer, seed)
         validation.screen()
-        choice = choice_on(first, prepared.rows, generator_of(first.random_state))
+        choice = choose_n_clusters_in(first, prepared.rows, make_rng(first.random_state))
         chosen = _choose_solution(choice, validation)
     stability = {k: validation.stability(k) for k in numbers}
     summary = {
@@ -131,13 +131,13 @@ def compare(
 
 
 def _check_numbers(given: Any) -> list[int]:
-    numbers = list(islice(given, MOST_SOLUTIONS + 1)) if isinstance(given, Iterable) else []
+    numbers = list(islice(given, MAX_SOLUTIONS + 1)) if isinstance(given, Iterable) else []
     if not numbers or not all(isinstance(k, Integral) and int(k) > 0 for k in numbers):
         raise ValueError(
             f"n_clusters={given!r} is not valid. Give whole numbers from 1 up, such as range(3, 8)."
         )
-    if len(numbers) > MOST_SOLUTIONS:
-        raise ValueError(f"At most {MOST_SOLUTIONS} numbers of clusters can be compared at once.")
+    if len(numbers) > MAX_SOLUTIONS:
+        raise ValueError(f"At most {MAX_SOLUTIONS} numbers of clusters can be compared at once.")
     return sorted(set(map(int, numbers)))
 
 

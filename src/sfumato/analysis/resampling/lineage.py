@@ -10,10 +10,10 @@ from scipy.optimize import linear_sum_assignment
 
 from sfumato.analysis.describe.description import Description, describe_scored
 from sfumato.analysis.describe.traits import Trait, find_traits
-from sfumato.analysis.profiles import Answers
+from sfumato.analysis.profiles import EncodedAnswers
 from sfumato.analysis.resampling.stability import is_large_job, shared_weight
 from sfumato.analysis.resampling.subsamples import Refit, Resampler
-from sfumato.analysis.scored import Scored
+from sfumato.analysis.scored import ScoredTable
 from sfumato.arrays import Array
 from sfumato.columns.encoding.encoder import collect
 
@@ -51,12 +51,15 @@ class Lineage(NamedTuple):
 
 
 def lineage_of_models(
-    scored: Scored, answers: Answers, models: Iterable[Any], terms: Sequence[Hashable] | None
+    scored: ScoredTable,
+    answers: EncodedAnswers,
+    models: Iterable[Any],
+    terms: Sequence[Hashable] | None,
 ) -> Lineage:
     """The lineage of the models from `compare`, whose cluster numbers already match."""
 
-    def scored_by(model: Any) -> Scored:
-        if scored.has_table_model:
+    def scored_by(model: Any) -> ScoredTable:
+        if scored.fitted_on_table:
             membership, labels = collect(scored.rows, model.model_.memberships)
         else:
             membership, labels = model.membership_, model.labels_
@@ -65,8 +68,11 @@ def lineage_of_models(
     return _build_lineage(list(map(scored_by, models)), answers, None, terms)
 
 
-def neighbours_of(
-    scored: Scored, answers: Answers, scores: dict[int, float], terms: Sequence[Hashable] | None
+def lineage_of_neighbours(
+    scored: ScoredTable,
+    answers: EncodedAnswers,
+    scores: dict[int, float],
+    terms: Sequence[Hashable] | None,
 ) -> Lineage | None:
     """Fit a coarser and a finer solution, and return their lineage with this one, or None.
 
@@ -74,7 +80,7 @@ def neighbours_of(
     The best finer one is used only if its score is close; otherwise it would only split noise.
     """
     chosen, model = scored.n_clusters, scored.estimator
-    if chosen == 1 or not (scores and scored.has_table_model):
+    if chosen == 1 or not (scores and scored.fitted_on_table):
         return None
     min_score = _MIN_RELATIVE_SCORE * scores.get(chosen, 0)
     coarser = [k for k in scores if 1 < k < chosen]
@@ -110,7 +116,10 @@ def matching_order(shared: Array) -> Array:
 
 
 def _build_lineage(
-    scored: list[Scored], answers: Answers, anchor: int | None, terms: Sequence[Hashable] | None
+    scored: list[ScoredTable],
+    answers: EncodedAnswers,
+    anchor: int | None,
+    terms: Sequence[Hashable] | None,
 ) -> Lineage:
     """Link solutions of the same rows, given from coarsest to finest.
 

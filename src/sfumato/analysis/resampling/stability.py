@@ -7,12 +7,12 @@ import pandas as pd
 
 from sfumato.analysis.profiles import ratio
 from sfumato.analysis.resampling.subsamples import Refit, Resampler
-from sfumato.analysis.scored import Scored, check_clusterer, check_count, score_table
+from sfumato.analysis.scored import ScoredTable, check_clusterer, check_count, score_table
 from sfumato.arrays import Array
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import is_precomputed
-from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.parameters import make_rng
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) thresholds for the mean Jaccard index
 BATCH_SIZE = 4  # refits between two checks of whether to stop
@@ -75,7 +75,7 @@ def stability(
     check_clusterer(model)
     if n_resamples != "auto":
         check_count("n_resamples", n_resamples)
-    rng = generator_of(random_state)
+    rng = make_rng(random_state)
     with running(model.n_jobs):
         if not is_precomputed(model):
             return stability_of(score_table(model, table, sample_weight), n_resamples, rng)
@@ -84,7 +84,9 @@ def stability(
         return _resample(model, resampler, labels[resampler.positions], n_resamples, rng)
 
 
-def stability_of(scored: Scored, n_resamples: int | str, rng: np.random.Generator) -> pd.DataFrame:
+def stability_of(
+    scored: ScoredTable, n_resamples: int | str, rng: np.random.Generator
+) -> pd.DataFrame:
     """As `stability`, for a table that is already scored."""
     scored.require_answers()
     resampler = Resampler.from_table(scored.rows, scored.n_clusters, rng)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.profiles import are_repeats, weight_marks
+from sfumato.analysis.profiles import are_frequency_weights, weight_marks
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import training_gram
@@ -14,7 +14,7 @@ from sfumato.engines.data import answered_weights, draw_rows
 from sfumato.engines.threads import parallel_map
 from sfumato.estimators.refit import refit_model
 
-POOL_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
+MAX_RESAMPLED_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
 _ROWS_PER_CLUSTER = 40
 _MAX_FREQUENCY_ROWS = 200  # up to this many rows, integer weights may be frequencies
 _MIN_PARALLEL_WORK = 2**17  # vector operations in a pass
@@ -48,7 +48,7 @@ class Resampler:
     @classmethod
     def from_table(cls, rows: Matrix, n_clusters: int, rng: np.random.Generator) -> "Resampler":
         """Sample from the rows that have weight and are not all missing."""
-        size = max(POOL_ROWS, _ROWS_PER_CLUSTER * n_clusters)
+        size = max(MAX_RESAMPLED_ROWS, _ROWS_PER_CLUSTER * n_clusters)
         positions = draw_rows(rows.n_rows, answered_weights(rows), size, rng)
         return cls(rows.take(positions), positions)
 
@@ -59,7 +59,7 @@ class Resampler:
                 f"Pass the square kernel of the training rows, not {np.shape(kernel)}."
             )
         gram = training_gram(kernel, sample_weight)
-        positions = draw_rows(gram.n_rows, gram.weights, POOL_ROWS, rng)
+        positions = draw_rows(gram.n_rows, gram.weights, MAX_RESAMPLED_ROWS, rng)
         return cls(gram.take(positions), positions, is_kernel=True)
 
     @property
@@ -76,7 +76,7 @@ class Resampler:
         if (
             weights is not None
             and n_rows <= _MAX_FREQUENCY_ROWS
-            and are_repeats(weight_marks(weights).sum(1))
+            and are_frequency_weights(weight_marks(weights).sum(1))
         ):
             counts = rng.binomial(weights.astype(np.int64), 0.5).astype(np.float64)
             return _subsample_of_counts(counts), _subsample_of_counts(weights - counts)

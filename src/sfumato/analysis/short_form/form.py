@@ -18,7 +18,7 @@ from sfumato.engines.data import Statistics
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import new_rows
 
-MOST_KNOTS = 11  # so that a rating from 0 to 10 has one at each value
+MAX_KNOTS = 11  # so that a rating from 0 to 10 has one at each value
 _OWNER = "the short form"  # in error messages
 
 
@@ -28,7 +28,7 @@ class AnswerTable(NamedTuple):
     knots: Array  # rising numbers, between which values are interpolated; none for levels
     values: Array
 
-    def looked_up(self, answers: Array) -> Array:
+    def look_up(self, answers: Array) -> Array:
         """The values of `answers`, of shape (answers, values).
 
         Numbers are interpolated between the knots, and clipped beyond them.
@@ -53,7 +53,7 @@ class Scorecard(NamedTuple):
 
     def totals(self, answers: Array) -> Array:
         """The logits (rows, segments) of `answers`, which are (questions, rows)."""
-        points = (table.looked_up(given) for table, given in zip(self.points, answers, strict=True))
+        points = (table.look_up(given) for table, given in zip(self.points, answers, strict=True))
         is_blank = np.isnan(answers).all(axis=0, keepdims=True).T
         return np.where(is_blank, self.unanswered, sum(points, self.start))
 
@@ -198,7 +198,7 @@ class ShortForm:
     def __repr__(self) -> str:
         return f"ShortForm(columns={self.columns}, hit_rate={self.hit_rate:.3f})"
 
-    def own_columns(self, X: Any) -> Any:
+    def select_questions(self, X: Any) -> Any:
         """Select the questions from `X`, in order. A dense table with names is left as it is."""
         table, n_questions = open_table(X), len(self.positions)
         if table.names is not None and self.columns_.names is not None:
@@ -219,5 +219,5 @@ class ShortForm:
 
     def _predict(self, X: Any) -> Statistics:
         with running(self.n_jobs):
-            rows = new_rows(self.columns_, self.own_columns(X), None, "cpu", _OWNER)
+            rows = new_rows(self.columns_, self.select_questions(X), None, "cpu", _OWNER)
             return rows.collect(self.model_.memberships)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sfumato.analysis.short_form.form import MOST_KNOTS, AnswerTable
+from sfumato.analysis.short_form.form import MAX_KNOTS, AnswerTable
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 
@@ -37,12 +37,12 @@ def expand_question(answers: Array, weights: Array, kind: Kind, n_levels: int) -
 def _knots(numbers: Array) -> Array:
     """The distinct values of a number column, or quantiles if there are many."""
     distinct = np.unique(numbers)
-    if len(distinct) <= MOST_KNOTS:
+    if len(distinct) <= MAX_KNOTS:
         return distinct if len(distinct) else np.zeros(1)
     # A count may be mostly 0, so each extreme value enters the quantiles only once.
     inner = numbers[(numbers > distinct[0]) & (numbers < distinct[-1])]
     trimmed = np.append(inner, distinct[[0, -1]])
-    return np.unique(np.quantile(trimmed, np.linspace(0, 1, MOST_KNOTS), method="nearest"))
+    return np.unique(np.quantile(trimmed, np.linspace(0, 1, MAX_KNOTS), method="nearest"))
 
 
 def _level_terms(shares: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.analysis.scored import Scored, check_clusterer, score_table
+from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
 from sfumato.analysis.short_form.form import AnswerTable, Scorecard, ShortForm
 from sfumato.analysis.short_form.regressors import expand_question
 from sfumato.analysis.short_form.stepwise import Regression, StepwiseSelection
@@ -21,10 +21,10 @@ from sfumato.columns.narrowing import answers_in, narrowed, only_columns, with_s
 from sfumato.columns.pipeline import encode
 from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import parallel_map, running
-from sfumato.estimators.parameters import generator_of
+from sfumato.estimators.parameters import make_rng
 from sfumato.wording import listed, spelled
 
-MOST_QUESTIONS = 50  # the formulas of the typing workbook could hold no more
+MAX_QUESTIONS = 50  # the formulas of the typing workbook could hold no more
 _MIN_ROWS, _MAX_ROWS = 10, 10_000
 _MIN_SEGMENT_SAMPLE = 200  # rows drawn from a small segment, if it has that many
 _MAX_CANDIDATES = 200  # a wider basis is screened before the stepwise selection
@@ -91,7 +91,7 @@ def shorten(
                 "The model is of documents, whose words are no questions to ask. Name described "
                 f"columns to choose from with {spelled('candidates')}."
             )
-        sample = _draw_sample(scored, generator_of(random_state))
+        sample = _draw_sample(scored, make_rng(random_state))
         shortlists = _shortlists(scored, sample, allowed)
         bank = _QuestionBank.of(scored, sample, np.unique(np.concatenate(shortlists)))
         n_available = min(len(bank.informative_in(shortlist)) for shortlist in shortlists)
@@ -122,10 +122,10 @@ def shorten(
 
 def _check_length(n_questions: Any) -> None:
     is_whole = isinstance(n_questions, Integral) and not isinstance(n_questions, bool)
-    if not (is_whole and 1 <= n_questions <= MOST_QUESTIONS):
+    if not (is_whole and 1 <= n_questions <= MAX_QUESTIONS):
         raise ValueError(
             f"n_questions={n_questions!r} is not valid. Give a whole number from 1 to "
-            f"{MOST_QUESTIONS}."
+            f"{MAX_QUESTIONS}."
         )
 
 
@@ -143,7 +143,7 @@ def _allowed_columns(columns: Columns, candidates: Any) -> Array:
     return allowed
 
 
-def _list_columns(columns: Columns, scored: Scored) -> list[Hashable]:
+def _list_columns(columns: Columns, scored: ScoredTable) -> list[Hashable]:
     """The chosen multi-select columns that the user's table holds as lists of options."""
     given = (
         open_table(scored.table.original.source).names if columns.codebook.multi_selects else None
@@ -151,7 +151,7 @@ def _list_columns(columns: Columns, scored: Scored) -> list[Hashable]:
     return [name for name in columns.codebook.multi_selects if name in (given or ())]
 
 
-def _read_answers(scored: Scored, rows: Array, positions: Array) -> tuple[Columns, Array]:
+def _read_answers(scored: ScoredTable, rows: Array, positions: Array) -> tuple[Columns, Array]:
     """Narrow the columns to `positions`. Returns them, and the answers (questions, rows)."""
     all_columns, given = scored.columns.uncentred, scored.table.original
     places = all_columns.find(positions, given.names, given.n_columns, "the model")
@@ -176,12 +176,12 @@ class _StratifiedSample:
         return int(self.folds.max()) + 2
 
 
-def _row_weights(scored: Scored) -> Array:
+def _row_weights(scored: ScoredTable) -> Array:
     """The row weights, with 0 for a row whose answers are all missing."""
     return scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
 
 
-def _draw_sample(scored: Scored, rng: np.random.Generator) -> _StratifiedSample:
+def _draw_sample(scored: ScoredTable, rng: np.random.Generator) -> _StratifiedSample:
     """Sample within each segment. Small ones are oversampled, and the weights correct for it."""
     weights = _row_weights(scored)
     strata = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
@@ -213,7 +213,7 @@ def _effective_size(weights: Array) -> float:
     return float(1 / np.square(weights / weights.sum()).sum())
 
 
-def _shortlists(scored: Scored, sample: _StratifiedSample, allowed: Array) -> list[Array]:
+def _shortlists(scored: ScoredTable, sample: _StratifiedSample, allowed: Array) -> list[Array]:
     """The candidate columns of each selection.
 
     A wide basis is screened by each column's squared standardised covariance with each segment.
@@ -249,7 +249,9 @@ class _QuestionBank:
     terms: list[AnswerTable]
 
     @classmethod
-    def of(cls, scored: Scored, sample: _StratifiedSample, positions: Array) -> "_QuestionBank":
+    def of(
+        cls, scored: ScoredTable, sample: _StratifiedSample, positions: Array
+    ) -> "_QuestionBank":
         columns, answers = _read_answers(scored, sample.rows, positions)
         n_levels = np.diff(columns.vocabulary.starts)
         terms = [
@@ -273,7 +275,7 @@ def _select_in_fold(
 ) -> _Path:
     """Run the stepwise selection on the rows outside `fold`, and convert it to scorecards."""
     questions, rows = bank.informative_in(shortlists[fold]), np.flatnonzero(sample.folds != fold)
-    terms = [bank.terms[q].looked_up(bank.answers[q, rows]).T.astype(np.float32) for q in questions]
+    terms = [bank.terms[q].look_up(bank.answers[q, rows]).T.astype(np.float32) for q in questions]
     weights = sample.weights[rows]
     weights = weights / weights.sum() * _effective_size(weights)
     selection = StepwiseSelection(

@@ -129,7 +129,7 @@ class DeviceMatrix(Matrix):
         numbers = (upload(v, device, matrix.dtype) for v in (matrix.weights, matrix.residuals))
         return cls(
             tuple(Streamed.of(block, device) for block in matrix.blocks),
-            matrix.width, matrix.has_gaps, *numbers, blank=upload(matrix.blank, device),
+            matrix.width, matrix.has_missing, *numbers, blank=upload(matrix.blank, device),
             device=device, precision=matrix.dtype,
         )  # type: ignore[misc] # fmt: skip
 

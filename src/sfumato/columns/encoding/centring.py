@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.features import Features
 from sfumato.columns.apply import split_names
 from sfumato.columns.codebook import Kind, Reason, attached_codebook
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding.encoder import EncodedRows, encode_parsed
-from sfumato.columns.encoding.packing import ParsedRows, parse
+from sfumato.columns.encoding.encoder import EncodedRows, encode_packed
+from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.vocabulary import loosely, yes_or_no
 from sfumato.columns.inference import describe_columns
 from sfumato.columns.inputs.containers import column_title
@@ -113,12 +113,12 @@ def learn_centring(
 
 def _summary_of(answers: Columns, centred: Array, partition: Partition) -> ColumnSummary:
     table, weights = counted = partition.counted()
-    rows, places = ParsedRows(0), np.arange(len(centred))
+    rows, places = PackedRows(0), np.arange(len(centred))
     declared = DeclaredKinds.none(len(centred))
     if counted.n_rows:
         given = _parsed(answers, answers.apply_codebook(table, answers.used), centred, centred)
         differences = _differences(answers, centred, _unscaled(answers, given))
-        rows = parse(differences, places, places, declared.discrete, None)
+        rows = pack_rows(differences, places, places, declared.discrete, None)
     return summarise(declared, None, False, replace(rows, weights=weights))
 
 
@@ -151,7 +151,7 @@ def with_centring(
     )
 
 
-def encode_centred(columns: Columns, table: Any, sources: Array, given: ParsedRows) -> EncodedRows:
+def encode_centred(columns: Columns, table: Any, sources: Array, given: PackedRows) -> EncodedRows:
     """`table` is recoded already, and `given` is its answers, parsed."""
     answers, centred = columns.uncentred, columns.centred
     unscaled, are_others = _unscaled(answers, given), ~np.isin(columns.used, centred)
@@ -161,25 +161,25 @@ def encode_centred(columns: Columns, table: Any, sources: Array, given: ParsedRo
         others = _parsed(columns, table, columns.used[are_others], sources[are_others])
         rows.coded += others.coded
         rows.measured += others.measured
-    return encode_parsed(columns, replace(rows, weights=given.weights))._replace(
+    return encode_packed(columns, replace(rows, weights=given.weights))._replace(
         unseen=unscaled.unseen
     )
 
 
-def _parsed(columns: Columns, table: Any, wanted: Array, sources: Array) -> ParsedRows:
-    return parse(table, wanted, sources, columns.discrete, columns.names)
+def _parsed(columns: Columns, table: Any, wanted: Array, sources: Array) -> PackedRows:
+    return pack_rows(table, wanted, sources, columns.discrete, columns.names)
 
 
-def _unscaled(answers: Columns, rows: ParsedRows) -> EncodedRows:
+def _unscaled(answers: Columns, rows: PackedRows) -> EncodedRows:
     zeros = np.zeros(answers.n_columns)
-    return encode_parsed(
+    return encode_packed(
         replace(answers, centre=zeros, factor=zeros + 1, single_precision=False), rows
     )
 
 
 def _differences(answers: Columns, centred: Array, unscaled: EncodedRows) -> Array:
     """(rows, centred columns) each answer less the mean of those that its row gave."""
-    cells = cells_of(unscaled.matrix, answers.features, wanted=np.isin(answers.used, centred))
+    cells = decode_cells(unscaled.matrix, answers.features, wanted=np.isin(answers.used, centred))
     for column, points in _points(answers, centred).items():
         assert points is not None
         own = cells[:, np.searchsorted(centred, column)]

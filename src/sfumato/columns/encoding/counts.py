@@ -179,7 +179,7 @@ def are_counts(
         )
     if options.scale != "auto" or options.sparse_scale != "tfidf":
         return options.scale == "tfidf"
-    if len(used) < LEAST_TERMS or len(others) or dense.has_gaps or summary.low[used].min() < 0:
+    if len(used) < LEAST_TERMS or len(others) or dense.has_missing or summary.low[used].min() < 0:
         return False
     if summary.high[used].max() == 2 and summary.coded[used].all():  # genotypes
         return False

@@ -11,7 +11,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
-from sfumato.columns.encoding.packing import ParsedRows
+from sfumato.columns.encoding.packing import PackedRows
 from sfumato.engines.data import LocalData
 
 _NEARLY_ALL = 0.9
@@ -28,10 +28,10 @@ class CellTally(NamedTuple):
     n_outside: Array  # of the training range
 
 
-def tally_cells(columns: Columns, rows: ParsedRows, matrix: Matrix) -> CellTally:
+def tally_cells(columns: Columns, rows: PackedRows, matrix: Matrix) -> CellTally:
     """Gaps are estimated from a few rows, unless those leave some column in doubt."""
     n_outside = _count_outside(columns, rows)[columns.used]
-    if not matrix.has_gaps:
+    if not matrix.has_missing:
         return CellTally(np.zeros(len(n_outside)), n_outside)
     some = matrix.take(np.arange(0, matrix.n_rows, matrix.n_rows // _ROWS_SAMPLED + 1))
     n_gaps = _count_gaps(some, len(n_outside)) / some.n_rows * matrix.n_rows
@@ -61,7 +61,7 @@ def _training_range(columns: Columns) -> Array:
     return np.array([columns.centre - width, columns.centre + width])
 
 
-def _count_outside(columns: Columns, rows: ParsedRows) -> Array:
+def _count_outside(columns: Columns, rows: PackedRows) -> Array:
     low, high = _training_range(columns)
     rounding = 1e-6 * np.maximum(abs(low), abs(high))
     is_judged = (columns.kinds < Kind.ORDERED) & (low < high)

@@ -26,7 +26,7 @@ from sfumato.columns.encoding.packing import (
     EPOCH,
     CodedColumns,
     NumberColumns,
-    ParsedRows,
+    PackedRows,
     as_label,
     days_of,
 )
@@ -59,15 +59,17 @@ def merge_unseen(parts: Iterable[Unseen]) -> Unseen:
     return {column: list(levels)[:MAX_UNSEEN] for column, levels in merged.items()}
 
 
-def encode_parsed(columns: Columns, rows: ParsedRows) -> EncodedRows:
+def encode_packed(columns: Columns, rows: PackedRows) -> EncodedRows:
     features = columns.features
     unseen: Unseen = {}
     blocks: list[Block] = [part.block(*slot_terms(columns, part, unseen)) for part in rows.coded]
     blocks += _measured_blocks(columns, rows.measured)
-    has_gaps = columns.has_gaps or any(block.features.max() >= features.width for block in blocks)
-    width = features.width + features.n_columns * has_gaps
-    matrix = Matrix(tuple(blocks), width, has_gaps, rows.weights)
-    matrix = _mark_blank_rows(matrix, features.n_columns) if has_gaps else matrix
+    has_missing = columns.has_missing or any(
+        block.features.max() >= features.width for block in blocks
+    )
+    width = features.width + features.n_columns * has_missing
+    matrix = Matrix(tuple(blocks), width, has_missing, rows.weights)
+    matrix = _mark_blank_rows(matrix, features.n_columns) if has_missing else matrix
     return EncodedRows(matrix, unseen)
 
 

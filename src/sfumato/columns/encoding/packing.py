@@ -71,7 +71,7 @@ class NumberColumns:
 
 
 @dataclass
-class ParsedRows:
+class PackedRows:
     n_rows: int
     coded: list[CodedColumns] = field(default_factory=list)
     measured: list[NumberColumns] = field(default_factory=list)
@@ -82,9 +82,11 @@ class ParsedRows:
     has_every_row: bool = True  # False if rows of weight 0 were set aside
 
 
-def parse(table: Any, columns: Array, sources: Array, discrete: Array, names: Names) -> ParsedRows:
+def pack_rows(
+    table: Any, columns: Array, sources: Array, discrete: Array, names: Names
+) -> PackedRows:
     """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels."""
-    parser = _Parser(ParsedRows(len(table)), discrete, names)
+    parser = _Parser(PackedRows(len(table)), discrete, names)
     if isinstance(table, pd.DataFrame):
         parser.add_frame(table, columns, sources)
     elif isinstance(table, GenotypeTable):
@@ -144,7 +146,7 @@ def number_slots(low: Array, high: Array, has_nan: Array) -> tuple[Array, Array,
 
 @dataclass
 class _Parser:
-    rows: ParsedRows
+    rows: PackedRows
     discrete: Array  # by column of the table
     names: Names
     labelled: list[tuple[int, Any]] = field(default_factory=list)
@@ -184,8 +186,8 @@ class _Parser:
             if np.array_equal(own, np.arange(len(calls)))
             else calls[own]
         )
-        packed, has_gaps = pack_calls(calls, len(table), table.flipped[own])
-        _, starts, slots = number_slots(np.zeros(len(own)), np.full(len(own), 2), has_gaps)
+        packed, has_missing = pack_calls(calls, len(table), table.flipped[own])
+        _, starts, slots = number_slots(np.zeros(len(own)), np.full(len(own), 2), has_missing)
         self.rows.float_types.add(np.dtype(np.float32))  # as in its frame
         self.rows.coded.append(CodedColumns(columns[is_variant], packed, starts, slots))
 

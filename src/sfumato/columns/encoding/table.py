@@ -14,15 +14,15 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.arrays import Array, owners_of, spans
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.drift import CellTally, changed_columns
-from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_parsed, merge_unseen
-from sfumato.columns.encoding.packing import CodedColumns, ParsedRows, parse
+from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, merge_unseen
+from sfumato.columns.encoding.packing import CodedColumns, PackedRows, pack_rows
 from sfumato.columns.inputs.containers import NO_WEIGHT, Table
 from sfumato.columns.inputs.partitions import PartitionedTable, no_rows_error
 from sfumato.columns.summary import ColumnSummary
@@ -70,7 +70,9 @@ class TableJoiner:
     def pack(self, rows: Matrix) -> _Rows:
         features = self.columns.features
         batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // features.n_columns))
-        return _stacked([self._pack(cells_of(batch, features), batch.weights) for batch in batches])
+        return _stacked(
+            [self._pack(decode_cells(batch, features), batch.weights) for batch in batches]
+        )
 
     def _pack(self, cells: Array, weights: Array | None) -> _Rows:
         columns, small, packed = self.columns, self._fits_a_byte, None
@@ -90,17 +92,17 @@ class TableJoiner:
 
     def join(self, packed: list[_Rows]) -> Matrix:
         rows, columns = _stacked(packed), self.columns
-        cells = ParsedRows(len(rows.others), weights=rows.weights)
+        cells = PackedRows(len(rows.others), weights=rows.weights)
         if rows.packed is not None:
             cells.coded.append(self._coded(rows.packed))
         if len(own := columns.used[~self._fits_a_byte]):
             frame = pd.DataFrame(rows.others, copy=False)
             for index in np.flatnonzero(columns.discrete[own]):
                 frame[index] = self._labels(own[index], np.rint(rows.others[:, index]))
-            rest = parse(frame, own, np.arange(len(own)), columns.discrete, columns.names)
+            rest = pack_rows(frame, own, np.arange(len(own)), columns.discrete, columns.names)
             cells.coded += rest.coded
             cells.measured += rest.measured
-        return encode_parsed(columns, cells).matrix
+        return encode_packed(columns, cells).matrix
 
     def _coded(self, packed: Packed) -> CodedColumns:
         own, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
@@ -167,10 +169,10 @@ class EncodedTable:
         sizes, weighty, counted = np.array(self._overview.sizes).T
         if not weighty.any():
             raise ValueError(NO_WEIGHT) if sizes.any() else no_rows_error()
-        has_gaps, example = self._overview.has_gaps, self._overview.example
-        as_matrix = partial(_with_gap_features, has_gaps * self.columns.features.n_columns)
+        has_missing, example = self._overview.has_missing, self._overview.example
+        as_matrix = partial(_with_gap_features, has_missing * self.columns.features.n_columns)
         matrices = self.parts.select(np.flatnonzero(sizes).tolist()).apply(as_matrix)
-        joiner = self._joiner(tight=has_gaps == self.columns.has_gaps)
+        joiner = self._joiner(tight=has_missing == self.columns.has_missing)
         total = None if example.matrix.weights is None else self._overview.total_weight
         return PartitionedData(
             matrices, sizes, counted[sizes > 0], total, as_matrix(example), joiner
@@ -240,7 +242,7 @@ class EncodedTable:
         if tight and self.joiner is not None:
             return self.joiner
         return TableJoiner.of(
-            self.columns, np.full(self.columns.n_columns, self._overview.has_gaps)
+            self.columns, np.full(self.columns.n_columns, self._overview.has_missing)
         )
 
 
@@ -259,7 +261,7 @@ def _batch(
 class _Overview(NamedTuple):
     sizes: list[tuple[int, int, int]]  # of each partition: rows; with weight; and an answer too
     total_weight: float  # of the last
-    has_gaps: bool
+    has_missing: bool
     unseen: Unseen
     example: Any  # one row as `EncodedRows`, if there is any
     tally: CellTally | None = None
@@ -273,7 +275,9 @@ def _overview_of(encoded: EncodedRows | None) -> _Overview:
     sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(telling))
     example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
     unseen = merge_unseen([encoded.unseen])
-    return _Overview([sizes], float(telling.sum()), matrix.has_gaps, unseen, example, encoded.tally)
+    return _Overview(
+        [sizes], float(telling.sum()), matrix.has_missing, unseen, example, encoded.tally
+    )
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:
@@ -289,6 +293,6 @@ def _merge_overviews(parts: list[_Overview]) -> _Overview:
 def _with_gap_features(n_gap_features: int, encoded: EncodedRows) -> Matrix:
     """If any partition has gap features, all must."""
     matrix = encoded.matrix
-    if matrix.has_gaps or not n_gap_features:
+    if matrix.has_missing or not n_gap_features:
         return matrix
-    return replace(matrix, width=matrix.width + n_gap_features, has_gaps=True)
+    return replace(matrix, width=matrix.width + n_gap_features, has_missing=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array, spans
-from sfumato.blocks.packing import codes_of, take_calls
+from sfumato.blocks.packing import bed_codes, take_calls
 from sfumato.columns.codebook import ATTRIBUTE, Codebook, FileInfo, attach_codebook
 
 PIECE_CELLS = 2**25
@@ -75,7 +75,7 @@ class GenotypeTable:
         if not is_variant.any():
             return frame
         own = positions[is_variant] - self.people.shape[1]
-        copies = _COPIES[codes_of(np.asarray(self.calls)[own], np.arange(len(self)))]
+        copies = _COPIES[bed_codes(np.asarray(self.calls)[own], np.arange(len(self)))]
         copies[self.flipped[own]] = 2 - copies[self.flipped[own]]
         counts = pd.DataFrame(copies.T, columns=self.variants[own], copy=False)
         both = pd.concat([frame.reset_index(drop=True), counts], axis=1).set_axis(frame.index)

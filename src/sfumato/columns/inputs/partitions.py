@@ -29,9 +29,9 @@ from sfumato.columns.inputs.containers import (
 )
 from sfumato.columns.inputs.genotypes import GenotypeTable, column_at, unpacked
 from sfumato.columns.inputs.matching import matched_positions
-from sfumato.engines.data import Chunk, Maps, Statistics, draw_rows, through
+from sfumato.engines.data import Chunk, Maps, Statistics, apply_maps, draw_rows
 from sfumato.engines.partitions import (
-    Kept,
+    InMemory,
     LocalParts,
     OnePart,
     PartitionedData,
@@ -181,7 +181,7 @@ def _genotypes(X: GenotypeTable, weights: Array | None, whole: bool) -> Partitio
         shares: Any = [None] * len(pieces) if weights is None else np.split(weights, cuts)
         partitions = list(map(Partition, pieces, shares))
         # Loading a piece takes little time beside the work on it, so none is held in memory.
-        parts = LocalParts(list(map(Kept, partitions)), memory_bytes=0)
+        parts = LocalParts(list(map(InMemory, partitions)), memory_bytes=0)
         if X.distribute:
             from sfumato.engines.dask import DaskParts
 
@@ -328,7 +328,9 @@ class _Scorer:
 
 
 def _results(encode: Any, maps: Maps, function: Any, field: int, rows: pd.DataFrame) -> Any:
-    return np.concatenate([function(through(maps, chunk))[field] for chunk in encode(rows).split()])
+    return np.concatenate(
+        [function(apply_maps(maps, chunk))[field] for chunk in encode(rows).split()]
+    )
 
 
 def _indexed(values: Any, index: pd.Index) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Codebook, Kind
 from sfumato.columns.counting import cells_of_columns, merge_by_column
-from sfumato.columns.encoding.packing import NumberColumns, ParsedRows
+from sfumato.columns.encoding.packing import NumberColumns, PackedRows
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.partitions import each, merged
 from sfumato.columns.notes import Change
@@ -114,16 +114,16 @@ def _may_have_outliers(summary: ColumnSummary, most: Array) -> Array:
     return (summary.kinds == Kind.NUMBER) & (n_cells >= _LEAST_CELLS) & is_far & ~is_rare_count
 
 
-def _ends_of(wanted: Array, sizes: Array, rows: ParsedRows) -> dict[int, _Ends]:
+def _ends_of(wanted: Array, sizes: Array, rows: PackedRows) -> dict[int, _Ends]:
     return {
         column: _Ends.of(cells.astype(float), int(sizes[column]))
         for column, cells in cells_of_columns(wanted, rows)
     }
 
 
-def _summarise_within(ranges: dict[int, Any], n_columns: int, rows: ParsedRows) -> ColumnSummary:
+def _summarise_within(ranges: dict[int, Any], n_columns: int, rows: PackedRows) -> ColumnSummary:
     wanted = np.bincount(list(ranges), minlength=n_columns) > 0
-    within = ParsedRows(rows.n_rows, weights=rows.weights)
+    within = PackedRows(rows.n_rows, weights=rows.weights)
     for column, cells in cells_of_columns(wanted, rows):
         low, high = ranges[column]
         values = cells.astype(float)[:, None]

@@ -31,7 +31,7 @@ from sfumato.families.gaussian import SphericalGaussian
 from sfumato.families.memberships import posterior
 from sfumato.families.mixture import Mixture
 from sfumato.optimize.collapse import are_all_used
-from sfumato.optimize.em import F, Population
+from sfumato.optimize.em import EMResult, F
 from sfumato.optimize.request import FitRequest
 from sfumato.transforms.base import Transforms
 from sfumato.transforms.projection import Projection
@@ -53,7 +53,7 @@ def choose_mixture(
     search_rows = sample.search_rows(k)
     rows, spherical = projection(search_rows), gaussian.spherical_family(fuzzy, projection)
     if sample.profile.equal_variances:
-        spherical = replace(spherical, own_share=0)
+        spherical = replace(spherical, unpooled_share=0)
     inits = gaussian.harden(fuzzy.memberships(rows))[None]
     baseline = gaussian.run_em_from(spherical, rows, inits).family
 
@@ -161,7 +161,7 @@ def _best_gaussian(
     return _best_and_rivals(gaussian.run_em_from(spherical, rows, inits), rows)
 
 
-def _best_and_rivals(fits: Population[F], rows: Matrix) -> tuple[F, Array]:
+def _best_and_rivals(fits: EMResult[F], rows: Matrix) -> tuple[F, Array]:
     """The likeliest fit with no empty cluster, and the memberships of all about as likely."""
     family = fits.family
     one_cluster = gaussian.run_em_from(family, rows, np.ones((1, 1, rows.n_rows)), 2)

@@ -17,7 +17,7 @@ from sfumato.default.sample import Sample
 from sfumato.engines.data import LocalData
 from sfumato.families.gaussian import SphericalGaussian, TiedGaussian, whiten
 from sfumato.optimize.collapse import are_all_used
-from sfumato.optimize.em import Population, run_em
+from sfumato.optimize.em import EMResult, run_em
 from sfumato.optimize.initialization import random_classes
 from sfumato.transforms.projection import Discriminants
 
@@ -82,8 +82,8 @@ def fit_discriminants(
     (axes,), (within,) = best.family.discriminants()
     axes = axes / np.sqrt(within)[:, None] @ whitening
     projection = replace(imputer, axes=axes.astype(rows.dtype))
-    noise = float(np.trace(projection.gap_covariance())) / len(axes)
-    mixture = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), gap_variance=noise)
+    noise = float(np.trace(projection.noise_covariance())) / len(axes)
+    mixture = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), noise_variance=noise)
     used_rows = projection(rows.take(np.flatnonzero(used)))
     mixture = run_em_from(mixture, used_rows, membership[None]).family
     gain = -best.objective[0] / n_parameters  # the objective of a single cluster is 0
@@ -104,7 +104,7 @@ def _pairwise_covariance(space: Euclidean, rows: Matrix) -> Array:
     """The covariance from pairwise complete rows, made positive definite."""
     width = space.features.width
     cells = space.project(rows, np.eye(width, dtype=rows.dtype)).astype(float)
-    observed = 1 - rows.toarray()[:, width:].T if rows.has_gaps else np.ones_like(cells)
+    observed = 1 - rows.toarray()[:, width:].T if rows.has_missing else np.ones_like(cells)
     covariance = cells @ cells.T / np.maximum(observed @ observed.T, 1)
     stds = np.sqrt(np.diag(covariance)) + 1e-15
     values, vectors = np.linalg.eigh(covariance / stds / stds[:, None])
@@ -134,7 +134,7 @@ def _are_normal(cells: Array, membership: Array) -> bool:
 
 def _best_restart(
     family: TiedGaussian, points: Matrix, init: Array, rng: np.random.Generator
-) -> Population[TiedGaussian]:
+) -> EMResult[TiedGaussian]:
     """Run EM briefly from `init` and other starts, and then the best few to convergence."""
     n_clusters = len(init)
     inits = [init, *random_classes(_N_RANDOM_STARTS, n_clusters, points.n_rows, rng)]

@@ -11,10 +11,10 @@ from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import FullGaussian, SphericalGaussian
 from sfumato.families.mixture import Mixture
-from sfumato.optimize.em import F, Population, run_em
+from sfumato.optimize.em import EMResult, F, run_em
 from sfumato.optimize.initialization import from_responsibilities
 from sfumato.optimize.ward import split_and_merge
-from sfumato.transforms.neighbours import averaged, neighbour_graph
+from sfumato.transforms.neighbours import neighbour_graph, smooth_over_graph
 from sfumato.transforms.projection import Projection, unit_rows
 
 PILOT_M = 1.1
@@ -51,14 +51,14 @@ def diffusion_clustering(rows: Matrix, n_clusters: int) -> Array:
     """
     n_neighbours = int(np.clip(rows.n_rows // n_clusters // 3, *_NEIGHBOURS_RANGE))
     graph = neighbour_graph(Euclidean.plain(rows.width), rows, 1 + n_neighbours)
-    points = averaged(graph, rows.values, _DIFFUSION_STEPS)
+    points = smooth_over_graph(graph, rows.values, _DIFFUSION_STEPS)
     points = unit_rows(points - points.mean(axis=0)).astype(rows.dtype)
     return pilot_clustering(rows.with_values(points), n_clusters)
 
 
 def run_em_from(
     family: F, rows: Matrix, inits: Array, max_iter: int = _EM_MAX_ITER, tol: float = _EM_TOL
-) -> Population[F]:
+) -> EMResult[F]:
     """Run EM from each of the initial responsibilities `inits` (restarts, clusters, rows)."""
     return run_em(LocalData.of(rows), from_responsibilities(family, rows, inits), max_iter, tol)
 
@@ -88,8 +88,10 @@ def spherical_family(fuzzy: Fuzzy, projection: Projection) -> SphericalGaussian:
     """
     width = fuzzy.space.features.width
     offsets = fuzzy.prototypes[0] - fuzzy.prototypes[0].mean(axis=0)
-    noise = np.sum(offsets @ projection.gap_covariance() * offsets) / max(np.sum(offsets**2), 1e-30)
-    return SphericalGaussian(fuzzy.space, n_axes=width, gap_variance=float(noise))
+    noise = np.sum(offsets @ projection.noise_covariance() * offsets) / max(
+        np.sum(offsets**2), 1e-30
+    )
+    return SphericalGaussian(fuzzy.space, n_axes=width, noise_variance=float(noise))
 
 
 def full_covariance_family(
@@ -98,10 +100,10 @@ def full_covariance_family(
     """An unfitted mixture with a full covariance for each cluster, or None if that is too slow."""
     if n_clusters * rows.width**2 > _MAX_COVARIANCE_CELLS:
         return None
-    noise = projection.gap_covariance().astype(float)
+    noise = projection.noise_covariance().astype(float)
     noise += 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30
     space = Euclidean.plain(rows.width)
-    return FullGaussian(space, gap_covariance=noise, floor=floor, n_rows=rows.n_rows)
+    return FullGaussian(space, noise_covariance=noise, floor=floor, n_rows=rows.n_rows)
 
 
 def aic_favours_full(

@@ -12,7 +12,7 @@ from sfumato.default.mixture.gaussian import run_em_from
 from sfumato.default.preprocessing import Recoded
 from sfumato.engines.data import LocalData
 from sfumato.families.latent_class import LatentClasses
-from sfumato.optimize.em import Population, run_em
+from sfumato.optimize.em import EMResult, run_em
 from sfumato.optimize.initialization import from_responsibilities, random_classes
 
 _MIN_CATEGORICAL_FRACTION = 0.5  # of the columns; measurements suit a Gaussian mixture better
@@ -34,7 +34,7 @@ _MAX_DEPENDENCE = 1.35
 
 def fit_latent_classes(
     table: Recoded, inits: Array, may_restart: bool, rng: np.random.Generator
-) -> Population[LatentClasses] | None:
+) -> EMResult[LatentClasses] | None:
     """Run EM from `inits` (restarts, clusters, rows), and from random starts if `may_restart`.
 
     None if the table is mostly measurements, or its columns are dependent within the classes.
@@ -43,7 +43,7 @@ def fit_latent_classes(
     if (family := latent_class_family(table)) is None:
         return None
 
-    def dependence(fits: Population[LatentClasses]) -> float:
+    def dependence(fits: EMResult[LatentClasses]) -> float:
         membership = fits.best().family.memberships(rows)
         return local_dependence(features, rows, membership, table.ploidy > 0, rng)
 

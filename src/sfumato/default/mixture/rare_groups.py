@@ -131,7 +131,7 @@ def _find_group(
     distances = space.distances(rows, means)[labels, np.arange(rows.n_rows)]
 
     def residuals_of(positions: Array) -> Array:
-        return space.locate(rows.take(positions)) - means[labels[positions]]
+        return space.as_points(rows.take(positions)) - means[labels[positions]]
 
     worst = np.argsort(-distances)[:_N_CANDIDATE_ROWS]
     residuals = residuals_of(worst)

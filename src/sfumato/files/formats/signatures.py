@@ -54,7 +54,7 @@ _UNSUPPORTED = (
 )
 
 
-def refuse_unread(name: str, start: bytes) -> None:
+def refuse_unsupported(name: str, start: bytes) -> None:
     """Raise if a file's name or first bytes show an unsupported format.
 
     Read as CSV, such a file might give a meaningless table instead of an error.

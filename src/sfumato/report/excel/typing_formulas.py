@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
-from sfumato.analysis.short_form.form import MOST_KNOTS, ShortForm
+from sfumato.analysis.short_form.form import MAX_KNOTS, ShortForm
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
@@ -66,7 +66,7 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
         answers = (knots + DAYS_TO_1970 * is_date).tolist()
     elif len(knots):
         answers = list(range(int(knots[0]), int(knots[-1]) + 1))
-        points = table.looked_up(np.array([*answers, np.nan]))
+        points = table.look_up(np.array([*answers, np.nan]))
     else:
         answers = columns.vocabulary.levels(question)
     places = {answer: place for place, answer in enumerate(answers)}
@@ -84,7 +84,7 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
 
 def _is_rating(knots: Array) -> bool:
     """Whether the numbers are a few integers, which a drop-down can list."""
-    return bool(np.ptp(knots) < MOST_KNOTS and not (knots % 1).any())
+    return bool(np.ptp(knots) < MAX_KNOTS and not (knots % 1).any())
 
 
 def _other_spellings(

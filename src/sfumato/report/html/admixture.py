@@ -1,6 +1,6 @@
 """What the page on an admixture says, as plain data. It keeps the rules of `content.py`."""
 
-from sfumato.analysis.admixture.sources import Group, Marker
+from sfumato.analysis.admixture.sources import BarGroup, Marker
 from sfumato.analysis.formatting import cell_text, percent
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.html import charts, exhibits
@@ -35,7 +35,7 @@ def admixture_content(findings: SourceFindings) -> Content:
     }
 
 
-def _proportions(title: str, groups: list[Group]) -> Content:
+def _proportions(title: str, groups: list[BarGroup]) -> Content:
     n_bars = sum(len(group.bars) for group in groups)
     n_rows = sum(group.n_rows for group in groups)
     return {
@@ -45,7 +45,7 @@ def _proportions(title: str, groups: list[Group]) -> Content:
     }
 
 
-def _stacked_bars(groups: list[Group]) -> Content:
+def _stacked_bars(groups: list[BarGroup]) -> Content:
     """On a phone, many groups take several lines, so that their labels stay readable."""
     n_rows = sum(group.n_rows for group in groups)
     return {
@@ -66,7 +66,7 @@ def _stacked_bars(groups: list[Group]) -> Content:
 def _group_means(findings: SourceFindings, sources: list[int]) -> list[tuple[str, list[Content]]]:
     """A table for each grouping of the rows: each group's mean proportion of each source."""
 
-    def row(group: Group) -> Content:
+    def row(group: BarGroup) -> Content:
         cells = [
             (source, percent(mean) if mean >= _LEAST_PRINTED else "·", int(_FULL_OPACITY * mean))
             for source, mean in zip(sources, group.mean[sources], strict=True)

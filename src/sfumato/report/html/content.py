@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.analysis.describe.description import LEAST_TELLING_WEIGHT, Description
+from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, Description
 from sfumato.analysis.describe.traits import Trait
 from sfumato.analysis.explain import usual_text
 from sfumato.analysis.formatting import cell_text, figure, name_parts, number, percent, shortened
@@ -192,7 +192,7 @@ def _column_ranking(findings: Findings) -> Content:
     description = findings.description
     leading = description.separation.iloc[:_MOST_RANKED_COLUMNS].to_frame("separation")
     weights, totals = description.column_weights, None
-    if weights is not None and weights.max() > max(1.001 * weights.min(), LEAST_TELLING_WEIGHT):
+    if weights is not None and weights.max() > max(1.001 * weights.min(), LEAST_SHOWN_WEIGHT):
         shown = weights[~weights.index.duplicated()][leading.index].tolist()
         leading["weight"] = shown
         totals = {

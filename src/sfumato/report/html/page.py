@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import sfumato
-from sfumato.analysis.admixture.sources import PURE
+from sfumato.analysis.admixture.sources import UNMIXED_PROPORTION
 from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.explain import CLEAR_LEAD
 from sfumato.analysis.formatting import percent
@@ -132,7 +132,7 @@ def _environment() -> Any:
         "CLEAR_LEAD": CLEAR_LEAD,
         "FAIR": FAIR,
         "LEAST_QUOTED": LEAST_QUOTED,
-        "PURE": PURE,
+        "UNMIXED_PROPORTION": UNMIXED_PROPORTION,
         "STABLE": STABLE,
         "SUGGESTED": SUGGESTED,
         "UNDECIDED": UNDECIDED,

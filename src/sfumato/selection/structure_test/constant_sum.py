@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from sfumato.arrays import Array, starts_of
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.default.sample import Sample
 from sfumato.transforms.preprocessing import Logarithm
 from sfumato.transforms.recoding import NumbersAsLevels
@@ -95,7 +95,7 @@ def find_constant_sums(sample: Sample) -> list[ConstantSum]:
 def _original_numbers(sample: Sample) -> Array:
     """The cells (rows, columns), with logarithms and the coding of numbers as levels undone."""
     features = sample.space.features
-    cells, firsts = cells_of(sample.rows, features).astype(float), features.starts[:-1]
+    cells, firsts = decode_cells(sample.rows, features).astype(float), features.starts[:-1]
     for step in sample.transforms:
         if isinstance(step, Logarithm):
             logged = np.flatnonzero(curvature := step.curvature[firsts])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array, owners_of, starts_of
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 
@@ -115,7 +115,7 @@ def _expected_duplicates(space: Euclidean, rows: Matrix) -> Array:
     if space.features.n_columns > _MAX_COLUMNS_FOR_CHANCE:
         return np.zeros(rows.n_rows)
     expected = np.full(rows.n_rows, float(rows.n_rows))
-    for column in cells_of(rows, space.features).T:
+    for column in decode_cells(rows, space.features).T:
         _, value, counts = np.unique(column, return_inverse=True, return_counts=True)
         expected *= (counts[value] - 1) / rows.n_rows
     return expected

@@ -143,7 +143,7 @@ def _permute_columns(
     if (counts := count_block(features, rows)) is not None:
         return replace(rows, blocks=(_single_topic_null(counts.to_csr(rows.width), rng),))
     blocks = tuple(
-        _permute_block(block, features.width, rows.has_gaps, rng) for block in rows.blocks
+        _permute_block(block, features.width, rows.has_missing, rng) for block in rows.blocks
     )
     return replace(rows, blocks=blocks, blank=None)
 

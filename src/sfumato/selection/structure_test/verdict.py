@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.blocks.decoding import cells_of
+from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.mixture.gaussian import pilot_clustering
 from sfumato.default.sample import Sample
@@ -112,7 +112,7 @@ def _has_bimodal_column(sample: Sample, axes: Array, min_fraction: float) -> boo
     wanted[np.argsort(-variance * wanted)[_MAX_TESTED_COLUMNS:]] = False
     if not wanted.any():
         return False
-    columns = cells_of(sample.rows, features, wanted=wanted).T
+    columns = decode_cells(sample.rows, features, wanted=wanted).T
     return any(is_bimodal(column, len(columns)) for column in columns)
 
 
@@ -133,8 +133,8 @@ def _has_valley_between_clusters(
         sums = [constant_sum.take(kept) for constant_sum in sums]
     points = projection(rows).values
     clipped = replace(projection, radius=sample.profile.radius(points))
-    points = clipped.drawn_in(points.T)
-    null = clipped.drawn_in(simulate_null(projection, rows, sums, rng).T)
+    points = clipped.clip_norms(points.T)
+    null = clipped.clip_norms(simulate_null(projection, rows, sums, rng).T)
     floor = _ROUNDING_FRACTION * sample.rounding_covariance(axes)
     floor = floor + np.diag(1e-3 * points.var(axis=1) + 1e-30)
     # People near an end of the scale vary less, so centring crowds them in the middle. The slope

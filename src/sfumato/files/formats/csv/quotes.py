@@ -25,7 +25,7 @@ class QuotedCell(NamedTuple):
     is_closed: bool
 
 
-def settle_quotes(data: Bytes, separator: str, width: int, lines_before: int = 0) -> Bytes:
+def repair_quotes(data: Bytes, separator: str, width: int, lines_before: int = 0) -> Bytes:
     """The text, rewritten if need be so that Arrow parses its quotes correctly.
 
     Spaces before an opening quote are removed. A stray quote raises a ValueError that names its

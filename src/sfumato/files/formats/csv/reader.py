@@ -26,8 +26,8 @@ from sfumato.files.formats.csv.dialect import (
     sample_lines,
     usual_width,
 )
-from sfumato.files.formats.csv.quotes import settle_quotes
-from sfumato.files.formats.signatures import refuse_unread
+from sfumato.files.formats.csv.quotes import repair_quotes
+from sfumato.files.formats.signatures import refuse_unsupported
 from sfumato.files.layout.grid import FOOTNOTE, WHOLE, Excerpt, Grid, columns_from_rows, trim
 from sfumato.files.layout.header import HEAD_ROWS, Header, Row, find_header
 from sfumato.files.options import ReadOptions
@@ -70,12 +70,12 @@ def read_grid(
 def open_text(source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE) -> Text:
     data, encoding = as_utf8(source, options.encoding, excerpt.lines_before)
     if options.format is None and encoding != "ascii":  # its bytes alone may not have shown it
-        refuse_unread(source.name, data[: 2**16])
+        refuse_unsupported(source.name, data[: 2**16])
     sample = sample_lines(data, options)
     separator = find_separator(sample, options)
     if separator == " ":
         data = _single_spaced(data)
-    data = settle_quotes(data, separator, usual_width(sample, separator)[0], excerpt.lines_before)
+    data = repair_quotes(data, separator, usual_width(sample, separator)[0], excerpt.lines_before)
     head, lines = _read_head(data, separator, options)
     header = find_header(head, options)
     first = min(header.first_data_row, len(head))
