@@ -273,6 +273,7 @@ def source_headline(findings: SourceFindings) -> str:
     if findings.n_clusters == 1:
         return "One source: no mixture was found" if findings.choice.scores else "One source"
     sources = counted(findings.n_clusters, "source")
+    most = formatting.percent(UNMIXED_PROPORTION)
     if not findings.mixed_share:
         return f"{sources}, and no row mixes them"
     return f"{sources}, mixed in {formatting.percent(findings.mixed_share)} of the rows"
@@ -287,6 +288,7 @@ def _mixing(findings: SourceFindings) -> Answer:
     if findings.choice.structure == "none":
         sentence = "One source predicts held-out cells best, so these proportions are noise."
         return Answer(question, "No sign of it", sentence, "bad")
+    most = formatting.percent(UNMIXED_PROPORTION)
     if not findings.mixed_share:
         sentence = f"In every row, one source makes up {most} or more."
         return Answer(question, "None of them", sentence, "plain")
