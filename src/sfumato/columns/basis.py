@@ -1,7 +1,7 @@
 """The columns outside the basis, which are described but not clustered on.
 
-The basis is judged alone, so that they cannot touch the fit. They are judged in the whole table,
-as the default method would, and the two descriptions are then joined.
+The basis is inferred alone, so that the other columns cannot affect the fit. Those are inferred
+from the whole table, with the default method's options, and the two results are joined.
 """
 
 from dataclasses import replace
@@ -19,8 +19,8 @@ from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.subsets import picked_features
 
 AS_USUAL = ColumnOptions(screen=True, scale="standard")
-# A questionnaire's columns help to tell each other's missing codes and ticks. Genes do not.
-_MOST_NEIGHBOURS = 1000
+# Survey columns help to detect each other's missing codes and ticks. Thousands of genes do not.
+_MAX_CONTEXT_COLUMNS = 1000
 
 
 def with_described(
@@ -29,7 +29,7 @@ def with_described(
     """Add the described columns to `basis`, which was learned from `table` with `given`."""
     if not (others := set(basis.columns.with_role(Role.DESCRIBED))):
         return basis
-    whole = _judge_whole_table(table, given, replace(AS_USUAL, categorical=options.categorical))
+    whole = _infer_whole_table(table, given, replace(AS_USUAL, categorical=options.categorical))
     split_already = basis.columns.codebook.multi_selects
     multi_selects = {
         name: split
@@ -43,14 +43,14 @@ def with_described(
     return replace(basis, columns=replace(columns, codebook=codebook), original=original)
 
 
-def _judge_whole_table(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Columns:
+def _infer_whole_table(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Columns:
     """The columns as the default method would learn them if the described ones were used too."""
     in_basis = np.flatnonzero(entries_for(given, table).reasons == Reason.USED).tolist()
-    first, *rest = in_basis if table.names is None else map(table.names.__getitem__, in_basis)
+    first, *remaining = in_basis if table.names is None else map(table.names.__getitem__, in_basis)
     codebook = given.with_fields(given.names_with(Reason.DESCRIBED), reason=Reason.USED)
-    if len(in_basis) > _MOST_NEIGHBOURS:
-        codebook = codebook.with_fields(rest, reason=Reason.IGNORED)
-    # One basis column always stays, in case that none of the others can be used.
+    if len(in_basis) > _MAX_CONTEXT_COLUMNS:
+        codebook = codebook.with_fields(remaining, reason=Reason.IGNORED)
+    # One basis column always stays, in case none of the others can be used.
     codebook = codebook.with_fields([first], keep_column=True)
     return infer_columns(table, codebook, options).columns
 

@@ -12,7 +12,7 @@ from sfumato.columns.encoding.packing import PackedRows, as_label
 from sfumato.columns.encoding.vocabulary import level_keys
 
 _KEPT_AT_EACH_END = 32  # of a column's distinct numbers; missing codes are among these
-_SKETCH = 4096  # hashes kept to count distinct values, which gives an error of 1.6%
+_SKETCH_SIZE = 4096  # hashes kept to count distinct values, which gives an error of 1.6%
 
 
 class ValueCounts(NamedTuple):
@@ -84,7 +84,7 @@ class ValueCounts(NamedTuple):
         return round(self.counts[self.values == value].sum())
 
     def extremes(self) -> "ValueCounts":
-        """Only the lowest and highest numbers. The innermost takes the count of those left out."""
+        """Keep the lowest and highest numbers. The last low one gets the count of those dropped."""
         if len(self.values) <= 2 * _KEPT_AT_EACH_END:
             return self
         ends = self.take(np.r_[:_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END:0])
@@ -125,7 +125,7 @@ def _measured_cells(wanted: Array, rows: PackedRows) -> Iterator[tuple[int, Arra
 
 
 class DistinctSketch(NamedTuple):
-    """What tells an identifier from a measurement, in a size that does not grow with the rows."""
+    """A k-minimum-values sketch of a column, and whether it is whole numbers and monotone."""
 
     hashes: Array  # the smallest hashes of the distinct values
     whole: bool = False
@@ -138,7 +138,7 @@ class DistinctSketch(NamedTuple):
     def of(cls, values: Array, are_numbers: bool) -> "DistinctSketch":
         values = values.astype(np.float64 if are_numbers else object)
         hashes = pd.unique(pd.util.hash_array(values, categorize=False))
-        smallest = np.sort(np.partition(hashes, min(_SKETCH, len(hashes)) - 1)[:_SKETCH])
+        smallest = np.sort(np.partition(hashes, min(_SKETCH_SIZE, len(hashes)) - 1)[:_SKETCH_SIZE])
         if not are_numbers:
             return cls(smallest)
         whole = bool(np.all(values == np.floor(values)))
@@ -148,13 +148,13 @@ class DistinctSketch(NamedTuple):
     @property
     def n_distinct(self) -> int:
         """Exact below the sketch's size; beyond, estimated from how close the hashes lie."""
-        if len(self.hashes) < _SKETCH:
+        if len(self.hashes) < _SKETCH_SIZE:
             return len(self.hashes)
-        return round((_SKETCH - 1) * 2.0**64 / float(self.hashes[-1]))
+        return round((_SKETCH_SIZE - 1) * 2.0**64 / float(self.hashes[-1]))
 
     def then(self, later: "DistinctSketch") -> "DistinctSketch":
         return DistinctSketch(
-            np.union1d(self.hashes, later.hashes)[:_SKETCH],
+            np.union1d(self.hashes, later.hashes)[:_SKETCH_SIZE],
             self.whole and later.whole,
             self.first,
             later.last,
@@ -165,8 +165,8 @@ class DistinctSketch(NamedTuple):
 
 def sketch_columns(numbers: Array, labels: Array, rows: PackedRows) -> dict[int, DistinctSketch]:
     """A sketch for each column that is marked in `numbers` or `labels`, and has a value here."""
-    found = cells_of_columns(numbers | labels, rows)
-    present = {column: values[pd.notna(values)] for column, values in found}
+    selected = cells_of_columns(numbers | labels, rows)
+    present = {column: values[pd.notna(values)] for column, values in selected}
     return {c: DistinctSketch.of(cells, numbers[c]) for c, cells in present.items() if len(cells)}
 
 

@@ -1,7 +1,4 @@
-"""A table with columns of documents. Their words take their place, after the other columns.
-
-Which columns hold documents to cluster on: those named, or a table's only content.
-"""
+"""Text columns that are clustered by their words, which replace them after the other columns."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -33,13 +30,13 @@ _AUTHOR = phrases(
     r"|writer|e mail)( (id|name|number|address))?",
     r"from|(screen|profile|display|nick|first|last|full|sur) name|(posted|written) by",
 )
-_LEAST_AUTHORS = 12  # fewer are kinds of author, and the words of one kind are no secret
+_MIN_AUTHORS = 12  # fewer values are categories, such as "staff", rather than people
 
-_PHRASE_WORDS = 2  # enough, on average, in a column that the user chose
-_CELLS_JUDGED, _CHARACTERS_JUDGED = 200, 400
-_ADDRESS_WORDS = 12
-_MOST_BOOKKEEPING = 64  # a table of more columns has other content
-_ROWS_JUDGED = 2000
+_PHRASE_WORDS = 2  # minimum mean length of the documents in a column that `basis` names
+_CELLS_SAMPLED, _CHARACTERS_SAMPLED = 200, 400
+_ADDRESS_WORDS = 12  # a longer text is not just contact details
+_MAX_COLUMNS = 64  # a wider table is assumed to hold more than documents and metadata
+_ROWS_SAMPLED = 2000
 
 
 def named_columns(table: PartitionedTable) -> list[int]:
@@ -60,7 +57,7 @@ def describe_others(
     options: ColumnOptions,
     describe: Describe,
 ) -> Columns:
-    """The table as it would be described beside a basis, for which zeros stand in."""
+    """Describe the other columns. Zeros stand in for the documents, as the basis."""
     kept = names_at(table, [*texts, *np.flatnonzero(_are_kept(given, table)).tolist()])
     options = replace(options, basis=names_at(table, texts), keep=kept, scale=None)
     return describe(replace(table, parts=each(table.parts, _with_zeros, texts)), options)
@@ -94,11 +91,11 @@ def learn_documents(
     else:
         whole, rows = None, table.sample()[0]
     authors = _authors(rows)
-    # Described, the people's names would be in the model and the report.
+    # Author columns become IDs, which keeps people's names out of the model and the report.
     reasons = entries_for(given, table).reasons
-    is_open = ~_are_kept(given, table) & np.isin(reasons, (Reason.USED, Reason.DESCRIBED))
+    may_change = ~_are_kept(given, table) & np.isin(reasons, (Reason.USED, Reason.DESCRIBED))
     ids = {*np.flatnonzero(reasons == Reason.IDENTIFIER).tolist()}
-    ids |= {column for column in authors if is_open[column] and column not in texts}
+    ids |= {column for column in authors if may_change[column] and column not in texts}
     options = replace(options, ids=names_at(table, sorted(ids)) or None)
     others = describe_others(table, texts, given, options, describe)
     words, counts = learn_words(joined_texts(rows, texts), list(authors.values()))
@@ -110,17 +107,17 @@ def learn_documents(
     if whole is not None and whole.table is rows:
         parts: Parts = OnePart(whole._replace(table=counts))
     else:
-        parts = each(table.parts, _counted, texts, words, 0).keep()
+        parts = each(table.parts, _to_counts, texts, words, 0).keep()
     return replace(others, documents=Documents(names, words)), parts
 
 
 def _authors(rows: pd.DataFrame) -> dict[int, Array]:
-    """Columns such as `user_id`, where one person has several rows, with the people numbered."""
+    """By column such as `user_id`, in which people have several rows: each row's author code."""
     authors = {}
     for column, (name, cells) in enumerate(rows.items()):
         if any(map(_AUTHOR.fullmatch, parts_of(name))):
             codes, people = pd.factorize(cells)
-            if _LEAST_AUTHORS <= len(people) < len(cells):
+            if _MIN_AUTHORS <= len(people) < len(cells):
                 authors[column] = np.where(codes < 0, len(people) + np.arange(len(codes)), codes)
     return authors
 
@@ -128,16 +125,16 @@ def _authors(rows: pd.DataFrame) -> dict[int, Array]:
 def with_words(others: Columns, words: Columns) -> Columns:
     """`others` without the columns of documents, followed by the described `words`."""
     assert others.documents is not None
-    stay = np.flatnonzero(others.reasons != Reason.USED)
-    picks = np.append(stay, others.n_columns + np.arange(words.n_columns))
-    names = list(map(others.name, stay.tolist()))
+    others_kept = np.flatnonzero(others.reasons != Reason.USED)
+    picks = np.append(others_kept, others.n_columns + np.arange(words.n_columns))
+    names = list(map(others.name, others_kept.tolist()))
     taken = set(names)
     names += [f"{word} (word)" if word in taken else word for word in others.documents.words]
-    of_words = "features", "scale", "sparse", "single_precision", "float32_input"
+    word_fields = "features", "scale", "sparse", "single_precision", "float32_input"
     texts, entries = others.documents.columns, others.codebook.entries
     codebook = replace(others.codebook, entries={n: entries[n] for n in entries if n not in texts})
     columns = others.picked(picks, names, beside=words)
-    return replace(columns, codebook=codebook, **{key: getattr(words, key) for key in of_words})
+    return replace(columns, codebook=codebook, **{key: getattr(words, key) for key in word_fields})
 
 
 def word_counts(columns: Columns, table: PartitionedTable, owner: str) -> Parts:
@@ -145,11 +142,11 @@ def word_counts(columns: Columns, table: PartitionedTable, owner: str) -> Parts:
     assert columns.documents is not None
     words = columns.documents.words
     texts = find_documents(columns.documents, table, owner)
-    return each(table.parts, _counted, texts, words, columns.n_columns - len(words))
+    return each(table.parts, _to_counts, texts, words, columns.n_columns - len(words))
 
 
 def find_documents(documents: Documents, table: PartitionedTable, owner: str) -> list[int]:
-    """Where new rows have them: under the same names, or else as the user or their looks say."""
+    """The document columns of new rows: by training name, as declared, or the only column."""
     names = [] if table.sparse else table.names or []
     if set(documents.columns) <= set(names):
         return list(map(names.index, documents.columns))
@@ -161,14 +158,14 @@ def find_documents(documents: Documents, table: PartitionedTable, owner: str) ->
     )
 
 
-def _counted(texts: list[int], words: Sequence[str], n_before: int, partition: Any) -> Partition:
+def _to_counts(texts: list[int], words: Sequence[str], n_before: int, partition: Any) -> Partition:
     counts = count_words(joined_texts(partition.table, texts), words)
     entries = counts.data, counts.indices + n_before, counts.indptr
     return partition._replace(table=csr_array(entries, (partition.n_rows, n_before + len(words))))
 
 
 def count_of(columns: Columns, table: PartitionedTable, row: pd.DataFrame, column: int) -> int:
-    """How often one row of the table has the word that is this described column."""
+    """How often the word at position `column` of the model's columns occurs in `row`."""
     assert columns.documents is not None
     texts = joined_texts(row, find_documents(columns.documents, table, ""))
     return int(count_words(texts, [columns.documents.words[column - columns.n_columns]]).sum())
@@ -177,7 +174,7 @@ def count_of(columns: Columns, table: PartitionedTable, row: pd.DataFrame, colum
 def find_document_columns(
     table: PartitionedTable, given: Codebook, options: ColumnOptions, describe: Describe
 ) -> list[int]:
-    """Those that the user named, or else those that are the table's only content."""
+    """The document columns: those that the user named, or else the table's only content."""
     if table.names is None or table.sparse or isinstance(table.source, GenotypeTable):
         return []
     used = entries_for(given, table).reasons == Reason.USED
@@ -185,12 +182,12 @@ def find_document_columns(
     named = [column for column in named_columns(table) if used[column]]
     if options.basis is None and named:
         return named
-    if table.n_columns > _MOST_BOOKKEEPING and options.basis is None:
+    if table.n_columns > _MAX_COLUMNS and options.basis is None:
         return []
     kept = _are_kept(given, table)
-    could = [column for column in basis[:_MOST_BOOKKEEPING] if not kept[column]]
+    candidates = [column for column in basis[:_MAX_COLUMNS] if not kept[column]]
     if options.basis is not None:
-        if len(_with_documents(table, could, _PHRASE_WORDS, named)) == len(basis):
+        if len(_filter_documents(table, candidates, _PHRASE_WORDS, named)) == len(basis):
             return basis
         if named:
             raise ValueError(
@@ -198,59 +195,59 @@ def find_document_columns(
                 f"other columns. Leave {spelled('basis')} unset, and the others are described."
             )
         return []
-    found = _with_documents(table, could, SENTENCE_WORDS)
-    return found if found and _are_only_content(table, found, given, options, describe) else []
+    texts = _filter_documents(table, candidates, SENTENCE_WORDS)
+    return texts if texts and _are_only_content(table, texts, given, options, describe) else []
 
 
-def _with_documents(
-    table: PartitionedTable, among: list[int], least_words: int, known: Sequence[int] = ()
+def _filter_documents(
+    table: PartitionedTable, among: list[int], min_words: int, known: Sequence[int] = ()
 ) -> list[int]:
     if isinstance(dtypes := getattr(table.source, "dtypes", None), pd.Series):  # reads no row
         among = [column for column in among if column in known or _may_be_text(dtypes.iloc[column])]
-    head = _head(table) if among else pd.DataFrame()
+    head = _sample_rows(table) if among else pd.DataFrame()
     return [
         column
         for column in among
         if len(head)
         and (
             column in known
-            or _holds_documents(head.columns[column], head.iloc[:, column], least_words)
+            or _holds_documents(head.columns[column], head.iloc[:, column], min_words)
         )
     ]
 
 
 def _may_be_text(dtype: Any) -> bool:
-    if isinstance(dtype, pd.CategoricalDtype) and 1 < len(dtype.categories) <= _CELLS_JUDGED:
+    if isinstance(dtype, pd.CategoricalDtype) and 1 < len(dtype.categories) <= _CELLS_SAMPLED:
         labels = "".join(map(str, dtype.categories))
         return " " in labels or not labels.isascii()
     return dtype.kind in "OU"
 
 
-def _holds_documents(name: Hashable, cells: pd.Series, least_words: int) -> bool:
-    """Whether the cells were typed, and are no offered answers, names or addresses."""
+def _holds_documents(name: Hashable, cells: pd.Series, min_words: int) -> bool:
+    """Whether the cells are free text, rather than categories, names or addresses."""
     if cells.dtype.kind not in "OU" or has_personal_name(name):
         return False
     present = cells.dropna()
-    some = present.iloc[:: len(present) // _CELLS_JUDGED + 1].tolist()
-    texts = [cell for cell in some if isinstance(cell, str) and cell.strip()]
+    sampled = present.iloc[:: len(present) // _CELLS_SAMPLED + 1].tolist()
+    texts = [cell for cell in sampled if isinstance(cell, str) and cell.strip()]
     if len(distinct := set(texts)) < 3 or 3 * len(distinct) < len(texts):
         return False
-    lengths = {text: n_words(text[:_CHARACTERS_JUDGED]) for text in distinct}
+    lengths = {text: n_words(text[:_CHARACTERS_SAMPLED]) for text in distinct}
     n_addresses = sum(holds_contact(text) for text, n in lengths.items() if n < _ADDRESS_WORDS)
     n_unspaced = sum(text.isascii() and " " not in text.strip() for text in distinct)  # as a UUID
     is_prose = 2 * max(n_addresses, n_unspaced) < len(distinct)
-    return is_prose and bool(np.mean(list(lengths.values())) >= least_words)
+    return is_prose and bool(np.mean(list(lengths.values())) >= min_words)
 
 
-def _head(table: PartitionedTable) -> pd.DataFrame:
+def _sample_rows(table: PartitionedTable) -> pd.DataFrame:
     for index in range(len(table.parts)):
-        if (head := each(table.parts.select([index]), _some_rows).gather()[0]) is not None:
+        if (head := each(table.parts.select([index]), _spaced_rows).gather()[0]) is not None:
             return head
     return pd.DataFrame()
 
 
-def _some_rows(partition: Any) -> pd.DataFrame:
-    return partition.table.iloc[:: partition.n_rows // _ROWS_JUDGED + 1]
+def _spaced_rows(partition: Any) -> pd.DataFrame:
+    return partition.table.iloc[:: partition.n_rows // _ROWS_SAMPLED + 1]
 
 
 def _are_only_content(
@@ -264,6 +261,6 @@ def _are_only_content(
         roles = describe_others(rows, texts, given, options, describe).roles
         return int(np.sum(roles == Role.DESCRIBED)) - len(given.names_with(Reason.DESCRIBED))
 
-    # A few rows settle it for a survey with a comment. They may not show that a number is an ID.
-    head = replace(table, parts=OnePart(Partition(_head(table), None)))
+    # A sample quickly rules out a survey with a comment. Allow 2 columns: it may miss numeric IDs.
+    head = replace(table, parts=OnePart(Partition(_sample_rows(table), None)))
     return n_others(head) <= 2 and n_others(table) <= 0

@@ -1,4 +1,4 @@
-"""A few columns of a model, read on their own: no cell's meaning depends on any other column."""
+"""A model's columns reduced to a few, for a short form. Each is read without the others."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,8 +17,8 @@ from sfumato.columns.inputs.genotypes import GenotypeTable
 
 def narrowed(columns: Columns, chosen: Array) -> Columns:
     """The `chosen` columns in that order, unscaled. The ID and weight columns follow, unused."""
-    beside = np.flatnonzero(np.isin(columns.roles, (Role.ID, Role.WEIGHT)) & bool(columns.names))
-    kept, n_chosen = np.append(chosen, beside), len(chosen)
+    extra = np.flatnonzero(np.isin(columns.roles, (Role.ID, Role.WEIGHT)) & bool(columns.names))
+    kept, n_chosen = np.append(chosen, extra), len(chosen)
     is_chosen = np.arange(len(kept)) < n_chosen
     names = columns.names and [columns.names[column] for column in kept]
     picked = columns.picked(kept, names)
@@ -47,7 +47,7 @@ def narrowed(columns: Columns, chosen: Array) -> Columns:
 def _narrowed_codebook(columns: Columns, chosen: Array, names: Any) -> Codebook:
     """Without skip rules, which need other columns. So a blank box is an unticked one."""
     codebook, entries = columns.codebook, {}
-    if codebook.file.format is not None:  # no doubt about another column may stop the reading
+    if codebook.file.format is not None:  # read the other columns as text, which cannot fail
         others = {*(columns.names or ()), *codebook.entries}.difference(names or ())
         entries = dict.fromkeys(sorted(others, key=str) if names else (), TEXT_ENTRY)
     boxes = {box for rule in codebook.skip_rules or () for box in rule.boxes}
@@ -67,20 +67,20 @@ def _narrowed_codebook(columns: Columns, chosen: Array, names: Any) -> Codebook:
 
 
 def with_statistics(columns: Columns, answers: Array, weights: Array) -> Columns:
-    """Narrowed columns with what these answers are like, against which later rows are held."""
+    """Add the moments, ranges and missing shares of `answers`, to check new rows for drift."""
     features, missing_share = columns.features, columns.missing_share.copy()
     mean, variance, ranges = *np.zeros((2, features.width)), np.zeros((2, columns.n_columns))
     for column, cells in enumerate(answers):
-        is_given, own = ~np.isnan(cells) & (weights > 0), slice(*features.starts[column:][:2])
+        is_given, span = ~np.isnan(cells) & (weights > 0), slice(*features.starts[column:][:2])
         values, shares = cells[is_given], weights[is_given] / weights[is_given].sum()
         missing_share[column] = np.average(~is_given, weights=weights)
         ranges[:, column] = values.min(), values.max()
         if features.nominal[column]:
-            mean[own] = np.bincount(values.astype(np.intp), shares, len(mean[own]))
-            variance[own] = mean[own] * (1 - mean[own])
+            mean[span] = np.bincount(values.astype(np.intp), shares, len(mean[span]))
+            variance[span] = mean[span] * (1 - mean[span])
         else:
-            mean[own] = shares @ values
-            variance[own] = shares @ np.square(values - mean[own])
+            mean[span] = shares @ values
+            variance[span] = shares @ np.square(values - mean[span])
     features = replace(features, mean=mean, variance=variance)
     return replace(columns, features=features, missing_share=missing_share, ranges=ranges)
 
@@ -93,13 +93,13 @@ def only_columns(X: Any, positions: Array, like: Columns) -> Any:
     table = X if is_lazy(X) or isinstance(X, np.ndarray) else as_table(X)
     if not hasattr(table, "iloc"):
         return table[:, places]
-    some = table.iloc[:, places]
-    some.columns = like.names or range(len(places))
-    return some
+    selected = table.iloc[:, places]
+    selected.columns = like.names or range(len(places))
+    return selected
 
 
 def answers_in(features: Features, rows: Matrix) -> Array:
-    """Rows that narrowed columns encoded, as (columns, rows): a number, a level's place or NaN."""
+    """Decode rows of narrowed columns to shape (columns, rows): a number, level index or NaN."""
     n_columns, owners = features.n_columns, features.column
     places = np.arange(features.width) - features.starts[owners]
     targets = np.append(owners, n_columns + np.arange(n_columns))

@@ -13,7 +13,7 @@ _BY_FEATURE = "mean", "variance", "origin", "presence"
 
 
 def picked_features(parts: Sequence[Features], picks: Array) -> Features:
-    """`picks` count through the columns of all `parts`, one part after the other."""
+    """The features of the columns `picks`, which index the concatenated columns of `parts`."""
     starts, entries = _picked([part.starts for part in parts], picks)
     fields = {
         name: np.concatenate([getattr(part, name) for part in parts])[places]
@@ -29,7 +29,7 @@ def picked_levels(parts: Sequence[Vocabulary], picks: Array) -> Vocabulary:
 
 
 def _picked(all_starts: list[Array], picks: Array) -> tuple[Array, Array]:
-    """Where each picked column's entries start, and where they all stood."""
+    """The new offsets of the picked columns, and the old indices of their entries."""
     sizes = np.concatenate(list(map(np.diff, all_starts)))
     starts = starts_of(sizes[picks])
     shifts = starts_of(sizes)[picks] - starts[:-1]

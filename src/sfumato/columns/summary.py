@@ -1,4 +1,4 @@
-"""What a table's rows show about each column: its kind, levels and moments.
+"""Summary statistics of each column: its kind, levels and moments.
 
 Each partition is summarised by itself, and the summaries are merged.
 """
@@ -30,12 +30,12 @@ from sfumato.engines.threads import parallel_map
 
 _CELLS_AT_A_TIME = 2**19
 _ROWS_TO_SPOT_REPEATS = 4096
-# More levels than this travel only once the column is known to be no identifier or free text.
+# A column with more levels is summarised without them until it is known not to be an ID or text.
 _CROWD = 4096
 
 
 class DeclaredKinds(NamedTuple):
-    """The columns that are to be read as levels, whatever their dtypes."""
+    """The columns that are categorical, whatever their dtypes."""
 
     nominal: Array
     orders: dict[int, list[Any]]  # by position, the levels from lowest to highest
@@ -65,15 +65,15 @@ class ColumnSummary:
     low: Array
     high: Array
     # To tell identifiers from measurements and answers:
-    n_distinct: Array  # of whole numbers and unlisted levels; 0 where they plainly repeat
+    n_distinct: Array  # of whole numbers and unlisted levels; 0 if the first rows often repeat
     monotone: Array
-    coded: Array  # True where every partition holds the values as slots
+    coded: Array  # True where every partition stores the column as `CodedColumns`
     mixed: Array  # True where partitions disagree on the kind
-    unlisted: Array  # True where the levels are too many to be in `levels`
-    listed: Array  # True where they are there however many they are
+    unlisted: Array  # True where `levels` omits the column, which has too many
+    listed: Array  # True where `levels` must include the column, however many it has
     levels: ValueCounts = field(default_factory=ValueCounts)  # of nominal columns, by weight
     orders_seen: dict[int, list[list[Any]]] = field(default_factory=dict)  # partitions may differ
-    single_precision: bool = True  # whether float32 holds what the table says
+    single_precision: bool = True  # whether float32 represents the input without loss
     float32_input: bool = False
     has_every_row: bool = True  # False if some had weight 0
     is_merged: bool = False
@@ -103,15 +103,15 @@ class ColumnSummary:
 
     @property
     def may_be_numeric_ids(self) -> Array:
-        """Fewer distinct numbers than this do not name a row each."""
+        """The number columns with enough distinct values to identify rows."""
         enough = (self.n_distinct >= MIN_DISTINCT) & (self.n_distinct >= self.n_observed / 4)
         return enough & (self.kinds == Kind.NUMBER)
 
     @property
     def few_whole_numbers(self) -> Array:
-        """The number columns that would be held as codes if the table were in one piece."""
-        gappy = self.observed < self.total_weight * (1 - 1e-12)
-        narrow = self.high / 2 - self.low / 2 <= (MAX_NUMBER_SLOTS - 1 - gappy) / 2
+        """The integer columns whose range over all partitions is small enough to store as codes."""
+        has_missing = self.observed < self.total_weight * (1 - 1e-12)
+        narrow = self.high / 2 - self.low / 2 <= (MAX_NUMBER_SLOTS - 1 - has_missing) / 2
         return self.coded & narrow & (self.kinds == Kind.NUMBER) & (self.observed > 0)
 
     def checked(self) -> "ColumnSummary":
@@ -119,23 +119,20 @@ class ColumnSummary:
             raise ValueError(NO_WEIGHT)
         return self
 
-    def without_crowds(self) -> "ColumnSummary":
+    def without_large_vocabularies(self) -> "ColumnSummary":
         self.unlisted |= (self.n_levels > _CROWD) & ~self.listed
         if self.unlisted.any():
             self.levels = self.levels.of(~self.unlisted)
         return self
 
-    def frame_of(self, columns: Array) -> tuple[Array, Array]:
-        """Middle and half range. Within [-1, 1], no huge value or offset harms a moment."""
+    def midrange_and_radius(self, columns: Array) -> tuple[Array, Array]:
+        """Centre and scale that map each column to [-1, 1], where moments cannot overflow."""
         low, high = self.low[columns], self.high[columns]
         return low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
 
-    def set_range(self, columns: Array, low: Array, high: Array) -> None:
-        self.low[columns], self.high[columns] = np.nan_to_num(low), np.nan_to_num(high)
-
     def set_moments(self, columns: Array, observed: Array, sums: Array, squares: Array) -> None:
-        """From weighted sums of the values in the columns' frame, and of their squares."""
-        middle, unit = self.frame_of(columns)
+        """Takes weighted sums of the values, mapped to [-1, 1], and of their squares."""
+        middle, unit = self.midrange_and_radius(columns)
         mean, mean_square = np.array([sums, squares]) / np.where(observed > 0, observed, 1)
         self.observed[columns], self.mean[columns] = observed, middle + unit * mean
         self.deviation[columns] = unit * np.sqrt(np.maximum(mean_square - mean**2, 0))
@@ -158,7 +155,7 @@ def summarise(
     for measured in rows.measured:
         _add_measured(summary, measured, rows.weights)
         _count_distinct(summary, measured)
-    return summary.without_crowds()
+    return summary.without_large_vocabularies()
 
 
 def summarise_sparse(table: csr_array, weights: Array | None) -> ColumnSummary:
@@ -172,9 +169,9 @@ def summarise_sparse(table: csr_array, weights: Array | None) -> ColumnSummary:
     unit = float(max(table.data.max(initial=0), -float(table.data.min(initial=0)))) or 1.0
 
     def scan(rows: slice) -> Array:
-        found, starts = np.zeros((n_columns, 4)), table.indptr[rows.start : rows.stop + 1]
-        _scan_sparse(table.data, table.indices, starts, row_weights[rows], 1 / unit, found)
-        return found
+        stats, starts = np.zeros((n_columns, 4)), table.indptr[rows.start : rows.stop + 1]
+        _scan_sparse(table.data, table.indices, starts, row_weights[rows], 1 / unit, stats)
+        return stats
 
     n_parts = int(np.clip(table.nnz // (16 * n_columns + 2**18), 1, 16))
     parts = np.array(parallel_map(scan, spans(n_rows, -(-n_rows // n_parts))))
@@ -200,15 +197,16 @@ def _add_coded(
 
     columns, counts = columns[~nominal], counts[~nominal]
     numbers = _ranked(summary, columns, slots[~nominal], names)
-    own, n_values = np.unique(columns, return_counts=True)
+    filled, n_values = np.unique(columns, return_counts=True)
     low, high = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
     np.minimum.at(low, columns, numbers)
     np.maximum.at(high, columns, numbers)
     shares = counts / summary.observed[columns]
     mean = np.bincount(columns, shares * (numbers - low[columns]), n_columns) + low
     variance = np.bincount(columns, shares * (numbers - mean[columns]) ** 2, n_columns)
-    summary.mean[own], summary.deviation[own] = mean[own], np.sqrt(variance[own])
-    summary.low[own], summary.high[own], summary.n_distinct[own] = low[own], high[own], n_values
+    summary.mean[filled], summary.deviation[filled] = mean[filled], np.sqrt(variance[filled])
+    summary.low[filled], summary.high[filled] = low[filled], high[filled]
+    summary.n_distinct[filled] = n_values
     return levels
 
 
@@ -230,23 +228,24 @@ def _ranked(summary: ColumnSummary, columns: Array, slots: Array, names: Names) 
 
 
 def _add_measured(summary: ColumnSummary, part: NumberColumns, weights: Array | None) -> None:
-    summary.set_range(part.columns, part.low, part.high)
-    middle, unit = summary.frame_of(part.columns)
+    summary.low[part.columns] = np.nan_to_num(part.low)
+    summary.high[part.columns] = np.nan_to_num(part.high)
+    middle, unit = summary.midrange_and_radius(part.columns)
 
     def moments(rows: slice) -> tuple[Array, ...]:
-        values, found = part.values[rows], np.zeros((3, len(unit)))
+        values, totals = part.values[rows], np.zeros((3, len(unit)))
         row_weights = np.ones(len(values)) if weights is None else weights[rows]
-        _add_moments(values, row_weights, middle, 1 / np.maximum(unit, 1e-308), *found)
-        return tuple(found)
+        _add_moments(values, row_weights, middle, 1 / np.maximum(unit, 1e-308), *totals)
+        return tuple(totals)
 
     batches = spans(len(part.values), max(_CELLS_AT_A_TIME // len(unit), 64))
     summary.set_moments(part.columns, *add_statistics(parallel_map(moments, batches)))
 
 
 def _count_distinct(summary: ColumnSummary, part: NumberColumns) -> None:
-    """Where whole numbers have room to be identifiers, and their first rows do not repeat a lot."""
-    roomy = np.flatnonzero(summary.has_room_for_identifiers[part.columns])
-    for index in roomy[are_whole(part.values, roomy)]:
+    """Set `n_distinct` and `monotone` for the integer columns that may be identifiers."""
+    candidates = np.flatnonzero(summary.has_room_for_identifiers[part.columns])
+    for index in candidates[are_whole(part.values, candidates)]:
         column, values = part.columns[index], part.values[:, index]
         values = values[values == values]
         head = values[:_ROWS_TO_SPOT_REPEATS]
@@ -278,39 +277,39 @@ def _add_moments(
 
 @tight_kernel
 def _scan_sparse(
-    values: Array, columns: Array, row_starts: Array, weights: Array, factor: float, found: Array
+    values: Array, columns: Array, row_starts: Array, weights: Array, factor: float, stats: Array
 ) -> None:
-    """A row of `found` is a column's sum, sum of squares, least and greatest: one cache line."""
+    """A row of `stats` is a column's sum, sum of squares, minimum and maximum: one cache line."""
     for row in range(len(weights)):
         for entry in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
-            own, value = found[np.uint32(columns[entry])], np.float64(values[entry])
-            own[0] += weights[row] * value * factor
-            own[1] += weights[row] * (value * factor) ** 2
-            own[2], own[3] = min(own[2], value), max(own[3], value)
+            cell, value = stats[np.uint32(columns[entry])], np.float64(values[entry])
+            cell[0] += weights[row] * value * factor
+            cell[1] += weights[row] * (value * factor) ** 2
+            cell[2], cell[3] = min(cell[2], value), max(cell[3], value)
 
 
 def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
-    """`n_distinct` becomes an upper bound and `monotone` False, until sketches settle them."""
+    """`n_distinct` is only an upper bound, and `monotone` False, in the merged summary."""
 
     def stacked(name: str) -> Array:
         return np.array([getattr(summary, name) for summary in summaries])
 
     observed = stacked("observed")
     total = observed.sum(axis=0)
-    # A partition with no value in a column has no say on it, unless none has any.
-    heard = (observed > 0) | (total == 0)
-    low = np.where(heard, stacked("low"), np.inf).min(axis=0)
-    high = np.where(heard, stacked("high"), -np.inf).max(axis=0)
+    # Skip the partitions in which a column is empty, unless it is empty in all.
+    included = (observed > 0) | (total == 0)
+    low = np.where(included, stacked("low"), np.inf).min(axis=0)
+    high = np.where(included, stacked("high"), -np.inf).max(axis=0)
     # As within a partition, moments are taken in [-1, 1], where squares cannot overflow.
     middle, unit = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
     shares = observed / np.where(total > 0, total, 1)
-    means = (np.where(heard, stacked("mean"), middle) - middle) / unit
+    means = (np.where(included, stacked("mean"), middle) - middle) / unit
     mean = (shares * means).sum(axis=0)
     variance = (shares * ((stacked("deviation") / unit) ** 2 + (means - mean) ** 2)).sum(axis=0)
-    kinds = np.where(heard, stacked("kinds"), 0).max(axis=0).astype(np.int8)
+    kinds = np.where(included, stacked("kinds"), 0).max(axis=0).astype(np.int8)
     orders: dict[int, list[list[Any]]] = {}
-    for summary, has_say in zip(summaries, heard, strict=True):
-        for column in filter(has_say.__getitem__, summary.orders_seen):
+    for summary, is_included in zip(summaries, included, strict=True):
+        for column in filter(is_included.__getitem__, summary.orders_seen):
             known = orders.setdefault(column, [])
             known += [order for order in summary.orders_seen[column] if order not in known]
     return replace(
@@ -325,7 +324,7 @@ def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
         high=high,
         n_distinct=stacked("n_distinct").sum(axis=0),
         monotone=np.zeros(len(kinds), bool),
-        coded=(stacked("coded") | ~heard).all(axis=0),
+        coded=(stacked("coded") | ~included).all(axis=0),
         mixed=(stacked("mixed") | ((stacked("kinds") != kinds) & (observed > 0))).any(axis=0),
         unlisted=stacked("unlisted").max(axis=0),
         levels=ValueCounts.merged([summary.levels for summary in summaries]),
@@ -334,7 +333,7 @@ def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
         float32_input=bool(stacked("float32_input")[stacked("n_rows") > 0].all()),
         has_every_row=bool(stacked("has_every_row").all()),
         is_merged=True,
-    ).without_crowds()
+    ).without_large_vocabularies()
 
 
 def count_distinct_across_partitions(

@@ -1,7 +1,7 @@
-"""Each row's own mean, taken out of its ratings, tick boxes or time points.
+"""Row centring (ipsatisation): subtract each row's mean from its ratings, ticks or time points.
 
-The model's columns then describe the differences from that mean, and keep the descriptions of the
-answers that these come from. So every method and engine meets plain numbers.
+The model's `Columns` describe the differences, so every method and engine sees plain numbers. The
+uncentred answers are described in `Columns.before_centring`.
 """
 
 from dataclasses import replace
@@ -26,11 +26,11 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.subsets import picked_features
 from sfumato.columns.summary import ColumnSummary, DeclaredKinds, merge_summaries, summarise
 
-_ODD_SPAN = 4  # times the usual span of the centred columns
+_MAX_RANGE_RATIO = 4  # of a centred column's range to the median range
 
 
 def before_centring(options: ColumnOptions, table: PartitionedTable) -> ColumnOptions:
-    """The options for the answers. They are ratings, however much they look like counts."""
+    """Validate `center_rows`, and return options that never treat the answers as counts."""
     if options.center_rows is None:
         return options
     if isinstance(options.center_rows, bool):
@@ -59,7 +59,7 @@ def chosen_columns(wanted: Any, columns: Columns, table: PartitionedTable) -> Ar
         names = set(split_names(unsplit, columns.codebook.multi_selects))
         chosen = np.flatnonzero([name in names for name in columns.names])
     chosen = chosen[columns.reasons[chosen] == Reason.USED]
-    unordered = [column for column, own in _points(columns, chosen).items() if own is None]
+    unordered = [c for c, scores in _level_scores(columns, chosen).items() if scores is None]
     if unordered and not means_all(wanted, table.names):
         raise ValueError(
             f"center_rows includes {column_title(columns.names, unordered[0])}, whose answers have "
@@ -73,29 +73,29 @@ def chosen_columns(wanted: Any, columns: Columns, table: PartitionedTable) -> Ar
     return chosen
 
 
-def _points(columns: Columns, chosen: Array) -> dict[int, Array | None]:
-    """What each level counts for, in those of the columns that have levels; None without order.
+def _level_scores(columns: Columns, chosen: Array) -> dict[int, Array | None]:
+    """The numeric score of each level, by categorical column; None if the levels have no order.
 
     Ranks start at 1, as numbered ratings do. They are those of the longest scale that has all the
     column's levels, since nobody may have given one of its answers.
     """
     levels = {c: columns.vocabulary.levels(c) for c in chosen[columns.discrete[chosen]].tolist()}
     orders = {
-        column: tuple(map(loosely, own))
-        for column, own in levels.items()
+        column: tuple(map(loosely, labels))
+        for column, labels in levels.items()
         if columns.kinds[column] == Kind.ORDERED
     }
     scales = sorted(dict.fromkeys(orders.values()), key=len, reverse=True)
 
-    def points_of(column: int) -> Array | None:
+    def scores_of(column: int) -> Array | None:
         if None not in (ticks := list(map(yes_or_no, levels[column]))):
             return np.array(ticks, float)
         if (order := orders.get(column)) is None:
             return None
-        scale = next(own for own in scales if tuple(filter(order.__contains__, own)) == order)
+        scale = next(s for s in scales if tuple(filter(order.__contains__, s)) == order)
         return 1.0 + np.flatnonzero([level in order for level in scale])
 
-    return {column: points_of(column) for column in levels}
+    return {column: scores_of(column) for column in levels}
 
 
 def learn_centring(
@@ -104,14 +104,14 @@ def learn_centring(
     """The differences from each row's mean, scaled as the answers would have been."""
     plain = ColumnOptions(scale=answers.scale, scale_numbers=options.scale_numbers)
     all_used = np.zeros(len(centred), np.int8)
-    summaries = each(table.parts, _summary_of, answers, centred)
+    summaries = each(table.parts, _summarise_differences, answers, centred)
     names = [answers.name(column) for column in centred.tolist()]
-    own = describe_columns(merged(summaries, merge_summaries), all_used, plain, names)
-    assert own.ranges is not None
-    return with_centring(answers, centred, own.centre, own.factor, own.ranges, own.features)
+    diffs = describe_columns(merged(summaries, merge_summaries), all_used, plain, names)
+    assert diffs.ranges is not None
+    return with_centring(answers, centred, diffs.centre, diffs.factor, diffs.ranges, diffs.features)
 
 
-def _summary_of(answers: Columns, centred: Array, partition: Partition) -> ColumnSummary:
+def _summarise_differences(answers: Columns, centred: Array, partition: Partition) -> ColumnSummary:
     table, weights = counted = partition.counted()
     rows, places = PackedRows(0), np.arange(len(centred))
     declared = DeclaredKinds.none(len(centred))
@@ -130,7 +130,7 @@ def with_centring(
     ranges: Array,
     features: Features,
 ) -> Columns:
-    """The last four describe the differences in the columns `centred`."""
+    """`answers`, with the given scaling and features in place of those of the columns `centred`."""
     fields: dict[str, Any] = {
         "kinds": Kind.NUMBER,
         "centre": centre,
@@ -161,9 +161,8 @@ def encode_centred(columns: Columns, table: Any, sources: Array, given: PackedRo
         others = _parsed(columns, table, columns.used[are_others], sources[are_others])
         rows.coded += others.coded
         rows.measured += others.measured
-    return encode_packed(columns, replace(rows, weights=given.weights))._replace(
-        unseen=unscaled.unseen
-    )
+    encoded = encode_packed(columns, replace(rows, weights=given.weights))
+    return encoded._replace(unseen=unscaled.unseen)
 
 
 def _parsed(columns: Columns, table: Any, wanted: Array, sources: Array) -> PackedRows:
@@ -178,12 +177,12 @@ def _unscaled(answers: Columns, rows: PackedRows) -> EncodedRows:
 
 
 def _differences(answers: Columns, centred: Array, unscaled: EncodedRows) -> Array:
-    """(rows, centred columns) each answer less the mean of those that its row gave."""
+    """Shape (rows, centred columns): each answer minus its row's mean over the answered ones."""
     cells = decode_cells(unscaled.matrix, answers.features, wanted=np.isin(answers.used, centred))
-    for column, points in _points(answers, centred).items():
-        assert points is not None
-        own = cells[:, np.searchsorted(centred, column)]
-        own[:] = np.append(points, np.nan)[np.nan_to_num(own, nan=-1).round().astype(np.int64)]
+    for column, scores in _level_scores(answers, centred).items():
+        assert scores is not None
+        ranks = cells[:, np.searchsorted(centred, column)]
+        ranks[:] = np.append(scores, np.nan)[np.nan_to_num(ranks, nan=-1).round().astype(np.int64)]
     answered = cells == cells
     n_answers = np.maximum(answered.sum(axis=1, keepdims=True), 1)
     totals = cells.sum(axis=1, keepdims=True, where=answered)
@@ -198,9 +197,9 @@ def centred_ticks(columns: Columns) -> Array:
     low, high = answers.ranges[:, centred]
     share = answers.centre[centred]
     variance = answers.features.variance[answers.features.starts[answers.used_index[centred]]]
-    # Between 0 and 1, only the two ends vary this much.
-    are_ends = np.isclose(variance / answers.factor[centred] ** 2, share * (1 - share))
-    return (answers.kinds[centred] >= Kind.CATEGORY) | ((low == 0) & (high == 1) & are_ends)
+    # Within [0, 1], only a Bernoulli variable has the variance p(1 - p).
+    is_binary = np.isclose(variance / answers.factor[centred] ** 2, share * (1 - share))
+    return (answers.kinds[centred] >= Kind.CATEGORY) | ((low == 0) & (high == 1) & is_binary)
 
 
 def on_another_scale(columns: Columns) -> list[Any]:
@@ -210,5 +209,5 @@ def on_another_scale(columns: Columns) -> list[Any]:
         return []
     are_ticks = centred_ticks(columns)
     spans = np.where(are_ticks, 1, np.ptp(answers.ranges[:, centred], axis=0))
-    is_odd = (spans > _ODD_SPAN * np.median(spans)) | (are_ticks != (are_ticks.mean() > 0.5))
+    is_odd = (spans > _MAX_RANGE_RATIO * np.median(spans)) | (are_ticks != (are_ticks.mean() > 0.5))
     return list(map(answers.name, centred[is_odd].tolist()))

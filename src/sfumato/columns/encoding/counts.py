@@ -1,7 +1,4 @@
-"""Whether a matrix holds counts of words, genes or taxa, in whatever unit.
-
-Sparse rows, and counts that were saved as a dense table.
-"""
+"""Count matrices (words, genes, taxa): detecting them, and converting them to sparse rows."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,21 +22,21 @@ from sfumato.columns.summary import ColumnSummary, summarise_sparse
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.partitions import Parts
 
-LEAST_TERMS, _LEAST_THIN_TERMS = 100, 500  # a questionnaire may have a few hundred boxes
-_THIN, _MOST_FILLED = 0.1, 0.95
-_GREATEST_COUNT = 2**14  # that is told apart from larger ones
-_MOST_LEAST_COUNT = 24  # tables of taxa often have their rarest counts filtered out
+LEAST_TERMS, _MIN_SPARSE_TERMS = 100, 500  # a questionnaire may have a few hundred boxes
+_SPARSE_DENSITY, _MAX_DENSITY = 0.1, 0.95
+_MAX_COUNT = 2**14  # histograms clip larger counts to this
+_MAX_ROW_MINIMUM = 24  # tables of taxa often have their rarest counts filtered out
 
-_ROWS_JUDGED, _CELLS_AT_A_TIME = 256, 2**22
+_ROWS_SAMPLED, _CELLS_AT_A_TIME = 256, 2**22
 
 
 @dataclass(frozen=True)
 class CountProfile:
-    """What some rows with no negative entry show."""
+    """Statistics of a sample of non-negative rows, which tell counts from other numbers."""
 
     n_cells: int
-    frequencies: Array  # of each count from 0, among the entries; shares are counts again here
-    maxima: Array  # for each count, the columns in which it is the greatest
+    frequencies: Array  # histogram of the entries, after proportions are converted to counts
+    maxima: Array  # histogram of the column maxima
     is_whole: bool
     n_rows: int  # that have entries
     n_multiples: int  # rows whose entries are whole multiples of one unit
@@ -53,12 +50,10 @@ class CountProfile:
         counts, sums = rows.data.copy(), rows.sum(axis=1)[np.diff(rows.indptr) > 0]
         is_whole = not np.any(counts % 1)
         n_multiples = len(sums) if is_whole else _recount(counts, rows.indptr)
-        counts, maxima = (
-            counts.clip(1, _GREATEST_COUNT).round().astype(int),
-            np.zeros(rows.shape[1], int),
-        )
+        counts = counts.clip(1, _MAX_COUNT).round().astype(int)
+        maxima = np.zeros(rows.shape[1], int)
         np.maximum.at(maxima, rows.indices, counts)
-        tally = partial(np.bincount, minlength=_GREATEST_COUNT + 1)
+        tally = partial(np.bincount, minlength=_MAX_COUNT + 1)
         extremes = sums.min(initial=np.inf), sums.max(initial=0)
         n_cells = rows.shape[0] * rows.shape[1]
         return cls(
@@ -85,12 +80,12 @@ class CountProfile:
         )
 
     @property
-    def filled(self) -> float:
+    def density(self) -> float:
         return float(self.frequencies.sum() / self.n_cells)
 
     @property
     def are_shares(self) -> bool:
-        """Shares that were rounded are known by their sums."""
+        """Whether the rows are proportions: of equal sum, or each a multiple of one unit."""
         sum_alike = self.greatest_sum <= 1.05 * self.least_sum
         return not self.is_whole and (sum_alike or self.n_multiples >= 0.9 * self.n_rows)
 
@@ -99,9 +94,9 @@ class CountProfile:
         """Ratings, pixels and genotypes pile up at the top of their scale, and counts thin out."""
         highest, usual = _quantile(self.frequencies, 0.999), int(self.maxima.argmax())
         is_pile = self.frequencies >= max(0.005 * self.frequencies.sum(), 200)
-        is_pile[[0, 1, _GREATEST_COUNT]] = False
+        is_pile[[0, 1, _MAX_COUNT]] = False
         ends_all = 1000 * self.frequencies[highest + 1 :].sum() <= self.frequencies[highest]
-        # An age may stand beside ratings, or a wild cell among them.
+        # Most columns suffice: ratings may come with an age column, or contain an outlier.
         ends_most = self.maxima[usual] > max(
             self.maxima.sum() / 2, 25 * self.maxima[usual + 1 :].sum()
         )
@@ -110,14 +105,14 @@ class CountProfile:
     def are_counts(self, n_columns: int) -> bool:
         if not (self.is_whole or self.are_shares) or self.has_ceiling or not self.n_rows:
             return False
-        if self.filled <= _THIN and n_columns >= _LEAST_THIN_TERMS:
+        if self.density <= _SPARSE_DENSITY and n_columns >= _MIN_SPARSE_TERMS:
             return True
         has_long_tail = _quantile(self.maxima, 0.9) >= 3 * _quantile(self.frequencies, 0.5)
-        return n_columns >= LEAST_TERMS and self.filled <= _MOST_FILLED and has_long_tail
+        return n_columns >= LEAST_TERMS and self.density <= _MAX_DENSITY and has_long_tail
 
     def are_graded(self) -> bool:
         """Whether these are plainly values on a scale, which only happen to be stored sparse."""
-        return self.is_whole and self.filled > _THIN and self.has_ceiling
+        return self.is_whole and self.density > _SPARSE_DENSITY and self.has_ceiling
 
 
 def _quantile(frequencies: Array, share: float) -> int:
@@ -133,36 +128,36 @@ def recounted(shares: csr_array) -> csr_array:
 
 @tight_kernel
 def _recount(entries: Array, row_starts: Array) -> int:
-    """In place, in the largest unit that makes a row whole. Returns how many rows have one.
+    """Divide each row, in place, by the largest unit that makes it whole numbers.
 
-    Any other row is taken to have a least count of 1.
+    A row with no such unit is divided by its smallest entry. Returns the number of rows with one.
     """
     n_whole = 0
     for row in range(len(row_starts) - 1):
-        own, least = entries[row_starts[row] : row_starts[row + 1]], 0.0
-        for value in own:
+        cells, least = entries[row_starts[row] : row_starts[row + 1]], 0.0
+        for value in cells:
             least = value if value > 0 and (least == 0 or value < least) else least
         if least == 0:
             continue
-        for entry in range(len(own)):
-            own[entry] /= least
-        for least_count in range(1, _MOST_LEAST_COUNT + 1):
+        for entry in range(len(cells)):
+            cells[entry] /= least
+        for least_count in range(1, _MAX_ROW_MINIMUM + 1):
             is_whole = True
-            for value in own:
+            for value in cells:
                 count = value * least_count
                 if abs(count - np.rint(count)) > 0.002 + 1e-5 * count:
                     is_whole = False
                     break
             if is_whole:
-                for entry in range(len(own)):
-                    own[entry] = np.rint(own[entry] * least_count)
+                for entry in range(len(cells)):
+                    cells[entry] = np.rint(cells[entry] * least_count)
                 n_whole += 1
                 break
     return n_whole
 
 
 def before_counting(options: ColumnOptions) -> ColumnOptions:
-    """The options for the dense descriptions, which say what columns there are to count."""
+    """The options for inferring a dense table's columns, before any conversion to counts."""
     return replace(options, scale=None) if options.scale == "tfidf" else options
 
 
@@ -202,14 +197,14 @@ def as_dense(partition: Any) -> Partition:
 
 def profile_of(parts: Parts, used: Array | None = None) -> CountProfile:
     """Of sparse rows, or of the `used` columns of dense ones."""
-    return merged(each(parts, _profile_of_some_rows, used), CountProfile.joined)
+    return merged(each(parts, _profile_sample, used), CountProfile.joined)
 
 
-def _profile_of_some_rows(used: Array | None, partition: Any) -> CountProfile:
+def _profile_sample(used: Array | None, partition: Any) -> CountProfile:
     table = partition.counted().table
-    rows = slice(None, None, table.shape[0] // _ROWS_JUDGED + 1)
-    some = table[rows] if used is None else sparse.csr_array(_numbers(table, rows, used))
-    return CountProfile.of(_with_entries(some, np.nan_to_num(some.data).clip(0)))
+    rows = slice(None, None, table.shape[0] // _ROWS_SAMPLED + 1)
+    sampled = table[rows] if used is None else sparse.csr_array(_numbers(table, rows, used))
+    return CountProfile.of(_with_entries(sampled, np.nan_to_num(sampled.data).clip(0)))
 
 
 def in_whole_counts(partition: Any) -> Partition:
@@ -224,8 +219,8 @@ def with_empty_left_out(reasons: Array, summary: ColumnSummary) -> Array:
 
 
 def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
-    """The described terms, with the table's names and its account of the other columns."""
-    used = dense.reasons == 0
+    """`terms`, with the names, kinds and codebook of `dense`, and its unused columns' roles."""
+    used = dense.reasons == Reason.USED
     return replace(
         terms, names=dense.names, kinds=dense.kinds, vocabulary=dense.vocabulary,
         roles=np.where(used, terms.roles, dense.roles), codebook=dense.codebook,
@@ -235,32 +230,29 @@ def with_dense_columns(terms: Columns, dense: Columns) -> Columns:
 
 
 def as_counts(columns: Columns, sources: Array, partition: Partition) -> Partition:
-    """The columns in use, which stand at `sources`, as sparse rows in their described positions."""
-    table, used, names = (
-        columns.apply_codebook(partition.table, sources),
-        columns.used,
-        columns.names,
-    )
+    """The used columns, found at `sources`, as sparse rows in the model's column order."""
+    table = columns.apply_codebook(partition.table, sources)
+    used, names = columns.used, columns.names
     try:
         batches = spans(partition.n_rows, _CELLS_AT_A_TIME // len(used))
-        own = sparse.vstack([sparse.csr_array(_numbers(table, rows, sources)) for rows in batches])
+        blocks = [sparse.csr_array(_numbers(table, rows, sources)) for rows in batches]
     except (TypeError, ValueError) as error:
         is_text = [dtype.kind not in "biuf" for dtype in pd.DataFrame(table).dtypes.iloc[sources]]
         raise ValueError(
             f"Counts must be numbers, but {column_title(names, used[np.argmax(is_text)])} "
             f"is not ({error}). Mend it, or leave it out with ignore."
         ) from None
-    return _in_place_of_used(columns, own, partition)
+    return _scatter_to_used(columns, sparse.vstack(blocks), partition)
 
 
 def in_described_order(columns: Columns, sources: Array, partition: Any) -> Partition:
-    """Sparse rows whose named columns come in another order, or among others."""
-    return _in_place_of_used(columns, partition.table[:, sources].sorted_indices(), partition)
+    """Reorder sparse rows, whose used columns are at `sources`, to the model's column order."""
+    return _scatter_to_used(columns, partition.table[:, sources].sorted_indices(), partition)
 
 
-def _in_place_of_used(columns: Columns, own: Any, partition: Partition) -> Partition:
-    entries = own.data, columns.used.astype(own.indices.dtype)[own.indices], own.indptr
-    return partition._replace(table=sparse.csr_array(entries, (own.shape[0], columns.n_columns)))
+def _scatter_to_used(columns: Columns, counts: Any, partition: Partition) -> Partition:
+    entries = counts.data, columns.used.astype(counts.indices.dtype)[counts.indices], counts.indptr
+    return partition._replace(table=sparse.csr_array(entries, (counts.shape[0], columns.n_columns)))
 
 
 def _numbers(table: Any, rows: slice, sources: Array) -> Array:
@@ -272,7 +264,7 @@ def _numbers(table: Any, rows: slice, sources: Array) -> Array:
 
 
 def with_finite_entries(names: Names, partition: Partition) -> Partition:
-    """NaN entries become 0, which is what a sparse cell is when nothing is known."""
+    """Replace NaN entries by 0, and raise on infinity."""
     table: Any = partition.table
     if table.dtype.kind != "f" or np.isfinite(table.data).all():
         return partition
@@ -305,7 +297,7 @@ def _least_entry(partition: Any) -> float:
 
 
 def summarise_entries(scale: str | None, partition: Any) -> ColumnSummary:
-    """The summary that `scale` needs: for tf-idf and presence, that of which entries are there."""
+    """Summarise sparse rows. For tf-idf and presence, summarise their nonzero indicators."""
     table, weights = partition.counted()
     entries = _with_entries(table, table.data != 0) if scale in SPARSE_SCALES else table
     summary = summarise_sparse(entries, weights)

@@ -1,7 +1,4 @@
-"""From parsed cells to blocks, as the columns' descriptions say.
-
-From points in feature space back to the user's columns, labels and units.
-"""
+"""Encoding parsed cells as feature blocks, and decoding points back to the user's columns."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
@@ -38,14 +35,14 @@ Unseen = dict[Hashable, list[Any]]
 MAX_UNSEEN = 1000  # levels reported for one column of a table in partitions
 _CELLS_AT_A_TIME = 2**17
 # Beyond this many standard units a new value is clipped, so that its square stays finite.
-FARTHEST = {np.float32: 1e16, np.float64: 1e152}
-# A stored 0 means that there is no cell, so a number that is exactly its column's mean is this.
+MAX_SCALED = {np.float32: 1e16, np.float64: 1e152}
+# A stored 0 means a missing cell, so a value equal to its column's mean is stored as this.
 NEARLY_ZERO = {np.float32: 1e-18, np.float64: 1e-153}
 
 
 class EncodedRows(NamedTuple):
     matrix: Matrix
-    unseen: Unseen  # the levels that the descriptions lack, which became gaps
+    unseen: Unseen  # levels not seen in training, which are encoded as missing
     tally: Any = None  # of new rows, a `drift.CellTally`
 
 
@@ -81,16 +78,16 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
     discrete = present & columns.discrete[positions]
     numbers = np.full(len(slots), np.nan)
     if discrete.any():
-        found = columns.vocabulary.find(positions[discrete], slots[discrete])
-        numbers[discrete] = np.where(found < 0, np.nan, found)
+        ranks = columns.vocabulary.find(positions[discrete], slots[discrete])
+        numbers[discrete] = np.where(ranks < 0, np.nan, ranks)
     if (plain := present & ~discrete).any():
         numbers[plain] = _as_numbers(slots[plain], columns.kinds[positions[plain]])
     known = np.isfinite(numbers)
-    # A slot that no cell takes must not make a gap or be reported.
-    doubtful = present & ~known
-    if doubtful.any():
-        used &= ~doubtful | (part.counts(None) > 0)
-        for slot in np.flatnonzero(doubtful & used):
+    # A slot that no cell uses must not add a missing indicator or be reported.
+    unknown = present & ~known
+    if unknown.any():
+        used &= ~unknown | (part.counts(None) > 0)
+        for slot in np.flatnonzero(unknown & used):
             unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
 
     index, nominal = columns.used_index[positions], columns.kinds[positions] >= Kind.CATEGORY
@@ -124,13 +121,11 @@ def _measured_blocks(columns: Columns, parts: list[NumberColumns]) -> list[Block
     for part in parts:
         _scale_into(scaled, np.searchsorted(positions, part.columns), columns, part)
         if part.has_nan.any():
-            blocks.append(_gap_block(columns, part))
+            blocks.append(_missing_indicators(columns, part))
     for column in filter(positions.__contains__, columns.bounds):
-        own = scaled[:, np.searchsorted(positions, column)]
-        own.clip(
-            *(columns.all_bounds[:, column] - columns.centre[column]) * columns.factor[column],
-            out=own,
-        )
+        cells = scaled[:, np.searchsorted(positions, column)]
+        bounds = (columns.all_bounds[:, column] - columns.centre[column]) * columns.factor[column]
+        cells.clip(*bounds, out=cells)
     return blocks
 
 
@@ -144,7 +139,7 @@ def _in_use(columns: Columns, part: NumberColumns) -> NumberColumns:
 
 def _scale_into(scaled: Array, targets: Array, columns: Columns, part: NumberColumns) -> None:
     centre, factor = columns.centre[part.columns], columns.factor[part.columns]
-    limits = NEARLY_ZERO[columns.dtype], FARTHEST[columns.dtype]
+    limits = NEARLY_ZERO[columns.dtype], MAX_SCALED[columns.dtype]
     parallel_map(
         lambda rows: _scale(
             part.values, centre, factor, limits, targets, *rows.indices(len(scaled))[:2], scaled
@@ -175,13 +170,13 @@ def _scale(
             target[column if in_place else targets[column]] = value if value == value else 0
 
 
-def _gap_block(columns: Columns, part: NumberColumns) -> Codes:
-    gappy = np.flatnonzero(part.has_nan)
-    missing = np.isnan(part.values[:, gappy]).view(np.uint8)
-    zeros = np.zeros(len(gappy), np.int64)
-    packed = pack(missing, np.arange(len(gappy)), zeros, zeros + 2)
-    features = np.repeat(columns.features.width + columns.used_index[part.columns[gappy]], 2)
-    return Codes(packed, features, np.tile(np.array([0, 1], columns.dtype), len(gappy)))
+def _missing_indicators(columns: Columns, part: NumberColumns) -> Codes:
+    incomplete = np.flatnonzero(part.has_nan)
+    missing = np.isnan(part.values[:, incomplete]).view(np.uint8)
+    zeros = np.zeros(len(incomplete), np.int64)
+    packed = pack(missing, np.arange(len(incomplete)), zeros, zeros + 2)
+    features = np.repeat(columns.features.width + columns.used_index[part.columns[incomplete]], 2)
+    return Codes(packed, features, np.tile(np.array([0, 1], columns.dtype), len(incomplete)))
 
 
 def collect(matrix: Matrix, function: Callable[[Matrix], Statistics]) -> Statistics:
@@ -190,9 +185,9 @@ def collect(matrix: Matrix, function: Callable[[Matrix], Statistics]) -> Statist
 
 
 def count_gaps(matrix: Matrix, n_columns: int) -> Array:
-    """Each row's missing cells."""
-    is_gap = np.arange(matrix.width)[None] >= matrix.width - n_columns
-    counter = Operand(is_gap.astype(matrix.dtype))
+    """The number of missing cells in each row."""
+    is_indicator = np.arange(matrix.width)[None] >= matrix.width - n_columns
+    counter = Operand(is_indicator.astype(matrix.dtype))
     return collect(matrix, lambda chunk: (chunk.dot(counter)[0],))[0]
 
 
@@ -220,7 +215,7 @@ def encode_sparse(columns: Columns, table: csr_array, weights: Array | None) -> 
         if columns.scale == "presence":
             values[:] = values != 0
         elif columns.scale == "tfidf":
-            damp(values)
+            sublinear_tf(values)
         unit = columns.scale == "tfidf"
         _weigh_rows(
             values, positions, starts - starts[0], features, factor, unit, block.features[entries]
@@ -230,7 +225,7 @@ def encode_sparse(columns: Columns, table: csr_array, weights: Array | None) -> 
     return Matrix((block,), columns.features.width, weights=weights)
 
 
-def damp(counts: Any) -> None:
+def sublinear_tf(counts: Any) -> None:
     """1 + log(count) from a count of 1 upward, so that a repeated word does not swamp a row."""
     xp = namespace(counts)
     counts[:] = xp.clip(counts, None, 1) + xp.log(xp.clip(counts, 1, None))
@@ -248,17 +243,18 @@ def _weigh_rows(
 ) -> None:
     for row in range(len(row_starts) - 1):
         entries = slice(row_starts[row], row_starts[row + 1])
-        own, own_columns, own_features = values[entries], positions[entries], row_features[entries]
+        cells, cell_columns = values[entries], positions[entries]
+        cell_features = row_features[entries]
         squared_length = 0.0
-        for entry in range(len(own)):
-            column = np.uint32(own_columns[entry])
-            value = own[entry] * factor[column]
-            own[entry], own_features[entry] = value, features[column]
+        for entry in range(len(cells)):
+            column = np.uint32(cell_columns[entry])
+            value = cells[entry] * factor[column]
+            cells[entry], cell_features[entry] = value, features[column]
             squared_length += value * value
         if unit_length and squared_length > 0:
             shrink = 1 / np.sqrt(squared_length)
-            for entry in range(len(own)):
-                own[entry] *= shrink
+            for entry in range(len(cells)):
+                cells[entry] *= shrink
 
 
 def modal_levels(features: Features, points: Array) -> Array:

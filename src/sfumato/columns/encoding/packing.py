@@ -1,4 +1,4 @@
-"""A batch of rows, parsed into compact parts before anything is known about what they mean."""
+"""Packing a batch of rows compactly: as codes where values are few, else as numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,12 +31,12 @@ EPOCH, DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
 
 @dataclass(frozen=True)
 class CodedColumns:
-    """Columns whose cells are slots. A slot holds a number or a label; NaN or None is missing."""
+    """Dictionary-encoded columns. A cell is the index of a slot, which holds a number or label."""
 
     columns: Array  # (c,) positions in the table
     cells: Packed | Array  # the array, (rows, c), is for a column with too many slots for a byte
     slot_starts: Array  # (c + 1,)
-    slots: Array  # float64 or object
+    slots: Array  # float64 or object; NaN or None is missing
 
     @property
     def slot_columns(self) -> Array:
@@ -86,15 +86,15 @@ def pack_rows(
     table: Any, columns: Array, sources: Array, discrete: Array, names: Names
 ) -> PackedRows:
     """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels."""
-    parser = _Parser(PackedRows(len(table)), discrete, names)
+    packer = _Packer(PackedRows(len(table)), discrete, names)
     if isinstance(table, pd.DataFrame):
-        parser.add_frame(table, columns, sources)
+        packer.add_frame(table, columns, sources)
     elif isinstance(table, GenotypeTable):
-        parser.add_genotypes(table, columns, sources)
+        packer.add_genotypes(table, columns, sources)
     else:
-        parser.add_numbers(table, columns, sources)
-    parser.pack_labels()
-    return parser.rows
+        packer.add_numbers(table, columns, sources)
+    packer.pack_labels()
+    return packer.rows
 
 
 def infinity_error(names: Names, column: int) -> ValueError:
@@ -128,7 +128,7 @@ def labels_of(levels: Any, names: Names, column: int) -> list[Any]:
     return labels
 
 
-def span_few_values(low: Array, high: Array, has_nan: Array, discrete: Array) -> Array:
+def fits_in_slots(low: Array, high: Array, has_nan: Array, discrete: Array) -> Array:
     """Whether each column, if its numbers are whole, gets a slot for each of them."""
     with np.errstate(over="ignore"):
         n_slots = high - low + 1 + has_nan
@@ -145,7 +145,7 @@ def number_slots(low: Array, high: Array, has_nan: Array) -> tuple[Array, Array,
 
 
 @dataclass
-class _Parser:
+class _Packer:
     rows: PackedRows
     discrete: Array  # by column of the table
     names: Names
@@ -175,19 +175,18 @@ class _Parser:
             self.add_numbers(values, np.array(list(converted)), np.arange(len(converted)))
 
     def add_genotypes(self, table: GenotypeTable, columns: Array, sources: Array) -> None:
-        own = sources - table.people.shape[1]
-        is_variant = own >= 0
+        variants = sources - table.people.shape[1]
+        is_variant = variants >= 0
         self.add_frame(table.people, columns[~is_variant], sources[~is_variant])
-        if not len(own := own[is_variant]):
+        if not len(variants := variants[is_variant]):
             return
         calls = np.asarray(table.calls)
-        calls = (
-            np.ascontiguousarray(calls)
-            if np.array_equal(own, np.arange(len(calls)))
-            else calls[own]
+        is_all = np.array_equal(variants, np.arange(len(calls)))
+        calls = np.ascontiguousarray(calls) if is_all else calls[variants]
+        packed, has_missing = pack_calls(calls, len(table), table.flipped[variants])
+        _, starts, slots = number_slots(
+            np.zeros(len(variants)), np.full(len(variants), 2), has_missing
         )
-        packed, has_missing = pack_calls(calls, len(table), table.flipped[own])
-        _, starts, slots = number_slots(np.zeros(len(own)), np.full(len(own), 2), has_missing)
         self.rows.float_types.add(np.dtype(np.float32))  # as in its frame
         self.rows.coded.append(CodedColumns(columns[is_variant], packed, starts, slots))
 
@@ -213,14 +212,14 @@ class _Parser:
         return None
 
     def add_numbers(self, values: Array, columns: Array, sources: Array) -> None:
-        values = _compilable(values)
+        values = _as_numba_dtype(values)
         if values.dtype.kind == "f":
             self.rows.float_types.add(values.dtype)
         low, high, has_nan = (extreme[sources] for extreme in _extremes(values))
         if (infinite := np.isinf(low) | np.isinf(high)).any():
             raise infinity_error(self.names, int(columns[infinite][0]))
         discrete = self.discrete[columns]
-        small = span_few_values(low, high, has_nan, discrete)
+        small = fits_in_slots(low, high, has_nan, discrete)
         if values.dtype.kind == "f" and small.any():
             small[small] = are_whole(values, sources[small])
         if small.any():
@@ -229,10 +228,10 @@ class _Parser:
             self.rows.coded.append(CodedColumns(columns[small], packed, starts, slots))
         for index in np.flatnonzero(discrete & ~small):
             self.labelled.append((int(columns[index]), values[:, sources[index]]))
-        if (rest := ~discrete & ~small).any():
-            own = values if np.array_equal(sources[rest], np.arange(values.shape[1])) else None
-            own = values[:, sources[rest]] if own is None else own
-            part = NumberColumns(columns[rest], own, low[rest], high[rest], has_nan[rest])
+        if (other := ~discrete & ~small).any():
+            is_all = np.array_equal(sources[other], np.arange(values.shape[1]))
+            cells = values if is_all else values[:, sources[other]]
+            part = NumberColumns(columns[other], cells, low[other], high[other], has_nan[other])
             self.rows.measured.append(part)
 
     def pack_labels(self) -> None:
@@ -302,7 +301,7 @@ def _select(frame: pd.DataFrame, sources: Array) -> pd.DataFrame:
     return frame.take(sources, axis=1)
 
 
-def _compilable(values: Array) -> Array:
+def _as_numba_dtype(values: Array) -> Array:
     if values.dtype.kind == "b":
         return values.view(np.uint8)
     if values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
@@ -314,8 +313,8 @@ def _row_spans(values: Array) -> list[slice]:
     return spans(len(values), max(_CELLS_WORTH_A_THREAD // values.shape[1], 4096))
 
 
-def _down_columns(extreme: np.ufunc, part: Array) -> Array:
-    """NumPy pays for each row that it reduces, so short rows are first laid end to end."""
+def _reduce_columns(extreme: np.ufunc, part: Array) -> Array:
+    """`extreme.reduce(part)`. NumPy has an overhead per row, so short rows are joined first."""
     n_joined = _LONG_ROW // part.shape[1]
     if n_joined > 1 and len(part) > 4 * n_joined and part.flags.c_contiguous:
         n_whole = len(part) - len(part) % n_joined
@@ -329,10 +328,10 @@ def _extremes(values: Array) -> tuple[Array, Array, Array]:
 
     def scan(rows: slice) -> tuple[Array, Array, Array]:
         part = values[rows]
-        low, high = _down_columns(np.minimum, part), _down_columns(np.maximum, part)
+        low, high = _reduce_columns(np.minimum, part), _reduce_columns(np.maximum, part)
         has_nan = low != low
         if has_nan.any():
-            low, high = _down_columns(np.fmin, part), _down_columns(np.fmax, part)
+            low, high = _reduce_columns(np.fmin, part), _reduce_columns(np.fmax, part)
         return low, high, has_nan
 
     lows, highs, has_nans = zip(*parallel_map(scan, _row_spans(values)), strict=True)
@@ -344,7 +343,7 @@ def are_whole(values: Array, sources: Array) -> Array:
     """Whether each of the columns `sources` holds only whole numbers and NaN."""
     whole = np.ones(len(sources), bool)
     if values.dtype.kind == "f":
-        for rows in slice(64), *_row_spans(values):  # the first rows settle most columns
+        for rows in slice(64), *_row_spans(values):  # the first rows rule out most columns
             undecided = np.flatnonzero(whole)
             part = values[rows]
             if 4 * len(undecided) > values.shape[1]:  # cheaper than picking the columns out

@@ -24,7 +24,7 @@ def choose_scale(options: ColumnOptions, kinds: Array, sparse: bool) -> str | No
 
 
 def scale_factors(summary: ColumnSummary, scale: str | None) -> Array:
-    """For "tfidf" the summary is that of presence, whose mean is the share of rows with a term."""
+    """Each column's multiplier. For "tfidf", `summary.mean` is the share of rows with a term."""
     if scale == "tfidf":
         total = summary.total_weight
         return 1 + np.log((1 + total) / (1 + summary.mean * total))

@@ -1,7 +1,4 @@
-"""Sampled rows of several partitions as one matrix. Each partition packs its codes its own way.
-
-What the intake gives: a table with its columns described and its rows encoded.
-"""
+"""`EncodedTable`, a table's columns and encoded rows, and joining samples of its partitions."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -41,31 +38,36 @@ class _Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class TableJoiner:
-    """Takes rows back to cells in a layout that the descriptions fix, and encodes them together."""
+    """Joins rows from several partitions into one matrix.
+
+    Each partition packs its codes differently, so rows are decoded, repacked in a common layout,
+    and encoded together.
+    """
 
     columns: Columns
-    gappy: Array  # (columns,) True where a cell may be missing
+    nullable: Array  # (columns,) True where a cell may be missing
     lows: Array  # (columns,) the least of a column of few whole numbers; else 0
     n_values: Array  # (columns,) levels, or whole numbers from the least on; 0 for measurements
 
     @classmethod
     def of(
-        cls, columns: Columns, gappy: Array, lows: Array | int = 0, n_numbers: Array | int = 0
+        cls, columns: Columns, nullable: Array, lows: Array | int = 0, n_numbers: Array | int = 0
     ) -> "TableJoiner":
         n_values = np.where(columns.discrete, np.diff(columns.vocabulary.starts), n_numbers)
         lows = np.where(columns.discrete | (n_values == 0), 0, lows)
-        return cls(columns, gappy, lows.astype(np.int64), n_values.astype(np.int64))
+        return cls(columns, nullable, lows.astype(np.int64), n_values.astype(np.int64))
 
     @classmethod
     def for_training(cls, columns: Columns, summary: ColumnSummary) -> "TableJoiner":
-        """For the rows in `summary`, whose few whole numbers pack as levels do."""
+        """A joiner for the training rows, which also packs small integer columns as codes."""
         n_numbers = summary.few_whole_numbers * (summary.high - summary.low + 1)
         return cls.of(columns, columns.missing_share > 0, summary.low, n_numbers)
 
     @cached_property
     def _fits_a_byte(self) -> Array:
         """For each column in use."""
-        return ((self.n_values > 0) & (self.n_values + self.gappy <= MAX_SLOTS))[self.columns.used]
+        fits = (self.n_values > 0) & (self.n_values + self.nullable <= MAX_SLOTS)
+        return fits[self.columns.used]
 
     def pack(self, rows: Matrix) -> _Rows:
         features = self.columns.features
@@ -83,10 +85,10 @@ class TableJoiner:
         if small.any():
             cells /= np.where(small, factor, 1).astype(cells.dtype)
             cells += np.where(small, centre - self.lows[used], 0).astype(cells.dtype)
-            gappy = self.gappy[used[small]].astype(np.int64)
-            n_slots = self.n_values[used[small]] + gappy
+            nullable = self.nullable[used[small]].astype(np.int64)
+            n_slots = self.n_values[used[small]] + nullable
             packed = pack(
-                np.rint(cells, cells), np.flatnonzero(small), -gappy, n_slots, _PLANNED_ROWS
+                np.rint(cells, cells), np.flatnonzero(small), -nullable, n_slots, _PLANNED_ROWS
             )
         return _Rows(packed, others, weights)
 
@@ -95,30 +97,30 @@ class TableJoiner:
         cells = PackedRows(len(rows.others), weights=rows.weights)
         if rows.packed is not None:
             cells.coded.append(self._coded(rows.packed))
-        if len(own := columns.used[~self._fits_a_byte]):
+        if len(wide := columns.used[~self._fits_a_byte]):
             frame = pd.DataFrame(rows.others, copy=False)
-            for index in np.flatnonzero(columns.discrete[own]):
-                frame[index] = self._labels(own[index], np.rint(rows.others[:, index]))
-            rest = pack_rows(frame, own, np.arange(len(own)), columns.discrete, columns.names)
-            cells.coded += rest.coded
-            cells.measured += rest.measured
+            for index in np.flatnonzero(columns.discrete[wide]):
+                frame[index] = self._labels(wide[index], np.rint(rows.others[:, index]))
+            others = pack_rows(frame, wide, np.arange(len(wide)), columns.discrete, columns.names)
+            cells.coded += others.coded
+            cells.measured += others.measured
         return encode_packed(columns, cells).matrix
 
     def _coded(self, packed: Packed) -> CodedColumns:
-        own, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
+        columns, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
         owners = owners_of(starts)
-        slot_columns = own[owners]
-        positions = np.arange(starts[-1]) - starts[owners] - self.gappy[slot_columns]
+        slot_columns = columns[owners]
+        positions = np.arange(starts[-1]) - starts[owners] - self.nullable[slot_columns]
         slots = np.where(positions < 0, np.nan, positions + self.lows[slot_columns])
         if (are_levels := self.columns.kinds[slot_columns] >= Kind.ORDERED).any():
             labels = self._labels(slot_columns[are_levels], slots[are_levels])
             slots = slots.astype(labels.dtype)
             slots[are_levels] = labels
-        return CodedColumns(own, packed, starts, slots)
+        return CodedColumns(columns, packed, starts, slots)
 
-    def _labels(self, own: Array, positions: Array) -> Array:
+    def _labels(self, columns: Array, positions: Array) -> Array:
         vocabulary = self.columns.vocabulary
-        places = vocabulary.starts[own] + np.nan_to_num(positions).astype(np.int64)
+        places = vocabulary.starts[columns] + np.nan_to_num(positions).astype(np.int64)
         return np.where(np.isnan(positions), np.nan, vocabulary.labels[places])
 
 
@@ -160,17 +162,17 @@ class EncodedTable:
     columns: Columns
     original: PartitionedTable
     parts: Parts  # `EncodedRows` for each partition of the table, or None where there are no rows
-    joiner: TableJoiner | None = None  # packs the rows that count more tightly than any others
+    joiner: TableJoiner | None = None  # a tighter layout, valid for training rows of weight > 0
 
     @cached_property
     def rows(self) -> Data:
         if self.original.in_memory:
             return LocalData.of(self.parts.gather()[0].matrix)
-        sizes, weighty, counted = np.array(self._overview.sizes).T
-        if not weighty.any():
+        sizes, n_weighted, counted = np.array(self._overview.sizes).T
+        if not n_weighted.any():
             raise ValueError(NO_WEIGHT) if sizes.any() else no_rows_error()
         has_missing, example = self._overview.has_missing, self._overview.example
-        as_matrix = partial(_with_gap_features, has_missing * self.columns.features.n_columns)
+        as_matrix = partial(_with_missing_indicators, has_missing * self.columns.features.n_columns)
         matrices = self.parts.select(np.flatnonzero(sizes).tolist()).apply(as_matrix)
         joiner = self._joiner(tight=has_missing == self.columns.has_missing)
         total = None if example.matrix.weights is None else self._overview.total_weight
@@ -187,7 +189,7 @@ class EncodedTable:
 
     @property
     def unseen(self) -> Unseen:
-        """By column, the levels that the descriptions lack. Such cells are gaps."""
+        """By column, the levels not seen in training. Such cells are encoded as missing."""
         return (self.parts.gather()[0] if self.original.in_memory else self._overview).unseen
 
     @property
@@ -200,7 +202,7 @@ class EncodedTable:
     def n_wordless(self) -> int:
         """Of new rows: the documents in which the model knows no word."""
         tally = self._tally()[0] if self.columns.documents else None
-        return 0 if tally is None else int(tally.n_gaps[0])
+        return 0 if tally is None else int(tally.n_missing[0])
 
     def _tally(self) -> tuple[CellTally | None, int]:
         if self.original.in_memory:
@@ -208,7 +210,7 @@ class EncodedTable:
         return self._overview.tally, sum(size for size, *_ in self._overview.sizes)
 
     def sample(self) -> tuple[Matrix, Array]:
-        """The rows that stand for the table, in memory, and their positions in it."""
+        """The rows at `original.sample_positions`, in memory, and those positions."""
         rows: Any = self.rows
         positions = self.original.sample_positions(rows.n_rows)
         if self.original.in_memory:
@@ -259,8 +261,8 @@ def _batch(
 
 
 class _Overview(NamedTuple):
-    sizes: list[tuple[int, int, int]]  # of each partition: rows; with weight; and an answer too
-    total_weight: float  # of the last
+    sizes: list[tuple[int, int, int]]  # by partition: all rows, weighted, weighted and not blank
+    total_weight: float  # of the rows that are not blank
     has_missing: bool
     unseen: Unseen
     example: Any  # one row as `EncodedRows`, if there is any
@@ -271,28 +273,28 @@ def _overview_of(encoded: EncodedRows | None) -> _Overview:
     if encoded is None:
         return _Overview([(0, 0, 0)], 0, False, {}, None)
     matrix = encoded.matrix
-    telling = matrix.answered_weights
-    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(telling))
+    weights = matrix.answered_weights
+    sizes = matrix.n_rows, int(np.count_nonzero(matrix.row_weights)), int(np.count_nonzero(weights))
     example = EncodedRows(matrix.take(np.zeros(1, np.int64)), {})
     unseen = merge_unseen([encoded.unseen])
     return _Overview(
-        [sizes], float(telling.sum()), matrix.has_missing, unseen, example, encoded.tally
+        [sizes], float(weights.sum()), matrix.has_missing, unseen, example, encoded.tally
     )
 
 
 def _merge_overviews(parts: list[_Overview]) -> _Overview:
-    sizes, weights, gaps, unseen, examples, tallies = zip(*parts, strict=True)
+    sizes, weights, has_missing, unseen, examples, tallies = zip(*parts, strict=True)
     example = next(filter(None, examples), None)
     present = list(filter(None, tallies))
     tally = CellTally(*np.sum(present, axis=0)) if present else None
     return _Overview(
-        list(chain(*sizes)), sum(weights), any(gaps), merge_unseen(unseen), example, tally
+        list(chain(*sizes)), sum(weights), any(has_missing), merge_unseen(unseen), example, tally
     )
 
 
-def _with_gap_features(n_gap_features: int, encoded: EncodedRows) -> Matrix:
-    """If any partition has gap features, all must."""
+def _with_missing_indicators(n_indicators: int, encoded: EncodedRows) -> Matrix:
+    """If any partition has missing-value indicators, all must."""
     matrix = encoded.matrix
-    if matrix.has_missing or not n_gap_features:
+    if matrix.has_missing or not n_indicators:
         return matrix
-    return replace(matrix, width=matrix.width + n_gap_features, has_missing=True)
+    return replace(matrix, width=matrix.width + n_indicators, has_missing=True)

@@ -41,15 +41,15 @@ class Vocabulary:
         if slots.dtype != object and self.labels.dtype != object:
             keys, positions = self._sorted_keys
             wanted = level_keys(columns, slots)
-            found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-            return np.where(keys[found] == wanted, positions[found], -1)
+            places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            return np.where(keys[places] == wanted, positions[places], -1)
         return np.array(list(map(self._find, columns.tolist(), slots.tolist())), np.int64)
 
     def holds_numbers(self, column: int) -> bool:
         return not any(isinstance(level, str) for level in self.levels(column))
 
     def _find(self, column: int, label: Any) -> int:
-        """As the parser of labels would: tidy the text, look for a missing mark, then respell."""
+        """Match exactly, then as tidied text, then by spelling, as the label parser does."""
         if column not in self._lookups:
             exact = {level: position for position, level in enumerate(self.levels(column))}
             self._lookups[column] = exact, {}
@@ -82,7 +82,7 @@ def level_keys(columns: Array, numbers: Array) -> Array:
 
 
 def loosely(label: Any) -> Any:
-    """What stays of a label when another program writes it: 1, 1.0 and " 1" are one level."""
+    """A key that ignores case, outer blanks and number format: 1, 1.0 and " 1" are one level."""
     text = str(label).strip().casefold()
     try:
         return float(text)

@@ -1,7 +1,4 @@
-"""The containers that users hold, reduced to three: a pandas frame, an array and CSR.
-
-Documents in a list or a Series, and in the cells of a frame.
-"""
+"""The supported input types, converted to a pandas frame, an array or a CSR matrix."""
 
 import sys
 from collections.abc import Hashable, Iterable, Sequence
@@ -95,7 +92,7 @@ def gene_names(X: Any) -> list[Any]:
 
 
 def row_names_of(X: Any) -> pd.Index | None:
-    """The names of an AnnData's cells, under a title; None for any other container."""
+    """An AnnData's `obs_names`, as an index named "cell"; None for any other container."""
     return X.obs_names.rename("cell") if is_anndata(X) else None
 
 
@@ -129,7 +126,7 @@ def _as_csr(X: Any) -> sparse.csr_array:
 
 
 def within_bounds(table: sparse.csr_array) -> bool:
-    """SciPy does not check this when a matrix is built or loaded, and kernels rely on it."""
+    """Whether all indices are valid. SciPy does not check this, and the kernels rely on it."""
     rising = bool(np.all(np.diff(table.indptr) >= 0))
     unsigned = table.indices.view(f"u{table.indices.itemsize}")
     return rising and (not table.nnz or unsigned.max() < table.shape[1])
@@ -216,7 +213,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
 
 
 def are_texts(X: Any) -> bool:
-    """Whether `X` is no table, but one run of strings, such as a list or a Series."""
+    """Whether `X` is a 1-D sequence of strings, such as a list or a Series."""
     if isinstance(X, pd.Series | pd.Index) or (isinstance(X, np.ndarray) and X.ndim == 1):
         return X.dtype.kind in "OUT" and infer_dtype(np.asarray(X, object)) == "string"
     if isinstance(X, list | tuple):
@@ -226,14 +223,14 @@ def are_texts(X: Any) -> bool:
     return is_column and are_texts(np.asarray(X, object))
 
 
-def framed(texts: Any) -> pd.DataFrame:
-    """A run of strings as a table of one column, which keeps the name and index of a Series."""
+def texts_as_frame(texts: Any) -> pd.DataFrame:
+    """Strings as a frame of one column, which keeps the name and index of a Series."""
     cells = texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
     return cells.to_frame(cells.name if isinstance(cells.name, str) else TEXT_COLUMN)
 
 
 def joined_texts(frame: pd.DataFrame, positions: Sequence[int]) -> pd.Series:
-    """Each row's document, of which these columns hold the parts. A missing part is empty."""
+    """Each row's cells in these columns, joined into one document. A missing cell is empty."""
     parts = [
         [cell if isinstance(cell, str) else "" for cell in frame.iloc[:, position].tolist()]
         for position in positions

@@ -13,8 +13,8 @@ from sfumato.blocks.packing import bed_codes, take_calls
 from sfumato.columns.codebook import ATTRIBUTE, Codebook, FileInfo, attach_codebook
 
 PIECE_CELLS = 2**25
-_LEAST_ROWS = 256  # with fewer, codes pack loosely
-_COPIES = np.array([2, np.nan, 1, 0], np.float32)
+_MIN_ROWS = 256  # fewer rows pack inefficiently
+_COPIES = np.array([2, np.nan, 1, 0], np.float32)  # the allele count for each .bed code
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,10 +74,10 @@ class GenotypeTable:
         frame = self.people.iloc[:, positions[~is_variant]]
         if not is_variant.any():
             return frame
-        own = positions[is_variant] - self.people.shape[1]
-        copies = _COPIES[bed_codes(np.asarray(self.calls)[own], np.arange(len(self)))]
-        copies[self.flipped[own]] = 2 - copies[self.flipped[own]]
-        counts = pd.DataFrame(copies.T, columns=self.variants[own], copy=False)
+        variants = positions[is_variant] - self.people.shape[1]
+        copies = _COPIES[bed_codes(np.asarray(self.calls)[variants], np.arange(len(self)))]
+        copies[self.flipped[variants]] = 2 - copies[self.flipped[variants]]
+        counts = pd.DataFrame(copies.T, columns=self.variants[variants], copy=False)
         both = pd.concat([frame.reset_index(drop=True), counts], axis=1).set_axis(frame.index)
         order = np.argsort(np.argsort(is_variant, kind="stable"))
         return both if np.all(np.diff(order) > 0) else both.take(order, axis=1)
@@ -88,16 +88,16 @@ class GenotypeTable:
         return frame if self.codebook is None else attach_codebook(frame, self.codebook)
 
     def pieces(self, n_cells: int | None = None) -> list[Self]:
-        """Runs of rows, none of which is read before it is used."""
-        n_bytes = max((n_cells or PIECE_CELLS) // len(self.variants), _LEAST_ROWS) // 4
+        """Split into consecutive blocks of rows, each of which is read only when used."""
+        n_bytes = max((n_cells or PIECE_CELLS) // len(self.variants), _MIN_ROWS) // 4
         return [
             replace(
                 self,
-                people=self.people.iloc[4 * own.start : 4 * own.stop],
-                calls=self.calls[:, own],
+                people=self.people.iloc[4 * span.start : 4 * span.stop],
+                calls=self.calls[:, span],
                 codebook=None,
             )
-            for own in spans(-(-len(self) // 4), n_bytes)
+            for span in spans(-(-len(self) // 4), n_bytes)
         ]
 
 

@@ -12,8 +12,8 @@ from sfumato.columns.codebook import Codebook, Kind
 from sfumato.columns.inputs.containers import Names, positions_of
 from sfumato.wording import listed
 
-# For these, `A*` is the items A1 to A5 and not age as well. To leave out too much does less harm.
-_HEED_CASE = "basis", "center_rows", "candidates"
+# These options try a case-sensitive match first, so that `A*` selects A1 to A5 but not `age`.
+_MATCH_CASE_FIRST = "basis", "center_rows", "candidates"
 
 
 def match_columns(
@@ -26,20 +26,20 @@ def match_columns(
     known = set(names)
     matched: list[str] = []
     for pattern in patterns:
-        matches = _matches(pattern, names, codebook, option.lstrip("-") in _HEED_CASE)
-        found = [pattern] if pattern in known else next(filter(None, matches), None)
-        if not found:
+        matches = _matches(pattern, names, codebook, option.lstrip("-") in _MATCH_CASE_FIRST)
+        columns = [pattern] if pattern in known else next(filter(None, matches), None)
+        if not columns:
             close = difflib.get_close_matches(pattern, names[:5000], cutoff=0.5)
             hint = f"Did you mean {listed(close)}?" if close else f"There are {listed(names)}."
             raise ValueError(f"{option} names {pattern!r}, but there is no such column. {hint}")
-        matched += found
+        matched += columns
     return list(dict.fromkeys(matched))
 
 
 def _matches(
     pattern: str, names: Sequence[str], codebook: Codebook | None, heed_case: bool
 ) -> Iterator[list[str]]:
-    """What each way of reading the pattern finds, the likeliest first."""
+    """The matching names under each interpretation of the pattern, the likeliest first."""
     cases = [re.NOFLAG] * heed_case + [re.IGNORECASE]
     for tests in zip(*(_tests(pattern, codebook, case) for case in cases), strict=True):
         yield from (list(filter(test, names)) for test in tests)

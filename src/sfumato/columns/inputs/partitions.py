@@ -1,8 +1,7 @@
 """Any table as partitions: one if it is in memory, else those of Dask or of a memory map.
 
-Dask frames after a merge, shuffle or sort, whose rows come in another order each time.
-
-Whatever must meet such rows has to be part of the same computation.
+After a merge, shuffle or sort, a Dask frame's row order differs between computations. Its weights
+and results must then be computed in the same graph as its rows: see `ShuffledData`.
 """
 
 import operator
@@ -23,9 +22,9 @@ from sfumato.columns.inputs.containers import (
     are_texts,
     as_table,
     check_weights,
-    framed,
     is_lazy,
     names_of,
+    texts_as_frame,
 )
 from sfumato.columns.inputs.genotypes import GenotypeTable, column_at, unpacked
 from sfumato.columns.inputs.matching import matched_positions
@@ -41,10 +40,10 @@ from sfumato.engines.partitions import (
 from sfumato.wording import listed
 
 _LARGE_MAPPED_BYTES, _MAPPED_CHUNK_BYTES = 2**28, 2**24
-_LEAST_CHUNK_ROWS = 512  # with fewer, codes pack loosely
+_MIN_CHUNK_ROWS = 512  # fewer rows pack inefficiently
 _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 50_000), 2**25
 
-WEIGHTS = "sfumato sample weight"  # the column in which they travel with their rows
+WEIGHTS = "sfumato sample weight"  # a temporary column that keeps weights with their rows
 _ADVICE = "Call .persist() on the frame after its merge, shuffle or sort, and take both from that."
 
 
@@ -60,7 +59,7 @@ class Partition(NamedTuple):
         return self.table.iloc[rows] if isinstance(self.table, pd.DataFrame) else self.table[rows]
 
     def counted(self) -> "Partition":
-        """Rows of weight 0 are labelled, but leave no trace in the levels and scales."""
+        """The rows of positive weight. Only these determine the levels and scales."""
         if self.weights is None or self.weights.all():
             return self
         rows = np.flatnonzero(self.weights)
@@ -74,10 +73,10 @@ class PartitionedTable:
     names: list[Hashable] | None
     n_columns: int
     sparse: bool
-    parse_again: bool = False  # it is as cheap as keeping the parsed rows: floats, or genotypes
+    parse_again: bool = False  # parsing is as cheap as caching its result (floats, genotypes)
     is_shuffled: bool = False  # the source gives its rows in another order at each computation
-    weight_column: Hashable | None = None  # the name of the one that the weights come from
-    selection: Any = None  # a `selection.Selection`, if these are only some of the source's rows
+    weight_column: Hashable | None = None  # the name of the column that holds the weights
+    selection: Any = None  # a `where.Selection`, if these are only some of the source's rows
 
     @property
     def in_memory(self) -> bool:
@@ -87,7 +86,7 @@ class PartitionedTable:
         """The same rows, with the weights that one of their columns holds."""
         within = "" if self.in_memory else " of a file or piece"
         within += " among the chosen rows" * (self.selection is not None)
-        parts = each(self.parts, _with_weights_of, column, within)
+        parts = each(self.parts, _weights_from_column, column, within)
         if self.in_memory and not parts.gather()[0].weights.any():
             raise ValueError(NO_WEIGHT)
         name = None if self.names is None else self.names[column]
@@ -105,12 +104,12 @@ class PartitionedTable:
         return self.weighted_by(int(columns[0]))
 
     def sample_positions(self, n_rows: int) -> Array:
-        """The rows that stand for the table: all if it is in memory, else an even draw."""
+        """The positions of a uniform sample of rows; of all rows if the table is in memory."""
         most = int(np.clip(_SAMPLE_CELLS // self.n_columns, *_SAMPLE_ROWS))
         return draw_rows(n_rows, None, n_rows if self.in_memory else most, np.random.default_rng(0))
 
     def sample(self) -> tuple[Any, int]:
-        """The rows that stand for the table, in memory, and the number of rows in all."""
+        """The rows at `sample_positions`, in memory, and the total number of rows."""
         if self.in_memory:
             return unpacked((whole := self.parts.gather()[0]).table), whole.n_rows
         sizes = np.array([n or 0 for n in each(self.parts, operator.attrgetter("n_rows")).gather()])
@@ -136,7 +135,7 @@ def each(parts: Parts, function: Callable[..., Any], *first: Any) -> Parts:
 
 
 def merged(parts: Parts, merge: Callable[[list[Any]], Any]) -> Any:
-    """The values of the partitions that have rows, as one. A single value needs no `merge`."""
+    """Reduce the values of the non-empty partitions with `merge`."""
     if (value := parts.reduce(partial(_merge_present, merge))) is None:
         raise no_rows_error()
     return value
@@ -156,7 +155,7 @@ def _merge_present(merge: Callable[[list[Any]], Any], values: list[Any]) -> Any:
 
 
 def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> PartitionedTable:
-    """`X` in partitions. If `whole`, it must be in memory, and even a memory map is one."""
+    """`X` as partitions. With `whole` there is one, even for a memory map, and Dask is refused."""
     if isinstance(sample_weight, str):
         return open_table(X, None, whole).weighted_by_name(sample_weight)
     if isinstance(X, GenotypeTable):
@@ -164,7 +163,7 @@ def open_table(X: Any, sample_weight: Any = None, whole: bool = False) -> Partit
     is_mapped = isinstance(X, np.memmap) and X.nbytes > _LARGE_MAPPED_BYTES
     if not whole and (is_mapped or is_lazy(X)):
         return _in_partitions(X, sample_weight)
-    given = framed(X) if are_texts(X) else X
+    given = texts_as_frame(X) if are_texts(X) else X
     table = as_table(given)
     if table.shape[0] == 0:
         raise ValueError(f"The table has 0 rows (shape={table.shape}); at least 1 is needed.")
@@ -208,7 +207,7 @@ def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
             weights.append(tables.apply(operator.itemgetter(WEIGHTS)))
     elif sample_weight is not None:
         sizes = np.array(sizes or tables.apply(np.shape).apply(operator.itemgetter(0)).gather())
-        weights.append(_cut_weights(sample_weight, X, sizes))
+        weights.append(_split_weights(sample_weight, X, sizes))
     parts = tables.apply(partial(_as_partition, names), *weights)
     parse_again = names is None and X.dtype.kind == "f"
     is_sparse = sparse.issparse(example)
@@ -216,7 +215,7 @@ def _in_partitions(X: Any, sample_weight: Any) -> PartitionedTable:
 
 
 def _mapped_parts(X: Array) -> tuple[Parts, Any]:
-    chunks = spans(len(X), max(_MAPPED_CHUNK_BYTES // max(X[:1].nbytes, 1), _LEAST_CHUNK_ROWS))
+    chunks = spans(len(X), max(_MAPPED_CHUNK_BYTES // max(X[:1].nbytes, 1), _MIN_CHUNK_ROWS))
     loaders: list[Any] = [partial(operator.getitem, np.asarray(X), rows) for rows in chunks]
     return LocalParts(loaders), [rows.stop - rows.start for rows in chunks]
 
@@ -230,7 +229,7 @@ def _dask_parts(X: Any) -> tuple[Parts, Any]:
     if X.numblocks[1] > 1:
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()
-        n_rows = max(max(X.chunks[0]) // X.numblocks[1], _LEAST_CHUNK_ROWS)
+        n_rows = max(max(X.chunks[0]) // X.numblocks[1], _MIN_CHUNK_ROWS)
         X = X.rechunk((n_rows, -1))  # chunks keep their size in bytes
     return DaskParts.of(X), None if np.isnan(X.shape[0]) else X.chunks[0]
 
@@ -239,19 +238,19 @@ def _as_partition(names: Names, table: Any, weights: Any = None) -> Partition | 
     if not table.shape[0]:
         return None
     table = as_table(table)
-    if names is not None and (own := names_of(table, table)) != names:
-        places = {name: place for place, name in enumerate(own or ())}
+    if names is not None and (actual := names_of(table, table)) != names:
+        places = {name: place for place, name in enumerate(actual or ())}
         if absent := [name for name in names if name not in places]:
             raise ValueError(f"A partition lacks the columns {listed(absent)}. Give all the same.")
         table = table.take([places[name] for name in names], axis=1)
     weights = None if weights is None else np.asarray(weights)
-    if weights is not None and np.any(weights):  # a whole partition may count for nothing
+    if weights is not None and np.any(weights):  # one partition's weights may all be 0
         weights = check_weights(weights, len(weights))
     return Partition(table, weights)
 
 
-def _cut_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
-    """The weights, cut where the rows are. Lazy ones stay with the workers."""
+def _split_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array]:
+    """The weights, partitioned like the rows. Lazy ones stay on the workers."""
     n_rows = int(sizes.sum())
     if not (is_lazy(sample_weight) and is_lazy(X)):
         weights: Any = check_weights(sample_weight, n_rows)
@@ -262,16 +261,16 @@ def _cut_weights(sample_weight: Any, X: Any, sizes: Array) -> Parts | list[Array
         raise ValueError(f"sample_weight is {sample_weight.ndim}-D; expected shape ({n_rows},).")
     # Copies, since a view would keep its whole partition.
     parts = DaskParts.of(sample_weight).apply(partial(np.array, dtype=np.float64)).keep()
-    if (own := np.array(parts.apply(len).gather())).sum() != n_rows:
-        raise ValueError(f"sample_weight has shape ({own.sum()},); expected ({n_rows},).")
-    if np.array_equal(own, sizes):
+    if (lengths := np.array(parts.apply(len).gather())).sum() != n_rows:
+        raise ValueError(f"sample_weight has shape ({lengths.sum()},); expected ({n_rows},).")
+    if np.array_equal(lengths, sizes):
         return parts
-    filled = parts.select(np.flatnonzero(own).tolist())
-    (joined,) = filled.apply(lambda weights: (weights,)).join(own, (np.empty(0),))
+    filled = parts.select(np.flatnonzero(lengths).tolist())
+    (joined,) = filled.apply(lambda weights: (weights,)).join(lengths, (np.empty(0),))
     return DaskParts.of(joined.rechunk((tuple(sizes.tolist()),)))
 
 
-def _with_weights_of(column: int, within: str, partition: Partition) -> Partition:
+def _weights_from_column(column: int, within: str, partition: Partition) -> Partition:
     cells = column_at(partition.table, column)
     numbers = cells if cells.dtype.kind in "biuf" else pd.to_numeric(cells.astype(object), "coerce")
     weights = numbers.to_numpy(float, copy=True, na_value=np.nan)
@@ -293,10 +292,10 @@ def with_weights(X: Any, sample_weight: Any) -> Any:
             f"a column of the same Dask frame as X. {_ADVICE}"
         )
     example = X._meta.assign(**{WEIGHTS: 1.0})
-    return X.map_partitions(_beside, sample_weight, meta=example, enforce_metadata=False)
+    return X.map_partitions(_attach_weights, sample_weight, meta=example, enforce_metadata=False)
 
 
-def _beside(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
+def _attach_weights(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
     if not rows.index.equals(weights.index):
         raise ValueError(f"sample_weight does not line up with the rows of X. {_ADVICE}")
     return rows.assign(**{WEIGHTS: weights.to_numpy(np.float64)})
@@ -304,7 +303,7 @@ def _beside(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class ShuffledData(PartitionedData):
-    """Its results are a Dask Series or frame that scores the user's frame when it is computed."""
+    """Rows of a shuffled Dask frame. Results are lazy, and computed from the user's frame."""
 
     frame: Any = None
     encode: Callable[[pd.DataFrame], Chunk] | None = None

@@ -1,4 +1,4 @@
-"""Kernel matrices that the user computed. A row's K(x, x) travels in place of its residual."""
+"""Precomputed kernel matrices. Each row's K(x, x) is stored in `Matrix.residuals`."""
 
 from typing import Any
 

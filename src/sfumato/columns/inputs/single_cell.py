@@ -1,4 +1,4 @@
-"""An AnnData beyond its matrix: what `obs` says of the cells, and genes that a later one lacks."""
+"""AnnData input: the cell annotations in `obs`, and genes that new data lack."""
 
 import warnings
 from dataclasses import replace
@@ -13,8 +13,8 @@ from sfumato.columns.inputs.containers import is_anndata
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.wording import counted, listed
 
-# Of the squared length of the average training cell. Rare genes add next to nothing to it.
-_MOST_LACKING = 0.1
+# The share of the mean training cell's squared norm that absent genes may account for.
+_MAX_ABSENT_SHARE = 0.1
 
 
 def obs_of(table: PartitionedTable) -> pd.DataFrame | None:
@@ -26,7 +26,7 @@ def obs_of(table: PartitionedTable) -> pd.DataFrame | None:
 
 
 def describable(obs: pd.DataFrame) -> pd.DataFrame:
-    """No column that the user did not ask for may stop the rest: log counts can be infinite."""
+    """`obs` without what would raise an error: infinities, and columns of non-scalar cells."""
     plain = {}
     for name, cells in obs.items():
         if cells.dtype.kind == "f":
@@ -46,18 +46,18 @@ def with_lacking_genes(columns: Columns, table: PartitionedTable, owner: str) ->
     mass = np.square(columns.features.mean)
     share = mass[lacks].sum() / mass.sum()
     lacking = genes[lacks][np.argsort(-mass[lacks], kind="stable")].tolist()
-    found = f"The cells lack {counted(len(lacking), 'gene')} of the {len(genes):,} in {owner}"
+    problem = f"The cells lack {counted(len(lacking), 'gene')} of the {len(genes):,} in {owner}"
     if lacks.all():
         raise ValueError(
-            f"{found}, which has {listed(lacking, 3)} where they have {listed(table.names, 3)}. "
+            f"{problem}, which has {listed(lacking, 3)} where they have {listed(table.names, 3)}. "
             "Name the genes alike, by symbols or by IDs."
         )
-    if not share <= _MOST_LACKING:
+    if not share <= _MAX_ABSENT_SHARE:
         raise ValueError(
-            f"{found}, and not only rare ones: {listed(lacking)}. Give the cells with all their "
+            f"{problem}, and not only rare ones: {listed(lacking)}. Give the cells with all their "
             "genes, or fit on the genes that both have."
         )
-    warnings.warn(f"{found}. As these were rare in training, they count as 0.", stacklevel=2)
+    warnings.warn(f"{problem}. As these were rare in training, they count as 0.", stacklevel=2)
     names = [*table.names, *lacking]
     parts = each(table.parts, _widened, len(names))
     return replace(table, parts=parts, names=names, n_columns=len(names), sparse=True)

@@ -1,4 +1,4 @@
-"""The rows that conditions such as `region=North` choose, and where they stand among the others."""
+"""Row filters for `--where`, such as `region=North`."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -38,30 +38,31 @@ class Selection:
     """Which rows of a table were chosen."""
 
     conditions: list[_Condition]
-    everyone: Parts  # a `Partition` of all rows for each
+    unfiltered: Parts
     n_rows: int  # chosen or not
 
     @property
     def text(self) -> str:
         """Such as "region is North or South and wave is not 1"."""
         return " and ".join(
-            f"{question} is {'not ' * is_excluded}{' or '.join(c.answer or 'blank' for c in own)}"
-            for (question, is_excluded), own in _grouped(self.conditions).items()
+            f"{question} is {'not ' * is_excluded}{' or '.join(c.answer or 'blank' for c in group)}"
+            for (question, is_excluded), group in _grouped(self.conditions).items()
         )
 
     def noted_in(self, columns: Columns) -> Columns:
-        """`columns`, which now know by which of them their rows were chosen."""
+        """`columns`, with `chosen_by` set to the columns that the conditions test."""
         answers = columns.before_centring and self.noted_in(columns.before_centring)
-        chosen_by = tuple(dict.fromkeys(own.question for own in self.conditions))
+        chosen_by = tuple(dict.fromkeys(condition.question for condition in self.conditions))
         return replace(columns, chosen_by=chosen_by, before_centring=answers)
 
     def stream(self, names: Sequence[Hashable]) -> Iterator[tuple[Array, pd.DataFrame]]:
         """For each partition that has rows: which are chosen, and all rows' cells in `names`."""
-        return filter(None, each(self.everyone, _marked, self.conditions, list(names)).stream())
+        parts = each(self.unfiltered, _mask_and_cells, self.conditions, list(names))
+        return filter(None, parts.stream())
 
     def positions_of(self, chosen: Array | slice) -> Array:
         """Where these of the chosen rows stand in the whole table."""
-        return np.flatnonzero(np.concatenate([marks for marks, _ in self.stream(())]))[chosen]
+        return np.flatnonzero(np.concatenate([mask for mask, _ in self.stream(())]))[chosen]
 
 
 def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTable:
@@ -74,7 +75,7 @@ def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTab
         raise ValueError("--where applies to tables, not to a matrix.")
     names, codebook = list(map(str, table.names)), attached_codebook(table.source) or Codebook()
     conditions = [_condition(text, names, codebook) for text in where]
-    n_rows, n_chosen, *n_matches = merged(each(table.parts, _count, conditions), sum)
+    n_rows, n_chosen, *n_matches = merged(each(table.parts, _count_matches, conditions), sum)
     for condition, n_cells in zip(conditions, n_matches, strict=True):
         if not n_cells and not (condition.is_excluded and condition.value is None):
             counts = merged(each(table.parts, _count_values, condition.column), ValueCounts.merged)
@@ -83,7 +84,7 @@ def chosen_rows(table: PartitionedTable, where: Sequence[str]) -> PartitionedTab
     selection = Selection(conditions, table.parts, int(n_rows))
     if not n_chosen:
         raise ValueError(f"--where chooses no row: there is none in which {selection.text}.")
-    return replace(table, parts=each(table.parts, _chosen, conditions), selection=selection)
+    return replace(table, parts=each(table.parts, _filter_rows, conditions), selection=selection)
 
 
 def _chosen_cells(
@@ -92,7 +93,7 @@ def _chosen_cells(
     if not obs.shape[1]:
         raise ValueError("--where tests the columns of obs, but these cells have none.")
     selection = chosen_rows(open_table(obs), where).selection
-    parts = each(table.parts, _taken, selection.positions_of(slice(None)))
+    parts = each(table.parts, _take_rows, selection.positions_of(slice(None)))
     return replace(table, parts=parts, selection=selection)
 
 
@@ -101,25 +102,25 @@ def _condition(text: str, names: list[str], codebook: Codebook) -> _Condition:
     if not signs or not text[: signs[0].start()].strip() or text[signs[0].start() - 1] in "<>":
         raise ValueError(f"--where is {text!r}; write it as COLUMN=VALUE or COLUMN!=VALUE.")
     # The name of a column may hold an equals sign too.
-    sign = next((own for own in signs if text[: own.start()].strip() in names), signs[0])
+    sign = next((match for match in signs if text[: match.start()].strip() in names), signs[0])
     question, answer = text[: sign.start()].strip(), text[sign.end() :].strip()
-    found = match_columns([question], names, "--where", codebook)
-    options = [name for name in found if loosely(name) == loosely(f"{answer} ({question})")]
+    matched = match_columns([question], names, "--where", codebook)
+    options = [name for name in matched if loosely(name) == loosely(f"{answer} ({question})")]
     if options:
         return _Condition(
             question, answer, sign[0] == "!=", names.index(options[0]), TICK_LEVELS[1]
         )
-    if len(found) > 1:
+    if len(matched) > 1:
         raise ValueError(
-            f"--where {text!r} may mean any of the columns {listed(found, _SHOWN_VALUES)}. Name "
+            f"--where {text!r} may mean any of the columns {listed(matched, _SHOWN_VALUES)}. Name "
             "one, or give one of the question's options as the value."
         )
-    value = _as_cell(answer, found[0], codebook)
-    return _Condition(found[0], answer, sign[0] == "!=", names.index(found[0]), value)
+    value = _as_cell(answer, matched[0], codebook)
+    return _Condition(matched[0], answer, sign[0] == "!=", names.index(matched[0]), value)
 
 
 def _as_cell(answer: str, name: str, codebook: Codebook) -> Any:
-    """What the reader would have made of this text."""
+    """The value that `read_table` would parse this text to, in the column `name`."""
     if not answer or (entry := codebook.entries.get(name)) is None:
         return answer or None
     if entry.kind == Kind.TICK and (is_ticked := yes_or_no(answer)) is not None:
@@ -138,7 +139,7 @@ def _as_cell(answer: str, name: str, codebook: Codebook) -> Any:
 
 
 def _cells(partition: Partition, column: int) -> pd.Series:
-    """A time is known by its day."""
+    """The column, with timestamps truncated to dates."""
     cells = column_at(partition.table, column)
     return cells.dt.date if cells.dtype.kind == "M" else cells
 
@@ -154,32 +155,32 @@ def _grouped(conditions: list[_Condition]) -> dict[tuple[str, bool], list[_Condi
     return groups
 
 
-def _marks(conditions: list[_Condition], partition: Partition) -> Array:
-    marks = np.ones(partition.n_rows, bool)
-    for (_, is_excluded), own in _grouped(conditions).items():
-        marks &= np.any([_matches(one, partition) for one in own], axis=0) != is_excluded
-    return marks
+def _row_mask(conditions: list[_Condition], partition: Partition) -> Array:
+    mask = np.ones(partition.n_rows, bool)
+    for (_, is_excluded), group in _grouped(conditions).items():
+        mask &= np.any([_matches(one, partition) for one in group], axis=0) != is_excluded
+    return mask
 
 
-def _count(conditions: list[_Condition], partition: Partition) -> Array:
-    marks = _marks(conditions, partition), *(_matches(own, partition) for own in conditions)
-    return np.array([partition.n_rows, *map(np.count_nonzero, marks)])
+def _count_matches(conditions: list[_Condition], partition: Partition) -> Array:
+    masks = _row_mask(conditions, partition), *(_matches(one, partition) for one in conditions)
+    return np.array([partition.n_rows, *map(np.count_nonzero, masks)])
 
 
-def _chosen(conditions: list[_Condition], partition: Partition) -> Partition | None:
-    rows = np.flatnonzero(_marks(conditions, partition))
-    return _taken(rows, partition) if len(rows) else None
+def _filter_rows(conditions: list[_Condition], partition: Partition) -> Partition | None:
+    rows = np.flatnonzero(_row_mask(conditions, partition))
+    return _take_rows(rows, partition) if len(rows) else None
 
 
-def _taken(rows: Array, partition: Partition) -> Partition:
+def _take_rows(rows: Array, partition: Partition) -> Partition:
     weights = partition.weights
     return Partition(partition.take(rows), None if weights is None else weights[rows])
 
 
-def _marked(
+def _mask_and_cells(
     conditions: list[_Condition], names: list[Hashable], partition: Any
 ) -> tuple[Array, pd.DataFrame]:
-    return _marks(conditions, partition), partition.table[names]
+    return _row_mask(conditions, partition), partition.table[names]
 
 
 def _count_values(column: int, partition: Partition) -> ValueCounts:
@@ -188,5 +189,5 @@ def _count_values(column: int, partition: Partition) -> ValueCounts:
 
 def _no_such_value(condition: _Condition, values: list[Any]) -> ValueError:
     answer = repr(condition.answer) if condition.answer else "a blank"
-    found = f"Its values are {listed(values, _SHOWN_VALUES)}." if values else "It is empty."
-    return ValueError(f"--where finds no row with {answer} in {condition.question!r}. {found}")
+    hint = f"Its values are {listed(values, _SHOWN_VALUES)}." if values else "It is empty."
+    return ValueError(f"--where finds no row with {answer} in {condition.question!r}. {hint}")

@@ -1,4 +1,4 @@
-"""The words of documents in any script, and which of them a model keeps."""
+"""Tokenising documents in any script, and choosing a model's vocabulary."""
 
 import re
 import unicodedata
@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
 
-MOST_WORDS = 50_000
+MAX_WORDS = 50_000
 _SHORT_WORD, _LONGEST_WORD = 5, 40
-_FEW_DOCUMENTS = 30  # of fewer, too few words are in three
-_LEAST_STOP_SHARE, _LEAST_STOP_WORDS, _COMMONEST = 0.15, 5, 2000
+_FEW_DOCUMENTS = 30  # below this, a word must occur in 2 documents rather than 3
+_MIN_STOP_SHARE, _MIN_STOP_WORDS, _COMMONEST = 0.15, 5, 2000
 
 # An email address, a link or a handle, from the blank before it to the blank after it.
 _ADDRESS = re.compile(r"(?<![!-~])(?=[!-~]*?(?:@|://|www\.))[!-~]+")
@@ -26,13 +26,13 @@ _LONG_NUMBER = re.compile(r"\d{7}")
 _UNSPACED = "\u0e01-\u0ecd\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 
-# scikit-learn's English list has words that may well be a subject, and lacks the halves of "don't".
-_SUBJECTS = "amount bill bottom cry detail fire front interest mill side system thick thin top"
-_HALVES = "aren couldn did didn does doesn don hadn hasn haven isn just ll shouldn ve wasn wouldn"
+# scikit-learn's English list has words that may be topics, and lacks the parts of "don't".
+_TOPICS = "amount bill bottom cry detail fire front interest mill side system thick thin top"
+_EXTRA = "aren couldn did didn does doesn don hadn hasn haven isn just ll shouldn ve wasn wouldn"
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case. A word starts with a letter, so no number is one, nor is any address."""
+    """Lower-case tokens, without numbers or addresses. Unspaced scripts give character bigrams."""
     is_ascii = text.isascii()
     text = (text if is_ascii else unicodedata.normalize("NFKC", text)).lower()
     if "@" in text or "://" in text or "www." in text:
@@ -44,7 +44,7 @@ def words_of(text: str) -> list[str]:
         for run in _UNSPACED_RUN.findall(text)
         for start in range(max(len(run) - 1, 1))
     ]
-    return _any_word().findall(_UNSPACED_RUN.sub(" ", text) if pairs else text) + pairs
+    return _unicode_word().findall(_UNSPACED_RUN.sub(" ", text) if pairs else text) + pairs
 
 
 def _without_any_address(text: str) -> str:
@@ -52,7 +52,7 @@ def _without_any_address(text: str) -> str:
 
 
 @cache
-def _any_word() -> re.Pattern[str]:
+def _unicode_word() -> re.Pattern[str]:
     """Python takes no combining mark for a letter, and would cut Hindi words at each vowel."""
     characters = map(chr, range(0x300, 0x2000))
     marks = "".join(mark for mark in characters if unicodedata.category(mark)[0] == "M")
@@ -65,10 +65,10 @@ def count_words(texts: Iterable[str], words: Sequence[str]) -> csr_array:
 
 
 def learn_words(texts: pd.Series, authors: Sequence[Array] = ()) -> tuple[list[str], csr_array]:
-    """The words that several texts share, in order, and their counts. There may be none.
+    """The sorted vocabulary, which may be empty, and the document-term counts.
 
-    A text that is repeated is one text. Each of `authors` numbers the texts by who wrote them,
-    and a word of only one author is not shared.
+    A word must occur in several distinct texts. Each array in `authors` gives every text's author
+    code, and a word that only one author uses is dropped.
     """
     if not any(map(words_of, texts)):
         return [], csr_array((len(texts), 0))
@@ -86,7 +86,7 @@ def learn_words(texts: pd.Series, authors: Sequence[Array] = ()) -> tuple[list[s
         for place, word in zip(np.flatnonzero(is_shared).tolist(), words[is_shared], strict=True)
         if word not in stop_words and len(word) <= _LONGEST_WORD and not _LONG_NUMBER.search(word)
     ]
-    chosen = np.sort(np.array(kept, int)[np.argsort(-n_texts[kept], kind="stable")[:MOST_WORDS]])
+    chosen = np.sort(np.array(kept, int)[np.argsort(-n_texts[kept], kind="stable")[:MAX_WORDS]])
     return words[chosen].tolist(), counts[:, chosen].sorted_indices()
 
 
@@ -102,20 +102,20 @@ def _count_authors(counts: csr_array, author: Array) -> Array:
 
 
 def _stop_words(uses: pd.Series) -> set[str]:
-    """Those of each language whose stop words are a good part of the text.
+    """The stop words of each language whose stop words make up a large share of the text.
 
-    In prose they are about half of it. In lists of keywords they are few, and may be meant.
+    In prose they are about half of it. In lists of keywords they are rare, and may be content.
     """
-    lists, found = _stop_lists(), set[str]()
-    least, common = _LEAST_STOP_SHARE * uses.sum(), uses.nlargest(_COMMONEST).to_dict()
+    lists, stop_words = _stop_lists(), set[str]()
+    threshold, common = _MIN_STOP_SHARE * uses.sum(), uses.nlargest(_COMMONEST).to_dict()
     while True:
-        met = [(own - found) & common.keys() for own in lists]
-        # One frequent word shows no other language, although "dog" is a stop word in Danish.
-        met[1:] = [own if len(own) >= _LEAST_STOP_WORDS else set() for own in met[1:]]
-        covered = [sum(map(common.get, own)) for own in met]
-        if max(covered) < least:
-            return found
-        found |= lists[int(np.argmax(covered))]
+        matches = [(words - stop_words) & common.keys() for words in lists]
+        # One frequent word is no evidence of a language: "dog" is a stop word in Danish.
+        matches[1:] = [words if len(words) >= _MIN_STOP_WORDS else set() for words in matches[1:]]
+        covered = [sum(map(common.get, words)) for words in matches]
+        if max(covered) < threshold:
+            return stop_words
+        stop_words |= lists[int(np.argmax(covered))]
 
 
 @cache
@@ -124,7 +124,7 @@ def _stop_lists() -> list[set[str]]:
     import stopwordsiso
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    english = {*ENGLISH_STOP_WORDS, *_HALVES.split()} - set(_SUBJECTS.split())
+    english = {*ENGLISH_STOP_WORDS, *_EXTRA.split()} - set(_TOPICS.split())
     # These lists are generous. Their longer words, such as "verdad", may be what a text is about.
     others = map(stopwordsiso.stopwords, sorted(stopwordsiso.langs() - {"en"}))
-    return [english, *({word for word in own if len(word) <= _SHORT_WORD} for own in others)]
+    return [english, *({word for word in words if len(word) <= _SHORT_WORD} for words in others)]
