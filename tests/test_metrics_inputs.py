@@ -57,3 +57,10 @@ def test_an_unfitted_model_has_no_memberships_to_judge():
 def test_rows_that_all_lie_between_clusters_have_a_silhouette_of_zero():
     model = sfumato.FCM(2, random_state=0).fit(POINTS)
     assert metrics.fuzzy_silhouette(model, np.full((4, 2), np.nan)) == 0
+
+
+def test_a_loaded_model_is_refused_with_advice(tmp_path):
+    model = sfumato.FCM(2, random_state=0).fit([[0], [1], [8], [9]])
+    sfumato.save(model, tmp_path / "model.npz")
+    with pytest.raises(ValueError, match=r"Pass model\.predict_proba\(X\)"):
+        sfumato.metrics.partition_coefficient(sfumato.load(tmp_path / "model.npz"))

@@ -130,7 +130,7 @@ def partition_entropy(membership: Any, sample_weight: Any = None) -> float:
 
 
 def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
-    """The mean of sum u^m d, over the least squared distance between two prototypes.
+    """The mean of sum u^m d, divided by the least squared distance between two prototypes.
 
     It takes one pass over `X`.
 
@@ -139,7 +139,7 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
     model : fitted clusterer
         It gives the memberships and the distances, and has at least 2 clusters.
     X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-        The rows to judge it on.
+        The rows to evaluate it on.
     sample_weight : array of shape (n_rows,), default=None
         Whole weights act as repeated rows.
 
@@ -190,12 +190,12 @@ def fuzzy_silhouette(
     model : fitted clusterer
         It gives the memberships and the distances, and has at least 2 clusters.
     X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-        The rows to judge it on.
+        The rows to evaluate it on.
     sample_weight : array of shape (n_rows,), default=None
         Whole weights act as repeated rows.
     sample_size : int or None, default=4000
-        Of more rows, this many are drawn. None uses all, in time of rows squared but with no
-        rows x rows matrix.
+        The most rows to use, drawn at random. None uses all, in quadratic time but without
+        storing a rows x rows matrix.
     random_state : int or generator, default=0
         One seed draws one sample.
 
@@ -265,7 +265,7 @@ def matched_errors(labels_true: Any, labels: Any) -> int:
 def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     """The numerator of the Xie-Beni index over these rows, and their total weight."""
     distance = model.distances(rows)
-    (membership,) = model.family.memberships_from(distance + 0)
+    (membership,) = model.family.memberships_from(distance + 0)  # a copy, which may be overwritten
     if model.family.gives_probabilities:  # use Euclidean distances, not negative log densities
         distance = model.family.space.distances(
             model.apply_transforms(rows), model.family.prototypes[0]
@@ -301,7 +301,7 @@ def _silhouettes(family: Family, rows: Matrix, labels: Array, weights: Array) ->
 def _fitted_model(model: Any, index: str) -> Model:
     if not isinstance(model, SoftClusterer):
         raise ValueError(
-            f"{index} measures in a model's own space, but got a {type(model).__name__}. "
+            f"{index} measures distances as a fitted model does, but got a {type(model).__name__}. "
             f"Call {index}(fitted_model, X)."
         )
     check_is_fitted(model)
@@ -319,6 +319,8 @@ def _check_memberships(membership: Any) -> Array:
     """Return valid memberships as float64, from an array or a fitted clusterer."""
     if isinstance(membership, SoftClusterer):
         check_is_fitted(membership)
+        if not hasattr(membership, "membership_"):
+            raise ValueError("A loaded model has no membership_. Pass model.predict_proba(X).")
         membership = membership.membership_
     membership = np.asarray(membership, np.float64)
     if membership.ndim != 2 or not membership.size:
