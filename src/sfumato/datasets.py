@@ -11,7 +11,7 @@ from sfumato.arrays import Array, spans
 __all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
 
 _AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
-# Each question's levels, whether they are ordered, and the favourite of each of four segments.
+# Each question's levels, whether they are ordered, and the modal level of each of four segments.
 _QUESTIONS: dict[str, tuple[list[str], bool, tuple[int, ...] | None]] = {
     "Age": (["18-29", "30-44", "45-59", "60+"], True, (0, 1, 3, 2)),
     "Home": (["Rents", "Owns", "Lives with family"], False, (0, 1, 1, 0)),
@@ -67,7 +67,7 @@ class Planted(NamedTuple):
         return pd.DataFrame(columns, copy=False)
 
     def bayes_labels(self) -> Array:
-        """The best possible guess: the template that each row matches most often."""
+        """The Bayes-optimal labels: the template that each row matches most often."""
         cells = self.table[:, self.informative]
         return np.argmax([(cells == template).sum(axis=1) for template in self.templates], axis=0)
 
@@ -99,7 +99,7 @@ def make_categorical(
         How many columns follow the templates; all by default.
     fidelity : float, default=0.6
         The chance that an informative cell copies its cluster's template. Every other cell is
-        drawn evenly from all levels, and so may match the template by chance.
+        drawn uniformly from all levels, and so may match the template by chance.
     missing : float, default=0.0
         The chance that a cell is missing.
     random_state : int or None, default=0
@@ -221,7 +221,7 @@ def make_counts(
     labels = rng.integers(n_clusters, size=n_rows)
     rankings = np.array([rng.permutation(n_terms) for _ in range(n_clusters + 1)], np.int32)
     terms = np.empty((n_rows, length), np.int32)
-    offset = 30  # flattens the head of the law, as dropping stop words does
+    offset = 30  # makes the commonest words less dominant, as removing stop words does
     for rows in spans(n_rows, 2**21 // length):
         shape = terms[rows].shape
         ranks = (offset * ((n_terms / offset + 1) ** rng.random(shape) - 1)).astype(np.int32)
@@ -237,7 +237,7 @@ def make_counts(
 def add_outliers(
     points: Array, n_outliers: int = 30, *, reach: float = 15.0, random_state: int | None = 0
 ) -> Array:
-    """Append outliers, drawn evenly from a box around the mean of the points.
+    """Append outliers, drawn uniformly from a box around the mean of the points.
 
     Parameters
     ----------

@@ -1,8 +1,8 @@
-"""The counter behind `describe`, `crosstabs` and `track`: encoded cells, added up by cluster.
+"""Weighted counts of levels and sums of numbers by cluster, computed from encoded rows.
 
-It relabels each block, so that a cell adds to its level or its value in place of its feature, and
-takes the block's usual product with the rows' weights. The sums are as precise as the encoding that
-it is given: the model's for `describe` and `track`, and an exact one for `crosstabs`.
+Each sum is the product `weights @ block`, after the block's feature indices are replaced by those
+of the levels or histogram bins to count. Its precision is that of the encoding: the model's for
+`describe` and `track`, and unscaled float64 for `crosstabs`.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from sfumato.columns.description import SPARSE_SCALES, Columns
 from sfumato.columns.encoding.encoder import NEARLY_ZERO
 from sfumato.engines.data import add_statistics
 
-# How far a decoded number may lie from a whole one, and still count as that.
+# A decoded number this close to an integer counts as that integer.
 _SCALED_TOLERANCE, _EXACT_TOLERANCE = 1e-3, 2 * NEARLY_ZERO[np.float64]
 
 
@@ -32,12 +32,12 @@ class CellSums(NamedTuple):
     missing: Array  # (groups, columns in use) the weight of the missing cells
     values: Array  # (groups, bins) the weight at each value that has a bin
     other_values: Array  # (groups, columns in use) the weight at other values; empty without bins
-    squares: Array  # (groups, entries) of the encoded numbers; empty unless the counter is exact
+    squares: Array  # (groups, entries) sums of squares; empty unless the counter is exact
 
 
 @dataclass(frozen=True)
 class ValueBins:
-    """The whole numbers that are counted one by one: a run of them for each column in use."""
+    """Histogram bins for a range of consecutive integers in each column in use."""
 
     lowest: Array  # by column in use, the value of its first bin
     sizes: Array  # by column in use, its number of bins, which may be 0
@@ -58,7 +58,7 @@ class ValueBins:
         return self.lowest[self.column] + np.arange(self.starts[-1]) - self.starts[self.column]
 
     def find(self, used: Array, numbers: Array, tolerance: float) -> Array:
-        """The bin of each number in the columns `used`; without one, n_bins + its column."""
+        """The bin of each number in the columns `used`, or n_bins + its column if it has none."""
         rounded, lowest = numbers.round(), self.lowest[used]
         has_bin = abs(numbers - rounded) <= tolerance
         has_bin &= (rounded >= lowest) & (rounded < lowest + self.sizes[used])
@@ -75,8 +75,8 @@ class ClusterCounter:
 
     columns: Columns
     bins: ValueBins | None = None
-    # Whether the rows are unscaled and in float64. Squares are then added up too, and values are
-    # looked for in every block. Otherwise only in `Codes`, where few whole numbers are stored.
+    # Whether the rows are unscaled float64. If so, squares are summed too and every block is
+    # binned. If not, only `Codes` blocks are, which hold the columns with few distinct values.
     exact: bool = False
 
     @cached_property
@@ -116,7 +116,7 @@ class ClusterCounter:
         return CellSums(*add_statistics(by_block))
 
     def by_feature(self, entries: Array) -> Array:
-        """From one group's sums by entry to the sums of the encoded features."""
+        """Convert one group's sums by entry to sums by encoded feature."""
         is_ordinal = (self.kinds == Kind.ORDERED)[self.column]
         positions = self.columns.used[self.column]
         ranks = (self.level - self.columns.centre[positions]) * self.columns.factor[positions]
@@ -128,7 +128,7 @@ class ClusterCounter:
         n_bins = 0 if self.bins is None else self.bins.starts[-1]
         values = squares = np.zeros((len(weights), 0))
         if n_bins and isinstance(block, Codes):
-            block, weights = _one_row_per_slot(block, weights)
+            block, weights = _aggregate_by_value(block, weights)
             values = self._by_value(block).sums(weights, n_bins + n_columns)
         elif n_bins and self.exact:
             values = self._by_value(block).sums(weights, n_bins + n_columns)
@@ -181,8 +181,7 @@ class ClusterCounter:
         positions = self.columns.used[used]
         return values / self.columns.factor[positions] + self.columns.centre[positions]
 
-    # The tables below go by feature. After the features comes an indicator of missing cells for
-    # each column, as in `Matrix`.
+    # These arrays are indexed by feature, then by each column's missing-value indicator.
 
     @cached_property
     def _column_of_feature(self) -> Array:
@@ -210,10 +209,10 @@ class ClusterCounter:
         return np.append(self.columns.features.by_feature(by_column), np.zeros_like(by_column))
 
 
-def _one_row_per_slot(block: Codes, weights: Array) -> tuple[Sparse, Array]:
-    """A small block with the same sums: a row for each slot, weighted by the rows that have it.
+def _aggregate_by_value(block: Codes, weights: Array) -> tuple[Sparse, Array]:
+    """Aggregate `block` to one weighted row for each distinct (column, value), with equal sums.
 
-    So the rows are passed over once, however many kinds of sum are taken.
+    Several kinds of sum then cost one pass over the original rows.
     """
     n_slots = len(block.values)
     by_slot = replace(block, features=np.arange(n_slots), values=np.ones_like(block.values))

@@ -49,7 +49,7 @@ def explain(
     rows : positions in `table` or a mask, default=None
         None takes the `n_rows` least typical rows, least first.
     n_rows : int, default=10
-        How many those are.
+        The number of rows to explain if `rows` is None.
     n_cells : int, default=3
         The most cells for a row. A missing cell is never one of them.
     terms : sequence of shape (n_columns,), default=None
@@ -83,11 +83,11 @@ def explain(
             )
         if not scored.fitted_on_table:
             raise ValueError("A precomputed kernel has no cells to explain. Fit the table itself.")
-        chosen = least_typical(scored, n_rows) if rows is None else _positions(rows, scored)
+        chosen = least_typical(scored, n_rows) if rows is None else _check_positions(rows, scored)
         return explain_scored(scored, chosen, n_cells, column_names(scored.columns, terms))
 
 
-def _positions(rows: Any, scored: ScoredTable) -> Array:
+def _check_positions(rows: Any, scored: ScoredTable) -> Array:
     """The user's `rows`, a mask or positions, as checked positions from 0."""
     positions, n_rows = np.atleast_1d(rows), scored.rows.n_rows
     if positions.dtype == bool and positions.shape == (n_rows,):
@@ -126,25 +126,25 @@ def explain_scored(
         shares = _shares_of_distance(scored, rows, centres[scored.labels[rows]], are_terms)
         for row, place, share in zip(rows.tolist(), places.tolist(), shares, strict=True):
             cluster = int(scored.labels[row])
-            about_row = row, cluster, float(scored.typicality[row])
-            departing = np.flatnonzero(share)
-            for used in departing[smallest(-share[departing], n_cells)]:
+            row_fields = row, cluster, float(scored.typicality[row])
+            unusual = np.flatnonzero(share)
+            for used in unusual[smallest(-share[unusual], n_cells)]:
                 name, value = names[columns.used[used]], scored.cell(originals, place, used)
-                usual = None if are_terms else _usual(columns, centres[cluster], used)
-                # A centred column's centre is relative to the row's mean, so is no usual answer.
+                usual = None if are_terms else _usual_value(columns, centres[cluster], used)
+                # After row centring, a cluster's centre is not in the units of the answers.
                 if columns.used[used] in columns.centred:
                     usual = np.nan
                 elif used in modes and modes[used][cluster] != value:
                     usual = int(modes[used][cluster])
                 text = _text(name, value, usual)
-                records.append((*about_row, name, value, usual, float(share[used]), text))
+                records.append((*row_fields, name, value, usual, float(share[used]), text))
     frame = pd.DataFrame(records, columns=_COLUMNS, dtype=object)
     numbers = {"row": int, "cluster": int, "typicality": float, "share": float}
     return frame.astype({**numbers, "text": str})
 
 
 def _modal_codes(scored: ScoredTable) -> dict[int, Array]:
-    """Each cluster's mode, by column in use that holds codes. A mean of codes may mean nothing."""
+    """Each cluster's mode in the columns of integer codes, whose mean may be meaningless."""
     bins, _ = find_code_bins(scored.columns)
     if not bins.sizes.any():
         return {}
@@ -179,7 +179,7 @@ def _shares_of_distance(scored: ScoredTable, rows: Array, centres: Array, are_te
     return shares * ~((features.nominal & is_mode) | is_nearest)
 
 
-def _usual(columns: Columns, centre: Array, used: int) -> Any:
+def _usual_value(columns: Columns, centre: Array, used: int) -> Any:
     """The cluster's likeliest level, nearest ordered level, or mean."""
     column, starts = columns.used[used], columns.features.starts
     values, kind = centre[starts[used] : starts[used + 1]], columns.kinds[column]
@@ -197,11 +197,9 @@ def usual_text(usual: Any) -> str:
     is_mean = isinstance(usual, float)
     if is_mean and np.isnan(usual):
         return "out of line with the row's other answers"
-    return (
-        f"usually about {formatting.number(usual)}"
-        if is_mean
-        else f"usually {formatting.cell_text(usual)}"
-    )
+    if is_mean:
+        return f"usually about {formatting.number(usual)}"
+    return f"usually {formatting.cell_text(usual)}"
 
 
 def _text(name: Hashable, value: Any, usual: Any) -> str:
@@ -217,7 +215,7 @@ class RowsBetweenClusters(NamedTuple):
 
 
 def in_between(scored: ScoredTable, n_examples: int) -> RowsBetweenClusters:
-    """Find the rows between two clusters. Mostly blank rows only lack answers, and are skipped."""
+    """Find the rows between two clusters, except mostly blank ones, which always look so."""
     membership, weights, n_clusters = scored.membership, scored.rows.row_weights, scored.n_clusters
     highest = membership[np.arange(len(membership)), scored.labels]
     # The second membership is at most 1 - highest, which rules out most rows at once.
@@ -241,7 +239,7 @@ def in_between(scored: ScoredTable, n_examples: int) -> RowsBetweenClusters:
 
 
 def mark_outliers(scored: ScoredTable) -> Array:
-    """Marks the rows beyond Tukey's upper fence of the distances to the nearest cluster."""
+    """A mask of the rows whose distance to the nearest cluster is above Tukey's upper fence."""
     counted = (scored.blank_share < 1) & (scored.rows.row_weights > 0)
     typicality = scored.typicality.astype(np.float64).clip(1e-300, 1)
     distance = np.sqrt(1 / typicality - 1)  # relative to the typical distance

@@ -15,7 +15,7 @@ _UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
 _BEFORE_OPTION = re.compile(r"(.{20,}?[?.:)]|.{40,}?) - (.+)|(.{20,}?) \[([^\[\]]+)\]")
 _INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
 _GRID_ITEM = re.compile(r"([A-Za-z]{1,3}\d+)[_.r]\d+")  # such as Q27_3
-_LONGEST_NAME = 2000
+_MAX_NAME_LENGTH = 2000
 
 
 def printable(value: Any) -> str:
@@ -37,7 +37,7 @@ def name_parts(name: Any) -> tuple[str, str]:
     if not isinstance(name, str):
         return f"column {name}", ""
     text = printable(name)
-    return _split_name(text) if 20 < len(text) < _LONGEST_NAME else (text, "")
+    return _split_name(text) if 20 < len(text) < _MAX_NAME_LENGTH else (text, "")
 
 
 @lru_cache(maxsize=2**12)
@@ -72,7 +72,7 @@ def percent(share: float) -> str:
 
 
 def number(value: float, beside: float | None = None, digits: int = 3) -> str:
-    """`value` to `digits` significant digits, or to as many as distinguish it from `beside`."""
+    """`value` to `digits` significant digits, or more if needed to tell it from `beside`."""
     if not math.isfinite(value):
         return "–"  # noqa: RUF001
     size = max(abs(value), abs(beside or 0))
@@ -90,7 +90,7 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
 
 
 def figure(value: float) -> str:
-    """`value` with three decimals, or none from 1,000 on, so that a column of them lines up."""
+    """`value` with three decimals, or none from 1,000 on, for aligned tables."""
     if not math.isfinite(value):
         return number(value)
     return f"{value:z,.{0 if abs(value) >= 1000 else 3}f}"

@@ -12,7 +12,7 @@ from sfumato.analysis.describe.description import Description
 from sfumato.analysis.scored import check_clusterer
 from sfumato.wording import counted, listed
 
-_LONGEST_NAME = 80
+_MAX_NAME_LENGTH = 80
 
 
 def name_clusters(model: Any, names: Iterable[str] | Mapping[int, str] | None) -> Any:
@@ -95,9 +95,9 @@ def _checked_name(name: Any) -> str:
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"{name!r} is no name for a cluster. Give some text.")
     name = str(name).strip()
-    if len(name) > _LONGEST_NAME or formatting.printable(name) != name:
+    if len(name) > _MAX_NAME_LENGTH or formatting.printable(name) != name:
         raise ValueError(
             f"{listed([name])} is no name for a cluster. Give one line of at most "
-            f"{_LONGEST_NAME} characters."
+            f"{_MAX_NAME_LENGTH} characters."
         )
     return name

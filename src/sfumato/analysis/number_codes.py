@@ -15,11 +15,11 @@ from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.rules.identifiers import named, phrases
 
-USUAL_SPAN = 24  # from the lowest code to the highest
+USUAL_SPAN = 24  # the widest range (max - min) of a column of codes
 _NOMINAL_SPAN = 64  # for a column whose name says that it is nominal, such as "State"
 _TEN_POINTS = 10
-_LEAST_BATTERY = 3  # items
-_MOST_COLUMNS = 2000  # a wider table holds genes or pixels, not answers
+_MIN_BATTERY_ITEMS = 3  # a battery is a group of questions that share one rating scale
+_MAX_COLUMNS = 2000  # a wider table holds genes or pixels, not answers
 _NOMINAL_NAME = phrases(
     r"(.*\b)?(state|region|county|country|province|district|occupation|industry|sector|party"
     r"|religion|language|ethnicity|race|brand|category|type|code|fips)( \d+)?"
@@ -34,10 +34,10 @@ _AMOUNT_NAME = phrases(
 def find_code_bins(columns: Columns) -> tuple[ValueBins, Array]:
     """Bins for the columns that span few whole numbers, and which columns are named as nominal.
 
-    Both go by column in use. A column's bins reach one span to either side of its mean.
+    Both are indexed by column in use. A column's bins cover its mean plus or minus its range.
     """
     used = columns.used
-    if columns.sparse or len(used) > _MOST_COLUMNS:
+    if columns.sparse or len(used) > _MAX_COLUMNS:
         return ValueBins(np.zeros(len(used)), np.zeros_like(used)), np.zeros(len(used), bool)
     is_number = (columns.kinds == Kind.NUMBER) & (columns.reasons == 0)
     is_nominal = _has_nominal_name(columns, is_number)[used]
@@ -57,10 +57,10 @@ def may_be_nominal(columns: Columns) -> Array:
     numbers = (columns.kinds == Kind.NUMBER) & (columns.reasons == 0)
     if columns.ranges is None:
         return _has_nominal_name(columns, numbers)
-    low, top = columns.ranges
-    numbers &= (low % 1 == 0) & (top % 1 == 0)
-    numbers &= ~_in_battery(columns, np.where(numbers & (top <= USUAL_SPAN), top, np.nan))
-    from_one = numbers & (low == 1) & (top <= USUAL_SPAN) & (top != _TEN_POINTS)
+    low, high = columns.ranges
+    numbers &= (low % 1 == 0) & (high % 1 == 0)
+    numbers &= ~_in_battery(columns, np.where(numbers & (high <= USUAL_SPAN), high, np.nan))
+    from_one = numbers & (low == 1) & (high <= USUAL_SPAN) & (high != _TEN_POINTS)
     from_one &= ~named(_AMOUNT_NAME, columns.names, from_one)
     return _has_nominal_name(columns, numbers) | from_one
 
@@ -71,15 +71,15 @@ def _has_nominal_name(columns: Columns, among: Array) -> Array:
     return nominal & ~named(_AMOUNT_NAME, columns.names, nominal)
 
 
-def _in_battery(columns: Columns, tops: Array) -> Array:
-    """By column: whether it is one of several adjacent items with one top, or of one named grid.
+def _in_battery(columns: Columns, maxima: Array) -> Array:
+    """By column: whether it shares its maximum with its neighbours, or its question with others.
 
-    `tops` holds each column's highest value, or NaN if it cannot be an item.
+    `maxima` holds each column's highest value, or NaN if it cannot be an item.
     """
-    runs = np.cumsum(np.diff(tops, prepend=np.nan) != 0)
-    in_battery = np.bincount(runs)[runs] >= _LEAST_BATTERY
-    items = np.flatnonzero(~np.isnan(tops)).tolist()
+    runs = np.cumsum(np.diff(maxima, prepend=np.nan) != 0)
+    in_battery = np.bincount(runs)[runs] >= _MIN_BATTERY_ITEMS
+    items = np.flatnonzero(~np.isnan(maxima)).tolist()
     grids = [formatting.grid_of(columns.name(column)) for column in items]
     sizes = Counter(filter(None, grids))
-    in_battery[items] |= np.array([sizes[grid] >= _LEAST_BATTERY for grid in grids], bool)
+    in_battery[items] |= np.array([sizes[grid] >= _MIN_BATTERY_ITEMS for grid in grids], bool)
     return in_battery

@@ -1,6 +1,7 @@
 """Cluster profiles: each cluster's share of every level and mean of every number.
 
-A table has profiles of the basis, as it was answered, and then of any described columns.
+The columns that were clustered on (the basis) are profiled first, without row centring. Any columns
+that are only described follow.
 """
 
 from dataclasses import dataclass, replace
@@ -24,9 +25,9 @@ from sfumato.engines.threads import parallel_map
 from sfumato.estimators.inputs import encode_new_table
 from sfumato.model import Model
 
-LEAST_QUOTED = 10  # rows behind any figure or label in an anonymous report
-_SMALL_WEIGHT = 10  # a respondent who stands for a population stands for more people than this
-_FEW_ROWS = 32  # no survey is as short as this, but a frequency table may be
+LEAST_QUOTED = 10  # an anonymous report suppresses figures and labels based on fewer rows
+_SMALL_WEIGHT = 10  # integer sampling weights are larger than this
+_FEW_ROWS = 32  # a weighted table this short is a frequency table, not a survey
 
 
 class ClusterTotals(NamedTuple):
@@ -35,8 +36,8 @@ class ClusterTotals(NamedTuple):
     rows: Array  # (clusters,)
     weight: Array  # (clusters,)
     squared_weight: Array  # (clusters,)
-    membership: Array  # (clusters,) of each row in the cluster that it counts in
-    weight_marks: Array  # (clusters, 3) the rows that have each of the `weight_marks`
+    membership: Array  # (clusters,) the sum of each row's highest membership
+    weight_marks: Array  # (clusters, 3) rows whose weight is positive, fractional, small
     entries: Array  # (clusters, entries), as in `CellSums`
     missing: Array  # (clusters, columns in use)
     codes: Array  # (clusters, bins)
@@ -47,12 +48,12 @@ class ClusterTotals(NamedTuple):
 
 @dataclass(frozen=True)
 class Profiles:
-    """Arrays have a row for each cluster, then one for everyone. Missing cells count in none."""
+    """Shares and means of non-missing cells. Arrays have a row for each cluster, then a total."""
 
     counter: ClusterCounter
     has_nominal_name: Array  # by column in use: whether it holds numbers, and is named like "State"
     totals: ClusterTotals
-    # Given these, figures and labels that rest on fewer than `LEAST_QUOTED` rows are withheld.
+    # Set for an anonymous report, to suppress what is based on fewer than `LEAST_QUOTED` rows.
     unweighted: ClusterTotals | None = None
 
     @classmethod
@@ -79,7 +80,7 @@ class Profiles:
 
     @property
     def code_bins(self) -> ValueBins:
-        """The whole numbers that were counted one by one, in columns that may hold codes."""
+        """The histogram bins of the number columns that may hold integer codes."""
         assert self.counter.bins is not None
         return self.counter.bins
 
@@ -105,7 +106,7 @@ class Profiles:
     def values(self) -> Array:
         """By entry, a share or a mean in the user's units; NaN where no row has a cell."""
         counter, columns = self.counter, self.counter.columns
-        values = ratio(_append_total(self.totals.entries), self._bases[:, counter.column])
+        values = ratio(_append_total(self.totals.entries), self._denominators[:, counter.column])
         if not counter.counts_terms:
             numbers = np.flatnonzero(counter.kinds < Kind.ORDERED)
             positions, entries = columns.used[numbers], counter.starts[numbers]
@@ -119,8 +120,8 @@ class Profiles:
     @cached_property
     def code_shares(self) -> Array:
         """By bin of `code_bins`, the share of the rows that hold its value."""
-        bases = self._bases[:, self.code_bins.column]
-        return ratio(_append_total(self.totals.codes), bases).clip(0, 1)
+        denominators = self._denominators[:, self.code_bins.column]
+        return ratio(_append_total(self.totals.codes), denominators).clip(0, 1)
 
     @cached_property
     def holds_codes(self) -> Array:
@@ -134,8 +135,8 @@ class Profiles:
         return self.unweighted and replace(self, totals=self.unweighted, unweighted=None)
 
     @cached_property
-    def _bases(self) -> Array:
-        """`answered`, but 0 where the figures are withheld."""
+    def _denominators(self) -> Array:
+        """`answered`, but 0 where the figures are suppressed."""
         if (people := self._unweighted_profiles) is None:
             return self.answered
         return np.where(people.answered > LEAST_QUOTED - 0.5, self.answered, 0)
@@ -181,12 +182,12 @@ class Profiles:
     def separation(self) -> Array:
         """By column in use, the share of its variance that lies between clusters (eta squared)."""
         counter, values = self.counter, self.values
-        offsets, everyone = np.nan_to_num(values[:-1] - values[-1]), np.nan_to_num(values[-1])
+        offsets, overall = np.nan_to_num(values[:-1] - values[-1]), np.nan_to_num(values[-1])
         unit = np.where(self.is_share, 1, self.deviation)[counter.column]
         squares = np.add.reduceat(np.nan_to_num(ratio(offsets, unit)) ** 2, counter.starts[:-1], 1)
-        variance = np.add.reduceat(everyone * (1 - everyone.clip(0, 1)), counter.starts[:-1])
+        variance = np.add.reduceat(overall * (1 - overall.clip(0, 1)), counter.starts[:-1])
         variance[~self.is_share] = 1
-        if (ordinal := counter.kinds == Kind.ORDERED).any():  # these go by their mean rank
+        if (ordinal := counter.kinds == Kind.ORDERED).any():  # compared by mean rank
             shifts = np.add.reduceat(offsets * counter.level, counter.starts[:-1], 1)[:, ordinal]
             squares[:, ordinal], variance[ordinal] = shifts**2, self.deviation[ordinal] ** 2
         between = ratio((self.answered[:-1] * squares).sum(axis=0), self.answered[-1])
@@ -220,7 +221,7 @@ class EncodedAnswers:
 
 
 def profiles_of_all_rows(model: Any, table: EncodedTable) -> list[Profiles]:
-    """The profiles of a table of any size. Its rows stay in their partitions."""
+    """The profiles of a table of any size, computed partition by partition."""
     profiles = []
     for answers in _encode_answers(table, model):
         counter, has_nominal_name = _counter_for(answers.columns)
@@ -257,7 +258,6 @@ def _counter_for(columns: Columns) -> tuple[ClusterCounter, Array]:
 def _count_chunk(
     counter: ClusterCounter, chunk: Matrix, membership: Array, labels: Array
 ) -> Statistics:
-    """The fields of `ClusterTotals`."""
     n_clusters, row_weights = membership.shape[1], chunk.row_weights
     in_cluster = labels == np.arange(n_clusters)[:, None]
     weights = in_cluster * row_weights
@@ -313,17 +313,16 @@ def weight_marks(weights: Array) -> Array:
 def are_frequency_weights(n_marked: Array) -> bool:
     """Whether weights are frequency weights and not sampling weights, from `weight_marks`' sums.
 
-    Both kinds may be whole. But whole sampling weights say how many people each respondent stands
-    for, which is never just a few, and no survey is as short as a frequency table can be.
+    Both may be integers, so integers count as frequencies only if some are small or rows are few.
     """
     n_rows, n_fractions, n_small = n_marked
     return bool(not n_fractions and (n_small or n_rows <= _FEW_ROWS))
 
 
-def ratio(top: Array, bottom: Array) -> Array:
-    """`top / bottom`, and NaN where `bottom` is not positive."""
-    undefined = np.full(np.broadcast(top, bottom).shape, np.nan)
-    return np.divide(top, bottom, out=undefined, where=bottom > 0)
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """The quotient, or NaN where `denominator` is not positive."""
+    undefined = np.full(np.broadcast(numerator, denominator).shape, np.nan)
+    return np.divide(numerator, denominator, out=undefined, where=denominator > 0)
 
 
 def _append_total(by_cluster: Array) -> Array:

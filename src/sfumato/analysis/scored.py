@@ -31,7 +31,7 @@ class ScoredTable:
     estimator: Any
     table: EncodedTable
     rows: Matrix  # all of the table, or a sample if it is too large for memory
-    positions: Array  # (rows,) where each is in the table
+    positions: Array  # (rows,) the position of each row in the table
     membership: Array  # (rows, clusters)
     labels: Array  # (rows,)
     n_rows: int  # of the whole input, of which `rows` may be a sample
@@ -74,7 +74,7 @@ class ScoredTable:
         return self.table.original_rows(self.positions[rows])
 
     def cell(self, originals: Any, row: int, used_column: int) -> Any:
-        """One cell of a result of `original_rows`. `used_column` counts the columns in use."""
+        """One cell of a result of `original_rows`. `used_column` indexes the columns in use."""
         if self.columns.documents:
             column = self.columns.used[used_column]
             return count_of(self.columns, self.table.original, originals.iloc[[row]], column)
@@ -90,7 +90,7 @@ def score_table(
     membership: Array | None = None,
     n_rows: int | None = None,
 ) -> ScoredTable:
-    """Encode `X` and compute its memberships, unless they are given. Call it inside `running`.
+    """Encode `X` and compute its memberships, unless given. Call it in `with running(...)`.
 
     A table that does not fit in memory is sampled.
     """
@@ -142,7 +142,7 @@ def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index
 
 
 def _training_membership(model: Any, n_rows: int) -> Array:
-    """The stored memberships, which are all that a model of a precomputed kernel can offer."""
+    """The stored memberships, since a model of a precomputed kernel cannot score a table."""
     if len(getattr(model, "membership_", ())) != n_rows:
         raise ValueError(
             "A model of a precomputed kernel can describe only its training rows. Pass the "
@@ -153,7 +153,7 @@ def _training_membership(model: Any, n_rows: int) -> Array:
 
 
 def check_table_model(model: Any, caller: str) -> None:
-    """Refuse a model that has no columns to count."""
+    """Raise unless `model` is a clusterer fitted to a table, not to a precomputed kernel."""
     check_clusterer(model)
     if is_precomputed(model):
         raise ValueError(

@@ -10,9 +10,9 @@ from scipy.stats import hypergeom
 from sfumato.analysis.profiles import ratio
 from sfumato.arrays import Array
 
-LEVEL = 0.05  # of significance
+LEVEL = 0.05  # the significance level, alpha
 LEAST_BASE = 30  # the smallest effective sample size that is tested
-_LEAST_EXPECTED = 5  # in each cell of a 2 x 2 table, for the normal approximation
+_MIN_EXPECTED_COUNT = 5  # in each cell of a 2 x 2 table, for the normal approximation
 _ROUNDING = 1e-12
 
 
@@ -24,7 +24,7 @@ class Moments:
 
     @classmethod
     def of_shares(cls, part: Array, whole: Array) -> "Moments":
-        """For an x of 0 or 1. Both hold rows, weights and squared weights on their first axis."""
+        """For a 0/1 variable, from (rows, weights, squared weights) where it is 1, and in all."""
         return cls(np.stack(np.broadcast_arrays(whole, part, part)))
 
     @property
@@ -45,7 +45,7 @@ class Moments:
 
     @cached_property
     def deviation(self) -> Array:
-        """The sample's standard deviation, with the effective base for n in n / (n - 1)."""
+        """The standard deviation, with Bessel's correction for the effective sample size."""
         n = self.effective
         return np.sqrt(self._variance * ratio(n, n - 1 - _ROUNDING * (n < 1.5)))
 
@@ -87,7 +87,7 @@ def compare_shares(share: Array, n: Array, other: Array, m: Array) -> Array:
     pooled = ((share * n + other * m) / (n + m)).clip(0, 1)
     error = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
     p = 2 * ndtr(-np.nan_to_num(ratio(abs(share - other), error)))
-    is_exact = np.minimum(pooled, 1 - pooled) * np.minimum(n, m) < _LEAST_EXPECTED
+    is_exact = np.minimum(pooled, 1 - pooled) * np.minimum(n, m) < _MIN_EXPECTED_COUNT
     if is_exact.any():
         n, m = n[is_exact].round(), m[is_exact].round()
         count, other_count = (share[is_exact] * n).round(), (other[is_exact] * m).round()
@@ -107,8 +107,8 @@ def compare_means(
     difference = abs(mean - other)
     variance = deviation**2 / n + other_deviation**2 / m  # of the difference
     part = ratio(deviation**2 / n, variance)
-    freedom = ratio(np.ones_like(part), ratio(part**2, n - 1) + ratio((1 - part) ** 2, m - 1))
-    welch = stdtr(freedom, -ratio(difference, np.sqrt(variance)))
+    df = ratio(np.ones_like(part), ratio(part**2, n - 1) + ratio((1 - part) ** 2, m - 1))
+    welch = stdtr(df, -ratio(difference, np.sqrt(variance)))
     pooled = ratio((n - 1) * deviation**2 + (m - 1) * other_deviation**2, n + m - 2)
     student = stdtr(n + m - 2, -ratio(difference, np.sqrt(pooled * (1 / n + 1 / m))))
     is_equal = np.isclose(mean, other, 1e-9, 0)

@@ -1,4 +1,4 @@
-"""`track`: how a later wave differs from the training rows, in cluster shares and in columns."""
+"""`track`: drift of new rows (a later survey wave) in cluster shares and in columns."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -38,27 +38,27 @@ from sfumato.optimize.summary import cluster_sizes
 from sfumato.wording import counted, listed
 
 # Smaller changes are not reported, however significant they are.
-_LEAST_SHIFT = 0.02  # of a cluster's share
-_LEAST_MOVE = 0.1  # of a column, in standard deviations
+_MIN_SHARE_CHANGE = 0.02  # of a cluster's share
+_MIN_EFFECT_SIZE = 0.1  # of a column, in standard deviations
 _COLUMNS_PRINTED = 5
-_ONLY_COUNTS = (
+_NOTE_OLD_MODEL = (
     "The model holds only its clusters' numbers of rows, so no columns are compared, and its "
     "shares are unweighted. Fit it again for both."
 )
-_NO_WEIGHTS = (
+_NOTE_NO_WEIGHTS = (
     "The model was fitted with weights and these rows have none, so both waves' shares are "
     "unweighted, and no columns are compared. Name the new weight column with --weight "
     "(sample_weight= in Python)."
 )
-_WORDLESS = (
+_NOTE_EMPTY_DOCUMENTS = (
     "The model knows no word in {}. Their cluster says nothing, so a shift that they could explain "
     "is not marked."
 )
-_OTHER_ROWS = (
+_NOTE_FILTERED_FIT = (
     "The model was fitted only on rows chosen by {}, so these are not compared with them. Repeat "
     "the fit's --where, or give --all-rows (all_rows=True in Python) if they are the same kind."
 )
-_SPARSE_BASIS = "The columns of counts, such as words, are not compared."
+_NOTE_SPARSE = "The columns of counts, such as words, are not compared."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -110,7 +110,7 @@ class Tracking:
         sizes = f"{self.effective_rows:,.0f}"
         if self.training_effective_rows > 0:
             sizes += f" now and {self.training_effective_rows:,.0f} in training"
-        return f"Shares are weighted. Effective rows: {sizes}." * self.weighted
+        return f"Shares are weighted. Effective rows: {sizes}." if self.weighted else ""
 
     def column_lines(self) -> list[str]:
         """The columns that moved most, as lines to print."""
@@ -174,14 +174,14 @@ def track(model: Any, table: Any, sample_weight: Any = None, *, all_rows: bool =
 
 
 def has_training_sizes(model: Any) -> bool:
-    """Whether the model has its training rows' weights. One from a format 1 file does not."""
+    """Whether the model has weighted cluster sizes. One from a version 1 file does not."""
     return hasattr(model, "training_sizes_")
 
 
 def track_encoded(
     model: Any, table: EncodedTable, counts: Array | None = None, all_rows: bool = False
 ) -> Tracking:
-    """`track` for a table that is encoded for the model. Call it inside `running`.
+    """`track` for a table that is encoded for the model. Call it in `with running(...)`.
 
     `counts` are the rows in each cluster, if the caller has them already.
     """
@@ -190,54 +190,52 @@ def track_encoded(
         now, counts = table.rows.total(partial(_count_clusters, model.model_, model.n_clusters_))
     else:
         now = np.tile(counts.astype(float), (3, 1))
-    before, has_comparable_columns, notes = _first_wave(model, table, has_weights, all_rows)
+    before, has_comparable_columns, notes = _baseline(model, table, has_weights, all_rows)
     columns = None
     if has_comparable_columns:
         parts = answer_columns(table)
         if table.columns.sparse:  # counts of words are too skewed for these tests
             parts = parts[1:]
-            notes.append(_SPARSE_BASIS)
+            notes.append(_NOTE_SPARSE)
         moves = _moved_columns(table, parts, float(effective_base(before.sum(axis=1))))
         columns = None if moves is None else pd.DataFrame(moves, columns=list(Move._fields))
     if selection := table.original.selection:
         notes.insert(0, f"Only rows in which {selection.text} are counted.")
     if n_wordless := table.n_wordless:
-        notes.append(_WORDLESS.format(counted(n_wordless, "document")))
-    least_shift = _LEAST_SHIFT + n_wordless / counts.sum()  # they all go to one cluster
+        notes.append(_NOTE_EMPTY_DOCUMENTS.format(counted(n_wordless, "document")))
+    min_change = _MIN_SHARE_CHANGE + n_wordless / counts.sum()  # empty documents share one cluster
     clusters = {"name": shown_names(model), "rows": counts}
-    clusters |= _compare_cluster_shares(now, before, least_shift)
+    clusters |= _compare_cluster_shares(now, before, min_change)
     waves = now.sum(axis=1), before.sum(axis=1)
     effective = [float(effective_base(wave)) if wave.any() else np.nan for wave in waves]
     frame = pd.DataFrame(clusters).rename_axis("cluster")
     return Tracking(frame, columns, has_weights, effective[0], effective[1], notes)
 
 
-class _FirstWave(NamedTuple):
+class _Baseline(NamedTuple):
     sizes: Array  # (3, clusters) rows, weights and squared weights
     has_comparable_columns: bool
     notes: list[str]
 
 
-def _first_wave(
-    model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool
-) -> _FirstWave:
+def _baseline(model: Any, table: EncodedTable, is_weighted_now: bool, all_rows: bool) -> _Baseline:
     """The training rows' cluster sizes, in the form in which `table` can be compared with them."""
     selection, chosen_by = table.original.selection, model.columns_.chosen_by
     chosen_now = selection.noted_in(model.columns_).chosen_by if selection else ()
     if set(chosen_by) - set(chosen_now) and not all_rows:
-        note = _OTHER_ROWS.format(listed(chosen_by))
-        return _FirstWave(np.zeros((3, model.n_clusters_)), False, [note])
+        note = _NOTE_FILTERED_FIT.format(listed(chosen_by))
+        return _Baseline(np.zeros((3, model.n_clusters_)), False, [note])
     if not has_training_sizes(model):
         counts = getattr(model, "training_counts_", np.zeros(model.n_clusters_))
-        return _FirstWave(np.tile(counts.astype(float), (3, 1)), False, [_ONLY_COUNTS])
+        return _Baseline(np.tile(counts.astype(float), (3, 1)), False, [_NOTE_OLD_MODEL])
     sizes = model.training_sizes_
     had_weights = effective_base(sizes.sum(axis=1)) < sizes[0].sum() * (1 - 1e-6)
     if had_weights and not is_weighted_now:
-        return _FirstWave(np.tile(sizes[0], (3, 1)), False, [_NO_WEIGHTS])
-    return _FirstWave(sizes, True, [])
+        return _Baseline(np.tile(sizes[0], (3, 1)), False, [_NOTE_NO_WEIGHTS])
+    return _Baseline(sizes, True, [])
 
 
-def _compare_cluster_shares(now: Array, before: Array, least_shift: float) -> dict[str, Any]:
+def _compare_cluster_shares(now: Array, before: Array, min_change: float) -> dict[str, Any]:
     """The last four columns of `Tracking.clusters`, from each wave's (3, clusters) sizes."""
     waves = np.stack([_normalise_weights(now), _normalise_weights(before)], axis=-1)
     shares = Moments.of_shares(waves, waves.sum(axis=1, keepdims=True))
@@ -246,7 +244,7 @@ def _compare_cluster_shares(now: Array, before: Array, least_shift: float) -> di
     if before.any():
         p = compare_shares(share, n, earlier, m)
         p = p if len(p) == 2 else holm(p)  # with two clusters, both tests are the same
-    shifted = (p < LEVEL) & (abs(share - earlier) > least_shift)
+    shifted = (p < LEVEL) & (abs(share - earlier) > min_change)
     return {"share": share, "training_share": earlier, "p_value": p, "shifted": shifted}
 
 
@@ -283,11 +281,11 @@ class _FeatureTests(NamedTuple):
     columns: Columns
     mean: Array  # of the new rows, as encoded
     size: Array  # of the difference, in standard deviations
-    p: Array  # NaN where a base is too small to test
+    p: Array  # NaN where a sample is too small to test
 
 
 def _moved_columns(
-    table: EncodedTable, parts: list[Columns], training_base: float
+    table: EncodedTable, parts: list[Columns], training_n: float
 ) -> list[Move] | None:
     """The columns of `parts` that moved, the farthest first; None if no test could be made."""
     tables = [
@@ -296,7 +294,7 @@ def _moved_columns(
         else encode_table(part, table.original, "the model", keep=False)
         for part in parts
     ]
-    tests = [_test_features(encoded, training_base) for encoded in tables]
+    tests = [_test_features(encoded, training_n) for encoded in tables]
     if not tests or np.isnan(p := holm(np.concatenate([test.p for test in tests]))).all():
         return None
     adjusted = np.split(p, [len(tests[0].p)])
@@ -315,8 +313,8 @@ def _count_cells(counter: ClusterCounter, rows: Matrix) -> Statistics:
     return weights.sum(axis=1), sums.entries[0], sums.missing
 
 
-def _test_features(table: EncodedTable, training_base: float) -> _FeatureTests:
-    """Test each level's share and each mean against training, where `training_base` rows count."""
+def _test_features(table: EncodedTable, training_n: float) -> _FeatureTests:
+    """Test each level's share and each mean against `training_n` effective training rows."""
     columns, features = table.columns, table.columns.features
     counter = ClusterCounter(columns)
     totals, entries, missing = table.rows.total(partial(_count_cells, counter))
@@ -324,14 +322,14 @@ def _test_features(table: EncodedTable, training_base: float) -> _FeatureTests:
     weight, squared = features.by_feature(answered * (answered[0] > 1e-5 * totals[0]))
     mean = ratio(counter.by_feature(entries), weight)
     n = np.nan_to_num(ratio(weight**2, squared))
-    m = features.by_feature(training_base * (1 - columns.missing_share[columns.used]))
+    m = features.by_feature(training_n * (1 - columns.missing_share[columns.used]))
     is_share = features.by_feature(features.nominal)
     middle = (mean + features.mean) / 2
     variance = np.where(is_share, middle * (1 - middle), features.variance)
     size = np.nan_to_num(ratio(abs(mean - features.mean), np.sqrt(variance.clip(0))))
 
     p = np.where(is_small(n) | is_small(m), np.nan, 1.0)
-    moved = (p == 1) & (size >= _LEAST_MOVE)
+    moved = (p == 1) & (size >= _MIN_EFFECT_SIZE)
     shares, means = moved & is_share, moved & ~is_share
     p[shares] = compare_shares(mean[shares], n[shares], features.mean[shares], m[shares])
     p[means] = 2 * ndtr(-size[means] / np.sqrt(1 / n[means] + 1 / m[means]))
@@ -339,7 +337,7 @@ def _test_features(table: EncodedTable, training_base: float) -> _FeatureTests:
 
 
 def _largest_moves(tests: _FeatureTests) -> list[Move]:
-    """For each column that moved, its level that moved most. Of two that tie, the last."""
+    """The most changed level of each column that changed significantly. Ties go to the last."""
     columns, moved = tests.columns, np.flatnonzero(tests.p < LEVEL)
     moved = moved[np.argsort(tests.size[moved].round(5), kind="stable")]
     farthest = dict(zip(columns.features.column[moved], moved.tolist(), strict=True))
@@ -361,7 +359,7 @@ def _move(tests: _FeatureTests, used: int, feature: int, are_codes: bool) -> Mov
         text = f"mean {formatting.number(*values)} to {formatting.number(*values[::-1])}"
         if kind == Kind.DATE:
             text = "mean {} to {}".format(*map(formatting.day, values))
-        elif are_codes:  # the model has only their mean, which shows no more than a direction
+        elif are_codes:  # a mean of category codes shows only the direction of the change
             text = f"more {'high' if values[1] > values[0] else 'low'}-numbered answers"
         elif kind == Kind.ORDERED:
             levels = list(map(formatting.cell_text, columns.vocabulary.levels(column)))

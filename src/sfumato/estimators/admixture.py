@@ -57,7 +57,7 @@ class Admixture(SoftClusterer):
     keep : list of names or positions, or "all"
         Columns to use although they look like identifiers, timestamps or free text.
     init : "auto", or one row for each source
-        "auto" starts from the corners of the rows along their principal axes.
+        "auto" starts from extreme rows in the space of the principal components.
     n_init : int
         Restarts. They are compared on a sample, and the likeliest is run to convergence.
     tol : float or "auto"
@@ -74,7 +74,7 @@ class Admixture(SoftClusterer):
     distribution_ : str
         The distribution that was used.
     log_likelihood_ : float
-        The total over the training rows' draws, with no binomial or multinomial coefficient.
+        The total over the training rows, with no binomial or multinomial coefficient.
     known_labels_ : list or None
         If `fit` was given `known`: the label of each of the first sources.
 
@@ -130,8 +130,8 @@ class Admixture(SoftClusterer):
             request = self._make_request(training.rows)
             self.known_labels_, sources = _encode_known(known, request)
             if self.known_labels_ and not request.settings.n_clusters:
-                plan = replace(request.settings, n_clusters=len(self.known_labels_))
-                request = replace(request, settings=plan)
+                settings = replace(request.settings, n_clusters=len(self.known_labels_))
+                request = replace(request, settings=settings)
             request = self._resolve_n_clusters(request)
             fit = self._solve(request, sources)
             self._store(fit, request, training)
@@ -180,18 +180,19 @@ class Admixture(SoftClusterer):
         return choose_n_sources(family, rows, self._search_settings(request), request.rng)
 
     def _solve(self, request: FitRequest, known: Array | None = None) -> Fit:
-        (family, transforms, rows), plan = self._prepare(request), self._search_settings(request)
+        family, transforms, rows = self._prepare(request)
+        settings = self._search_settings(request)
         data = request.data_after(transforms)
         if request.start is None:
-            scores = PrincipalScores.of(family, rows, plan.n_clusters - 1)
-            cells = family.cells(rows) if plan.n_init > 1 else None
-            start = initial_sources(scores, cells, plan, request.rng)
+            scores = PrincipalScores.of(family, rows, settings.n_clusters - 1)
+            cells = family.cells(rows) if settings.n_init > 1 else None
+            start = initial_sources(scores, cells, settings, request.rng)
         else:
             points = family.space.as_points(transformed(transforms, request.start))
             # Shrink towards the mean: EM cannot move a probability away from exactly 0 or 1.
             start = family.probabilities_of(0.9 * points + 0.1 * family.space.features.mean)
         run = fit_admixture(
-            family, whole_parts(data).apply(family.cells).keep(), start, plan, known
+            family, whole_parts(data).apply(family.cells).keep(), start, settings, known
         )
         history = np.array([[run.n_iter, -run.log_likelihood * family.evidence]])
         family = family.with_sources(run.state.sources)

@@ -89,7 +89,7 @@ class RowScorer(TableEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            In (0, 1]: 1/2 is usual, and a low row fits no cluster.
+            In (0, 1]: 1/2 at the typical distance, and near 0 for a row that fits no cluster.
         """
         return self._predict(X, "typicality")[0]
 
@@ -115,7 +115,7 @@ class RowScorer(TableEstimator):
             return -float(self._new_rows(X, sample_weight).total(self.model_.objective)[0])
 
     def _new_rows(self, X: Any, sample_weight: Any = None, labels_only: bool = False) -> Data:
-        """Encode rows to predict on. With `labels_only`, a subclass may accept less input."""
+        """Encode new rows. With `labels_only`, a precomputed kernel needs no K(x, x)."""
         return new_rows(self.columns_, X, sample_weight, self.device, type(self).__name__)
 
     def _predict(self, X: Any, result: str) -> Statistics:
@@ -253,7 +253,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
         """Learn the columns of `X`, set the fitted attributes that describe them, and encode it."""
         table, rows = training_rows(X, self.column_options(), sample_weight, self.device)
-        self._remember_columns(table.columns)
+        self._store_columns(table.columns)
         return TrainingSet.from_table(table, rows)
 
     def _make_request(self, data: Data) -> FitRequest:
@@ -273,10 +273,9 @@ class SoftClusterer(ClusterMixin, RowScorer):
                 f"n_clusters={n_clusters} is more than the {n_distinct} distinct rows of the table "
                 f"(n_samples={data.n_rows}). Ask for fewer clusters."
             )
-        plan = SearchSettings(n_clusters, progress=self._progress_callback(), **settings)
-        return FitRequest(
-            data, getattr(self, "m", "auto"), plan, make_rng(self.random_state), start
-        )
+        search = SearchSettings(n_clusters, progress=self._progress_callback(), **settings)
+        m = getattr(self, "m", "auto")
+        return FitRequest(data, m, search, make_rng(self.random_state), start)
 
     def _encode_init(self) -> Matrix:
         """Encode the initial centres that the user gave as rows of the table."""
@@ -341,6 +340,6 @@ class SoftClusterer(ClusterMixin, RowScorer):
         return ". Ask for fewer clusters."
 
     def _decode_centres(self) -> Any:
-        """Convert the centres to the input's units. Row centring leaves `answer_centres_`."""
+        """The centres in the input's units. With `center_rows`, they are uncentred means."""
         centres = getattr(self, "answer_centres_", self.model_.centres)
         return decode(self.columns_.uncentred, centres)

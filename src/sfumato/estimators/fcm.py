@@ -77,9 +77,9 @@ class PFCM(FCM):
     Parameters
     ----------
     a : float
-        Weight of the memberships on a prototype. 0 gives possibilistic c-means (PCM).
+        Weight of the memberships in the prototype update. 0 gives possibilistic c-means (PCM).
     b : float
-        Weight of the typicalities on a prototype.
+        Weight of the typicalities in the prototype update.
     eta : float above 1
         The fuzzifier of the typicalities, as m is of the memberships.
 
@@ -127,7 +127,7 @@ class IntuitionisticFCM(FCM):
     Parameters
     ----------
     alpha : float in (0, 1]
-        Smaller values hesitate more. 1 gives FCM.
+        Smaller values give larger degrees of hesitation. 1 gives FCM.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""Encode the user's input, and put the rows on the right engine: threads, Dask or a GPU.
+"""Encode the user's input, for computation in threads, with Dask or on a GPU.
 
 PyTorch is imported only once a GPU is in use.
 """
@@ -44,14 +44,14 @@ def training_rows(
         X = learn_table(open_table(X, sample_weight, whole=gpu is not None), options)
     if off_scale := on_another_scale(X.columns):
         warn(UserWarning(_OTHER_SCALE.format(listed(off_scale))))
-    return X, _to_gpu(_data_of(X), gpu, keep=True)
+    return X, _to_gpu(_table_rows(X), gpu, keep=True)
 
 
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:
     """Encode `X` with fitted `columns`, for `device`. `owner` names the model in messages."""
     gpu = _checked_gpu(X, device)
     table = encode_new_table(columns, X, sample_weight, owner, whole=gpu is not None)
-    return _to_gpu(_data_of(table), gpu, keep=False)
+    return _to_gpu(_table_rows(table), gpu, keep=False)
 
 
 def encode_new_table(
@@ -116,7 +116,7 @@ def gpu_for(X: Any, device: str) -> Any:
     return None if device == "cpu" else devices.find_device(str(device))
 
 
-def _data_of(table: EncodedTable) -> Data:
+def _table_rows(table: EncodedTable) -> Data:
     """The table's rows. If Dask shuffles them, results are joined back to the user's frame."""
     rows, source = table.rows, table.original.source
     if not table.original.is_shuffled:
@@ -161,8 +161,8 @@ def _is_encoded(X: Any, sample_weight: Any) -> bool:
     """Whether `X` is an `EncodedTable`. Such a table cannot be given other weights."""
     if not isinstance(X, EncodedTable):
         return False
-    names_its_weights = isinstance(sample_weight, str) and sample_weight == X.original.weight_column
-    if sample_weight is not None and not names_its_weights:
+    is_weight_column = isinstance(sample_weight, str) and sample_weight == X.original.weight_column
+    if sample_weight is not None and not is_weight_column:
         raise ValueError("An encoded table holds its weights already. Leave sample_weight unset.")
     return True
 

@@ -23,7 +23,7 @@ from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 @with_parameters
 class KernelClusterer(FuzzyClusterer):
-    """A clusterer that works through a kernel.
+    """A clusterer that measures distances with a kernel.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ class KernelClusterer(FuzzyClusterer):
         gamma = automatic_gamma(kind, space) if self.gamma == "auto" else float(self.gamma)
         return Kernel(kind, space, gamma, self.degree, self.coef0)
 
-    def _remember_kernel(self, kind: Any, gamma: float | None) -> None:
+    def _store_kernel(self, kind: Any, gamma: float | None) -> None:
         self.kernel_, self.gamma_ = kind, gamma if kind in ("rbf", "poly") else None
 
     def _check_device(self, kind: Any, X: Any) -> None:
@@ -158,15 +158,15 @@ class KernelFCM(KernelClusterer):
                 'Use prototypes="feature", or the "rbf" or "linear" kernel.'
             )
         if kind == "precomputed":
-            self._remember_kernel(kind, None)
+            self._store_kernel(kind, None)
             return fit_precomputed(request, self.rank)
         space = Euclidean.of(self.columns_.features)
         if self.prototypes == "input" and kind == "rbf":
             fit = fit_in_input_space(request, space, self.gamma)
-            self._remember_kernel(kind, fit.solution.family.gamma)
+            self._store_kernel(kind, fit.solution.family.gamma)
             return fit
         kernel = self._kernel_on(space, kind)
-        self._remember_kernel(kind, kernel.gamma)
+        self._store_kernel(kind, kernel.gamma)
         return fit_in_feature_space(request, kernel, self.rank)
 
 
@@ -174,7 +174,7 @@ class KernelFCM(KernelClusterer):
 class IKFCM(FuzzyClusterer):
     """Noise-robust kernel fuzzy c-means: Gaussian input-space prototypes and a noise cluster.
 
-    Far rows barely move a prototype. This is one interpretation of a method that [1]_ describes
+    Outliers barely move a prototype. This is one interpretation of a method that [1]_ describes
     only by its properties, with the noise cluster of [2]_.
 
     Parameters
@@ -216,9 +216,8 @@ class IKFCM(FuzzyClusterer):
     _row_results: ClassVar[tuple[str, ...]] = ("cluster_typicality",)
 
     def _solve(self, request: FitRequest) -> Fit:
-        without_noise = fit_in_input_space(
-            request, Euclidean.of(self.columns_.features), self.gamma
-        )
+        space = Euclidean.of(self.columns_.features)
+        without_noise = fit_in_input_space(request, space, self.gamma)
         family = without_noise.solution.family
         summary = summarise(Model(None, (), family), without_noise.data)
         self.kernel_, self.gamma_ = "rbf", family.gamma

@@ -34,8 +34,8 @@ class LatentClass(SoftClusterer):
     Parameters
     ----------
     smoothing : float
-        Each class is given this many average rows, so that no level is impossible in it. 0 gives
-        the maximum-likelihood estimates.
+        A prior of this many average rows in each class, so that no level has probability 0.
+        0 gives the maximum-likelihood estimates.
     counts : list of names or positions, or "auto"
         The Poisson columns. "auto" takes whole numbers with over 12 values, whose variance within
         the classes is about their mean.
@@ -49,9 +49,9 @@ class LatentClass(SoftClusterer):
     class_shares_ : ndarray of shape (n_clusters_,)
         The estimated share of each class in the population.
     log_likelihood_ : float
-        The total over the training rows, in the columns' own units.
+        The total over the training rows, in the columns' original units.
     bic_ : float
-        Schwarz's criterion. Among fits of one table, lower is better. Whole weights count as
+        The Bayesian information criterion; lower is better for one table. Whole weights count as
         that many rows, so divide weights that sum to a population by their mean.
 
     References
@@ -116,9 +116,8 @@ class LatentClass(SoftClusterer):
         )
         fit = request.fit(family, table.steps)
         fitted = fit.solution.family
-        counts = features.by_feature(candidates & ~features.nominal) & _has_poisson_dispersion(
-            fitted
-        )
+        counts = features.by_feature(candidates & ~features.nominal)
+        counts = counts & _has_poisson_dispersion(fitted)
         if declared.any() or not counts.any():
             return fit
         return request.refit(fit, replace(fitted, is_count=counts, mean_nll=np.full(1, np.inf)))
@@ -140,10 +139,10 @@ class LatentClass(SoftClusterer):
             is_count[is_count] = np.all(is_integer & (cells > -0.5), axis=0)
         if declared is None:
             return is_count[columns.used]
-        for position in declared[~is_count[declared]]:
+        if len(invalid := declared[~is_count[declared]]):
             raise ValueError(
-                f"counts names {column_title(columns.names, position)}, which is not a column in "
-                "use of whole numbers from 0 up. Take it off the list."
+                f"counts names {column_title(columns.names, invalid[0])}, which is not a column "
+                "in use of whole numbers from 0 up. Take it off the list."
             )
         return np.isin(columns.used, declared)
 

@@ -49,9 +49,9 @@ def _sequence(text: str) -> Constraint:
 
 
 _AUTO, _NONE = _one_of("auto"), _one_of(None)
-_ABOVE_0 = _number(lambda value: value > 0, "a number above 0")
+_POSITIVE = _number(lambda value: value > 0, "a number above 0")
 _ABOVE_1 = _number(lambda value: value > 1, "a number above 1")
-_FROM_0 = _number(lambda value: value >= 0, "a number of 0 or more")
+_NON_NEGATIVE = _number(lambda value: value >= 0, "a number of 0 or more")
 _FRACTION = _number(lambda value: 0 < value <= 1, "a number above 0 and at most 1")
 _GENERATOR: Constraint = (
     lambda value: isinstance(value, np.random.Generator | np.random.RandomState),
@@ -66,12 +66,12 @@ _CONSTRAINTS: dict[str, list[Constraint]] = {
     "ordinal": [(lambda value: isinstance(value, Mapping), "a dict of column to levels"), _NONE],
     "scale": [_one_of("auto", "range", "standard", "tfidf", None)],
     "kernel": [_one_of("auto", *KERNEL_NAMES), (callable, "a callable")],
-    "gamma": [_ABOVE_0, _AUTO],
+    "gamma": [_POSITIVE, _AUTO],
     "degree": [_integer(1)],
-    "coef0": [_FROM_0],
+    "coef0": [_NON_NEGATIVE],
     "rank": [_integer(1), _one_of("auto", None)],
     "smoothing": [_integer(0), _one_of("auto", None)],
-    "LatentClass.smoothing": [_FROM_0],
+    "LatentClass.smoothing": [_NON_NEGATIVE],
     "distribution": [_one_of("auto", "binomial", "categorical", "multinomial")],
     "prototypes": [_one_of("feature", "input")],
     "feature_weights": [_one_of("auto", "relieff", None), _sequence("a weight for each column")],
@@ -82,10 +82,10 @@ _CONSTRAINTS: dict[str, list[Constraint]] = {
     "init": [_one_of(*INITS), (lambda value: np.ndim(value) == 2, "one row for each cluster")],
     "n_init": [_integer(1)],
     "max_iter": [_integer(1)],
-    "tol": [_FROM_0],
-    "Admixture.tol": [_FROM_0, _AUTO],
-    "a": [_FROM_0],
-    "b": [_ABOVE_0],
+    "tol": [_NON_NEGATIVE],
+    "Admixture.tol": [_NON_NEGATIVE, _AUTO],
+    "a": [_NON_NEGATIVE],
+    "b": [_POSITIVE],
     "eta": [_ABOVE_1],
     "alpha": [_FRACTION],
     "shrinkage": [_FRACTION],
@@ -143,7 +143,7 @@ def _parse_entries(section: str) -> dict[str, str]:
 def _merge_section(cls: Any, heading: str) -> str:
     """The section `heading` with the entries of all base classes, and with default values.
 
-    The most important come first, so a class's entries precede most of those that it inherits.
+    Between `_LISTED_FIRST` and `_LISTED_LAST`, a class's entries precede the inherited ones.
     """
     entries: dict[str, str] = {}
     for parent in cls.__mro__:

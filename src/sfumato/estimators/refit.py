@@ -1,7 +1,4 @@
-"""Refit an estimator to rows that are already encoded.
-
-The analyses use these functions, so that they never call an estimator's private methods.
-"""
+"""The separate steps of `fit` (encode, choose k, solve), for analyses that refit a model."""
 
 from collections.abc import Callable
 from copy import copy
@@ -33,10 +30,10 @@ def encode_for_prediction(estimator: Any, X: Any, sample_weight: Any = None) -> 
 
 def refit_model(estimator: Any, training: Matrix, n_clusters: int, seed: int) -> Model | None:
     """Fit the same method to `training`. Returns None if that has too few distinct rows."""
-    data, duplicate = LocalData.of(training), _working_copy(estimator, n_clusters, seed)
+    data, refitted = LocalData.of(training), _working_copy(estimator, n_clusters, seed)
     if count_distinct(data, n_clusters) < n_clusters:
         return None
-    fit = duplicate._solve(duplicate._make_request(data))
+    fit = refitted._solve(refitted._make_request(data))
     return Model(None, fit.transforms, fit.solution.family)
 
 
@@ -47,9 +44,9 @@ def choose_n_clusters_in(
 
     If a large number is `given`, it is kept, and the rows are only tested for structure.
     """
-    duplicate = _working_copy(estimator, "auto", 0)
-    request = duplicate._make_request(LocalData.of(rows))
-    return duplicate._choice(
+    refitted = _working_copy(estimator, "auto", 0)
+    request = refitted._make_request(LocalData.of(rows))
+    return refitted._choice(
         replace(request, settings=replace(request.settings, n_clusters=given), rng=rng)
     )
 
@@ -72,20 +69,20 @@ def fit_renumbered(
 
     The clusters are reordered before anything is stored, so every fitted attribute follows.
     """
-    duplicate = clone(estimator).set_params(n_clusters=n_clusters)
-    with duplicate._fitting():
-        training = duplicate._encode_training(X, sample_weight)
-        request = duplicate._make_request(training.rows)
-        fit = duplicate._solve(request)
+    refitted = clone(estimator).set_params(n_clusters=n_clusters)
+    with refitted._fitting():
+        training = refitted._encode_training(X, sample_weight)
+        request = refitted._make_request(training.rows)
+        fit = refitted._solve(request)
         family = fit.solution.family
         family = family.reordered(order_of(Model(None, fit.transforms, family)))
         fit = replace(fit, solution=fit.solution._replace(family=family))
-        duplicate._store(fit, request, training)
-    return duplicate
+        refitted._store(fit, request, training)
+    return refitted
 
 
 def _working_copy(estimator: Any, n_clusters: int | str, seed: int) -> Any:
-    """A shallow copy, which shares the fitted columns, set for a new quiet search on the CPU."""
+    """A shallow copy, which shares the fitted columns, set up to refit silently on the CPU."""
     init = estimator.init if isinstance(estimator.init, str) else "auto"
     return copy(estimator).set_params(
         n_clusters=n_clusters, random_state=seed, init=init, verbose=0, device="cpu"

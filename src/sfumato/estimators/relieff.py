@@ -77,7 +77,7 @@ class ReliefF(SelectorMixin, TableEstimator):
             n_neighbors = 10 if isinstance(self.n_neighbors, str) else self.n_neighbors
             rows = rows if len(weighted_rows) == rows.n_rows else rows.take(weighted_rows)
             score, _ = relieff(columns.features, rows, classes[weighted_rows], n_neighbors, queries)
-            self._remember_columns(columns)
+            self._store_columns(columns)
             self.feature_importances_ = columns.for_all_columns(score)
         return self
 

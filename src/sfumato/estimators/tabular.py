@@ -82,7 +82,7 @@ class TableEstimator(BaseEstimator):
             state.update(previous)
             raise
 
-    def _remember_columns(self, columns: Columns) -> None:
+    def _store_columns(self, columns: Columns) -> None:
         self.__dict__.update(column_attributes(columns))
 
     def __sklearn_tags__(self) -> Any:

@@ -20,7 +20,7 @@ from sfumato.model import Model
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The training rows on their engine, and the columns that encoded them."""
+    """The encoded training rows, and the fitted column encoding."""
 
     rows: Data
     columns: Columns | None  # None for a precomputed kernel, as in `Model`
@@ -32,7 +32,7 @@ class TrainingSet:
         return TrainingSet(rows, table.columns)
 
     def fitted_attributes(self, model: Model) -> dict[str, Any]:
-        """The fitted attributes that need more of the input than its encoded rows."""
+        """Extra fitted attributes, which are computed from the original table."""
         return {}
 
 
@@ -40,7 +40,7 @@ class TrainingSet:
 class RowCentredTrainingSet(TrainingSet):
     """Rows from which `center_rows` has subtracted their means.
 
-    The table is kept, so that the cluster centres can be reported in the answers as given.
+    The table is kept, so that the cluster centres can be reported without that centring.
     """
 
     table: EncodedTable

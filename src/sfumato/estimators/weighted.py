@@ -53,7 +53,7 @@ class WeightedKernelFCM(KernelClusterer):
     population_size : int
         Candidate solutions in each generation of a genetic search.
     n_generations : int or "auto"
-        Generations of a genetic search. "auto" ends it when it stops gaining.
+        Generations of a genetic search. "auto" stops once the objective stalls.
     n_neighbors : int
         The nearest hits and misses of ReliefF [2]_.
 
@@ -117,8 +117,8 @@ class WeightedKernelFCM(KernelClusterer):
         sample = sample_preprocessed(request, columns).with_row_centring(columns)
         if _is_auto(self.feature_weights):
             sample = sample.without_redundant_columns()
-        # A model of the raw columns would ignore a rank, smoothing or weights that the user gave.
-        # Genotypes still get one, since the principal axes miss rare alleles.
+        # A mixture model of the original columns would ignore a given rank, smoothing or weights,
+        # so only the PCA is used then. Genotypes are exempt, since a PCA misses rare alleles.
         is_default = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
         if not is_default and sample.suits_relieff:
             return replace(sample, projection_only=True)
@@ -146,13 +146,13 @@ class WeightedKernelFCM(KernelClusterer):
         self.smoothing_ = 0
         self.rank_: int | None = None
         if self.kernel == "precomputed":
-            self._remember_kernel("precomputed", None)
+            self._store_kernel("precomputed", None)
             assert isinstance(request.data, LocalData)
             kernel_map = fit_precomputed_map(
                 request.data.source, self.rank, request.settings.n_clusters, request.rng
             )
             return self._fit_in_kernel_space(request, kernel_map)
-        sample = cache(partial(self._sample, request))  # the paper's configuration needs none
+        sample = cache(partial(self._sample, request))  # lazy, as not every path needs a sample
         if _is_auto(self.feature_weights):
             weights, with_pilot = column_weights(sample(), self._pipeline_settings(), request)
             sample = cache(lambda: with_pilot)
@@ -162,7 +162,7 @@ class WeightedKernelFCM(KernelClusterer):
         return self._fit_weighted(request, sample, weights / weights.mean())
 
     def _column_weights(self, request: FitRequest, sample: Callable[[], Sample]) -> Array:
-        """Equal weights, the user's, or the paper's: ReliefF on the labels of an unweighted fit."""
+        """Equal weights, the user's, or Ye's rule: ReliefF on the labels of an unweighted fit."""
         features = self.columns_.features
         equal = np.ones(features.n_columns)
         if self.feature_weights is None:
@@ -189,11 +189,10 @@ class WeightedKernelFCM(KernelClusterer):
         if kind == "auto":
             kind = "linear" if self.gamma == "auto" else "rbf"
         kernel = self._kernel_on(space, kind)
-        self._remember_kernel(kind, kernel.gamma)
+        self._store_kernel(kind, kernel.gamma)
         if self.kernel == "auto" and kind == "linear" and self.rank is not None:
-            fit = self._fit_low_rank(
-                request, sample().with_weights(weights), self._pipeline_settings()
-            )
+            weighted = sample().with_weights(weights)
+            fit = self._fit_low_rank(request, weighted, self._pipeline_settings())
         elif kind != "linear" or not isinstance(self.rank, str | None):
             fit = self._fit_in_kernel_space(request, kernel_map_for(request, kernel, self.rank))
         elif self._pipeline_settings().smoothing:

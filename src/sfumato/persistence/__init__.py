@@ -1,1 +1,1 @@
-"""The model file, and its upgrades."""
+"""Save and load models, including files of earlier format versions."""

@@ -1,4 +1,4 @@
-"""The columns as a model file has them. docs/model-file.md explains each key."""
+"""Save and restore the fitted `Columns`. docs/model-file.md explains each key."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,9 +26,9 @@ from sfumato.columns.encoding.vocabulary import Vocabulary
 from sfumato.columns.rules.multiselect import MOST_OPTIONS
 from sfumato.columns.subsets import picked_features
 
-_WORDS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
-_NUMBERS = "missing_share", "centre", "factor"
-# The keys of the file that hold a field of the codebook's entries, by the columns' positions.
+_ENUMS: dict[str, type[Word]] = {"kinds": Kind, "roles": Role, "reasons": Reason}
+_PER_COLUMN_KEYS = "missing_share", "centre", "factor"
+# File key -> field of a codebook `Entry`. Each key holds a dict by column position.
 _ENTRY_FIELDS = {
     "missing_marks": "missing",
     "units": "unit",
@@ -36,10 +36,10 @@ _ENTRY_FIELDS = {
     "bounds": "bounds",
     "withheld": "n_withheld",
 }
-_OF_ALL = "scale", "sparse", "shares", "ranges"
-_OF_CENTRED = "centre", "factor", "ranges"
-_OF_FEATURES = "extent", "mean", "variance", "origin", "presence"
-_OF_FILE = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
+_TABLE_KEYS = "scale", "sparse", "shares", "ranges"
+_CENTRING_KEYS = "centre", "factor", "ranges"
+_FEATURE_KEYS = "extent", "mean", "variance", "origin", "presence"
+_FILE_KEYS = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
 _FLOATS = "float64", "float32"
 
 
@@ -49,12 +49,12 @@ def record_columns(columns: Columns) -> Record:
     return {
         "names": columns.names,
         **{
-            key: {"words": [member.word for member in words], "codes": getattr(columns, key)}
-            for key, words in _WORDS.items()
+            key: {"words": [member.word for member in enum], "codes": getattr(columns, key)}
+            for key, enum in _ENUMS.items()
         },
         "levels": {"counts": np.diff(vocabulary.starts), "labels": vocabulary.labels},
         **{key: columns.by_position(field_name) for key, field_name in _ENTRY_FIELDS.items()},
-        **{key: getattr(columns, key) for key in (*_NUMBERS, *_OF_ALL)},
+        **{key: getattr(columns, key) for key in (*_PER_COLUMN_KEYS, *_TABLE_KEYS)},
         "options": {name: split._asdict() for name, split in codebook.multi_selects.items()},
         "documents": columns.documents and columns.documents._asdict(),
         "questions": [rule._asdict() for rule in codebook.skip_rules or ()],
@@ -72,17 +72,20 @@ def _record_centring(columns: Columns) -> Record | None:
     if not len(centred := columns.centred):
         return None
     features = picked_features([columns.features], columns.used_index[centred])
-    numbers = {key: getattr(columns, key)[..., centred] for key in _OF_CENTRED}
+    numbers = {key: getattr(columns, key)[..., centred] for key in _CENTRING_KEYS}
     return {"columns": centred, **numbers, "features": _record_features(features)}
 
 
 def _record_features(features: Features | None) -> Record | None:
-    return None if features is None else {key: getattr(features, key) for key in _OF_FEATURES}
+    return None if features is None else {key: getattr(features, key) for key in _FEATURE_KEYS}
 
 
 def _record_file(columns: Columns) -> Record | None:
-    """How the file was read. `read_as` has the columns that were parsed otherwise than the model
-    uses them. Of a column that is left out, no level is kept: it may be private."""
+    """The settings with which the training file was read.
+
+    `read_as` lists the columns whose parsed kind or levels differ from the model's. The levels of
+    an excluded column are not saved, as they may be personal data.
+    """
     file, entries = columns.codebook.file, columns.codebook.entries
     if file.format is None:
         return None
@@ -95,26 +98,26 @@ def _record_file(columns: Columns) -> Record | None:
             used_as = columns.entry(column)
             if (entry.kind, list(entry.levels)) != (used_as.kind, list(used_as.levels)):
                 read_as[str(name)] = {"kind": entry.kind.word, "levels": list(entry.levels)}
-    return {key: getattr(file, key) for key in _OF_FILE} | {"read_as": read_as}
+    return {key: getattr(file, key) for key in _FILE_KEYS} | {"read_as": read_as}
 
 
 def restore_columns(record: Record) -> Columns:
-    """A record whose parts do not fit together is refused."""
-    answers = _restore_answers(record)
+    """Invert `record_columns`. An inconsistent record raises a ValueError."""
+    uncentred = _restore_uncentred(record)
     if (centring := record.get("centring")) is None:
-        return answers
-    centred, numbers = centring["columns"], [centring[key] for key in _OF_CENTRED]
-    require(np.array_equal(centred, np.intersect1d(centred, answers.used)), "centred columns")
+        return uncentred
+    centred, numbers = centring["columns"], [centring[key] for key in _CENTRING_KEYS]
+    require(np.array_equal(centred, np.intersect1d(centred, uncentred.used)), "centred columns")
     require(all(array.shape[-1:] == centred.shape for array in numbers), "centred columns")
     plain = np.full(len(centred), Kind.NUMBER)
     features = _restore_features(centring["features"], plain, plain)
-    return with_centring(answers, centred, numbers[0], numbers[1], numbers[2], features)
+    return with_centring(uncentred, centred, numbers[0], numbers[1], numbers[2], features)
 
 
-def _restore_answers(record: Record) -> Columns:
-    kinds, roles, reasons = (_restore_words(record[key], words) for key, words in _WORDS.items())
+def _restore_uncentred(record: Record) -> Columns:
+    kinds, roles, reasons = (_restore_enum(record[key], enum) for key, enum in _ENUMS.items())
     n_levels, labels = record["levels"]["counts"], record["levels"]["labels"]
-    by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _NUMBERS)
+    by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _PER_COLUMN_KEYS)
     require(all(values.shape == (len(kinds),) for values in by_column), "columns")
     require(record["ranges"] is None or record["ranges"].shape == (2, len(kinds)), "ranges")
     require(record["names"] is None or len(record["names"]) == len(kinds), "column names")
@@ -129,13 +132,14 @@ def _restore_answers(record: Record) -> Columns:
         all(are_read[column] for key in _ENTRY_FIELDS for column in record[key]), "columns in use"
     )
     require(
-        all(map(_are_texts, [record["units"].values(), *record["missing_marks"].values()])), "marks"
+        all(map(_all_strings, [record["units"].values(), *record["missing_marks"].values()])),
+        "marks",
     )
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
-    require(_are_texts(chosen_by := record.get("chosen_by", [])), "chosen rows")
-    of_described = None
+    require(_all_strings(chosen_by := record.get("chosen_by", [])), "chosen rows")
+    described_features = None
     if described.any():
-        of_described = _restore_features(
+        described_features = _restore_features(
             record["described_features"], kinds[described], n_levels[described]
         )
     return Columns(
@@ -144,13 +148,13 @@ def _restore_answers(record: Record) -> Columns:
         reasons=reasons,
         vocabulary=Vocabulary(starts_of(n_levels), labels),
         features=_restore_features(record["features"], kinds[used], n_levels[used]),
-        described_features=of_described,
+        described_features=described_features,
         codebook=_restore_codebook(record),
         documents=_restore_documents(record.get("documents"), used, record["sparse"]),
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         chosen_by=tuple(chosen_by),
-        **{key: record[key] for key in ("names", *_NUMBERS, *_OF_ALL)},
+        **{key: record[key] for key in ("names", *_PER_COLUMN_KEYS, *_TABLE_KEYS)},
     )
 
 
@@ -161,9 +165,9 @@ def _restore_features(record: Record, kinds: Array, n_levels: Array) -> Features
     return features
 
 
-def _restore_words(record: Record, words: type[Word]) -> Array:
+def _restore_enum(record: Record, enum: type[Word]) -> Array:
     require(within(record["codes"], len(record["words"])), "words")
-    by_word = {member.word: member for member in words}
+    by_word = {member.word: member for member in enum}
     return np.array([by_word[word] for word in record["words"]], np.int8)[record["codes"]]
 
 
@@ -171,7 +175,7 @@ def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Docu
     if record is None:
         return None
     columns, words = documents = Documents(**record)
-    require(sparse and bool(columns) and _are_texts(words), "documents")
+    require(sparse and bool(columns) and _all_strings(words), "documents")
     require(0 < len(set(words)) == len(words) <= len(used), "words")
     require(not used[: -len(words)].any(), "words")
     return documents
@@ -179,7 +183,7 @@ def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Docu
 
 def _restore_multi_select(record: Record) -> MultiSelect:
     separator, labels, columns = options = MultiSelect(**record)
-    require(bool(separator) and _are_texts([separator, *labels, *columns]), "options")
+    require(bool(separator) and _all_strings([separator, *labels, *columns]), "options")
     require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
     return options
 
@@ -202,7 +206,9 @@ def _restore_codebook(record: Record) -> Codebook:
             fields[keys[column]][field_name] = value
     by_text = {str(key): key for key in keys} if file and file["read_as"] else {}
     for name, read in file["read_as"].items() if file else ():
-        require(read["kind"].upper() in Kind.__members__ and _are_texts(read["levels"]), "reading")
+        require(
+            read["kind"].upper() in Kind.__members__ and _all_strings(read["levels"]), "reading"
+        )
         require(names is not None or name in by_text, "reading")
         kind, levels = Kind[read["kind"].upper()], read["levels"]
         fields[by_text.get(name, name)] |= {"kind": kind, "levels": levels, "from_text": True}
@@ -210,9 +216,9 @@ def _restore_codebook(record: Record) -> Codebook:
         {name: Entry(**values) for name, values in fields.items()},
         {name: _restore_multi_select(split) for name, split in record["options"].items()},
         [_restore_skip_rule(rule, names) for rule in record["questions"]],
-        file=FileInfo(**{key: file[key] for key in _OF_FILE}) if file else FileInfo(),
+        file=FileInfo(**{key: file[key] for key in _FILE_KEYS}) if file else FileInfo(),
     )
 
 
-def _are_texts(values: Iterable[Any]) -> bool:
+def _all_strings(values: Iterable[Any]) -> bool:
     return all(isinstance(value, str) for value in values)

@@ -31,7 +31,7 @@ from sfumato.transforms.base import record_transforms, restore_transforms
 
 FORMAT = "sfumato-model"
 VERSION = 2
-# Results for the training rows, which scoring does not need and their owners may not want shared.
+# Results for the training rows are not saved: scoring does not need them, and they may be private.
 _PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
 # Parameters that depend on the machine that runs the model.
 _NOT_SAVED = {"device", "n_jobs", "verbose"}

@@ -38,11 +38,8 @@ def restore_short_form(record: Record) -> ShortForm:
     """Rebuild a short form. A record whose parts are inconsistent raises a ValueError."""
     columns, table = restore_columns(record["columns"]), record["table"]
     scorecard = _restore_scorecard(record["scorecard"], columns)
-    n_questions, n_segments, positions = (
-        len(scorecard.points),
-        len(scorecard.start),
-        table["positions"],
-    )
+    n_questions, n_segments = len(scorecard.points), len(scorecard.start)
+    positions = table["positions"]
     require(within(positions, table["n_columns"]), "positions")
     require(positions.shape == np.unique(positions).shape == (n_questions,), "positions")
     require(set(table["list_columns"]) <= columns.codebook.multi_selects.keys(), "options")

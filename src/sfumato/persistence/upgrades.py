@@ -13,7 +13,7 @@ import numpy as np
 
 Record = dict[str, Any]
 
-# Version 1 numbered the first four kinds, and these reasons.
+# Version 1 stored indices into `_REASONS`, and into the first four of `_KINDS`.
 _KINDS = ["number", "date", "ordered", "category", "tick", "text"]
 _REASONS = [
     "used", "ignored on request", "empty", "constant", "identifier", "timestamp",
@@ -59,9 +59,8 @@ def _unwrap_objects(fields: Record) -> Record:
 
 def _pick(record: Record, *names: str, **renamed: str) -> Record:
     """Copy the fields `names` of `record`, and those given as `new_name="old_name"`."""
-    return {
-        name: record[old] for name, old in (dict(zip(names, names, strict=True)) | renamed).items()
-    }
+    kept = {name: record[name] for name in names}
+    return kept | {name: record[old] for name, old in renamed.items()}
 
 
 def _columns(schema: Record, reading: Record | None) -> Record:
@@ -105,7 +104,7 @@ def _columns(schema: Record, reading: Record | None) -> Record:
 
 
 def _roles(schema: Record, ids: list[str] | None) -> np.ndarray:
-    """The role code of each column. ID columns are the `ids` if given, else go by their reason."""
+    """The role code of each column. Without `ids`, the columns left out as identifiers are IDs."""
     reasons = schema["reasons"]
     is_id = np.array([reason.startswith("identifier") for reason in _REASONS])[reasons]
     if ids is not None:
