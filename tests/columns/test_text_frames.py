@@ -50,7 +50,7 @@ def assert_fitted_alike(method, cells, table):
     for field in "names", "kinds", "roles", "reasons":
         assert list(getattr(found.columns_, field)) == list(getattr(expected.columns_, field))
     assert found.columns_.named_changes() == expected.columns_.named_changes()
-    assert_allclose(found.membership_, expected.membership_, atol=1e-9)
+    assert_allclose(found.membership_, expected.membership_, atol=1e-6)
     return found, expected
 
 

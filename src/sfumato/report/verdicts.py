@@ -273,7 +273,6 @@ def source_headline(findings: SourceFindings) -> str:
     if findings.n_clusters == 1:
         return "One source: no mixture was found" if findings.choice.scores else "One source"
     sources = counted(findings.n_clusters, "source")
-    most = formatting.percent(UNMIXED_PROPORTION)
     if not findings.mixed_share:
         return f"{sources}, and no row mixes them"
     return f"{sources}, mixed in {formatting.percent(findings.mixed_share)} of the rows"

@@ -36,7 +36,7 @@ def find_multi_selects(evidence: Evidence) -> Codebook:
     for column, counts in evidence.count_values([*suspects, *np.flatnonzero(is_declared)]).items():
         name, entry = names[column], evidence.entry(column)
         cells = {cell: n for cell, n in counts.items() if cell not in entry.recode}
-        if options := find_options(name, cells, names, is_declared[column]):
+        if options := find_options(name, cells, names, bool(is_declared[column])):
             found[name] = options
             entries |= _tick_entries(entry, options, round(sum(cells.values())))
     if not found:
