@@ -107,6 +107,8 @@ class Entry(NamedTuple):
     recode: Recode = {}  # noqa: RUF012 (it is never changed in place)
     bounds: tuple[float, float] | None = None  # to which numbers are clipped
     reason: Reason = Reason.USED  # from which its role follows
+    label: str | None = None  # the name to show, if not the column's
+    question: str | None = None  # shared by the tick boxes, or a battery's items, of one question
     keep_cells: bool = False  # no rule may change a cell
     keep_column: bool = False  # no rule may leave it out, clip it or withhold its labels
     withheld: Sequence[str] = ()  # private labels; a model keeps only `n_withheld`
@@ -116,6 +118,7 @@ class Entry(NamedTuple):
     marks_found: Sequence[str] = ()  # the missing marks that occur, other than blanks
     notes: Sequence[Note] = ()
     changes: Sequence[Change] = ()
+    doubts: Sequence[Note] = ()  # weak evidence on which no rule acted, and how to settle it
 
     @property
     def missing_marks(self) -> list[str]:
@@ -294,5 +297,6 @@ def _restore_entry(entry: Entry) -> Entry:
         withheld=(),
         marks_found=entry.marks_found or (),
         notes=restore_notes(entry.notes),
+        doubts=restore_notes(entry.doubts),
         changes=tuple(Change(*values) for values in entry.changes),
     )

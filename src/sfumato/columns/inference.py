@@ -214,5 +214,6 @@ def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
         levels = [x for x in levels if x in known or (were_renamed and not is_private(x))]
     return Entry(
         kind, levels, entry.from_text, entry.missing, entry.unit, entry.recode, entry.bounds,
-        n_withheld=entry.n_withheld, changes=entry.changes,
+        label=entry.label, question=entry.question, n_withheld=entry.n_withheld,
+        changes=entry.changes,
     )  # fmt: skip

@@ -97,7 +97,7 @@ def _is_all(wanted: Any) -> bool:
 
 def _with_roles_of_format(codebook: Codebook, attached: Codebook, asked: set[Any]) -> Codebook:
     """Add the roles that a file's format gives, unless the user `asked` to cluster on a column."""
-    for reason in Reason.DESCRIBED, Reason.IDENTIFIER:
+    for reason in Reason.DESCRIBED, Reason.IDENTIFIER, Reason.LIKELY_WEIGHT:
         names = [name for name in attached.names_with(reason) if name not in asked]
         codebook = codebook.with_fields(names, reason=reason)
     kept = [name for name, entry in attached.entries.items() if entry.keep_column]

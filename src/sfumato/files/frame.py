@@ -81,7 +81,7 @@ def parse_grid(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
         columns[name], entry, *_ = (
             column if planned.kind is not None else with_serial_dates(name, column)
         )
-        entries[name] = _complete_entry(entry, planned, grid.missing_codes.get(name, ()))
+        entries[name] = _complete_entry(entry, planned, grid.declared.get(name))
     _check_orders(entries, options)
     decided = [name for name, entry in zip(names, given, strict=True) if entry.kind is not None]
     for name in like.multi_selects.keys() & entries.keys():
@@ -128,16 +128,24 @@ def _given_entries(names: Sequence[str], options: ReadOptions) -> list[Entry]:
     return list(map(codebook.entry, names))
 
 
-def _complete_entry(parsed: Entry, planned: Entry, missing_codes: Sequence[str]) -> Entry:
-    """What parsing found, with what was given for the column and the file's own missing codes."""
+def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:
+    """What parsing found, with what was given for the column and what the file declares."""
     if planned is not BLANK_ENTRY and (planned.missing or planned.recode or planned.keep_cells):
         recode = planned.recode if parsed.kind == planned.kind else {}
         parsed = parsed._replace(
             missing=planned.missing, recode=recode or parsed.recode, keep_cells=planned.keep_cells
         )
-    if missing_codes:
-        parsed = parsed._replace(marks_found=[*parsed.marks_found, *missing_codes])
-    return parsed
+    if declared is None:
+        return parsed
+    return parsed._replace(
+        reason=declared.reason,
+        label=declared.label,
+        question=declared.question,
+        keep_cells=parsed.keep_cells or declared.keep_cells,
+        marks_found=[*parsed.marks_found, *declared.marks_found],
+        notes=[*parsed.notes, *declared.notes],
+        doubts=declared.doubts,
+    )
 
 
 def _ends_in_sums(columns: Sequence[ParsedColumn]) -> bool:

@@ -11,6 +11,7 @@ import pyreadstat
 from sfumato import limits
 from sfumato.columns.codebook import (
     Codebook,
+    Entry,
     FileInfo,
     Kind,
 )
@@ -31,7 +32,7 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     questions = [tidy(facts.column_names_to_labels.get(code) or "") for code in codes]
     names = _as_known(column_names([codes, questions], len(codes)), codes, options.like)
     kinds, marks = _kinds_wanted(names, options), _marks_given(names, options)
-    columns, missing_codes = [], {}
+    columns, declared = [], {}
     for name, code in zip(names, codes, strict=True):
         labels = facts.variable_value_labels.get(code, {})
         measure = facts.variable_measure.get(code, "").replace("unknown", "")
@@ -49,8 +50,8 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
             _as_levels(values, labels, measure) if has_levels else _as_stored(values, labels)
         )
         columns.append(column)
-        missing_codes[name] = gaps + refusals
-    grid = Grid(names, columns, [], missing_codes=missing_codes)
+        declared[name] = Entry(marks_found=gaps + refusals)
+    grid = Grid(names, columns, [], declared=declared)
     return grid, FileInfo(source.name, format_name)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sfumato.columns.codebook import Entry
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, equal_to
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
@@ -42,8 +43,8 @@ class Grid(NamedTuple):
     # Each row's number as a spreadsheet shows it, if rows were skipped between the data rows.
     places: np.ndarray | None = None
     may_end_in_total: bool = False  # as tables that people type do
-    # By column, the codes that the file calls missing and that occurred. Their cells are blank.
-    missing_codes: Mapping[str, Sequence[str]] = {}
+    # By column, what the file itself declares, such as a role or the missing codes that occurred.
+    declared: Mapping[str, Entry] = {}
     # If the grid stands in for a larger table: by column, how many cells each cell stands for.
     repeats: Mapping[str, np.ndarray] | None = None
 
