@@ -18,7 +18,7 @@ _MAX_GROUPS = 60
 _MAX_CANDIDATE_COLUMNS = 30
 _N_BANDS, _MAX_UNBANDED_VALUES = 4, 12  # a measurement with more values is cut into quantile bands
 _FAMILY_COLUMN = "FID"  # of a PLINK file
-_MIN_POPULATION_ROWS = 8  # on average, for that column to be read as populations
+_MIN_POPULATION_ROWS = 8  # the mean family size from which FID is taken for a population
 
 
 def groupings(scored: ScoredTable, order_by: Any = None) -> list[pd.Series]:
@@ -113,9 +113,9 @@ def _candidate_keys(table: EncodedTable) -> Iterator[pd.DataFrame]:
     """Yield the table's possible keys: all ID columns together (as FID and IID), then each."""
     if (cells := obs_of(table.original)) is not None:
         yield cells.index.to_frame()
-    elif names := [
-        n for n in table.columns.with_role(Role.ID) if n in (table.original.names or ())
-    ]:
+        return
+    present = table.original.names or ()
+    if names := [name for name in table.columns.with_role(Role.ID) if name in present]:
         ids = _read_columns(table, names)
         yield ids
         yield from (ids[[name]] for name in names[::-1] if len(names) > 1)

@@ -47,11 +47,11 @@ def looks_mixed(scored: ScoredTable) -> bool:
 
 @dataclass(frozen=True)
 class _RescaledRows:
-    """Labelled rows, rescaled so that missing values do not draw them towards the mean."""
+    """Labelled rows, rescaled so that missing values do not shrink them towards the mean."""
 
     rows: Matrix
     labels: Array
-    sizes: Array  # (rows,) what each is divided by
+    sizes: Array  # (rows,) the divisor that rescales each row
 
     min_size = _MIN_OBSERVED_SHARE
 
@@ -104,7 +104,7 @@ class _RescaledRows:
 
 
 class _CountRows(_RescaledRows):
-    """Sparse counts, rescaled so that a short document is not drawn towards the origin."""
+    """Sparse counts, rescaled so that a short document is not shrunk towards the origin."""
 
     min_size = 0
 
@@ -157,9 +157,8 @@ def _count_mixed(scored: ScoredTable) -> tuple[int, int]:
         for half in map(np.sort, (order[::2], order[1::2]))
     )
     # Each half is tested on the other's principal axes, which cannot have fitted its noise.
-    n_mixed = _count_in_half(scored, first, second, rng) + _count_in_half(
-        scored, second, first, rng
-    )
+    n_mixed = _count_in_half(scored, first, second, rng)
+    n_mixed += _count_in_half(scored, second, first, rng)
     return n_mixed, len(order)
 
 

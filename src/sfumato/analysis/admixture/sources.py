@@ -49,7 +49,7 @@ class Marker(NamedTuple):
 
 @dataclass(frozen=True)
 class SourceDescription:
-    """The description of an admixture's sources, as a `Description` is of clusters."""
+    """The size, markers and name of each source of an admixture."""
 
     sizes: pd.DataFrame  # by source: its `share`, its `pure` rows, and the `blank` share of cells
     markers: list[list[Marker]]
@@ -188,7 +188,7 @@ def _split_into_groups(
 
 
 def _bar_order(proportions: Array) -> Array:
-    """Sort a group's rows by their leading source, commonest first, then from the purest down."""
+    """Sort a group's rows by leading source, commonest first, then by decreasing proportion."""
     ranks = np.argsort(np.argsort(-proportions.mean(axis=0), kind="stable"))
     return np.lexsort((-proportions.max(axis=1), ranks[proportions.argmax(axis=1)]))
 

@@ -1,7 +1,7 @@
 """Each cluster's answers as they were given, added up over all rows.
 
-The model's encoding is scaled, clipped and often in float32, and takes a new label for a missing
-cell. So the questions are encoded again, exactly, and the counter adds up that encoding.
+The model's encoding is scaled, clipped and often float32, and treats an unseen label as missing.
+So the questions are encoded again without loss, and `ClusterCounter` sums that encoding.
 """
 
 from dataclasses import dataclass, replace
@@ -32,11 +32,11 @@ from sfumato.model import Model
 # Any number column may hold ratings or codes, so these values are counted one by one.
 POINTS = np.arange(-5, USUAL_SPAN + 1)
 _ZERO = NEARLY_ZERO[np.float64]  # how a block stores 0, since a stored 0 is a missing cell
-_CELLS_AT_A_TIME, _LEAST_ROWS_AT_A_TIME = 2**19, 4096
+_CELLS_AT_A_TIME, _MIN_BATCH_ROWS = 2**19, 4096
 
 
 class AnswerCounts(NamedTuple):
-    """Axes of length 3 hold rows, weights and squared weights. Rows of weight 0 count in none."""
+    """Axes of length 3 hold rows, weights and squared weights. Rows of weight 0 are left out."""
 
     counter: ClusterCounter
     sizes: Array  # (3, clusters)
@@ -73,7 +73,7 @@ class QuestionColumns:
     """The columns that get a table."""
 
     columns: Columns
-    positions: Array  # rising, and all of columns in use
+    positions: Array  # sorted; all are columns in use
 
     def count(self, model: Model, table: EncodedTable) -> AnswerCounts:
         """`table` is encoded for `model`, and gives the labels. The answers are parsed again."""
@@ -87,7 +87,7 @@ class QuestionColumns:
 
     @cached_property
     def _counter(self) -> ClusterCounter:
-        """For an encoding of these columns alone, in float64, neither scaled nor clipped."""
+        """A counter for these columns alone, encoded in float64 without scaling or clipping."""
         columns = self.columns
         reasons = np.full_like(columns.reasons, Reason.DESCRIBED)
         reasons[self.positions] = Reason.USED
@@ -132,14 +132,14 @@ class QuestionColumns:
             return groups.sum(axis=1), *self._counter.sums(Matrix(tuple(blocks), width), groups)
 
         cells_per_row = max(3 * n_clusters, len(self.positions))
-        size = max(_CELLS_AT_A_TIME // cells_per_row, _LEAST_ROWS_AT_A_TIME)
+        size = max(_CELLS_AT_A_TIME // cells_per_row, _MIN_BATCH_ROWS)
         n_blank = 0 if matrix.blank is None else np.count_nonzero(matrix.row_weights[matrix.blank])
         return n_blank, *add_statistics(parallel_map(count, spans(parsed.n_rows, size)))
 
     def _encode_slots(self, part: CodedColumns) -> Block:
-        """Only a new label of a nominal column is marked as missing. Blank cells add nothing.
+        """Encode coded columns, so that the missing indicator counts unseen nominal labels.
 
-        Nor does a new label among numbers or on a scale, which is taken for a "Don't know".
+        Blanks are not counted, nor are unseen labels on a scale, which likely mean "Don't know".
         """
         exact = self._counter.columns
         features, values = slot_terms(exact, part, {})

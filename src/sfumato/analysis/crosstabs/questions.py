@@ -20,8 +20,8 @@ from sfumato.columns.rules.ticks import questions_of
 
 SHARE, TOP, BOTTOM, MEAN, DATE = "share", "top two", "bottom two", "mean", "mean date"
 OTHER = "All other answers"
-_MOST_POINTS, _HIGHEST_RATING = 11, 10
-_MOST_OFF_SCALE = 0.01  # the share of a rating's answers that may lie off its scale
+_MAX_POINTS, _HIGHEST_RATING = 11, 10
+_MAX_OFF_SCALE = 0.01  # the share of a rating's answers that may lie off its scale
 _CODE = re.compile(r"\(?(-?\d\d?)(?:[-.:=) (]+[^\W\d].*)?")  # as in "1 - Poor"
 # A name up to its last separator, as in "Pets - " of "Pets - Cat".
 _STEM = re.compile(r".*(?:_|\.|: | - | \[|/| \(choice=)", re.DOTALL)
@@ -60,8 +60,6 @@ class TabulatedQuestion(NamedTuple):
 
 @dataclass(frozen=True)
 class _ColumnCounts:
-    """One column's counts."""
-
     name: Hashable
     kind: Kind
     is_basis: bool
@@ -139,9 +137,8 @@ class _ColumnCounts:
         ends = [n_levels - 2, n_levels - 1], [0, 1]
         labels = list(map(str, self.levels))
         starts_at_top = self.kind == Kind.ORDERED and order_scale(labels) == labels[::-1]
-        for statistic, entries in zip(
-            (TOP, BOTTOM), ends[:: -1 if starts_at_top else 1], strict=True
-        ):
+        ends = ends[::-1] if starts_at_top else ends
+        for statistic, entries in zip((TOP, BOTTOM), ends, strict=True):
             answer = f"{statistic.capitalize()} ({labels[entries[0]]}, {labels[entries[1]]})"
             yield self.share(answer, entries, statistic)
 
@@ -185,7 +182,7 @@ def _column_counts(
         training_range = () if columns.ranges is None else columns.ranges[:, column]
         rows = frequencies[0].sum(axis=1)
         points = _rating_points(rows, training_range) if kind == Kind.NUMBER else []
-        if is_nominal and rows.any() and rows[-1] <= _MOST_OFF_SCALE * rows.sum():
+        if is_nominal and rows.any() and rows[-1] <= _MAX_OFF_SCALE * rows.sum():
             kind, points = Kind.CATEGORY, np.flatnonzero(rows[:-1]).tolist()
         others = np.delete(frequencies, points, axis=1).sum(axis=1, keepdims=True)
         levels, frequencies = POINTS[points].tolist(), np.hstack([frequencies[:, points], others])
@@ -209,7 +206,7 @@ def _rating_points(rows: Array, training_range: Any) -> list[int]:
     is_rating = POINTS <= _HIGHEST_RATING
     taken = np.flatnonzero(((rows[:-1] > 0) | np.isin(POINTS, training_range)) & is_rating)
     off_scale = rows.sum() - rows[taken].sum()
-    if not rows.any() or off_scale > _MOST_OFF_SCALE * rows.sum() or np.ptp(taken) >= _MOST_POINTS:
+    if not rows.any() or off_scale > _MAX_OFF_SCALE * rows.sum() or np.ptp(taken) >= _MAX_POINTS:
         return []
     return list(range(taken[0], taken[-1] + 1))
 
@@ -220,10 +217,7 @@ def _find_multi_selects(
     """Each multi-select's title, and the label of the option in each of its columns."""
     boxes = {box.name: column for column, box in answers.items() if box.ticked is not None}
     multi_selects: list[tuple[Hashable, dict[int, Any]]] = []
-    for (
-        name,
-        options,
-    ) in columns.codebook.multi_selects.items():  # those that came as one column of lists
+    for name, options in columns.codebook.multi_selects.items():  # given as one column of lists
         labelled = zip(options.columns, [*options.labels, "Any other"], strict=False)
         by_column = {boxes.pop(box): label for box, label in labelled if box in boxes}
         multi_selects.append((name, by_column))
@@ -268,7 +262,7 @@ def _number_repeated_titles(questions: Iterator[TabulatedQuestion]) -> Iterator[
 
 
 def without_rare_answers(questions: Iterable[TabulatedQuestion]) -> Iterator[TabulatedQuestion]:
-    """For an anonymous report: few people gave these answers, and may have typed them."""
+    """Merge or drop rare answers, which could identify a person in an anonymous report."""
     for question in questions:
         if question.kind == "choice":
             yield question._replace(lines=_merge_rare_answers(question.lines))

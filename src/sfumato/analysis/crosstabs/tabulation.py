@@ -43,7 +43,7 @@ class Crosstab:
     """One question's table. Arrays have a row for each line, and the total after the clusters."""
 
     question: TabulatedQuestion
-    least_base: int = 0  # rows; a figure that rests on fewer is withheld
+    least_base: int = 0  # figures based on fewer rows are suppressed
 
     @cached_property
     def moments(self) -> Moments:
@@ -169,7 +169,7 @@ def choose_columns(
         is_long = np.diff(shown.vocabulary.starts)[wanted] > MOST_LEVELS
         if names := list(map(shown.name, wanted[is_long])):
             notes.append(f"No table for {listed(names)}: over {MOST_LEVELS} different answers.")
-        is_coded = _has_high_codes(shown)[wanted]
+        is_coded = _has_uncounted_codes(shown)[wanted]
         if names := list(map(shown.name, wanted[is_coded])):
             notes.append(
                 f"No table for {listed(names)}: a mean of codes says nothing. To have them "
@@ -181,7 +181,7 @@ def choose_columns(
     return QuestionColumns(shown, wanted) if shown and len(wanted) else None, notes
 
 
-def _has_high_codes(columns: Columns) -> Array:
+def _has_uncounted_codes(columns: Columns) -> Array:
     """By column: whether it is nominal, and has codes above those that are counted one by one."""
     is_high = columns.ranges is not None and columns.ranges[1] > POINTS[-1]
     return may_be_nominal(columns) & is_high

@@ -1,7 +1,7 @@
 """Candidate traits (a level's share, a range's share, or a mean), and how strong each is.
 
-A candidate's strength is its effect size less one standard error, with a few discounts. One that is
-slight, or may be chance, is dropped.
+A candidate's strength is its effect size less one standard error, times a few penalty factors.
+Candidates that are weak or not significant are dropped.
 """
 
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ from sfumato.analysis.profiles import Profiles, ratio
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 
-_LEAST_DIFFERENCE = 0.095  # between two shares: 10 points, once they are rounded
-_LEAST_SHIFT = 0.2  # of a mean, in standard deviations
-_NEARLY_ALL = 0.85  # an answer this common is no trait of a cluster in which it is commoner still
-_FALSE_ALARMS = 0.05  # family-wise: the chance that a cluster of random rows gets any trait
-_LEAST_STRENGTH = 0.06
+_MIN_DIFFERENCE = 0.095  # between two shares: 10 points, once they are rounded
+_MIN_SHIFT = 0.2  # of a mean, in standard deviations
+_NEARLY_ALL = 0.85  # an answer this common overall is a trait only of clusters that lack it
+_FAMILYWISE_ERROR = 0.05  # the chance that a cluster of random rows gets any trait
+_MIN_STRENGTH = 0.06
 # "Has it" reads better than "lacks it", and one level better than a range, if about as strong.
 _LACK_DISCOUNT, _RANGE_DISCOUNT = 0.6, 0.9
 _SHARED_DISCOUNT = 0.5  # for a trait that another cluster has as strongly
@@ -96,62 +96,62 @@ def strengths(profiles: Profiles, candidates: Candidates) -> Iterator[tuple[Arra
     deviation = profiles.deviation[columns]
     is_level = counter.counts_terms | candidates.is_code | (counter.kinds[columns] >= Kind.ORDERED)
     lack_discount = np.where(is_level, 0 if counter.counts_terms else _LACK_DISCOUNT, 1)
-    # The more of everyone a range takes in, the less it says.
+    # A range that covers most rows is less informative.
     range_discount = np.where(candidates.side, _RANGE_DISCOUNT * (1.4 - values[-1]).clip(0, 1), 1)
     # Bonferroni's correction, over the single levels and means.
-    least_z = -ndtri(_FALSE_ALARMS / 2 / max(int(np.sum(candidates.side == 0)), 1))
+    critical_z = -ndtri(_FAMILYWISE_ERROR / 2 / max(int(np.sum(candidates.side == 0)), 1))
     for cluster, in_cluster in enumerate(values[:-1]):
         difference = in_cluster - values[-1]
-        is_shifted = np.abs(difference) >= _LEAST_SHIFT * deviation
+        is_shifted = np.abs(difference) >= _MIN_SHIFT * deviation
         is_large = np.where(is_share, _is_large_difference(difference, values[-1]), is_shifted)
         is_notable = difference > 0 if counter.counts_terms else is_large
         kept = np.flatnonzero(is_notable & candidates.is_quotable & np.isfinite(difference))
         used, shares = columns[kept], in_cluster[kept]
         error = _standard_error(profiles, cluster)[used]
         shift = np.abs(ratio(difference[kept], deviation[kept]))
-        effect, evidence = np.where(
+        effect, statistic = np.where(
             is_share[kept], _effect_of_shares(shares, values[-1, kept]), shift
         )
         # A column that few in the cluster have answered says little about the cluster.
         strength = (effect - error) * profiles.answered[cluster, used] / profiles.weight[cluster]
         strength *= np.where(difference[kept] < 0, lack_discount[kept], 1)
         strength *= range_discount[kept]
-        is_significant = (evidence > least_z * error) & (strength > _LEAST_STRENGTH)
+        is_significant = (statistic > critical_z * error) & (strength > _MIN_STRENGTH)
         kept, strength = kept[is_significant], strength[is_significant]
         yield kept, strength * _exclusiveness(values[:, kept], cluster)
 
 
-def _is_large_difference(difference: Array, everyone: Array) -> Array:
+def _is_large_difference(difference: Array, overall: Array) -> Array:
     """Whether a difference in shares is large, and in a direction that most rows do not share."""
-    alike_already = np.where(difference > 0, everyone, 1 - everyone)
-    return (np.abs(difference) >= _LEAST_DIFFERENCE) & (alike_already < _NEARLY_ALL)
+    alike_already = np.where(difference > 0, overall, 1 - overall)
+    return (np.abs(difference) >= _MIN_DIFFERENCE) & (alike_already < _NEARLY_ALL)
 
 
 def _standard_error(profiles: Profiles, cluster: int) -> Array:
-    """By column in use, of the cluster's difference from everyone, in standard deviations."""
+    """By column in use, the standard error of (cluster - overall), in standard deviations."""
     answered = profiles.answered[cluster]
     n_answers = ratio(answered * profiles.effective_rows[cluster], profiles.weight[cluster])
     others = 1 - ratio(answered, profiles.answered[-1])
     return np.sqrt(ratio(others.clip(0), n_answers))
 
 
-def _effect_of_shares(share: Array, everyone: Array) -> Array:
-    """The effect size of a difference in shares, and one row's evidence for it, stacked.
+def _effect_of_shares(share: Array, overall: Array) -> Array:
+    """The effect size of a difference in shares, and its test statistic for n = 1, stacked.
 
     Cohen's h exaggerates a step towards 0 or 1, and a z-score a step away from there, so the effect
-    size is the smaller of the two. The evidence is the root of the binomial deviance.
+    size is the smaller of the two. The statistic is the root of the binomial deviance.
     """
-    share, everyone = share.clip(0, 1), everyone.clip(0, 1)
-    cohens_h = 2 * np.abs(np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(everyone)))
-    z_score = ratio(np.abs(share - everyone), np.sqrt(everyone * (1 - everyone)))
-    deviance = 2 * (rel_entr(share, everyone) + rel_entr(1 - share, 1 - everyone))
+    share, overall = share.clip(0, 1), overall.clip(0, 1)
+    cohens_h = 2 * np.abs(np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(overall)))
+    z_score = ratio(np.abs(share - overall), np.sqrt(overall * (1 - overall)))
+    deviance = 2 * (rel_entr(share, overall) + rel_entr(1 - share, 1 - overall))
     return np.array([np.minimum(cohens_h, z_score), np.sqrt(deviance.clip(0))])
 
 
 def _exclusiveness(values: Array, cluster: int) -> Array:
     """A discount: 1 if no other cluster differs in this direction, less as one comes close."""
-    value, everyone, others = values[cluster], values[-1], np.delete(values, cluster, axis=0)
+    value, overall, others = values[cluster], values[-1], np.delete(values, cluster, axis=0)
     highest, lowest = np.fmax.reduce(others), np.fmin.reduce(others)
-    lead = np.where(value > everyone, value - highest, lowest - value)
-    alone = np.nan_to_num(ratio(lead, np.abs(value - everyone))).clip(0, 1)
-    return _SHARED_DISCOUNT + (1 - _SHARED_DISCOUNT) * alone
+    lead = np.where(value > overall, value - highest, lowest - value)
+    relative_lead = np.nan_to_num(ratio(lead, np.abs(value - overall))).clip(0, 1)
+    return _SHARED_DISCOUNT + (1 - _SHARED_DISCOUNT) * relative_lead

@@ -37,7 +37,7 @@ from sfumato.wording import counted
 N_TRAITS, N_TERMS, N_DESCRIBED = 6, 10, 4
 LEAST_SHOWN_WEIGHT = 0.005  # column weights are shown only if the largest reaches this
 SUGGESTED = " (suggested)"
-_DECISIVE, _SLIGHT = 0.4, 0.1  # of eta squared
+_HIGH_ETA_SQUARED, _LOW_ETA_SQUARED = 0.4, 0.1
 _FEW_ROWS = 30  # effective rows
 _TRAIT_TYPES = {
     "cluster": int, "column": object, "level": object, "relation": str, "in_cluster": float,
@@ -175,12 +175,12 @@ class Description:
 
     @property
     def restated_columns(self) -> list[Hashable]:
-        """The few columns that the clusters merely split on, if they differ in nothing else."""
+        """The few columns that alone determine the clusters, or [] if others differ too."""
         separation = self.separation
-        leading = separation[separation >= _DECISIVE]
+        leading = separation[separation >= _HIGH_ETA_SQUARED]
         others = separation.iloc[len(leading) :]
         are_few = len(leading) < min(len(self.sizes), 4) and len(leading) < len(others)
-        return leading.index.tolist() if are_few and others.max() < _SLIGHT else []
+        return leading.index.tolist() if are_few and others.max() < _LOW_ETA_SQUARED else []
 
     @cached_property
     def response_style(self) -> ResponseStyle | None:

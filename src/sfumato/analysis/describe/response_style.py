@@ -14,9 +14,9 @@ from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.wording import counted, spelled
 
 # Among fewer columns, real profiles too often happen to be high or low together.
-_LEAST_COLUMNS, _MOST_COLUMNS = 5, 2000
-_MOSTLY = 0.5  # of all separation
-_LEAST_SEPARATION = 0.05  # the mean eta squared of a scale's columns
+_MIN_COLUMNS, _MAX_COLUMNS = 5, 2000
+_MIN_ELEVATION_SHARE = 0.5  # of the sum of all columns' eta squared
+_MIN_SEPARATION = 0.05  # the mean eta squared of a scale's columns
 _WIDEST_SCALE = 100
 _TICKED = {TICK_LEVELS[1], "yes", "true"}
 _RATINGS, _TICKS = "ratings", "ticks"
@@ -29,7 +29,7 @@ class ResponseStyle(NamedTuple):
 
     kind: str  # "ratings" or "ticks"
     columns: list[Hashable]  # that share the scale
-    share: float  # of all differences between the clusters, which elevation accounts for
+    share: float  # of the between-cluster variance that the mean level of answers explains
 
     @property
     def what(self) -> str:
@@ -55,20 +55,20 @@ def response_style(profiles: Profiles, names: pd.Index) -> ResponseStyle | None:
     its shape is what remains of the offsets. Each column counts by its separation.
     """
     used = profiles.counter.columns.used
-    if profiles.counter.counts_terms or not _LEAST_COLUMNS <= len(used) <= _MOST_COLUMNS:
+    if profiles.counter.counts_terms or not _MIN_COLUMNS <= len(used) <= _MAX_COLUMNS:
         return None
     separation, scales = profiles.separation(), _means_by_scale(profiles)
     by_elevation = {
         scale: _share_of_elevation(profiles, means) * separation[list(means)].sum()
         for scale, means in scales.items()
-        if len(means) >= _LEAST_COLUMNS and separation[list(means)].mean() >= _LEAST_SEPARATION
+        if len(means) >= _MIN_COLUMNS and separation[list(means)].mean() >= _MIN_SEPARATION
     }
-    if sum(by_elevation.values()) <= _MOSTLY * separation.sum():
+    if sum(by_elevation.values()) <= _MIN_ELEVATION_SHARE * separation.sum():
         return None
-    chief = max(by_elevation, key=by_elevation.__getitem__)
+    main_scale = max(by_elevation, key=by_elevation.__getitem__)
     share = float(sum(by_elevation.values()) / separation.sum())
-    columns = [names[used[index]] for index in scales[chief] if profiles.nameable[index]]
-    return ResponseStyle(chief[0], columns, share) if columns else None
+    columns = [names[used[index]] for index in scales[main_scale] if profiles.nameable[index]]
+    return ResponseStyle(main_scale[0], columns, share) if columns else None
 
 
 def _share_of_elevation(profiles: Profiles, means: dict[int, Array]) -> float:
@@ -82,7 +82,7 @@ def _share_of_elevation(profiles: Profiles, means: dict[int, Array]) -> float:
 def _means_by_scale(profiles: Profiles) -> dict[Scale, dict[int, Array]]:
     """Each column's mean in the clusters, by scale.
 
-    A scale is known by its highest answer, since an item's lowest answer may never have been given.
+    Scales are keyed by their highest answer, since an item's lowest may never have been given.
     """
     counter, columns = profiles.counter, profiles.counter.columns
     scales: dict[Scale, dict[int, Array]] = defaultdict(dict)

@@ -12,7 +12,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.transforms.pca import principal_axes
 
 MAP_ROWS = 2000
-_MOST_AXES, _MOST_CLUSTERS = 28, 100
+_MAX_AXES, _MAX_CLUSTERS = 28, 100
 # The weight of the total scatter. It picks the second axis where two clusters define only one.
 _TOTAL_SCATTER_WEIGHT = 0.05
 
@@ -45,12 +45,12 @@ class RowMap:
 def project_rows(scored: ScoredTable, size: int, rng: np.random.Generator) -> RowMap:
     """Project `size` rows on the plane of leading principal axes that best separates the clusters.
 
-    Among all directions, some would separate any two groups of wide rows, even of noise.
+    Only leading axes are searched: in high dimensions, some plane separates even random groups.
     """
     chosen = scored.draw(size, rng)
     space, rows = _in_model_space(scored, scored.rows.take(chosen))
     space = space.centred_on(rows)
-    _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MOST_AXES), n_passes=3)
+    _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MAX_AXES), n_passes=3)
     scores = space.project(rows, axes).astype(np.float64)
     scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
     scores /= np.abs(scores).max() or 1
@@ -93,7 +93,7 @@ def _separating_plane(scores: Array, in_cluster: Array) -> Array:
     """
     sizes = in_cluster.sum(axis=1)
     means = in_cluster @ scores.T / sizes[:, None]
-    shown = means[np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]]
+    shown = means[np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]]
     directions = (shown[:, None] - shown).reshape(-1, len(scores))
     directions = np.nan_to_num(ratio(directions, np.linalg.norm(directions, axis=1, keepdims=True)))
     between, total = directions.T @ directions / len(directions), scores @ scores.T

@@ -17,7 +17,7 @@ from sfumato.columns.encoding.packing import as_label
 
 _EDGE = r"([$€£]?\d+(?:,\d{3})*)"
 _BAND = re.compile(rf"{_EDGE} ?(?:-|\u2013|to) ?{_EDGE}( [a-z]+)?")  # such as "45 - 59 years"
-# The difference that has a contrast of 1: of a share, and of a mean in standard deviations.
+# `Trait.contrasts` reaches 1 at these differences: in a share, and in standard deviations.
 _FULL_CONTRAST = 0.5, 1.5
 
 Item = TypeVar("Item")  # anything with a `column`
@@ -133,7 +133,8 @@ def trait_of(
         used=bool(columns.roles[columns.used[used]] != Role.DESCRIBED),
         by_cluster=values[:-1].copy(),
         contrasts=np.where(np.isnan(contrasts), 0, contrasts),
-        rises=bool(candidate.side) and _rises(columns.vocabulary.levels(columns.used[used])),
+        rises=bool(candidate.side)
+        and _are_ascending_bands(columns.vocabulary.levels(columns.used[used])),
         last_code=int(candidate.end) if candidate.is_code else None,
     )
 
@@ -155,7 +156,7 @@ def _level_and_relation(profiles: Profiles, candidate: Candidates) -> tuple[Any,
     return None, "mean date" if counter.kinds[used] == Kind.DATE else "mean"
 
 
-def _rises(levels: list[Any]) -> bool:
+def _are_ascending_bands(levels: list[Any]) -> bool:
     """Whether the levels are bands of numbers, from low to high."""
     bands = filter(None, (_BAND.fullmatch(str(level)) for level in levels))
     starts = [int(re.sub(r"\D", "", band[1])) for band in bands]
@@ -163,7 +164,7 @@ def _rises(levels: list[Any]) -> bool:
 
 
 def _pick_varied(columns: list[Hashable], most: int) -> list[int]:
-    """Positions of the first `most` columns, but one grid's items go last once it has half."""
+    """Positions of the first `most` columns, with at most half from one grid if possible."""
     seen: Counter[str] = Counter()
     repeats = []
     for question in map(formatting.grid_of, columns):

@@ -174,7 +174,7 @@ def _prepare(model: Any, table: Any, sample_weight: Any, max_clusters: int) -> _
     encoded = encode_for_fit(model, table, sample_weight)
     rows = encoded.sample()[0]
     resampler = Resampler.from_table(rows, max_clusters, rng)
-    if gives_proportions(model):  # latent classes fit mixed rows worse with each true source
+    if gives_proportions(model):  # a latent class score would mislead on admixed rows
         return _Prepared((encoded, None), rows, resampler, None)
     scorer = HeldOutScorer.for_rows(encoded.columns, resampler.rows)
     return _Prepared((encoded, None), rows, resampler, scorer)
@@ -194,10 +194,8 @@ def _fit_each(
             is_about_k = isinstance(message, CollapseWarning | ConvergenceWarning)
             warn(type(message)(f"With {k} clusters: {message}") if is_about_k else message)
         membership, labels[k] = collect(rows, models[k].model_.memberships)
-        figures[k], coarser = (
-            _summary_figures(models[k], membership, labels[k], rows),
-            (k, labels[k]),
-        )
+        figures[k] = _summary_figures(models[k], membership, labels[k], rows)
+        coarser = k, labels[k]
     return models, labels, figures
 
 
@@ -252,9 +250,8 @@ def _choose_solution(choice: Choice, validation: CrossValidation) -> int:
 
     confirmed = set()
     while True:
-        best = max(
-            [k for k in validation.labels if is_acceptable(k)] or validation.labels, key=rank
-        )
+        acceptable = [k for k in validation.labels if is_acceptable(k)]
+        best = max(acceptable or validation.labels, key=rank)
         if best in confirmed:
             return best
         validation.confirm(best)  # which may change its grade

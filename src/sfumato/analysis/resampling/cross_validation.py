@@ -84,7 +84,7 @@ class _TermScorer(HeldOutScorer):
 
 @dataclass
 class CrossValidation:
-    """The refits so far. A split gives two for each solution, one to each half of the rows.
+    """The results so far. In each split, every solution is refitted to both halves of the rows.
 
     The dicts are keyed by the number of clusters.
     """

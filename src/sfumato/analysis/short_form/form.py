@@ -25,7 +25,7 @@ _OWNER = "the short form"  # in error messages
 class AnswerTable(NamedTuple):
     """Maps one question's answers to values: a row for each level or knot, then one for missing."""
 
-    knots: Array  # rising numbers, between which values are interpolated; none for levels
+    knots: Array  # increasing numbers, between which values are interpolated; none for levels
     values: Array
 
     def look_up(self, answers: Array) -> Array:
@@ -34,11 +34,11 @@ class AnswerTable(NamedTuple):
         Numbers are interpolated between the knots, and clipped beyond them.
         """
         blank = len(self.values) - 1
-        places = np.interp(answers, self.knots, np.arange(blank)) if len(self.knots) else answers
-        places = np.where(np.isnan(answers), blank, places)
-        rows = places.astype(np.intp)
+        indices = np.interp(answers, self.knots, np.arange(blank)) if len(self.knots) else answers
+        indices = np.where(np.isnan(answers), blank, indices)
+        rows = indices.astype(np.intp)
         values = self.values.take(rows, axis=0)
-        if (fraction := places - rows).any():
+        if (fraction := indices - rows).any():
             steps = np.diff(self.values, axis=0).take(rows, axis=0, mode="clip")
             values += fraction[:, None] * steps
         return values
@@ -204,18 +204,18 @@ class ShortForm:
         if table.names is not None and self.columns_.names is not None:
             if not table.sparse:
                 return X
-            places = self.columns_.find(self.columns_.used, table.names, table.n_columns, _OWNER)
+            indices = self.columns_.find(self.columns_.used, table.names, table.n_columns, _OWNER)
         elif table.n_columns == self.n_features_in_:
-            places = self.positions
+            indices = self.positions
         elif table.n_columns == n_questions:
             is_named = self.columns_.names is not None
-            places = np.arange(n_questions) if is_named else self.positions.argsort().argsort()
+            indices = np.arange(n_questions) if is_named else self.positions.argsort().argsort()
         else:
             raise ValueError(
                 f"The table has {table.n_columns:,} columns, which are matched by position. Give "
                 f"the short form's {n_questions}, or all {self.n_features_in_:,} of the model."
             )
-        return only_columns(X, places, self.columns_)
+        return only_columns(X, indices, self.columns_)
 
     def _predict(self, X: Any) -> Statistics:
         with running(self.n_jobs):

@@ -154,9 +154,9 @@ def _list_columns(columns: Columns, scored: ScoredTable) -> list[Hashable]:
 def _read_answers(scored: ScoredTable, rows: Array, positions: Array) -> tuple[Columns, Array]:
     """Narrow the columns to `positions`. Returns them, and the answers (questions, rows)."""
     all_columns, given = scored.columns.uncentred, scored.table.original
-    places = all_columns.find(positions, given.names, given.n_columns, "the model")
+    indices = all_columns.find(positions, given.names, given.n_columns, "the model")
     columns = narrowed(all_columns, positions)
-    encoded = encode(columns, only_columns(scored.original_rows(rows), places, columns)).matrix
+    encoded = encode(columns, only_columns(scored.original_rows(rows), indices, columns)).matrix
     pieces = (encoded.take(batch) for batch in spans(len(rows), _CELLS_PER_BATCH // len(positions)))
     return columns, np.hstack([answers_in(columns.features, piece) for piece in pieces])
 
@@ -262,8 +262,8 @@ class _QuestionBank:
 
     def informative_in(self, shortlist: Array) -> Array:
         """The indices here of the shortlisted questions whose answers are not all the same."""
-        places = np.sort(np.searchsorted(self.positions, shortlist))
-        return places[[self.terms[place].values.size > 0 for place in places]]
+        indices = np.sort(np.searchsorted(self.positions, shortlist))
+        return indices[[self.terms[index].values.size > 0 for index in indices]]
 
 
 def _select_in_fold(
