@@ -39,6 +39,11 @@ def require(condition: Any, what: str) -> None:
         raise ValueError(f"Inconsistent {what}.")
 
 
+def all_positive(values: Array | float) -> bool:
+    """Whether all `values` are finite and above 0."""
+    return bool(np.all((values > 0) & np.isfinite(values)))
+
+
 def within(indices: Array, stop: int) -> bool:
     """Whether `indices` are integers in [0, stop)."""
     if indices.dtype.kind not in "iu":

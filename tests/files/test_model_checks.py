@@ -53,6 +53,7 @@ MODELS = {
     "centred": lambda: fit("FCM", POINTS, center_rows="all"),
     "documents": lambda: fit("FCM", TEXTS),
     "possibilistic": lambda: fit("PFCM", POINTS),
+    "intuitionistic": lambda: fit("IntuitionisticFCM", POINTS),
     "gaussian": lambda: fit("IKFCM", POINTS),
     "shaped": lambda: fit("GustafsonKessel", POINTS),
     "classes": lambda: fit("LatentClass", TABLE),
@@ -156,12 +157,18 @@ def last(value):
     return with_last
 
 
+def indefinite(matrices):
+    """The same variances, with correlations of 2."""
+    deviations = np.sqrt(np.einsum("...ii->...i", matrices))
+    return deviations[..., None] * deviations[..., None, :] * (2 - np.eye(matrices.shape[-1]))
+
+
 def question(**changes):
     return [{"boxes": ["size"], "skipped": [{"tree": ["ash"]}], "denied": []} | changes]
 
 
 def options(**changes):
-    return lambda known: {name: own | changes for name, own in known.items()}
+    return lambda known: {name: old | changes for name, old in known.items()}
 
 
 def many_options(count):
@@ -222,6 +229,36 @@ FAULTS = [
     ("admixed", "family.prototypes", last(np.nan), "prototypes"),
     ("admixed", "family.draws", shorter, "features"),
     ("admixed", "family.zeros", last(np.nan), "sources"),
+    # Families of the right shapes, with impossible values.
+    ("survey", "family.feature_weights", last(np.nan), "feature weights"),
+    ("survey", "family.feature_weights", last(np.inf), "feature weights"),
+    ("survey", "family.feature_weights", last(-1), "feature weights"),
+    ("survey", "family.fuzzifier", np.inf, "fuzzifier"),
+    ("survey", "family.typicality.usual_distance", np.inf, "usual distance"),
+    ("round", "family.typicality.in_table.feature_weights", last(np.nan), "feature weights"),
+    ("round", "family.centres", last(np.nan), "centres"),
+    ("round", "family.shares", last(np.inf), "shares"),
+    ("round", "family.temperature", np.inf, "temperature"),
+    ("round", "family.variances", last(np.inf), "variances"),
+    ("round", "family.effective_axes", np.inf, "variances"),
+    ("round", "family.gap_variance", np.inf, "variances"),
+    ("by hand", "family.covariances", np.negative, "covariances"),
+    ("by hand", "family.covariances", last(-1), "covariances"),
+    ("by hand", "family.covariances", last(np.nan), "covariances"),
+    ("by hand", "family.covariances", indefinite, "covariances"),
+    ("by hand", "family.gap_covariance", np.negative, "covariances"),
+    ("possibilistic", "family.cluster_scales", last(-1), "cluster scales"),
+    ("possibilistic", "family.cluster_scales", last(0), "cluster scales"),
+    ("possibilistic", "family.cluster_scales", last(np.nan), "cluster scales"),
+    ("possibilistic", "family.membership_weight", -1, "weights of the objective"),
+    ("possibilistic", "family.typicality_weight", 0, "weights of the objective"),
+    ("intuitionistic", "family.alpha", 0, "alpha"),
+    ("intuitionistic", "family.alpha", 1.5, "alpha"),
+    ("gaussian", "family.gamma", np.inf, "kernel"),
+    ("classes", "family.variances", np.negative, "variances"),
+    ("classes", "family.variances", np.zeros_like, "variances"),
+    ("classes", "family.variances", last(-1), "variances"),
+    ("classes", "family.variances", last(np.nan), "variances"),
     # Transforms.
     ("by hand", "transforms.0.curvature", shorter, "curvature"),
     ("by hand", "transforms.0.curvature", last(np.nan), "curvature"),
@@ -342,6 +379,10 @@ def test_without_the_fault_every_key_is_loaded_and_saved_again(load, name):
     ("name", "path", "value"),
     [
         ("round", "family.gap_variance", 0),
+        ("survey", "family.feature_weights", last(0)),
+        ("possibilistic", "family.membership_weight", 0),
+        ("intuitionistic", "family.alpha", 1),
+        ("classes", "family.variances", last(-1e-16)),
         ("spectral", "transforms.-1.n_near", 0),
         ("spectral", "transforms.-1.n_near", 8),
         ("survey", "attributes.training_sizes_", lambda sizes: sizes * [1, 0]),

@@ -151,4 +151,5 @@ class Euclidean:
 
     def check(self) -> None:
         require(self.weights.shape == (self.features.width,), "feature weights")
+        require(np.all(np.isfinite(self.weights) & (self.weights >= 0)), "feature weights")
         require(0 <= self.missing_cost <= 1, "cost of a missing cell")

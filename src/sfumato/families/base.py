@@ -18,7 +18,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfumato.arrays import Array, Record, require
+from sfumato.arrays import Array, Record, all_positive, require
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
@@ -47,7 +47,7 @@ class Typicality:
 
     @classmethod
     def restore(cls, record: Record, features: Features) -> "Typicality":
-        require(record["usual_distance"] > 0, "usual distance")
+        require(all_positive(record["usual_distance"]), "usual distance")
         if (in_table := record["in_table"]) is None:
             return cls(None, record["usual_distance"])
         space = Euclidean(features, in_table["feature_weights"], in_table["gap_cost"])
@@ -250,8 +250,9 @@ def restore_family(record: Record, features: Features, table_features: Features)
     space = Euclidean(features, record["feature_weights"])
     family = cls(space, centres=record["centres"], typicality=typicality, **fields)
     family.check()
-    shape = family.n_clusters, table_features.width
-    require(family.centres is None or family.centres.shape == shape, "centres")
+    if (centres := family.centres) is not None:
+        shape = family.n_clusters, table_features.width
+        require(centres.shape == shape and np.isfinite(centres).all(), "centres")
     return family
 
 

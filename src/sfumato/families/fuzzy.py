@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfumato.arrays import Array, namespace, require
+from sfumato.arrays import Array, all_positive, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.encoder import modal_levels
 from sfumato.engines.data import Statistics
@@ -51,7 +51,7 @@ class Fuzzy(Family):
 
     def check(self) -> None:
         super().check()
-        require(self.m > 1, "fuzzifier")
+        require(1 < self.m < math.inf, "fuzzifier")
 
 
 @singledispatch
@@ -85,6 +85,10 @@ class Intuitionistic(Fuzzy):
         """The hesitation degrees u* - u, shape (clusters, rows)."""
         membership = self.memberships(chunk)
         return self.with_hesitation(membership) - membership
+
+    def check(self) -> None:
+        super().check()
+        require(0 < self.alpha <= 1, "alpha")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +140,8 @@ class Possibilistic(Fuzzy):
     def check(self) -> None:
         super().check()
         require(self.scales.shape == (self.n_clusters,) and self.eta > 1, "cluster scales")
+        require(all_positive(self.scales), "cluster scales")
+        require(0 <= self.a < math.inf and all_positive(self.b), "weights of the objective")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +190,7 @@ class KernelFuzzy(Fuzzy):
 
     def check(self) -> None:
         super().check()
-        require(self.gamma > 0 and self.delta > 0, "kernel")
+        require(all_positive(self.gamma) and self.delta > 0, "kernel")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfumato.arrays import Array, namespace, require, spans
+from sfumato.arrays import Array, all_positive, namespace, require, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Statistics
@@ -99,8 +99,9 @@ class SphericalGaussian(Mixture):
 
     def check(self) -> None:
         super().check()
-        require(self.variances.shape == self.shares.shape and self.variances.min() > 0, "variances")
-        require(self.n_axes > 0 and self.noise_variance >= 0, "variances")
+        require(self.variances.shape == self.shares.shape, "variances")
+        require(all_positive(self.variances), "variances")
+        require(all_positive(self.n_axes) and 0 <= self.noise_variance < np.inf, "variances")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +211,9 @@ class FullGaussian(Mixture):
         square = self.prototypes.shape[2:] * 2
         require(self.noise_covariance.shape == square, "covariances")
         require(self.covariances.shape == self.shares.shape + square, "covariances")
+        for matrices in self.covariances, self.noise_covariance:
+            require(np.isfinite(matrices).all(), "covariances")
+            require(all_positive(np.linalg.eigvalsh(matrices + matrices.mT)), "covariances")
         require(np.isfinite(self._axes[0]).all(), "covariances")
 
 

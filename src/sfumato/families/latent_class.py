@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import gammaln
 
-from sfumato.arrays import Array, namespace, require
+from sfumato.arrays import Array, all_positive, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.engines.data import Statistics
@@ -19,7 +19,7 @@ from sfumato.families.base import as_lanes
 from sfumato.families.mixture import Mixture, not_fitted
 
 _LEAST_PROBABILITY = 1e-15  # also of a Poisson rate; it matters only without smoothing
-_LEAST_VARIANCE = 1e-6  # of a class, as a share of its column's
+_LEAST_VARIANCE = 1e-6  # a class's variance, as a share of the whole column's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +65,8 @@ class LatentClasses(Mixture):
         features = self.space.features
         softened = np.where(self.is_normal, prototypes, (prototypes + features.mean) / 2)
         variances = np.tile(features.variance + 1e-30, (*prototypes.shape[:2], 1))
-        return replace(
-            super().with_prototypes(softened.astype(prototypes.dtype)), variances=variances
-        )
+        start = super().with_prototypes(softened.astype(prototypes.dtype))
+        return replace(start, variances=variances)
 
     def _build_operand(self, has_missing: bool) -> Operand:
         """The part of -2 ln density that is linear in the features, and its constant."""
@@ -75,23 +74,18 @@ class LatentClasses(Mixture):
         linear = np.log(np.maximum(means, _LEAST_PROBABILITY))
         if self.is_level.all():  # the usual case, which needs no constants
             linear *= (-2 * self.space.weights).astype(linear.dtype)
-            return Operand(
-                np.pad(linear, ((0, 0), (0, has_missing * self.space.features.n_columns)))
-            )
-        means, linear, constant = (
-            means.astype(float),
-            -2 * linear.astype(float),
-            np.zeros(means.shape),
-        )
+            n_indicators = has_missing * self.space.features.n_columns
+            return Operand(np.pad(linear, ((0, 0), (0, n_indicators))))
+        means, linear = means.astype(float), -2 * linear.astype(float)
+        constant = np.zeros(means.shape)
         if (normal := self.is_normal).any():
             mean, variance = means[:, normal], variances[:, normal]
             linear[:, normal] = -2 * mean / variance
             in_units = np.log(2 * np.pi * variance) - 2 * np.log(self.units[normal])
             constant[:, normal] = mean**2 / variance + in_units
         if (count := self.is_count).any():
-            rates = np.maximum(
-                (means - self.zeros)[:, count] / self.units[count], _LEAST_PROBABILITY
-            )
+            rates = (means - self.zeros)[:, count] / self.units[count]
+            rates = np.maximum(rates, _LEAST_PROBABILITY)
             linear[:, count] = -2 * np.log(rates) / self.units[count]
             constant[:, count] = 2 * rates - linear[:, count] * self.zeros[count]
         by_column = self.space.features.by_column(constant * self.space.weights)
@@ -133,9 +127,8 @@ class LatentClasses(Mixture):
         updated = replace(self, prototypes=means.reshape(shape).astype(self.prototypes.dtype))
         if self.is_normal.any():
             second_moment = features.variance + features.mean**2
-            variances = (squares[:, :width] + pseudo_count * second_moment) / (
-                observed + pseudo_count
-            ) - means**2
+            squares = squares[:, :width] + pseudo_count * second_moment
+            variances = squares / (observed + pseudo_count) - means**2
             variances = np.maximum(variances, _LEAST_VARIANCE * features.variance + 1e-30)
             updated = replace(updated, variances=variances.reshape(shape))
         return updated.update_shares(totals)
@@ -144,9 +137,10 @@ class LatentClasses(Mixture):
         super().check()
         by_feature = self.is_count, self.units, self.zeros
         require(all(values.shape == self.space.weights.shape for values in by_feature), "features")
-        require(
-            self.variances.shape == self.prototypes.shape and self.is_count.dtype == bool, "size"
-        )
+        require(self.variances.shape == self.prototypes.shape, "size")
+        require(self.is_count.dtype == bool, "size")
+        # A level's variance is not used. It is p (1 - p), which float32 sums can take below 0.
+        require(all_positive(self.variances + 0.01 * self.is_level), "variances")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,9 +156,8 @@ class Multinomial(Mixture):
         return self.n_clusters * int(np.count_nonzero(self.space.features.mean)) - 1
 
     def with_prototypes(self, prototypes: Array) -> Self:
-        return super().with_prototypes(
-            ((prototypes + self.space.features.mean) / 2).astype(prototypes.dtype)
-        )
+        softened = (prototypes + self.space.features.mean) / 2
+        return super().with_prototypes(softened.astype(prototypes.dtype))
 
     def _build_operand(self, has_missing: bool) -> Operand:
         means = np.maximum(as_lanes(self.prototypes), _LEAST_PROBABILITY)

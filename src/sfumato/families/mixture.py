@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfumato.arrays import Array, namespace, require
+from sfumato.arrays import Array, all_positive, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Statistics
 from sfumato.families.base import Family
@@ -102,5 +102,6 @@ class Mixture(Family):
 
     def check(self) -> None:
         super().check()
-        require(self.shares.shape == self.prototypes.shape[:2] and self.shares.min() > 0, "shares")
-        require(self.temperature > 0, "temperature")
+        require(self.shares.shape == self.prototypes.shape[:2], "shares")
+        require(all_positive(self.shares), "shares")
+        require(all_positive(self.temperature), "temperature")
