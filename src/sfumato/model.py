@@ -98,7 +98,6 @@ class Model:
     # A function for `Data.total`.
 
     def objective(self, rows: Matrix) -> Statistics:
-        """The chunk's part of the objective."""
         return (weighted_sum(self.family.responsibilities(self.distances(rows))[1][0], rows),)
 
 

@@ -43,9 +43,8 @@ def restore_rows(record: Record, features: Features) -> Matrix:
     """The inverse of `record_rows`. Raises ValueError if the record is inconsistent."""
     has_missing = bool(record["has_gaps"])
     width = features.width + features.n_columns * has_missing
-    rows = Matrix(
-        tuple(map(_restore_block, record["parts"])), width, has_missing, record["weights"]
-    )
+    blocks = tuple(map(_restore_block, record["parts"]))
+    rows = Matrix(blocks, width, has_missing, record["weights"])
     rows.check()
     return rows
 

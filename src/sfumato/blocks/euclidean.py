@@ -17,7 +17,7 @@ _CELLS_AT_A_TIME = 2**23  # the size limit of rows that are made dense
 class Euclidean:
     """d(x, v) = the sum of `weights` times squared differences, over the observed cells of x.
 
-    A missing cell adds the same in every cluster: its column's variance times `missing_cost`.
+    A missing cell adds its column's variance times `missing_cost`, whichever the cluster.
     Prototypes are means of observed cells. So a missing cell affects neither the row's nearest
     cluster nor any prototype.
     """

@@ -18,7 +18,7 @@ class Features:
     mean: Array  # (features,) over observed cells
     variance: Array  # (features,) over observed cells
     origin: Array  # (features,) the encoded value of 0, for kernels that depend on it
-    presence: Array  # (features,) False for the level False, which means that a trait is absent
+    presence: Array  # (features,) False for a yes/no column's "no", which Tanimoto's kernel ignores
 
     @classmethod
     def plain(cls, width: int) -> "Features":
@@ -62,9 +62,8 @@ class Features:
             values[kept] = by_feature[kept_before]
             return values
 
-        moments = (carry_over(values, 0) for values in (self.mean, self.variance, self.origin))
+        mean, variance, origin = (carry_over(v, 0) for v in (self.mean, self.variance, self.origin))
         nominal, extent = self.nominal | recoded, np.where(recoded, 1, self.extent)
-        mean, variance, origin = moments
         presence = carry_over(self.presence, 1)
         return Features(starts_of(sizes), nominal, extent, mean, variance, origin, presence)
 

@@ -69,7 +69,7 @@ class Matrix:
 
     @classmethod
     def of(cls, values: Array, **per_row: Any) -> "Matrix":
-        """A plain (rows, width) array as a matrix."""
+        """Wrap a dense (rows, width) array. `per_row` sets fields such as `weights`."""
         width = values.shape[1]
         return cls((Dense(row_major(values), np.arange(width)),), width, False, **per_row)
 

@@ -39,7 +39,7 @@ class Data(ABC):
     def total_and_collect(
         self, shared: Step, summed: Step, collected: Step
     ) -> tuple[Statistics, Statistics]:
-        """`total` of `summed` and `collect` of `collected`, both applied to `shared(chunk)`."""
+        """Sum `summed(shared(chunk))`, and concatenate `collected(shared(chunk))`."""
         to_total, to_collect = (partial(apply_maps, (shared, last)) for last in (summed, collected))
         return self.total(to_total), self.collect(to_collect)
 

@@ -36,7 +36,7 @@ from sfumato.engines.threads import parallel_map
 
 # A `SpillStore` writes what exceeds this to its file, which the system caches while it can.
 MEMORY_BYTES = 2**28
-# Results are combined in groups of this many, whatever the engine and the number of workers.
+# Results are summed in groups of this many on every engine, so that all round alike.
 FAN_IN = 8
 # Mapped rows that take more bytes than this are recomputed in each pass instead of being cached.
 LOCAL_ROOM = 4 * 2**30
@@ -56,7 +56,7 @@ class Parts(Protocol):
         """The same values, computed once and stored as far as there is room."""
 
     def room(self) -> int:
-        """How many bytes are worth caching of values that are cheap to recompute."""
+        """The cache budget in bytes for values that are cheap to recompute."""
 
     def gather(self) -> list[Any]:
         """Every value, in this process."""

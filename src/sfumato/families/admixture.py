@@ -23,7 +23,7 @@ from sfumato.families.newton import LEAST_FREQUENCY, best_frequencies, best_prop
 
 _LEAST_PROBABILITY = 1e-10
 _LEAST_PROPORTION = 1e-12
-_ROUGH_STEPS, _MOST_STEPS = 6, 100
+_INITIAL_EM_STEPS, _MAX_NEWTON_STEPS = 6, 100
 _CONVERGED_GAIN = 1e-3  # in a row's log-likelihood; Newton's next gain would be its square
 _HESSIAN_CELLS = 2**21
 
@@ -65,14 +65,14 @@ class Admixed(Family):
 
     @abstractmethod
     def cells(self, rows: Matrix) -> Any:
-        """The rows in the form that the kernels take."""
+        """The rows as raw counts, in the form that the likelihood's kernels take."""
 
     @abstractmethod
     def feasible(self, sources: Array) -> Array:
         """`sources` clipped or normalised to valid probabilities, in float32."""
 
     @abstractmethod
-    def spread(self, mean: Array) -> Array:
+    def draw_variance(self, mean: Array) -> Array:
         """The variance of one draw of each feature, given its mean probability."""
 
     @staticmethod
@@ -83,7 +83,7 @@ class Admixed(Family):
     @staticmethod
     @abstractmethod
     def step(cells: Any, proportions: Array, sources: Array, free: Array) -> Statistics:
-        """The log-likelihood, new proportions for the `free` rows, and sufficient statistics."""
+        """The log-likelihood, updated proportions where `free`, and sufficient statistics."""
 
     @abstractmethod
     def update_sources(self, sources: Array, sums: Array) -> Array:
@@ -99,29 +99,21 @@ class Admixed(Family):
         proportions, log_likelihoods = np.empty((n_rows, k)), np.full(n_rows, -np.inf)
         for batch in spans(n_rows, _HESSIAN_CELLS // (k * max(k, 16))):
             rows = np.arange(batch.start, batch.stop)
-            trials = self.initial_proportions(
-                sources, cells if len(rows) == n_rows else cells.take(rows)
-            )
-            for _ in range(_MOST_STEPS):
+            active = cells if len(rows) == n_rows else cells.take(rows)
+            trials = self.initial_proportions(sources, active)
+            for _ in range(_MAX_NEWTON_STEPS):
                 active = cells if len(rows) == n_rows else cells.take(rows)
-                trial_likelihoods, gradients, hessians = active.by_rows(trials, sources)
-                improved = trial_likelihoods >= log_likelihoods[rows] - 1e-7 * np.abs(
-                    trial_likelihoods
-                )
-                proportions[rows[improved]], log_likelihoods[rows[improved]] = (
-                    trials[improved],
-                    trial_likelihoods[improved],
-                )
+                trial_loglik, gradients, hessians = active.by_rows(trials, sources)
+                improved = trial_loglik >= log_likelihoods[rows] - 1e-7 * np.abs(trial_loglik)
+                proportions[rows[improved]] = trials[improved]
+                log_likelihoods[rows[improved]] = trial_loglik[improved]
                 better, gains = best_proportions(trials, gradients, hessians)
-                converged = improved & (
-                    gains
-                    <= _CONVERGED_GAIN * np.minimum(np.abs(trial_likelihoods) / 1000, 1) + 1e-12
-                )
+                tolerance = _CONVERGED_GAIN * np.minimum(np.abs(trial_loglik) / 1000, 1) + 1e-12
+                converged = improved & (gains <= tolerance)
                 proportions[rows[converged]] = better[converged]
                 log_likelihoods[rows[converged]] += gains[converged]
-                trials = np.where(improved[:, None], better, (trials + proportions[rows]) / 2)[
-                    ~converged
-                ]
+                halved = (trials + proportions[rows]) / 2
+                trials = np.where(improved[:, None], better, halved)[~converged]
                 if not len(rows := rows[~converged]):
                     break
         return proportions, log_likelihoods
@@ -164,7 +156,7 @@ class AdmixedGenotypes(Admixed):
     def feasible(self, sources: Array) -> Array:
         return sources.astype(np.float32).clip(LEAST_FREQUENCY, 1 - LEAST_FREQUENCY)
 
-    def spread(self, mean: Array) -> Array:
+    def draw_variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
 
     @staticmethod
@@ -175,9 +167,8 @@ class AdmixedGenotypes(Admixed):
     @staticmethod
     def step(cells: Dosages, proportions: Array, sources: Array, free: Array) -> Statistics:
         log_likelihoods, *derivatives = cells.by_rows(proportions, sources)
-        better = np.where(
-            free[:, None], best_proportions(proportions, *derivatives)[0], proportions
-        )
+        stepped, _ = best_proportions(proportions, *derivatives)
+        better = np.where(free[:, None], stepped, proportions)
         total = log_likelihoods.sum() if cells.weights is None else log_likelihoods @ cells.weights
         return total, better, cells.by_variants(better, sources)
 
@@ -210,13 +201,13 @@ class AdmixedTopics(Admixed):
         positive = np.maximum(sources, _LEAST_PROBABILITY)
         return (positive / self._totals(positive)).astype(np.float32, order="C")
 
-    def spread(self, mean: Array) -> Array:
+    def draw_variance(self, mean: Array) -> Array:
         return mean
 
     @staticmethod
     def initial_proportions(sources: Array, cells: Draws) -> Array:
         even = np.full((cells.n_rows, len(sources)), 1 / len(sources))
-        return cells.em_steps(even, sources, np.ones(cells.n_rows, bool), _ROUGH_STEPS)[1]
+        return cells.em_steps(even, sources, np.ones(cells.n_rows, bool), _INITIAL_EM_STEPS)[1]
 
     @staticmethod
     def step(cells: Draws, proportions: Array, sources: Array, free: Array) -> Statistics:

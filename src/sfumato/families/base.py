@@ -31,10 +31,10 @@ _BY_KIND: dict[str, type["Family"]] = {}
 
 @dataclass(frozen=True)
 class Typicality:
-    """The scale of typicality scores: a row at `usual_distance` scores 1/2.
+    """The scale of the typicality (inlier) score, 1 / (1 + distance / `usual_distance`).
 
-    A projection to a few coordinates hides much of what makes a row an outlier. So if `table_space`
-    is set, distances are measured there, among the table's features, and not in the family's space.
+    A projection to a few coordinates hides outliers. So if `table_space` is set, distances are
+    measured among the table's features, before any transform.
     """
 
     table_space: Euclidean | None = None
@@ -80,7 +80,7 @@ class Family(CachesOperand, ABC):
     gives_probabilities: ClassVar[bool] = False
     # Whether `distances` run from a row to a point of `space`, so that k-means++ can use them.
     has_point_distances: ClassVar[bool] = False
-    # Whether distances level off far from a prototype, so that far rows cannot move it.
+    # Whether distances are bounded, as under a Gaussian kernel, so far rows cannot move a centre.
     saturates: ClassVar[bool] = False
     # Whether the first M step needs the clusters' means already, to measure spreads about them.
     starts_at_means: ClassVar[bool] = False

@@ -18,7 +18,7 @@ from sfumato.engines.data import Statistics
 from sfumato.families.base import Family
 from sfumato.families.memberships import fuzzy_memberships
 
-# Below the least fuzzifier, float32 rounding would change the memberships.
+# The range of the automatic fuzzifier. Nearer to 1, float32 rounding would change the memberships.
 LEAST_M, GREATEST_M = 1.00005, 2.0
 
 

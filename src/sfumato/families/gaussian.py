@@ -19,7 +19,7 @@ from sfumato.families.base import Family, apply_row_weights, as_lanes
 from sfumato.families.mixture import Mixture, not_fitted
 from sfumato.transforms.projection import with_missing_noise
 
-_PRIOR_ROWS_PER_AXIS = 4  # the weight, in rows, of the pooled covariance in each cluster's
+_PRIOR_ROWS_PER_AXIS = 4  # the pooled covariance is a prior worth this many rows per axis
 _CELLS_IN_CACHE = 2**18
 _LEAST_VARIANCE = 1e-4
 
@@ -66,15 +66,15 @@ class SphericalGaussian(Mixture):
         measured = self._distances_and_variances(chunk)
         distance = self.add_priors(self._deviances_at(*measured[1:]), chunk)
         objective, resp = apply_row_weights(chunk, *self.responsibilities(distance))
-        return objective, *self._sums_of(chunk, resp, *measured)
+        return objective, *self._moments(chunk, resp, *measured)
 
     def sums(self, chunk: Matrix, resp: Any) -> Statistics:
-        return self._sums_of(chunk, resp, *self._distances_and_variances(chunk))
+        return self._moments(chunk, resp, *self._distances_and_variances(chunk))
 
-    def _sums_of(
+    def _moments(
         self, chunk: Matrix, resp: Any, rows: Matrix, squared: Any, noisy_variance: Any
     ) -> Any:
-        """Each cluster's mass; then its row sums, mass and scatter with noisy rows discounted."""
+        """Each cluster's mass; then its row sums, mass and scatter, downweighting noisy rows."""
         squared, reliable_resp = as_lanes(squared), resp
         reliable_mass = mass = resp.sum(axis=1)
         if chunk.answered is not None:
@@ -113,7 +113,7 @@ class FullGaussian(Mixture):
 
     noise_covariance: Array  # (rank, rank) of the noise in a row with half its cells missing
     floor: Array | float = 0.0  # (rank, rank) added to every covariance
-    n_rows: float = 1.0  # that the covariances are estimated from
+    n_rows: float = 1.0  # the sample size, which sets the shrinkage
     covariances: Array = field(default_factory=not_fitted)  # (restarts, clusters, rank, rank)
 
     kind: ClassVar[str] = "shaped normal"
@@ -187,15 +187,11 @@ class FullGaussian(Mixture):
 
     def m_step(self, totals: Statistics) -> Self:
         _, mass, first, second, uncertainty = (np.asarray(total, float) for total in totals)
-        updated, from_axes, rank = (
-            self.update_shares(totals),
-            np.linalg.inv(self._axes[0]),
-            first.shape[1],
-        )
+        updated = self.update_shares(totals)
+        from_axes, rank = np.linalg.inv(self._axes[0]), first.shape[1]
         shift, mass = first / (mass[:, None] + 1e-30), mass[:, None, None] + 1e-30
-        spread = (second + uncertainty[:, None] * np.eye(rank)) / mass - shift[:, None] * shift[
-            ..., None
-        ]
+        second_moment = (second + uncertainty[:, None] * np.eye(rank)) / mass
+        spread = second_moment - shift[:, None] * shift[..., None]
         unpooled = (from_axes @ spread @ from_axes.mT).reshape(self.covariances.shape)
         pooled = np.einsum("mc,mcij->mij", updated.shares, unpooled)[:, None]
         cluster_rows = (updated.shares * self.n_rows)[..., None, None]
@@ -249,7 +245,7 @@ class TiedGaussian(Mixture):
 
 
 def whiten(rows: Matrix) -> tuple[Matrix, Array]:
-    """PCA whitening: rows of mean 0 and covariance I, and the matrix, leading axis first."""
+    """PCA whitening. Returns the whitened rows and the whitening matrix, leading axis first."""
     weights = rows.row_weights / rows.row_weights.sum()
     offsets = rows.values - weights @ rows.values
     offsets /= (deviations := np.sqrt(weights @ offsets**2) + 1e-30)

@@ -61,10 +61,8 @@ class EllipsoidalFuzzy(Fuzzy):
         spread = scatter.astype(float) - np.einsum("l,li,lj->lij", mass, shift, shift, dtype=float)
         variances, axes = np.linalg.eigh(spread)
         variances = np.maximum(variances, 0) + 1e-300  # a cluster of identical rows stays spherical
-        variances = (1 - self.shrinkage) * variances + self.shrinkage * variances.mean(
-            axis=1, keepdims=True
-        )
-        logs = np.log(variances)
+        spherical = variances.mean(axis=1, keepdims=True)
+        logs = np.log((1 - self.shrinkage) * variances + self.shrinkage * spherical)
         stretch = np.exp((logs.mean(axis=1, keepdims=True) - logs) / 2)
         whiteners = ((axes * stretch[:, None]) @ axes.mT).astype(self.prototypes.dtype)
         return replace(updated, whiteners=whiteners.reshape(self.n_restarts, -1, rank, rank))

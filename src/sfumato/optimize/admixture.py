@@ -32,11 +32,11 @@ _LEAST_PROPORTION = 1e-6  # multiplicative steps could never leave 0
 _WINDOW = 4  # steps over which the gain is judged
 
 _MEAN_SHARE = 0.02  # of the mean row in each initial source, so that no probability is 0
-_FEW_PASSES, _MOST_PASSES = 1, 20
-_LOG_SEPARATION = 2.0  # ln of the factor by which PCA's passes should favour signal over noise
+_MIN_PASSES, _MAX_PASSES = 1, 20
+_LOG_SEPARATION = 2.0  # PCA iterates until signal has gained e^2 on the noise eigenvalue
 _SPARE_AXES, _NEARLY_HARD_M = 3, 1.2
-_LEAST_BALANCE = 0.6  # a source with less than this times 1/k may be only a few outliers
-_CORNER_SHARE = 0.05  # a corner is the mean of this times 1/k of the rows
+_LEAST_BALANCE = 0.6  # a source with a mean proportion below 0.6 / k may be a few outliers
+_CORNER_SHARE = 0.05  # a corner is the mean of 0.05 n / k rows
 
 
 class AdmixtureState(NamedTuple):
@@ -59,10 +59,8 @@ def initial_sources(
     `cells` holds the same rows as `scores`.
     """
     family, k = scores.family, settings.n_clusters
-    starts = [
-        scores.sources(k, rng if trial else None)
-        for trial in range(settings.n_init if k > 1 else 1)
-    ]
+    n_starts = settings.n_init if k > 1 else 1
+    starts = [scores.sources(k, rng if trial else None) for trial in range(n_starts)]
     if len(starts) == 1:
         return starts[0]
     runs = [
@@ -83,9 +81,8 @@ def fit_admixture(
     """Fit from initial `sources`. `known` gives each row's source if it is fixed, and else -1."""
     proportions = np.concatenate(parts.apply(partial(family.initial_proportions, sources)).gather())
     if known is None:
-        return Alternation.of(family, parts).run(
-            AdmixtureState(proportions, sources), settings, stage
-        )
+        state = AdmixtureState(proportions, sources)
+        return Alternation.of(family, parts).run(state, settings, stage)
     is_known, k = known >= 0, len(sources)
     given = np.eye(k)[known[is_known]]
     overlap = (given / np.maximum(given.sum(axis=0), 1)).T @ proportions[is_known]
@@ -118,10 +115,8 @@ class Alternation:
         by_part = (np.split(by_row, self.bounds[1:-1]) for by_row in (state.proportions, self.free))
         steps = self.parts.apply(partial(_step, self.family.step, state.sources), *by_part)
         log_likelihood, proportions, sums = steps.reduce(add_statistics)
-        better = AdmixtureState(
-            np.concatenate(proportions), self.family.update_sources(state.sources, sums)
-        )
-        return float(log_likelihood), better
+        sources = self.family.update_sources(state.sources, sums)
+        return float(log_likelihood), AdmixtureState(np.concatenate(proportions), sources)
 
     def run(
         self, state: AdmixtureState, settings: SearchSettings, stage: str = "fitting"
@@ -140,10 +135,8 @@ class Alternation:
             if np.ptp(history[-_WINDOW - 1 :]) < _WINDOW * least_gain:
                 return AdmixtureResult(better, log_likelihood, n_iter, True)
             n_accelerated += 1
-            state, last = (
-                self._extrapolate(last, better, n_accelerated / (n_accelerated + 3)),
-                better,
-            )
+            momentum = n_accelerated / (n_accelerated + 3)
+            state, last = self._extrapolate(last, better, momentum), better
         return AdmixtureResult(last, history[-1], settings.max_iter, False)
 
     def _extrapolate(
@@ -154,15 +147,13 @@ class Alternation:
             new + momentum * (new - old) for old, new in zip(before, after, strict=True)
         )
         if self.family.has_multiplicative_steps:
-            proportions = np.maximum(
-                proportions, np.maximum(_BOUND_MARGIN * after.proportions, _LEAST_PROPORTION)
-            )
+            floor = np.maximum(_BOUND_MARGIN * after.proportions, _LEAST_PROPORTION)
+            proportions = np.maximum(proportions, floor)
         proportions = np.maximum(proportions, 0, dtype=np.float64)
         proportions /= proportions.sum(axis=1, keepdims=True)
         proportions[~self.free] = after.proportions[~self.free]
-        sources.clip(
-            _BOUND_MARGIN * after.sources, 1 - _BOUND_MARGIN * (1 - after.sources), out=sources
-        )
+        low, high = _BOUND_MARGIN * after.sources, 1 - _BOUND_MARGIN * (1 - after.sources)
+        sources.clip(low, high, out=sources)
         return AdmixtureState(proportions, self.family.feasible(sources))
 
 
@@ -194,12 +185,12 @@ class PrincipalScores:
         if family.has_varying_lengths:
             family, rows, reliability = _normalise_lengths(family, rows)
         features = family.space.features
-        spread = family.spread(family.probabilities_of(features.mean[None])[0].astype(float))
+        spread = family.draw_variance(family.probabilities_of(features.mean[None])[0].astype(float))
         # Standardise the features. The added constant keeps rare, noisy ones from dominating.
         variance = (spread + spread.mean() / 10) * (family.units * family.draws) ** 2
         space = Euclidean(features, 1 / variance).centred_on(rows)
         if family.has_varying_lengths:
-            axes = principal_axes(space, rows, n_axes + 1 + _SPARE_AXES, 2 * _FEW_PASSES)[1]
+            axes = principal_axes(space, rows, n_axes + 1 + _SPARE_AXES, 2 * _MIN_PASSES)[1]
         else:
             axes = _converged_axes(space, rows, max(n_axes, 1))
         return cls(family, space, rows, (reliability * space.project(rows, axes)).T.astype(float))
@@ -218,12 +209,9 @@ class PrincipalScores:
         weighted = shares.T * self.rows.row_weights
         solver = np.linalg.pinv(weighted @ shares, 1e-6) @ weighted
         mean, family = self.space.features.mean[None], self.family
-        estimates = family.probabilities_of(
-            mean + self.space.combine(self.rows, self.rows.asarray(solver))
-        )
-        return family.feasible(
-            (1 - _MEAN_SHARE) * estimates + _MEAN_SHARE * family.probabilities_of(mean)
-        )
+        offsets = self.space.combine(self.rows, self.rows.asarray(solver))
+        estimates, overall = family.probabilities_of(mean + offsets), family.probabilities_of(mean)
+        return family.feasible((1 - _MEAN_SHARE) * estimates + _MEAN_SHARE * overall)
 
     def _barycentric_proportions(self, k: int, rng: np.random.Generator | None) -> Array:
         """Rough proportions (rows, k): each row as a combination of the simplex's corners."""
@@ -234,8 +222,7 @@ class PrincipalScores:
     def _cluster_by_cosine(self, k: int) -> Array:
         """Rough proportions (rows, k) from fuzzy c-means on the scores at unit length.
 
-        This is for documents, where a corner at a few near-duplicates would keep its source for
-        good.
+        This is for documents, where a few near-duplicates can form a corner that EM never leaves.
         """
         points = self.points[:, : k + _SPARE_AXES]
         points = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-30)
@@ -268,10 +255,10 @@ def _normalise_lengths(family: Admixed, rows: Matrix) -> tuple[Admixed, Matrix, 
 def _converged_axes(space: Euclidean, rows: Matrix, n_axes: int) -> Array:
     """The leading principal axes, with more passes if the last eigenvalue is near the noise."""
     rank = LANES * n_panels(n_axes + 4) - 4  # fills whole SIMD vectors, at no further cost
-    values, axes = principal_axes(space, rows, rank, _FEW_PASSES)
+    values, axes = principal_axes(space, rows, rank, _MIN_PASSES)
     if len(values) == rank and values[-1] > 0:
         log_ratio = np.log(values[n_axes - 1] / values[-1]) + 1e-9
-        if (n_passes := min(int(_LOG_SEPARATION / log_ratio), _MOST_PASSES)) > 2 * _FEW_PASSES + 1:
+        if (n_passes := min(int(_LOG_SEPARATION / log_ratio), _MAX_PASSES)) > 2 * _MIN_PASSES + 1:
             axes = principal_axes(space, rows, rank, n_passes)[1]
     return axes[:n_axes]
 

@@ -58,7 +58,7 @@ def any_coincide(family: Family, rows: Matrix) -> bool:
 
 
 def are_all_used(membership: Array) -> bool:
-    """Whether each cluster is the first choice of some row, and no two coincide."""
+    """Whether no cluster is empty under hard labels, and no two coincide."""
     n_used = len(np.unique(membership.argmax(axis=0)))
     return n_used == len(membership) and not coinciding_pairs(membership @ membership.T)
 

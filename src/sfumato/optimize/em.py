@@ -32,10 +32,9 @@ class EMResult(Generic[F]):
 
     def joined(self, others: Sequence["EMResult[F]"]) -> "EMResult[F]":
         """These restarts, followed by those of `others`."""
-        arrays = map(
-            np.concatenate, zip(*(each._arrays() for each in (self, *others)), strict=True)
-        )
-        return EMResult(self.family.joined([other.family for other in others]), *arrays)
+        by_field = zip(*(result._arrays() for result in (self, *others)), strict=True)
+        family = self.family.joined([other.family for other in others])
+        return EMResult(family, *map(np.concatenate, by_field))
 
     def best(self) -> "EMResult[F]":
         """The restart with the lowest objective."""

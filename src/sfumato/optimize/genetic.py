@@ -1,7 +1,7 @@
 """Two genetic searches, whose individuals lie on a family's restart axis.
 
 `evolve` is search="genetic". A chromosome is a set of prototypes, and each child is improved by a
-few EM steps. `evolve_memberships` is search="genetic-paper", the search as the paper describes it,
+few EM steps. `evolve_memberships` is search="genetic-paper", the published algorithm,
 in which a chromosome is a whole membership matrix.
 """
 
@@ -24,7 +24,7 @@ from sfumato.optimize.initialization import (
 from sfumato.optimize.ward import distances_between, merge_by_ward
 
 STEPS_PER_CHILD = 8
-_CANDIDATE_ROWS = 32  # from which a mutation picks the row to split a cluster towards
+_CANDIDATE_ROWS = 32  # a mutation splits a cluster towards one of this many random rows
 _SPLIT_STEP = 0.15  # the share of the way to that row that the new prototype goes
 _SAME_OBJECTIVE = 1e-5  # individuals within this relative difference are duplicates
 
@@ -37,13 +37,13 @@ def evolve(
 ) -> Iterator[tuple[EMResult[F], int]]:
     """Yield each generation, best individual first, and the EM iterations that it took in all."""
     data, size = LocalData.of(rows), start.n_restarts
-    newcomers = run_em(data, start, STEPS_PER_CHILD, tol)
-    population = _survivors(newcomers, size)
+    offspring = run_em(data, start, STEPS_PER_CHILD, tol)
+    population = _survivors(offspring, size)
     while True:
-        yield population, int(newcomers.n_iter.sum())
+        yield population, int(offspring.n_iter.sum())
         children = start.with_prototypes(_breed(rows, population, size, rng))
-        newcomers = run_em(data, children, STEPS_PER_CHILD, tol)
-        population = _survivors(population.joined([newcomers]), size)
+        offspring = run_em(data, children, STEPS_PER_CHILD, tol)
+        population = _survivors(population.joined([offspring]), size)
 
 
 def _survivors(population: EMResult[F], size: int) -> EMResult[F]:
@@ -67,9 +67,8 @@ def _breed(rows: Matrix, population: EMResult, size: int, rng: np.random.Generat
             second = (first + rng.integers(1, n_parents)) % n_parents
             cross(prototypes, mass, population.take([second]), rng)
         if not crossed or rng.random() < 0.5:
-            child_rows = candidates.take(
-                slice(child * _CANDIDATE_ROWS, (child + 1) * _CANDIDATE_ROWS)
-            )
+            start = child * _CANDIDATE_ROWS
+            child_rows = candidates.take(slice(start, start + _CANDIDATE_ROWS))
             mutate(parents, prototypes, mass, child_rows, rng)
         children.append(prototypes)
     return np.stack(children)
@@ -80,11 +79,11 @@ def cross(prototypes: Array, mass: Array, other: EMResult, rng: np.random.Genera
 
     The two parents' clusters are first matched by the Hungarian algorithm.
     """
-    (theirs,), (their_mass,) = other.family.prototypes, other.mass
-    apart = distances_between(prototypes, theirs, other.family.space.weights)
-    _, match = linear_sum_assignment(apart)
+    (other_prototypes,), (other_mass,) = other.family.prototypes, other.mass
+    distances = distances_between(prototypes, other_prototypes, other.family.space.weights)
+    _, match = linear_sum_assignment(distances)
     taken = rng.random(len(match)) < 0.5
-    prototypes[taken], mass[taken] = theirs[match[taken]], their_mass[match[taken]]
+    prototypes[taken], mass[taken] = other_prototypes[match[taken]], other_mass[match[taken]]
 
 
 def mutate(

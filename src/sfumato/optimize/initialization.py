@@ -12,9 +12,9 @@ from sfumato.transforms.kernels import within_cluster_distance
 
 _LEAST_SIGNAL = 0.05  # the share of its offset from the mean that a shrunk seed always keeps
 _DENSITY_ROWS = 1000
-# Subtractive clustering: the radius as a share of each column's range, and how many times wider
-# the neighbourhood is whose potential a peak takes away.
-_CHIU_RADIUS, _CHIU_REACH = 0.5, 1.5
+# Subtractive clustering: the radius as a share of each column's range, and the squash factor,
+# which widens it when the potential around a peak is reduced.
+_CHIU_RADIUS, _CHIU_SQUASH = 0.5, 1.5
 
 
 def kmeans_plusplus(
@@ -32,9 +32,8 @@ def kmeans_plusplus(
     for cluster in range(n_clusters):
         n_trials = 1 if cluster == 0 else 2 + (n_clusters > 4)
         points = space.as_points(rows.take(weighted_choice(probabilities, n_trials, rng).ravel()))
-        distance = _distances(family.with_prototypes(points[None]), data).reshape(
-            n_restarts, n_trials, -1
-        )
+        trials = family.with_prototypes(points[None])
+        distance = _distances(trials, data).reshape(n_restarts, n_trials, -1)
         np.clip(distance, 0, nearest[:, None], out=distance)
         best = np.argmin(distance @ weights, axis=1)
         seeds[:, cluster] = points[restarts * n_trials + best]
@@ -73,7 +72,7 @@ def random_memberships(shape: tuple[int, ...], rng: np.random.Generator) -> Arra
 def random_classes(n_starts: int, n_clusters: int, n_rows: int, rng: np.random.Generator) -> Array:
     """Unnormalised memberships (starts, clusters, rows) in which a few rows dominate each class.
 
-    Evenly random memberships would put every class at the mean of the table.
+    Uniformly random memberships would put every class at the mean of the table.
     """
     return rng.random((n_starts, n_clusters, n_rows)) ** max(n_rows / 10, 1) + 1e-4
 
@@ -117,7 +116,7 @@ def density_peaks(family: Family, rows: Matrix, n_clusters: int) -> Array:
     peaks = np.empty(n_clusters, np.int64)
     for cluster in range(n_clusters):
         peak = peaks[cluster] = np.argmax(potential)
-        closeness = np.exp(-gamma / _CHIU_REACH**2 * distances[peak])
+        closeness = np.exp(-gamma / _CHIU_SQUASH**2 * distances[peak])
         potential -= max(potential[peak], 0) * closeness
         potential[distances[peak] * gamma < 1e-4] -= rows.row_weights.sum()  # and its copies
     return peaks

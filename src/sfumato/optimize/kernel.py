@@ -50,12 +50,8 @@ def kernel_map_for(request: FitRequest, kernel: Kernel, rank: int | str | None) 
     if rank == "auto" and space.features.width > _MANY_TERMS:
         rows = data.sample(request.settings.sample_size, request.rng)
         if rows.holds_counts(space.features):
-            means = np.vstack(
-                [
-                    _cluster_means(rows, space, count, request.rng)
-                    for count in (n_clusters, 2 * n_clusters)
-                ]
-            )
+            counts = n_clusters, 2 * n_clusters
+            means = np.vstack([_cluster_means(rows, space, count, request.rng) for count in counts])
             data = LocalData.of(Matrix((Sparse.of(csr_array(means)),), rows.width))
     return fit_kernel_map(kernel, data, rank, n_clusters, request.rng)
 
@@ -84,9 +80,8 @@ def fit_in_input_space(request: FitRequest, space: Euclidean, gamma: float | str
         distances = space.pairwise(rows, rows)
         gamma = 0.5 / within_cluster_distance(distances, rows.row_weights, n_clusters)
     if request.m == "auto":
-        kernel_map = fit_kernel_map(
-            Kernel("rbf", space, gamma), LocalData.of(rows), None, 0, request.rng
-        )
+        kernel = Kernel("rbf", space, gamma)
+        kernel_map = fit_kernel_map(kernel, LocalData.of(rows), None, 0, request.rng)
         m = automatic_fuzzifier(Euclidean.plain(kernel_map.width), kernel_map(rows), n_clusters)
         request = replace(request, m=m)
     return request.fit(KernelFuzzy(space, gamma=float(gamma)))
@@ -120,9 +115,8 @@ def fit_spectral(
     settings = request.settings_in(plain, (spectral_map,))
     result = solve(LocalData.of(points), Fuzzy(plain), LEAST_M, settings, request.rng)
     m = automatic_fuzzifier(plain, points, n_clusters) if isinstance(request.m, str) else request.m
-    family = replace(
-        result.family, m=m, typicality=Typicality(None, median_local_scale(nodes, links))
-    )
+    typicality = Typicality(None, median_local_scale(nodes, links))
+    family = replace(result.family, m=m, typicality=typicality)
     embedded = _embed_all_rows(table, spectral_map, drawn, points.values[node_of_row])
     return Fit((spectral_map,), result._replace(family=family), embedded), eigenvalues
 
@@ -139,10 +133,9 @@ def _graph_nodes(space: Euclidean, rows: Matrix, n_neighbors: int | str, n_clust
     if isinstance(n_neighbors, str):
         n_neighbors = size if size <= FULL_GRAPH_NODES else _NEIGHBOURS
     count = min(int(n_neighbors), size - 1)
-    # In a small table, the near neighbours must still lie within one cluster.
-    nodes = Nodes(
-        space, rows, count, min(_SCALE_NEIGHBOUR, max(size // (3 * n_clusters), 1), count)
-    )
+    # In a small table, the neighbour that sets the local scale must lie in the row's cluster.
+    n_near = min(_SCALE_NEIGHBOUR, max(size // (3 * n_clusters), 1), count)
+    nodes = Nodes(space, rows, count, n_near)
     if (needed := size * count * _BYTES_PER_LINK[nodes.is_full]) > MAX_BYTES:
         raise ValueError(
             f"n_neighbors={n_neighbors} on {size:,} rows needs about {needed / 2**30:,.0f} GB; the "

@@ -27,7 +27,7 @@ class Fit:
 
     transforms: Transforms
     solution: SearchResult
-    data: Data  # the training rows, transformed unless only one more pass is needed
+    data: Data  # the training rows; if they are untransformed, `Model` transforms them
     search_m: float | None = None  # the fuzzifier, if a fuzzy search initialised another family
 
     def with_typicality(self, typicality: Typicality) -> "Fit":
@@ -85,11 +85,10 @@ def count_distinct(data: Data, enough: int) -> int:
 def _distinct_projections(direction: Operand, enough: int, chunk: Matrix) -> tuple[list[float]]:
     """At most `enough` distinct projections of the chunk's rows of positive weight."""
     projections = np.array(chunk.dot(direction)[0].tolist(), direction.coefficients.dtype)
-    counted = (
-        projections if chunk.weights is None else projections[np.array(chunk.weights.tolist()) > 0]
-    )
+    if chunk.weights is not None:
+        projections = projections[np.array(chunk.weights.tolist()) > 0]
     # Return values that lie far apart, since close ones might merge when chunks are joined.
-    distinct = _distinct(counted)
+    distinct = _distinct(projections)
     return (distinct[:: max(len(distinct) // enough, 1)][:enough].tolist(),)
 
 
@@ -98,9 +97,6 @@ def _distinct(projections: Array) -> Array:
     projections = np.sort(projections)
     if len(projections) < 2:
         return projections
-    tolerance = (
-        8
-        * np.finfo(projections.dtype).eps
-        * (np.abs(projections[1:]) + np.median(np.abs(projections)))
-    )
+    magnitude = np.abs(projections[1:]) + np.median(np.abs(projections))
+    tolerance = 8 * np.finfo(projections.dtype).eps * magnitude
     return projections[np.append(True, np.diff(projections) > tolerance)]

@@ -136,9 +136,9 @@ def search(
         rounds = islice(_generations(family, rows, settings, rng), max_rounds)
     best, history, n_steps, stalled = None, [], 0, 0
     for population, steps in rounds:
-        leader, n_steps = population.best(), n_steps + steps
-        gain = np.inf if best is None else best.objective[0] - leader.objective[0]
-        best = leader if gain > 0 else best
+        round_best, n_steps = population.best(), n_steps + steps
+        gain = np.inf if best is None else best.objective[0] - round_best.objective[0]
+        best = round_best if gain > 0 else best
         assert best is not None
         history.append((n_steps, best.objective[0]))
         settings.report("searching", len(history), max_rounds)
@@ -192,9 +192,9 @@ def _initialise_by_pca(
         seeded = replace(settings, init="k-means++")
         fuzzy = search_with_fuzzifier(points, Fuzzy(plain), "auto", seeded, rng).family
     else:
-        crisp = Fuzzy(plain, m=automatic_fuzzifier(plain, points, settings.n_clusters))
+        unfitted = Fuzzy(plain, m=automatic_fuzzifier(plain, points, settings.n_clusters))
         shuffled = points.take(rng.permutation(rows.n_rows))
-        fuzzy = split_and_merge(crisp, shuffled, settings.n_clusters)
+        fuzzy = split_and_merge(unfitted, shuffled, settings.n_clusters)
     return from_responsibilities(family, rows, fuzzy.e_step(points)[0])
 
 
@@ -219,16 +219,16 @@ def _initialise(
     if settings.init == "random":
         membership = random_memberships((count, n_clusters, rows.n_rows), rng)
         return from_responsibilities(family, rows, membership ** (family.fuzzifier or 1))
-    hints = settings.initial_resp if restarts.start == 0 and settings.init == "auto" else None
-    if hints is not None and len(hints) >= count:
-        return from_responsibilities(family, rows, hints[:count])
+    given_resp = settings.initial_resp if restarts.start == 0 and settings.init == "auto" else None
+    if given_resp is not None and len(given_resp) >= count:
+        return from_responsibilities(family, rows, given_resp[:count])
     starts = kmeans_plusplus(family, rows, count, n_clusters, rng)
     # k-means++ favours outliers, and under a saturating distance a prototype would stay on one.
     saturates = settings.init == "auto" and family.saturates
     if restarts.start == 0 and (settings.init == "density" or saturates):
         starts[:1] = density_seeds(family, rows, n_clusters, rng)
-    elif hints is not None:
-        starts[: len(hints)] = from_responsibilities(family, rows, hints).prototypes
+    elif given_resp is not None:
+        starts[: len(given_resp)] = from_responsibilities(family, rows, given_resp).prototypes
     return family.with_prototypes(starts)
 
 

@@ -23,8 +23,8 @@ class FitSummary(NamedTuple):
 
     objective: float
     products: Array  # (clusters, clusters) U U' of the memberships; it sums to the total weight
-    nearest: float  # of the distances to the nearest prototype
-    distances: float  # of the distances to all prototypes
+    nearest: float  # the summed distance to the nearest prototype
+    distances: float  # the summed distance to all prototypes
     scatter: Array  # (clusters,) responsibilities times distances
     mass: Array  # (clusters,) responsibilities
     sums: Array  # (clusters, width) responsibilities times the table's features, or 0
@@ -117,19 +117,18 @@ def _typicality_in_table(model: Model, data: Data) -> Typicality:
     clusters, rows = model.table_family, data.sample(size, np.random.default_rng(0))
     assert clusters is not None
     rows = model.apply_transforms(rows)
-    rows = replace(rows.source or rows, weights=rows.weights)  # blank rows may have lost theirs
+    rows = replace(rows.source or rows, weights=rows.weights)  # a transform may zero blank rows
     observed = replace(clusters.space, missing_cost=0)
     within = observed.distances(rows, clusters.prototypes[0]).min(axis=0) @ rows.row_weights
     total = observed.lengths(rows) @ rows.row_weights
-    space = replace(
-        observed, missing_cost=float(np.clip(within / total, 0, 1)) if total > 0 else 1.0
-    )
+    missing_cost = float(np.clip(within / total, 0, 1)) if total > 0 else 1.0
+    space = replace(observed, missing_cost=missing_cost)
     on_sample = FitSummary(*_summarise_chunk(Model(None, (), replace(clusters, space=space)), rows))
     return Typicality(space, on_sample.usual_distance)
 
 
 def cluster_sizes(labels: Any, rows: Matrix, n_clusters: int) -> Any:
-    """Shape (3, clusters): the rows of positive weight, their weights, and squared weights."""
+    """Each cluster's count of rows, sum of weights and sum of squared weights, (3, clusters)."""
     # A transform may zero the weights of blank rows, so take those of the encoded rows.
     xp, weights = namespace(labels), (rows.source or rows).weights
     if weights is None:

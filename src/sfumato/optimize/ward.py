@@ -19,9 +19,9 @@ MANY_CLUSTERS = 20  # with more clusters, nearly every random start merges some 
 _OVERSPLIT = 2.5  # split into this many times the clusters that are wanted
 _GROWTH, _SHRINKING = 1.6, 0.8  # factors on the number of clusters between two EM runs
 _STEPS, _LAST_STEPS, _TOL = 3, 20, 1e-2
-_ROWS, _ROWS_EACH = 1000, 40
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 1000, 40
 _POWER_ITERATIONS = 3
-_SHARE_REGROUPED, _MOST_REGROUPINGS = 0.15, 4
+_SHARE_REGROUPED, _MAX_REGROUPINGS = 0.15, 4
 _LEAST_GAIN = 0.02  # of a regrouping, as a share of an average cluster's objective
 
 
@@ -31,14 +31,11 @@ def split_and_merge(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
     EM runs from two starts, and the better result is kept. One start splits up to `n_clusters`, and
     the other splits further and merges back.
     """
-    sample = rows.take(slice(max(_ROWS, _ROWS_EACH * n_clusters)))
+    sample = rows.take(slice(max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)))
     mean = np.average(sample.values, axis=0, weights=sample.weights).astype(rows.dtype)
     split = _split_until(family.with_prototypes(mean[None, None]), sample, n_clusters)
-    merged = _merge_until(
-        _split_until(split, sample, min(ceil(_OVERSPLIT * n_clusters), sample.n_rows)),
-        sample,
-        n_clusters,
-    )
+    oversplit = _split_until(split, sample, min(ceil(_OVERSPLIT * n_clusters), sample.n_rows))
+    merged = _merge_until(oversplit, sample, n_clusters)
     best = run_em(LocalData.of(rows), split.joined([merged]), _LAST_STEPS, _TOL).best()
     return _regroup(best, rows) if n_clusters > MANY_CLUSTERS else best.family
 
@@ -47,7 +44,7 @@ def _regroup(best: EMResult[Fuzzy], rows: Matrix) -> Fuzzy:
     """Split the widest clusters and merge the closest, for as long as the objective falls."""
     n_clusters = best.family.n_clusters
     more = min(ceil((1 + _SHARE_REGROUPED) * n_clusters), rows.n_rows)
-    for _ in range(_MOST_REGROUPINGS):
+    for _ in range(_MAX_REGROUPINGS):
         start = _merge_until(_split_until(best.family, rows, more), rows, n_clusters)
         trial = run_em(LocalData.of(rows), start, _STEPS, _TOL)
         if trial.objective[0] > (1 - _LEAST_GAIN / n_clusters) * best.objective[0]:
@@ -60,9 +57,8 @@ def _split_until(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
     """Split clusters, with a few EM steps after each round, until there are `n_clusters`."""
     while (count := family.n_clusters) < n_clusters:
         halves = _split_widest(family, rows, min(ceil(_GROWTH * count), n_clusters) - count)
-        family = run_em(
-            LocalData.of(rows), family.with_prototypes(halves[None]), _STEPS, _TOL
-        ).family
+        start = family.with_prototypes(halves[None])
+        family = run_em(LocalData.of(rows), start, _STEPS, _TOL).family
     return family
 
 
@@ -80,9 +76,8 @@ def _merge_until(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
 def _split_widest(family: Fuzzy, rows: Matrix, count: int) -> Array:
     """The prototypes after splitting the `count` widest clusters along their principal axes."""
     (prototypes,), labels = family.prototypes, family.distances(rows)[0].argmin(axis=0)
-    one_hot = ((labels == np.arange(len(prototypes))[:, None]) * rows.row_weights).astype(
-        rows.dtype
-    )
+    in_cluster = labels == np.arange(len(prototypes))[:, None]
+    one_hot = (in_cluster * rows.row_weights).astype(rows.dtype)
     offsets = rows.values - prototypes[labels]
     # Power iteration, from a start that does not depend on the orientation of the axes.
     directions = (one_hot * np.square(offsets).sum(axis=1)) @ offsets
@@ -119,22 +114,22 @@ def merge_by_ward(
 
 def ward_agglomerate(prototypes: Array, mass: Array, weights: Array, count: int) -> Array:
     """Ward's agglomeration: the `count` prototypes that remain. The arguments are overwritten."""
-    costs, is_left = ward_costs(prototypes, mass, weights), np.ones(len(mass), bool)
+    costs, remains = ward_costs(prototypes, mass, weights), np.ones(len(mass), bool)
     np.fill_diagonal(costs, np.inf)
     for _ in range(len(mass) - count):
         kept, freed = sorted(divmod(int(np.argmin(costs)), len(mass)))
         _merge_pair(prototypes, mass, kept, freed)
-        is_left[freed] = False
-        new_costs = np.where(is_left, ward_costs(prototypes, mass, weights, [kept])[0], np.inf)
+        remains[freed] = False
+        new_costs = np.where(remains, ward_costs(prototypes, mass, weights, [kept])[0], np.inf)
         costs[kept] = costs[:, kept] = new_costs
         costs[freed] = costs[:, freed] = costs[kept, kept] = np.inf
-    return prototypes[is_left]
+    return prototypes[remains]
 
 
 def ward_costs(prototypes: Array, mass: Array, weights: Array, of: Any = slice(None)) -> Array:
     """The rise in the sum of squares from merging each of the clusters `of` with each cluster."""
-    sizes, apart = _positive_mass(mass), distances_between(prototypes[of], prototypes, weights)
-    return apart * np.outer(sizes[of], sizes) / np.add.outer(sizes[of], sizes)
+    sizes, distances = _positive_mass(mass), distances_between(prototypes[of], prototypes, weights)
+    return distances * np.outer(sizes[of], sizes) / np.add.outer(sizes[of], sizes)
 
 
 def merge_lowest_cost(prototypes: Array, mass: Array, costs: Array) -> int:

@@ -48,7 +48,7 @@ class Nodes:
 
     space: Euclidean
     rows: Matrix
-    n_neighbors: int  # of a row; with nodes - 1 of them the graph is full
+    n_neighbors: int  # with nodes - 1 of them the graph is complete (`is_full`)
     n_near: int  # the distance to this neighbour is a row's local scale
 
     @property
@@ -108,9 +108,8 @@ class Nodes:
     def _tree(self) -> KDTree:
         points, missing_cost = self._centred(self.rows)
         # An extra coordinate, which is 0 for a query, carries the cost of a node's missing cells.
-        return KDTree(
-            np.column_stack([points * np.sqrt(self.space.weights), np.sqrt(missing_cost)])
-        )
+        scaled = points * np.sqrt(self.space.weights)
+        return KDTree(np.column_stack([scaled, np.sqrt(missing_cost)]))
 
     def _by_tree(self, rows: Matrix, out: Links) -> None:
         points, missing_cost = self._centred(rows)
@@ -145,9 +144,8 @@ class Graph:
     def _sharpness(self, links: Links) -> Array:
         if not self.adaptive:
             return np.ones(len(links.positions))
-        return (
-            np.maximum(self.nodes.local_scale(links) * (self.gamma / _EXPONENT_AT_SCALE), 1) ** -0.5
-        )
+        relative_scale = self.nodes.local_scale(links) * (self.gamma / _EXPONENT_AT_SCALE)
+        return np.maximum(relative_scale, 1) ** -0.5
 
     def _exponents(self, links: Links) -> Array:
         rates = -self.gamma * self._sharpness(links)[:, None]
@@ -158,7 +156,7 @@ class Graph:
 
     @cached_property
     def _other_copies(self) -> Array:
-        """The share of each node's weight that is left without the row itself."""
+        """(c - 1) / c for a node of c duplicate rows, since a row has no link to itself."""
         return 1 - 1 / np.maximum(self.nodes.rows.row_weights, 1)
 
     def affinity(self, links: Links) -> Any:
@@ -194,7 +192,7 @@ class Graph:
         left = self._other_copies[closest]
         at_closest = np.arange(len(closest)), closest if self.nodes.is_full else 0
         exponents[at_closest] += np.log(left, out=np.full(len(left), -1e300), where=left > 0)
-        exponents -= exponents.max(axis=1, keepdims=True)  # or a far row's would all underflow
+        exponents -= exponents.max(axis=1, keepdims=True)  # avoids underflow for a far row
         affinities = _exp(exponents, exponents)
         if self.nodes.is_full:
             return affinities @ weighted

@@ -12,7 +12,8 @@ from sfumato.blocks.simd import LANES, n_panels
 from sfumato.engines.data import add_statistics
 from sfumato.engines.threads import parallel_map
 
-_WIDTH_FOR_A_LANE, _ROWS_AT_A_TIME = 8, 2500
+_MAX_EXACT_FEATURES_PER_AXIS = 8  # for wider rows, subspace iteration is cheaper
+_ROWS_AT_A_TIME = 2500
 
 
 def principal_axes(
@@ -25,8 +26,9 @@ def principal_axes(
     """
     width = space.features.width
     n_lanes = LANES * n_panels(rank + 4)
-    is_cheaper = width <= _WIDTH_FOR_A_LANE * n_lanes and width**2 <= 2 * rows.n_rows * n_lanes
-    if width <= n_lanes or (n_passes > 2 and is_cheaper):
+    is_narrow = width <= _MAX_EXACT_FEATURES_PER_AXIS * n_lanes
+    exact_is_cheaper = is_narrow and width**2 <= 2 * rows.n_rows * n_lanes
+    if width <= n_lanes or (n_passes > 2 and exact_is_cheaper):
         return _from_covariance(space, rows, rank)
     return _by_iteration(space, rows, rank, n_lanes, n_passes)
 
@@ -75,8 +77,8 @@ def _by_iteration(
         That is cheaper than orthonormalising the axes, since a sample has few rows.
         """
         scores = (_orthonormal(scores * roots) * roots).astype(dtype)
-        shares = list(zip(chunks, np.split(scores, cuts, axis=1), strict=True))
-        (sums,) = add_statistics(parallel_map(lambda pair: (pair[0].sums(pair[1]),), shares))
+        pairs = list(zip(chunks, np.split(scores, cuts, axis=1), strict=True))
+        (sums,) = add_statistics(parallel_map(lambda pair: (pair[0].sums(pair[1]),), pairs))
         return space.centre_sums(sums.astype(dtype, copy=False), scores.sum(axis=1))
 
     def scores_along(axes: Array) -> Array:
@@ -91,9 +93,8 @@ def _by_iteration(
     axes = np.multiply(sums, weights, out=axes)
     values, vectors = np.linalg.eigh((axes @ sums.T).astype(np.float64))
     top = np.argsort(-values)[:rank]
-    return np.maximum(values[top], 0), (vectors * _inverse_roots(values, dtype))[:, top].T.astype(
-        dtype
-    ) @ axes
+    rotation = (vectors * _inverse_roots(values, dtype))[:, top].T.astype(dtype)
+    return np.maximum(values[top], 0), rotation @ axes
 
 
 def _orthonormal(vectors: Array) -> Array:

@@ -17,15 +17,15 @@ from sfumato.blocks.operand import Operand
 from sfumato.transforms.base import Transform
 from sfumato.transforms.recoding import MOST_VALUES
 
-_SKEWED = 2.0  # the skewness of an exponential distribution
+_MIN_SKEWNESS = 2.0  # the skewness of an exponential distribution
 _RARE = 0.1  # bounds the weight of a rare level
-_POLE = 1.3  # the logarithm's pole is this many times as far from the mean as the short tail's end
-_NUMBER_SIZE = 2.8  # a bell-shaped column then has the variance of a balanced yes/no column
+_POLE = 1.3  # log(1 + b x) diverges this many times as far from the mean as the short tail ends
+_NUMBER_SIZE = 2.8  # gives a normal column about the variance of a balanced yes/no column
 # A point mass holds this share of a column's cells, this many times as many as the next commonest
 # value, and at least this many cells.
 _POINT_MASS_SHARE, _POINT_MASS_RATIO = 0.15, 3
 _POINT_MASS_CELLS = 30
-_ROWS, _CELLS = (128, 2048), 2**21
+_SAMPLE_ROWS, _SAMPLE_CELLS = (128, 2048), 2**21
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,8 @@ class EmptyDocuments(Transform):
         blank = rows.dot(Operand(0 * ones[None], ones))[0] == 0
         if not blank.any():
             return rows
-        weights = namespace(blank).where(
-            blank, 0, rows.asarray(np.ones(1)) if rows.weights is None else rows.weights
-        )
-        return replace(rows, blank=blank, weights=weights)
+        weights = rows.asarray(np.ones(1)) if rows.weights is None else rows.weights
+        return replace(rows, blank=blank, weights=namespace(blank).where(blank, 0, weights))
 
     def record(self) -> Record:
         return {}
@@ -88,9 +86,8 @@ def identity_scaling(features: Features, rows: Matrix | None, rng: np.random.Gen
     steps = features.by_feature(features.nominal).astype(np.float64)
     if rows is not None and not features.nominal.all():
         cells = number_cells(features, rows, rng)
-        steps[steps == 0] = _value_steps(
-            features.extent[~features.nominal], count_values(cells), cells
-        )
+        ranges = features.extent[~features.nominal]
+        steps[steps == 0] = _value_steps(ranges, count_values(cells), cells)
     return Scaling(features, np.ones(features.width), None, steps)
 
 
@@ -145,9 +142,9 @@ def _rarity_weights(variance: Array, applies: Array) -> Array:
 
 
 def number_cells(features: Features, rows: Matrix, rng: np.random.Generator | None) -> Array:
-    """The number columns (columns, rows), each sorted with NaN last. With `rng`, of a sample."""
+    """The number columns (columns, rows), each sorted with NaN last. `rng` samples the rows."""
     numbers = ~features.nominal
-    size = int(np.clip(_CELLS // numbers.sum(), *_ROWS))
+    size = int(np.clip(_SAMPLE_CELLS // numbers.sum(), *_SAMPLE_ROWS))
     if rng is not None and rows.n_rows > size:
         rows = rows.take(np.sort(rng.choice(rows.n_rows, size, replace=False)))
     cells = np.ascontiguousarray(decode_cells(rows, features, wanted=numbers).T)
@@ -170,17 +167,14 @@ def have_point_mass(cells: Array) -> Array:
 
     That is one value far commoner than any other, such as the 0 of a zero-inflated amount.
     """
-    heaped, run_length = (
-        np.zeros(len(cells), bool),
-        max(int(_POINT_MASS_SHARE * cells.shape[1]), _POINT_MASS_CELLS),
-    )
+    has_point_mass = np.zeros(len(cells), bool)
+    run_length = max(int(_POINT_MASS_SHARE * cells.shape[1]), _POINT_MASS_CELLS)
     has_run = (cells[:, run_length:] == cells[:, :-run_length]).any(axis=1)
     for column in np.flatnonzero(has_run & ~are_discrete(cells)):
-        counts = np.sort(
-            np.unique(cells[column][cells[column] == cells[column]], return_counts=True)[1]
-        )
-        heaped[column] = counts[-1] > _POINT_MASS_RATIO * counts[-2]
-    return heaped
+        observed = cells[column][~np.isnan(cells[column])]
+        counts = np.sort(np.unique(observed, return_counts=True)[1])
+        has_point_mass[column] = counts[-1] > _POINT_MASS_RATIO * counts[-2]
+    return has_point_mass
 
 
 def _value_steps(ranges: Array, n_values: Array, cells: Array) -> Array:
@@ -198,7 +192,7 @@ def _curvature(cells: Array) -> Array:
     variance = squares.sum(axis=1) / counts
     third_moment = np.einsum("ij,ij->i", squares, deviations) / counts
     short_end = np.where(third_moment > 0, filled.min(axis=1), filled.max(axis=1))
-    skewed = (np.abs(third_moment) > _SKEWED * variance**1.5) & (short_end * third_moment < 0)
+    skewed = (np.abs(third_moment) > _MIN_SKEWNESS * variance**1.5) & (short_end * third_moment < 0)
     return np.divide(-1, _POLE * short_end, out=np.zeros(len(cells)), where=skewed)
 
 

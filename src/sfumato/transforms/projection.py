@@ -48,9 +48,8 @@ class Projection(CachesOperand, Transform):
         if rows.blank is None:
             return mapped
         not_blank = xp.asarray(~rows.blank, dtype=points.dtype)
-        return replace(
-            mapped, weights=not_blank if rows.weights is None else not_blank * rows.weights
-        )
+        weights = not_blank if rows.weights is None else not_blank * rows.weights
+        return replace(mapped, weights=weights)
 
     def coordinates(self, rows: Matrix) -> Any:
         """The raw coordinates (rank, rows), before rescaling and clipping.
@@ -118,9 +117,8 @@ class Discriminants(Projection):
         cells = self.space.project(rows, np.diag(1 / deviations).astype(rows.dtype))[:, incomplete]
         correlation = rows.asarray(self.covariance / deviations / deviations[:, None])
         predicted = correlation @ _solve_observed(correlation, cells, 1 - missing[:, incomplete])
-        points[:-1, incomplete] += rows.asarray(self.axes * deviations) @ (
-            predicted * missing[:, incomplete]
-        )
+        imputed = predicted * missing[:, incomplete]
+        points[:-1, incomplete] += rows.asarray(self.axes * deviations) @ imputed
         return points
 
     def noise_covariance(self) -> Array:
@@ -138,10 +136,10 @@ class Discriminants(Projection):
 
 
 def with_missing_noise(rows: Matrix) -> tuple[Matrix, Any]:
-    """Projected rows divided by their whole observed share f, and their noise factors 1 / f - 1.
+    """Projected rows rescaled by 1 / f, and their noise factors 1 / f - 1, for an observed share f.
 
-    `Projection` rescales a nearly empty row only in part. A row's noise covariance is its factor
-    times `noise_covariance`. The factors are None if no value is missing.
+    `Projection` caps its rescaling at 3, and this applies the remainder. A row's noise covariance
+    is its factor times `noise_covariance`. The factors are None if no value is missing.
     """
     if (answered := rows.answered) is None:
         return rows, None

@@ -17,7 +17,7 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.transforms.base import Transform
 
-MOST_VALUES = 12  # of a number column that is still discrete
+MOST_VALUES = 12  # a number column with more distinct values is continuous
 
 _GENOTYPE = re.compile(r"(\w+) ?[/|] ?(\w+)|([ACGTID])([ACGTID])")
 
@@ -76,20 +76,16 @@ class NumbersAsLevels(Transform):
         targets = xp.asarray(firsts[block.features], dtype=block.features.dtype)
         is_level = lower[:, 0] < np.inf
         if block.values.ndim == 1:  # a sparse block: each stored value belongs to one feature
-            levels = xp.asarray(
-                (block.values[:, None] > lower[:, 1:]).sum(axis=1), dtype=targets.dtype
-            )
+            n_below = (block.values[:, None] > lower[:, 1:]).sum(axis=1)
+            levels = xp.asarray(n_below, dtype=targets.dtype)
             values = xp.where(is_level & (block.values != 0), 1, block.values)
             return replace(block, features=targets + levels, values=values)
         kept = lower < np.inf
         kept[:, 0] = True
         sources, levels = xp.where(kept)
         cells, above = block.values[:, sources], xp.roll(lower, -1, 1)[sources, levels]
-        inside = (
-            (cells > lower[sources, levels])
-            & ((cells <= above) | (above == -np.inf))
-            & (cells != 0)
-        )
+        below_next = (cells <= above) | (above == -np.inf)
+        inside = (cells > lower[sources, levels]) & below_next & (cells != 0)
         values = xp.where(is_level[sources], xp.asarray(inside, dtype=cells.dtype), cells)
         contiguous = np.ascontiguousarray(values) if xp is np else values
         return replace(block, features=targets[sources] + levels, values=contiguous)
@@ -101,9 +97,8 @@ class NumbersAsLevels(Transform):
     def restore(cls, record: Record, features: Features) -> Self:
         n_values, values = record["n_values"], record["values"]
         require(n_values.shape == (features.n_columns,) and n_values.any(), "levels")
-        require(
-            within(n_values, MOST_VALUES + 1) and not n_values[features.nominal].any(), "levels"
-        )
+        require(within(n_values, MOST_VALUES + 1), "levels")
+        require(not n_values[features.nominal].any(), "levels")
         require(values.shape == (n_values.sum(),) and np.isfinite(values).all(), "levels")
         return cls(features, n_values, values)
 
@@ -169,14 +164,12 @@ class Alleles(Transform):
         blocks = []
         for block in rows.blocks:
             xp, share = namespace(second), second[block.features]
-            block_targets = xp.asarray(targets[block.features], dtype=block.features.dtype)
-            blocks.append(
-                replace(block, features=block_targets[:, 0] + 0, values=block.values * (1 - share))
-            )
+            pair = xp.asarray(targets[block.features], dtype=block.features.dtype)
+            # Adding 0 makes a contiguous copy, in both NumPy and PyTorch.
+            values = block.values
+            blocks.append(replace(block, features=pair[:, 0] + 0, values=values * (1 - share)))
             if share.any():
-                blocks.append(
-                    replace(block, features=block_targets[:, 1] + 0, values=block.values * share)
-                )
+                blocks.append(replace(block, features=pair[:, 1] + 0, values=values * share))
         return replace(rows, blocks=tuple(blocks), width=rows.width + int(starts[-1]) - old.width)
 
     def record(self) -> Record:

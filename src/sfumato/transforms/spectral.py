@@ -19,7 +19,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.transforms.base import Transform
 from sfumato.transforms.graph import Graph, Links, Nodes
 
-_WEAKEST_LINK = 1e-9  # of the normalised affinity; less is lost in an eigenvalue's rounding
+_MIN_AFFINITY = 1e-9  # of the normalised affinity; less is lost in an eigenvalue's rounding
 _DIRECT_NODES, _CHOLESKY_NODES = 150, 1000
 _SPARSE_SHARE = 0.2
 _SHIFT = 1e-7
@@ -35,7 +35,7 @@ class SpectralMap(Transform):
     """
 
     graph: Graph
-    values: Array  # (nodes, width) eigenvectors of the random walk, over their eigenvalues
+    values: Array  # (nodes, width) the random walk's eigenvectors, divided by their eigenvalues
 
     kind: ClassVar[str] = "spectral map"
 
@@ -103,7 +103,7 @@ def fit_spectral_map(graph: Graph, links: Links, width: int) -> tuple[SpectralMa
     root = np.sqrt(weights * degrees)
     known = (components[:, None] == np.arange(components.max() + 1)) * root[:, None]
     known /= np.linalg.norm(known, axis=0)
-    values, vectors = _further_eigenpairs(matrix, known, width - known.shape[1])
+    values, vectors = _deflated_eigenpairs(matrix, known, width - known.shape[1])
     values, vectors = np.append(np.ones(known.shape[1]), values), np.hstack([known, vectors])
     walk = np.where(components[:, None] < 0, 0, vectors / root[:, None])
     return SpectralMap(graph, walk / np.where(np.abs(values) > 1e-9, values, np.inf)), values
@@ -112,7 +112,7 @@ def fit_spectral_map(graph: Graph, links: Links, width: int) -> tuple[SpectralMa
 def _sparse_normalised(affinity: Any, factors: Array) -> tuple[Any, Array]:
     """Scale a CSR affinity by `factors` on both sides. Returns it and its components."""
     affinity.data *= np.repeat(factors, np.diff(affinity.indptr)) * factors[affinity.indices]
-    affinity.data[affinity.data < _WEAKEST_LINK] = 0
+    affinity.data[affinity.data < _MIN_AFFINITY] = 0
     affinity.eliminate_zeros()
     return affinity, _sparse_components(affinity)
 
@@ -121,7 +121,7 @@ def _full_normalised(affinity: Array, factors: Array) -> tuple[Any, Array]:
     """The same for a dense affinity, which becomes CSR if it is large and mostly negligible."""
     affinity *= factors
     affinity *= factors[:, None]
-    size, linked = len(factors), affinity >= _WEAKEST_LINK
+    size, linked = len(factors), affinity >= _MIN_AFFINITY
     if size <= _CHOLESKY_NODES or np.count_nonzero(linked) > _SPARSE_SHARE * linked.size:
         return affinity, _full_components(linked)
     cells = np.flatnonzero(linked)
@@ -155,24 +155,24 @@ def _renumber(components: Array) -> Array:
 
 
 def _merge_components(nodes: Nodes, components: Array, n_wanted: int) -> Array:
-    """Merge the lightest component with its nearest, until `n_wanted` are left.
+    """Merge the smallest component with its nearest, until `n_wanted` are left.
 
     The eigenvectors say nothing about which components belong together.
     """
     components, linked = components.copy(), components >= 0
     masses = np.bincount(components[linked], nodes.rows.row_weights[linked])
     for _ in range(len(masses) - n_wanted):
-        lightest = np.argmin(masses)
-        inside = np.flatnonzero(components == lightest)
+        smallest = np.argmin(masses)
+        inside = np.flatnonzero(components == smallest)
         sample = nodes.rows.take(inside[:: -(-len(inside) // nodes.batch_size)])
         distances = nodes.space.pairwise(nodes.rows, sample).min(axis=0)
-        others = np.flatnonzero(linked & (components != lightest))
+        others = np.flatnonzero(linked & (components != smallest))
         components[inside] = target = components[others[np.argmin(distances[others])]]
-        masses[target], masses[lightest] = masses[target] + masses[lightest], np.inf
+        masses[target], masses[smallest] = masses[target] + masses[smallest], np.inf
     return _renumber(components)
 
 
-def _further_eigenpairs(matrix: Any, known: Array, count: int) -> tuple[Array, Array]:
+def _deflated_eigenpairs(matrix: Any, known: Array, count: int) -> tuple[Array, Array]:
     """The `count` leading eigenpairs, largest first, apart from the `known` ones of value 1."""
     size = len(known)
     if not count:
@@ -210,7 +210,7 @@ def _shifted_solver(matrix: Any) -> Callable[[Array], Array] | None:
     if size > _CHOLESKY_NODES:
         return None
     shifted = np.negative(matrix, out=matrix)
-    shifted[shifted > -(_WEAKEST_LINK**2)] = 0  # their products would be denormal, and slow
+    shifted[shifted > -(_MIN_AFFINITY**2)] = 0  # their products would be denormal, and slow
     shifted.flat[:: size + 1] += 1 + _SHIFT
     factor, _ = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
     return lambda b: blas.dtrsv(factor, blas.dtrsv(factor, b, lower=1), lower=1, trans=1)
