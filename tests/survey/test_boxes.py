@@ -6,7 +6,8 @@ import pytest
 
 import sfumato
 from sfumato.cli import main
-from sfumato.columns.codebook import TICK_LEVELS, Kind
+from sfumato.columns.apply import apply_to_table
+from sfumato.columns.codebook import TICK_LEVELS, Codebook, Entry, Kind
 from sfumato.columns.rules.multiselect import find_options
 from sfumato.files.reading import reading_of
 
@@ -214,3 +215,9 @@ def test_options_are_found_among_thousands_of_own_answers():
     listed = {",".join(np.compress(row, WAYS)): 400 for row in ON if row.any()}
     assert find_options("Q5", own | listed, []).labels == WAYS
     assert find_options("Q5", own, []) is None
+
+
+def test_a_recode_to_zero_is_no_recode_to_missing():
+    table = pd.DataFrame({"box": [1, np.nan, 1]})
+    codebook = Codebook({"box": Entry(recode={None: 0})})
+    assert apply_to_table(codebook, table, {"box": 0})["box"].tolist() == [1, 0, 1]

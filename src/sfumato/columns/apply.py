@@ -99,8 +99,12 @@ def _split(multi_selects: Mapping[Any, MultiSelect], columns: Cells) -> dict[Any
     return split
 
 
+def _only_blanks(recode: Recode) -> bool:
+    return all(meaning is None for meaning in recode.values())
+
+
 def _recode(cells: Any, recode: Recode) -> Any:
-    if all(meaning is None for meaning in recode.values()):
+    if _only_blanks(recode):
         return _blanked(cells, rows) if (rows := holds(cells, recode)).any() else cells
     if are_ticks(cells):
         return cells
@@ -211,7 +215,7 @@ def _blank_codes_in_bulk(
 
     Returns the table, and the entries that are still to be applied.
     """
-    if not entries:
+    if not (entries := {name: entry for name, entry in entries.items() if name in positions}):
         return table, {}
     table = unpacked(table)
     is_array = isinstance(table, np.ndarray)
@@ -220,7 +224,7 @@ def _blank_codes_in_bulk(
     others = {}
     for name, entry in entries.items():
         dtype = dtypes[positions[name]]
-        if not _is_plain_numbers(dtype) or any(entry.recode.values()):
+        if not (_is_plain_numbers(dtype) and _only_blanks(entry.recode)):
             others[name] = entry
         elif entry.recode:
             by_dtype[dtype][positions[name]] = entry.recode

@@ -150,7 +150,8 @@ class SkipRule(NamedTuple):
     """Tells which respondents never saw the tick boxes of one question.
 
     The boxes are missing in a row that ticks none and matches any pattern in `skipped`, unless it
-    matches one in `denied`: who has seen no film has not seen this one.
+    matches one in `denied`. Those are answers that imply an unticked box: a respondent who has
+    seen no film was not asked which, but has seen none of them.
     """
 
     boxes: Sequence[Any]
@@ -294,7 +295,7 @@ def _restore_entry(entry: Entry) -> Entry:
         missing=entry.missing or (),
         recode=dict(entry.recode),
         reason=Reason(entry.reason),
-        withheld=(),
+        withheld=entry.withheld or (),
         marks_found=entry.marks_found or (),
         notes=restore_notes(entry.notes),
         doubts=restore_notes(entry.doubts),

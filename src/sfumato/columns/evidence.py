@@ -64,7 +64,7 @@ class Evidence(ABC):
         """The user or an earlier reading has given the kinds of the columns named in `decided`."""
         self.codebook, self._decided = codebook, decided
         self._entries: tuple[Codebook, Names, EntriesByPosition] | None = None
-        self._is_decided = self.marks(decided)
+        self._is_decided = self.mask_of(decided)
 
     def name(self, column: int) -> Hashable:
         """The column's key in the codebook."""
@@ -73,7 +73,7 @@ class Evidence(ABC):
     def entry(self, column: int) -> Entry:
         return self.codebook.entry(self.name(column))
 
-    def marks(self, names: Iterable[Hashable]) -> Array:
+    def mask_of(self, names: Iterable[Hashable]) -> Array:
         """True for the columns with these names."""
         positions = positions_by_name(names, self.names)
         return np.bincount(positions[positions >= 0], minlength=self.n_columns) > 0
@@ -128,7 +128,7 @@ class Evidence(ABC):
         """Each marked column that has at most so many labels, with them."""
 
     @abstractmethod
-    def some_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
+    def sampled_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
         """Each marked column with its labels, or with a sample of them if they are very many."""
 
     @abstractmethod
@@ -167,7 +167,7 @@ class FileEvidence(Evidence):
         self.columns, self._applied = apply_codebook(codebook, self.columns), self.codebook
         if codebook.multi_selects:
             self.names, self.n_columns = list(self.columns), len(self.columns)
-            self._is_decided = self.marks(self._decided)
+            self._is_decided = self.mask_of(self._decided)
         self._known_ranges = None
 
     def applied(self) -> dict[Any, Any]:
@@ -215,9 +215,12 @@ class FileEvidence(Evidence):
             if len(levels := self.entry(column).levels) <= most:
                 yield column, list(levels)
 
-    def some_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
+    def sampled_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
         for column in np.flatnonzero(marked).tolist():
-            yield column, list(self.entry(column).levels) or _sampled_labels(self._cells(column))
+            yield (
+                column,
+                list(self.entry(column).levels) or _distinct_in_sample(self._cells(column)),
+            )
 
     def count_values(self, columns: Iterable[int]) -> dict[int, ValueCounts]:
         return {int(column): self._counts(column) for column in sorted(columns)}
@@ -234,9 +237,9 @@ class TableEvidence(Evidence):
         self.names, self.n_columns = table.names, table.n_columns
         attached = attached_codebook(table.source) if table.names is not None else None
         # The reader has put its columns through the rules already.
-        self.were_read: Collection[Hashable] = attached.entries if attached else ()
+        self.read_from_file: Collection[Hashable] = attached.entries if attached else ()
         declared = [name for name, entry in codebook.entries.items() if entry.kind is not None]
-        super().__init__(codebook, [*declared, *self.were_read])
+        super().__init__(codebook, [*declared, *self.read_from_file])
         self._skipped = [name for name, entry in codebook.entries.items() if entry.reason]
         self._applied, self.kinds = self._cell_changes(), self._declared_kinds()
 
@@ -244,7 +247,7 @@ class TableEvidence(Evidence):
         table = split_table(self.table, self.codebook.multi_selects)
         if is_split := table is not self.table:
             self.table, self.names, self.n_columns = table, table.names, table.n_columns
-            self._is_decided = self.marks(self._decided)
+            self._is_decided = self.mask_of(self._decided)
         applied, kinds = self._cell_changes(), self._declared_kinds()
         if is_split or applied != self._applied or (kinds.nominal != self.kinds.nominal).any():
             vars(self).pop("packed", None)
@@ -256,7 +259,7 @@ class TableEvidence(Evidence):
     @cached_property
     def packed(self) -> Parts:
         """The `PackedRows` of each partition, with the codebook applied."""
-        columns, positions = np.flatnonzero(~self.marks(self._skipped)), self._positions()
+        columns, positions = np.flatnonzero(~self.mask_of(self._skipped)), self._positions()
         arguments = self._applied, positions, columns, self.kinds, self.names
         packed = each(self.table.parts, _pack, *arguments)
         return packed if self.table.parse_again else packed.keep()
@@ -300,7 +303,8 @@ class TableEvidence(Evidence):
 
     def _positions(self) -> dict[Any, int]:
         names = [*self._applied.entries, *columns_tested(self._applied)]
-        return dict(zip(names, positions_by_name(names, self.names).tolist(), strict=True))
+        positions = positions_by_name(names, self.names).tolist()
+        return {name: at for name, at in zip(names, positions, strict=True) if at >= 0}
 
     def _declared_kinds(self) -> DeclaredKinds:
         ordered = np.flatnonzero(self.entries.have_kind(Kind.ORDERED)).tolist()
@@ -338,12 +342,12 @@ class TableEvidence(Evidence):
         for column in np.flatnonzero(marked).tolist():
             yield column, levels.values[ends[column] - n_levels[column] : ends[column]].tolist()
 
-    def some_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
+    def sampled_labels(self, marked: Array) -> Iterator[tuple[int, list[Any]]]:
         yield from self.labels(marked, np.inf)
         for column, cells in self.first_cells(
             np.flatnonzero(marked & self.summary.unlisted)
         ).items():
-            yield column, _sampled_labels(cells)
+            yield column, _distinct_in_sample(cells)
 
     def first_cells(self, columns: Array) -> dict[int, Any]:
         """Each column's cells, as they were given, in the first partition that has any."""
@@ -364,11 +368,11 @@ class TableEvidence(Evidence):
         if (listed := wanted & ~self.summary.unlisted).any():
             counts = merged(each(self.packed, count_values, listed), ValueCounts.merged)
             found = {c: counts.of_column(c) for c in np.flatnonzero(listed).tolist()}
-        if (crowded := wanted & ~listed).any():  # too many labels to send between workers
+        if (unlisted := wanted & ~listed).any():  # too many labels to send between workers
             rows, n_rows = self.table.sample()
             weights = np.full(len(rows), n_rows / len(rows))
-            for column in np.flatnonzero(crowded).tolist():
-                found[column] = ValueCounts.of_cells(array_of(rows.iloc[:, column]), weights)
+            for column in np.flatnonzero(unlisted).tolist():
+                found[column] = ValueCounts.of_cells(array_of(column_at(rows, column)), weights)
         return found
 
     def sample(self) -> tuple[Mapping[Any, Any], int]:
@@ -377,7 +381,7 @@ class TableEvidence(Evidence):
         return apply_codebook(self._cell_changes(), cells_by_name(rows, self.names)), n_rows
 
 
-def _sampled_labels(cells: Any) -> list[Any]:
+def _distinct_in_sample(cells: Any) -> list[Any]:
     return pd.Series(cells[:: len(cells) // _CELLS_SAMPLED + 1]).dropna().unique().tolist()
 
 

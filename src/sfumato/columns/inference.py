@@ -69,11 +69,11 @@ def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptio
         codebook = _with_readers_entries(codebook, attached, columns)
     # No dtype says that a column holds ticks or free text.
     entries = EntriesByPosition(codebook, names, columns.n_columns)
-    is_vague = (columns.kinds == Kind.CATEGORY) | np.isin(
+    may_be_refined = (columns.kinds == Kind.CATEGORY) | np.isin(
         reasons, (Reason.IGNORED, Reason.IDENTIFIER)
     )
     for kind in Kind.TICK, Kind.TEXT:
-        columns.kinds[is_vague & entries.have_kind(kind)] = kind
+        columns.kinds[may_be_refined & entries.have_kind(kind)] = kind
     columns = replace(columns, codebook=_for_the_model(codebook, columns))
     return Inference(columns, summary, evidence.packed)
 
@@ -91,11 +91,12 @@ def describe_columns(
     scale = choose_scale(options, summary.kinds[used], sparse)
     factor = scale_factors(summary, scale)
     has_value = used | (reasons == Reason.CONSTANT)
-    centre = np.where(sparse | ~has_value, 0, summary.mean)  # the mean of one phone number is it
+    # An excluded column's mean could disclose personal data.
+    centre = np.where(sparse | ~has_value, 0, summary.mean)
     # Small tables gain no speed from float32, and scaled ones lose nothing that matters.
     large = summary.n_rows * used.sum() > _CELLS_WORTH_FLOAT32
-    is_enough = summary.single_precision or options.scale_numbers
-    single = summary.float32_input or bool(large and is_enough)
+    float32_suffices = summary.single_precision or options.scale_numbers
+    single = summary.float32_input or bool(large and float32_suffices)
     refuse_overflow(summary, factor * used, names, single)
     # Free text is not kept: it would bloat the model, and may be private.
     owners, labels, _ = summary.levels.of(has_value)

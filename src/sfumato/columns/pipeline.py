@@ -193,19 +193,21 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
     else:
         matrix, unseen, _ = centring.encode_centred(columns, applied, sources, rows)
     tally = tally_cells(answers, rows, matrix) if is_new else None
-    return EncodedRows(matrix, _worth_reporting(unseen, columns), tally)
+    return EncodedRows(matrix, _unseen_to_report(unseen, columns), tally)
 
 
-def _worth_reporting(unseen: Unseen, columns: Columns) -> Unseen:
+def _unseen_to_report(unseen: Unseen, columns: Columns) -> Unseen:
     """Without marks of a missing cell, and without typed text, which is new in every file."""
     has_typed_text = set(map(columns.name, columns.withheld))
 
-    def is_news(name: Any, level: Any) -> bool:
+    def is_reported(name: Any, level: Any) -> bool:
         is_mark = tidy(str(level)) in MISSING_MARKS
         return not (is_mark or (name in has_typed_text and is_private(level)))
 
-    news = {name: [x for x in levels if is_news(name, x)] for name, levels in unseen.items()}
-    return {name: levels for name, levels in news.items() if levels}
+    reported = {
+        name: [x for x in levels if is_reported(name, x)] for name, levels in unseen.items()
+    }
+    return {name: levels for name, levels in reported.items() if levels}
 
 
 def _encode_packed(columns: Columns, rows: PackedRows) -> EncodedRows:

@@ -83,7 +83,7 @@ def _texts_to_parse(evidence: TableEvidence) -> dict[int, Any]:
     """The cells of the text columns that parsing might change. Plain labels need none."""
     summary = evidence.summary
     among = evidence.have_labels | evidence.entries.have_kind(Kind.ORDERED)
-    among &= ~evidence.marks(evidence.were_read) & (evidence.entries.reasons == Reason.USED)
+    among &= ~evidence.mask_of(evidence.read_from_file) & (evidence.entries.reasons == Reason.USED)
     suspects = among & (summary.unlisted | is_free_text(summary.n_levels, summary.n_observed))
     suspects |= among & (summary.n_levels == 0)
     labels = dict(evidence.labels(among & ~suspects, np.inf))

@@ -28,9 +28,9 @@ def find_multi_selects(evidence: Evidence) -> Codebook:
     codebook, names = evidence.codebook, evidence.names
     if names is None:
         return codebook
-    is_declared = evidence.marks(evidence.declared_multi_selects)
+    is_declared = evidence.mask_of(evidence.declared_multi_selects)
     may_list = evidence.changeable & evidence.have_labels & (not evidence.may_be_unsplit_rows)
-    suspects = [c for c, cells in evidence.some_labels(may_list) if _may_list_options(cells)]
+    suspects = [c for c, cells in evidence.sampled_labels(may_list) if _may_list_options(cells)]
     entries: dict[Any, Entry] = {}
     found = {}
     for column, counts in evidence.count_values([*suspects, *np.flatnonzero(is_declared)]).items():

@@ -38,22 +38,22 @@ class Rule(NamedTuple):
     callers: Caller
     # Whether it must see the cells as the earlier rules left them. That can cost a pass over the
     # table, so rules that look at different columns share one.
-    afresh: bool = False
+    needs_refresh: bool = False
 
 
 RULES = (
     # What kind of cells each column has.
     Rule(reconcile_partitions, _ANY_FIT),
-    Rule(parse_text_columns, Caller.SCREENING_FIT, afresh=True),
+    Rule(parse_text_columns, Caller.SCREENING_FIT, needs_refresh=True),
     # What the cells mean.
-    Rule(order_scales, _GUESSING, afresh=True),
+    Rule(order_scales, _GUESSING, needs_refresh=True),
     Rule(find_tick_columns, _GUESSING),
     Rule(find_sign_columns, _GUESSING),
     Rule(find_missing_codes, _GUESSING),
     Rule(find_multi_selects, _GUESSING),
-    Rule(find_unseen_boxes, _GUESSING, afresh=True),
+    Rule(find_unseen_boxes, _GUESSING, needs_refresh=True),
     # Which columns are clustered on.
-    Rule(leave_out_empty, _ANY_FIT, afresh=True),
+    Rule(leave_out_empty, _ANY_FIT, needs_refresh=True),
     Rule(leave_out_unsuitable, Caller.SCREENING_FIT),
     # What the model keeps of those.
     Rule(withhold_private_labels, Caller.SCREENING_FIT),
@@ -65,7 +65,7 @@ def run_rules(evidence: Evidence, caller: Caller) -> Codebook:
     """The evidence's codebook, after each of the caller's rules has added to it."""
     for rule in RULES:
         if caller in rule.callers:
-            if rule.afresh:
+            if rule.needs_refresh:
                 evidence.refresh()
             evidence.codebook = rule.propose(evidence)
     return evidence.codebook
