@@ -168,6 +168,34 @@ def test_findings_of_the_wrong_shape_change_nothing(run, out, part, content):
     assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
+def test_memberships_with_cells_beyond_the_header_change_nothing(run, out):
+    """R's write.table starts each row with a row name, which has no heading."""
+    header, *rows = (out / "memberships.csv").read_text().splitlines()
+    numbered = [f"{number},{row}" for number, row in enumerate(rows, 1)]
+    (out / "memberships.csv").write_text("\n".join([header, *numbered]))
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "more cells than its header" in run("name", out, "a", "b").err
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_a_name_column_that_the_user_added_is_not_overwritten(run, out):
+    rows = pd.read_csv(out / "memberships.csv")
+    rows.insert(rows.columns.get_loc("cluster") + 1, "name", [f"Person {n}" for n in rows.index])
+    rows.to_csv(out / "memberships.csv", index=False)
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "its column 'name' holds something other" in run("name", out, "a", "b").err
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_naming_from_inside_the_solutions_folder_reaches_every_copy(run, out, monkeypatch):
+    assert run(*FIT, "-k", "2-3", "--no-report").code == 0
+    chosen = sfumato.load(out / "model.npz").n_clusters_
+    monkeypatch.chdir(out / "solutions")
+    assert run("name", f"model-{chosen}.npz", "0=Savers").code == 0
+    assert sfumato.load(out / "model.npz").cluster_names_[0] == "Savers"
+    assert "Savers" in Path(f"memberships-{chosen}.csv").read_text()
+
+
 def test_an_edited_workbook_is_kept_until_it_is_moved_away(run, out):
     book = openpyxl.load_workbook(out / "tables.xlsx")
     book.create_sheet("My notes")

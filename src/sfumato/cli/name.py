@@ -31,8 +31,8 @@ class _ReportPlan(NamedTuple):
     """What becomes of a folder's report and tables."""
 
     saved: SavedFindings | None
-    paths: dict[str, Path]  # to be written from `saved`, by role
-    outdated: list[Path]  # these keep the earlier names
+    paths: dict[str, Path]  # the files to write from `saved`, by role
+    outdated: list[Path]  # the files that keep the earlier names
     advice: str = ""  # why they do, and how to renew them
 
 
@@ -80,6 +80,8 @@ def _files_of_fit(path: Path, n_clusters: int) -> tuple[list[Path], list[Path], 
 
     After a comparison, the chosen model is both in the folder and among its solutions.
     """
+    if not path.parent.name and path.absolute().parent.name == SOLUTIONS:
+        path = path.absolute()  # the command was run inside that folder
     folder = path.parent.parent if path.parent.name == SOLUTIONS else path.parent
     main_model, solution = folder / FILES["model"], solution_paths(folder, [n_clusters])
     memberships_of = {
@@ -97,17 +99,14 @@ def _files_of_fit(path: Path, n_clusters: int) -> tuple[list[Path], list[Path], 
 
 def _plan_report(folder: Path, model: Any) -> _ReportPlan:
     """The report and tables are written again if their findings are saved and they are unedited."""
-    report, tables, findings = (
-        folder / FILES["report"],
-        folder / TABLES_FILE,
-        folder / FINDINGS_FILE,
-    )
+    report = folder / FILES["report"]
+    tables, findings = folder / TABLES_FILE, folder / FINDINGS_FILE
     try:
         saved = read_findings(findings, model)
     except ValueError as reason:
         outdated = [*filter(Path.is_file, [report]), *filter(is_tables_workbook, [tables])]
         return _ReportPlan(None, {}, outdated, f"since {reason}. {_how_to_renew(folder, model)}")
-    with _refusing(report):
+    with _blame_file(report):
         if report.exists() and file_digest(report) != saved.report_digest:
             raise ValueError("it was changed after sfumato wrote it")
     paths = {"report": report, "findings": findings}
@@ -138,14 +137,14 @@ def _rewrite(
     with replacing_together(paths) as temporaries:
         staged = dict(zip(paths, temporaries, strict=True))
         for path in models:
-            with _refusing(path), staged[path].open("wb") as file:
+            with _blame_file(path), staged[path].open("wb") as file:
                 write_model(model, file)
         for path in memberships:
-            with _refusing(path):
+            with _blame_file(path):
                 write_table(_named_memberships(path, model), staged[path])
         if plan.saved:
             targets = {role: staged[path] for role, path in plan.paths.items()}
-            with _refusing(plan.paths["findings"]):
+            with _blame_file(plan.paths["findings"]):
                 _render_again(plan.saved, model.cluster_names_, targets)
     return paths
 
@@ -162,7 +161,7 @@ def _render_again(saved: SavedFindings, names: list[str] | None, paths: dict[str
 
 
 @contextmanager
-def _refusing(path: Path) -> Iterator[None]:
+def _blame_file(path: Path) -> Iterator[None]:
     """Turn a ValueError into one that names the file, and says what to do."""
     try:
         yield
@@ -183,12 +182,16 @@ def _set_name_column(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
     header, n_clusters = list(rows.columns), model.n_clusters_
     memberships = [name for name in header if re.fullmatch(r"membership_\d+", name)]
     numbers = [str(cluster) for cluster in range(n_clusters)]
+    if not isinstance(rows.index, pd.RangeIndex):  # pandas makes surplus cells an index
+        raise ValueError("its rows have more cells than its header")
     if "cluster" not in header or memberships[-n_clusters:] != [f"membership_{k}" for k in numbers]:
         raise ValueError(f"it does not hold the memberships of {n_clusters} clusters")
     if not rows["cluster"].isin([*numbers, ""]).all():
         raise ValueError(f"its column 'cluster' holds something other than 0 to {n_clusters - 1}")
     after = header.index("cluster") + 1
     if header[after : after + 1] == ["name"]:
+        if rows.groupby("cluster")["name"].nunique().gt(1).any():
+            raise ValueError("its column 'name' holds something other than the clusters' names")
         del rows["name"]
     if model.cluster_names_:
         rows.columns = unique(["name", *rows.columns])[1:]  # an ID column called "name" is renamed
@@ -206,7 +209,7 @@ def _other_results(written: list[Path]) -> list[Path]:
         for path in folder.iterdir()
         if path not in written
         and path.suffix.lower() in _MAY_SHOW_CLUSTERS
-        and path.name != SOURCES_FILE  # it knows sources only by number
+        and path.name != SOURCES_FILE  # it has the sources' numbers, not their names
     )
 
 
