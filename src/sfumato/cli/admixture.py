@@ -38,7 +38,9 @@ def check_labels(settings: FitArguments, is_comparison: bool) -> None:
         raise ValueError("--known needs one number of sources, or none; give -k so.")
 
 
-def without_labels(options: ColumnOptions, settings: FitArguments, table: Any) -> ColumnOptions:
+def ignore_label_columns(
+    options: ColumnOptions, settings: FitArguments, table: Any
+) -> ColumnOptions:
     """The options with the columns of labels ignored, so that they do not influence the fit."""
     if (codebook := attached_codebook(table)) is None:
         return options
@@ -66,7 +68,7 @@ def _is_file(given: str, names: Container[Any]) -> bool:
 
 
 def read_labels(given: str | None, table: EncodedTable, option: str) -> Any:
-    """Each row's label, from a column or a file. A header in the file matches no ID."""
+    """Each row's label, from a column or a file. A file's header, if any, names the labels."""
     if given is None:
         return None
     if not _is_file(given, table.original.names or ()):

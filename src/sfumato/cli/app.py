@@ -65,7 +65,7 @@ def _global_options(
 def inspect(
     data: Data,
     *,
-    every: Annotated[bool, Option("--all", help="List every column of a wide table.")] = False,
+    list_all: Annotated[bool, Option("--all", help="List every column of a wide table.")] = False,
     as_json: AsJson = False,
     columns: ColumnArguments,
     file: FileArguments,
@@ -74,7 +74,7 @@ def inspect(
     with importing():
         from sfumato.cli.inspect import run_inspect
 
-    run_inspect(_location(data), file, columns, every, as_json)
+    run_inspect(_location(data), file, columns, list_all, as_json)
 
 
 @app.command()

@@ -18,10 +18,10 @@ from sfumato.analysis.resampling.compare import Comparison, compare
 from sfumato.cli.admixture import (
     check_labels,
     fit_with_known,
+    ignore_label_columns,
     mean_proportions,
     proportion_paths,
     read_labels,
-    without_labels,
     write_proportions,
 )
 from sfumato.cli.arguments import (
@@ -32,7 +32,7 @@ from sfumato.cli.arguments import (
     RunArguments,
 )
 from sfumato.cli.folder import output_paths, report_paths, staging
-from sfumato.cli.loading import check_run, connected, load_table, open_chosen
+from sfumato.cli.loading import check_run, dask_client, load_table, open_selected_rows
 from sfumato.cli.results import write_results
 from sfumato.cli.solutions import (
     numbers_to_compare,
@@ -45,10 +45,10 @@ from sfumato.cli.terminal import (
     Progress,
     collected_warnings,
     complain,
+    note_lines,
     progress,
     say,
     say_json,
-    some_notes,
 )
 from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.encoding.table import EncodedTable
@@ -82,9 +82,9 @@ def run_fit(
     as_json: bool,
     words: Sequence[str],
 ) -> None:
-    """Check the options, read, fit, write every file at once, and print a summary.
+    """Check the options, read, fit, write all files atomically, and print a summary.
 
-    `words` are the command line, which the report repeats.
+    `words` are the command-line arguments, which the report repeats.
     """
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
@@ -96,13 +96,13 @@ def run_fit(
     findings = None
     with (
         running(run.jobs),
-        connected(run.scheduler),
+        dask_client(run.scheduler),
         collected_warnings() as warned,
         progress() as show,
     ):
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, model.column_options(), run)
-        options = without_labels(options, settings, table)
+        options = ignore_label_columns(options, settings, table)
         terms = _read_terms(settings.terms, table)
         needs_whole_table = run.device != "cpu" or settings.method == "spectral"
         encoded = _encode(table, file, options, needs_whole_table)
@@ -193,7 +193,7 @@ def _read_terms(path: str | None, table: Any) -> list[str] | None:
 
 def _encode(table: Any, file: FileArguments, options: ColumnOptions, whole: bool) -> EncodedTable:
     """Learn the columns from the rows that --where chooses, and encode those rows."""
-    encoded = learn_table(open_chosen(table, file, whole), options)
+    encoded = learn_table(open_selected_rows(table, file, whole), options)
     if selection := encoded.original.selection:
         return replace(encoded, columns=selection.noted_in(encoded.columns))
     return encoded
@@ -280,4 +280,4 @@ def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
         say(*fit_lines(facts | {"files": files}))
     else:
         say(*selection_lines(facts["where"]), *fit_lines(facts))
-    complain(*some_notes(facts["warnings"], "Warning: "))
+    complain(*note_lines(facts["warnings"], "Warning: "))

@@ -98,7 +98,7 @@ def _earlier_results(folder: Path) -> list[Path]:
 
 @contextmanager
 def staging(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
-    """Yield a temporary path for each role. Earlier files stay until all new ones are whole."""
+    """Yield a temporary path for each role. Earlier files stay until all are written."""
     folder = paths["model"].parent
     for parent in {path.parent for path in paths.values()}:
         parent.mkdir(parents=True, exist_ok=True)
@@ -124,10 +124,10 @@ def _retire_short_form(folder: Path, written: dict[Path, Path]) -> None:
 
 
 def set_aside(paths: list[Path], reason: str) -> None:
-    """Move the files into a new subfolder, and warn. A form may be in use or hold answers."""
+    """Move the files into a new subfolder, and warn. They may be in use, or hold answers."""
     names = chain(["earlier"], map("earlier-{}".format, count(2)))
     folder = next(path for path in map(paths[0].with_name, names) if not path.exists())
     folder.mkdir()
-    # The workbook comes last in `paths`, and goes first since it may be open and so locked.
+    # In reverse, so that the workbook, which Excel may have locked, fails before anything moves.
     moved = [path.rename(folder / path.name).name for path in reversed(paths) if path.is_file()]
     warnings.warn(f"{reason} Moved {' and '.join(moved)} to {folder}.", stacklevel=1)

@@ -9,11 +9,11 @@ from scipy.sparse import issparse
 
 from sfumato.analysis.formatting import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
-from sfumato.cli.loading import load_table, open_chosen
+from sfumato.cli.loading import load_table, open_selected_rows
 from sfumato.cli.summary import (
     decision_lines,
     left_out_lines,
-    overruling,
+    override_option,
     selection_facts,
     selection_lines,
 )
@@ -33,16 +33,16 @@ _LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
 _SHOWN_DECISIONS = 20
 _SHOWN_LEVELS = 7
 _COUNTS_NOTE = "Read as counts, and weighed by tf-idf; --set scale=standard overrules that in fit."
-_PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # whose cells the listing does not quote
+_PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # such columns' cells are never quoted
 
 
 def run_inspect(
-    data: PathLike, file: FileArguments, columns: ColumnArguments, every: bool, as_json: bool
+    data: PathLike, file: FileArguments, columns: ColumnArguments, list_all: bool, as_json: bool
 ) -> None:
     with running(), progress() as show:
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
-        facts = _inspect(learn_table(open_chosen(table, file), options, keep=False))
+        facts = _inspect(learn_table(open_selected_rows(table, file), options, keep=False))
     if as_json:
         say_json(facts)
         return
@@ -53,10 +53,10 @@ def run_inspect(
         *(f"Note: {note}" for note in facts["notes"]),
     )
     if facts["columns"]:
-        say("", *_listing(facts["columns"], every))
-    left_out = {own["name"]: own["left_out"] for own in facts["columns"] if own["left_out"]}
-    most = len(facts["decisions"]) if every else _SHOWN_DECISIONS
-    for lines in decision_lines(facts["decisions"], most, "--all"), left_out_lines(left_out):
+        say("", *_listing(facts["columns"], list_all))
+    left_out = {entry["name"]: entry["left_out"] for entry in facts["columns"] if entry["left_out"]}
+    limit = len(facts["decisions"]) if list_all else _SHOWN_DECISIONS
+    for lines in decision_lines(facts["decisions"], limit, "--all"), left_out_lines(left_out):
         say(*["", *lines] if lines else [])
     others = f", and {facts['n_described']:,} more described" if facts["n_described"] else ""
     say("", f"{counted(facts['n_used'], facts['unit'])} will be used{others}.")
@@ -116,7 +116,7 @@ def _document_facts(cells: pd.Series, n_words: int) -> dict[str, Any]:
 def _column_facts(
     columns: Columns, column: int, cells: pd.Series, reading: ColumnReading
 ) -> dict[str, Any]:
-    """A column's description, and what its cells show. That of an unused one keeps no levels."""
+    """One column's entry in --json. An unused column's kind and levels come from the reader."""
     role, reason = Role(columns.roles[column]), Reason(columns.reasons[column])
     is_read = columns.are_read[column]
     kind, levels, *_ = ColumnReading.of(columns.entry(column)) if is_read else reading
@@ -127,7 +127,7 @@ def _column_facts(
         "kind": kind,
         "role": role.word,
         "left_out": None if is_read else reason.word,
-        "overrule": overruling(reason.word),
+        "overrule": override_option(reason.word),
         "id": role == Role.ID,
         "levels": list(levels),
         "unit": reading.unit,
@@ -148,10 +148,10 @@ def _count_distinct(values: Any) -> int:
     return len(pd.unique(values) if isinstance(values, np.ndarray) else values.unique())
 
 
-def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
-    """Of a wide table: the first columns, then those of which there is something to say."""
+def _listing(columns: list[dict[str, Any]], list_all: bool) -> list[str]:
+    """A line for each column. Of a wide table, only the first ones and those with remarks."""
     shown = columns
-    if not every and len(columns) > _LISTED_COLUMNS:
+    if not list_all and len(columns) > _LISTED_COLUMNS:
         notable = [
             column
             for column in columns[_FIRST_COLUMNS:]
@@ -160,7 +160,7 @@ def _listing(columns: list[dict[str, Any]], every: bool) -> list[str]:
         shown = (columns[:_FIRST_COLUMNS] + notable)[:_LISTED_COLUMNS]
     rows = [["Column", "Kind", "Role", "Missing", "Values"]]
     for column in shown:
-        name = column["name"] if every else column_text(column["name"], 36)
+        name = column["name"] if list_all else column_text(column["name"], 36)
         missing = percent(column["missing_share"])
         rows.append([name, column["kind"], column["role"], missing, _details(column)])
     lines = aligned(rows, right=[3])
@@ -185,9 +185,11 @@ def _details(column: dict[str, Any]) -> str:
         parts.append(f"{low} to {high}, {column['n_distinct']:,} distinct")
     elif column["n_distinct"]:
         parts.append(f"{column['n_distinct']:,} distinct")
-    changes = [f"{own['what']} ({counted(own['n_cells'], 'cell')})" for own in column["changes"]]
-    told = {change.partition(" is ")[0] for change in changes}
-    if marks := [mark for mark in column["missing_marks"] if told.isdisjoint([mark, repr(mark)])]:
+    changes = [f"{edit['what']} ({counted(edit['n_cells'], 'cell')})" for edit in column["changes"]]
+    mentioned = {change.partition(" is ")[0] for change in changes}
+    if marks := [
+        mark for mark in column["missing_marks"] if mentioned.isdisjoint([mark, repr(mark)])
+    ]:
         parts.append(f"{listed(marks)} read as missing")
     parts += changes
     return "; ".join(parts + column["notes"])

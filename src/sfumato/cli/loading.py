@@ -1,7 +1,4 @@
-"""From the command line's options to a table, and to what its columns are for.
-
-Connecting to the Dask cluster that `--scheduler` names.
-"""
+"""Read the input as the command line's options say, locally or on a Dask cluster."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -31,7 +28,7 @@ def load_table(
     options: ColumnOptions,
     run: RunArguments | None = None,
 ) -> tuple[Any, ColumnOptions]:
-    """The table or matrix, and a method's `options` with the user's word on its columns."""
+    """The table or matrix, and the method's `options` updated with the user's column options."""
     reading = read_options(file, columns)
     table = read_any(data, reading, distribute=bool(run and run.scheduler))
     if is_anndata(table):
@@ -41,17 +38,17 @@ def load_table(
         given = _matrix_options(table, file, columns)
     else:
         given = _table_options(table, file, columns)
-    if isinstance(table, GenotypeTable):  # counts stay numbers, so no dtype makes them levels
+    if isinstance(table, GenotypeTable):  # allele counts have no categorical dtype
         given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
-    # No method should cluster on IDs, though only the default one leaves them out by itself.
     given = {name: named or None for name, named in given.items()}
+    # Screen out IDs for every method, though only the default one does so in Python.
     return table, replace(options, screen=True, keep_constants=not options.screen, **given)
 
 
-def open_chosen(
+def open_selected_rows(
     table: Any, file: FileArguments, whole: bool = False, weight: str | None = None
 ) -> PartitionedTable:
-    """The rows that --where chooses. Only they need a `weight`, which is a column's name."""
+    """The rows that --where selects, weighted by the column called `weight` if that is given."""
     if is_anndata(table):
         refuse_table_options(file)
     chosen = chosen_rows(open_table(table, whole=whole), file.where or ())
@@ -68,8 +65,8 @@ def read_options(
     for entry in file.missing or ():
         column, _, mark = entry.rpartition("=")
         missing.setdefault(column or "*", []).append(mark)
-    # Columns that are left out stay text, so that no doubt about their cells can stop the run.
-    untouched = [*(file.id or ()), *(columns.ignore or ()), *(columns.as_typed or ())]
+    # Columns that are left out stay text, so that an ambiguous cell in one cannot stop the run.
+    as_typed = [*(file.id or ()), *(columns.ignore or ()), *(columns.as_typed or ())]
     return ReadOptions(
         format=file.format,
         encoding=file.encoding,
@@ -83,7 +80,7 @@ def read_options(
         categorical=["*" if name == "all" else name for name in columns.categorical or ()],
         ordinal=dict(map(_parse_order, columns.ordinal or ())),
         numeric=[*(columns.numeric or ()), *filter(None, [columns.weight])],
-        as_typed=untouched,
+        as_typed=as_typed,
         ticks=columns.ticks or (),
         multi=columns.multi or (),
         text=file.text or (),
@@ -117,7 +114,7 @@ def check_run(data: PathLike, run: RunArguments, method: str | None = None) -> N
 
 
 def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) -> dict[str, Any]:
-    """A table's dtypes say what its columns hold already; this says what they are for."""
+    """The columns that the options name for each role. Their types were set on reading."""
     names = gene_names(table) if is_anndata(table) else list(table.columns)
     codebook = attached_codebook(table)
 
@@ -139,8 +136,8 @@ def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) ->
 
 
 def refuse_table_options(file: FileArguments, columns: ColumnArguments | None = None) -> None:
-    of_tables = "id", "missing", "ordinal", "numeric", "as_typed", "ticks", "multi", "text"
-    for option in *of_tables, "weight":
+    table_only = "id", "missing", "ordinal", "numeric", "as_typed", "ticks", "multi", "text"
+    for option in *table_only, "weight":
         if getattr(file, option, None) or getattr(columns, option, None):
             raise ValueError(f"--{option.replace('_', '-')} applies to tables, not to a matrix.")
 
@@ -167,8 +164,8 @@ def _matrix_options(matrix: Any, file: FileArguments, columns: ColumnArguments) 
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Within, work on partitions goes to the cluster at `address`, if there is one."""
+def dask_client(address: str | None) -> Iterator[None]:
+    """Send the block's work on partitions to the Dask scheduler at `address`, if given."""
     if address is None:
         yield
         return

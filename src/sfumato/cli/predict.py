@@ -13,8 +13,8 @@ from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.cli.folder import model_file
 from sfumato.cli.loading import (
     check_run,
-    connected,
-    open_chosen,
+    dask_client,
+    open_selected_rows,
     read_options,
     refuse_table_options,
 )
@@ -23,10 +23,10 @@ from sfumato.cli.terminal import (
     aligned,
     collected_warnings,
     complain,
+    note_lines,
     progress,
     say,
     say_json,
-    some_notes,
 )
 from sfumato.columns.codebook import Role
 from sfumato.columns.encoding.encoder import merge_unseen
@@ -64,7 +64,7 @@ def run_predict(
     check_run(data, run)
     with (
         running(run.jobs),
-        connected(run.scheduler),
+        dask_client(run.scheduler),
         collected_warnings() as warned,
         progress(quiet=output == "-" and sys.stdout.isatty()) as show,  # rows would break the bar
     ):
@@ -72,7 +72,7 @@ def run_predict(
         options = read_options(file, ColumnArguments(weight=weight), like=codebook_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
         show("scoring", 0, 1)
-        opened = open_chosen(with_model_names(table, model), file, whole=run.device != "cpu")
+        opened = open_selected_rows(with_model_names(table, model), file, whole=run.device != "cpu")
         encoded = _encode(model, opened, weight)
         if changed := encoded.changed:
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
@@ -87,11 +87,11 @@ def run_predict(
         say_json(facts | {"warnings": warning_texts})
     else:
         say(*_summary_lines(facts, tracking), stream=sys.stderr if output == "-" else sys.stdout)
-    complain(*some_notes(warning_texts, "Warning: "))
+    complain(*note_lines(warning_texts, "Warning: "))
 
 
 def _encode(model: Any, table: PartitionedTable, weight: str | None) -> EncodedTable:
-    """Encode the rows, with weights if they have any. Scoring needs none, so a lack only warns."""
+    """Encode the rows, with weights if they have any. A missing weight column only warns."""
     encode = partial(encode_table, model.columns_, owner=type(model).__name__)
     names = list(map(str, table.names or ()))
     if weight is not None:
@@ -175,5 +175,5 @@ def _summary_lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
     if moved := tracking.column_lines():
         lines += [*moved, ""]
     unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
-    lines += some_notes(unseen, "Not seen in training, so missing: ") + some_notes(facts["notes"])
+    lines += note_lines(unseen, "Not seen in training, so missing: ") + note_lines(facts["notes"])
     return lines if facts["output"] == "-" else [*lines, f"Wrote {facts['output']}"]

@@ -40,7 +40,7 @@ def write_results(
             show("writing", done, len(table.parts))
             labels, row_labels = batch.result[1], {}
             n_rows = len(labels if chosen is None else chosen)
-            if codebook.file.row_jumps:  # the result's rows are not the file's, line by line
+            if codebook.file.row_jumps:  # lines were skipped, so give each row's number
                 row_labels["row"] = codebook.file.row_numbers(n_written + np.arange(n_rows))
             if row_names is not None:
                 row_labels[str(row_names.name)] = row_names[

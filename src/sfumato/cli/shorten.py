@@ -10,17 +10,17 @@ from sfumato.analysis.short_form.form import ShortForm
 from sfumato.analysis.short_form.shorten import shorten
 from sfumato.cli.arguments import FileArguments, RunArguments
 from sfumato.cli.folder import SHORT_FILES, model_file, set_aside
-from sfumato.cli.loading import open_chosen, read_options
+from sfumato.cli.loading import open_selected_rows, read_options
 from sfumato.cli.predict import load_model, with_model_names
 from sfumato.cli.summary import selection_facts
 from sfumato.cli.terminal import (
     aligned,
     collected_warnings,
     complain,
+    note_lines,
     progress,
     say,
     say_json,
-    some_notes,
 )
 from sfumato.columns.codebook import Role
 from sfumato.columns.inputs.matching import match_columns
@@ -50,10 +50,10 @@ def run_shorten(
     workbook_rows: int,
     **choices: Any,
 ) -> None:
-    """`choices` are parameters of `shorten`."""
+    """`choices` are passed on to `shorten`."""
     path = model_file(model_path)
     folder = path.parent if output is None else _checked_folder(output)
-    paths = {what: folder / name for what, name in SHORT_FILES.items()}
+    paths = {role: folder / name for role, name in SHORT_FILES.items()}
     refuse_overwriting([path, *input_files(data)], paths.values())
     model = load_model(path, RunArguments())
     if isinstance(model, ShortForm):
@@ -63,7 +63,7 @@ def run_shorten(
         show("reading", 0, 3)
         options = read_options(file, like=codebook_of(model))
         table = with_model_names(read_any(data, options, False, model.n_features_in_), model)
-        opened = open_chosen(table, file, weight=_weight_column(model, table, weight))
+        opened = open_selected_rows(table, file, weight=_weight_column(model, table, weight))
         encoded = encode_table(model.columns_, opened, type(model).__name__)
         if encoded.changed:
             raise ValueError(str(ChangedColumnsWarning(encoded.changed)))
@@ -83,7 +83,7 @@ def run_shorten(
         say(
             *_summary_lines(form, weight_column), "", f"Wrote {', '.join(map(str, paths.values()))}"
         )
-    complain(*some_notes(warnings, "Warning: "))
+    complain(*note_lines(warnings, "Warning: "))
 
 
 def _weight_column(model: Any, table: Any, asked: str | None) -> str | None:
@@ -92,8 +92,8 @@ def _weight_column(model: Any, table: Any, asked: str | None) -> str | None:
     column = resolve_sample_weight(model.columns_, table, asked)
     model_weights = model.columns_.with_role(Role.WEIGHT)
     if model_weights and column is None:
-        lacking = model_weights[0]
-        message = f"The file lacks the model's weight column {lacking!r}, so nothing is weighted."
+        name = model_weights[0]
+        message = f"The file lacks the model's weight column {name!r}, so nothing is weighted."
         warn(UserWarning(message))
     return column
 
@@ -155,6 +155,6 @@ def _summary_lines(form: ShortForm, weight: Any) -> list[str]:
         "",
         *aligned([["Cluster", "Share", "Hit rate", ""], *by_cluster], right=[0, 1, 2]),
     ]
-    if seldom := [names[c] for c in segments.index[segments["hit_rate"] < _LOW_HIT_RATE]]:
-        lines += ["", f"Most members are missed of: {', '.join(seldom)}."]
+    if often_missed := [names[c] for c in segments.index[segments["hit_rate"] < _LOW_HIT_RATE]]:
+        lines += ["", f"Most members are missed of: {', '.join(often_missed)}."]
     return lines

@@ -12,7 +12,7 @@ import numpy as np
 
 from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, SUGGESTED
 from sfumato.analysis.formatting import column_text, percent
-from sfumato.cli.terminal import aligned, some_notes
+from sfumato.cli.terminal import aligned, note_lines
 from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.notes import summarise_changes
@@ -25,9 +25,9 @@ _SHORT_VERDICTS = {
     "groups": ["The rows form distinct groups."],
     "continuum": ["The rows form a continuum, and the clusters are slices of it."],
 }
-# A column that is left out for any other reason is left out by a guess, which --keep overrules.
-_NO_GUESSES = Reason.USED, Reason.DESCRIBED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
-_GUESSES = {reason.word for reason in Reason if reason not in _NO_GUESSES}
+# A column that is left out for any other reason is left out by a heuristic; --keep overrides it.
+_CERTAIN = Reason.USED, Reason.DESCRIBED, Reason.IGNORED, Reason.EMPTY, Reason.ROW_WEIGHTS
+_HEURISTIC = {reason.word for reason in Reason if reason not in _CERTAIN}
 
 
 def fit_facts(
@@ -102,8 +102,9 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += _weight_lines(list(facts["column_weights"].items()))
     if decisions := decision_lines(facts["decisions"], _SHOWN_DECISIONS, "sfumato inspect"):
         lines += [*decisions, ""]
-    lines += described_lines(facts["described"])
-    lines += left_out_lines(facts["left_out"]) + some_notes(facts["notes"])
+    if facts["described"]:
+        lines.append(f"Described, but not clustered on: {_first_columns(facts['described'])}")
+    lines += left_out_lines(facts["left_out"]) + note_lines(facts["notes"])
     if facts["anonymous"]:
         lines.append(
             "Only the report and the tables are anonymous. Treat the other files like the data."
@@ -131,7 +132,7 @@ def _source_lines(sources: list[dict[str, Any]]) -> list[str]:
 
 
 def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
-    """The columns of largest weight. None if no column leads, as among thousands of words."""
+    """The columns of largest weight. Empty if none stands out, as among thousands of words."""
     n_tied = sum(weight > 0.99 * weights[0][1] for _, weight in weights)
     if n_tied == len(weights) or weights[0][1] < LEAST_SHOWN_WEIGHT:
         return []
@@ -142,9 +143,9 @@ def _weight_lines(weights: list[tuple[Hashable, float]]) -> list[str]:
     return [f"Weightiest columns{tie}:", *("  " + line for line in aligned(rows, right=[0])), ""]
 
 
-def overruling(reason: str | None) -> str | None:
+def override_option(reason: str | None) -> str | None:
     """The option that brings back a column which was left out for this reason."""
-    return "--keep" if reason in _GUESSES else None
+    return "--keep" if reason in _HEURISTIC else None
 
 
 def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
@@ -159,7 +160,7 @@ def left_out_lines(left_out: dict[Hashable, str]) -> list[str]:
     if weights and not by_reason[Reason.ROW_WEIGHTS.word]:
         name = shlex.quote(str(weights[0]))
         lines.append(f"The rows are not weighted. To weight them, give --weight {name}.")
-    if not _GUESSES.isdisjoint(left_out.values()):
+    if not _HEURISTIC.isdisjoint(left_out.values()):
         lines.append("To cluster on a column that was left out, give --keep COLUMN.")
     if by_reason[Reason.FREE_TEXT.word]:
         lines.append("To cluster documents by their words, give --text COLUMN.")
@@ -178,19 +179,15 @@ def selection_lines(where: dict[str, Any] | None) -> list[str]:
     return [f"{chosen} Changed cells are counted in the whole file."]
 
 
-def described_lines(names: Sequence[Hashable]) -> list[str]:
-    return [f"Described, but not clustered on: {_first_columns(names)}"] if names else []
-
-
 def _first_columns(names: Sequence[Hashable]) -> str:
     more = f" and {len(names) - _SHOWN_COLUMNS:,} more" if len(names) > _SHOWN_COLUMNS else ""
     return ", ".join(map(column_text, names[:_SHOWN_COLUMNS])) + more
 
 
-def decision_lines(decisions: Sequence[str], most: int, see_also: str) -> list[str]:
+def decision_lines(decisions: Sequence[str], limit: int, see_also: str) -> list[str]:
     if not decisions:
         return []
-    lines = ["Decisions that changed the most cells:", *(f"  {text}" for text in decisions[:most])]
-    if len(decisions) > most:
-        lines.append(f"  {len(decisions) - most:,} more; see {see_also}.")
+    lines = ["Decisions that changed the most cells:", *(f"  {text}" for text in decisions[:limit])]
+    if len(decisions) > limit:
+        lines.append(f"  {len(decisions) - limit:,} more; see {see_also}.")
     return lines

@@ -1,4 +1,4 @@
-"""All that reaches the terminal. Users' text is shown as text, never as control codes."""
+"""Printing to the terminal. Users' text is shown as text, never as control codes."""
 
 import json
 import math
@@ -48,7 +48,7 @@ def _to_json_types(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def some_notes(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
+def note_lines(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
     """The first few notes as lines, and a count of the others."""
     lines = [prefix + note for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
@@ -87,9 +87,9 @@ def _wrapped(start: str, last_cell: str) -> list[str]:
 
 @contextmanager
 def progress(quiet: bool = False) -> Iterator[Progress]:
-    """Yield `show(stage, done, most)`, which draws a bar if standard error is a terminal."""
+    """Yield `show(stage, done, total)`, which draws a bar if standard error is a terminal."""
     if quiet or not sys.stderr.isatty():
-        yield lambda stage, done, most: None
+        yield lambda stage, done, total: None
         return
     from rich import progress as bars
     from rich.console import Console
@@ -100,9 +100,9 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
     with bars.Progress(*parts, console=console, transient=True, redirect_stdout=False) as display:
         task = display.add_task("starting", total=None)
 
-        def show(stage: str, done: int, most: int) -> None:
+        def show(stage: str, done: int, total: int) -> None:
             # A bar that fills up would stop the clock, though more stages follow.
-            display.update(task, description=escaped(stage), completed=done, total=most + 1)
+            display.update(task, description=escaped(stage), completed=done, total=total + 1)
 
         yield show
 

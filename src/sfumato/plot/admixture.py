@@ -89,8 +89,8 @@ def proportions(
         bottom = top
     ax.vlines(starts[1:-1], 0, 1, color="white", linewidth=1.5)
     texts = [formatting.shortened(formatting.cell_text(group.label), 24) for group in groups]
-    upright = len(texts) * (max(map(len, texts)) + 2) > _MAX_LABEL_CHARACTERS
-    ax.set_xticks((starts[:-1] + starts[1:]) / 2, texts, rotation=90 * upright, **LITERAL_TEXT)
+    is_crowded = len(texts) * (max(map(len, texts)) + 2) > _MAX_LABEL_CHARACTERS
+    ax.set_xticks((starts[:-1] + starts[1:]) / 2, texts, rotation=90 * is_crowded, **LITERAL_TEXT)
     ax.tick_params(axis="x", length=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlim=(0, starts[-1]), ylim=(0, 1), ylabel="Proportion")

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a fit, and its verdict in a few sentences."""
+"""What is written about a fit: the HTML report, its verdict, and the Excel workbooks."""
 
 from sfumato.report.findings import Findings, examine
 from sfumato.report.html.page import html_report, render_html

@@ -29,7 +29,7 @@ _MOST_GROUPINGS = 4
 class Grouping(NamedTuple):
     """The rows in groups by one column of labels, such as populations."""
 
-    title: str  # of the column; empty if the rows are not grouped
+    title: str  # the column's name; empty if the rows are not grouped
     groups: list[BarGroup]
 
 
@@ -39,11 +39,11 @@ class SourceFindings:
 
     model: Any
     description: SourceDescription
-    groupings: list[Grouping]  # the first orders the bars
+    groupings: list[Grouping]  # the bars are ordered by the first
     choice: Choice
     comparison: Comparison | None
-    other_solutions: dict[int, list[BarGroup]]  # with the rows in the same order
-    mixed_share: float  # of the rows, in which no source reaches `UNMIXED_PROPORTION`
+    other_solutions: dict[int, list[BarGroup]]  # by number of sources; same order of rows
+    mixed_share: float  # share of rows in which no source reaches `UNMIXED_PROPORTION`
     n_examined: int
     n_rows: int
     n_blank: int

@@ -20,9 +20,9 @@ def shades(membership: Array) -> list[str]:
     """Each row's colour: its cluster's, and greyer the closer its two top memberships are."""
     ranked = np.sort(np.hstack([np.zeros((len(membership), 1)), membership]), axis=1)
     # Nine steps of grey, so that the rows of a map share few colours.
-    lead = np.round(8 * (ranked[:, -1:] - ranked[:, -2:-1])) / 8
+    margin = np.round(8 * (ranked[:, -1:] - ranked[:, -2:-1])) / 8
     pure = np.array(list(map(_channels, _PALETTE)))[membership.argmax(axis=1) % len(_PALETTE)]
-    mixed = np.round(lead * pure + (1 - lead) * _channels(UNDECIDED)).astype(np.uint8)
+    mixed = np.round(margin * pure + (1 - margin) * _channels(UNDECIDED)).astype(np.uint8)
     return [f"#{row.tobytes().hex()}" for row in mixed]
 
 

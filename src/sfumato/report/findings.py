@@ -44,7 +44,7 @@ _FAMILY, _INDIVIDUAL = "FID", "IID"  # the ID columns of a PLINK file
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Findings:
-    """What `examine` found. It holds nothing as long as the table.
+    """What `examine` found. It holds summaries and samples, never the whole table.
 
     Attributes
     ----------
@@ -73,20 +73,20 @@ class Findings:
     stability: pd.DataFrame
     choice: Choice
     comparison: Comparison | None
-    lineage: Lineage | None  # the solutions that were compared, or that came close
+    lineage: Lineage | None  # how the clusters split as their number grows
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same memberships
     layout: RowMap
     between: RowsBetweenClusters
     between_membership: Array  # (examples, clusters)
-    unusual: pd.DataFrame  # as from `explain`
+    unusual: pd.DataFrame
     n_unusual: int | None  # None for a precomputed kernel
     row_names: dict[int, str]  # of the rows that are shown, by position
-    looks_mixed: bool  # the rows are blends of the clusters, for which there is `Admixture`
-    n_rows: int  # of the whole input
+    looks_mixed: bool  # rows are blends of the clusters, so `Admixture` would suit them
+    n_rows: int
     n_blank: int
     weighted: bool
     left_out: dict[Hashable, str]
-    decisions: list[str]  # what the rules did to cells, in training
+    decisions: list[str]  # the changes that cleaning made to the training cells
     reading_summary: str | None  # None unless the table came from a file
     reading_notes: list[str]
     source: str
@@ -235,8 +235,7 @@ def _run_facts(
     command: str | None,
     anonymous: bool,
 ) -> dict[str, Any]:
-    """The fields that describe the input and the run. Notes and options can quote cells, so
-    anonymous findings have none."""
+    """The fields on the input and the run. If `anonymous`, none of them may quote a cell."""
     left_out = _left_out(scored, column_names(scored.columns, terms)) | dict(left_out or {})
     reading = None if anonymous else reading_of(scored.table.original.source)
     selection = scored.table.original.selection
@@ -257,7 +256,7 @@ def _run_facts(
 
 
 def _drop_single_rows(findings: Findings) -> Findings:
-    """Pool the map and drop the example rows. The profiles already withhold small counts."""
+    """Aggregate the map's points and drop example rows. Profiles already hide small counts."""
     return replace(
         findings,
         layout=pool_points(findings.layout),
@@ -295,7 +294,7 @@ def _lineage(
 
 
 def _choice_of_k(scored: ScoredTable, rng: np.random.Generator) -> Choice:
-    """What `n_clusters="auto"` found, or would find if the number was given."""
+    """What `n_clusters="auto"` found, or would find if the user set the number."""
     model = scored.estimator
     if hasattr(model, "k_scores_"):
         return Choice(model.n_clusters_, model.k_scores_, model.structure_)
@@ -326,11 +325,13 @@ def row_names(scored: ScoredTable, rows: list[int]) -> dict[int, str]:
     positions = scored.positions[shown]
     if rows and (selection := scored.table.original.selection):
         positions = selection.positions_of(positions)
-    if (cells := row_names_of(scored.table.original.source)) is not None:
-        named = [f"Cell {formatting.cell_text(cells[position])}" for position in positions]
-        return dict(zip(shown.tolist(), named, strict=True))
-    is_whole = scored.n_rows == scored.table.rows.n_rows
-    names = [f"{'Row' if is_whole else 'Sample row'} {position + 1:,}" for position in positions]
+    if (cell_ids := row_names_of(scored.table.original.source)) is not None:
+        names = [f"Cell {formatting.cell_text(cell_ids[position])}" for position in positions]
+        return dict(zip(shown.tolist(), names, strict=True))
+    has_all_rows = scored.n_rows == scored.table.rows.n_rows
+    names = [
+        f"{'Row' if has_all_rows else 'Sample row'} {position + 1:,}" for position in positions
+    ]
     numbered = dict(zip(shown.tolist(), names, strict=True))
     if not rows or scored.table.original.names is None:
         return numbered

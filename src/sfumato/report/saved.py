@@ -26,13 +26,13 @@ class SavedFindings:
     model_digest: str  # from `model_digest`
     report: dict[str, Any]  # from `page_content`
     tables: dict[str, Any] | None  # from `tables_content`; None if the fit wrote no workbook
-    # Of the files as they were last written, so that no edited one is overwritten.
+    # Hashes of the files as last written, so that one that the user edited is not overwritten.
     report_digest: str | None = None
     tables_digest: str | None = None
 
 
 def model_digest(model: Any) -> str:
-    """A hash of the model's prototypes. Naming it, or saving and loading it, changes nothing."""
+    """A hash of the model's prototypes, which stays the same when it is named, saved or loaded."""
     prototypes = model.model_.family.record()["prototypes"]
     return hashlib.sha256(np.ascontiguousarray(prototypes).data).hexdigest()
 
@@ -43,7 +43,7 @@ def file_digest(path: Path) -> str:
 
 
 def write_findings(saved: SavedFindings, names: list[str] | None, paths: dict[str, Path]) -> None:
-    """Write whichever of "report", "tables" and "findings" `paths` has. The report is required."""
+    """Write `paths["report"]`, and also "tables" and "findings" if `paths` has those keys."""
     paths["report"].write_text(render_page(saved.report, names), "utf-8", errors="replace")
     saved = replace(saved, report_digest=file_digest(paths["report"]))
     if saved.tables and "tables" in paths:
@@ -64,7 +64,7 @@ def is_findings_file(path: Path) -> bool:
 
 
 def read_findings(path: Path, model: Any) -> SavedFindings:
-    """The findings on this model. If there are none, a ValueError says why, as a clause."""
+    """Load this model's findings, or raise a ValueError whose text can follow "since"."""
     if not is_findings_file(path):
         raise ValueError(f"the folder has no {path.name} from sfumato, as after a fit by 0.2.0")
     try:

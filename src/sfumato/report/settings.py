@@ -1,4 +1,4 @@
-"""What it takes to repeat a fit, as text."""
+"""The report's footer: Python code that repeats the fit, the values used, and the versions."""
 
 from importlib.metadata import version
 from typing import Any
@@ -36,7 +36,7 @@ def constructor(model: Any) -> str:
 
 
 def weighted_fit(model: Any) -> str:
-    """What must follow the `constructor` to repeat a fit that had a weight column."""
+    """The `.fit(...)` call that passes the model's weight column, or nothing if it has none."""
     weights = [] if is_precomputed(model) else model.columns_.with_role(Role.WEIGHT)
     return "".join(f".fit(table, sample_weight={_literal(name)})" for name in weights)
 
@@ -49,7 +49,7 @@ def _literal(value: Any) -> str:
 
 
 def values_used(model: Any) -> dict[str, str]:
-    """The values that the fit chose or was given, by label, as the report's foot lists them."""
+    """The values that the fit chose or was given, by label, as the report's footer lists them."""
     values = {label: getattr(model, name, None) for name, label in _FITTED_VALUES.items()}
     if gives_proportions(model):
         values = {"sources": model.n_clusters_, "distribution": model.distribution_}

@@ -14,9 +14,10 @@ from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
 from sfumato.wording import counted
 
-_NEARLY_AS_GOOD = 0.95  # of the best score for a number of clusters
+_NEARLY_AS_GOOD = 0.95  # a number of clusters with this fraction of the best score came close
 _MOST_NAMED = 8  # clusters or sources in one sentence
 _LEAST_PURE_ROWS = 3  # for a source to count as seen unmixed
+_UNMIXED = formatting.percent(UNMIXED_PROPORTION)
 
 
 class Answer(NamedTuple):
@@ -97,7 +98,7 @@ def _has_collapsed(findings: Findings) -> bool:
 
 
 def _response_style(findings: Findings) -> ResponseStyle | None:
-    """None without real clusters, since even a split of noise differs in how high rows rate."""
+    """The response style, if the clusters are real. Clusters of noise differ in mean rating too."""
     is_moot = findings.choice.structure == "none" or _has_collapsed(findings)
     return None if is_moot else findings.description.response_style
 
@@ -227,8 +228,8 @@ def _reliability(findings: Findings) -> Answer:
     for grade, outcome in outcomes.items():
         if clusters := grades.index[grades == grade].tolist():
             who = "every cluster" if len(clusters) == n_clusters else _list_clusters(clusters)
-            everywhere = grade == "unstable" and len(clusters) == n_clusters
-            parts.append("no cluster came back" if everywhere else f"{who} {outcome}")
+            all_unstable = grade == "unstable" and len(clusters) == n_clusters
+            parts.append("no cluster came back" if all_unstable else f"{who} {outcome}")
     sentence = f"In fresh fits to random halves of the rows, {'; '.join(parts)}."
     if n_stable == n_clusters:
         return Answer(question, "Both" if n_clusters == 2 else "All of them", sentence, "good")
@@ -251,8 +252,8 @@ def why_chosen(comparison: Comparison) -> str:
     automatic = comparison.choice.n_clusters
     if automatic == comparison.chosen == 1:
         return "One cluster was chosen, since any split of the rows would be arbitrary."
-    outside = f" The automatic choice, {automatic}, was not among them."
-    return _why_best(comparison) + ("" if automatic in comparison.models else outside)
+    not_compared = f" The automatic choice, {automatic}, was not among them."
+    return _why_best(comparison) + ("" if automatic in comparison.models else not_compared)
 
 
 def _why_best(comparison: Comparison) -> str:
@@ -287,13 +288,12 @@ def _mixing(findings: SourceFindings) -> Answer:
     if findings.choice.structure == "none":
         sentence = "One source predicts held-out cells best, so these proportions are noise."
         return Answer(question, "No sign of it", sentence, "bad")
-    most = formatting.percent(UNMIXED_PROPORTION)
     if not findings.mixed_share:
-        sentence = f"In every row, one source makes up {most} or more."
+        sentence = f"In every row, one source makes up {_UNMIXED} or more."
         return Answer(question, "None of them", sentence, "plain")
     sentence = (
         f"Each row is made up of the sources, in proportions. In {share} of the rows, no source "
-        f"makes up {most} or more."
+        f"makes up {_UNMIXED} or more."
     )
     return Answer(question, f"{share} of them", sentence, "plain")
 
@@ -328,17 +328,16 @@ def _pure_rows(findings: SourceFindings) -> Answer:
     question, pure = "Is each source seen unmixed?", findings.description.sizes["pure"]
     if findings.n_clusters == 1:
         return Answer(question, "Does not apply", "One source has no other to mix with.", "plain")
-    most = formatting.percent(UNMIXED_PROPORTION)
     if not (unseen := pure.index[pure < _LEAST_PURE_ROWS].tolist()):
         sentence = (
-            f"Every source makes up {most} or more of several rows, which "
+            f"Every source makes up {_UNMIXED} or more of several rows, which "
             "pin it down. Proportions are relative to these rows, which may be mixtures themselves."
         )
         return Answer(question, "Yes", sentence, "good")
     which = formatting.joined(list(map(str, unseen))) if len(unseen) <= _MOST_NAMED else ""
     which = f"source{'s' * (len(unseen) > 1)} {which}" if which else f"{len(unseen)} sources"
     sentence = (
-        f"Hardly any row is {most} or more of {which}. Such a source is "
+        f"Hardly any row is {_UNMIXED} or more of {which}. Such a source is "
         "inferred from mixtures, so its proportions are less exact."
     )
     return Answer(question, f"{len(pure) - len(unseen)} of {len(pure)}", sentence, "mixed")

@@ -36,12 +36,12 @@ from sfumato.report.excel.workbook import (
 )
 
 _LABEL_WIDTH, _TOTAL_WIDTH, _FIGURE_WIDTH, _TEXT_WIDTH = 42, 10, 14, 80
-_MOST_IN_PORTRAIT = 4  # clusters, on a page in portrait
+_MOST_IN_PORTRAIT = 4  # with more clusters the page is in landscape
 _PORTRAIT, _LANDSCAPE = (523, 748), (770, 501)  # points of an A4 page within the margins
-_CHARACTER = 5.5  # points
+_POINTS_PER_CHARACTER = 5.5
 _FIRST_EXCEL_DAY = 61  # 1 March 1900; before it, Excel counts a leap day that never was
 _TITLE, _CONTENTS_SHEET, _TABLES_SHEET = "Tables by cluster", "Contents", "Tables"
-_FIRST_CLUSTER_ROW = 4  # of the contents, from 0
+_FIRST_CLUSTER_ROW = 4  # on the contents sheet, from 0
 
 _RIGHT: Style = {"align": "right"}
 _RULED: Style = {"top": 1, "top_color": workbook.RULE}
@@ -250,7 +250,7 @@ class _TablesSheet:
             is_total = cluster == len(figures) - 1
             column = 1 if is_total else 2 + 2 * cluster
             sheet.put(row, column, figure, cell_style | number_format | _RIGHT)
-            if not is_total and (mark or "top" in style):  # a rule runs through blank cells too
+            if not is_total and (mark or "top" in style):  # a border spans blank cells too
                 sheet.put(row, column + 1, mark, cell_style if mark in ("", "*") else _LETTERS)
         self._next_row(label, _LABEL_WIDTH - 2)
 
@@ -261,7 +261,7 @@ class _TablesSheet:
     def _page_breaks(self, starts: list[int], heights: list[float]) -> Iterator[int]:
         """The first row of each question that would otherwise be cut in two when printed."""
         page_width, page_height = _LANDSCAPE if self.is_landscape else _PORTRAIT
-        shrinking = max(_CHARACTER * self.width / page_width, 1)
+        shrinking = max(_POINTS_PER_CHARACTER * self.width / page_width, 1)
         room = 0.97 * page_height * shrinking - max(_header_height(self.headings), 60) - 20
         used = 0.0
         for start, height in zip(starts, heights, strict=True):
@@ -290,7 +290,7 @@ def _excel_date(days: float | None) -> float | str | None:
 def _write_contents(
     sheet: Sheet, content: dict[str, Any], headings: list[str], tables: Sheet, starts: list[int]
 ) -> None:
-    """The clusters' sizes, and a link to each question, which `starts` at a row of `tables`."""
+    """The clusters' sizes, and a link to each question's first row (`starts`) in `tables`."""
     sheet.put(0, 0, _TITLE, workbook.TITLE)
     sheet.put(
         1, 0, "A letter beside a figure: significantly higher than that cluster. See Notes.", NOTE

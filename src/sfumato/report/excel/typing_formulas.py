@@ -39,9 +39,9 @@ class TypingQuestion(NamedTuple):
     """One question as the workbook lists it. A "place" is an index into `answers`, or `blank`."""
 
     name: str
-    answers: list[Any]  # all that are valid, or the rising knots if `is_measured`
+    answers: list[Any]  # the valid answers, or the interpolation knots if `is_measured`
     points: Array  # (answers + 1, segments)
-    spellings: list[tuple[Any, int]]  # what may stand in a cell, and the place that it means
+    spellings: list[tuple[Any, int]]  # each accepted cell value, and its answer's place
     empty: int  # the place that an empty cell means
     is_measured: bool  # takes any number, and interpolates the points between the knots
     is_date: bool
@@ -185,7 +185,7 @@ class Formulas:
         return f'IF({text}="",{self.first_rows[question] + listed.empty},{lookup})'
 
     def _between_knots(self, question: int, text: str) -> str:
-        """The row for a number. It must print as the same text, or VALUE takes 1-2 for a date."""
+        """The row for a number. It must convert back to `text`, since VALUE reads 1-2 as a date."""
         x, row = f"VALUE({text})", str(self.first_rows[question])
         if len(self.questions[question].answers) > 1:
             low, high = self.answers(question, skip_last=1), self.answers(question, skip_first=1)

@@ -64,7 +64,7 @@ def _add_titled_sheet(
 
 
 def _input_style(question: TypingQuestion) -> Style:
-    """In a cell for text, 1-2 does not become a date, nor =1+1 a formula."""
+    """Text answers get Excel's text format, so that 1-2 is no date and =1+1 no formula."""
     if question.is_date:
         return _INPUT | _DATE
     has_text = any(isinstance(answer, str) for answer in question.answers)
@@ -187,8 +187,8 @@ def _write_many_respondents(book: Book, formulas: Formulas, names: list[str], n_
     sheet.put(_HEADER_ROW - 1, segment + 3, "Probability of each segment", NOTE)
     sheet.raw.freeze_panes(_HEADER_ROW + 1, 1)
     sheet.raw.repeat_rows(_HEADER_ROW)
-    cells = _row_formulas(formulas, working := len(widths))
-    sheet.raw.set_column(working, segment + len(cells) - 1, 12, None, {"hidden": True})
+    cells = _row_formulas(formulas, hidden := len(widths))
+    sheet.raw.set_column(hidden, segment + len(cells) - 1, 12, None, {"hidden": True})
     styles = [_INPUT, *map(_input_style, questions)]
     for row in range(first, last + 1):
         for column, style in enumerate(styles):
@@ -198,21 +198,21 @@ def _write_many_respondents(book: Book, formulas: Formulas, names: list[str], n_
     for number, question in enumerate(questions):
         inputs = "{0}{1}:{0}{2}".format(letter(number + 1), first, last)
         _add_drop_down(sheet, inputs, number, question)
-        _highlight_if(sheet, inputs, f"${letter(working + 1 + len(questions) + number)}{first}=0")
-    check, n_blank = letter(segment + 2), letter(working + 1 + 2 * len(questions))
+        _highlight_if(sheet, inputs, f"${letter(hidden + 1 + len(questions) + number)}{first}=0")
+    check, n_blank = letter(segment + 2), letter(hidden + 1 + 2 * len(questions))
     _highlight_if(sheet, f"{check}{first}:{check}{last}", f"${n_blank}{first}=-1")
-    _warn_of_rows_below(sheet, letter(segment - 1), letter(working), segment)
+    _warn_of_rows_below(sheet, letter(segment - 1), letter(hidden), segment)
 
 
-def _row_formulas(formulas: Formulas, working: int) -> list[tuple[str, Style]]:
-    """A respondent's results, then hidden steps from column `working`. `{}` is the row number."""
+def _row_formulas(formulas: Formulas, hidden: int) -> list[tuple[str, Style]]:
+    """A respondent's results, then hidden steps from column `hidden`. `{}` is the row number."""
     n, k = len(formulas.questions), formulas.n_segments
-    has_id, *cells = (f"${letter(working + place)}{{}}" for place in range(2 * n + k + 2))
+    is_used, *cells = (f"${letter(hidden + place)}{{}}" for place in range(2 * n + k + 2))
     texts, rows, n_blank, totals = cells[:n], cells[n : 2 * n], cells[2 * n], cells[-k:]
     all_totals, segment = f"{totals[0]}:{totals[-1]}", f"${letter(n + 1)}{{}}"
 
     def if_used(formula: str) -> str:
-        return f'=IF({has_id}="","",{formula})'
+        return f'=IF({is_used}="","",{formula})'
 
     def if_valid(formula: str) -> str:
         return f'=IF(OR({n_blank}="",{n_blank}=-1),"",{formula})'

@@ -118,7 +118,7 @@ class Sheet:
         self.put(row, column, text, LINK | WRAPPED)
 
     def fit_height(self, row: int, texts: Sequence[Any], width: float, least: int = 1) -> float:
-        """Set and return the height for text wrapped at `width`. Excel fits no merged cell."""
+        """Set and return the height for text wrapped at `width`. Excel skips merged cells."""
         self.raw.set_row(row, height := height_for(texts, width, least))
         return height
 
@@ -168,7 +168,7 @@ def is_as_written(path: Path) -> bool:
 
 
 def cell_text(value: Any) -> str:
-    """What a cell can hold of this text. Excel counts it in UTF-16 units."""
+    """The value as valid text, cut to Excel's limit for a cell, which is in UTF-16 units."""
     text = _SURROGATE.sub("\ufffd", str(value))
     if 2 * len(text) <= MAX_CELL_LENGTH:
         return text

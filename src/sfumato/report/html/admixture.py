@@ -1,4 +1,4 @@
-"""What the page on an admixture says, as plain data. It keeps the rules of `content.py`."""
+"""What the page on an admixture says, as plain data. It holds only what is shown, and no markup."""
 
 from sfumato.analysis.admixture.sources import BarGroup, Marker
 from sfumato.analysis.formatting import cell_text, percent
@@ -8,7 +8,7 @@ from sfumato.report.html.common import Content, bar, column_label, common_conten
 from sfumato.report.verdicts import source_headline
 
 _LEAST_PRINTED = 0.005  # a smaller mean proportion is shown as a dot
-_FULL_OPACITY = 130  # of 255, behind a mean proportion of 1
+_FULL_OPACITY = 130  # out of 255: the background of a cell whose mean proportion is 1
 _MANY_GROUPS = 7
 
 

@@ -12,9 +12,9 @@ from sfumato.arrays import Array
 from sfumato.report.colours import shades
 
 _MAP_WIDTH, _MAP_HEIGHTS, _MAP_MARGIN = 1000, (420, 760), 40  # SVG units
-_LABEL_DISTANCE = 54  # the least between the centres of two labels
+_LABEL_DISTANCE = 54  # the minimum between the centres of two labels
 _ALLUVIAL_WIDTH, _SPACING = 100.0, 0.7  # percent of the chart
-_LEAST_FLOW = 0.003  # of all rows, for a ribbon to be drawn
+_LEAST_FLOW = 0.003  # a smaller share of the rows gets no ribbon
 BAR_HEIGHT = 200
 
 
@@ -77,7 +77,7 @@ class ClusterSpan(NamedTuple):
 
 
 class Ribbon(NamedTuple):
-    cluster: int  # that the rows go to
+    cluster: int  # the cluster that the rows go to
     path: str  # in a box of 100 by 100
 
 

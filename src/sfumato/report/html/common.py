@@ -18,7 +18,7 @@ _MOST_LEFT_OUT_NAMES, _MOST_DECISIONS, _MOST_NOTES = 20, 8, 30
 
 
 def common_content(findings: Findings | SourceFindings, named: Iterable[int]) -> Content:
-    """The head and the foot of a page. `named` are the clusters whose names the page shows."""
+    """A page's header and footer. `named` are the clusters whose names the page shows."""
     suggestions = findings.description.suggested_names
     return {
         "title": shortened(findings.source),
@@ -100,14 +100,14 @@ def score_bars(
 
 
 def column_label(name: Hashable, answer: str = "") -> Content:
-    """A column's name without the question that it stands under, and one of its answers."""
+    """A column's name without the stem of its grid question, and optionally an answer."""
     return {"column": shortened(name_parts(name)[0], 130), "answer": answer}
 
 
 def under_questions(
     items: Iterable[Any], content_of: Callable[[Any], Content], max_length: int = 200
 ) -> list[tuple[str, list[Content]]]:
-    """Each question, with the content of the items whose `column` stands under it."""
+    """Group the items by the question stem of their `column`, and apply `content_of` to each."""
     return [
         (shortened(question, max_length), list(map(content_of, group)))
         for question, group in by_question(items)

@@ -32,16 +32,16 @@ from sfumato.report.verdicts import headline, why_chosen
 _MOST_RANKED_COLUMNS, _MOST_SPLITS, _MOST_PARENTS, _MOST_PAIRS = 12, 4, 3, 6
 _MOSTLY_ANSWERED = 0.75  # below this share of a cluster, a trait says how many answered
 _LEAST_LABELLED = 0.1  # a smaller share has no room for its figure in a chart
-_LEAST_NUMBERED = 0.025  # and this one none for its cluster's number
+_LEAST_NUMBERED = 0.025  # a smaller share has no room for its cluster's number
 
 
 def cluster_content(findings: Findings) -> Content:
     """The content of report.html, with a key for each of its sections."""
     description = findings.description
-    carded = exhibits.largest(description, exhibits.MOST_CARDS)
+    shown = exhibits.largest(description, exhibits.MOST_CARDS)
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
     stability = _stability(findings)
-    named = {*carded, *(cluster["number"] for cluster in stability["rows"])}
+    named = {*shown, *(cluster["number"] for cluster in stability["rows"])}
     return common_content(findings, named) | {
         "kind": "clusters",
         "headline": headline(findings),
@@ -51,11 +51,11 @@ def cluster_content(findings: Findings) -> Content:
         "structure": findings.choice.structure,
         "comparison": findings.comparison and _comparison(findings.comparison),
         "splits": findings.lineage and _splits(findings, findings.lineage),
-        "clusters": _clusters(findings, carded),
+        "clusters": _clusters(findings, shown),
         "compared": compared,
         "side_by_side": _heat_table(exhibits.compared_traits(description, compared), compared),
         "described": _described(description, compared),
-        "map": _map(findings, carded),
+        "map": _map(findings, shown),
         "scores": None if findings.comparison else score_bars(findings, ".3f", ".2f"),
         "stability": stability if stability["rows"] else None,
         "ranking": _column_ranking(findings),
@@ -64,11 +64,11 @@ def cluster_content(findings: Findings) -> Content:
     }
 
 
-def _clusters(findings: Findings, carded: list[int]) -> Content:
-    """The bar of the clusters' sizes, and a card for each of the `carded` clusters."""
+def _clusters(findings: Findings, shown: list[int]) -> Content:
+    """The bar of the clusters' sizes, and a summary box for each of the `shown` clusters."""
     description = findings.description
     shares = description.sizes["share"].tolist()
-    has_size_bar = 1 < len(shares) <= len(carded)
+    has_size_bar = 1 < len(shares) <= len(shown)
     return {
         "counts_terms": description.counts_terms,
         "has_blanks": bool(description.sizes["blank"].max() > 0),
@@ -77,7 +77,7 @@ def _clusters(findings: Findings, carded: list[int]) -> Content:
             for cluster, share in enumerate(shares)
             if has_size_bar and share > 0
         ],
-        "cards": [_card(findings, cluster) for cluster in carded],
+        "cards": [_card(findings, cluster) for cluster in shown],
     }
 
 
@@ -166,7 +166,7 @@ def _map(findings: Findings, labelled: list[int]) -> Content | None:
 
 
 def _stability(findings: Findings) -> Content:
-    """It has no rows if no refit was made."""
+    """The table of each cluster's stability. It has no rows if no refit was made."""
     description, stability = findings.description, findings.stability
     n_refits = int(stability["resamples"].max())
     listed = exhibits.largest(description, exhibits.MOST_LISTED) if n_refits else []

@@ -16,9 +16,9 @@ MOST_CARDS, MOST_LISTED, MOST_COMPARED = 24, 200, 12  # clusters
 _MOST_COMPARED_TRAITS, _MOST_DESCRIBED_COLUMNS, _MOST_LEVELS = 16, 120, 12
 
 
-def largest(description: Description, most: int) -> list[int]:
-    """The `most` largest clusters, in order of their numbers."""
-    return sorted(description.sizes["share"].nlargest(most).index.tolist())
+def largest(description: Description, limit: int) -> list[int]:
+    """The `limit` largest clusters, in order of their numbers."""
+    return sorted(description.sizes["share"].nlargest(limit).index.tolist())
 
 
 def compared_traits(
@@ -28,11 +28,11 @@ def compared_traits(
 
     With `used=False` they are those of the described columns, not of the basis.
     """
-    most = min(max(3 * len(clusters), 8), _MOST_COMPARED_TRAITS)
+    limit = min(max(3 * len(clusters), 8), _MOST_COMPARED_TRAITS)
     chosen: list[Trait] = []
     for turn in zip_longest(*(description.traits_of(cluster, used) for cluster in clusters)):
         for trait in filter(None, turn):
-            if len(chosen) < most and not any(_is_duplicate(trait, other) for other in chosen):
+            if len(chosen) < limit and not any(_is_duplicate(trait, other) for other in chosen):
                 chosen.append(trait)
     return sorted(chosen, key=lambda trait: trait.cluster)
 
