@@ -95,7 +95,7 @@ def _labels_by_line(path: str, cells: pd.DataFrame, n_rows: int) -> pd.Series:
 
 
 def fit_with_known(model: Any, table: EncodedTable, known: str | None) -> None:
-    """Fit the model. The labels of `known` rows, if any, become the names of their sources."""
+    """The labels of `known` rows, if any, become the names of their sources."""
     if known is None:
         model.fit(table)
         return

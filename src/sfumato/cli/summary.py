@@ -88,7 +88,6 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
 
 
 def fit_lines(facts: dict[str, Any]) -> list[str]:
-    """The result of `fit_facts` as text."""
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], facts['unit'])}"
     if facts["proportions"]:
         lines = [f"{counted(facts['n_clusters'], 'source')} from {sizes}.", *facts["verdict"], ""]

@@ -49,7 +49,6 @@ def _to_json_types(value: Any) -> Any:
 
 
 def note_lines(notes: Sequence[str], prefix: str = "Note: ") -> list[str]:
-    """The first few notes as lines, and a count of the others."""
     lines = [prefix + note for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
         lines.append(f"{prefix}{len(notes) - _MOST_NOTES:,} more; --json lists them all.")

@@ -22,7 +22,6 @@ def cluster_titles(model: Any) -> list[str]:
 
 
 def add_legend(ax: Axes, model: Any) -> None:
-    """Add a legend of the clusters' colours, to the right of the axes."""
     titles = cluster_titles(model)
     swatches = [Patch(color=colour_of(number)) for number in range(len(titles))]
     layout: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(titles) // 10)}

@@ -65,7 +65,6 @@ def answers(findings: Findings | SourceFindings) -> list[Answer]:
 
 
 def headline(findings: Findings) -> str:
-    """The title of the report on clusters."""
     n_clusters, grades = findings.n_clusters, findings.stability["grade"]
     n_stable = int((grades == "stable").sum())
     if n_clusters == 1:
@@ -270,7 +269,6 @@ def _why_best(comparison: Comparison) -> str:
 
 
 def source_headline(findings: SourceFindings) -> str:
-    """The title of the report on an admixture."""
     if findings.n_clusters == 1:
         return "One source: no mixture was found" if findings.choice.scores else "One source"
     sources = counted(findings.n_clusters, "source")
