@@ -94,7 +94,7 @@ def read_table(
     separator : str, default=None
         The character between the cells of a text file, or "tab" or "space".
     encoding : str, default=None
-        That of a text file, such as "utf-8" or "cp1252".
+        That of a text, SPSS or Stata file, such as "utf-8" or "cp1252".
     format : str, default=None
         One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx", "svmlight", "vcf"
         (also for BCF), "raw" (also for .traw), "structure", "genepop", "h5ad" and "lines".
@@ -165,7 +165,10 @@ def _texts(values: Any) -> list[str]:
 
 
 def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None = None) -> Any:
-    """`read_table` with its options in one object."""
+    """`read_table` with its options in one object: detect the format, and call its reader.
+
+    `n_columns` is the width of the training data, which a sparse file may not state.
+    """
     if options.format is None and (files := tenx_files(location)):
         from sfumato.files.formats.single_cell import read_tenx
 
@@ -184,8 +187,8 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
         if options.transpose:
             return read_transposed(module.read_grid, source, options)
-        grid, file = module.read_grid(source, options)
-        return read_columns(grid, file, options).to_frame()
+        grid, info = module.read_grid(source, options)
+        return read_columns(grid, info, options).to_frame()
     if format_name in SAMPLE_MODULES:
         if format_name != "h5ad":
             _refuse_transposing(
@@ -200,6 +203,7 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
 
 
 def _refuse_transposing(options: ReadOptions, name: str, row: str) -> None:
+    """Raise if `transpose` is asked of a format whose rows are fixed."""
     if options.transpose:
         raise ValueError(
             f"{name} is read with a row for each {row} as it is. Leave out {spelled('transpose')}."

@@ -1,9 +1,8 @@
-"""Parquet or CSV files, cut into pieces that can be read one by one.
+"""Cut Parquet or CSV files into pieces, and count the distinct cells of all the pieces.
 
-The distinct cells of all pieces, as a small table from which each column's reading is decided.
-
-Files are often sorted, so no single piece can say what a column holds. These are cells as they are
-spelled, counted before they have a type; a `ColumnSummary` is of the values that they then become.
+Files are often sorted, so no single piece shows what a column holds. The counts are expanded into
+a small stand-in table, on which the column rules run. They count cells as they are spelled, before
+parsing; a `ColumnSummary` describes the parsed values.
 """
 
 import os
@@ -18,9 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
 from sfumato.columns.rules.missing_codes import may_hold_codes
@@ -37,11 +34,12 @@ PIECE_BYTES = 2**25
 
 Piece = ParquetPiece | TextPiece
 
-MOST_VALUES = 4096  # kept of one column
+MOST_VALUES = 4096  # distinct values counted in one column
 _STAND_IN_CELLS = 2**24
 
 
 def pieces_of(location: PathLike, options: ReadOptions) -> list[Piece]:
+    """The files at `location`, cut into pieces of about PIECE_BYTES."""
     files = list_files(location)
     formats = {options.format or _format(path) for path in files}
     if formats not in ({"parquet"}, {"csv"}):
@@ -64,39 +62,42 @@ def _format(path: Path) -> str:
 
 @dataclass(frozen=True)
 class ValueCounts:
+    """How often each distinct cell occurs in one column."""
+
     kind: pa.DataType
-    counts: dict[Any, int]  # None counts the gaps; an ordered dictionary keeps its order
+    counts: dict[Any, int]  # None counts missing cells; ordered levels keep their order
 
     def merged(self, other: "ValueCounts") -> "ValueCounts":
         kind = _common_type(self, other)
-        first, second = self._as(kind), other._as(kind)
-        if len(second) > len(first):  # the longer order is the more complete
+        first, second = self._cast_counts(kind), other._cast_counts(kind)
+        if len(second) > len(first):  # the piece with more levels gives their order
             first, second = second, first
         counts = Counter(first)
         counts.update(second)
-        return ValueCounts(kind, _thinned(counts))
+        return ValueCounts(kind, _subsample(counts))
 
-    def _as(self, kind: pa.DataType) -> dict[Any, int]:
+    def _cast_counts(self, kind: pa.DataType) -> dict[Any, int]:
         if kind != pa.string() or self.kind == kind:
             return self.counts
         return {value if value is None else _text(value): n for value, n in self.counts.items()}
 
-    def shown(self, n_rows: int) -> np.ndarray:
-        """How often a stand-in has each value: at least once, and otherwise in proportion."""
+    def scaled_counts(self, n_rows: int) -> np.ndarray:
+        """The counts scaled to a total of `n_rows`, with each value kept at least once."""
         counts = np.array(list(self.counts.values()))
         present = counts > 0
         spare = (counts - present) * (n_rows - present.sum()) // max((counts - present).sum(), 1)
-        shown = present + spare
-        shown[np.argmax(counts)] += n_rows - shown.sum()
-        return shown
+        scaled = present + spare
+        scaled[np.argmax(counts)] += n_rows - scaled.sum()
+        return scaled
 
     def repeats(self, n_rows: int) -> np.ndarray:
-        """How many cells each cell of the stand-in stands for."""
-        shown = self.shown(n_rows)
-        return np.repeat(np.array(list(self.counts.values())) / np.maximum(shown, 1), shown)
+        """For each cell of the stand-in column, the number of real cells that it represents."""
+        scaled = self.scaled_counts(n_rows)
+        return np.repeat(np.array(list(self.counts.values())) / np.maximum(scaled, 1), scaled)
 
     def stand_in(self, n_rows: int) -> pa.Array:
-        rows = np.repeat(np.arange(len(self.counts)), self.shown(n_rows))
+        """A column of `n_rows` cells with the values in about their real proportions."""
+        rows = np.repeat(np.arange(len(self.counts)), self.scaled_counts(n_rows))
         if not pa.types.is_dictionary(self.kind):
             return pa.array(list(self.counts), self.kind).take(rows)
         levels = pa.array(list(self.counts), self.kind.value_type)
@@ -122,9 +123,12 @@ def _common_type(first: ValueCounts, second: ValueCounts) -> pa.DataType:
         return pa.string()
 
 
-def _thinned(counts: dict[Any, int]) -> dict[Any, int]:
-    """Of too many values: the commonest, such as marks of a gap, and others chosen by a hash, so
-    that each piece keeps its share through any number of merges."""
+def _subsample(counts: dict[Any, int]) -> dict[Any, int]:
+    """At most MOST_VALUES of the counts: the commonest values, and a sample of the others.
+
+    Missing marks are among the commonest. The sample is chosen by a hash, so that each piece keeps
+    its share through any number of merges.
+    """
     if len(counts) <= MOST_VALUES:
         return counts
     shuffled = sorted(counts, key=lambda value: crc32(repr(value).encode()))
@@ -133,8 +137,8 @@ def _thinned(counts: dict[Any, int]) -> dict[Any, int]:
     return {value: counts[value] for value in kept}
 
 
-def _candidates(counts: np.ndarray) -> np.ndarray:
-    """A quicker cut, within one piece: the commonest values, and others from all over."""
+def _preselect(counts: np.ndarray) -> np.ndarray:
+    """Positions of the commonest values and of evenly spaced others; quicker than hashing all."""
     if len(counts) <= MOST_VALUES:
         return np.arange(len(counts))
     ranked, half = np.argsort(-counts, kind="stable"), MOST_VALUES // 2
@@ -142,7 +146,7 @@ def _candidates(counts: np.ndarray) -> np.ndarray:
     return np.sort(np.append(ranked[:half], ranked[spread]))
 
 
-def _values_of(column: TextColumn) -> ValueCounts:
+def _count_values(column: TextColumn) -> ValueCounts:
     if isinstance(column, CodedText):
         counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
         return ValueCounts(
@@ -159,23 +163,25 @@ def _values_of(column: TextColumn) -> ValueCounts:
     counts = np.bincount(array.indices.drop_null().to_numpy(), minlength=len(levels))
     if not (kind.ordered or (is_dictionary and pa.types.is_integer(kind.value_type))):
         kind = pa.string() if pa.types.is_large_string(levels.type) else levels.type
-        wanted = (counts > 0) & ~np.array(pc.is_null(levels, nan_is_null=True))
-        levels, counts = levels.filter(wanted), counts[wanted]
-    gaps = {None: int(n)} if (n := len(array) - counts.sum()) else {}
-    kept = _candidates(counts)
-    found = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
-    return ValueCounts(kind, _thinned(found | gaps))
+        occurs = (counts > 0) & ~np.array(pc.is_null(levels, nan_is_null=True))
+        levels, counts = levels.filter(occurs), counts[occurs]
+    missing = {None: int(n)} if (n := len(array) - counts.sum()) else {}
+    kept = _preselect(counts)
+    by_value = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
+    return ValueCounts(kind, _subsample(by_value | missing))
 
 
 @dataclass(frozen=True)
 class CellCounts:
+    """The value counts of every column, in one piece or in several."""
+
     source: str  # the first file's name
     file: FileInfo  # of the first file
     columns: dict[str, ValueCounts]
     notes: list[Note]
 
     def stand_in(self) -> tuple[Grid, bool]:
-        """The small table, and whether it has as many rows as the files."""
+        """A small table with these cells, and whether it has as many rows as the files."""
         columns = self.columns.values()
         n_rows = max(sum(values.counts.values()) for values in columns)
         n_values = max(len(values.counts) for values in columns)
@@ -186,7 +192,10 @@ class CellCounts:
 
 
 def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
-    """Numbers that a Parquet footer sums up are not read, unless they are `listed_in_full`."""
+    """Count the cells of one piece. Returns None if it has no rows.
+
+    For a numeric Parquet column the footer's range is enough, unless it is `listed_in_full`.
+    """
     ranges = {
         name: (kind, counts)
         for name, (kind, counts) in piece.ranges().items()
@@ -195,7 +204,7 @@ def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | N
     columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
     file, notes = FileInfo(format="parquet"), []
     for grid, file in piece.grids(skipped=ranges):  # noqa: B007
-        columns |= dict(zip(grid.names, map(_values_of, grid.columns), strict=True))
+        columns |= dict(zip(grid.names, map(_count_values, grid.columns), strict=True))
         notes += [note.prefixed(f"{piece.path.name}: ") for note in grid.notes]
     ordered = {name: columns[name] for name in piece.names() or columns}
     return CellCounts(piece.path.name, file, ordered, notes) if columns else None
@@ -207,7 +216,7 @@ def _may_hold_codes(extremes: Collection[Any]) -> bool:
 
 
 def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
-    """None stands for a piece with no rows."""
+    """Add up the counts of several pieces. None stands for a piece with no rows."""
     if not (counted_pieces := [cells for cells in parts if cells is not None]):
         return None
     first, *others = counted_pieces

@@ -1,7 +1,4 @@
-"""The files of a folder or a pattern.
-
-The columns that folder names such as year=2024 give to the rows of the files in them.
-"""
+"""List the files of a folder or a pattern, and read Hive keys (year=2024) from their paths."""
 
 import glob
 import os
@@ -24,7 +21,7 @@ from sfumato.wording import listed
 
 _SUFFIXES = ".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz"
 _TEXT_SUFFIX = re.compile(r"(\.(txt|text|md|markdown|rst|\d+))?", re.IGNORECASE)
-_MOST_NOTES = 11  # text files that may come with tables
+_MOST_NOTES = 11  # text files, such as a README, that a folder of tables may hold
 _HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")
 
 
@@ -51,7 +48,7 @@ def is_partitioned(location: PathLike) -> bool:
 
 
 def list_files(location: PathLike) -> list[Path]:
-    """The data files in order, with part-9 before part-10. Hidden and `_` files are no data."""
+    """The data files in order, with part-9 before part-10. Hidden and `_` files are skipped."""
     from pyarrow import dataset
 
     root = Path(location).expanduser().absolute()
@@ -60,16 +57,16 @@ def list_files(location: PathLike) -> list[Path]:
     if isinstance(location, FileList):
         if others := [str(path) for path in location.files() if not path.is_file()]:
             raise ValueError(f"Several names must all be files, but {listed(others)} is none.")
-        found = location.files()
+        paths = location.files()
     elif root.is_dir():
-        # Given a schema, Arrow opens no file. Its own rule would hide a folder such as _key=1.
+        # Given a schema, Arrow opens no file. By default it would skip a folder _key=1.
         names = dataset.dataset(root, pa.schema([]), ignore_prefixes=[]).files
-        found = [Path(name) for name in names if name.lower().endswith(_SUFFIXES)]
-        found = [path for path in found if not _HIDDEN.search(path.relative_to(root).as_posix())]
+        paths = [Path(name) for name in names if name.lower().endswith(_SUFFIXES)]
+        paths = [path for path in paths if not _HIDDEN.search(path.relative_to(root).as_posix())]
     else:
         matches = map(Path, glob.glob(str(root), recursive=True))
-        found = [path for path in matches if not _HIDDEN.search(path.name)]
-    if not (files := [path for path in found if path.is_file() and path.stat().st_size]):
+        paths = [path for path in matches if not _HIDDEN.search(path.name)]
+    if not (files := [path for path in paths if path.is_file() and path.stat().st_size]):
         raise ValueError(f"Found no Parquet or CSV file in {os.fspath(location)}.")
     return sorted(files, key=natural_order)
 
@@ -97,6 +94,7 @@ def text_files(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def natural_order(path: Path) -> list[Any]:
+    """A sort key that compares runs of digits as numbers."""
     parts = re.split(r"([0-9]+)", str(path))
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
@@ -110,13 +108,18 @@ def root_of(location: PathLike, files: Sequence[Path]) -> Path:
 
 
 def hive_keys(path: Path, root: Path, options: ReadOptions) -> dict[str, str]:
-    """Those of the folders within `root`. One above it counts only if `like` has that column."""
+    """The key=value folders between `root` and the file, as a value for each column name.
+
+    A folder above `root` counts only if `like` has that column.
+    """
     known = options.like.entries if options.like else {}
-    above = {name: cell for name, cell in _parsed(path).items() if name in known} if known else {}
-    return above | _parsed(path.relative_to(root))
+    above = (
+        {name: cell for name, cell in _parse_keys(path).items() if name in known} if known else {}
+    )
+    return above | _parse_keys(path.relative_to(root))
 
 
-def _parsed(path: Path) -> dict[str, str]:
+def _parse_keys(path: Path) -> dict[str, str]:
     if not (names := dict.fromkeys(re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", path.as_posix()))):
         return {}
     from pyarrow import dataset
@@ -134,7 +137,7 @@ def with_keys(grid: Grid, keys: dict[str, str], n_rows: int) -> Grid:
 
 
 def with_known_keys(grid: Grid, source: Source, options: ReadOptions) -> Grid:
-    """One file out of a folder gets the columns that it had there, if `like` needs them."""
+    """Add the Hive keys that `like` needs to a file that is read without its folder."""
     if not isinstance(source.content, Path):
         return grid
     path = source.content.absolute()

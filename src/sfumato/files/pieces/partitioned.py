@@ -11,10 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.apply import apply_codebook, cells_by_name
-from sfumato.columns.codebook import (
-    Codebook,
-    attach_codebook,
-)
+from sfumato.columns.codebook import Codebook, attach_codebook
 from sfumato.columns.evidence import FileEvidence
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.matching import match_columns
@@ -38,7 +35,7 @@ from sfumato.files.reader import options_of, read_with
 from sfumato.files.writing import PathLike
 from sfumato.wording import counted, spelled
 
-_PIECES_JUDGED, _ROWS_JUDGED = 8, 400_000
+_SAMPLED_PIECES, _SAMPLED_ROWS = 8, 400_000
 _FRAME_CELLS = 2**23
 
 
@@ -92,6 +89,7 @@ def read_any(
 
 
 def input_files(location: PathLike) -> list[Any]:
+    """Every file that reading `location` would open."""
     if files := tenx_files(location):
         return list(files)
     if is_text_folder(location):
@@ -124,7 +122,7 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
         example, codebook = _codebook_of_pieces(location, pieces, options)
         read = _PieceReader.of(codebook, example, options)
         if options.like is None:
-            codebook = _with_skip_rules(codebook, read, pieces)
+            codebook = _add_skip_rules(codebook, read, pieces)
             read = _PieceReader.of(codebook, example, options)
     with dask.config.set({"dataframe.convert-string": False}):
         table = dask.dataframe.from_map(
@@ -134,7 +132,7 @@ def read_partitions_with(location: PathLike, options: ReadOptions) -> Any:
 
 
 def _genotype_pieces(location: PathLike, options: ReadOptions) -> tuple[list[Any], Codebook]:
-    """FID and IID are columns only if `as_typed` names them."""
+    """A .bed file's pieces and codebook. FID and IID are columns only if `as_typed` names them."""
     table = read_bed(location, options, lazy=True)
     ids, codebook = [name for name in table.people if name in options.as_typed], table.codebook
     assert codebook is not None
@@ -154,9 +152,11 @@ def _codebook_of_pieces(
     if pieces:
         declared = [*options.categorical, *options.ordinal, *options.ticks, *options.multi]
         names = pieces[0].names()
-        in_full = set(match_columns(declared, names, "categorical or ordinal")) if names else set()
+        listed_in_full = (
+            set(match_columns(declared, names, "categorical or ordinal")) if names else set()
+        )
         with running():
-            counted_pieces = DaskParts.of_values(pieces).apply(partial(count_cells, in_full))
+            counted_pieces = DaskParts.of_values(pieces).apply(partial(count_cells, listed_in_full))
             cells = counted_pieces.reduce(merge_counts)
     if cells is None:
         raise ValueError(f"{os.fspath(location)} has no data rows.")
@@ -175,15 +175,15 @@ def _codebook_of_pieces(
     return pd.DataFrame(columns, copy=False), codebook
 
 
-def _with_skip_rules(codebook: Codebook, read: "_PieceReader", pieces: list[Piece]) -> Codebook:
-    """Which boxes were unseen shows only in real rows, so some pieces from all over are read."""
-    unjudged = replace(codebook, skip_rules=None)
-    if not may_have_unseen_boxes(unjudged, list(codebook.entries)):
+def _add_skip_rules(codebook: Codebook, read: "_PieceReader", pieces: list[Piece]) -> Codebook:
+    """Add the skip rules. They show only in real rows, so evenly spaced pieces are read."""
+    without_rules = replace(codebook, skip_rules=None)
+    if not may_have_unseen_boxes(without_rules, list(codebook.entries)):
         return codebook
-    drawn = pieces[:: len(pieces) // _PIECES_JUDGED + 1]
-    frame = pd.concat([read(piece).iloc[: _ROWS_JUDGED // len(drawn)] for piece in drawn])
+    sampled = pieces[:: len(pieces) // _SAMPLED_PIECES + 1]
+    frame = pd.concat([read(piece).iloc[: _SAMPLED_ROWS // len(sampled)] for piece in sampled])
     columns = cells_by_name(frame, list(frame.columns))
-    return run_rules(FileEvidence(columns, unjudged, decided=columns), Caller.READER)
+    return run_rules(FileEvidence(columns, without_rules, decided=columns), Caller.READER)
 
 
 @dataclass(frozen=True)
@@ -211,14 +211,14 @@ class _PieceReader:
         # Parsing has done what the entries say.
         columns = apply_codebook(replace(codebook, entries={}), columns)
         conformed = {
-            name: _conformed(columns[name], dtype, codebook.entries[name].marks_found)
+            name: _conform(columns[name], dtype, codebook.entries[name].marks_found)
             for name, dtype in self.empty.dtypes.items()
         }
         return pd.DataFrame(conformed, copy=False)
 
 
-def _conformed(cells: Any, dtype: Any, missing_marks: Any) -> Any:
-    """The cells as the whole table has them, where a blank elsewhere makes integers floats."""
+def _conform(cells: Any, dtype: Any, missing_marks: Any) -> Any:
+    """Cast a piece's cells to the table's dtype: a blank elsewhere makes integers floats."""
     if isinstance(dtype, pd.StringDtype) and missing_marks:
         return (column := pd.Series(cells)).mask(column.isin(missing_marks)).array
     if isinstance(dtype, np.dtype) and isinstance(cells, np.ndarray):
