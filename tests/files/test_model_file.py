@@ -167,8 +167,8 @@ def test_an_edited_array_is_refused(good, load):
 
 def test_newer_foreign_and_oversized_files(good, load, monkeypatch):
     header, arrays = read_members(io.BytesIO(good[0]), "")
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
-        load(rewritten(header | {"version": 3}, arrays))
+    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
+        load(rewritten(header | {"version": 4}, arrays))
     file = io.BytesIO()
     np.savez(file, x=POINTS)
     with pytest.raises(ValueError, match="not a sfumato model file"):

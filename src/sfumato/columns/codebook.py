@@ -103,18 +103,24 @@ class Entry(NamedTuple):
     levels: Sequence[Any] = ()  # lowest first, if the kind is ORDERED
     from_text: bool = False  # whether its cells come as text, to be parsed as `kind`
     missing: Sequence[str] = ()  # further marks of a missing cell, for the parser
+    # Answers under another label. They are renamed before they are parsed, and "" drops an option.
+    relabel: Mapping[str, str] = {}
+    separator: str | None = None  # set if the user says that its cells list options
     unit: str | None = None  # beside the numbers, such as "kg" or "%"
     recode: Recode = {}  # noqa: RUF012 (it is never changed in place)
     bounds: tuple[float, float] | None = None  # to which numbers are clipped
     reason: Reason = Reason.USED  # from which its role follows
     label: str | None = None  # the name to show, if not the column's
     question: str | None = None  # shared by the tick boxes, or a battery's items, of one question
+    role: Role | None = None  # that the user's codebook gave to the reader, for the fit
+    is_edited: bool = False  # the user's codebook has overruled a guess about its cells
     keep_cells: bool = False  # no rule may change a cell
     keep_column: bool = False  # no rule may leave it out, clip it or withhold its labels
     withheld: Sequence[str] = ()  # private labels; a model keeps only `n_withheld`
     n_withheld: int = 0  # cells
 
     # What happened to this table's cells, for the user to read:
+    codes: Mapping[str, str] = {}
     marks_found: Sequence[str] = ()  # the missing marks that occur, other than blanks
     notes: Sequence[Note] = ()
     changes: Sequence[Change] = ()
@@ -139,11 +145,14 @@ NUMBER_ENTRY = Entry(Kind.NUMBER, from_text=True)
 
 
 class MultiSelect(NamedTuple):
-    """A column whose cells list options, as in `bus;tram`, and the tick columns that it becomes."""
+    """A column whose cells list several things, and the columns that it becomes: a tick box for
+    each option in `bus;tram`, or a number for each place in a vector."""
 
     separator: str
     labels: Sequence[str]
     columns: Sequence[str]  # one for each label; a further one is for any other answer
+    missing: Sequence[str] = ()  # cells that give no answer, such as "Not asked"
+    relabel: Mapping[str, str] = {}
 
 
 class SkipRule(NamedTuple):
@@ -194,6 +203,7 @@ class Codebook:
     skip_rules: Sequence[SkipRule] | None = None  # None until they have been looked for
     documents: Sequence[str] = ()  # the columns that are to be clustered by their words
     file: FileInfo = field(default_factory=FileInfo)
+    aliases: Mapping[str, str] = field(default_factory=dict)  # from a later file's names to these
 
     def entry(self, name: Hashable) -> Entry:
         return self.entries.get(name, BLANK_ENTRY)
@@ -284,6 +294,7 @@ def _from_json(text: str) -> Codebook:
         skip_rules and [SkipRule(*values) for values in skip_rules],
         fields["documents"],
         file._replace(notes=restore_notes(file.notes)),
+        fields["aliases"],
     )
 
 
@@ -295,6 +306,7 @@ def _restore_entry(entry: Entry) -> Entry:
         missing=entry.missing or (),
         recode=dict(entry.recode),
         reason=Reason(entry.reason),
+        role=None if entry.role is None else Role(entry.role),
         withheld=entry.withheld or (),
         marks_found=entry.marks_found or (),
         notes=restore_notes(entry.notes),

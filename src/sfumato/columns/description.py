@@ -1,5 +1,6 @@
 """`Columns`: a codebook, with what was learned of each column from the training rows."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -185,6 +186,24 @@ class Columns:
 
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
+
+    def shown_name(self, column: int) -> Hashable:
+        """The name for readers of the results: the column's label, if it has one."""
+        return self.labels.get(column, self.name(column))
+
+    @cached_property
+    def labels(self) -> dict[int, str]:
+        """By position, the labels that are shown in place of names. No two are the same."""
+        labels = {}
+        for column, label in self.by_position("label").items():
+            question = self.codebook.entry(name := self.name(column)).question
+            if not question:
+                labels[column] = label
+            elif label not in str(name):  # else the name has both the item and its question
+                labels[column] = f"{label} ({question})"
+        names = (name for column, name in enumerate(self.names or ()) if column not in labels)
+        uses = Counter([*labels.values(), *names] if labels else ())
+        return {c: x if uses[x] == 1 else f"{x} ({self.name(c)})" for c, x in labels.items()}
 
     def with_role(self, role: Role) -> list[Hashable]:
         return list(map(self.name, np.flatnonzero(self.roles == role).tolist()))

@@ -204,7 +204,7 @@ def _left_out_entry(entry: Entry, reason: Reason) -> Entry:
     if reason in _PRIVATE and entry.kind == Kind.ORDERED:  # street addresses can pass for a scale
         return TEXT_ENTRY
     levels = () if entry.kind == Kind.CATEGORY else entry.levels
-    return Entry(entry.kind, levels, True, entry.missing, entry.unit, entry.recode)
+    return Entry(entry.kind, levels, True, entry.missing, unit=entry.unit, recode=entry.recode)
 
 
 def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
@@ -214,7 +214,7 @@ def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
         were_renamed = not (entry.n_withheld or (known and known <= set(levels)))
         levels = [x for x in levels if x in known or (were_renamed and not is_private(x))]
     return Entry(
-        kind, levels, entry.from_text, entry.missing, entry.unit, entry.recode, entry.bounds,
-        label=entry.label, question=entry.question, n_withheld=entry.n_withheld,
-        changes=entry.changes,
+        kind, levels, entry.from_text, entry.missing, entry.relabel, unit=entry.unit,
+        recode=entry.recode, bounds=entry.bounds, label=entry.label, question=entry.question,
+        n_withheld=entry.n_withheld, changes=entry.changes,
     )  # fmt: skip

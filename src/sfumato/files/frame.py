@@ -81,7 +81,13 @@ def parse_grid(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
         columns[name], entry, *_ = (
             column if planned.kind is not None else with_serial_dates(name, column)
         )
-        entries[name] = _complete_entry(entry, planned, grid.declared.get(name))
+        declared = grid.declared.get(name)
+        if declared and declared.levels and entry.kind == Kind.CATEGORY and not planned.levels:
+            ranks = {label: rank for rank, label in enumerate(declared.levels)}  # of their codes
+            levels = sorted(entry.levels, key=lambda label: ranks.get(label, len(ranks)))
+            columns[name] = columns[name].reorder_categories(levels)
+            entry = entry._replace(levels=levels)
+        entries[name] = _complete_entry(entry, planned, declared)
     _check_orders(entries, options)
     decided = [name for name, entry in zip(names, given, strict=True) if entry.kind is not None]
     for name in like.multi_selects.keys() & entries.keys():
@@ -141,6 +147,7 @@ def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> En
         reason=declared.reason,
         label=declared.label,
         question=declared.question,
+        codes=declared.codes,
         keep_cells=parsed.keep_cells or declared.keep_cells,
         marks_found=[*parsed.marks_found, *declared.marks_found],
         notes=[*parsed.notes, *declared.notes],

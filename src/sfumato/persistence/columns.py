@@ -35,6 +35,9 @@ _ENTRY_FIELDS = {
     "recodes": "recode",
     "bounds": "bounds",
     "withheld": "n_withheld",
+    "relabelled": "relabel",
+    "labels": "label",
+    "question_titles": "question",
 }
 _TABLE_KEYS = "scale", "sparse", "shares", "ranges"
 _CENTRING_KEYS = "centre", "factor", "ranges"
@@ -131,10 +134,9 @@ def _restore_uncentred(record: Record) -> Columns:
     require(
         all(are_read[column] for key in _ENTRY_FIELDS for column in record[key]), "columns in use"
     )
-    require(
-        all(map(_all_strings, [record["units"].values(), *record["missing_marks"].values()])),
-        "marks",
-    )
+    texts = [record[key].values() for key in ("units", "labels", "question_titles")]
+    require(all(map(_all_strings, [*texts, *record["missing_marks"].values()])), "marks")
+    require(all(map(_is_relabelling, record["relabelled"].values())), "labels")
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
     require(_all_strings(chosen_by := record.get("chosen_by", [])), "chosen rows")
     described_features = None
@@ -182,8 +184,9 @@ def _restore_documents(record: Record | None, used: Array, sparse: bool) -> Docu
 
 
 def _restore_multi_select(record: Record) -> MultiSelect:
-    separator, labels, columns = options = MultiSelect(**record)
-    require(bool(separator) and _all_strings([separator, *labels, *columns]), "options")
+    separator, labels, columns, missing, relabel = options = MultiSelect(**record)
+    require(bool(separator) and _all_strings([separator, *labels, *columns, *missing]), "options")
+    require(_is_relabelling(relabel), "options")
     require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
     return options
 
@@ -218,6 +221,10 @@ def _restore_codebook(record: Record) -> Codebook:
         [_restore_skip_rule(rule, names) for rule in record["questions"]],
         file=FileInfo(**{key: file[key] for key in _FILE_KEYS}) if file else FileInfo(),
     )
+
+
+def _is_relabelling(relabel: Any) -> bool:
+    return isinstance(relabel, dict) and _all_strings([*relabel, *relabel.values()])
 
 
 def _all_strings(values: Iterable[Any]) -> bool:

@@ -26,11 +26,11 @@ from sfumato.model import Model
 from sfumato.persistence.columns import record_columns, restore_columns
 from sfumato.persistence.json_values import ARRAY_KINDS, JsonEncoder, decode
 from sfumato.persistence.short_form import record_short_form, restore_short_form
-from sfumato.persistence.upgrades import upgrade_version_1
+from sfumato.persistence.upgrades import upgraded
 from sfumato.transforms.base import record_transforms, restore_transforms
 
 FORMAT = "sfumato-model"
-VERSION = 2
+VERSION = 3
 # Results for the training rows are not saved: scoring does not need them, and they may be private.
 _PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
 # Parameters that depend on the machine that runs the model.
@@ -202,10 +202,9 @@ def read_members(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, 
 
 def _restore(header: Record, arrays: dict[str, np.ndarray]) -> Any:
     """Build the estimator or short form that a header describes."""
-    content = decode(header, arrays)
+    content = upgraded(decode(header, arrays))
     if "short_form" in content:
         return restore_short_form(content["short_form"])
-    content = upgrade_version_1(content) if header["version"] == 1 else content
     require(cls := _estimator_class(content["estimator"]), "estimator")
     require(not _NOT_SAVED & content["parameters"].keys(), "parameters")
     require(all(map(is_fitted_name, content["attributes"])), "attributes")

@@ -1,8 +1,8 @@
-"""Upgrade the content of a version 1 model file to version 2.
+"""Upgrade the content of an older model file, one version at a time.
 
 Version 1 held a tree of objects, each `{"state": [class name, fields]}`. This module treats them
 as plain data and imports none of the library's classes, so those are free to change. The quoted
-names below are keys of the two formats, and must stay as they are.
+names below are keys of the formats, and must stay as they are.
 """
 
 import json
@@ -20,6 +20,20 @@ _REASONS = [
     "identifier or free text",
 ]  # fmt: skip
 _ROLES = ["basis", "id", "left out"]
+
+
+def upgraded(content: Record) -> Record:
+    """Return `content`, a decoded header of any version, in the layout of the latest."""
+    for upgrade in (upgrade_version_1, upgrade_version_2)[content["version"] - 1 :]:
+        content = upgrade(content)
+    return content
+
+
+def upgrade_version_2(content: Record) -> Record:
+    """Version 3 added what a user's codebook can say."""
+    if columns := content.get("short_form", content)["columns"]:
+        columns |= {"relabelled": {}, "labels": {}, "question_titles": {}}
+    return content
 
 
 def upgrade_version_1(content: Record) -> Record:

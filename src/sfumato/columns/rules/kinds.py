@@ -111,4 +111,4 @@ def _may_need_parsing(labels: tuple[Any, ...]) -> bool:
 def _declared_entry(evidence: TableEvidence, column: int) -> Entry:
     entry = evidence.entry(column)
     kind = entry.kind or (Kind.CATEGORY if evidence.all_nominal else None)
-    return Entry(kind, entry.levels)
+    return Entry(kind, entry.levels, missing=entry.missing)
