@@ -1,7 +1,11 @@
-"""SPSS and Stata files, whose columns come with labels, levels of measurement and missing codes."""
+"""SPSS and Stata files, whose variables come with labels, measurement levels and missing codes."""
 
+import codecs
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,151 +13,254 @@ import pyarrow as pa
 import pyreadstat
 
 from sfumato import limits
-from sfumato.columns.codebook import (
-    Codebook,
-    Entry,
-    FileInfo,
-    Kind,
-)
+from sfumato.columns.codebook import Codebook, Entry, FileInfo, Kind, Reason
 from sfumato.columns.inputs.matching import match_columns
-from sfumato.columns.parsing.marks import is_non_answer, tidy
+from sfumato.columns.notes import Note
+from sfumato.columns.parsing.marks import tidy
+from sfumato.columns.rules.scales import find_scale
+from sfumato.files.formats.value_labels import (
+    Labels,
+    code_and_label,
+    code_text,
+    is_anchored_rating,
+    level_names,
+    non_answer_codes,
+)
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, format_of, parsing
+from sfumato.wording import spelled
 
-_MOST_NOMINAL_CODES = 100
+_MAX_NOMINAL_CODES = 100
+_MAX_RATING_POINTS, _MIN_BATTERY_ITEMS = 11, 3
+# By display format: the date from which a variable counts, and its unit in microseconds.
+_EPOCHS = {
+    r"[AEJS]?DATE|QYR|MOYR|WKYR|YMDHMS": ("1582-10-14", 10**6),
+    r"%-?t?d": ("1960-01-01", 86_400 * 10**6),
+    r"%-?t[cC]": ("1960-01-01", 10**3),
+}
+_DURATION = re.compile(r"[DM]?TIME")
+_SEGMENT_BYTES = 252  # of a string that is too long for one SPSS variable
+
+
+class _Variable(NamedTuple):
+    """One variable without its user-missing codes."""
+
+    values: pd.Series
+    labels: Labels
+    measure: str  # "nominal", "ordinal", "scale" or "unknown"
+    is_in_battery: bool  # several variables have these value labels
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.values.dtype.kind in "iuf"
+
+    def distinct(self) -> list[Any]:
+        return self.values.dropna().unique().tolist()
 
 
 def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     format_name = options.format or format_of(source)
-    frame, facts = _read(source, format_name)
-    codes = list(frame.columns)
-    questions = [tidy(facts.column_names_to_labels.get(code) or "") for code in codes]
-    names = _as_known(column_names([codes, questions], len(codes)), codes, options.like)
-    kinds, marks = _kinds_wanted(names, options), _marks_given(names, options)
+    frame, metadata = _read(source, format_name, options.encoding)
+    stored_names = list(frame.columns)
+    questions = [tidy(metadata.column_names_to_labels.get(name) or "") for name in stored_names]
+    names = column_names([stored_names, questions], len(stored_names))
+    names = _match_earlier_names(names, stored_names, options.like)
+    given = _given_entries(names, options)
+    value_labels = metadata.variable_value_labels
+    n_sharing = Counter(tuple(labels.items()) for labels in value_labels.values())
+    weight = _weight_variable(source, metadata) if format_name == "spss" else None
     columns, declared = [], {}
-    for name, code in zip(names, codes, strict=True):
-        labels = facts.variable_value_labels.get(code, {})
-        measure = facts.variable_measure.get(code, "").replace("unknown", "")
-        values, labels, gaps = _without_missing(frame[code], labels, facts.missing_ranges.get(code))
-        # A code that the user calls missing keeps its number, by which it is then known.
-        labels = {
-            value: label for value, label in labels.items() if _text(value) not in marks[name]
-        }
-        has_levels = (
-            kinds[name] not in (Kind.NUMBER, Kind.DATE)
-            if name in kinds
-            else _are_levels(values, labels, measure)
+    for name, stored in zip(names, stored_names, strict=True):
+        all_labels = value_labels.get(stored, {})
+        values, labels, user_missing = _mask_user_missing(
+            frame[stored], all_labels, metadata.missing_ranges.get(stored, ())
         )
-        column, refusals = (
-            _as_levels(values, labels, measure) if has_levels else _as_stored(values, labels)
-        )
+        # A code that the user calls missing keeps its number, so that the parser finds it.
+        marks = given[name].missing_marks
+        labels = {code: label for code, label in labels.items() if code_text(code) not in marks}
+        is_in_battery = n_sharing[tuple(all_labels.items())] >= _MIN_BATTERY_ITEMS
+        variable = _Variable(values, labels, metadata.variable_measure[stored], is_in_battery)
+        column, entry = _convert(variable, metadata.original_variable_types[stored], given[name])
+        entry = entry._replace(marks_found=[*user_missing, *entry.marks_found])
+        if stored == weight:
+            note = Note(f"the file is weighted by it; {spelled('weight')} applies it")
+            entry = entry._replace(reason=Reason.LIKELY_WEIGHT, notes=[note])
         columns.append(column)
-        declared[name] = Entry(marks_found=gaps + refusals)
-    grid = Grid(names, columns, [], declared=declared)
-    return grid, FileInfo(source.name, format_name)
+        declared[name] = entry
+    return Grid(names, columns, [], declared=declared), FileInfo(source.name, format_name)
 
 
-def _read(source: Source, format_name: str) -> tuple[pd.DataFrame, Any]:
+def _read(source: Source, format_name: str, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+    """The stored codes, and pyreadstat's metadata."""
     is_spss = format_name == "spss"
     read: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
 
-    def parsed(**settings: bool) -> Any:
+    def parse(**settings: bool) -> Any:
         errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError
         with parsing(source, "SPSS" if is_spss else "Stata", *errors), source.open() as file:
-            return read(file, **settings)
+            return read(file, encoding=encoding and codecs.lookup(encoding).name, **settings)
 
-    facts = parsed(metadataonly=True)[1]
-    cells = (facts.number_rows or 0) * facts.number_columns
-    limits.refuse_above(cells, limits.MAX_LABELLED_CELLS, "cells", "Save it as Parquet.")
-    # Stata's own missing codes, .a to .z, are no values, and come as gaps.
-    frame, facts = parsed(user_missing=is_spss, dates_as_pandas_datetime=True)
+    metadata = parse(metadataonly=True)[1]
+    n_cells = (metadata.number_rows or 0) * metadata.number_columns
+    limits.refuse_above(n_cells, limits.MAX_LABELLED_CELLS, "cells", "Save it as Parquet.")
+    # Stata's .a to .z come as NaN. pyreadstat's conversion of times would wrap a duration at 24
+    # hours, and turn a missing code into a date.
+    frame, metadata = parse(user_missing=is_spss, disable_datetime_conversion=True)
     if None in frame.columns:
         raise ValueError(f"{source.name} is damaged: a variable has no name.")
     if frame.empty:
         raise ValueError(f"{source.name} has no data rows.")
-    return frame.infer_objects(), facts  # integers with gaps come as objects
+    return frame.infer_objects(), metadata  # integers with missing cells come as objects
 
 
-def _as_known(names: list[str], codes: list[str], like: Codebook | None) -> list[str]:
-    """A variable is the same in the next wave, even if its question was reworded."""
+def _weight_variable(source: Source, metadata: Any) -> str | None:
+    """The variable of SPSS's WEIGHT BY, which pyreadstat does not report.
+
+    The header gives its position in a row, in units of 8 bytes and counted from 1.
+    """
+    header = source.read(80)
+    position = int.from_bytes(header[76:], "little" if header[64] else "big")
+
+    def n_units(name: str) -> int:
+        width = re.fullmatch(r"A(\d+)", metadata.original_variable_types[name] or "")
+        n_bytes = int(width[1]) if width else 8
+        n_full_segments = (n_bytes - 1) // _SEGMENT_BYTES if n_bytes > 255 else 0
+        return (n_bytes + n_full_segments * (256 - _SEGMENT_BYTES) + 7) // 8
+
+    starts = accumulate(map(n_units, metadata.column_names), initial=1)
+    return dict(zip(starts, metadata.column_names, strict=False)).get(position)
+
+
+def _match_earlier_names(
+    names: list[str], stored_names: list[str], like: Codebook | None
+) -> list[str]:
+    """A variable keeps its name in the next wave, even if its question was reworded."""
     known = {name.partition(" ")[0]: name for name in like.entries} if like else {}
-    return unique([known.get(code, name) for code, name in zip(codes, names, strict=True)])
+    pairs = zip(stored_names, names, strict=True)
+    return unique([known.get(stored, name) for stored, name in pairs])
 
 
-def _kinds_wanted(names: list[str], options: ReadOptions) -> dict[str, Kind | None]:
-    """Whether the user or `like` has said that a column holds numbers, or levels."""
-    earlier = options.like.entries if options.like else {}
-    kinds = {name: plan.kind for name, plan in earlier.items() if plan.kind != Kind.TEXT}
-    kinds |= dict.fromkeys(match_columns(options.categorical, names, "categorical"), Kind.CATEGORY)
-    return kinds | dict.fromkeys(match_columns(options.numeric, names, "numeric"), Kind.NUMBER)
-
-
-def _marks_given(names: list[str], options: ReadOptions) -> dict[str, set[str]]:
-    earlier = options.like.entries if options.like else {}
-    marks = {name: set(earlier[name].missing_marks if name in earlier else ()) for name in names}
-    for pattern, given in options.missing.items():
+def _given_entries(names: list[str], options: ReadOptions) -> dict[str, Entry]:
+    """What the user or `like` says of each column: its kind, levels and missing codes."""
+    codebook = options.like or Codebook()
+    for option, fields in {
+        "categorical": {"kind": Kind.CATEGORY},
+        "numeric": {"kind": Kind.NUMBER},
+        "keep": {"keep_cells": True},
+    }.items():
+        matched = match_columns(getattr(options, option), names, option)
+        codebook = codebook.with_fields(matched, **fields)  # type: ignore[arg-type]
+    entries = {name: codebook.entry(name) for name in names}
+    for pattern, marks in options.missing.items():
         for name in match_columns([pattern], names, "missing"):
-            marks[name].update(given)
-    return marks
+            entries[name] = entries[name]._replace(missing=[*entries[name].missing, *marks])
+    return entries
 
 
-def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _without_missing(
-    values: pd.Series, labels: Mapping[Any, str], ranges: Sequence[Mapping[str, Any]] | None
-) -> tuple[pd.Series, dict[Any, str], list[str]]:
+def _mask_user_missing(
+    values: pd.Series, labels: Labels, ranges: Sequence[Mapping[str, Any]]
+) -> tuple[pd.Series, Labels, list[str]]:
     """The values and labels outside the user-missing ranges, and the codes found inside them."""
 
     def is_missing(value: Any) -> bool:
-        return any(span["lo"] <= value <= span["hi"] for span in ranges or ())
+        return any(span["lo"] <= value <= span["hi"] for span in ranges)
 
-    found = sorted(filter(is_missing, values.dropna().unique().tolist())) if ranges else []
+    codes = sorted(filter(is_missing, values.dropna().unique().tolist())) if ranges else []
     is_numeric = values.dtype.kind in "iuf"  # then a label keyed by a letter is of Stata's .a to .z
-    own = [code for code in labels if isinstance(code, str) != is_numeric]
-    kept = {code: labels[code] for code in own if not is_missing(code)}
-    return values.mask(values.isin(found)), kept, [_shown(value, labels) for value in found]
+    valid_labels = {
+        code: tidy(label)
+        for code, label in labels.items()
+        if isinstance(code, str) != is_numeric and not is_missing(code)
+    }
+    blanks = [] if is_numeric or "" in valid_labels else [""]
+    marks = [code_and_label(code, labels) for code in codes]
+    return values.mask(values.isin(codes + blanks)), valid_labels, marks
 
 
-def _shown(value: Any, labels: Mapping[Any, str]) -> str:
-    return f"{_text(value)} ({labels[value]})" if value in labels else _text(value)
+def _convert(
+    variable: _Variable, display_format: str | None, given: Entry
+) -> tuple[pa.Array, Entry]:
+    """The variable as dates, numbers or labels, and what that did to its cells."""
+    display_format = display_format if display_format and variable.holds_numbers else ""
+    if _DURATION.match(display_format):
+        column, entry = _as_numbers(variable, given)
+        return column, entry._replace(notes=[Note("times are read as seconds")])
+    for pattern, (epoch, unit) in _EPOCHS.items():
+        if re.match(pattern, display_format):
+            offsets = (variable.values.to_numpy(float) * unit).round().astype("timedelta64[us]")
+            return pa.array(np.datetime64(epoch, "us") + offsets), Entry()
+    if given.kind in (None, Kind.TEXT):
+        has_levels = _has_levels(variable)
+    else:
+        has_levels = given.kind not in (Kind.NUMBER, Kind.DATE)
+    return _as_levels(variable, given) if has_levels else _as_numbers(variable, given)
 
 
-def _are_levels(values: pd.Series, labels: Mapping[Any, str], measure: str) -> bool:
+def _has_levels(variable: _Variable) -> bool:
     """A scale that is labelled only at its ends, or an age with one labelled code, is numbers."""
-    found = values.dropna().unique().tolist()
-    if measure == "nominal" and values.dtype.kind in "iuf":
-        is_varied = len(found) > min(_MOST_NOMINAL_CODES, max(values.count() / 2, len(labels)))
-        return not is_varied or all(value in labels for value in found)
-    return bool(labels) and (values.dtype.kind not in "iuf" or all(map(labels.__contains__, found)))
+    if not variable.holds_numbers:
+        return bool(variable.labels)
+    codes = variable.distinct()
+    if variable.labels and variable.labels.keys() >= set(codes):
+        return True
+    most_codes = min(_MAX_NOMINAL_CODES, max(variable.values.count() / 2, len(variable.labels)))
+    return variable.measure == "nominal" and len(codes) <= most_codes
 
 
-def _as_stored(values: pd.Series, labels: Mapping[Any, str]) -> tuple[pa.Array, list[str]]:
-    """Among numbers, a code such as 99 (Refused) is missing though nobody declared it so."""
-    refusals = [
-        code for code, text in labels.items() if is_non_answer(text) and code in values.array
-    ]
-    values = values.mask(values.isin(refusals)) if refusals else values
+def _as_numbers(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
+    """The stored values. A code such as 99 (Refused) is missing, though not declared so."""
+    values, labels, entry = variable.values, variable.labels, Entry()
+    if labels and not given.keep_cells:
+        codes = set(variable.distinct())
+        refusals = [code for code in non_answer_codes(codes, labels) if code in codes]
+        values = values.mask(values.isin(refusals))
+        entry = Entry(marks_found=[code_and_label(code, labels) for code in refusals])
     if values.dtype.kind == "f" and (values.abs() < 2**53).all() and (values % 1 == 0).all():
         values = values.astype(np.int64)
-    return pa.array(values, from_pandas=True), [_shown(code, labels) for code in refusals]
+    return pa.array(values, from_pandas=True), entry
 
 
-def _as_levels(
-    values: pd.Series, labels: Mapping[Any, str], measure: str
-) -> tuple[pa.Array, list[str]]:
-    """The labels as text. Ordinal ones follow their codes, among which a refusal has no place."""
-    found = values.dropna().unique().tolist()
-    if not labels and values.dtype.kind in "iuf" and all(value % 1 == 0 for value in found):
-        return pa.array(values, from_pandas=True).cast(pa.int64()).dictionary_encode(), []
-    is_ordered = measure in ("ordinal", "scale")
-    codes = sorted({*found, *labels} if is_ordered else found)
-    refusals = [code for code in codes if is_ordered and is_non_answer(labels.get(code, ""))]
-    codes = [code for code in codes if code not in refusals]
-    texts = pa.array([labels.get(code) or _text(code) for code in codes], pa.string())
-    places = pd.Index(codes).get_indexer(values)
-    column = pa.DictionaryArray.from_arrays(places, texts, places < 0, ordered=is_ordered)
-    return column, [_shown(code, labels) for code in refusals if code in found]
+def _as_levels(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
+    """The labels in the order of their codes. A refusal is no point of an ordered scale."""
+    values, labels, present = variable.values, variable.labels, set(variable.distinct())
+    if not labels and variable.holds_numbers and all(code % 1 == 0 for code in present):
+        return pa.array(values, from_pandas=True).cast(pa.int64()).dictionary_encode(), Entry()
+    codes = sorted({*present, *labels})
+    names = dict(zip(codes, level_names(codes, labels, given.levels), strict=True))
+    refusals = [c for c in non_answer_codes(present, labels) if names[c] not in given.levels]
+    points = [code for code in codes if code not in refusals]
+    if given.kind in (None, Kind.TEXT):
+        is_ordered = _is_ordered(variable, points, [names[code] for code in points])
+    else:
+        is_ordered = given.kind == Kind.ORDERED
+    if not is_ordered:
+        codes = sorted(present)
+    elif not given.keep_cells:
+        codes = points
+    levels, places = [names[code] for code in codes], pd.Index(codes).get_indexer(values)
+    column = pa.DictionaryArray.from_arrays(
+        places, pa.array(levels, pa.string()), places < 0, ordered=is_ordered
+    )
+    marks = [code_and_label(code, labels) for code in sorted(present.difference(codes))]
+    may_be_a_scale = variable.measure == "scale" and 2 < len(points) <= _MAX_RATING_POINTS
+    doubts = []
+    if may_be_a_scale and not is_ordered and given.kind is None:
+        fix = f"{spelled('ordinal')} orders them"
+        doubts.append(Note(f"the file calls it a scale, but its labels show no order; {fix}"))
+    return column, Entry(levels=levels, marks_found=marks, doubts=doubts)
+
+
+def _is_ordered(variable: _Variable, codes: list[Any], names: list[str]) -> bool:
+    """Whether these codes are the points of a scale.
+
+    SPSS calls any variable "scale" or "nominal" until told otherwise, and Stata has no measurement
+    levels. So except for "ordinal", the labels must bear the order out.
+    """
+    if variable.measure == "ordinal" or is_anchored_rating(codes, variable.labels):
+        return True
+    if (order := find_scale(tuple(names)).order) is not None:
+        return list(order) in (names, names[::-1])
+    is_rating = variable.is_in_battery and 2 < len(codes) <= _MAX_RATING_POINTS
+    return variable.measure == "scale" and is_rating and names != sorted(names)
