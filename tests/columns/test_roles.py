@@ -1,15 +1,18 @@
-"""Which columns count: an export's own, numbers that name something, and survey weights."""
+"""Which columns count: an export's bookkeeping, numbers that name something, and survey weights."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import sfumato
-from sfumato.columns.codebook import Role
-from sfumato.columns.pipeline import learn
+from sfumato.columns.codebook import Codebook, Role
+from sfumato.columns.evidence import TableEvidence
+from sfumato.columns.inputs.partitions import open_table
+from sfumato.columns.pipeline import learn, learn_table
+from sfumato.columns.rules.roles import leave_out_unsuitable
 
 N = 240
-OWN = "survey tool's own"
+BOOKKEEPING = "survey tool's own"
 
 
 def answers(n_columns=8):
@@ -58,9 +61,9 @@ EXPORTS = {
 
 
 @pytest.mark.parametrize("tool", EXPORTS)
-def test_an_exports_own_columns_are_left_out(tool):
-    own = EXPORTS[tool].split("|")
-    assert columns_of(beside_answers(own)).left_out() == dict.fromkeys(own, OWN)
+def test_an_exports_bookkeeping_columns_are_left_out(tool):
+    added = EXPORTS[tool].split("|")
+    assert columns_of(beside_answers(added)).left_out() == dict.fromkeys(added, BOOKKEEPING)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +85,23 @@ def test_questions_in_an_export_stay_whatever_they_are_called():
     questions = [
         "conflict_resolution", "fav_browser", "Q7 (Status)", "Status (What matters?)",
         "Progress (What matters?)", "screen time", "Points of interest", "Q2 (What do you do?)",
+        "Q3 (Do you drive?)", "Q4_1 (Do you agree? - Rents are high)", "Q5. DO YOU SMOKE?",
     ]  # fmt: skip
-    own = ["Finished", "UserLanguage", "RecordedDate"]
-    assert list(columns_of(beside_answers(own + questions)).left_out()) == own
+    added = ["Finished", "UserLanguage", "RecordedDate"]
+    assert list(columns_of(beside_answers(added + questions)).left_out()) == added
+
+
+@pytest.mark.parametrize(
+    ("signs", "place"),
+    [
+        ("_submission_time", "_Where are you?_latitude|_Where are you?_longitude|gps"),
+        ("", "_gps_latitude|_gps_longitude"),
+        ("Collector ID|Start Date|Custom Data 1", "Latitude|Längengrad"),
+    ],
+)
+def test_coordinates_are_left_out_of_any_export(signs, place):
+    added = [name for name in f"{signs}|{place}".split("|") if name]
+    assert list(columns_of(beside_answers(added)).left_out()) == added
 
 
 def test_a_forms_status_is_known_by_its_cells():
@@ -98,7 +115,7 @@ def test_a_forms_status_is_known_by_its_cells():
 
 def test_a_quiz_score_is_known_by_its_cells():
     table = beside_answers(["Timestamp"]).assign(Score=[f"{row % 5} / 5" for row in range(N)])
-    assert columns_of(table).left_out() == {"Timestamp": OWN, "Score": OWN}
+    assert columns_of(table).left_out() == {"Timestamp": BOOKKEEPING, "Score": BOOKKEEPING}
 
 
 RNG = np.random.default_rng(2)
@@ -122,6 +139,15 @@ WEIGHTS = RNG.lognormal(-0.1, 0.5, N)
         ("survey_weight", WEIGHTS * 4000, "likely a survey weight"),
         ("weight", WEIGHTS, "likely a survey weight"),
         ("WT", WEIGHTS * 1.3, "likely a survey weight"),
+        ("w9 (Final adult weight)", WEIGHTS * 700, "likely a survey weight"),
+        ("poids", WEIGHTS, "likely a survey weight"),
+        ("ponderador", WEIGHTS * 90, "likely a survey weight"),
+        ("Hochrechnungsfaktor", WEIGHTS * 900, "likely a survey weight"),
+        ("Вес", WEIGHTS, "likely a survey weight"),
+        ("抽样权重", WEIGHTS * 50, "likely a survey weight"),
+        ("Código postal del cliente", RNG.integers(1000, 52000, N), "postcode or seed"),
+        ("顧客番号", np.arange(N) // 10 + 1001, "identifier"),
+        ("subject", [f"S{row // 12}" for row in range(N)], "identifier"),
     ],
 )
 def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason):
@@ -139,6 +165,14 @@ def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason
         ("weight_pre", RNG.normal(75, 12, N)),
         ("body_weight", WEIGHTS / WEIGHTS.mean()),
         ("weight_kg", WEIGHTS / WEIGHTS.mean()),
+        ("case_weight", RNG.normal(12, 3, N)),
+        ("final weight", RNG.normal(75, 12, N)),
+        ("poids", RNG.normal(75, 12, N)),
+        ("sales_rank", RNG.permutation(N) + 1),
+        ("Rang", RNG.permutation(N) + 1),
+        ("postcode_mean_rent", RNG.integers(500, 3000, N)),
+        ("subject", RNG.choice(list("abcdefghijklmn"), N)),
+        ("model", [f"A{row % 15}" for row in range(N)]),
         ("pid", RNG.integers(7, size=N)),
         ("paid", np.cumsum(RNG.integers(1, 90, N))),
         ("lipid", np.cumsum(RNG.integers(1, 90, N))),
@@ -175,6 +209,51 @@ def test_a_wild_type_stays_among_columns_that_all_average_one():
 def test_ids_whose_names_are_run_together(name):
     table = answers().assign(**{name: 50_000 + np.cumsum(RNG.integers(1, 40, N))})
     assert columns_of(table).with_role(Role.ID) == [name]
+
+
+@pytest.mark.parametrize("name", ["USUBJID", "Prüfling"])
+@pytest.mark.parametrize("n_visits", [1, 2, 4])
+def test_a_subjects_serial_number_is_an_id(name, n_visits):
+    serials = [f"02-{701 + row // 80}-{1000 + row // n_visits}" for row in range(N)]
+    assert columns_of(answers().assign(**{name: serials})).with_role(Role.ID) == [name]
+
+
+DAYS = pd.Timestamp("2023-01-01") + pd.to_timedelta(RNG.integers(700, size=N), "D")
+MOMENTS = DAYS + pd.to_timedelta(RNG.random(N), "D")
+WEEKS = pd.date_range("2020-01-06", periods=N, freq="7D")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_stamp"),
+    [
+        ("last_purchase", DAYS, False),
+        ("LastOrderAt", MOMENTS.sort_values(), False),
+        ("fecha de nacimiento", DAYS, False),
+        ("renewal", DAYS, False),
+        ("date", DAYS, True),
+        ("Interview date", DAYS, True),
+        ("t0", MOMENTS, True),
+        ("week_ending", WEEKS, True),
+    ],
+)
+@pytest.mark.parametrize("n_partitions", [None, 3])
+def test_a_date_counts_unless_it_stamps_the_record(name, cells, is_stamp, n_partitions):
+    table = answers().assign(**{name: cells})
+    if n_partitions:
+        table = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=n_partitions)
+    options = sfumato.WeightedKernelFCM().column_options()
+    left_out = learn_table(open_table(table), options).columns.left_out()
+    assert left_out == ({name: "timestamp"} if is_stamp else {})
+
+
+def test_a_column_that_stays_on_weak_evidence_has_a_doubt():
+    table = answers(12).assign(renewal=DAYS, last_purchase=DAYS, weight=WEIGHTS * 4000)
+    options = sfumato.WeightedKernelFCM().column_options()
+    evidence = TableEvidence(open_table(table), Codebook(), options)
+    entries = leave_out_unsuitable(evidence).entries
+    assert list(entries) == ["renewal", "weight"]
+    assert "--ignore" in entries["renewal"].doubts[0].text()
+    assert "--weight" in entries["weight"].doubts[0].text()
 
 
 def test_a_weight_of_about_a_kilogram_stays_among_measurements():

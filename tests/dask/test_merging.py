@@ -57,7 +57,7 @@ def random_column(rng, n_rows):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_table_cut_anywhere(monkeypatch, cut, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(summary, "_CROWD", 100 if seed % 2 else 4096)
+    monkeypatch.setattr(summary, "_MOST_LISTED_LEVELS", 100 if seed % 2 else 4096)
     n_rows = int(rng.choice([40, 1500]))
     table = pd.DataFrame({f"c{place}": random_column(rng, n_rows) for place in range(9)})
     cuts = [0, *np.sort(rng.integers(n_rows, size=rng.integers(1, 12))), n_rows]

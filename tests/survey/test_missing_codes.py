@@ -1,4 +1,4 @@
-"""Codes off a scale are gaps, and honest numbers stay."""
+"""Codes off a scale are missing, and honest numbers stay."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sfumato
-from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.codebook import TICK_LEVELS, attached_codebook
 from sfumato.columns.notes import Change, summarise_changes
 from sfumato.files.reading import reading_of
 
@@ -25,7 +25,7 @@ def ratings():
 
 
 @pytest.mark.parametrize("code", [-99, 9, -1])
-def test_a_code_is_a_gap_by_every_way_in(assert_alike, code):
+def test_a_code_is_missing_by_every_way_in(assert_alike, code):
     table, skipped = ratings()
     assert_alike(table.mask(skipped, code), table.mask(skipped))
 
@@ -37,7 +37,8 @@ def test_a_code_is_a_gap_by_every_way_in(assert_alike, code):
         (FIVE, [98, 99, 99], 1),
         (FIVE, [-9, -9, -9, -8, -8, -8], 1),
         (FIVE, [8, 9], 3),
-        (FIVE, [7], 3),
+        (FIVE, [8], 3),
+        ([*range(21)] * 3, [98, 99] * 3, 1),
         (FIVE, [96, 97, 98], 4),
         ([*range(6)] * 9, [7, 8, 9] * 3, 3),
         (FIVE, [9, 99, -1], 3),
@@ -48,8 +49,6 @@ def test_a_code_is_a_gap_by_every_way_in(assert_alike, code):
         ([*range(11)] * 5, [-1], 3),
         ([*range(-3, 4)] * 5, [-99] * 3, 1),
         (AGES, [999] * 3, 1),
-        (AGES, [99] * 6, 1),
-        (AGES, [-1] * 3, 1),
         ([n * 1234.5 for n in range(200)], [-99, 9999999, 9999999, 9999999], 1),
         (np.linspace(-30, 30, 100).round(1).tolist(), [-999.9] * 3, 1),
     ],
@@ -88,6 +87,34 @@ def test_honest_numbers_stay(read, judge, values, n_columns):
     table = copies(values, n_columns).assign(other=1.5)
     pd.testing.assert_frame_equal(read(table), table)
     assert not judge(table, keep="other").by_position("recode")
+
+
+@pytest.mark.parametrize(
+    ("values", "number", "n_columns"),
+    [
+        (AGES, 99, 1),
+        ([*range(5, 40)], -1, 1),  # the day before a study began
+        ([0, 2, 5, 15] * 9, 99, 2),  # prices
+        ([0, 20, 50, 120] * 9, 999, 1),
+        ([0, 1, 2, 3, 4, 5] * 9, 8, 5),  # hours a day
+        (FIVE, 7, 3),  # days a week
+    ],
+)
+def test_a_number_that_only_may_be_a_code_stays_with_a_doubt(read, values, number, n_columns):
+    table = copies(values + [number] * 4, n_columns).assign(other=1.5)
+    pd.testing.assert_frame_equal(found := read(table), table)
+    (doubt,) = attached_codebook(found).entry("q0").doubts
+    assert f"'{number}' lies apart from the other values in 4 cells" in doubt.text()
+
+
+def test_hours_beside_a_battery_keep_their_eight(read):
+    hours = copies([0, 1, 2, 3, 8] * 8 + [0], 3).add_prefix("hours ")
+    assert read(copies([*FIVE, 9], 3).join(hours)).isna().sum().tolist() == [1] * 3 + [0] * 3
+
+
+def test_a_batterys_code_is_missing_in_a_measurement_too(read):
+    table = copies([*FIVE, -1], 3).assign(age=[*AGES[:40], -1])
+    assert read(table).isna().sum().tolist() == [1] * 4
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -132,7 +159,7 @@ def test_seven_stays_where_other_columns_run_up_to_it(judge):
 
 @pytest.mark.parametrize("marks", [[".a", ".z", "."], ["DK", "REF"], ["RF", "DK/RF"]])
 @pytest.mark.parametrize("answers", [FIVE, ["Low", "Medium", "High"] * 9])
-def test_short_marks_beside_a_scale_are_gaps(read, judge, marks, answers):
+def test_short_marks_beside_a_scale_are_missing(read, judge, marks, answers):
     table = copies([*map(str, answers), *marks * 2], 3).assign(other=1.5)
     clean = judge(read(table.mask(table.isin(marks))))
     for columns in judge(table), judge(read(table)):
@@ -194,7 +221,7 @@ def test_minus_one_beside_only_one_is_an_unticked_box(assert_alike):
     signs = pd.DataFrame(np.where(table > 2, 1, -1), columns=[f"Q9_{n}" for n in range(5)])
     signs = signs.mask(skipped)
     ticks = signs.apply(
-        lambda own: pd.Categorical(own.map({-1: TICK_LEVELS[0], 1: TICK_LEVELS[1]}))
+        lambda box: pd.Categorical(box.map({-1: TICK_LEVELS[0], 1: TICK_LEVELS[1]}))
     )
     assert_alike(table.mask(skipped, -1).join(signs), table.mask(skipped).join(ticks))
 

@@ -31,7 +31,7 @@ from sfumato.engines.threads import parallel_map
 _CELLS_AT_A_TIME = 2**19
 _ROWS_TO_SPOT_REPEATS = 4096
 # A column with more levels is summarised without them until it is known not to be an ID or text.
-_CROWD = 4096
+_MOST_LISTED_LEVELS = 4096
 
 
 class DeclaredKinds(NamedTuple):
@@ -120,7 +120,7 @@ class ColumnSummary:
         return self
 
     def without_large_vocabularies(self) -> "ColumnSummary":
-        self.unlisted |= (self.n_levels > _CROWD) & ~self.listed
+        self.unlisted |= (self.n_levels > _MOST_LISTED_LEVELS) & ~self.listed
         if self.unlisted.any():
             self.levels = self.levels.of(~self.unlisted)
         return self
@@ -339,10 +339,11 @@ def merge_summaries(summaries: list[ColumnSummary]) -> ColumnSummary:
 def count_distinct_across_partitions(
     summary: ColumnSummary, parsed: Parts, screened: bool
 ) -> ColumnSummary:
-    """The summary with `n_distinct` and `monotone` for columns that may be IDs or free text."""
+    """The summary with `n_distinct` and `monotone` of possible IDs, free text and dates."""
     if not (summary.is_merged or summary.unlisted.any()):
         return summary
-    numbers = summary.may_be_numeric_ids & summary.has_room_for_identifiers & screened
+    numbers = summary.may_be_numeric_ids | (summary.kinds == Kind.DATE)
+    numbers &= summary.has_room_for_identifiers & screened
     n_distinct, monotone = np.zeros_like(summary.n_distinct), np.zeros(len(numbers), bool)
     if numbers.any() or summary.unlisted.any():
         sketches = merged(each(parsed, sketch_columns, numbers, summary.unlisted), merge_by_column)

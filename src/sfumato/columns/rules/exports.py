@@ -1,205 +1,134 @@
-"""The columns that survey tools add to an export, and how each tool's export is recognised."""
+"""The columns that a survey tool adds to its exports. The tools are in `lexicon/tools.toml`."""
 
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from fnmatch import translate
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 
 from sfumato.arrays import Array
+from sfumato.columns import lexicon
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
-from sfumato.columns.rules.identifiers import at_the_ends, parts_of, phrases
+from sfumato.columns.rules.identifiers import at_the_ends, name_pattern, parts_of, pattern_of
 from sfumato.columns.summary import ColumnSummary
 
 _POINTS_NEEDED = 3
-_FORM_STATUS, _QUIZ_SCORE = "<form status>", "<quiz score>"
+_LEAST_IN_SET = 3
+_UNIT = re.compile(r" \((in seconds|UTC)\)")  # in brackets, but no question text
+_STATUS_WORDS = {"Incomplete", "Unverified", "Complete"}
+
+Keys = list[list[str]]  # for each column, the forms of its name that a phrase may match
 
 
 class Tool(NamedTuple):
-    """All names are patterns for `naming.words_of`. A leading underscore is kept."""
+    """One table of `tools.toml`, which explains the fields."""
 
-    signs: dict[str, int]  # its columns, with the points that each gives towards recognising it
-    ids: str = ""  # that name the response
-    others: str = ""  # its columns that many other tables have too
-    sets: tuple[tuple[str, ...], ...] = ()  # endings that count where 3 follow one prefix
-    timers_from: str = ""  # from this column on, every one with "time" in its name is a timer
-
-
-_TIMER = "first click", "last click", "page submit", "click count"
-_BROWSER = (
-    "browser", "version", "operating system", "resolution", "flash version", "java support",
-    "user agent",
-)  # fmt: skip
-_FIELDWORK = (
-    "start|end|today|start time|end time|device id|user name|phone number|sim serial|subscriber id"
-    "|audit( url)?|background audio( url)?|(.* )?meta (instance|deprecated|root|audit).*"
-    "|(.* )?(enumerator|interviewer)( s)?( name| id| code)?"
-)
-_PLACE = "latitude", "longitude", "altitude", "precision", "accuracy"
-
-TOOLS = {
-    "Qualtrics": Tool(
-        {
-            "response id": 1, "recorded date": 1, "duration in seconds": 1, "progress": 1,
-            "finished": 1, "response set": 1, "distribution channel": 1, "user language": 1,
-            "recipient (last name|first name|email)": 1, "external (data )?reference": 1,
-            ".+ page submit": 2, ".+ click count": 1,
-            "q (recaptcha|relevant id|ballot box|duplicate respondent|total duration).*": 2,
-        },
-        ids="response id",
-        others="start date|end date|status|response type|ip address|name|email address"
-        "|location (latitude|longitude|accuracy)|q (url|chl|language|data policy violations)"
-        r"|(q|fl) \d[\d ]* do\b.*|.+ display order\b.*",
-        sets=(_TIMER, _BROWSER),
-    ),
-    "SurveyMonkey": Tool(
-        {"respondent id": 1, "collector id|collector nm": 2, r"custom (data )?\d|custom data": 1},
-        ids="respondent id",
-        others="start date|end date|date created|date modified|ip address|email address"
-        "|first name|last name|device type",
-    ),
-    "KoboToolbox": Tool(
-        {
-            "_submission time": 3, "_validation status": 3, "_submitted by": 2, "_uuid": 2,
-            "_id": 1, "_index": 1, "_version( \\d+)?": 1, "device id": 1,
-        },
-        ids="_id|_uuid|_index",
-        others=f"_notes|_status|_tags|_parent (index|table name)|_submission .+|{_FIELDWORK}",
-        sets=(_PLACE,),
-    ),
-    "ODK": Tool(
-        {"meta instance id": 2, "submission date": 1, "submitter (id|name)": 1, "review state": 1},
-        ids="key|meta instance id",
-        others=f"attachments (present|expected)|status|edits|form version|{_FIELDWORK}",
-        sets=(_PLACE,),
-    ),
-    "LimeSurvey": Tool(
-        {
-            "last page": 2, "start language": 2, "submit date|date submitted": 1,
-            "date stamp|date last action": 1, "seed": 1, "interview time": 1,
-        },
-        ids="id|response id",
-        others="token|access code|start date|date started|ip addr(ess)?|ref url|referrer url"
-        "|first name|last name|email( address)?",
-        timers_from="interview time|total time",
-    ),
-    "REDCap": Tool(
-        {
-            "redcap .+": 3, _FORM_STATUS: 2, "(record|study|participant|subject) id": 1,
-            "repeat (instrument|instance)": 2, "data access group": 2, "survey identifier": 1,
-            "(.+ )timestamp( \\d+)?": 1,
-        },
-        ids="(record|study|participant|subject) id",
-        others="event name",
-    ),
-    "Alchemer": Tool(
-        {
-            "response id": 1, "time started": 1, "date submitted": 1, "legacy comments": 2,
-            "(extended )?referer": 1,
-        },
-        ids="response id",
-        others="status|contact id|comments|language|session id|tags|ip address|longitude|latitude"
-        "|(extended )?user agent|country|city|state region|postal",
-    ),
-    "SoSci Survey": Tool(
-        {"questnnr": 2, "time sum": 1, "last data": 1, "max page": 1, "miss rel": 1, "time rsi": 1},
-        ids="case",
-        others=r"serial|ref|mode|language|started|time\d{3}|mail sent|status|finished|q viewer"
-        "|last page|missing|deg (time|miss)|degrade",
-    ),
-    "Typeform": Tool(
-        {"network id": 1, "(start|stage|submit) date utc": 2},
-        others="response type|tags",
-    ),
-    "Google Forms": Tool(
-        {"timestamp": 2, "email address": 1, _QUIZ_SCORE: 1},
-        others=r"user name|.+ feedback\]",
-    ),
-    "Microsoft Forms": Tool(
-        {"start time": 1, "completion time": 1, "email": 1, "quiz feedback": 2},
-        ids="id",
-        others="name|language|last modified time|total points|grade posted time"
-        "|(points|feedback) -.+",
-    ),
-}  # fmt: skip
-_ANY_SIGN = phrases(*(sign for tool in TOOLS.values() for sign in tool.signs))
-_UNIT = re.compile(r" \((in seconds|UTC)\)")  # no question, though it looks so
-_STATUS_WORDS = {"Incomplete", "Unverified", "Complete"}
+    signs: dict[str, int]
+    ids: Sequence[str] = ()
+    others: Sequence[str] = ()
+    spelled: Sequence[str] = ()
+    sets: Sequence[Sequence[str]] = ()
+    timers_from: Sequence[str] = ()
 
 
-def bookkeeping(summary: ColumnSummary, names: Names) -> Array:
-    """The columns that a survey tool added, if the table is an export of one."""
-    return np.logical_or(*own_columns(summary, names))
+@cache
+def _tools() -> list[Tool]:
+    tables = tomllib.loads(files(lexicon).joinpath("tools.toml").read_text("utf-8"))
+    return [Tool(**fields) for fields in tables.values()]
 
 
-def own_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
-    """The tool's IDs of the responses, and its other columns."""
+@cache
+def _pattern(*phrases: str) -> re.Pattern[str]:
+    return pattern_of(phrases)
+
+
+def tool_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
+    """If the table is a survey tool's export: its response IDs, and its other bookkeeping."""
     ids, others = np.zeros((2, len(summary.kinds)), bool)
-    if names is None or not (tools := _recognised(summary, names)):
+    if names is None or not (tools := _recognise(summary, names)):
         return ids, others
     keys = _keys(summary, dict(enumerate(map(str, names))))
+    others |= _matching(name_pattern("roles.coordinates"), keys)
     for tool in tools:
-        ids |= _matching(tool.ids, keys)
-        others |= _matching("|".join([*tool.signs, tool.others]), keys) | _timers(tool, keys)
+        ids |= _matching(_pattern(*tool.ids), keys)
+        others |= _matching(_pattern(*tool.signs, *tool.others), keys)
+        others |= _spelled_as(tool.spelled, names) | _timers(tool, keys)
         for endings in tool.sets:
             others |= _in_sets(endings, keys)
     return ids, others & ~ids
 
 
-def _recognised(summary: ColumnSummary, names: Sequence[Hashable]) -> list[Tool]:
+def _recognise(summary: ColumnSummary, names: Sequence[Hashable]) -> list[Tool]:
     ends = {column: str(names[column]) for column in at_the_ends(np.arange(len(names)))}
-    signs = [key for own in _keys(summary, ends) for key in own if _ANY_SIGN.fullmatch(key)]
+    is_sign = _pattern(*(sign for tool in _tools() for sign in tool.signs)).fullmatch
+    found = [key for keys in _keys(summary, ends) for key in keys if is_sign(key)]
 
     def points(tool: Tool) -> int:
-        return sum(n for sign, n in tool.signs.items() if any(map(phrases(sign).fullmatch, signs)))
+        return sum(n for sign, n in tool.signs.items() if any(map(_pattern(sign).fullmatch, found)))
 
-    return [tool for tool in TOOLS.values() if points(tool) >= _POINTS_NEEDED]
+    return [tool for tool in _tools() if found and points(tool) >= _POINTS_NEEDED]
 
 
-def _keys(summary: ColumnSummary, names: dict[int, str]) -> list[list[str]]:
-    """What each column may be known by. An option under a question is not known by its own text."""
+def _keys(summary: ColumnSummary, names: dict[int, str]) -> Keys:
+    """Each name whole, and its code without the question. An option's text is no code."""
     questions = Counter(name.partition(" (")[2] for name in names.values())
-    keys = []
+    all_keys = []
     for column, name in names.items():
         name = _UNIT.sub(r" \1", name, count=1)
         question = name.partition(" (")[2]
         is_option = bool(question) and questions[question] > 1 and "Timing" not in question
-        own = list(parts_of(name)[: 1 if is_option else 2])
+        keys = list(parts_of(name)[: 1 if is_option else 2])
         if name.startswith("_"):
-            own = [f"_{key}" for key in own]
-        elif name.startswith(("Points - ", "Feedback - ")) or name.endswith(" [Feedback]"):
-            own.append(name.lower())
-        if "complete" in own[-1] or "score" in own[-1]:
-            own += _known_by_cells(summary, column, name, own[-1])
-        keys.append(own)
-    return keys
+            keys = [f"_{key}" for key in keys]
+        if _is_form_status(summary, column, name):
+            keys.append("_form status")
+        elif keys[-1].endswith("score") and _holds_quiz_scores(summary, column):
+            keys.append("_quiz score")
+        all_keys.append(keys)
+    return all_keys
 
 
-def _known_by_cells(summary: ColumnSummary, column: int, name: str, key: str) -> list[str]:
-    """Questions are called "treatment_complete" and "score" too."""
+def _labels(summary: ColumnSummary, column: int) -> set[str]:
     order = summary.orders_seen.get(column, [[]])[0]
-    labels = {*order, *summary.levels.values[summary.levels.columns == column]}
-    if re.match(r"\w+_complete\b|Complete\?", name):
-        is_coded = summary.kinds[column] == Kind.NUMBER and summary.low[column] >= 0
-        is_status = labels <= _STATUS_WORDS if labels else is_coded and summary.high[column] == 2
-        return [_FORM_STATUS] * bool(is_status)
-    out_of = any(re.fullmatch(r"[\d.,]+ / [\d.,]+", str(label)) for label in labels)
-    return [_QUIZ_SCORE] * (key.endswith("score") and out_of)
+    return set(map(str, [*order, *summary.levels.of_column(column).values]))
 
 
-def _matching(pattern: str, keys: list[list[str]]) -> Array:
-    match = phrases(pattern).fullmatch
-    return np.array([any(key and match(key) for key in own) for own in keys])
+def _is_form_status(summary: ColumnSummary, column: int, name: str) -> bool:
+    """REDCap's status of a form. Its cells tell it from a question called `therapy_complete`."""
+    if not re.match(r"\w+_complete\b|Complete\?", name):
+        return False
+    if summary.kinds[column] == Kind.NUMBER:
+        return bool(summary.low[column] >= 0 and summary.high[column] == 2)
+    return set() < _labels(summary, column) <= _STATUS_WORDS
 
 
-def _timers(tool: Tool, keys: list[list[str]]) -> Array:
-    return np.logical_or.accumulate(_matching(tool.timers_from, keys)) & _matching(".*time.*", keys)
+def _holds_quiz_scores(summary: ColumnSummary, column: int) -> bool:
+    return any(re.fullmatch(r"[\d.,]+ / [\d.,]+", label) for label in _labels(summary, column))
 
 
-def _in_sets(endings: tuple[str, ...], keys: list[list[str]]) -> Array:
-    match = phrases(f"(.*?) ({'|'.join(endings)})( \\d+)?").fullmatch
-    prefixes = [{found[1] for found in map(match, own) if found} for own in keys]
-    counts = Counter(prefix for own in prefixes for prefix in own)
-    return np.array([any(counts[prefix] >= 3 for prefix in own) for own in prefixes])
+def _matching(pattern: re.Pattern[str], all_keys: Keys) -> Array:
+    return np.array([any(map(pattern.fullmatch, keys)) for keys in all_keys])
+
+
+def _spelled_as(wildcards: Sequence[str], names: Sequence[Hashable]) -> Array:
+    pattern = re.compile("|".join(map(translate, wildcards)) or "(?!)")
+    return _matching(pattern, [[str(name), str(name).partition(" (")[0]] for name in names])
+
+
+def _timers(tool: Tool, keys: Keys) -> Array:
+    from_first_on = np.logical_or.accumulate(_matching(_pattern(*tool.timers_from), keys))
+    return from_first_on & _matching(_pattern("*time*"), keys)
+
+
+def _in_sets(endings: Sequence[str], all_keys: Keys) -> Array:
+    """The columns of which several share a prefix, and each has one of these endings."""
+    match = re.compile(f"(.*?) ?{_pattern(*endings).pattern}").fullmatch
+    prefixes = [{found[1] for found in map(match, keys) if found} for keys in all_keys]
+    counts = Counter(prefix for found in prefixes for prefix in found)
+    return np.array([any(counts[p] >= _LEAST_IN_SET for p in found) for found in prefixes])

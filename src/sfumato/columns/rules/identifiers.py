@@ -1,12 +1,8 @@
-"""What a column's name says, however a program has spelled it.
-
-What tells a column that names something from one that measures or answers something.
-"""
+"""Matching column names against the lexicon, and finding the columns that identify something."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +10,16 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
+from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.cells import MIN_DISTINCT, nearly_all_distinct
+from sfumato.columns.summary import ColumnSummary
 
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _LONGEST_NAME = 300
 _AT_EACH_END = 1000
+_MEASUREMENT = re.compile(r"-?\d*[.,]\d+|.*\d:\d\d.*")
+_LONGEST_ID, _ROWS_JUDGED = 64, 10_000
+_SERIAL_DIGITS, _ROWS_PER_SERIAL = 7, 10
 
 
 def words_of(name: Hashable) -> str:
@@ -32,15 +33,35 @@ def phrases(*alternatives: str) -> re.Pattern[str]:
     return re.compile("|".join(alternatives).replace(" ", " ?"))
 
 
+def pattern_of(plain_phrases: Iterable[str]) -> re.Pattern[str]:
+    """A pattern for the result of `words_of`. Words may be run together, and a number may follow.
+
+    `* zip` matches a name whose last word is "zip", and `*zip` any name that ends in those letters.
+    """
+
+    def translate(phrase: str) -> str:
+        text = re.sub(r"[^\w*]+", " ", phrase.lower())
+        text = re.sub(r"^\* ", r"(*\\b)?", re.sub(r" \*$", r"(\\b*)?", text))
+        return text.replace("*", ".*").replace(" ", " ?")
+
+    return re.compile(rf"({'|'.join(map(translate, plain_phrases)) or '(?!)'})( ?\d+)?")
+
+
+@cache
+def name_pattern(*keys: str) -> re.Pattern[str]:
+    """`pattern_of` the phrases under these keys of the lexicon."""
+    return pattern_of(phrase for key in keys for phrase in words(key))
+
+
 @lru_cache(maxsize=2**14)
 def parts_of(name: Hashable) -> tuple[str, ...]:
     """The words of the name, and of both halves of "code (question)" or "code. question"."""
     text = str(name)
-    return tuple(map(words_of, {text: 0, **dict.fromkeys(re.split(r" \(|\. ", text, maxsplit=1))}))
+    return tuple(map(words_of, dict.fromkeys([text, *re.split(r" \(|\. ", text, maxsplit=1)])))
 
 
 def at_the_ends(columns: Array) -> list[int]:
-    """What describes a row stands before or after its genes, whose names need not be read."""
+    """The first and last of very many columns. Metadata stands there, and genes in between."""
     return np.delete(columns, np.s_[_AT_EACH_END:-_AT_EACH_END]).tolist()
 
 
@@ -52,90 +73,87 @@ def named(pattern: re.Pattern[str], names: Names, among: Array) -> Array:
     return marks
 
 
-# "id" as a word of its own, in snake_case or camelCase; "grid" and "PAID" are no match.
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|identifier)($|[\W_]))|[a-z](ID|Id)$")
-_MEASUREMENT = re.compile(r"-?\d*[.,]\d+|.*\d:\d\d.*")
-_LONGEST_ID, _ROWS_JUDGED = 64, 10_000
-
-_OWNERS = (
-    "account|case|client|customer|employee|household|invoice|member|order|participant|patient"
-    "|person|policy|record|resp|respondent|sample code|serial|student|subject|ticket|user"
-)
-_ONE_PER_OWNER = phrases(
-    r"(.*\b)?(id|uid|uuid|identifier)",
-    f"({_OWNERS}) (id|number|num|no|nr)",
-    "(cust|emp|fam|hh|ind|pers|rec|subj?|uniq|unique) (id|no|nr)|id (number|num|no|nr)",
-    "mrn|seqn|[hp]idp|lfd nr?",
-)
-_ROW_NAME = phrases(
-    r"row( names?| number| num| no)?|index|idx|obs|n[or]|(unnamed|level) 0|column 1",
-    "[chprs] id|(obs|seq|ser) (id|num|no|nr)",
-    _OWNERS,
-)
-_POSTCODE = phrases(
-    r"(.*\b)?(zip|zip code|post code|postal code|plz|postleitzahl|code postal|c[oó]digo postal"
-    r"|pin code|fips|census tract|area code)\b.*"
-)
-_SEED = phrases(r"((random|rng|randomi[sz]ation) )?seed|random state")
-_AGE = phrases(r"(.*\b)?(age|alter|edad|âge|old)\b.*")
+def named_as(key: str, names: Names, among: Array) -> Array:
+    """`named`, for the phrases under a key of the lexicon."""
+    return named(name_pattern(key), names, among) if among.any() else among.copy()
 
 
 def has_id_name(name: Hashable) -> bool:
-    return bool(_ID_NAME.search(str(name)) or any(map(_ONE_PER_OWNER.fullmatch, parts_of(name))))
+    return any(map(name_pattern("roles.ids").fullmatch, parts_of(name)))
 
 
-def holds_whole_numbers(summary: Any) -> Array:
-    """Judged by a column's two ends, which is enough beside a telling name."""
+def holds_whole_numbers(summary: ColumnSummary) -> Array:
+    """Judged by a column's minimum and maximum, which is enough beside a telling name."""
     return (summary.kinds == Kind.NUMBER) & (summary.low % 1 == 0) & (summary.high % 1 == 0)
 
 
-def has_many_labels(summary: Any) -> Array:
+def has_many_labels(summary: ColumnSummary) -> Array:
     return (summary.n_levels >= MIN_DISTINCT) | summary.unlisted
 
 
-def are_ids(summary: Any, names: Names) -> Array:
-    """For each column of a `ColumnSummary`, whether it names the rows, or whose rows they are."""
-    return _name_a_row_each(summary, names) | named(_ONE_PER_OWNER, names, _may_be_codes(summary))
+def are_ids(summary: ColumnSummary, names: Names) -> Array:
+    """The columns that identify each row, or a subject that has several rows."""
+    return _number_rows(summary, names) | _identify_subjects(summary, names)
 
 
-def _name_a_row_each(summary: Any, names: Names) -> Array:
-    n_distinct, n_cells = summary.n_distinct, summary.n_observed
-    possible = summary.may_be_numeric_ids
-    distinct = possible & nearly_all_distinct(n_distinct, n_cells)
-    half_range = summary.high / 2 - summary.low / 2
-    # In a small group, ages or marks may happen to differ. Numbering would leave no holes.
-    like_ages = (summary.low >= 10) & (summary.high <= 120) & (n_distinct / 2 <= half_range)
-    fills_range = distinct & (n_distinct / 2 >= 0.75 * half_range) & ~like_ages
+def _number_rows(summary: ColumnSummary, names: Names) -> Array:
+    n_distinct, low, high = summary.n_distinct, summary.low, summary.high
+    distinct = summary.may_be_numeric_ids & nearly_all_distinct(n_distinct, summary.n_observed)
+    # In a small group, ages or marks may all differ by chance.
+    like_ages = (low >= 10) & (low < 100) & (high <= 120)
+    fills_range = (n_distinct / 2 >= 0.75 * (high / 2 - low / 2)) & ~like_ages
     # Serial numbers and epoch times skip values, but are long and come in order.
-    serial = distinct & summary.monotone & (summary.low >= 1e8)
-    marks = (fills_range & ~named(_AGE, names, fills_range)) | serial
-    marks |= named(_ROW_NAME, names, possible & (n_distinct >= n_cells))
-    for column in np.flatnonzero(possible).tolist() if names is not None else ():
-        marks[column] |= bool(_ID_NAME.search(str(names[column])))  # type: ignore[index]
-    return marks
+    is_serial = summary.monotone & (low >= 1e8)
+    by_cells = distinct & (fills_range | is_serial)
+    by_name = named_as("roles.row_names", names, distinct & (n_distinct >= summary.n_observed))
+    return by_name | (by_cells & ~named_as("roles.ranks", names, by_cells))
 
 
-def _may_be_codes(summary: Any) -> Array:
-    """Too many values, or too large, for a scale such as "party ID", and not counts of a word."""
+def _identify_subjects(summary: ColumnSummary, names: Names) -> Array:
+    """A name such as "party ID" needs more values, or larger ones, than a scale or a count has."""
     low, high = summary.low, summary.high
     is_spread = (low > 0) | (summary.mean > high / 4)
-    numbers = (low >= 0) & is_spread & ((low >= 100) | (high >= low + MIN_DISTINCT))
-    return (holds_whole_numbers(summary) & numbers) | has_many_labels(summary)
+    is_wide = (low >= 0) & is_spread & ((low >= 100) | (high >= low + MIN_DISTINCT))
+    numbers = summary.may_be_numeric_ids | (holds_whole_numbers(summary) & is_wide)
+    labels = has_many_labels(summary)
+    n_digits = np.zeros(len(labels), int)
+    for column in at_the_ends(np.flatnonzero(labels)):
+        n_digits[column] = _digits_of_serials(summary.levels.of_column(column).values)
+    is_seldom_repeated = _ROWS_PER_SERIAL * summary.n_levels >= summary.n_observed
+    return (
+        named_as("roles.ids", names, numbers | labels)
+        | named_as("roles.subjects", names, numbers | (n_digits > 0))
+        | ((n_digits >= _SERIAL_DIGITS) & is_seldom_repeated)
+    )
 
 
-def are_codes(summary: Any, names: Names) -> Array:
-    """Postcodes and random seeds: no row's own, and of no meaning as amounts."""
+def _digits_of_serials(labels: Iterable[object]) -> int:
+    """The fewest digits in a label, if the labels differ only in digits, as `01-701-1015` does."""
+    stems, counts = set(), []
+    for label in labels:
+        stem, n_digits = re.subn(r"\d", "", label) if isinstance(label, str) else ("", 0)
+        stems.add(stem)
+        if len(stems) > 1 or not n_digits:
+            return 0
+        counts.append(n_digits)
+    return min(counts, default=0)
+
+
+def are_codes(summary: ColumnSummary, names: Names) -> Array:
+    """Postcodes and random seeds, which neither identify a row nor measure anything."""
     whole = holds_whole_numbers(summary)
-    postcodes = named(_POSTCODE, names, (whole & (summary.mean >= 200)) | has_many_labels(summary))
-    return postcodes | named(_SEED, names, whole & (summary.mean >= 10_000))
+    may_be_postcodes = (whole & (summary.mean >= 200)) | has_many_labels(summary)
+    seeds = named_as("roles.seeds", names, whole & (summary.mean >= 10_000))
+    return seeds | named_as("roles.postcodes", names, may_be_postcodes)
 
 
 def names_rows(column: pd.Series) -> bool:
-    """Whether a column of text holds a short name for each row, and not comments or times."""
+    """Whether a column of text holds short names or serial numbers, and not comments or times."""
     head = column.iloc[:_ROWS_JUDGED]
     labels = [str(label) for label in head.dropna().unique()]
+    are_serials = len(labels) >= MIN_DISTINCT and _digits_of_serials(labels) > 0
     return (
-        nearly_all_distinct(len(labels), len(head))
+        (nearly_all_distinct(len(labels), len(head)) or are_serials)
         and max(map(len, labels)) <= _LONGEST_ID
         and not any(map(_MEASUREMENT.fullmatch, labels))
     )

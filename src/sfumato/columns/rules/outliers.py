@@ -24,13 +24,13 @@ from sfumato.columns.summary import (
 )
 
 _LEAST_CELLS = 20
-_GAP = 3  # ranges of the other cells, by which an outlier is cut off
-_BEYOND_COUNTS = 1e6
+_GAP = 3  # between an outlier and the other cells, in multiples of their range
+_BEYOND_COUNTS = 1e6  # a column that is mostly 0 and stays below this holds counts
 _CLIPPED = "a number far from all others is clipped"
 
 
 class _Ends(NamedTuple):
-    """A column's `size` lowest and highest numbers, each rising."""
+    """A column's `size` lowest and `size` highest numbers, both in rising order."""
 
     size: int
     lowest: Array
@@ -51,8 +51,8 @@ class _Ends(NamedTuple):
         highest = np.sort(np.append(self.highest, later.highest))[-self.size :]
         return _Ends(self.size, lowest, highest, self.n_zeros + later.n_zeros)
 
-    def ordinary(self) -> tuple[float, float, int]:
-        """The range that grows from the middle while no wide gap stops it, and the cells beyond."""
+    def inlier_range(self) -> tuple[float, float, int]:
+        """Widen the range from the middle until a wide gap stops it, and count the cells beyond."""
         ends = np.append(self.lowest, self.highest).astype(float)
         low, high = ends[self.size - 1], ends[self.size]
         while True:
@@ -69,6 +69,7 @@ def clip_outliers(evidence: TableEvidence) -> Codebook:
     if evidence.options.keep_constants:  # textbook methods take cells as they are
         return codebook
     n_cells = summary.n_observed
+    # More outliers than this, at one end of a column, are a real group.
     most = np.maximum(np.clip(n_cells // 50, 1, 3), n_cells // 500).astype(int)
     may_be_clipped = evidence.entries.array_of(lambda e: not (e.reason or e.keep_column))
     suspects = may_be_clipped & _may_have_outliers(summary, most)
@@ -81,7 +82,7 @@ def clip_outliers(evidence: TableEvidence) -> Codebook:
         is_mostly_zero = 2 * ends.n_zeros > n_cells[column] and ends.highest[-1] < _BEYOND_COUNTS
         if is_mostly_zero or ends.lowest[-1] >= ends.highest[0]:
             continue
-        low, high, n_outliers = ends.ordinary()
+        low, high, n_outliers = ends.inlier_range()
         if n_outliers:
             entry = evidence.entry(column)
             entries[evidence.name(column)] = entry._replace(
@@ -106,7 +107,7 @@ def without_outliers(summary: ColumnSummary, evidence: TableEvidence) -> ColumnS
 
 
 def _may_have_outliers(summary: ColumnSummary, most: Array) -> Array:
-    """So few cells so far out are many deviations from the mean, however they inflate those."""
+    """A quick test on the moments: `most` outliers would lie many deviations from the mean."""
     n_cells, mean = summary.n_observed, summary.mean
     farthest = np.maximum(summary.high / 2 - mean / 2, mean / 2 - summary.low / 2)
     is_far = farthest / np.minimum(5.5, 0.6 * np.sqrt((n_cells + 1) / most)) > summary.deviation / 2

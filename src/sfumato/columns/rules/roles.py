@@ -1,4 +1,4 @@
-"""Each column's role, and the reason where it is not in the basis."""
+"""Which columns are left out of the basis, and why."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,35 +11,23 @@ from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.containers import Names, column_title
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import PartitionedTable, each
+from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import MIN_DISTINCT, is_free_text
-from sfumato.columns.rules.exports import own_columns
-from sfumato.columns.rules.identifiers import (
-    are_codes,
-    are_ids,
-    has_id_name,
-    named,
-    names_rows,
-    phrases,
-)
+from sfumato.columns.rules.exports import tool_columns
+from sfumato.columns.rules.identifiers import are_codes, are_ids, has_id_name, named_as, names_rows
 from sfumato.columns.rules.private import are_personal
 from sfumato.columns.summary import ColumnSummary
 
-_WEIGHT = "(weights?|wts?|wg?h?t|wgts)"
-_SURVEY_WEIGHT = phrases(
-    r"(.*\b)?(survey|sampling|design|post strat\w*|raking|raked|rim|calibration|expansion|case"
-    rf"|analysis|cross sectional|longitudinal) {_WEIGHT}\b.*",
-    r"[pd] weight|an weight|p spwght|fnlwgt|perwt|hhwt|asecwt|wtss\w*|wtfinl|wt(int|mec) \d yr",
-    "llcp wt",
-    "weighting( factor)?|weight factor|gewichtung(sfaktor)?|pondération|ponderador",
-)
-# Bodies, parcels and specimens have these too.
-_ANY_WEIGHT = phrases(
-    rf"((final|base|sample|person|household|hh|pop|population) )?{_WEIGHT}( final| w?\d+| var)?",
-    "w|pw|gewicht|poids|peso",
-)
-_WITH_WEIGHT = phrases(rf".*({_WEIGHT}\d*\b|\b(weight|wg?t)|gewicht|\b[xl]w$).*")
-_PHYSICAL = phrases(r".*(body|birth|\b(k?g|mg|grams?|lbs?|oz|tons?|net|gross|dry|gain|loss)\b).*")
 _SHOWN_COLUMNS = 5
+_BODY_VARIATION = 0.3  # the most that adults' body weights deviate, as a share of their mean
+_MAY_BE_WEIGHT = Note(
+    "It is clustered on, but may be a survey weight. If so, name it in --weight (weights go to "
+    "sample_weight= in Python, and the column in ignore=)."
+)
+_MAY_BE_STAMP = Note(
+    "This date is clustered on. If it only says when the row was recorded, name it in --ignore "
+    "(ignore= in Python)."
+)
 
 
 def leave_out_empty(evidence: TableEvidence) -> Codebook:
@@ -51,21 +39,27 @@ def leave_out_empty(evidence: TableEvidence) -> Codebook:
 
 def leave_out_unsuitable(evidence: TableEvidence) -> Codebook:
     """Rule: IDs, free text, constants and other columns that say nothing of a row are left out."""
-    codebook, used = evidence.codebook, evidence.entries.reasons == Reason.USED
+    summary, names, codebook = evidence.summary_for_roles, evidence.names, evidence.codebook
+    used = evidence.entries.reasons == Reason.USED
     kept = evidence.entries.array_of(lambda entry: entry.keep_column)
-    for reason, marks in _suspects(evidence.summary_for_roles, evidence.names):
+    for reason, marks in _suspects(summary, names):
         marks = marks & used & ~kept
         # Rows that are all alike are one cluster, which is an answer.
         if reason == Reason.CONSTANT and (evidence.options.keep_constants or (marks == used).all()):
             continue
-        names = map(evidence.name, np.flatnonzero(marks).tolist())
-        codebook, used = codebook.with_fields(names, reason=reason), used & ~marks
-    return codebook
+        left_out = map(evidence.name, np.flatnonzero(marks).tolist())
+        codebook, used = codebook.with_fields(left_out, reason=reason), used & ~marks
+    entries = {}
+    for doubt, marks in _doubts(summary, names, used & ~kept):
+        for name in map(evidence.name, np.flatnonzero(marks).tolist()):
+            entry = codebook.entry(name)
+            entries[name] = entry._replace(doubts=[*entry.doubts, doubt])
+    return codebook.with_entries(entries)
 
 
 def _suspects(summary: ColumnSummary, names: Names) -> Iterator[tuple[Reason, Array]]:
     """The columns to leave out for each reason. The first that applies is given."""
-    response_ids, bookkeeping = own_columns(summary, names)
+    response_ids, bookkeeping = tool_columns(summary, names)
     n_levels = np.where(summary.unlisted, summary.n_distinct, summary.n_levels)
     nominal = summary.kinds == Kind.CATEGORY
     yield Reason.BOOKKEEPING, bookkeeping
@@ -74,30 +68,63 @@ def _suspects(summary: ColumnSummary, names: Names) -> Iterator[tuple[Reason, Ar
     yield Reason.CONSTANT, np.where(nominal, n_levels == 1, summary.low == summary.high)
     yield Reason.CODE, are_codes(summary, names)
     yield Reason.IDENTIFIER, response_ids | are_ids(summary, names)
-    yield Reason.TIMESTAMP, summary.kinds == Kind.DATE
-    yield Reason.LIKELY_WEIGHT, _survey_weights(summary, names)
+    yield Reason.TIMESTAMP, _are_timestamps(summary, names)
+    yield Reason.LIKELY_WEIGHT, _are_survey_weights(summary, names)
 
 
-def _survey_weights(summary: ColumnSummary, names: Names) -> Array:
-    """A plain "weight" must average 1, as survey weights do; roughly so among mere answers."""
-    positive = (summary.kinds == Kind.NUMBER) & (summary.low >= 0) & (summary.high > summary.low)
-    is_questionnaire = len(positive) > 5 and summary.coded.mean() >= 0.75
-    least, most = (0.5, 2) if is_questionnaire else (0.98, 1.02)
-    near_one = positive & ~summary.coded & (least <= summary.mean) & (summary.mean <= most)
-    is_varied = ~summary.coded | (summary.high > MIN_DISTINCT)  # else a rating of a case's weight
-    plain = named(_SURVEY_WEIGHT, names, positive & is_varied) | named(_ANY_WEIGHT, names, near_one)
-    return plain | _other_weights(near_one & (abs(summary.mean - 1) <= 0.02), names)
+def _doubts(summary: ColumnSummary, names: Names, used: Array) -> Iterator[tuple[Note, Array]]:
+    """The columns that stay in the basis on weak evidence."""
+    dates = used & (summary.kinds == Kind.DATE)
+    yield _MAY_BE_STAMP, dates & ~named_as("roles.event_dates", names, dates)
+    if _is_questionnaire(summary):
+        yield _MAY_BE_WEIGHT, _are_called_weights(summary, names) & used
 
 
-def _other_weights(average_one: Array, names: Names) -> Array:
-    """Any name with "weight" in it will do, unless the table's columns were scaled to average 1."""
-    found = named(_WITH_WEIGHT, names, average_one)
-    are_scaled = 4 * np.sum(average_one & ~found) >= len(found)
-    return found & ~named(_PHYSICAL, names, found) & (not are_scaled)
+def _are_timestamps(summary: ColumnSummary, names: Names) -> Array:
+    """The dates that only say when a row was recorded, unlike that of a last purchase."""
+    dates = summary.kinds == Kind.DATE
+    dates &= ~named_as("roles.event_dates", names, dates)
+    has_clock_time = (summary.low % 1 != 0) | (summary.high % 1 != 0)
+    is_time_series = summary.monotone & (summary.n_distinct >= MIN_DISTINCT)
+    return (dates & (has_clock_time | is_time_series)) | named_as("roles.stamps", names, dates)
+
+
+def _is_questionnaire(summary: ColumnSummary) -> bool:
+    """Whether most columns hold ratings or labels."""
+    return bool(summary.coded.mean() >= 0.75)
+
+
+def _may_be_weights(summary: ColumnSummary) -> Array:
+    """Numbers that vary, are not negative, and are no rating."""
+    low, high = summary.low, summary.high
+    is_rating = summary.coded & (high <= MIN_DISTINCT)
+    return (summary.kinds == Kind.NUMBER) & (low >= 0) & (high > low) & ~is_rating
+
+
+def _are_called_weights(summary: ColumnSummary, names: Names) -> Array:
+    found = named_as("roles.any_weights", names, _may_be_weights(summary))
+    return found & ~named_as("roles.physical_weights", names, found)
+
+
+def _are_survey_weights(summary: ColumnSummary, names: Names) -> Array:
+    """Bodies and parcels have weights too, so the vaguer the name, the more the cells must show."""
+    possible, mean = _may_be_weights(summary), summary.mean
+    found = named_as("roles.survey_weights", names, possible)
+    averages_one = possible & (abs(mean - 1) <= 0.02)
+    called_weights = _are_called_weights(summary, names)
+    # Where other columns average 1 as well, the whole table was scaled so.
+    if 4 * np.sum(averages_one & ~called_weights) < len(possible):
+        found |= averages_one & called_weights
+    if _is_questionnaire(summary):
+        near_one = called_weights & (mean >= 0.5) & (mean <= 2)
+        unlike_bodies = called_weights & (summary.deviation > _BODY_VARIATION * mean)
+        found |= named_as("roles.plain_weights", names, near_one)
+        found |= named_as("roles.likely_weights", names, near_one | unlike_bodies)
+    return found
 
 
 def refuse_empty_basis(reasons: Array, names: Names) -> None:
-    """An ID is not clustered for want of anything else."""
+    """Raise if every column is left out, so that an ID is never clustered as a last resort."""
     if (reasons == Reason.USED).any():
         return
     chosen = np.flatnonzero(reasons != Reason.DESCRIBED)
@@ -118,22 +145,22 @@ def refuse_empty_basis(reasons: Array, names: Names) -> None:
 
 
 def other_ids(table: PartitionedTable, reasons: Array) -> Array:
-    """The columns of text, or ignored ones, that name the rows. Comments and times do not."""
+    """Positions of the text columns and ignored columns that identify rows, to copy to results."""
     suspects = np.flatnonzero((reasons == Reason.FREE_TEXT) | (reasons == Reason.IGNORED))
     is_frame = table.names and not table.sparse
     for index in range(len(table.parts)) if is_frame and len(suspects) else ():
-        (found,) = each(table.parts.select([index]), _name_rows, suspects).gather()
+        (found,) = each(table.parts.select([index]), _identify_rows, suspects).gather()
         if found is not None:  # the first partition that has rows decides
             return suspects[found]
     return suspects[:0]
 
 
-def _name_rows(suspects: Array, partition: Any) -> list[bool]:
+def _identify_rows(suspects: Array, partition: Any) -> list[bool]:
     frame = partition.table
-    if isinstance(frame, GenotypeTable):  # no variant does
-        own = suspects[suspects < frame.people.shape[1]]
-        found = _name_rows(own, partition._replace(table=frame.people))
-        return found + [False] * (len(suspects) - len(own))
+    if isinstance(frame, GenotypeTable):  # a variant is never an ID
+        of_people = suspects[suspects < frame.people.shape[1]]
+        found = _identify_rows(of_people, partition._replace(table=frame.people))
+        return found + [False] * (len(suspects) - len(of_people))
     dtypes = frame.dtypes.tolist()
     return [
         has_id_name(name) or (dtypes[column].kind == "O" and names_rows(frame.iloc[:, column]))
