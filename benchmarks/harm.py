@@ -7,8 +7,9 @@ A hash of its name puts each table in one of two halves: tune rules on the first
 Whether a finding is a loss is model-judged, in `harm_judgements.csv`. A value is lost if it was
 an observation and became missing or another value. A column is lost if it measures or classifies
 the rows, so that an analyst could want it in the basis. One that names the rows, or the subject of
-several rows, is no loss; nor is prose, a time stamp or a sampling weight. A finding that the file
-does not list counts as a loss until it is judged.
+several rows, is no loss; nor is a row counter, the index of a time series, a date that stamps the
+record, prose, a postcode or a sampling weight. A finding that the file does not list counts as a
+loss until it is judged.
 
 To measure release 0.2.0, put its source first on PYTHONPATH.
 """
@@ -31,7 +32,7 @@ try:
 except ImportError:  # release 0.2.0
     from sfumato.columns.intake import learn
 
-N_TABLES, MAX_ROWS, MAX_COLUMNS = 1000, 1000, 200
+N_TABLES, MAX_ROWS, MAX_COLUMNS = 1000, 5000, 200
 JUDGEMENTS = Path(__file__).with_name("harm_judgements.csv")
 # These change how the model sees a cell, but the cell stays an answer.
 COUNTED_APART = "withheld", "clipped"
@@ -60,11 +61,10 @@ def load(name: str) -> pd.DataFrame:
 
 
 def cannot_group_rows(cells: pd.Series) -> bool:
-    """R's row names, a constant, or text that never repeats."""
+    """R's row names, a column of one value, or words that never repeat."""
     present = cells.dropna()
     is_unique_text = cells.dtype.kind == "O" and present.is_unique and not has_numbers(present)
-    is_constant = present.nunique() <= 1 and len(present) in (0, len(cells))
-    return cells.name == "rownames" or is_constant or is_unique_text
+    return cells.name == "rownames" or present.nunique() <= 1 or is_unique_text
 
 
 def has_numbers(cells: pd.Series) -> bool:
@@ -81,6 +81,9 @@ def findings_in(table: pd.DataFrame) -> Iterator[Finding]:
     try:
         columns = learn(table, sfumato.WeightedKernelFCM().column_options())[0]
     except ValueError as error:
+        if "Found infinity" in str(error):  # a documented refusal, which names the column
+            yield Finding("", "refused", 0, str(error), is_plainly_harmless=True)
+            return
         if "left to cluster on" not in str(error):
             raise
         for name, cells in table.items():
@@ -113,11 +116,11 @@ def changes_in(cells: pd.Series, columns: Any, position: int) -> Iterator[Findin
         yield Finding(name, "clipped", len(outside), f"{outside.tolist()} to {low:g}, {high:g}")
     n_blanked = round(columns.missing_share[position] * len(cells)) - cells.isna().sum()
     levels = set(map(str, columns.vocabulary.levels(position)))
-    is_text = cells.dtype.kind == "O"
+    is_text, labels = cells.dtype.kind == "O", map(str, cells.dropna().unique())
     if is_text and levels:
-        gone = [label for label in map(str, cells.dropna().unique()) if label.strip() not in levels]
-    elif is_text:
-        gone = [label for label in map(str, cells.dropna().unique()) if label.strip()[-1:].isalpha()]
+        gone = [label for label in labels if label.strip() not in levels]
+    elif is_text:  # it was read as numbers or dates
+        gone = [label for label in labels if not any(map(str.isdigit, label))]
     else:
         gone = [change.what for change in columns.named_changes().get(name, ())]
     if n_blanked < 0:

@@ -21,7 +21,6 @@ from sfumato.columns.summary import ColumnSummary
 _POINTS_NEEDED = 3
 _LEAST_IN_SET = 3
 _UNIT = re.compile(r" \((in seconds|UTC)\)")  # in brackets, but no question text
-_STATUS_WORDS = {"Incomplete", "Unverified", "Complete"}
 
 Keys = list[list[str]]  # for each column, the forms of its name that a phrase may match
 
@@ -35,12 +34,16 @@ class Tool(NamedTuple):
     spelled: Sequence[str] = ()
     sets: Sequence[Sequence[str]] = ()
     timers_from: Sequence[str] = ()
+    box_joints: Sequence[str] = ()
+    form_status: Sequence[str] = ()
+    unfinished: Sequence[str] = ()
+    statuses: Sequence[str] = ()
 
 
 @cache
-def _tools() -> list[Tool]:
+def tools() -> dict[str, Tool]:
     tables = tomllib.loads(files(lexicon).joinpath("tools.toml").read_text("utf-8"))
-    return [Tool(**fields) for fields in tables.values()]
+    return {name: Tool(**fields) for name, fields in tables.items()}
 
 
 @cache
@@ -48,14 +51,19 @@ def _pattern(*phrases: str) -> re.Pattern[str]:
     return pattern_of(phrases)
 
 
+@cache
+def _wildcards(*wildcards: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, wildcards)) or "(?!)")
+
+
 def tool_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
     """If the table is a survey tool's export: its response IDs, and its other bookkeeping."""
     ids, others = np.zeros((2, len(summary.kinds)), bool)
-    if names is None or not (tools := _recognise(summary, names)):
+    if names is None or not (recognised := _recognise(summary, names)):
         return ids, others
     keys = _keys(summary, dict(enumerate(map(str, names))))
     others |= _matching(name_pattern("roles.coordinates"), keys)
-    for tool in tools:
+    for tool in recognised:
         ids |= _matching(_pattern(*tool.ids), keys)
         others |= _matching(_pattern(*tool.signs, *tool.others), keys)
         others |= _spelled_as(tool.spelled, names) | _timers(tool, keys)
@@ -66,13 +74,13 @@ def tool_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
 
 def _recognise(summary: ColumnSummary, names: Sequence[Hashable]) -> list[Tool]:
     ends = {column: str(names[column]) for column in at_the_ends(np.arange(len(names)))}
-    is_sign = _pattern(*(sign for tool in _tools() for sign in tool.signs)).fullmatch
+    is_sign = _pattern(*(sign for tool in tools().values() for sign in tool.signs)).fullmatch
     found = [key for keys in _keys(summary, ends) for key in keys if is_sign(key)]
 
     def points(tool: Tool) -> int:
         return sum(n for sign, n in tool.signs.items() if any(map(_pattern(sign).fullmatch, found)))
 
-    return [tool for tool in _tools() if found and points(tool) >= _POINTS_NEEDED]
+    return [tool for tool in tools().values() if found and points(tool) >= _POINTS_NEEDED]
 
 
 def _keys(summary: ColumnSummary, names: dict[int, str]) -> Keys:
@@ -101,11 +109,12 @@ def _labels(summary: ColumnSummary, column: int) -> set[str]:
 
 def _is_form_status(summary: ColumnSummary, column: int, name: str) -> bool:
     """REDCap's status of a form. Its cells tell it from a question called `therapy_complete`."""
-    if not re.match(r"\w+_complete\b|Complete\?", name):
+    redcap = tools()["REDCap"]
+    if not _wildcards(*redcap.form_status).match(name.partition(" (")[0]):
         return False
     if summary.kinds[column] == Kind.NUMBER:
         return bool(summary.low[column] >= 0 and summary.high[column] == 2)
-    return set() < _labels(summary, column) <= _STATUS_WORDS
+    return set() < _labels(summary, column) <= set(redcap.statuses)
 
 
 def _holds_quiz_scores(summary: ColumnSummary, column: int) -> bool:
@@ -117,8 +126,8 @@ def _matching(pattern: re.Pattern[str], all_keys: Keys) -> Array:
 
 
 def _spelled_as(wildcards: Sequence[str], names: Sequence[Hashable]) -> Array:
-    pattern = re.compile("|".join(map(translate, wildcards)) or "(?!)")
-    return _matching(pattern, [[str(name), str(name).partition(" (")[0]] for name in names])
+    spellings = [[name, name.partition(" (")[0]] for name in map(str, names)]
+    return _matching(_wildcards(*wildcards), spellings)
 
 
 def _timers(tool: Tool, keys: Keys) -> Array:
