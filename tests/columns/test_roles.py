@@ -143,7 +143,7 @@ WEIGHTS = RNG.lognormal(-0.1, 0.5, N)
         ("poids", WEIGHTS, "likely a survey weight"),
         ("ponderador", WEIGHTS * 90, "likely a survey weight"),
         ("Hochrechnungsfaktor", WEIGHTS * 900, "likely a survey weight"),
-        ("Вес респондента", WEIGHTS, "likely a survey weight"),
+        ("взвешивание", WEIGHTS, "likely a survey weight"),
         ("抽样权重", WEIGHTS * 50, "likely a survey weight"),
         ("Código postal del cliente", RNG.integers(1000, 52000, N), "postcode or seed"),
         ("顧客番号", np.arange(N) // 10 + 1001, "identifier"),
