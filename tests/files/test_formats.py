@@ -204,8 +204,17 @@ def test_limits_on_announced_shapes(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "x", "stray"
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(ValueError, match="cells in a sheet"):
+    with pytest.raises(ValueError, match=r"cells in a sheet.* column XFD and row 1,048,576"):
         read_table(tmp_path / "far.xlsx")
+
+
+def test_a_formatted_empty_cell_far_away(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["a", "b"], [1, 5], [2, 7]:
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "far.xlsx")
+    assert read_table(tmp_path / "far.xlsx").to_dict("list") == {"a": [1, 2], "b": [5, 7]}
 
 
 def zipped(**members):

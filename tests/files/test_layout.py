@@ -342,3 +342,38 @@ def test_next_file_is_read_like_the_first(read):
 def test_next_file_without_a_header(read):
     first = read("cat,red\ndog,blue\n", header_rows=0)
     assert read("cat,blue\n", like=first).iloc[0].tolist() == ["cat", "blue"]
+
+
+@pytest.mark.parametrize("answer", ["Don\u2019t know", "£20 or more", "€5 a day", "18\u201324"])
+def test_the_punctuation_of_cp1252(read, answer):
+    answers = ["Strongly disagree", "Neutral", "Agree", answer] * 30
+    text = "id,q\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(answers))
+    assert read(text.encode("cp1252"), as_typed="q")["q"].tolist() == answers
+
+
+@pytest.mark.parametrize("word", ["cafe", "café"])
+def test_stray_control_characters(read, word):
+    table = read(f"note,n\n{word}" + "\x1a" * 9 + f",1\n{word},2\ntea,3\n")
+    assert table.to_dict("list") == {"note": [word, word, "tea"], "n": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("unit", "total", "footnote"),
+    [
+        ("Jahre", "Insgesamt", "Anmerkung: geschätzt"),
+        ("años", "Total general", "Fuente: INE"),
+        ("лет", "ИТОГО:", "Источник: Росстат"),
+        ("歳", "総計", "出典\uff1a総務省"),
+    ],
+)
+def test_units_totals_and_footnotes_in_other_languages(read, unit, total, footnote):
+    table = read(f"id,a,b\n,{unit},{unit}\nx,31,2\ny,45,3\nz,24,7\n{total},100,12\n{footnote}\n")
+    assert table[f"a ({unit})"].tolist() == [31, 45, 24]
+
+
+def test_a_name_that_was_learned_with_its_filler_or_instruction(read):
+    names = ["Alter (Beantwortung)", "Katze (Tiere? (Mehrfachnennungen möglich))", "Hund (Tiere?)"]
+    first = read(",".join(names) + "\n30,1,0\n41,0,1\n")
+    text = "id,Alter,Tiere? (Mehrfachnennungen möglich),\n,Beantwortung,Katze,Hund\n1,30,1,0\n"
+    assert list(read(text)) == ["id", "Alter", "Katze (Tiere?)", "Hund (Tiere?)"]
+    assert list(read(text, like=first, header_rows=2)) == ["id", *names]

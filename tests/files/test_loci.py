@@ -167,3 +167,23 @@ def test_the_cats_of_nancy_give_one_result(shared_data):
     np.testing.assert_array_equal(*map(allele_ranks, ordered))
     first, second = (WeightedKernelFCM(3, random_state=0).fit(table) for table in ordered)
     np.testing.assert_allclose(first.membership_, second.membership_, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("names", "loci"),
+    [("locA locB", ["locA", "locB"]), ("loc A\nloc B", ["loc A", "loc B"])],
+)
+def test_spaces_in_the_loci_of_genepop(read, names, loci):
+    table = read(f"My cats\n{names}\nPop\na, 0102 0303\nb, 0101 0304\n", format="genepop")
+    assert list(table)[2:] == loci and table[loci[1]].tolist() == ["3/3", "3/4"]
+
+
+def test_a_structure_file_that_is_cut_short(read):
+    rows = (f'"cat{row}" 1 101 10{row} 208 210\n' for row in range(4))
+    text = "fca8 fca23\n" + "".join(rows)
+    assert read(text[:-1], format="structure").shape == (4, 4)
+    for end in range(text.index('"cat3') + 2, len(text) - 1):
+        with pytest.raises(ValueError, match="Line 5 "):
+            read(text[:end], format="structure")
+    with pytest.raises(ValueError, match="has no lines of a label"):
+        read('"', format="structure")

@@ -227,3 +227,14 @@ def test_a_raw_file_that_counts_the_other_allele(read):
 def test_bad_raw_files(read, last, message):
     with pytest.raises(ValueError, match=message):
         read(raw("rs1_A rs2_C", "0 1", "1 1", last))
+
+
+@pytest.mark.parametrize("contig", ["", "##contig=<ID=other>\n"])
+def test_a_faulty_call_on_a_chromosome_that_the_header_lacks(cyvcf2, read, contig):
+    text = f"##fileformat=VCFv4.2\n{contig}" + f"{COLUMNS} a b\n".replace(" ", "\t")
+    text = text.replace("#CHROM", '##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n#CHROM')
+    text += "1 5 . A G . . . GT 0/0 0/1\n2 5 . A G . . . GT NA 0/1\n".replace(" ", "\t")
+    with pytest.raises(
+        ValueError, match=f"line {text.count(chr(10))} has a cell that is not valid"
+    ):
+        read(text)

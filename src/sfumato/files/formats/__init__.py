@@ -8,7 +8,7 @@ TABLE_MODULES = {
     "spss": "spss_stata",
     "stata": "spss_stata",
 }
-# Each of these has `read(source, options)`, which gives a row a person, cell or document.
+# Each of these has `read(source, options)`, which gives a row for each person, cell or document.
 SAMPLE_MODULES = {
     "vcf": "genotypes.vcf",
     "raw": "genotypes.plink_text",

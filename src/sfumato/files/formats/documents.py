@@ -1,7 +1,4 @@
-"""A text file with a document on each line, in which a comma or a quote is only punctuation.
-
-A folder of text files as a table: each file's name, its subfolder and its text.
-"""
+"""Documents as a table: a text file with one on each line, or a folder with one in each file."""
 
 import os
 import re
@@ -9,7 +6,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import chardet
 import numpy as np
 import pandas as pd
 
@@ -29,6 +25,7 @@ from sfumato.files.formats.csv.dialect import (
     SEPARATORS,
     are_aligned,
     as_utf8,
+    detect_encoding,
     sample_lines,
     usual_width,
 )
@@ -38,38 +35,37 @@ from sfumato.files.pieces.folders import natural_order, text_files
 from sfumato.files.source import Source
 from sfumato.wording import counted, spelled
 
-_HEAD_BYTES, _LINES_JUDGED, _CHARACTERS_JUDGED = 2**20, 50, 400
-_EVEN = 0.7  # of a table's lines have one width. The others are titles and footnotes
+_HEAD_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 2**20, 50, 400
+_MIN_EVEN_SHARE = 0.7  # of a table's lines have one width; the others are titles and footnotes
 _LINE_END = re.compile(r"\r\n?|\n")
 _COLUMN_NAME = re.compile(r'"?\w+"?', re.ASCII)
-_CELL_END = re.compile(r"[,;|](?! )|\t")  # in prose a blank follows
-
+_CELL_END = re.compile(r"[,;|](?! )|\t")  # in prose a space follows
 _FILE, _FOLDER = "file", "folder"
 
 
 def holds_lines(source: Source, options: ReadOptions) -> bool:
     """Whether a .txt file is prose that no separator cuts into columns, with no header above."""
-    is_told = options.separator or options.header_rows or options.transpose
-    if is_told or set(options.text) - {TEXT_COLUMN}:
+    is_declared_table = options.separator or options.header_rows or options.transpose
+    if is_declared_table or set(options.text) - {TEXT_COLUMN}:
         return False
     if not source.name.lower().removesuffix(".gz").endswith(".txt"):
         return False
     head = source.read(_HEAD_BYTES)
     text = head.decode(options.encoding or "utf-8-sig", "ignore").replace("\0", "")
     lines = _LINE_END.split(text)[options.skip_rows or 0 :]
-    lines = [line for line in lines if line.strip()][:_LINES_JUDGED]
+    lines = [line for line in lines if line.strip()][:_SAMPLE_LINES]
     if not lines or (options.header_rows is None and _COLUMN_NAME.fullmatch(lines[0].strip())):
         return False
     if options.like and options.like.file.format == "lines":  # a few lines may look even by chance
         return not _CELL_END.search(lines[0]) or not _are_even(lines)
-    lengths = [n_words(_CELL_END.sub("", line[:_CHARACTERS_JUDGED])) for line in lines]
+    lengths = [n_words(_CELL_END.sub("", line[:_SAMPLE_CHARACTERS])) for line in lines]
     if median(lengths) < SENTENCE_WORDS or are_aligned(lines):
         return False
     return _are_sentences(lines) or not (_are_even(lines) or _are_even(sample_lines(head, options)))
 
 
 def _are_sentences(lines: list[str]) -> bool:
-    """However even their commas. A header may end in a question, but not in a full stop."""
+    """Whether all lines end as sentences do. A header may end in "?", but not in a full stop."""
     if all("," in line.split()[0] for line in lines):  # a first cell of one word
         return False
     ends = [line.rstrip()[-1] for line in lines]
@@ -77,13 +73,17 @@ def _are_sentences(lines: list[str]) -> bool:
 
 
 def _are_even(lines: list[str]) -> bool:
-    """Sentences often have as many words as one another, but hardly all of them do."""
+    """Whether some separator gives most lines the same number of cells.
+
+    For spaces it must be all lines, since many sentences have equally many words by chance.
+    """
     n_even = max(usual_width(lines, mark)[1] for mark in SEPARATORS)
     is_spaced = usual_width(lines[1:], " ")[1] == len(lines) - 1
-    return len(lines) > 1 and (n_even >= _EVEN * len(lines) or is_spaced)
+    return len(lines) > 1 and (n_even >= _MIN_EVEN_SHARE * len(lines) or is_spaced)
 
 
 def read(source: Source, options: ReadOptions) -> pd.DataFrame:
+    """A row for each line that is not blank. Commas and quotes are only punctuation."""
     data, encoding = as_utf8(source, options.encoding)
     lines = _LINE_END.split(str(data, "utf-8"))
     first = (options.skip_rows or 0) + (options.header_rows or 0)
@@ -102,10 +102,11 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
 
 
 def read_text_folder(location: Any, options: ReadOptions) -> pd.DataFrame:
+    """A row for each text file, with its name, its subfolder and its text."""
     root = Path(location).expanduser().absolute()
     paths, others = text_files(root)
     paths.sort(key=natural_order)
-    texts = {_name_of(path, root): _text_of(path, options.encoding) for path in paths}
+    texts = {_relative_name(path, root): _read_text(path, options.encoding) for path in paths}
     notes = [Note(f"Read {counted(len(texts), 'text file')}, a row for each.")]
     if names := sorted({path.suffix or path.name for path in others}):
         passed_over = f"Passed over {counted(len(others), 'file')} of other kinds"
@@ -125,14 +126,14 @@ def read_text_folder(location: Any, options: ReadOptions) -> pd.DataFrame:
     return attach_codebook(pd.DataFrame(columns), codebook)
 
 
-def _name_of(path: Path, root: Path) -> str:
+def _relative_name(path: Path, root: Path) -> str:
     return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
 
 
-def _text_of(path: Path, encoding: str | None) -> str | None:
-    """None if the bytes are no text. A stray one costs a word, and not the document."""
+def _read_text(path: Path, encoding: str | None) -> str | None:
+    """The file's text, with undecodable bytes replaced; None if the file is binary."""
     data = path.read_bytes()
     if data.isascii() and b"\0" not in data:
         return data.decode(encoding or "ascii", "replace")
-    encoding = encoding or chardet.detect(data)["encoding"]
+    encoding = encoding or detect_encoding(data)
     return data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else None

@@ -19,9 +19,8 @@ def read_matrix(
     if format_name == "svmlight":
         matrix = _read_svmlight(source, None if transpose else n_columns)
     else:
-        matrix = {"npy": _read_npy, "npz": _read_npz, "mtx": _read_matrix_market}[format_name](
-            source
-        )
+        readers = {"npy": _read_npy, "npz": _read_npz, "mtx": _read_matrix_market}
+        matrix = readers[format_name](source)
     if matrix.ndim == 1:
         matrix = matrix.reshape(-1, 1)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biufUS":

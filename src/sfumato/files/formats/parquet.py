@@ -13,17 +13,15 @@ from pyarrow import parquet
 
 from sfumato import limits
 from sfumato.arrays import spans
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.folders import with_keys, with_known_keys
 from sfumato.files.source import Source, parsing
 
-# A row group can only be decoded from its start, so a large one is cut reluctantly.
-_ROW_GROUP_BYTES, _MOST_CUTS = 2**28, 8
+# A row group can only be decoded from its start, so only a very large one is cut.
+_ROW_GROUP_BYTES, _MAX_CUTS = 2**28, 8
 _CELLS_AT_A_TIME = 2**22
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -41,12 +39,14 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
         with parsing(source, "Parquet", OSError):
             table = stored.read()
     names = _names(table.schema, options.like.entries if options.like else ())
-    grid = Grid(list(names), [_flat(table.column(place)) for place in names.values()], [])
+    grid = Grid(list(names), [_nested_as_text(table.column(place)) for place in names.values()], [])
     return with_known_keys(grid, source, options), FileInfo(source.name, "parquet")
 
 
 @dataclass(frozen=True)
 class ParquetPiece:
+    """Some row groups of a Parquet file, or some rows of one group."""
+
     path: Path
     keys: dict[str, str]  # columns that the folder names give, as in year=2024/
     row_groups: list[int]
@@ -60,14 +60,18 @@ class ParquetPiece:
         metadata, schema = _footer(self.path)
         n_rows = sum(metadata.row_group(group).num_rows for group in self.row_groups)
         names = {name: stored for name, stored in _stored_names(schema) if name not in skipped}
-        shown, texts = list(names), self._dictionary_texts()
+        column_names, texts = list(names), self._dictionary_texts()
         settings = {"metadata": metadata, "read_dictionary": texts, "pre_buffer": False}
         with _parsing(self.path), parquet.ParquetFile(self.path, **settings) as file:
-            for batch in spans(len(shown), _CELLS_AT_A_TIME // n_rows):
-                stored = [names[name] for name in shown[batch]]
+            for batch in spans(len(column_names), _CELLS_AT_A_TIME // n_rows):
+                stored = [names[name] for name in column_names[batch]]
                 table = file.read_row_groups(self.row_groups, stored, use_threads=False)
                 yield (
-                    Grid(shown[batch], list(map(_flat, self._own_rows(table))), []),
+                    Grid(
+                        column_names[batch],
+                        list(map(_nested_as_text, self._select_rows(table))),
+                        [],
+                    ),
                     FileInfo(format="parquet"),
                 )
         if keys := {key: value for key, value in self.keys.items() if key not in schema.names}:
@@ -84,29 +88,31 @@ class ParquetPiece:
                     texts.discard(chunk.path_in_schema)
         return list(texts)
 
-    def _own_rows(self, table: pa.Table) -> list[Any]:
+    def _select_rows(self, table: pa.Table) -> list[Any]:
         if self.rows is None:
             return table.columns
         return [pa.concat_arrays(column.chunks) for column in table[self.rows].columns]  # copies
 
     def ranges(self) -> dict[str, tuple[pa.DataType, dict[Any, int]]]:
-        """Of each column of numbers, what the file's footer says: its extremes, and its gaps."""
-        (metadata, schema), found = _footer(self.path), {}
+        """For each numeric column, its extremes and its missing cells, from the file's footer."""
+        (metadata, schema), ranges = _footer(self.path), {}
         places = {metadata.schema.column(i).path: i for i in range(metadata.num_columns)}
         groups = [metadata.row_group(group) for group in self.row_groups]
         for name, stored in _stored_names(schema):
             kind = schema.field(stored).type
             if not (pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())):
                 continue
-            facts = [group.column(places[stored]).statistics for group in groups]
-            if all(fact and fact.has_null_count and fact.has_min_max for fact in facts):
+            statistics = [group.column(places[stored]).statistics for group in groups]
+            if all(part and part.has_null_count and part.has_min_max for part in statistics):
                 counts = {
-                    max(fact.max for fact in facts): 1,
-                    None: sum(f.null_count for f in facts),
+                    max(part.max for part in statistics): 1,
+                    None: sum(part.null_count for part in statistics),
                 }
-                counts[min(fact.min for fact in facts)] = sum(fact.num_values for fact in facts)
-                found[name] = kind, counts
-        return found
+                counts[min(part.min for part in statistics)] = sum(
+                    part.num_values for part in statistics
+                )
+                ranges[name] = kind, counts
+        return ranges
 
 
 def _parsing(path: Path) -> AbstractContextManager[None]:
@@ -130,20 +136,20 @@ def _is_text(kind: pa.DataType) -> bool:
 
 def _names(schema: pa.Schema, known: Collection[str] = ()) -> dict[str, int]:
     """Each column's name and place. Row numbers that pandas or Dask saved are no column."""
-    shown, places = [], []
+    column_names, places = [], []
     for place, field in enumerate(schema):
         is_index = _SAVED_INDEX.fullmatch(field.name) and field.name not in known
         if not (is_index and pa.types.is_integer(field.type)):
-            shown.append("index" if is_index else field.name or f"column_{place + 1}")
+            column_names.append("index" if is_index else field.name or f"column_{place + 1}")
             places.append(place)
-    return dict(zip(unique(shown), places, strict=True))
+    return dict(zip(unique(column_names), places, strict=True))
 
 
 def _stored_names(schema: pa.Schema) -> list[tuple[str, str]]:
     return [(name, schema.field(place).name) for name, place in _names(schema).items()]
 
 
-def _flat(column: Any) -> Any:
+def _nested_as_text(column: Any) -> Any:
     """Lists and records become text."""
     if not pa.types.is_nested(column.type):
         return column
@@ -152,6 +158,7 @@ def _flat(column: Any) -> Any:
 
 
 def parquet_pieces(path: Path, keys: dict[str, str], piece_bytes: int) -> Iterator[ParquetPiece]:
+    """Gather a file's row groups into pieces of about `piece_bytes` once parsed."""
     metadata, schema = _footer(path)
     limits.refuse_above(metadata.num_columns, limits.MAX_COLUMNS, "columns")
     row_bytes = sum(max(kind.bit_width // 8, 1) if _is_fixed(kind) else 2 for kind in schema.types)
@@ -162,7 +169,7 @@ def parquet_pieces(path: Path, keys: dict[str, str], piece_bytes: int) -> Iterat
         if groups and n_bytes + n_rows * row_bytes > piece_bytes:
             yield ParquetPiece(path, keys, groups)
             groups, n_bytes = [], 0
-        if (n_cuts := min(-(-n_rows * row_bytes // _ROW_GROUP_BYTES), _MOST_CUTS)) > 1:
+        if (n_cuts := min(-(-n_rows * row_bytes // _ROW_GROUP_BYTES), _MAX_CUTS)) > 1:
             for rows in spans(n_rows, -(-n_rows // n_cuts)):
                 yield ParquetPiece(path, keys, [group], rows)
         elif n_rows:

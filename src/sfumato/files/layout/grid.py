@@ -1,7 +1,4 @@
-"""The data rows of a text table as columns, without the rows that are no data.
-
-Rows below a table that are no data: a total, or a footnote.
-"""
+"""A table's cells as columns of text, without blank rows, totals and footnotes."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,21 +14,18 @@ from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, eq
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
 from sfumato.columns.parsing.numbers import parse_numbers
 from sfumato.files.layout.header import Header, Row
+from sfumato.files.layout.phrases import any_of
 from sfumato.wording import counted
 
 _NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
-
-FOOTNOTE = re.compile(
-    r"```|[*†©] ?\w.* |(sources?|notes?|quelle) ?:|(generated|exported|downloaded) |\(\d+ rows\)",
-    re.IGNORECASE,
-)
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?", re.IGNORECASE)
-_JUDGED_COLUMNS = 30
+# Markdown's fence, a footnote's sign, or the count of rows that psql prints.
+_FOOTNOTE_MARK = re.compile(r"```|[*†©※] ?\w.* |\(\d+ rows\)")
+_MAX_SUMMED_COLUMNS = 30
 
 
 class NoRowsError(ValueError):
-    """An error in a file by itself, but not in one of many."""
+    """A file has no data rows. Among many files, such a one is skipped."""
 
 
 class Grid(NamedTuple):
@@ -50,9 +44,9 @@ class Grid(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """How a file's header and a run of its rows lie in the whole file."""
+    """Where a piece, which is a file's header and a run of its rows, lies in that file."""
 
-    lines_before: int = 0  # that are left out between the two
+    lines_before: int = 0  # the lines between the header and these rows
     is_last: bool = True
 
 
@@ -83,7 +77,7 @@ def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) ->
         keep[repeats] = False
         notes.append(Note(f"Skipped {counted(len(repeats), 'repeat')} of a header row."))
     for place in np.flatnonzero(keep)[:0:-1] if excerpt.is_last else ():
-        if not (label := closing_label(columns, int(place), excerpt == WHOLE)):
+        if not (label := _closing_label(columns, int(place), excerpt == WHOLE)):
             break
         keep[place] = False
         notes.append(Note.quoting("Skipped the row {0} below the table.", [label]))
@@ -104,6 +98,7 @@ def trim(columns: list[TextColumn], header: Header, excerpt: Excerpt = WHOLE) ->
 
 
 def _is_margin(column: TextColumn, place: int, header: Header) -> bool:
+    """Whether a column without a name is empty, and can be dropped."""
     # With no header a column is known only by its place, so an empty one within the table stays.
     if not header.rows and place < len(header.names) - 1:
         return False
@@ -111,7 +106,7 @@ def _is_margin(column: TextColumn, place: int, header: Header) -> bool:
 
 
 def _rows_equal_to(row: Row, columns: Sequence[TextColumn]) -> np.ndarray:
-    """Row numbers; each column narrows the candidates, so the first usually settles it."""
+    """The positions of the rows that equal `row`. The first column usually rules out most."""
     candidates = np.arange(len(columns[0]))
     for cell, column in zip(row, columns, strict=True):
         if not len(candidates):
@@ -122,7 +117,10 @@ def _rows_equal_to(row: Row, columns: Sequence[TextColumn]) -> np.ndarray:
 
 
 def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.ndarray:
-    """Joined files repeat their header. Answers may equal it too, but then not only there."""
+    """The positions of rows that repeat the header, as in concatenated files.
+
+    If the header's words also occur in other rows they are answers, and no row is a repeat.
+    """
     if len(columns) == 1 or all(map(is_quantity, header[0])):
         return np.empty(0, dtype=int)
     repeats = [_rows_equal_to(row, columns) for row in header]
@@ -134,14 +132,14 @@ def _header_repeats(header: Sequence[Row], columns: Sequence[TextColumn]) -> np.
     return np.concatenate(repeats) if only_there else np.empty(0, dtype=int)
 
 
-def closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) -> str | None:
+def _closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) -> str | None:
     """The text that marks this row as a total or a footnote, if it is one."""
     label, quantities = None, []
     for column in columns:
         if is_quantity(cell := cell_at(column, place).strip()):
             quantities.append(column)
         elif cell not in GAP_MARKS:
-            is_mark = _TOTAL.fullmatch(cell) or FOOTNOTE.match(cell)
+            is_mark = _is_total(cell) or is_footnote(cell)
             if label or not is_mark or equal_to(column, cell).sum() > 1:
                 return None
             label = cell
@@ -150,9 +148,19 @@ def closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) -> 
     if not quantities:
         return label
     # A firm may be called Total. Not every cell of a total is a sum, though: some are ratios.
-    judged = quantities[:_JUDGED_COLUMNS] if _TOTAL.fullmatch(label) else []
-    n_sums = sum(_sums_up(column, place, is_whole) for column in judged)
-    return label if n_sums and 3 * n_sums >= len(judged) else None
+    summed = quantities[:_MAX_SUMMED_COLUMNS] if _is_total(label) else []
+    n_sums = sum(_sums_up(column, place, is_whole) for column in summed)
+    return label if n_sums and 3 * n_sums >= len(summed) else None
+
+
+def is_footnote(cell: str) -> bool:
+    """Whether a cell starts as a remark below a table does, such as "Source: ..."."""
+    remarks = any_of("footnotes", "{} ?[:\uff1a]"), any_of("export_stamps", "{} ")
+    return any(pattern.match(cell) for pattern in (_FOOTNOTE_MARK, *remarks))
+
+
+def _is_total(cell: str) -> bool:
+    return bool(any_of("totals", "{} ?[:\uff1a]?").fullmatch(cell))
 
 
 def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:
@@ -165,7 +173,7 @@ def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:
         above, total = values[:-1][np.isfinite(values[:-1])], values[-1]
         if not above.any():
             continue
-        if not is_whole and total >= above.sum() > 0:  # the other pieces hold the rest
+        if not is_whole and total >= above.sum() > 0:  # other pieces hold the remaining rows
             return True
         is_sum = np.isclose(total, above.sum(), rtol=0.01)
         is_mean = np.isclose(total, above.mean(), rtol=0.002) and np.ptp(above) > 0

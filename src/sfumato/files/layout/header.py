@@ -1,6 +1,7 @@
-"""Where the table starts in a grid of text: title rows, header rows, then the data.
+"""Find where a table starts in a grid of text: title rows, header rows, and then the data.
 
-Whether a row names the columns or holds data, judged by the rows below it.
+Whether a row names the columns or holds data is decided by a vote of its cells, each of which is
+compared with the cells below it.
 """
 
 import re
@@ -10,9 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sfumato import limits
-from sfumato.columns.codebook import (
-    Codebook,
-)
+from sfumato.columns.codebook import Codebook
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import (
     CURRENCY,
@@ -21,7 +20,8 @@ from sfumato.columns.parsing.marks import (
     is_quantity,
     spelling_key,
 )
-from sfumato.files.layout.names import FILLER, RULE, column_names, import_id, respell
+from sfumato.files.layout.names import RULE, column_names, import_id, is_filler, respell
+from sfumato.files.layout.phrases import any_of
 from sfumato.files.options import ReadOptions
 from sfumato.wording import counted, spelled
 
@@ -29,14 +29,14 @@ HEAD_ROWS = 200
 
 Row = Sequence[str]
 
-_JUDGED_COLUMNS = 120
+_VOTING_COLUMNS = 120
 _MAX_HEADER_ROWS = 3
-_ODD_ANSWER = re.compile(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]|trace|none|other")
-_UNIT = re.compile(
+# A laboratory's marks for a value outside the range that it measures.
+_CENSORED = re.compile(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]")
+_UNIT_SYMBOL = re.compile(
     rf"[(\[].*[)\]]|\S*(?:[/%°\u2030]|{CURRENCY})\S*|(?:deg|in) ?\w+|[A-Z]{{3}}"
     r"|[kMGhdcmµμun]?(?:[mgslLAVWKNJBMTt]|Wh|Pa|Hz|mol|bar|cal|eV|Ohm)(?:\^?-?[1-3²³])?"
-    r"|(?i:[CFh]|ha|ft|in|mi|lbs?|oz|mmhg|psi|pp[mbt]|rpm|bpm|mph|kph|db|ph|count|pcs|units?"
-    r"|(?:sec(?:ond)?|min(?:ute)?|hour|hr|day|week|month|year|yr|met(?:er|re)|gram|point)s?)"
+    r"|(?i:[CFh]|ha|ft|in|mi|lbs?|oz|mmhg|psi|pp[mbt]|rpm|bpm|mph|kph|db|ph)"
 )
 
 
@@ -64,14 +64,15 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Header:
         start += 1
     header_rows = options.header_rows
     if header_rows is None:
-        header_rows = count_header_rows(head[start:])
+        header_rows = _count_header_rows(head[start:])
     header = _header_at(head, start, header_rows)
     if options.like is not None and options.header_rows is None:
-        header = _as_before(head, header, options.like)
+        header = _match_known_names(head, header, options.like)
     return header
 
 
 def _header_at(head: Sequence[Row], start: int, header_rows: int) -> Header:
+    """The header that has `header_rows` rows from row `start`."""
     header = list(head[start : start + header_rows])
     body = [row for row in head[start + header_rows :] if any(row)]
     width = max(map(len, header or body[:1]), default=0)
@@ -91,7 +92,7 @@ def _header_at(head: Sequence[Row], start: int, header_rows: int) -> Header:
 
 
 def _has_row_names(body: Sequence[Row], width: int) -> bool:
-    """R writes no header cell above its row names."""
+    """Whether the rows start with R's row names, above which it writes no header cell."""
     return (
         len(body) > 1
         and width > 1
@@ -101,8 +102,8 @@ def _has_row_names(body: Sequence[Row], width: int) -> bool:
     )
 
 
-def _as_before(head: Sequence[Row], guess: Header, like: Codebook) -> Header:
-    """A few rows say little about their header, so prefer the one that gives the known names."""
+def _match_known_names(head: Sequence[Row], guess: Header, like: Codebook) -> Header:
+    """The header that gives the most of the names in `like`. A few rows are weak evidence."""
 
     def known_names(header: Header) -> int:
         return sum(name in like.entries for name in respell(header.names, like.entries))
@@ -117,7 +118,7 @@ def _as_before(head: Sequence[Row], guess: Header, like: Codebook) -> Header:
 
 
 def _count_title_rows(head: Sequence[Row]) -> int:
-    """Titles and export details fill a cell or two, of a table that is wider."""
+    """The number of rows above the header. Titles fill only a cell or two of a wider table."""
     rows = [row for row in head if any(row)]
     sizes = sorted(sum(map(bool, row)) for row in rows)
     usual = sizes[len(sizes) * 3 // 4]
@@ -148,15 +149,15 @@ def _header_follows(head: Sequence[Row], start: int, size: int) -> bool:
         if not any(row) or row[0].startswith("# ") or row[0].endswith(":"):
             continue
         if size == 0:
-            votes = votes_on(row, body)
+            votes = _count_votes(row, body)
             return bool(votes["word among quantities"] or votes["unseen"] > 1) and not votes["seen"]
         if sum(map(bool, row)) > max(size, 2) or (size == 1 and _is_words(row)):
             if (
                 _has_row_names(head[place:], size)
-                and not votes_on(row, body)["word among quantities"]
+                and not _count_votes(row, body)["word among quantities"]
             ):
                 return False
-            return not any(head[place - 1]) or not is_data(row, body)
+            return not any(head[place - 1]) or not _is_data(row, body)
     return False
 
 
@@ -165,11 +166,12 @@ def _is_words(row: Row) -> bool:
     return len(cells) > 1 and not any(is_quantity(cell) or cell.endswith(":") for cell in cells)
 
 
-def count_header_rows(rows: Sequence[Row]) -> int:
+def _count_header_rows(rows: Sequence[Row]) -> int:
+    """How many of the first rows name the columns: 0 to 3."""
     for count, row in enumerate(rows[:_MAX_HEADER_ROWS], 1):
         if any(map(import_id, row)):
             return count
-    if is_data(rows[0], rows[1:]):
+    if _is_data(rows[0], rows[1:]):
         return 0
     count = 1
     while count < min(_MAX_HEADER_ROWS, len(rows)) and _continues_header(rows, count):
@@ -178,28 +180,29 @@ def count_header_rows(rows: Sequence[Row]) -> int:
 
 
 def _continues_header(rows: Sequence[Row], place: int) -> bool:
-    """Being unlike the rows below is not enough: so is a first respondent with rare answers."""
+    """Whether the row at `place` is a further header row.
+
+    To differ from the rows below is not enough, since a respondent with rare answers does too.
+    """
     upper, row = rows[place - 1], rows[place]
     cells = set(row)
     if cells == {"", "-"} or (any(cells) and all(map(RULE.fullmatch, cells - {""}))):
         return True  # units for columns that have none, or a line under the names
     if _spells_out(upper, row):
         return True
-    votes = votes_on(row, rows[place + 1 :])
+    votes = _count_votes(row, rows[place + 1 :])
     n_words = votes["word among quantities"]
     in_favour = n_words + votes["unseen"] + votes["filler"]
     if votes["quantity"] + votes["seen"] + votes["alike"] > in_favour // 10:
         return False
     filled = [cell for cell in row if cell not in GAP_MARKS]
-    n_answers = sum(
-        is_non_answer(c) or bool(_ODD_ANSWER.fullmatch(spelling_key(c))) for c in filled
-    )
+    n_answers = sum(map(_is_rare_answer, filled))
     # Under a heading, "Don't know" may be the name of one tick box among several.
     if votes["filler"] or (_completes(upper, row) and 2 * n_answers < len(filled)):
         return in_favour >= 2 or n_words > 0
     if n_answers > len(filled) // 10:
         return False
-    if n_words and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) >= n_words:
+    if n_words and 2 * sum(map(_is_unit, filled)) >= n_words:
         # One odd cell is a unit only if no other cell of the row could be an answer.
         return in_favour >= 2 or (len(row) > 1 and not votes["no evidence"])
     labels_each = len(set(filled)) > 0.7 * len(row)
@@ -207,14 +210,27 @@ def _continues_header(rows: Sequence[Row], place: int) -> bool:
     return labels_each and in_favour >= (2 if n_words or has_question else 5)
 
 
+def _is_rare_answer(cell: str) -> bool:
+    """Whether a cell is an answer that may stand among numbers, such as "Don't know" or "<5"."""
+    key = spelling_key(cell)
+    is_known = _CENSORED.fullmatch(key) or any_of("rare_answers").fullmatch(key)
+    return bool(is_known) or is_non_answer(cell)
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(_UNIT_SYMBOL.fullmatch(cell) or any_of("units").fullmatch(cell))
+
+
 def _spells_out(upper: Row, row: Row) -> bool:
-    """Start Date under StartDate, which shows even in a file of one respondent."""
-    pairs = [(a, b) for a, b in zip(upper, row, strict=False) if a.casefold() == _squeezed(b) != ""]
+    """Whether a row respells the names above it, as Qualtrics has Start Date under StartDate."""
+    pairs = [
+        (a, b) for a, b in zip(upper, row, strict=False) if a.casefold() == _without_spaces(b) != ""
+    ]
     is_respelled = any(" " in label for _, label in pairs)
     return len(pairs) > 1 and is_respelled and not any(map(is_quantity, row))
 
 
-def _squeezed(cell: str) -> str:
+def _without_spaces(cell: str) -> str:
     return cell.replace(" ", "").casefold()
 
 
@@ -226,18 +242,19 @@ def _completes(upper: Row, row: Row) -> bool:
     )
 
 
-def is_data(row: Row, body: Sequence[Row]) -> bool:
+def _is_data(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a first row holds data like the `body` below it, and not names."""
     cells = [cell for cell in row if cell not in GAP_MARKS]
     quantities = [cell for cell in cells if is_quantity(cell)]
     if len(quantities) == len(cells):
         return bool(cells) and not _numbers_the_columns(cells, body)
-    votes = votes_on(row, body)
+    votes = _count_votes(row, body)
     if votes["word among quantities"] or votes["unseen"] > (votes["seen"] + votes["alike"]) / 4:
         return False
     if votes["quantity"]:
         return not (votes["no evidence"] and _is_axis(quantities))
     if len(set(cells)) < len(cells):  # names seldom repeat; answers do
-        return votes["seen"] > len(cells[:_JUDGED_COLUMNS]) / 2
+        return votes["seen"] > len(cells[:_VOTING_COLUMNS]) / 2
     return votes["seen"] == len(cells) > 1 and row not in body and cells != sorted(cells)
 
 
@@ -263,9 +280,9 @@ def _is_axis(quantities: Sequence[str]) -> bool:
     return len(values) > 1 and all(a < b for a, b in pairwise(values))
 
 
-def votes_on(row: Row, body: Sequence[Row]) -> Counter[str]:
-    """What each cell of a row is, judged by the cells below it."""
-    half = _JUDGED_COLUMNS // 2
+def _count_votes(row: Row, body: Sequence[Row]) -> Counter[str]:
+    """The tally of `_vote` over a row's cells; in a wide table, over those at both ends."""
+    half = _VOTING_COLUMNS // 2
     places = sorted({*range(len(row))[:half], *range(len(row))[-half:]})
     return Counter(
         _vote(row[place], [other[place] for other in body if place < len(other)])
@@ -275,7 +292,13 @@ def votes_on(row: Row, body: Sequence[Row]) -> Counter[str]:
 
 
 def _vote(cell: str, below: Sequence[str]) -> str:
-    if FILLER.fullmatch(cell) and cell not in below:
+    """How a cell relates to the cells below it.
+
+    "quantity", "seen" (it recurs) and "alike" (a code of the same shape) speak for data. "word
+    among quantities", "unseen" (the column has few levels, and not this one) and "filler" speak
+    for a header.
+    """
+    if is_filler(cell) and cell not in below:
         return "filler"
     below = [other for other in below if other not in GAP_MARKS]
     levels = {spelling_key(other) for other in below}
@@ -292,4 +315,5 @@ def _vote(cell: str, below: Sequence[str]) -> str:
 
 
 def _shape(cell: str) -> str:
+    """The cell with each run of digits as 9, so that A12 and A7 have one shape."""
     return re.sub(r"\d+", "9", cell)

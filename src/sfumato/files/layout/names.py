@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.marks import spelling_key, tidy
+from sfumato.files.layout.phrases import any_of
 
-# What survey tools put under a question that has no options to name.
-FILLER = re.compile(r"(Open-Ended )?Response")
 _IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
 RULE = re.compile(":?-{3,}:?")  # the line under the header of a Markdown table
 _MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
-_INSTRUCTION = re.compile(r" \(?(please )?(select|check|tick|choose) all that apply[.)]*$", re.I)
 
 
 def column_names(header: Sequence[Sequence[str]], width: int) -> list[str]:
@@ -30,8 +29,18 @@ def import_id(cell: str) -> str:
     return match[1] if (match := _IMPORT_ID.fullmatch(cell)) else ""
 
 
+def is_filler(cell: str) -> bool:
+    """Whether a cell is what survey tools put under a question that has no options to name."""
+    return cell in words("layout.fillers")
+
+
+def _without_instruction(question: str) -> str:
+    """The question without a closing "(Select all that apply)"."""
+    return any_of("instructions", r"(?: \(?|[(\uff08]){}[.)\uff09]*$").sub("", question)
+
+
 def _is_placeholder(cell: str) -> bool:
-    return bool(cell == "-" or RULE.fullmatch(cell) or FILLER.fullmatch(cell))
+    return bool(cell == "-" or RULE.fullmatch(cell) or is_filler(cell))
 
 
 def _join_rows(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
@@ -49,7 +58,7 @@ def _join_rows(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
         if not heading or not label or heading == label:
             names.append(heading or label)
         elif span[heading] > 1:
-            names.append(f"{label} ({_INSTRUCTION.sub('', heading)})")
+            names.append(f"{label} ({_without_instruction(heading)})")
         else:
             names.append(f"{heading} {label}" if label[0] in "([" else f"{heading} ({label})")
     return names
@@ -73,5 +82,13 @@ def unique(names: Sequence[str]) -> list[str]:
 def respell(names: Sequence[str], known: Collection[str]) -> list[str]:
     """Replace each name by the `known` one that differs only in letter case or spacing, if any."""
     present = set(names)
-    absent = {spelling_key(name): name for name in known if name not in present}
-    return [name if name in known else absent.pop(spelling_key(name), name) for name in names]
+    absent = {_name_key(name): name for name in known if name not in present}
+    return [name if name in known else absent.pop(_name_key(name), name) for name in names]
+
+
+def _name_key(name: str) -> str:
+    """What the spellings of a name share. A model may know it with a filler or an instruction."""
+    stem, bracket, inner = name.removesuffix(")").partition(" (")
+    if bracket and name.endswith(")"):
+        name = stem if is_filler(inner) else f"{stem} ({_without_instruction(inner)})"
+    return spelling_key(name)

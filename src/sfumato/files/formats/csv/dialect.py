@@ -18,7 +18,6 @@ _SAMPLE_LINES, _MIN_ALIGNED_LINES = 50, 8
 _MIN_PADDED_SHARE = 0.25  # of the lines of a fixed-width table
 _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
-_PRINTABLE = re.compile(rb"[\t\n\r -~]*")
 _NUMBERS = re.compile(r"[-+\d.eE ]+")
 
 
@@ -27,9 +26,9 @@ def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tupl
     data = source.mapped()
     is_ascii = np.frombuffer(data, np.uint8).max() < 128  # then the first bytes are enough
     n_sampled = min(len(data), 2**16) if is_ascii else len(data)
-    if encoding is None and is_ascii and _PRINTABLE.fullmatch(data[:n_sampled]):
-        encoding = "ascii"  # the detector would load its models only to name the language
-    encoding = encoding or chardet.detect(data[:n_sampled], max_bytes=n_sampled)["encoding"]
+    if encoding is None and is_ascii and b"\0" not in data[:n_sampled]:  # UTF-16 has NULs
+        encoding = "ascii"
+    encoding = encoding or detect_encoding(data[:n_sampled])
     if is_ascii and encoding == "ascii":
         return data, encoding
     if encoding is None:
@@ -45,6 +44,20 @@ def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tupl
             f"Line {line:,} of {source.name} is not {encoding} text. Give the right "
             f"{spelled('encoding')}."
         ) from None
+
+
+def detect_encoding(data: bytes) -> str | None:
+    """The likeliest of the encodings that programs write today; None for binary data.
+
+    A table has few accented letters, so with every code page to choose from chardet often takes
+    Excel's cp1252 for a Mac, DOS or Thai one.
+    """
+    return chardet.detect(
+        data,
+        max_bytes=len(data),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=["cp874", "tis-620"],
+    )["encoding"]
 
 
 def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
@@ -110,11 +123,11 @@ def _candidate_separators(lines: Sequence[str]) -> list[str]:
     n_even = {
         mark: usual_width(lines, mark)[1] for mark in SEPARATORS if _could_separate(lines, mark)
     }
-    most = max(n_even.values(), default=0)
+    most_even = max(n_even.values(), default=0)
     rows = [line for line in lines if line[0] != "#"]
-    if most < len(rows) and _is_space_separated(rows):
+    if most_even < len(rows) and _is_space_separated(rows):
         return [" "]
-    return [mark for mark in n_even if n_even[mark] == most]
+    return [mark for mark in n_even if n_even[mark] == most_even]
 
 
 def _could_separate(lines: Sequence[str], mark: str) -> bool:

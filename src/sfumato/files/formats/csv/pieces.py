@@ -8,9 +8,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.files.formats.csv.dialect import as_utf8, find_separator, line_start, sample_lines
 from sfumato.files.formats.csv.quotes import ends_in_quotes
 from sfumato.files.formats.csv.reader import open_text, read_grid
@@ -25,6 +23,8 @@ _LONGEST_CELL_BYTES = 2**24
 
 @dataclass(frozen=True)
 class TextPiece:
+    """A whole file, or the rows in the byte range `span` of one."""
+
     path: Path
     keys: dict[str, str]  # columns that the folder names give, as in year=2024/
     options: ReadOptions
@@ -34,7 +34,7 @@ class TextPiece:
 
     def grids(self, skipped: Collection[str] = ()) -> Iterator[tuple[Grid, FileInfo]]:
         try:
-            with _naming(self.path):
+            with _errors_naming(self.path):
                 grid, file = read_grid(self._source(), self.options, self.excerpt)
         except NoRowsError:
             return
@@ -52,12 +52,13 @@ class TextPiece:
         return {}
 
     def names(self) -> list[str]:
-        """None are known before the text is read."""
+        """An empty list: the columns are unknown until the text is read."""
         return []
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of a ValueError."""
     try:
         yield
     except ValueError as error:
@@ -71,38 +72,38 @@ def text_pieces(
 ) -> Iterator[TextPiece]:
     """The pieces of these files, each of which comes with its hive keys."""
     # In a short or sorted file a header can look like data, so the largest decides for all.
-    if start := _start(max(files, key=lambda path: path.stat().st_size), options):
-        with _naming(Path(start.name)):
+    if start := _read_start(max(files, key=lambda path: path.stat().st_size), options):
+        with _errors_naming(Path(start.name)):
             options = replace(options, header_rows=len(open_text(start, options).header.rows))
     for path, keys in files.items():
         whole = TextPiece(path, keys, options)
-        if path.stat().st_size > 2 * piece_bytes and (start := _start(path, options)):
-            with _naming(path):
+        if path.stat().st_size > 2 * piece_bytes and (start := _read_start(path, options)):
+            with _errors_naming(path):
                 yield from _cut(whole, start, piece_bytes)
         else:
             yield whole
 
 
-def _start(path: Path, options: ReadOptions) -> Source | None:
-    """The first rows, if bytes can be cut at line ends: not in gzip or UTF-16."""
-    with path.open("rb") as file, _naming(path):
+def _read_start(path: Path, options: ReadOptions) -> Source | None:
+    """The file's first rows; None for gzip or UTF-16, which cannot be cut at line ends."""
+    with path.open("rb") as file, _errors_naming(path):
         start = file.read(_HEAD_BYTES)
         if start.startswith(b"\x1f\x8b") or b"\0" in start[:4096]:
             return None
         separator = find_separator(sample_lines(start, options), options)
         file.seek(0)
-        return Source(path.name, _whole_rows(file, _HEAD_BYTES, separator))
+        return Source(path.name, _read_whole_rows(file, _HEAD_BYTES, separator))
 
 
 def _cut(whole: TextPiece, start: Source, piece_bytes: int) -> list[TextPiece]:
-    """Every piece follows the decisions that were taken for the whole file."""
+    """Cut a file between rows. All pieces share its encoding, separator and header."""
     path, encoding, size = whole.path, whole.options.encoding, whole.path.stat().st_size
     text, first_rows = open_text(start, whole.options), start.read()
     header = first_rows[: line_start(first_rows, text.header_lines)]
     cuts, n_lines = [], 0
     with path.open("rb") as file:
         file.seek(len(header))
-        while rows := _whole_rows(file, piece_bytes, text.separator):
+        while rows := _read_whole_rows(file, piece_bytes, text.separator):
             if encoding is None and not (header.isascii() and rows.isascii()):
                 encoding = as_utf8(Source(path.name, header + rows), None)[1]
             end = file.tell()
@@ -114,7 +115,7 @@ def _cut(whole: TextPiece, start: Source, piece_bytes: int) -> list[TextPiece]:
     return [TextPiece(path, whole.keys, options, header, *cut) for cut in cuts]
 
 
-def _whole_rows(file: IO[bytes], n_bytes: int, separator: str) -> bytes:
+def _read_whole_rows(file: IO[bytes], n_bytes: int, separator: str) -> bytes:
     """About this many bytes, up to a line end that is outside quotes."""
     parts = [file.read(n_bytes) + file.readline()]
     limit = file.tell() + _LONGEST_CELL_BYTES  # then reading the piece will name the quote

@@ -13,9 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn, equal_to
 from sfumato.engines.threads import parallel_map, running
@@ -28,7 +26,7 @@ from sfumato.files.formats.csv.dialect import (
 )
 from sfumato.files.formats.csv.quotes import repair_quotes
 from sfumato.files.formats.signatures import refuse_unsupported
-from sfumato.files.layout.grid import FOOTNOTE, WHOLE, Excerpt, Grid, columns_from_rows, trim
+from sfumato.files.layout.grid import WHOLE, Excerpt, Grid, columns_from_rows, is_footnote, trim
 from sfumato.files.layout.header import HEAD_ROWS, Header, Row, find_header
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.folders import with_known_keys
@@ -37,7 +35,7 @@ from sfumato.wording import counted, listed, spelled
 
 _HEAD_CELLS = 200_000
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 2**22, 2**29
-_BLOCK_BYTES_A_COLUMN = 2**12  # Arrow pays for each column once in every block
+_BLOCK_BYTES_PER_COLUMN = 2**12  # Arrow pays for each column once in every block
 _FOOTER_BYTES = 2**12
 # In earlier versions an error can leave one of Arrow's threads waiting for ever (GH-48741).
 _THREADS_ARE_SAFE = pa.cpp_version_info.major >= 24
@@ -68,13 +66,14 @@ def read_grid(
 
 
 def open_text(source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE) -> Text:
+    """Decode the file, and find its separator and header."""
     data, encoding = as_utf8(source, options.encoding, excerpt.lines_before)
     if options.format is None and encoding != "ascii":  # its bytes alone may not have shown it
         refuse_unsupported(source.name, data[: 2**16])
     sample = sample_lines(data, options)
     separator = find_separator(sample, options)
     if separator == " ":
-        data = _single_spaced(data)
+        data = _collapse_spaces(data)
     data = repair_quotes(data, separator, usual_width(sample, separator)[0], excerpt.lines_before)
     head, lines = _read_head(data, separator, options)
     header = find_header(head, options)
@@ -83,8 +82,8 @@ def open_text(source: Source, options: ReadOptions, excerpt: Excerpt = WHOLE) ->
     return Text(data, encoding, separator, is_padded, header, lines[first], head[first:])
 
 
-def _single_spaced(data: Bytes) -> Bytes:
-    """Columns may be aligned with runs of spaces. Most files are not, which is quicker to see."""
+def _collapse_spaces(data: Bytes) -> Bytes:
+    """Collapse the runs of spaces that align columns. A quick search rules out most files."""
     pairs = b"  ", b" \n", b" \r", b"\n ", b"\r "
     if b" " in (data[:1], data[-1:]) or any(data.find(pair) >= 0 for pair in pairs):
         return re.sub(rb" (?:(?<![^ \r\n] ) *| *(?![^\r\n]))", b"", data)
@@ -113,71 +112,80 @@ def _read_head(data: Bytes, separator: str, options: ReadOptions) -> tuple[list[
 
 
 def _split(text: Text, lines_before: int) -> list[TextColumn]:
-    """One cell a column for each row below the header, blank rows too."""
+    """The rows below the header as columns, blank rows included."""
     start, width = line_start(text.data, text.header_lines), len(text.header.names)
     if start == len(text.data):
         return columns_from_rows([], width)
     # Some programs end each row with a separator, but not the header.
     n_cells = max(width, mode([*map(len, text.first_rows), width]))
-    table = _table(text, start, n_cells, lines_before)
+    table = _parse_rows(text, start, n_cells, lines_before)
     columns = parallel_map(lambda column: _as_column(column, text.is_padded), table.columns)
     if not all(equal_to(column, "").all() for column in columns[width:]):
-        _table(text, start, width, lines_before)  # raises, and names the line
+        _parse_rows(text, start, width, lines_before)  # raises, and names the line
     return columns[:width]
 
 
-def _table(text: Text, start: int, n_cells: int, lines_before: int) -> pa.Table:
-    """Arrow splits the rows that have `n_cells`. The others are fitted one by one."""
+def _parse_rows(text: Text, start: int, n_cells: int, lines_before: int) -> pa.Table:
+    """The data rows. Arrow parses those with `n_cells`, and the ragged ones are fitted singly."""
     footer = _footer(text, start, n_cells)
     body = pa.py_buffer(text.data)[start : len(text.data) - sum(map(len, footer))]
-    block_bytes = max(_BLOCK_BYTES, min(n_cells * _BLOCK_BYTES_A_COLUMN, body.size // 2 + 1))
-    odd: dict[int, str] = {}
+    block_bytes = max(_BLOCK_BYTES, min(n_cells * _BLOCK_BYTES_PER_COLUMN, body.size // 2 + 1))
+    ragged: dict[int, str] = {}
     try:
         table = _parse(body, text, n_cells, block_bytes)
     except pa.ArrowInvalid:  # a row of another length, or longer than a block
-        table = _parse(body, text, n_cells, body.size + 1, odd)
-    are_in_order = not odd
-    odd.update(enumerate((line.decode().rstrip("\r\n") for line in footer), len(table) + len(odd)))
-    if not odd:
+        table = _parse(body, text, n_cells, body.size + 1, ragged)
+    are_in_order = not ragged
+    ragged.update(
+        enumerate((line.decode().rstrip("\r\n") for line in footer), len(table) + len(ragged))
+    )
+    if not ragged:
         return table
-    rows = (_fitted(row, place, text, lines_before) for place, row in odd.items())
+    rows = (_fit_row(row, place, text, lines_before) for place, row in ragged.items())
     padded = ([*row, *[""] * (n_cells - len(row))] for row in rows)
     fitted = pa.table(columns_from_rows(padded, n_cells), table.column_names).cast(table.schema)
     table = pa.concat_tables([table, fitted])
     if are_in_order:
         return table
-    is_odd = np.isin(np.arange(len(table)), list(odd))
-    return table.take(is_odd.argsort(kind="stable").argsort())
+    is_ragged = np.isin(np.arange(len(table)), list(ragged))
+    return table.take(is_ragged.argsort(kind="stable").argsort())
 
 
 def _footer(text: Text, start: int, n_cells: int) -> list[bytes]:
-    """The last lines, if of another length. Arrow would fail on them only after all its work."""
+    """The ragged lines at the end. Arrow would fail on them only after parsing all the others."""
 
-    def is_odd(line: bytes) -> bool:
+    def is_ragged(line: bytes) -> bool:
         return b'"' not in line and line.count(text.separator.encode()) != n_cells - 1
 
     lines = text.data[max(start, len(text.data) - _FOOTER_BYTES) :].splitlines(keepends=True)
-    return list(takewhile(is_odd, lines[:0:-1]))[::-1]
+    return list(takewhile(is_ragged, lines[:0:-1]))[::-1]
 
 
 def _parse(
-    body: pa.Buffer, text: Text, n_cells: int, block_bytes: int, odd: dict[int, str] | None = None
+    body: pa.Buffer,
+    text: Text,
+    n_cells: int,
+    block_bytes: int,
+    ragged: dict[int, str] | None = None,
 ) -> pa.Table:
-    """Rows of another length raise, or go into `odd` by place, which only one thread can tell."""
+    """Parse with Arrow. A ragged row raises, or is put in `ragged` under its row number.
+
+    Arrow knows row numbers only when it runs in one thread.
+    """
 
     def set_aside(row: Any) -> str:
-        assert odd is not None
-        odd[row.number - 1] = row.text
+        assert ragged is not None
+        ragged[row.number - 1] = row.text
         return "skip"
 
     names = list(map(str, range(n_cells)))
     has_quotes = text.data.find(b'"', line_start(text.data, text.header_lines)) >= 0
     firsts = zip_longest(names, *text.first_rows)
-    kinds = {name: _kind(cells) for name, *cells in islice(firsts, len(names))}
+    kinds = {name: _arrow_type(cells) for name, *cells in islice(firsts, len(names))}
     return pyarrow.csv.read_csv(
         pa.BufferReader(body),
         pyarrow.csv.ReadOptions(
-            use_threads=_THREADS_ARE_SAFE and odd is None and body.size > block_bytes,
+            use_threads=_THREADS_ARE_SAFE and ragged is None and body.size > block_bytes,
             block_size=min(block_bytes, _LARGEST_BLOCK_BYTES),
             column_names=names,
         ),
@@ -185,23 +193,23 @@ def _parse(
             delimiter=text.separator,
             newlines_in_values=has_quotes,
             ignore_empty_lines=False,
-            invalid_row_handler=None if odd is None else set_aside,
+            invalid_row_handler=None if ragged is None else set_aside,
         ),
         pyarrow.csv.ConvertOptions(check_utf8=False, column_types=kinds),
     )
 
 
-def _kind(first_cells: Sequence[str | None]) -> pa.DataType:
-    """Cells that repeat are kept once, and later judged once. It changes only the speed."""
+def _arrow_type(first_cells: Sequence[str | None]) -> pa.DataType:
+    """Dictionary-encode a column whose cells repeat. This changes only the speed."""
     return _REPEATING if len(set(first_cells)) <= 0.7 * len(first_cells) else pa.string()
 
 
-def _fitted(line: str, place: int, text: Text, lines_before: int) -> Row:
-    """A row of another length. Unless that is harmless it is an error: cells may have shifted."""
+def _fit_row(line: str, place: int, text: Text, lines_before: int) -> Row:
+    """The cells of a ragged row. Raises unless it is harmless, since cells may have shifted."""
     row, width = next(csv.reader([line], delimiter=text.separator)), len(text.header.names)
     if not "".join(row[width:] if len(row) >= width else row).strip():
         return row[:width]
-    if len(row) == 1 and FOOTNOTE.match(row[0].strip()):
+    if len(row) == 1 and is_footnote(row[0].strip()):
         text.header.notes.append(Note.quoting("Skipped the line {0}.", row, most=5))
         return []
     reader = _row_reader(text.data, text.separator)

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.files.formats.genotypes.loci import (
     INDIVIDUAL,
     MISSING,
@@ -31,7 +29,7 @@ _NOT_A_GENOTYPE = re.compile(r"[^0-9\s]|[0-9]{7}")
 class _Individual:
     line: int
     label: str
-    block: int
+    block: int  # the number of `Pop` lines above it
     genotypes: list[str]  # a text for each of its lines
 
 
@@ -49,9 +47,10 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
     loci = _loci([line for _, line in lines[:start]], len(_cells(individuals[0])))
     alleles, haploid = _alleles(individuals, loci)
     alleles[(alleles == 0) | declared_missing(alleles, options)] = MISSING
-    about = {INDIVIDUAL: [own.label for own in individuals], POPULATION: _populations(individuals)}
+    labels = [individual.label for individual in individuals]
+    descriptions = {INDIVIDUAL: labels, POPULATION: _populations(individuals)}
     file = FileInfo(source.name, "genepop", encoding)
-    return frame_of_loci(about, loci, alleles, file, options, haploid)
+    return frame_of_loci(descriptions, loci, alleles, file, options, haploid)
 
 
 def _individuals(lines: list[tuple[int, str]]) -> list[_Individual]:
@@ -78,16 +77,19 @@ def _cells(individual: _Individual) -> list[str]:
 
 
 def _loci(lines: list[str], n_genotypes: int) -> list[str]:
-    """The first line is a title, unless that was blank and there are no names to spare."""
+    """The names of the loci, read in the way that gives one for each genotype.
 
-    def names(own: list[str]) -> list[str]:
-        return [name.strip() for line in own for name in re.split("[,\t]", line) if name.strip()]
-
-    return names(lines) if len(names(lines)) == n_genotypes else names(lines[1:])
+    The first line is a title, unless that was blank. Spaces may part names, or be part of them.
+    """
+    readings = [
+        [name.strip() for line in lines[start:] for name in re.split(marks, line) if name.strip()]
+        for start, marks in ((1, "[,\t]"), (1, r"[,\s]"), (0, "[,\t]"), (0, r"[,\s]"))
+    ]
+    return next((names for names in readings if len(names) == n_genotypes), readings[0])
 
 
 def _alleles(individuals: list[_Individual], loci: list[str]) -> tuple[Array, Array]:
-    """(individuals, loci, 2), and which loci are haploid. An allele has two digits or three."""
+    """The alleles, (individuals, loci, 2), and which loci are haploid. Each has 2 or 3 digits."""
     parsed = [_numbers_and_digits(individual, len(loci)) for individual in individuals]
     numbers, digits = np.stack(parsed, axis=1)
     widths = np.where(numbers > 0, digits, 0).max(axis=0)
@@ -119,10 +121,10 @@ def _numbers_and_digits(individual: _Individual, n_loci: int) -> tuple[Array, Ar
 
 
 def _populations(individuals: list[_Individual]) -> list[str]:
-    """The format names no population, but its individuals may all bear its name."""
+    """Each individual's population: the label that its whole block shares, or else a number."""
     labels = defaultdict(set)
     for individual in individuals:
         labels[individual.block].add(individual.label)
-    names = {min(own) for own in labels.values() if len(own) == 1} - {""}
+    names = {min(in_block) for in_block in labels.values() if len(in_block) == 1} - {""}
     are_named = len(names) == len(labels)
-    return [own.label if are_named else str(own.block) for own in individuals]
+    return [individual.label if are_named else str(individual.block) for individual in individuals]

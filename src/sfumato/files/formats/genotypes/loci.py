@@ -9,10 +9,7 @@ import pyarrow as pa
 
 from sfumato import limits
 from sfumato.arrays import Array
-from sfumato.columns.codebook import (
-    FileInfo,
-    Reason,
-)
+from sfumato.columns.codebook import FileInfo, Reason
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
 from sfumato.files.formats.csv.dialect import as_utf8
@@ -42,16 +39,17 @@ def declared_missing(alleles: Array, options: ReadOptions) -> Array:
 
 
 def frame_of_loci(
-    about: Mapping[str, Sequence[str]],
+    descriptions: Mapping[str, Sequence[str]],
     loci: Sequence[str],
     alleles: Array,
     file: FileInfo,
     options: ReadOptions,
     haploid: Array | bool = False,
 ) -> pd.DataFrame:
-    """`about` has the labels, and then the described columns.
+    """A frame with the `descriptions`, and then a column of genotypes for each locus.
 
-    `alleles` is (individuals, loci, 2). At a `haploid` locus the one allele stands twice.
+    The first description holds the individuals' labels. `alleles` is (individuals, loci, 2); at a
+    `haploid` locus the one allele is given twice.
     """
     limits.refuse_above(len(loci), limits.MAX_COLUMNS, "loci")
     low, high = alleles.min(axis=2).T, alleles.max(axis=2).T
@@ -59,11 +57,13 @@ def frame_of_loci(
     if n_halves := int(np.sum((low == MISSING) & (high != MISSING))):
         halves = counted(n_halves, "genotype")
         notes.append(Note(f"Read as missing: {halves} with only one allele."))
-    columns: list[TextColumn] = [pa.array(cells, pa.string()) for cells in about.values()]
+    columns: list[TextColumn] = [pa.array(cells, pa.string()) for cells in descriptions.values()]
     columns += map(_genotypes, low, high, np.broadcast_to(haploid, len(loci)))
-    names = unique([*about, *loci])
+    names = unique([*descriptions, *loci])
     names = respell(names, options.like.entries) if options.like else names
-    kept = [POPULATION] * (len(set(about.get(POPULATION, ()))) > 1) + names[len(about) :]
+    kept = [POPULATION] * (len(set(descriptions.get(POPULATION, ()))) > 1) + names[
+        len(descriptions) :
+    ]
     options = replace(
         options,
         categorical=[*names[1:], *options.categorical],
@@ -71,12 +71,13 @@ def frame_of_loci(
     )
     table = read_columns(Grid(names, columns, notes), file, options)
     codebook = table.codebook.with_fields(names[:1], reason=Reason.IDENTIFIER)
-    codebook = codebook.with_fields(names[1 : len(about)], reason=Reason.DESCRIBED)
+    codebook = codebook.with_fields(names[1 : len(descriptions)], reason=Reason.DESCRIBED)
     # A locus may have so many genotypes that it would pass for free text.
     return table._replace(codebook=codebook.with_fields(kept, keep_column=True)).to_frame()
 
 
 def _genotypes(low: Array, high: Array, is_haploid: bool) -> TextColumn:
+    """One locus as text, from each individual's lower and higher allele."""
     codes, pairs = pd.factorize(np.where(low == MISSING, MISSING, low.astype(int) << 32 | high))
     spelling = "{}" if is_haploid else "{}/{}"
     labels = [spelling.format(*divmod(pair, 2**32)) * (pair != MISSING) for pair in pairs.tolist()]

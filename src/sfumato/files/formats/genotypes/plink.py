@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array, spans
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.files.formats.genotypes.variants import Variant, genotype_table
 from sfumato.files.options import ReadOptions
@@ -20,7 +18,7 @@ from sfumato.files.source import Source, parsing
 
 ID_COLUMNS = "FID", "IID"
 MEMORY_BYTES = 2**26
-_MAPPED_BYTES = 2**23  # at a time, since mapped pages count as the process's own
+_MAPPED_BYTES = 2**23  # at a time, since mapped pages count towards the process's memory
 _MAGIC = b"\x6c\x1b\x01"
 
 
@@ -30,37 +28,36 @@ def is_plink(location: Any) -> bool:
 
 @dataclass(frozen=True)
 class _CallsOnDisk:
-    """Stands for the same bytes of each variant's line."""
+    """A lazy array of packed calls: the same range of bytes from each variant's line."""
 
     path: Path
     n_variants: int
     line_bytes: int
-    own: range
+    byte_range: range
 
     def __getitem__(self, key: tuple[slice, slice]) -> Self:
-        return replace(self, own=self.own[key[1]])
+        return replace(self, byte_range=self.byte_range[key[1]])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        calls = np.empty((self.n_variants, len(self.own)), np.uint8)
+        calls = np.empty((self.n_variants, len(self.byte_range)), np.uint8)
         for lines in spans(self.n_variants, _MAPPED_BYTES // self.line_bytes):
-            start, shape = (
-                len(_MAGIC) + lines.start * self.line_bytes,
-                (len(calls[lines]), self.line_bytes),
-            )
+            start = len(_MAGIC) + lines.start * self.line_bytes
+            shape = len(calls[lines]), self.line_bytes
             mapped = np.memmap(self.path, np.uint8, "r", start, shape)
-            calls[lines] = mapped[:, self.own.start : self.own.stop]
+            calls[lines] = mapped[:, self.byte_range.start : self.byte_range.stop]
         return calls
 
 
 def read_bed(location: Any, options: ReadOptions, lazy: bool = False) -> GenotypeTable:
+    """The genotypes of a .bed file. They stay on disk if `lazy`, or if they are many."""
     path = Path(location).expanduser()
     fam, bim = path.with_suffix(".fam"), path.with_suffix(".bim")
     for needed in path, bim, fam:
         if not needed.is_file():
             raise ValueError(f"{needed} does not exist. PLINK data is a .bed, a .bim and a .fam.")
-    ids = _six_columns(fam)[[0, 1]].set_axis(ID_COLUMNS, axis=1).astype(str)
+    ids = _read_six_columns(fam)[[0, 1]].set_axis(ID_COLUMNS, axis=1).astype(str)
     with parsing(Source(bim.name, bim), "PLINK"):
-        chromosomes, names, _, positions, *alleles = _six_columns(bim).to_numpy().T.tolist()
+        chromosomes, names, _, positions, *alleles = _read_six_columns(bim).to_numpy().T.tolist()
         variants = list(map(Variant, names, chromosomes, map(int, map(float, positions)), *alleles))
     line_bytes = -(-len(ids) // 4)
     _check_bed(path, len(ids), len(variants), line_bytes)
@@ -70,7 +67,7 @@ def read_bed(location: Any, options: ReadOptions, lazy: bool = False) -> Genotyp
     return genotype_table(calls, ids, variants, options, FileInfo(path.name, "plink"))
 
 
-def _six_columns(path: Path) -> pd.DataFrame:
+def _read_six_columns(path: Path) -> pd.DataFrame:
     with parsing(Source(path.name, path), "PLINK"):
         cells = pd.read_csv(
             path, sep=r"\s+", header=None, dtype=object, na_filter=False, quoting=csv.QUOTE_NONE,

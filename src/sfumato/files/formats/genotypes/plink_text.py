@@ -46,7 +46,7 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
     header = lines[0][1].removeprefix("#").split() if lines else []
     file = FileInfo(source.name, "raw", encoding)
     if header[:6] == _TRAW_START:
-        return _turned(header[6:], lines[1:], options, file)
+        return _read_traw(header[6:], lines[1:], options, file)
     if not {*_IDS, *_DESCRIBED} <= set(header[:7]):
         raise ValueError(f"{source.name} does not start with FID IID PAT MAT SEX PHENOTYPE.")
     n_leading = header.index("PHENOTYPE") + 1
@@ -55,33 +55,33 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
     if not (names and lines):
         raise ValueError(f"{source.name} has no genotypes.")
     additive = np.flatnonzero([not name.endswith("_HET") for name in names])
-    counts, about = np.empty((len(lines), len(additive)), np.float32), []
+    counts, leading_cells = np.empty((len(lines), len(additive)), np.float32), []
     for row, (number, line) in enumerate(lines):
         *leading, calls = line.split(None, n_leading)
-        counts[row] = _copies(calls, len(names), number)[additive]
-        about.append(leading)
+        counts[row] = _parse_counts(calls, len(names), number)[additive]
+        leading_cells.append(leading)
     variants = _variants([names[place] for place in additive], options.like)
-    people = _people(pd.DataFrame(about, columns=header[:n_leading], dtype=str))
-    return _frame(counts, people, variants, options, file)
+    people = _people(pd.DataFrame(leading_cells, columns=header[:n_leading], dtype=str))
+    return _build_frame(counts, people, variants, options, file)
 
 
-def _turned(
+def _read_traw(
     labels: list[str], lines: list[tuple[int, str]], options: ReadOptions, file: FileInfo
 ) -> pd.DataFrame:
-    """Each label is FID_IID, which cannot be split, since either may hold an underscore."""
+    """Read a .traw file. Its labels, FID_IID, stay whole: either part may hold an underscore."""
     limits.refuse_above(len(lines), limits.MAX_COLUMNS, "variants")
     if not (labels and lines):
         raise ValueError(f"{file.source} has no genotypes.")
     counts, variants = np.empty((len(lines), len(labels)), np.float32), []
     for place, (number, line) in enumerate(lines):
         *leading, calls = line.split(None, len(_TRAW_START))
-        counts[place] = _copies(calls, len(labels), number)
+        counts[place] = _parse_counts(calls, len(labels), number)
         chromosome, name, _, position, *alleles = leading
         variants.append(Variant(name, chromosome, int(position), *alleles))
-    return _frame(counts.T, pd.DataFrame({"IID": labels}, dtype=str), variants, options, file)
+    return _build_frame(counts.T, pd.DataFrame({"IID": labels}, dtype=str), variants, options, file)
 
 
-def _frame(
+def _build_frame(
     counts: Array,
     people: pd.DataFrame,
     variants: list[Variant],
@@ -111,8 +111,8 @@ def _entry_of(column: pd.Series) -> Entry:
     return entry._replace(reason=Reason.DESCRIBED) if column.name in _DESCRIBED else entry
 
 
-def _copies(calls: str, n_calls: int, line: int) -> Array:
-    """Whole calls are a character each. Dosages, and any mistake, take the slower way."""
+def _parse_counts(calls: str, n_calls: int, line: int) -> Array:
+    """The allele counts on one line. Hard calls take a fast path; dosages are parsed as floats."""
     short = np.frombuffer(calls.replace("NA", "N").encode(), np.uint8)
     if len(short) == 2 * n_calls - 1 and (short[1::2] <= ord(" ")).all():
         copies = _COPIES[short[::2]]
@@ -138,10 +138,10 @@ def _variants(names: Sequence[str], like: Codebook | None) -> list[Variant]:
     """The file gives no positions, so a variant with no ID is known only by its place."""
     variants = []
     for place, name in enumerate(names, 1):
-        if not (found := _VARIANT.fullmatch(name)):
+        if not (match := _VARIANT.fullmatch(name)):
             raise ValueError(f"Column {name!r} does not end in its allele, as rs123_A does.")
-        own = f"{_UNNAMED}{place}" if found[1] == "." else found[1]
-        variants.append(Variant(own, "", 0, found[2], found[3] or "."))
+        variant_id = f"{_UNNAMED}{place}" if match[1] == "." else match[1]
+        variants.append(Variant(variant_id, "", 0, match[2], match[3] or "."))
     unnamed = {variant.name for variant in variants if variant.id.startswith(_UNNAMED)}
     earlier = {name for name in like.entries if name.startswith(_UNNAMED)} if like else set()
     if earlier and unnamed != earlier:

@@ -1,4 +1,4 @@
-"""STRUCTURE files. Their layout is set in another file, so it is worked out here from the cells."""
+"""STRUCTURE files. Their layout is set in another file, so it is inferred from the cells."""
 
 import re
 from collections import Counter
@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import (
-    Codebook,
-    FileInfo,
-)
+from sfumato.columns.codebook import Codebook, FileInfo
 from sfumato.columns.notes import Note
 from sfumato.files.formats.genotypes.loci import (
     INDIVIDUAL,
@@ -27,8 +24,8 @@ from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 from sfumato.wording import counted, listed, spelled
 
-_MOST_LEADING = 12  # label, population, flag, location, phenotype and extra columns
-_MOST_HEADER_LINES = 3  # marker names, recessive alleles and map distances
+_MAX_LEADING = 12  # label, population, flag, location, phenotype and extra columns
+_MAX_HEADER_LINES = 3  # marker names, recessive alleles and map distances
 _NUMBER = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?|NA")
 _ALLELE = re.compile(r"-?[0-9]{1,9}|NA")
 _COPY = re.compile(r"[-_.]?[12ab]", re.IGNORECASE)
@@ -44,8 +41,8 @@ class _Row(NamedTuple):
 
 class _Layout(NamedTuple):
     n_leading: int  # columns before the alleles
-    n_lines: int  # of an individual
-    n_columns: int  # of a locus
+    n_lines: int  # for each individual
+    n_columns: int  # for each locus
 
 
 def read(source: Source, options: ReadOptions) -> pd.DataFrame:
@@ -53,6 +50,7 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
     header, rows = _header_and_rows([line for line in lines if not line[1].startswith("# ")])
     if not rows or rows[0].width < 2:
         raise ValueError(f"{source.name} has no lines of a label and alleles, with spaces between.")
+    _refuse_cut_allele(rows, source)
     layout, loci = _layout(header, rows, options.like)
     alleles = np.array([_alleles(row, layout.n_leading) for row in rows])
     alleles = alleles.reshape(-1, layout.n_lines, len(loci), layout.n_columns)
@@ -64,21 +62,22 @@ def read(source: Source, options: ReadOptions) -> pd.DataFrame:
         notes.append("Allele 0 is read as missing, as no individual has it beside another.")
     alleles[is_missing] = MISSING
     names = [INDIVIDUAL, POPULATION, *(f"extra_{n}" for n in range(1, layout.n_leading))]
-    about = {
+    descriptions = {
         name: ["" if row.start[at] == "-9" else row.start[at] for row in rows[:: layout.n_lines]]
         for at, name in enumerate(names[: layout.n_leading])
     }
     file = FileInfo(source.name, "structure", encoding, notes=list(map(Note, notes)))
-    return frame_of_loci(about, loci, alleles, file, options, alleles.shape[2] == 1)
+    return frame_of_loci(descriptions, loci, alleles, file, options, alleles.shape[2] == 1)
 
 
 def _header_and_rows(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row]]:
     """The names in the first line, if it has any, and the lines of alleles."""
     rows = [_row(number, text.replace('"', "")) for number, text in lines]
+    rows = [row for row in rows if row.width]
     sizes = Counter(row.width for row in rows)
     width = max(sizes, key=lambda size: (sizes[size], size), default=0)
     header: list[str] = []
-    for _ in range(min(_MOST_HEADER_LINES, len(rows))):
+    for _ in range(min(_MAX_HEADER_LINES, len(rows))):
         cells = rows[0].text.split()
         if len(cells) >= width and _NUMBER.fullmatch(cells[-1]):
             break
@@ -99,20 +98,33 @@ def _header_and_rows(lines: list[tuple[int, str]]) -> tuple[list[str], list[_Row
 
 def _row(number: int, text: str) -> _Row:
     cells = text.split()
-    return _Row(number, text, len(cells), cells[: _MOST_LEADING + 2])
+    return _Row(number, text, len(cells), cells[: _MAX_LEADING + 2])
+
+
+def _refuse_cut_allele(rows: list[_Row], source: Source) -> None:
+    """Raise if the file stops within its last allele, as 208 cut to 20 with no line end."""
+    *above, last = (row.text.rsplit(None, 1)[-1] for row in rows)
+    called = [allele for allele in above if allele.isdecimal() and int(allele)]
+    is_shortest = len(called) > 1 and len(last) < min(map(len, called))
+    is_cut = is_shortest and any(allele.startswith(last) for allele in called)
+    if is_cut and source.mapped()[-1:].isdigit():
+        raise ValueError(
+            f"Line {rows[-1].line:,} ends in {last!r}, so {source.name} seems to be cut off. If "
+            "that is the whole allele, end the line with a line break."
+        )
 
 
 def _layout(
     header: list[str], rows: list[_Row], like: Codebook | None
 ) -> tuple[_Layout, list[str]]:
     """The layout, and the names of the loci."""
-    n_lines, width = _lines_each(rows), rows[0].width
+    n_lines, width = _lines_per_individual(rows), rows[0].width
     if header and not _names_leading_columns(header, width):
         return _named_layout(header, n_lines, width)
     n_columns = 2 // n_lines
     n_known = sum(name.startswith("locus_") for name in like.entries) if like else 0
     n_leading = width - n_known * n_columns
-    if not (n_known and 0 < n_leading <= _MOST_LEADING):
+    if not (n_known and 0 < n_leading <= _MAX_LEADING):
         n_leading = _count_leading(rows, n_lines)
     if header:
         return _named_layout(header[n_leading - width :], n_lines, width)
@@ -121,11 +133,12 @@ def _layout(
 
 
 def _names_leading_columns(header: list[str], width: int) -> bool:
-    """A header as a spreadsheet has it, perhaps with no name above the labels."""
+    """Whether the header names all columns, or all but the labels, and not only the loci."""
     return len(header) == width or (len(header) == width - 1 and header[0].lower()[:3] == "pop")
 
 
-def _lines_each(rows: list[_Row]) -> int:
+def _lines_per_individual(rows: list[_Row]) -> int:
+    """How many lines each individual has: 1 or 2."""
     runs = [list(run) for _, run in groupby(rows, lambda row: row.start[0])]
     usual = Counter(map(len, runs)).most_common(1)[0][0]
     odd = next((run for run in runs if len(run) != usual or usual > 2), None)
@@ -145,11 +158,12 @@ def _lines_each(rows: list[_Row]) -> int:
 
 
 def _named_layout(names: list[str], n_lines: int, width: int) -> tuple[_Layout, list[str]]:
+    """The layout that fits a header of locus names."""
     if n_lines == 1 and (stems := _stems_of_pairs(names)) and 2 * len(names) >= width:
         names = stems
     n_columns = 2 if n_lines == 1 and 2 * len(names) < width else 1
     n_leading = width - len(names) * n_columns
-    if not 0 < n_leading <= _MOST_LEADING:
+    if not 0 < n_leading <= _MAX_LEADING:
         raise ValueError(
             f"The first line has {counted(len(names), 'name')} ({listed(names, 3)}), but the "
             f"others have {width:,} cells, which does not fit a label and those loci. If it is a "
@@ -170,26 +184,26 @@ def _stems_of_pairs(names: list[str]) -> list[str] | None:
 
 
 def _count_leading(rows: list[_Row], n_lines: int) -> int:
-    """Where no names say how many loci there are."""
+    """The number of columns before the alleles, inferred from the cells alone."""
     columns = list(zip(*(row.start for row in rows), strict=True))[: rows[0].width]
     count = 1
     while count < len(columns) and not any(map(_ALLELE.fullmatch, columns[count])):
         count += 1
-    if n_lines == 2:  # what is said of an individual stands on both its lines
+    if n_lines == 2:  # an individual's descriptions are the same on both its lines
         while count < len(columns) and columns[count][::2] == columns[count][1::2]:
             count += 1
     else:
         count += (rows[0].width - count) % 2
-        while count < len(columns) - 1 and _are_no_locus(columns, count):
+        while count < len(columns) - 1 and _come_in_blocks(columns, count):
             count += 2
-    if count > _MOST_LEADING or count >= rows[0].width:
+    if count > _MAX_LEADING or count >= rows[0].width:
         raise ValueError(f"The cells do not show in which column the alleles start. {_NAME_THEM}")
     return count
 
 
-def _are_no_locus(columns: Sequence[Sequence[str]], at: int) -> bool:
-    """Populations and their flags come in blocks of individuals, and alleles do not."""
-    first, second = (len(list(groupby(own))) == len(set(own)) for own in columns[at : at + 2])
+def _come_in_blocks(columns: Sequence[Sequence[str]], at: int) -> bool:
+    """Whether two columns are constant in blocks of rows, as populations and flags are."""
+    first, second = (len(list(groupby(cells))) == len(set(cells)) for cells in columns[at : at + 2])
     if first != second:
         raise ValueError(
             f"Columns {at + 1} and {at + 2} may be a locus, or a population and a flag. "

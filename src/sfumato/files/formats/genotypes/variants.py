@@ -9,13 +9,7 @@ import pandas as pd
 
 from sfumato import limits
 from sfumato.arrays import Array
-from sfumato.columns.codebook import (
-    NUMBER_ENTRY,
-    TEXT_ENTRY,
-    Codebook,
-    FileInfo,
-    Reason,
-)
+from sfumato.columns.codebook import NUMBER_ENTRY, TEXT_ENTRY, Codebook, FileInfo, Reason
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.notes import Note
 from sfumato.files.layout.names import unique
@@ -26,6 +20,8 @@ _UNKNOWN = "0", "."  # for an ID, and for an allele that nobody in the file has
 
 
 class Variant(NamedTuple):
+    """A variant with two alleles, of which its column counts the first."""
+
     id: str
     chromosome: str
     position: int
@@ -47,16 +43,19 @@ class Variant(NamedTuple):
 def genotype_table(
     calls: Any, ids: pd.DataFrame, variants: list[Variant], options: ReadOptions, file: FileInfo
 ) -> GenotypeTable:
-    """`calls` count each variant's first allele, as in a .bed file. `ids` hold text, and IID."""
+    """A table of packed calls, with its variants matched to those of `options.like`.
+
+    `calls` count each variant's first allele, as in a .bed file. `ids` has the column IID.
+    """
     for option in "missing", "ordinal", "numeric", "ticks", "multi":
         if getattr(options, option):
             raise ValueError(f"{option} applies to tables, but {file.source} holds genotypes.")
     limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants")
     if not (len(ids) and variants):
         raise ValueError(f"{file.source} has no genotypes.")
-    names, others = counted_alleles(variants, options.like)
+    names, flipped_places = counted_alleles(variants, options.like)
     flipped = np.zeros(len(names), bool)
-    flipped[others] = True
+    flipped[flipped_places] = True
     entries = dict.fromkeys(ids, TEXT_ENTRY._replace(reason=Reason.IDENTIFIER))
     entries |= dict.fromkeys(names, NUMBER_ENTRY)
     codebook = Codebook(entries, file=file._replace(notes=[Note(NOTE), *file.notes]))
@@ -94,15 +93,15 @@ def _allele_counted(variant: Variant, name: str) -> int | None:
     Two files may list the alleles in either order, and one that nobody has may be unknown.
     """
     stem, _, counted = name.rpartition("_")
-    own = variant.first, variant.second
-    alleles = {counted, *own, *(stem.split(":")[2:] if stem != variant.id else ())}
+    pair = variant.first, variant.second
+    alleles = {counted, *pair, *(stem.split(":")[2:] if stem != variant.id else ())}
     if len(alleles - set(_UNKNOWN)) > 2:
         return None
-    if counted in own:
-        return own.index(counted)
+    if counted in pair:
+        return pair.index(counted)
     if counted in _UNKNOWN:  # the earlier file had only one allele, so the column is not used
         return 0
-    return next((place for place in (0, 1) if own[place] in _UNKNOWN), None)
+    return next((place for place in (0, 1) if pair[place] in _UNKNOWN), None)
 
 
 def _names_by_order(variants: list[Variant], known: Collection[str]) -> list[str]:

@@ -1,22 +1,21 @@
 """VCF and BCF files, through htslib: a row for each sample, and a column for each ALT allele."""
 
 import gzip
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count, dropwhile, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from sfumato import limits
 from sfumato.arrays import Array
-from sfumato.columns.codebook import (
-    FileInfo,
-)
+from sfumato.columns.codebook import FileInfo
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.notes import Note
 from sfumato.files.formats.genotypes.variants import Variant, genotype_table
@@ -25,7 +24,7 @@ from sfumato.files.source import Source, is_vcf, parsing
 from sfumato.wording import counted
 
 _MISSING, _NO_ALLELE = -1, -2  # cyvcf2's codes: a `.`, and the second of a haploid call
-_PLACEHOLDERS = "*", "<*>", "<NON_REF>"  # stand for no one allele
+_PLACEHOLDERS = "*", "<*>", "<NON_REF>"  # symbolic alleles, which get no column
 _BED_CODES = np.array([3, 2, 0, 1], np.uint8)  # for 0, 1 and 2 copies, and for a missing call
 _BGZF_START = b"\x1f\x8b\x08\x04"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -37,26 +36,26 @@ _FILTERED = "Kept {} whose FILTER is not PASS; `bcftools view -f PASS,.` removes
 def read(source: Source, options: ReadOptions) -> GenotypeTable:
     variants: list[Variant] = []
     packed, tally = bytearray(), Counter[str]()
-    with _opened(source) as file:
+    with _open_vcf(source) as file:
         if not (samples := [name.strip() for name in file.samples]):
             raise ValueError(f"{source.name} lists variants, but has no samples to cluster.")
         for record in _records(file, source):
             if "GT" not in record.FORMAT:
                 tally[_NO_CALLS] += 1
                 continue
-            alleles = _counted(record, options.like.entries if options.like else ())
+            alleles = _counted_alleles(record, options.like.entries if options.like else ())
             tally[_SPLIT] += len(alleles) > 1
             tally[_FILTERED] += record.FILTER is not None
             first, second = _calls(record, source.name)
             for number, variant in alleles.items():
                 variants.append(variant)
-                packed += _packed(first, second, number)
+                packed += _pack_calls(first, second, number)
             limits.refuse_above(len(variants), limits.MAX_COLUMNS, "variants", "Thin them first.")
     if not variants:
         raise ValueError(
             f"{source.name} has no genotypes (GT). Likelihoods and dosages are not read."
         )
-    variants = _without_shared_ids(variants)
+    variants = _drop_shared_ids(variants)
     notes = [note.format(counted(n, "variant")) for note, n in tally.items() if n]
     rows = np.frombuffer(packed, np.uint8).reshape(len(variants), -1)
     ids = pd.DataFrame({"IID": samples}, dtype=str)
@@ -64,7 +63,7 @@ def read(source: Source, options: ReadOptions) -> GenotypeTable:
     return genotype_table(rows, ids, variants, options, file)
 
 
-def _counted(record: Any, known: Collection[str]) -> dict[int, Variant]:
+def _counted_alleles(record: Any, known: Collection[str]) -> dict[int, Variant]:
     """The alleles that get a column, by number. Among several, REF does if a model counts it."""
     site = record.ID or ".", record.CHROM, record.POS
     alleles = {
@@ -72,21 +71,21 @@ def _counted(record: Any, known: Collection[str]) -> dict[int, Variant]:
         for number, allele in enumerate(record.ALT, 1)
         if allele not in _PLACEHOLDERS
     }
-    for own in list(alleles.values()) if len(record.ALT) > 1 else ():
-        if (other := Variant(*site, own.second, own.first)).name in known:
+    for variant in list(alleles.values()) if len(record.ALT) > 1 else ():
+        if (other := Variant(*site, variant.second, variant.first)).name in known:
             alleles[0] = other
     return alleles or {len(record.ALT) + 1: Variant(*site, ".", record.REF)}
 
 
-def _without_shared_ids(variants: list[Variant]) -> list[Variant]:
-    """An ID that stands at two sites names neither, so those go by their positions."""
-    sites = Counter(name for name, _ in {(own.id, own.site) for own in variants})
-    return [own._replace(id=".") if sites[own.id] > 1 else own for own in variants]
+def _drop_shared_ids(variants: list[Variant]) -> list[Variant]:
+    """Blank each ID that occurs at two sites, so that those variants go by their positions."""
+    sites = Counter(name for name, _ in {(variant.id, variant.site) for variant in variants})
+    return [variant._replace(id=".") if sites[variant.id] > 1 else variant for variant in variants]
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Any]:
-    """htslib follows URLs, in a name or in a file. So it gets an open file that is VCF or BCF."""
+def _open_vcf(source: Source) -> Iterator[Any]:
+    """A cyvcf2 reader. htslib follows URLs in names and other formats, so it gets an open VCF."""
     try:
         import cyvcf2
     except ImportError as error:
@@ -110,7 +109,31 @@ def _opened(source: Source) -> Iterator[Any]:
                 "tabs between its cells, none after the last, and no sample named twice."
             ) from error
         with closing(file):
+            _declare_chromosomes(file, source)
             yield file
+
+
+@contextmanager
+def _unpacked(source: Source) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    with source.open() as raw, parsing(source, "VCF"):
+        yield gzip.GzipFile(fileobj=raw) if source.read(2) == _BGZF_START[:2] else raw
+
+
+def _declare_chromosomes(reader: Any, source: Source) -> None:
+    """Add the variants' chromosomes to the reader's header. That of BCF lists them already.
+
+    cyvcf2 crashes the process at a faulty line on a chromosome that the header does not list.
+    """
+    with _unpacked(source) as file:
+        if file.read(3) == b"BCF":
+            return
+        file.readline()
+        names = dict.fromkeys(line[: line.find(b"\t")] for line in file if line[:1] != b"#")
+    declared = set(re.findall(r"##contig=<ID=([^,>]+)", reader.raw_header))
+    for name in (name.decode(errors="replace") for name in names):
+        if name not in declared:
+            with suppress(Exception):  # a name that is not valid fails again on its line
+                reader.add_to_header(f"##contig=<ID={name}>")
 
 
 def _refuse_cut_off(source: Source) -> None:
@@ -131,15 +154,14 @@ def _records(file: Any, source: Source) -> Iterator[Any]:
             if not record.FORMAT:
                 raise ValueError("the line ends before its samples")
         except Exception as error:
-            fault = _fault(source, n_read, len(file.samples))
+            fault = _describe_fault(source, n_read, len(file.samples))
             raise ValueError(f"{source.name} is damaged or cut off{fault}.") from error
         yield record
 
 
-def _fault(source: Source, n_read: int, n_samples: int) -> str:
-    """What is wrong with the line after so many variants, which htslib does not say."""
-    with source.open() as raw, parsing(source, "VCF"):
-        file = gzip.open(raw) if source.read(2) == _BGZF_START[:2] else raw  # noqa: SIM115
+def _describe_fault(source: Source, n_read: int, n_samples: int) -> str:
+    """What is wrong with the line after `n_read` variants, which htslib does not say."""
+    with _unpacked(source) as file:
         if file.read(3) == b"BCF":
             return f" after {counted(n_read, 'variant')}"
         lines = dropwhile(lambda line: not line[1].startswith(b"#CHROM"), enumerate(file, 1))
@@ -164,13 +186,13 @@ def _calls(record: Any, name: str) -> tuple[Array, Array]:
     if calls.shape[1] > 2:
         raise ValueError(f"{where} has a call of {calls.shape[1]} alleles; at most two are read.")
     first, second = calls[:, 0].copy(), calls[:, -1].copy()
-    if (most := max(first.max(), second.max())) > len(record.ALT):
-        raise ValueError(f"{where} has a call of allele {most}, which its ALT does not list.")
+    if (highest := max(first.max(), second.max())) > len(record.ALT):
+        raise ValueError(f"{where} has a call of allele {highest}, which its ALT does not list.")
     return first, np.where(second == _NO_ALLELE, first, second)
 
 
-def _packed(first: Array, second: Array, allele: int) -> bytes:
-    """As in a .bed file. A call that lacks either allele is missing."""
+def _pack_calls(first: Array, second: Array, allele: int) -> bytes:
+    """The copies of `allele`, packed as in a .bed file. A half-missing call is missing."""
     copies = np.zeros(-(-len(first) // 4) * 4, np.uint8)
     np.add(first == allele, second == allele, out=copies[: len(first)], dtype=np.uint8)
     copies[: len(first)][np.minimum(first, second) <= _MISSING] = 3
