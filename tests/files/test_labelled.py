@@ -160,7 +160,9 @@ def test_a_rating_in_an_unknown_language(tmp_path, measure):
 def test_the_measure_scale_orders_only_ratings(tmp_path):
     codes = [1, 2, 3, 4]
     regions = dict(enumerate(["Northeast", "Midwest", "South", "West"], 1))
-    assert not read_sav(tmp_path, {"q": codes}, regions, "scale")["q"].cat.ordered
+    table = read_sav(tmp_path, {"q": codes}, regions, "scale")
+    assert not table["q"].cat.ordered and list(table["q"].cat.categories) == [*regions.values()]
+    assert reading_of(table).codebook.entry("q").codes["2"] == "Midwest"
     grades = dict(enumerate(["Very good", "Good", "Fair", "Poor"], 1))
     for columns, labels in ("a", grades), ("abc", worded(*codes)):
         rating = read_sav(tmp_path, dict.fromkeys(columns, codes), labels, "scale")["a"]

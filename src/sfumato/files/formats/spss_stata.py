@@ -249,7 +249,8 @@ def _as_levels(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
     if may_be_a_scale and not is_ordered and given.kind is None:
         fix = f"{spelled('ordinal')} orders them"
         doubts.append(Note(f"the file calls it a scale, but its labels show no order; {fix}"))
-    return column, Entry(levels=levels, marks_found=marks, doubts=doubts)
+    by_code = {code_text(code): names[code] for code in codes}
+    return column, Entry(levels=levels, codes=by_code, marks_found=marks, doubts=doubts)
 
 
 def _is_ordered(variable: _Variable, codes: list[Any], names: list[str]) -> bool:
