@@ -118,6 +118,11 @@ def figures(x, w):
     }
 
 
+def weighted_median(x, w):
+    x = x[x.notna() & (w > 0)].sort_values()
+    return x[w[x.index].cumsum() >= w[x.index].sum() / 2].iloc[0]
+
+
 def assert_as_pandas(path, table, labels, w):
     """Returns the number of figures."""
     groups = [labels >= 0, *(labels == cluster for cluster in range(labels.max() + 1))]
@@ -126,6 +131,9 @@ def assert_as_pandas(path, table, labels, w):
     n_figures, expected = 0, [{}]
     for title, rows in read_back(path).items():
         for label, values, _ in rows:
+            if label == "Median":
+                expected = [group | {label: weighted_median(table[title][g], w[g])}
+                            for group, g in zip(expected, groups, strict=True)]  # fmt: skip
             if label not in expected[0]:
                 x = variable(table, title, label)
                 expected, label = [figures(x[g], w[g]) for g in groups], "value"
@@ -180,7 +188,8 @@ def assert_as_scipy(tables, path, table, labels, w):
                 )
                 letters[answer, higher] = letters.get((answer, higher), "") + "ABCDEFG"[lower]
         shown = {(row[0], c): mark for row in read.pop(title) for c, mark in enumerate(row[2])}
-        assert {key: mark for key, mark in shown.items() if mark not in (None, "*")} == letters
+        shown = {key: (mark or "").strip("*†") for key, mark in shown.items()}
+        assert {key: mark for key, mark in shown.items() if mark} == letters
     assert {mark for rows in read.values() for row in rows for mark in row[2]} <= {None, "*"}
     return n_tests
 
@@ -201,7 +210,7 @@ def test_what_each_kind_of_question_shows(tables):
     assert answers("B0") == [1, 2, 3, 4, 5, "Top two (4, 5)", "Bottom two (1, 2)", "Mean"]
     assert answers("Rating")[5:7] == ["All other answers", "Top two (4, 5)"]
     assert answers("Age") == ["18-29", "30-59", "60+"]
-    assert answers("Spend") == ["Mean"]
+    assert answers("Follow-up") == ["Mean"] and answers("Spend") == ["Mean", "Median"]
     assert answers("Pets") == ["Cat", "Dog", "Fish"]
     assert answers("Ad") == ["Ad_1", "Ad_2"]
     assert "w" not in tables

@@ -11,7 +11,6 @@ import pandas as pd
 from sfumato.columns.codebook import (
     BLANK_ENTRY,
     TEXT_ENTRY,
-    TICK_LEVELS,
     Codebook,
     Entry,
     FileInfo,
@@ -24,6 +23,7 @@ from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import ParsedColumn
 from sfumato.columns.parsing.marks import tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
+from sfumato.columns.rules.multiselect import split_entries
 from sfumato.columns.rules.sequence import Caller, run_rules
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import respell
@@ -38,7 +38,6 @@ _KIND_BY_OPTION = {
     "as_typed": Kind.TEXT,
     "text": Kind.TEXT,
 }
-_TICK_ENTRY = Entry(Kind.TICK, TICK_LEVELS, from_text=True)
 
 
 class ParsedTable(NamedTuple):
@@ -91,7 +90,7 @@ def parse_grid(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
     _check_orders(entries, options)
     decided = [name for name, entry in zip(names, given, strict=True) if entry.kind is not None]
     for name in like.multi_selects.keys() & entries.keys():
-        entries |= dict.fromkeys(like.multi_selects[name].columns, _TICK_ENTRY)
+        entries |= split_entries(name, like.multi_selects[name], from_text=True)
     # Skip rules show only in real rows, and a later file follows those of the earlier one.
     skip_rules = (like.skip_rules or []) if options.like or grid.repeats else None
     documents = match_columns(options.text, names, "text")

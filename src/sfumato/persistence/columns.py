@@ -23,6 +23,7 @@ from sfumato.columns.codebook import (
 from sfumato.columns.description import Columns, Documents
 from sfumato.columns.encoding.centring import with_centring
 from sfumato.columns.encoding.vocabulary import Vocabulary
+from sfumato.columns.parsing.lists import VECTOR
 from sfumato.columns.rules.multiselect import MOST_OPTIONS
 from sfumato.columns.subsets import picked_features
 
@@ -187,7 +188,8 @@ def _restore_multi_select(record: Record) -> MultiSelect:
     separator, labels, columns, missing, relabel = options = MultiSelect(**record)
     require(bool(separator) and _all_strings([separator, *labels, *columns, *missing]), "options")
     require(_is_relabelling(relabel), "options")
-    require(len(labels) <= len(columns) <= min(len(labels) + 1, MOST_OPTIONS), "options")
+    most = len(labels) if separator == VECTOR else min(len(labels) + 1, MOST_OPTIONS)
+    require(len(labels) <= len(columns) <= most, "options")
     return options
 
 

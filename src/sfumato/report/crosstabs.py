@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.crosstabs.questions import DATE, MEAN
+from sfumato.analysis.crosstabs.questions import DATE, MEAN, MEDIAN
 from sfumato.analysis.crosstabs.tabulation import LETTERS, Crosstab, Tabulation, tabulate
 from sfumato.analysis.names import shown_names
 from sfumato.analysis.scored import check_table_model
@@ -21,6 +21,11 @@ from sfumato.report.excel.tables import tables_content, write_tables
 from sfumato.wording import counted, listed
 
 _QUESTIONS_PRINTED = 5
+_AS_TEXT: dict[str, Any] = {
+    MEAN: formatting.number,
+    MEDIAN: formatting.number,
+    DATE: formatting.day,
+}
 _KEYS = ["question", "column", "answer", "statistic"]
 
 
@@ -222,12 +227,11 @@ def _tests_of(table: Crosstab) -> Iterator[tuple[Any, ...]]:
 
 
 def _text_lines(table: Crosstab, headings: list[str]) -> list[str]:
-    marks = np.where(is_small(table.moments.effective), "*", table.letters)
     rows = [["", *headings]]
-    for line, values, line_marks in zip(table.question.lines, table.values, marks, strict=True):
-        as_text: Any = {MEAN: formatting.number, DATE: formatting.day}.get(
-            line.statistic, formatting.percent
-        )
+    for line, values, line_marks in zip(
+        table.question.lines, table.values, table.marks, strict=True
+    ):
+        as_text = _AS_TEXT.get(line.statistic, formatting.percent)
         figures = ("" if np.isnan(value) else as_text(value) for value in values)
         cells = map("{} {}".format, figures, line_marks)
         rows.append([formatting.shortened(line.answer, 40), *cells])

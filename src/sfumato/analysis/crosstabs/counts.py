@@ -13,11 +13,13 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.analysis.counters import CellSums, ClusterCounter, ValueBins
+from sfumato.analysis.crosstabs.medians import Medians, medians_of, merge_weights, weigh_values
 from sfumato.analysis.number_codes import USUAL_SPAN
 from sfumato.arrays import Array, spans
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
-from sfumato.columns.codebook import Codebook, Kind, Reason
+from sfumato.columns.codebook import Codebook, Kind, Reason, SkipRule
+from sfumato.columns.counting import cells_of_columns
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.counts import as_dense
 from sfumato.columns.encoding.encoder import NEARLY_ZERO, EncodedRows, collect, slot_terms
@@ -42,6 +44,7 @@ class AnswerCounts(NamedTuple):
     sizes: Array  # (3, clusters)
     sums: CellSums  # each of shape (3, n, clusters)
     n_blank: int  # rows that answered no basis question
+    medians: dict[int, Medians]  # by position, of the columns that had outliers in training
 
     def frequencies(self, index: int) -> Array:
         """(3, answers + 1, clusters) of one column: its levels or `POINTS`, then other answers."""
@@ -68,6 +71,16 @@ class AnswerCounts(NamedTuple):
         return float(columns.centre[columns.used[index]])
 
 
+class _PartitionCounts(NamedTuple):
+    sums: Statistics  # the number of blank rows, the groups' weights, and the fields of `CellSums`
+    weights: dict[int, pd.Series]  # for `medians_of`
+
+
+def _merge(parts: list[_PartitionCounts]) -> _PartitionCounts:
+    weights = {c: merge_weights([part.weights[c] for part in parts]) for c in parts[0].weights}
+    return _PartitionCounts(add_statistics([part.sums for part in parts]), weights)
+
+
 @dataclass(frozen=True)
 class QuestionColumns:
     """The columns that get a table."""
@@ -80,10 +93,21 @@ class QuestionColumns:
         original = table.original
         sources = self.columns.find(self.columns.used, original.names, original.n_columns, "")
         parts = table.parts.apply(partial(self._count_partition, model, sources), original.parts)
-        n_blank, sizes, *sums = merged(parts, add_statistics)
+        (n_blank, sizes, *sums), weights = merged(parts, _merge)
+        medians = {
+            column: medians_of(by_value, model.family.n_clusters, self.columns.bounds[column])
+            for column, by_value in weights.items()
+        }
         by_power = partial(_by_power_of_weight, model.family.n_clusters)
         sizes = by_power(sizes[:, None])[:, 0]
-        return AnswerCounts(self._counter, sizes, CellSums(*map(by_power, sums)), n_blank)
+        return AnswerCounts(self._counter, sizes, CellSums(*map(by_power, sums)), n_blank, medians)
+
+    @cached_property
+    def _as_asked(self) -> Columns:
+        """To the model, who has no pet has no cat. A table's base is only those who were asked."""
+        codebook = self.columns.codebook
+        rules = [SkipRule(r.boxes, [*r.skipped, *r.denied], []) for r in codebook.skip_rules or ()]
+        return replace(self.columns, codebook=replace(codebook, skip_rules=rules))
 
     @cached_property
     def _counter(self) -> ClusterCounter:
@@ -107,11 +131,10 @@ class QuestionColumns:
 
     def _count_partition(
         self, model: Model, sources: Array, encoded: EncodedRows | None, partition: Any
-    ) -> Statistics | None:
-        """The number of blank rows, the groups' total weights, and the fields of `CellSums`."""
+    ) -> _PartitionCounts | None:
         if encoded is None:
             return None
-        columns, matrix, n_clusters = self.columns, encoded.matrix, model.family.n_clusters
+        columns, matrix, n_clusters = self._as_asked, encoded.matrix, model.family.n_clusters
         (labels,) = collect(matrix, model.labels)
         cells = (as_dense(partition) if sparse.issparse(partition.table) else partition).table
         parsed = pack_rows(
@@ -134,7 +157,13 @@ class QuestionColumns:
         cells_per_row = max(3 * n_clusters, len(self.positions))
         size = max(_CELLS_AT_A_TIME // cells_per_row, _MIN_BATCH_ROWS)
         n_blank = 0 if matrix.blank is None else np.count_nonzero(matrix.row_weights[matrix.blank])
-        return n_blank, *add_statistics(parallel_map(count, spans(parsed.n_rows, size)))
+        sums = add_statistics(parallel_map(count, spans(parsed.n_rows, size)))
+        bounded = np.isin(np.arange(columns.n_columns), list(columns.bounds))
+        weights = {
+            column: weigh_values(values, labels, matrix.weights)
+            for column, values in cells_of_columns(bounded, parsed)
+        }
+        return _PartitionCounts((n_blank, *sums), weights)
 
     def _encode_slots(self, part: CodedColumns) -> Block:
         """Encode coded columns, so that the missing indicator counts unseen nominal labels.

@@ -1,30 +1,32 @@
 """From counted answers to the lines of each question's table: shares, top-two boxes and means."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sfumato.analysis.crosstabs.counts import POINTS, AnswerCounts
+from sfumato.analysis.crosstabs.medians import Medians
 from sfumato.analysis.number_codes import may_be_nominal
 from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.arrays import Array
-from sfumato.columns.codebook import TICK_LEVELS, Kind, Role
+from sfumato.columns.codebook import TICK_LEVELS, TICKED, Codebook, Kind, Role
 from sfumato.columns.description import Columns
+from sfumato.columns.parsing.marks import is_non_answer, spelling_key
+from sfumato.columns.parsing.ticks import marks
+from sfumato.columns.rules.questions import with_questions
 from sfumato.columns.rules.scales import order_scale, parse_band
-from sfumato.columns.rules.ticks import questions_of
 
 SHARE, TOP, BOTTOM, MEAN, DATE = "share", "top two", "bottom two", "mean", "mean date"
+MEDIAN = "median"
 OTHER = "All other answers"
 _MAX_POINTS, _HIGHEST_RATING = 11, 10
 _MAX_OFF_SCALE = 0.01  # the share of a rating's answers that may lie off its scale
 _CODE = re.compile(r"\(?(-?\d\d?)(?:[-.:=) (]+[^\W\d].*)?")  # as in "1 - Poor"
-# A name up to its last separator, as in "Pets - " of "Pets - Cat".
-_STEM = re.compile(r".*(?:_|\.|: | - | \[|/| \(choice=)", re.DOTALL)
 
 ANONYMOUS_NOTE = (
     f"They were made for passing on. Choices of fewer than {LEAST_QUOTED} rows count under "
@@ -41,13 +43,14 @@ class Line(NamedTuple):
     statistic: str
     sums: Array  # (3, 3, clusters), as in `significance.Moments`
     origin: float = 0.0  # what was subtracted from the numbers before they were added up
+    medians: Medians | None = None  # on the lines of the mean and the median, if there are outliers
 
 
 class TabulatedQuestion(NamedTuple):
-    """One column, or the tick boxes of one multi-select, with the rows of its table."""
+    """One column, or the columns that share an `Entry.question`, with the rows of its table."""
 
     title: Hashable
-    kind: str  # "choice", "multi-select", "scale", "number" or "date"
+    kind: str  # "choice", "multi-select", "scale", "number", "date" or "battery"
     is_basis: bool
     lines: list[Line]
 
@@ -61,6 +64,7 @@ class TabulatedQuestion(NamedTuple):
 @dataclass(frozen=True)
 class _ColumnCounts:
     name: Hashable
+    title: Hashable
     kind: Kind
     is_basis: bool
     levels: list[Any]
@@ -68,14 +72,22 @@ class _ColumnCounts:
     moments: Array  # (2, 3, clusters) sums of x - origin, and of its square
     origin: float
     unit: str | None
+    medians: Medians | None
+
+    @property
+    def is_tick(self) -> bool:
+        return self.kind == Kind.TICK or self.levels == list(TICK_LEVELS)
 
     @cached_property
-    def ticked(self) -> int | None:
-        """The level that means yes, if the column may be a tick box of a multi-select."""
-        if self.kind == Kind.TICK or self.levels == list(TICK_LEVELS):
-            return self.levels.index(TICK_LEVELS[1]) if TICK_LEVELS[1] in self.levels else None
-        is_binary = self.levels == [0, 1] and not self.frequencies[0, -1].any()
-        return 1 if is_binary else None
+    def ticked(self) -> list[int] | None:
+        """The level that means yes, in a list. None if the column can be no tick box."""
+        if self.is_tick:
+            return [place for place, level in enumerate(self.levels) if level == TICKED]
+        keys = [spelling_key(str(level)) for level in self.levels]
+        yes = [place for place, key in enumerate(keys) if key in marks("yes", "ticked")]
+        no = [key for key in keys if key in marks("no", "unticked")]
+        has_others = len(yes) + len(no) < len(keys) or self.frequencies[0, -1].any()
+        return None if has_others or not keys else yes
 
     @cached_property
     def base(self) -> Array:
@@ -84,7 +96,7 @@ class _ColumnCounts:
 
     def share(self, answer: Any, entries: Any, statistic: str = SHARE) -> Line:
         """The line for the share of answers that are at one level, or at any of several."""
-        part = self.frequencies[:, np.atleast_1d(entries)].sum(axis=1)
+        part = self.frequencies[:, np.array(entries, int, ndmin=1)].sum(axis=1)
         return Line(self.name, answer, statistic, np.array([self.base, part, part]))
 
     def question(self) -> TabulatedQuestion:
@@ -95,21 +107,33 @@ class _ColumnCounts:
         kind = "choice"
         if self.kind < Kind.ORDERED and len(self.levels) < 3:
             kind = "choice" if lines else self.kind.word
-            lines += [self._mean()] * (len(lines) != 2)
+            lines += self._averages() * (len(lines) != 2)
         elif self.kind == Kind.NUMBER:
-            kind, lines = "scale", [*lines, *self._top_and_bottom_two(), self._mean()]
-        elif self.kind == Kind.ORDERED and (mean := self._mean_score()):
-            kind, lines = "scale", [*lines, *self._top_and_bottom_two(), mean]
-        return TabulatedQuestion(self.name, kind, self.is_basis, lines)
+            kind, lines = "scale", [*lines, *self.top_and_bottom_two(), *self._averages()]
+        elif self.kind == Kind.ORDERED and (mean := (scale := self._on_scale()).mean_score()):
+            kind, lines = "scale", [*lines, *scale.top_and_bottom_two(), mean]
+        return TabulatedQuestion(self.title, kind, self.is_basis, lines)
 
-    def _mean(self) -> Line:
+    def _on_scale(self) -> "_ColumnCounts":
+        """Without refusals at the ends of a declared order. "Not sure" inside it is a midpoint."""
+        answers = [n for n, level in enumerate(self.levels) if not is_non_answer(str(level))]
+        kept = range(answers[0], answers[-1] + 1) if answers else ()
+        levels = [self.levels[entry] for entry in kept]
+        return replace(self, levels=levels, frequencies=self.frequencies[:, [*kept, -1]])
+
+    def _averages(self) -> list[Line]:
+        """The mean, and the median if an outlier has moved the mean."""
         sums = np.concatenate([self.base[None], self.moments])
         if self.kind == Kind.DATE:
-            return Line(self.name, "Mean date", DATE, sums, self.origin)
-        answer = f"Mean ({self.unit})" if self.unit else "Mean"
-        return Line(self.name, answer, MEAN, sums, self.origin)
+            return [Line(self.name, "Mean date", DATE, sums, self.origin)]
+        unit = f" ({self.unit})" if self.unit else ""
+        mean = Line(self.name, f"Mean{unit}", MEAN, sums, self.origin)
+        if self.medians is None or not self.medians.has_outlier.any():
+            return [mean]
+        mean = mean._replace(medians=self.medians)
+        return [mean, mean._replace(answer=f"Median{unit}", statistic=MEDIAN)]
 
-    def _mean_score(self) -> Line | None:
+    def mean_score(self) -> Line | None:
         """The mean of an ordinal column, scored by the numbers in its labels or else 1, 2, 3...
 
         None for bands, such as of age or income.
@@ -130,7 +154,7 @@ class _ColumnCounts:
         sums = np.einsum("al,blc->abc", scores ** np.c_[:3], self.frequencies[:, :-1])
         return Line(self.name, answer, MEAN, sums)
 
-    def _top_and_bottom_two(self) -> Iterator[Line]:
+    def top_and_bottom_two(self) -> Iterator[Line]:
         """Both ends of a scale, each with its labels, since 1 may mean best or worst."""
         if (n_levels := len(self.levels)) < 4:
             return
@@ -156,19 +180,47 @@ def find_questions(columns: Columns, counts: AnswerCounts) -> list[TabulatedQues
         column: _column_counts(columns, counts, index, is_nominal[column])
         for index, column in enumerate(counts.counter.columns.used.tolist())
     }
-    questions = {}
-    for title, options in _find_multi_selects(columns, answers):
-        # Boxes in the basis are not tested, so they get a table apart from the described ones.
-        for is_basis in True, False:
-            boxes = {c: answers[c] for c in options if answers[c].is_basis == is_basis}
-            if lines := [box.share(options[c], box.ticked) for c, box in boxes.items()]:
-                questions[next(iter(boxes))] = TabulatedQuestion(
-                    title, "multi-select", is_basis, lines
-                )
-        for column in options:
-            del answers[column]
-    questions |= {column: counted.question() for column, counted in answers.items()}
-    return list(_number_repeated_titles(questions[column] for column in sorted(questions)))
+    codebook, by_question = _with_all_questions(columns, answers), defaultdict(list)
+    for column, counted in answers.items():
+        question = codebook.entry(counted.name).question
+        # Columns in the basis are not tested, so they get a table apart from the described ones.
+        by_question[question, counted.is_basis if question else column].append(counted)
+    tables = []
+    for (question, _), items in by_question.items():
+        labelled = [(codebook.entry(item.name).label or item.name, item) for item in items]
+        tables += _joined_tables(question, labelled) if question else [items[0].question()]
+    return list(_number_repeated_titles(tables))
+
+
+def _with_all_questions(columns: Columns, answers: dict[int, _ColumnCounts]) -> Codebook:
+    """Textbook methods run no rules, and the models of earlier releases hold no questions."""
+    if columns.names is None:
+        return columns.codebook
+    ticks = [column for column, counted in answers.items() if counted.is_tick]
+    binary = [c for c, counted in answers.items() if counted.levels == [0, 1] and counted.ticked]
+    return with_questions(columns.codebook, columns.names, ticks, binary)
+
+
+def _joined_tables(
+    question: str, items: list[tuple[Any, _ColumnCounts]]
+) -> list[TabulatedQuestion]:
+    """One table of the boxes, one of a battery's means, and one for each item that is no box."""
+    is_basis, tables = items[0][1].is_basis, []
+    if boxes := [box.share(label, box.ticked) for label, box in items if box.ticked is not None]:
+        bases, ticks = np.array([box.sums[:2, 0] for box in boxes]).swapaxes(0, 1)
+        is_single = len(boxes) > 1 and (bases == ticks.sum(axis=0)).all()  # a tick for each row
+        kind = "choice" if is_single else "multi-select"
+        tables.append(TabulatedQuestion(question, kind, is_basis, boxes))
+    others = [(label, item.question()) for label, item in items if item.ticked is None]
+    means = [
+        line._replace(answer=label)
+        for label, table in others
+        for line in table.lines
+        if line.statistic == MEAN
+    ]
+    if len(means) > 1:
+        tables.append(TabulatedQuestion(question, "battery", is_basis, means))
+    return tables + [table._replace(title=f"{question}: {label}") for label, table in others]
 
 
 def _column_counts(
@@ -177,7 +229,11 @@ def _column_counts(
     """The `index`th counted column. Ratings and codes get the values that they take as levels."""
     column = int(counts.counter.columns.used[index])
     kind, levels = Kind(columns.kinds[column]), columns.vocabulary.levels(column)
-    frequencies = counts.frequencies(index)
+    frequencies, entry = counts.frequencies(index), columns.codebook.entry(columns.name(column))
+    if kind == Kind.CATEGORY:  # the codebook's order may be that of a file's codes
+        ranks = {level: rank for rank, level in enumerate(entry.levels)}
+        order = sorted(range(len(levels)), key=lambda place: ranks.get(levels[place], len(ranks)))
+        levels, frequencies = [levels[place] for place in order], frequencies[:, [*order, -1]]
     if kind < Kind.ORDERED:
         training_range = () if columns.ranges is None else columns.ranges[:, column]
         rows = frequencies[0].sum(axis=1)
@@ -188,13 +244,15 @@ def _column_counts(
         levels, frequencies = POINTS[points].tolist(), np.hstack([frequencies[:, points], others])
     return _ColumnCounts(
         name=columns.name(column),
+        title=columns.shown_name(column),
         kind=kind,
         is_basis=bool(columns.roles[column] == Role.BASIS),
         levels=levels,
         frequencies=frequencies,
         moments=counts.moments(index),
         origin=counts.origin(index),
-        unit=columns.codebook.entry(columns.name(column)).unit,
+        unit=entry.unit,
+        medians=counts.medians.get(column),
     )
 
 
@@ -211,47 +269,7 @@ def _rating_points(rows: Array, training_range: Any) -> list[int]:
     return list(range(taken[0], taken[-1] + 1))
 
 
-def _find_multi_selects(
-    columns: Columns, answers: dict[int, _ColumnCounts]
-) -> list[tuple[Hashable, dict[int, Any]]]:
-    """Each multi-select's title, and the label of the option in each of its columns."""
-    boxes = {box.name: column for column, box in answers.items() if box.ticked is not None}
-    multi_selects: list[tuple[Hashable, dict[int, Any]]] = []
-    for name, options in columns.codebook.multi_selects.items():  # given as one column of lists
-        labelled = zip(options.columns, [*options.labels, "Any other"], strict=False)
-        by_column = {boxes.pop(box): label for box, label in labelled if box in boxes}
-        multi_selects.append((name, by_column))
-    if not boxes or not columns.names:
-        return multi_selects
-    for group in questions_of(columns.names, list(boxes.values())):
-        names = [str(answers[column].name) for column in group]
-        title, labels = _title_and_options(names) if len(group) > 1 else ("", names)
-        if not title and len(group) > 1 and all(answers[c].kind == Kind.TICK for c in group):
-            title = f"{names[0]} … {names[-1]}"
-        if title:
-            multi_selects.append((title, dict(zip(group, labels, strict=True))))
-    return multi_selects
-
-
-def _title_and_options(names: list[str]) -> tuple[str, list[str]]:
-    """Split names like `Q3_1`, `Pets - Cat` or `Cat (Pets)` into a shared title and options."""
-    ending = _common_prefix([name[::-1] for name in names])[::-1]
-    if bracket := re.search(r" \((.+)\)$", ending):
-        return bracket[1], [name.removesuffix(bracket[0]) for name in names]
-    if not (stem := _STEM.match(_common_prefix(names))):
-        return "", names
-    closing = {"[": "]", "=": ")"}.get(stem[0][-1], "")
-    options = [name[stem.end() :].removesuffix(closing) for name in names]
-    are_words = all(options) and not any(map(str.isdecimal, options))
-    return stem[0].removesuffix("(choice=").rstrip("_:-[/ "), options if are_words else names
-
-
-def _common_prefix(texts: list[str]) -> str:
-    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
-    return "".join(letters[0] for letters in alike)
-
-
-def _number_repeated_titles(questions: Iterator[TabulatedQuestion]) -> Iterator[TabulatedQuestion]:
+def _number_repeated_titles(questions: list[TabulatedQuestion]) -> Iterator[TabulatedQuestion]:
     seen = set()
     for question in questions:
         title, number = question.title, 1

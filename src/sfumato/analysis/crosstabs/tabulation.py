@@ -1,5 +1,6 @@
 """Cross-tabs: each question by cluster and in total, with pairwise significance tests."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from sfumato.analysis.crosstabs.questions import (
     ANONYMOUS_NOTE,
     DATE,
     MEAN,
+    MEDIAN,
     TabulatedQuestion,
     find_questions,
     without_rare_answers,
@@ -35,6 +37,7 @@ from sfumato.columns.inputs.matching import matched_positions
 from sfumato.wording import counted, listed
 
 LETTERS = ascii_uppercase  # with more clusters than letters, nothing is tested
+MOVED = "†"  # beside a mean that takes in an outlier
 MOST_BASIS_COLUMNS, MOST_COLUMNS, MOST_LEVELS = 200, 5_000, 200
 
 
@@ -53,7 +56,20 @@ class Crosstab:
 
     @cached_property
     def values(self) -> Array:
-        return self.moments.mean + np.array([[line.origin] for line in self.question.lines])
+        values = self.moments.mean + np.array([[line.origin] for line in self.question.lines])
+        for line, figures in zip(self.question.lines, values, strict=True):
+            if line.medians and line.statistic == MEDIAN:
+                np.copyto(figures, line.medians.values, where=~np.isnan(figures))
+        return values
+
+    @cached_property
+    def marks(self) -> Array:
+        """What stands beside each figure: its letters or * for a small base, and `MOVED`."""
+        marks = np.where(is_small(self.moments.effective), "*", self.letters)
+        for line, line_marks in zip(self.question.lines, marks, strict=True):
+            if line.medians and line.statistic == MEAN:
+                line_marks[line.medians.has_outlier] += MOVED
+        return marks
 
     @property
     def n_clusters(self) -> int:
@@ -76,6 +92,7 @@ class Crosstab:
         is_large = ~is_small(clusters.effective)
         is_mean = np.array([[line.statistic in (MEAN, DATE)] for line in self.question.lines])
         testable = is_large[:, first] & is_large[:, second]
+        testable[[line.statistic == MEDIAN for line in self.question.lines]] = False
         p = np.full(testable.shape, np.nan)
         for chosen, compare, figures in (
             (testable & ~is_mean, compare_shares, [clusters.mean]),
@@ -142,6 +159,12 @@ def tabulate(
             "gets its mean and top two if it is declared, as in --ordinal COLUMN=1,2,3,4,5 "
             "(ordinal= in Python)."
         )
+    if moved := [q.title for q in questions if any(line.statistic == MEDIAN for line in q.lines)]:
+        notes.append(
+            f"{MOVED} marks a mean that a number far from all others has moved, in "
+            f"{listed(moved)}. Go by the median beside it, or declare that number missing."
+        )
+    notes += _routing_notes(chosen.columns, questions)
     if counts.n_blank:
         notes.append(
             f"{counted(counts.n_blank, 'row')} answered no basis question. Such rows count in the "
@@ -150,6 +173,20 @@ def tabulate(
     if len(names) > len(LETTERS):
         notes.append(f"With more than {len(LETTERS)} clusters, no differences are tested.")
     return Tabulation(names, _append_total(counts.sizes), tables, is_weighted, notes)
+
+
+def _routing_notes(columns: Columns, questions: list[TabulatedQuestion]) -> list[str]:
+    """For each question that a no routes people past, which no that is."""
+    titles = {line.column: question.title for question in questions for line in question.lines}
+    notes = []
+    for rule in columns.codebook.skip_rules or ():
+        if rule.denied and rule.boxes[0] in titles:
+            filters = list(dict.fromkeys(name for pattern in rule.denied for name in pattern))
+            notes.append(
+                f"The base of {listed([titles[rule.boxes[0]]])} leaves out those who said no to "
+                f"{listed(filters)}. None of them ticked a box, so they count as not asked."
+            )
+    return notes
 
 
 def choose_columns(
@@ -188,10 +225,14 @@ def _has_uncounted_codes(columns: Columns) -> Array:
 
 
 def _positions_asked_for(columns: Columns, asked: Any, available: Array) -> Array:
-    """The positions of the columns that the user named. A multi-select stands for its boxes."""
+    """The positions of the columns that the user named. A question stands for its columns."""
     asked = list(asked) if is_list_like(asked) else [asked]
-    split = columns.codebook.multi_selects
-    names = [box for name in asked for box in (split[name].columns if name in split else [name])]
+    joined: dict[Any, list[Any]] = defaultdict(list)
+    for column, question in columns.by_position("question").items():
+        if column in available and question not in (columns.names or ()):
+            joined[question].append(columns.name(column))
+    joined |= {name: list(split.columns) for name, split in columns.codebook.multi_selects.items()}
+    names = [column for name in asked for column in joined.get(name, [name])]
     wanted = matched_positions(names, columns.names, columns.n_columns, "columns")
     if lacking := list(map(columns.name, np.setdiff1d(wanted, available))):
         raise ValueError(

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_scalar
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -22,6 +22,9 @@ Names = Sequence[Hashable] | None
 
 MAX_COLUMNS = 20_000_000
 NO_WEIGHT = "Every sample_weight is zero. Give at least one row a positive weight."
+
+_LISTS = list, np.ndarray, set, frozenset  # a tuple is hashable, and serves as a label
+_NESTING = np.object_, list  # the `type` of NumPy's objects, and of Arrow's lists
 
 TEXT_COLUMN = "text"
 SENTENCE_WORDS = 4  # on average. A person's name is shorter
@@ -50,7 +53,7 @@ def as_table(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else None, X.data)  # type: ignore[arg-type]
     if isinstance(X, pd.DataFrame):
-        table = X
+        table = _with_lists_as_text(X)
     elif sparse.issparse(X):
         table = _as_csr(X)
     else:
@@ -64,6 +67,27 @@ def as_table(X: Any) -> Table:
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
     return table
+
+
+def _with_lists_as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Cells that hold lists, as a CSV file has them, so that one rule reads both."""
+    given = frame
+    for position, dtype in enumerate(given.dtypes.tolist()):
+        if dtype.kind != "O" or dtype.type not in _NESTING:
+            continue
+        cells = frame.iloc[:, position]
+        first = next((cell for cell in cells if not (is_scalar(cell) and pd.isna(cell))), None)
+        if isinstance(first, _LISTS):
+            frame = frame.copy(deep=False) if frame is given else frame
+            frame.isetitem(position, np.array(list(map(_list_as_text, cells)), object))
+    return frame
+
+
+def _list_as_text(cell: Any) -> Any:
+    if not isinstance(cell, _LISTS):
+        return cell
+    items = sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
+    return str([item.item() if isinstance(item, np.generic) else item for item in items])
 
 
 def is_anndata(X: Any) -> bool:

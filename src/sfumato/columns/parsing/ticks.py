@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,35 @@ import pandas as pd
 
 from sfumato.arrays import Array
 from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Entry, Kind, MultiSelect
+from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.cells import DistinctCells, Hints, ParsedColumn
 from sfumato.columns.parsing.labels import categorical
+from sfumato.columns.parsing.lists import TAGS, VECTOR, split_vectors, tags_in
 from sfumato.columns.parsing.marks import MISSING_MARKS, NEVER_ASKED, spelling_key, tidy
 
-UNTICKED_MARKS = frozenset({"", "0", "no", "n", "false", "unchecked", "not ticked"})
-# Where the user says that a column holds ticks, one of these may mean no.
-_OTHER_UNTICKED = "-1", "-99", "not selected", "off"
-TICK_SIGNS = frozenset({"x", "✓", "✔", "☑", "checked", "selected", "ticked", "on"})
-YES_MARKS = frozenset({"1", "yes", "y", "true"})
-TICKED_MARKS = TICK_SIGNS | YES_MARKS
-SEPARATORS = ";", "|", ",", " "  # between the options in one cell
+# Between the options in one cell. The first that gives options is taken, so commas come late.
+SEPARATORS = "┋", ";", "；", "|", "｜", "、", "，", "،", ",", " "  # noqa: RUF001
+COMMAS = frozenset(SEPARATORS[5:-1])  # they also occur inside options
+_SIGNS = {
+    "ticked": {"x", "✓", "✔", "☑", "√"},
+    "unticked": {"☐"},
+    "yes": {"1"},
+    "no": {"0", UNTICKED},
+}
+_UNTICKED_CODES = "-1", "-99"
+
+
+@cache
+def marks(*meanings: str) -> frozenset[str]:
+    """The spelling keys of the words and signs for "ticked", "unticked", "yes" or "no"."""
+    found = (mark for key in meanings for mark in (*words(f"ticks.{key}"), *_SIGNS[key]))
+    return frozenset(map(spelling_key, found))
+
+
+def is_option_label(cell: Any) -> bool:
+    """Whether a cell of a tick box names its option, and is no mere mark."""
+    is_word = isinstance(cell, str) and any(map(str.isalnum, cell)) and not cell.isdecimal()
+    return is_word and spelling_key(cell) not in marks(*_SIGNS)
 
 
 def as_ticks(ticked: Array, missing: Array | None = None) -> pd.Categorical:
@@ -33,43 +53,66 @@ def are_ticks(cells: Any) -> bool:
 
 
 def parse_ticks(cells: DistinctCells, hints: Hints) -> ParsedColumn:
-    """A column that is known to hold one box. Any cell that does not say no is a tick."""
-    keys = [re.sub(r"^(-\d+)\.0$", r"\1", spelling_key(text)) for text in cells.levels.to_pylist()]
+    """A column that is known to hold one box. Any cell that does not say no is a tick.
+
+    A blank is not ticked, unless the column has a mark for that: then it is missing.
+    """
+    texts = [re.sub(r"^(-\d+)\.0$", r"\1", tidy(text)) for text in cells.levels.to_pylist()]
+    keys = list(map(spelling_key, texts))
     unticked = hints.unticked_mark
-    if not hints.levels:  # the user's word, and not an earlier file's
-        unticked = next((mark for mark in _OTHER_UNTICKED if mark in keys), None)
+    if not hints.levels:  # the user has declared the box, and no earlier file shows its marks
+        known = {*_UNTICKED_CODES, *marks("unticked")}
+        unticked = min(compress(texts, map(known.__contains__, keys)), default=None)
     is_blank = np.isin(keys, [spelling_key(mark) for mark in MISSING_MARKS | hints.missing])
-    ticked = ~is_blank & ~np.isin(keys, [*UNTICKED_MARKS, unticked or ""])
+    ticked = ~is_blank & ~np.isin(keys, [*marks("no", "unticked"), spelling_key(unticked or "")])
     ticked |= np.isin(keys, list(map(spelling_key, hints.ticked_marks)))
     values = as_ticks(cells.spread(ticked), cells.spread(is_blank) if unticked else None)
-    recode = {unticked: UNTICKED, 1: TICKED} if unticked else {}
+    recode: dict[Any, str] = {unticked: UNTICKED, 1: TICKED} if unticked else {}
+    label, *others = set(compress(texts, ticked)) or {None}
+    # A text that only one row holds may be a private comment.
+    if not others and is_option_label(label) and (unticked or _n_rows(cells, ticked) > 1):
+        recode = {unticked: UNTICKED, label: TICKED}
     return ParsedColumn(values, Entry(Kind.TICK, TICK_LEVELS, from_text=True, recode=recode))
+
+
+def _n_rows(cells: DistinctCells, marked_levels: Array) -> int:
+    return int(cells.counts()[marked_levels].sum())
 
 
 def options_in(cell: str, separator: str) -> tuple[str, ...]:
     """The options that one cell lists."""
-    return tuple(filter(None, map(tidy, cell.split(separator))))
+    parts = tags_in(cell) if separator == TAGS else cell.split(separator)
+    return tuple(filter(None, map(tidy, parts)))
 
 
-def split_options(cells: Any, options: MultiSelect) -> dict[str, pd.Categorical]:
-    """The tick columns. A blank cell ticks none."""
+def split_options(cells: Any, options: MultiSelect) -> dict[str, Any]:
+    """The columns that a column of lists becomes. A blank cell ticks no option.
+
+    In a column of tags that is what `[]` does, and a blank is missing.
+    """
+    if options.separator == VECTOR:
+        return split_vectors(cells, options.columns)
     codes, distinct = pd.factorize(pd.Series(cells, copy=False))
     texts = [
         str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
         for cell in distinct.tolist()
     ]
-    whole, marks = "".join(texts), [options.separator]
+    whole, separators = "".join(texts), [options.separator]
     if options.separator not in whole:  # a later file may part the options in another way
-        marks += [mark for mark in SEPARATORS if mark != " " and mark in whole]
-    splits = (_ticked(texts, options.labels, mark) for mark in marks)
+        separators += [mark for mark in SEPARATORS if mark != " " and mark in whole]
+    splits = (_ticked(texts, options.labels, separator) for separator in separators)
     ticked = max(splits, key=lambda ticks: ticks[:-1].sum())
-    return {name: as_ticks(row[codes]) for name, row in zip(options.columns, ticked, strict=False)}
+    no_answer = {*options.missing, *(MISSING_MARKS if options.separator == TAGS else ())}
+    is_missing = np.array([text.strip() in no_answer for text in (*texts, "")])[codes]
+    columns = zip(options.columns, ticked, strict=False)
+    return {name: as_ticks(row[codes], is_missing) for name, row in columns}
 
 
 def _ticked(texts: Sequence[str], labels: Sequence[str], separator: str) -> Array:
-    """(options and any other answer, texts and a blank)."""
+    """Which options each text lists. The last row is any other answer; the last column, a blank."""
     places = {_key(label, separator): n for n, label in enumerate(labels)}
     places |= {options_in(label, separator): n for n, label in enumerate(labels)}
+    places |= {(label,): n for n, label in enumerate(labels)}
     longest = max(map(len, places), default=1)
     ticked = np.zeros((len(labels) + 1, len(texts) + 1), bool)
     for level, text in enumerate(texts):
@@ -85,7 +128,7 @@ def _key(label: str, separator: str) -> tuple[str, ...]:
 
 
 def _places_of(parts: tuple[str, ...], places: Mapping[Any, int], longest: int) -> list[int]:
-    """Each option's place, or -1 for any other answer."""
+    """Each option's place, or -1 for any other answer. An option may span `longest` parts."""
     found = []
     while parts:
         for size in range(min(longest, len(parts)), 0, -1):

@@ -12,12 +12,13 @@ from sfumato.columns.codebook import Codebook
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.rules.kinds import parse_text_columns, reconcile_partitions
 from sfumato.columns.rules.missing_codes import find_missing_codes
-from sfumato.columns.rules.multiselect import find_multi_selects
+from sfumato.columns.rules.multiselect import find_lists, find_multi_selects
 from sfumato.columns.rules.outliers import clip_outliers
 from sfumato.columns.rules.private import withhold_private_labels
+from sfumato.columns.rules.questions import find_questions
 from sfumato.columns.rules.roles import leave_out_empty, leave_out_unsuitable
 from sfumato.columns.rules.scales import order_scales
-from sfumato.columns.rules.ticks import find_sign_columns, find_tick_columns
+from sfumato.columns.rules.ticks import find_marked_boxes, find_tick_columns
 from sfumato.columns.rules.unseen_boxes import find_unseen_boxes
 
 
@@ -48,10 +49,12 @@ RULES = (
     # What the cells mean.
     Rule(order_scales, _GUESSING, needs_refresh=True),
     Rule(find_tick_columns, _GUESSING),
-    Rule(find_sign_columns, _GUESSING),
+    Rule(find_marked_boxes, _GUESSING),
     Rule(find_missing_codes, _GUESSING),
+    Rule(find_lists, _GUESSING | Caller.PLAIN_FIT),
     Rule(find_multi_selects, _GUESSING),
-    Rule(find_unseen_boxes, _GUESSING, needs_refresh=True),
+    Rule(find_questions, _GUESSING, needs_refresh=True),
+    Rule(find_unseen_boxes, _GUESSING),
     # Which columns are clustered on.
     Rule(leave_out_empty, _ANY_FIT, needs_refresh=True),
     Rule(leave_out_unsuitable, Caller.SCREENING_FIT),

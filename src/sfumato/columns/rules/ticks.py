@@ -1,156 +1,188 @@
-"""Multi-select answers spread over columns, where a blank cell means no."""
+"""Columns that each hold one tick box: a mark or a blank, or one mark for each state."""
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Codebook, Entry, Kind, Recode
+from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Codebook, Entry, Kind
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.evidence import Evidence
-from sfumato.columns.notes import Change
+from sfumato.columns.notes import Change, Note
 from sfumato.columns.parsing.marks import spelling_key
-from sfumato.columns.parsing.ticks import TICK_SIGNS, YES_MARKS
+from sfumato.columns.parsing.ticks import is_option_label, marks
 from sfumato.columns.rules.missing_codes import are_signed
 from sfumato.columns.rules.private import is_private
+from sfumato.columns.rules.questions import are_siblings, group_by_name
+from sfumato.wording import spelled
 
-_JOINT = re.compile(r"_|\.|: | - | \[|/")
-_LEAST_NAMELESS = 3
+_MIN_BOXES = 3  # in a group, where only the group shows that they are boxes
+_MIN_BLANK_IN_GROUP, _MIN_BLANK_ALONE = 0.1, 0.25  # fewer blanks may be people who left early
 
 
-class OneValue(NamedTuple):
-    """A column that holds one value and perhaps gaps."""
+class _OneValue(NamedTuple):
+    """A column that holds one value and blanks."""
 
     value: Any
     n_filled: float
-    n_rows: int
+    blank_share: float
 
     @property
-    def blank_share(self) -> float:
-        return 1 - self.n_filled / self.n_rows
+    def mark(self) -> str:
+        return spelling_key(str(self.value))
 
 
 def find_tick_columns(evidence: Evidence) -> Codebook:
-    """Rule: a column of one value and blanks is a tick box, if its name or neighbours say so."""
+    """Rule: a column of one value and blanks is a tick box if its mark, name or group says so."""
     if evidence.names is None:
         return evidence.codebook
+    columns = _columns_of_one_value(evidence)
+    ticks, entries = _which_are_ticks(evidence.names, columns), {}
+    for column, cells in columns.items():
+        name, entry = evidence.name(column), evidence.entry(column)
+        may_be_flag = cells.blank_share > 0 and cells.mark in marks("yes")
+        if column in ticks or (may_be_flag and _has_follow_up(evidence, column, columns)):
+            entry = entry._replace(marks_found=(), notes=())
+            entries[name] = _as_tick(entry, None, [cells.value], evidence.n_rows - cells.n_filled)
+        elif may_be_flag and cells.blank_share >= _MIN_BLANK_IN_GROUP:
+            doubt = f"holds one value and blanks; if a blank means no, use {spelled('ticks')}"
+            entries[name] = entry._replace(doubts=[*entry.doubts, Note(doubt)])
+    return evidence.codebook.with_entries(entries)
+
+
+def _columns_of_one_value(evidence: Evidence) -> dict[int, _OneValue]:
     low, high = evidence.ranges
-    candidates = np.flatnonzero((low == high) & (np.floor(low) == low)).tolist()
-    may_have_one_label = evidence.changeable & evidence.have_labels
-    candidates += [column for column, labels in evidence.labels(may_have_one_label, 1) if labels]
+    columns = np.flatnonzero((low == high) & (np.floor(low) == low)).tolist()
+    columns += [
+        column
+        for column, labels in evidence.labels(evidence.changeable & evidence.have_labels, 1)
+        if labels and spelling_key(str(labels[0])) not in marks("unticked")
+    ]
     # R writes a blank as NA. Any other mark of a missing cell is no empty box.
-    candidates = [c for c in candidates if set(evidence.entry(c).marks_found) <= {"NA"}]
-    columns = {
-        column: OneValue(as_label(counts.values[0]), counts.total, evidence.n_rows)
-        for column, counts in evidence.count_values(candidates).items()
+    columns = [column for column in columns if set(evidence.entry(column).marks_found) <= {"NA"}]
+    return {
+        column: _OneValue(
+            as_label(counts.values[0]), counts.total, 1 - counts.total / evidence.n_rows
+        )
+        for column, counts in evidence.count_values(columns).items()
     }
-    entries = {}
-    for column in _which_are_ticks(evidence.names, columns):
-        value, n_filled, n_rows = columns[column]
-        recode = {None: UNTICKED, value: TICKED}
-        entry = evidence.entry(column)._replace(marks_found=(), notes=())
-        entries[evidence.name(column)] = _as_tick(entry, recode, tick_change("", n_rows - n_filled))
-    return evidence.codebook.with_entries(entries)
 
 
-def find_sign_columns(evidence: Evidence) -> Codebook:
-    """Rule: in a column of only 1 and -1 the latter is an unticked box, unless the table is
-    mainly signed measurements."""
-    low, high = evidence.ranges
-    candidates = (low == -1) & (high == 1) & (evidence.names is not None)
-    counts = evidence.count_values(np.flatnonzero(candidates))
-    signs = [column for column, column_counts in counts.items() if len(column_counts.values) == 2]
-    if np.delete(are_signed(low, high), signs).sum() > len(signs):
-        return evidence.codebook
-    entries = {}
-    for column in signs:
-        change = tick_change("-1", counts[column].count_of(-1))
-        recode = {-1: UNTICKED, 1: TICKED}
-        entries[evidence.name(column)] = _as_tick(evidence.entry(column), recode, change)
-    return evidence.codebook.with_entries(entries)
-
-
-def tick_change(unticked_mark: str, n_cells: float) -> Change:
-    return Change(f"{unticked_mark or 'a blank'} is an unticked box", round(n_cells))
-
-
-def _as_tick(entry: Entry, recode: Recode, change: Change) -> Entry:
-    return entry._replace(kind=Kind.TICK, levels=TICK_LEVELS, recode=recode, changes=[change])
-
-
-def _which_are_ticks(names: Sequence[Hashable], columns: Mapping[int, OneValue]) -> list[int]:
-    """The places of the tick boxes, as opposed to constant columns with gaps."""
-    marks = {place: spelling_key(str(own.value)) for place, own in columns.items()}
-    # The only comment under "Other" is no mark of a tick.
-    columns = {
-        place: own
-        for place, own in columns.items()
-        if not is_private(own.value, own.n_filled) or _names_itself(str(names[place]), marks[place])
+def _which_are_ticks(names: Sequence[Hashable], columns: Mapping[int, _OneValue]) -> set[int]:
+    """The positions of the tick boxes, as opposed to constants with missing cells."""
+    named = {c for c, cells in columns.items() if _name_holds_option(names[c], cells.mark)}
+    # A column's only cell may be a comment that somebody typed under "Other".
+    candidates = {
+        column: cells
+        for column, cells in columns.items()
+        if column in named or not is_private(cells.value, cells.n_filled)
     }
-    found = set()
-    for block in questions_of(names, sorted(columns)):
-        shares = [columns[place].blank_share for place in block]
-        if len(block) > 1 and _are_options(names, block, [marks[p] for p in block], shares):
-            found.update(block)
-    for place, own in columns.items():
-        mark, share = marks[place], own.blank_share
-        is_tick = mark in TICK_SIGNS or (mark in YES_MARKS - {"1"} and share >= 0.25)
-        if share > 0 and (is_tick or _names_itself(str(names[place]), mark)):
-            found.add(place)
-    return sorted(found)
+    ticks = set()
+    for group in group_by_name(names, sorted(candidates)):
+        boxes = [candidates[column] for column in group]
+        if len(group) > 1 and max(box.blank_share for box in boxes) >= _MIN_BLANK_IN_GROUP:
+            has_stem = are_siblings(names[group[0]], names[group[1]])
+            if named.issuperset(group) or _are_options(boxes, has_stem):
+                ticks.update(group)
+    for column, cells in candidates.items():
+        says_yes = cells.mark in marks("yes") - {"1"} and cells.blank_share >= _MIN_BLANK_ALONE
+        if cells.blank_share > 0 and (says_yes or cells.mark in marks("ticked") or column in named):
+            ticks.add(column)
+    return ticks
 
 
-def _are_options(
-    names: Sequence[Hashable], block: list[int], marks: list[str], blank_shares: list[float]
-) -> bool:
-    if max(blank_shares) < 0.1:
+def _are_options(boxes: list[_OneValue], names_share_stem: bool) -> bool:
+    """Whether neighbouring columns of one value each are the boxes of a question."""
+    numbers = [int(box.mark) for box in boxes if box.mark.isdecimal()]
+    are_option_numbers = len(numbers) >= _MIN_BOXES and all(np.diff(numbers) == 1)
+    if not (set(numbers) <= {1} or are_option_numbers):
         return False
-    if all(_names_itself(str(names[p]), mark) for p, mark in zip(block, marks, strict=True)):
-        return True
-    numbers = [int(mark) for mark in marks if mark.isdecimal()]
-    # Some tools write each option's own number.
-    are_marks = set(numbers) <= {1} or (len(numbers) > 2 and all(np.diff(numbers) == 1))
-    if _are_siblings(names, block[0], block[1]):
-        return are_marks and (min(blank_shares) >= 0.1 or len(set(blank_shares)) > 1)
-    # Settings that are blank for the same few people have equal shares of gaps.
-    is_long = len(block) >= _LEAST_NAMELESS and len(set(blank_shares)) > 1
-    return are_marks and is_long and (len(set(marks)) == 1 or len(numbers) == len(marks))
+    # Constants that are missing for the same few people have equal shares of blanks.
+    shares = {box.blank_share for box in boxes}
+    if names_share_stem:
+        return len(shares) > 1 or min(shares) >= _MIN_BLANK_IN_GROUP
+    marks_agree = len({box.mark for box in boxes}) == 1 or len(numbers) == len(boxes)
+    return len(boxes) >= _MIN_BOXES and len(shares) > 1 and marks_agree
 
 
-def _names_itself(name: str, mark: str) -> bool:
-    """The cell repeats the option, which starts or ends the column's name."""
-    name = spelling_key(name)
+def _name_holds_option(name: Hashable, mark: str) -> bool:
+    """Whether the mark is an option that also starts or ends the column's name."""
+    text = spelling_key(str(name))
     ends = (f"{joint}{mark}{end}" for joint in ("-", ": ", "[", "(", "/") for end in ("", ")", "]"))
     return (
         len(mark) > 1
         and not mark.isdecimal()
-        and (name == mark or name.startswith(f"{mark} (") or name.endswith(tuple(ends)))
+        and (text == mark or text.startswith(f"{mark} (") or text.endswith(tuple(ends)))
     )
 
 
-def questions_of(names: Sequence[Hashable], places: Sequence[int]) -> list[list[int]]:
-    """These rising places in groups: by what their names share, or else by being neighbours."""
-    are_joined = [b - a <= 3 and _are_siblings(names, a, b) for a, b in pairwise(places)]
-    has_sibling = [a or b for a, b in pairwise([False, *are_joined, False])]
-    blocks = [[place] for place in places[:1]]
-    for n, (last, place) in enumerate(pairwise(places)):
-        if are_joined[n] or (place == last + 1 and not any(has_sibling[n : n + 2])):
-            blocks[-1].append(place)
-        else:
-            blocks.append([place])
-    return blocks
+def _has_follow_up(evidence: Evidence, flag: int, columns: Mapping[int, _OneValue]) -> bool:
+    """Whether the next column, such as a reason, is filled in just as many rows as the flag.
+
+    The columns around the two must be fuller, or else the blanks are of people who left early.
+    """
+    reason = flag + 1
+    if reason == evidence.n_columns or reason in columns or not evidence.have_labels[reason]:
+        return False
+    around = [column for column in (flag - 1, reason + 1) if 0 <= column < evidence.n_columns]
+    counts, n_flagged = evidence.count_values([reason, *around]), columns[flag].n_filled
+    return counts[reason].total == n_flagged and all(counts[c].total > n_flagged for c in around)
 
 
-def _are_siblings(names: Sequence[Hashable], first: int, second: int) -> bool:
-    return not _stems(str(names[first])).isdisjoint(_stems(str(names[second])))
+def find_marked_boxes(evidence: Evidence) -> Codebook:
+    """Rule: a column is a tick box if one of its two values marks a box that is not ticked.
+
+    Such a tool leaves blank only the boxes that it did not show, so a blank is missing.
+    """
+    if evidence.names is None:
+        return evidence.codebook
+    unticked = _signs(evidence) | _unticked_labels(evidence, evidence.names)
+    entries = {}
+    for column, counts in evidence.count_values(unticked).items():
+        mark = unticked[column]
+        ticked = [value for value in map(as_label, counts.values) if value != mark]
+        if len(ticked) <= 1:
+            entry = _as_tick(evidence.entry(column), mark, ticked, counts.count_of(mark))
+            entries[evidence.name(column)] = entry
+    return evidence.codebook.with_entries(entries)
 
 
-@lru_cache(maxsize=1024)
-def _stems(name: str) -> frozenset[str]:
-    """What the options of one question may share: Q3 of Q3_1, or the question in brackets."""
-    starts = [name[: joint.start()] for joint in _JOINT.finditer(name)]
-    ends = [name[joint.start() :] for joint in re.finditer(r" \(", name) if name.endswith(")")]
-    return frozenset(starts + ends[-1:] * (not name.endswith("specify)")) + ends[:-1]) - {""}
+def _signs(evidence: Evidence) -> dict[int, Any]:
+    """The columns of only 1 and -1, unless the table is mainly signed measurements."""
+    low, high = evidence.ranges
+    counts = evidence.count_values(np.flatnonzero((low == -1) & (high == 1)))
+    signs = [column for column in counts if len(counts[column].values) == 2]
+    are_measurements = np.delete(are_signed(low, high), signs).sum() > len(signs)
+    return {} if are_measurements else dict.fromkeys(signs, -1)
+
+
+def _unticked_labels(evidence: Evidence, names: Sequence[Hashable]) -> dict[int, Any]:
+    """By column, the label that means not ticked.
+
+    The lexicon knows it, or sibling columns share it while each has an option of its own.
+    """
+    labels = dict(evidence.labels(evidence.changeable & evidence.have_labels, 2))
+    found = {
+        column: label
+        for column in labels
+        for label in labels[column]
+        if spelling_key(str(label)) in marks("unticked")
+    }
+    for group in group_by_name(names, [column for column in labels if len(labels[column]) == 2]):
+        if len(group) >= _MIN_BOXES and are_siblings(names[group[0]], names[group[1]]):
+            sets = [set(labels[column]) for column in group]
+            shared = set.intersection(*sets)
+            options = set(filter(is_option_label, set.union(*sets) - shared))
+            if len(shared) == 1 and len(options) == len(group):
+                found |= dict.fromkeys(group, shared.pop())
+    return found
+
+
+def unticked_change(mark: Any, n_cells: float) -> Change:
+    return Change(f"{'a blank' if mark is None else mark} is an unticked box", round(n_cells))
+
+
+def _as_tick(entry: Entry, unticked: Any, ticked: Sequence[Any], n_unticked: float) -> Entry:
+    recode = {unticked: UNTICKED} | dict.fromkeys(ticked, TICKED)
+    changes = [unticked_change(unticked, n_unticked)]
+    return entry._replace(kind=Kind.TICK, levels=TICK_LEVELS, recode=recode, changes=changes)

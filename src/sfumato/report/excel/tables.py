@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from sfumato import limits
-from sfumato.analysis.crosstabs.questions import DATE, MEAN, SHARE
-from sfumato.analysis.crosstabs.tabulation import LETTERS, Crosstab, Tabulation
+from sfumato.analysis.crosstabs.questions import DATE, MEAN, MEDIAN, SHARE
+from sfumato.analysis.crosstabs.tabulation import LETTERS, MOVED, Crosstab, Tabulation
 from sfumato.analysis.formatting import day
-from sfumato.analysis.significance import LEAST_BASE, LEVEL, effective_base, is_small
+from sfumato.analysis.significance import LEAST_BASE, LEVEL, effective_base
 from sfumato.arrays import Array
 from sfumato.files.writing import PathLike
 from sfumato.report.excel import workbook
@@ -51,8 +51,8 @@ _BASES = "Base: rows that answered", "Weighted base", "Effective base"
 _METHOD = {
     "Clusters": "Each row counts in the one cluster that it most likely belongs to.",
     "Shares": "Of the rows in that column that answered the question, so a column adds up to "
-    "100%. In a multi-select it may add up to more, and the base takes in those who ticked "
-    "nothing, also after an earlier “no”. Blanks, and codes for no answer, are in no base. "
+    "100%. In a multi-select it may add up to more, and the base is those who were asked, "
+    "also if they ticked nothing. Blanks, and codes for no answer, are in no base. "
     "Cells hold the exact figures, and only their display is rounded.",
     "Scales": "Top two and bottom two name the answers that they add up. For numbered answers the "
     "top is the highest numbers: see the questionnaire for which end is which.",
@@ -94,7 +94,7 @@ def tables_content(tabulation: Tabulation) -> dict[str, Any]:
 
 def _question(table: Crosstab, is_weighted: bool) -> dict[str, Any]:
     question, moments = table.question, table.moments
-    marks = np.where(is_small(moments.effective), "*", table.letters).tolist()
+    marks = table.marks.tolist()
     lines = [
         {
             "label": _label(line.answer),
@@ -209,6 +209,10 @@ class _TablesSheet:
 
     def _write_question(self, number: int, question: dict[str, Any]) -> None:
         remarks = ["multi-select"] if question["kind"] == "multi-select" else []
+        if any(
+            MOVED in line["marks"][-1] for block in question["blocks"] for line in block["lines"]
+        ):
+            remarks.append(f"{MOVED} an outlier has moved the mean")
         remarks += ["basis, not tested"] if question["is_basis"] else []
         title = f"{number}. {question['title']}" + f"  [{'; '.join(remarks)}]" * bool(remarks)
         self.sheet.put_across(self.row, 0, self.last_column, title, SECTION)
@@ -225,6 +229,10 @@ class _TablesSheet:
         if line["statistic"] == DATE:
             dates = list(map(_excel_date, figures))
             self._write_row(label, dates, {"num_format": "yyyy-mm-dd"}, marks=marks)
+        elif line["statistic"] == MEDIAN:
+            self._write_row(
+                label, figures, _number_format(figures[-1], None), {"bold": True}, marks
+            )
         elif line["statistic"] == MEAN:
             number_format = _number_format(figures[-1], line["deviations"][-1])
             self._write_row(label, figures, number_format, {"bold": True}, marks)

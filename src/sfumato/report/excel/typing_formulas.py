@@ -22,7 +22,7 @@ from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.vocabulary import loosely
-from sfumato.columns.parsing.ticks import TICKED_MARKS, UNTICKED_MARKS
+from sfumato.columns.parsing.ticks import marks
 from sfumato.report.excel.workbook import DAYS_TO_1970
 
 _USUAL_BLANKS = "NA", "N/A", "NaN", "NULL", "?"
@@ -98,9 +98,10 @@ def _other_spellings(
     numbers = [(_as_entered(text), n) for text, n in places.items() if isinstance(text, str)]
     ticks = []
     if columns.kinds[question] == Kind.TICK:
-        ticked = [*sorted(TICKED_MARKS), *_options_in(str(columns.name(question)))]
-        for marks, level in zip((sorted(UNTICKED_MARKS), ticked), TICK_LEVELS, strict=True):
-            ticks.append([(mark, places[level]) for mark in marks if level in places])
+        unticked = ["", *sorted(marks("no", "unticked"))]
+        ticked = [*sorted(marks("yes", "ticked")), *_options_in(str(columns.name(question)))]
+        for spellings, level in zip((unticked, ticked), TICK_LEVELS, strict=True):
+            ticks.append([(mark, places[level]) for mark in spellings if level in places])
     return [recoded, declared, numbers, *ticks, [(mark, empty) for mark in _USUAL_BLANKS]]
 
 
