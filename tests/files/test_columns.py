@@ -271,3 +271,37 @@ def test_a_column_of_numbers_that_turned_into_text(column):
 
 def test_declared_marks_carry_over(column):
     assert values(column("9", "2", like=column("1", "2", missing=9))) == [None, 2]
+
+
+@pytest.mark.parametrize("word", ["<LOD", "< LOQ", "<BLQ", "ND", "n.d.", "未检出"])
+def test_values_too_low_to_detect_are_zero(column, word):
+    series = column(*[word] * 6, "0.52", "1.7", "3.25")
+    assert values(series) == [0] * 6 + [0.52, 1.7, 3.25]
+    assert f"{word!r} read as 0" in notes(series)
+    assert values(column(word, like=series)) == [0]
+    assert values(column(word, "0.52", "1.7", missing=word)) == [None, 0.52, 1.7]
+
+
+def test_nd_is_no_low_value_among_signed_numbers_or_labels(column):
+    series = column("ND", "-0.52", "1.7", "3.25")
+    assert values(series)[0] is None and values(column("ND", "2.5", like=series)) == [None, 2.5]
+    assert values(column("ND", "SD", "NY")) == ["ND", "SD", "NY"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (("4:57", "1:02:33", "59:01", "-"), [297, 3753, 3541, None]),
+        (("1:02.5", "58.25", "1:11.0"), [62.5, 58.25, 71]),
+        (("07:06", "09:30", "13:45"), [7.1, 9.5, 13.75]),
+        (("7:06 AM", "12:30 PM", "1:45 pm"), [7.1, 12.5, 13.75]),
+        (("22:36", "23:45", "00:30", "01:15"), [10.6, 11.75, 12.5, 13.25]),
+        (("1:10", "1:20", "1:40"), ["1:10", "1:20", "1:40"]),
+        (("08:00", "12:30", "18:00"), ["08:00", "12:30", "18:00"]),
+        (("1:12", "1:128", "16:9"), ["1:12", "1:128", "16:9"]),
+    ],
+)
+def test_durations_and_times_of_day(column, cells, numbers):
+    series = column(*cells)
+    assert values(series) == pytest.approx(numbers)
+    assert values(column(cells[1], like=series)) == pytest.approx(numbers[1:2])

@@ -1,21 +1,27 @@
 """A short name for each cluster, made from its traits, for use until the user gives one."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from sfumato.analysis import formatting
 from sfumato.analysis.describe.traits import Trait
-from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.codebook import UNTICKED
+from sfumato.columns.encoding.vocabulary import yes_or_no
+from sfumato.columns.lexicon import LazyPattern, any_of, words
+from sfumato.columns.parsing.marks import Phrases
+from sfumato.columns.parsing.phrases import UNSPACED
 
 _LONGEST_NAME, _LONGEST_PART = 44, 30  # characters
-_YES, _NO = {"yes", "true", "1", TICK_LEVELS[1]}, {"no", "false", TICK_LEVELS[0]}
-_VAGUE = re.compile(r"(none|other)( \(| of |$)", re.IGNORECASE)  # says nothing by itself
-_OPENING = re.compile(
-    r"^(?:(?:how (?:often|much|many|far|likely) )?(?:do|did|have|are|will|would|were) you"
-    r"|is it|what(?: is|'s) your)(?: ever| typically| usually| currently)? (?=\w)",
-    re.IGNORECASE,
-)
+_VAGUE = Phrases("question_wording.vague_options")
+
+
+def _opening_pattern() -> str:
+    keys = "before_openings", "openings", "after_openings"
+    before, opening, after = (any_of(words(f"question_wording.{key}")) for key in keys)
+    return rf"(?i)^(?:{before} )?{opening}(?: {after})?(?: (?=\w)|(?=[{UNSPACED}]))"
+
+
+_OPENING = LazyPattern(_opening_pattern)
 
 
 def suggested_names(traits: Sequence[Sequence[Trait]], fallbacks: Sequence[str]) -> list[str]:
@@ -36,9 +42,9 @@ def _clearest_first(traits: Sequence[Trait]) -> list[Trait]:
 
     def merit(trait: Trait) -> float:
         is_lack = trait.is_share and trait.in_cluster < trait.overall
-        return trait.strength * (0.7 if is_lack or trait.answer == TICK_LEVELS[0] else 1)
+        return trait.strength * (0.7 if is_lack or trait.answer == UNTICKED else 1)
 
-    clear = [trait for trait in traits if not _VAGUE.match(formatting.name_parts(trait.column)[0])]
+    clear = [t for t in traits if not _VAGUE.fullmatch(formatting.name_parts(t.column)[0])]
     return sorted(clear or traits, key=merit, reverse=True)
 
 
@@ -68,8 +74,8 @@ def _phrase(trait: Trait) -> str:
     answer = trait.answer.casefold()
     if trait.last_code is not None:
         return f"{topic} {'=' if is_more else 'not'} {answer}"
-    if answer in _YES | _NO:
-        return topic if (answer in _YES) == is_more else f"{topic}: no"
+    if answer != "0" and (is_yes := yes_or_no(answer)) is not None:
+        return topic if is_yes == is_more else f"{topic}: no"
     return f"{topic}: {'' if is_more else 'not '}{_truncate(trait.answer, _LONGEST_PART + 9)}"
 
 

@@ -1,25 +1,16 @@
 """The levels of nominal and ordinal columns, and how a cell finds its level."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from sfumato.arrays import Array, owners_of, starts_of
-from sfumato.columns.codebook import TICK_LEVELS
+from sfumato.columns.codebook import TICKED, UNTICKED
 from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.marks import MISSING_MARKS, spelling_key, tidy
-
-_NO_AND_YES = (
-    TICK_LEVELS,
-    ("no", "yes"),
-    ("n", "y"),
-    ("false", "true"),
-    ("unchecked", "checked"),
-    (0, 1),
-)
-_YES_OR_NO: dict[Any, bool] = {word: bool(n) for pair in _NO_AND_YES for n, word in enumerate(pair)}
 
 
 @dataclass(frozen=True)
@@ -91,14 +82,20 @@ def loosely(label: Any) -> Any:
 
 
 def yes_or_no(label: Any) -> bool | None:
-    """Whether a label says that a box is ticked; None if it says something else."""
-    return _YES_OR_NO.get(loosely(label))
+    """True for yes or a ticked box, False for no or an unticked one, and None for other labels."""
+    return _truth_values().get(loosely(label))
+
+
+@cache
+def _truth_values() -> dict[Any, bool]:
+    no, yes = (0, UNTICKED, *words("yes_no.no")), (1, TICKED, *words("yes_no.yes"))
+    return {loosely(word): word in yes for word in no + yes}
 
 
 def build_vocabulary(
     columns: Array, labels: Array, orders: dict[int, list[Any]], n_columns: int
 ) -> Vocabulary:
-    """Join sorted nominal levels with the ordinal levels, which keep their own order."""
+    """Join sorted nominal levels with the ordinal levels, which keep their order."""
     if orders:
         ordinal = [(column, level) for column, order in orders.items() for level in order]
         columns = np.append(columns, [column for column, _ in ordinal])

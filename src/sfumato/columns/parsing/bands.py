@@ -2,28 +2,19 @@
 
 import math
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sfumato.columns.parsing.marks import CURRENCY, spelling_key
+from sfumato.columns.lexicon import LazyPattern, any_of, in_each_language, words
+from sfumato.columns.parsing.marks import CURRENCY, phrase_key
+from sfumato.columns.parsing.phrases import Tokens, find_phrases, phrase_table, tokens_of
 
-_AMOUNT = r"\d+(?:[,. ']\d{3})*(?:[.,]\d+)?(?:k\b)?"
-_UNIT = r"(?: ?(?P<unit>[^\W\d][^\d]{0,24}))?"
-_BELOW = r"<=?|≤|under|less than|fewer than|below|up to|younger than|unter|bis|lt-"
-_ABOVE = r">=?|≥|over|more than|above|at least|greater than|older than|über|ab|gt-"
-_BANDS = [
-    re.compile(pattern)
-    for pattern in (
-        rf"(?P<low>{_AMOUNT})(?:-| to | bis | to (?:under|less than) )(?P<high>{_AMOUNT}){_UNIT}",
-        rf"[(\[](?P<low>-?[\d.]+), ?(?P<high>-?[\d.]+)[)\]]{_UNIT}",
-        rf"(?:{_BELOW}) ?(?P<high>{_AMOUNT}){_UNIT}",
-        rf"(?:{_ABOVE}) ?(?P<low>{_AMOUNT}){_UNIT}",
-        rf"(?P<high>{_AMOUNT}){_UNIT} (?:or|and) (?:less|fewer|under|below|younger)(?: \w+)?",
-        rf"(?P<low>{_AMOUNT}){_UNIT} (?:or|and) (?:more|over|above|older|up|higher)(?: \w+)?",
-        rf"(?P<low>{_AMOUNT}) ?\+{_UNIT}",
-        rf"(?P<point>{_AMOUNT})(?: (?P<unit>[^\W\d][^\d]{{0,24}}))?",
-    )
-]
+_AMOUNT = LazyPattern(
+    lambda: rf"(\d+(?:[,. ]\d{{3}})*(?:[.,]\d+)?)(?: ?({any_of(_multipliers())})(?![a-z]))?"
+)
+_INTERVAL = re.compile(r"[(\[](-?[\d.]+), ?(-?[\d.]+)[)\]]")  # as pandas and R write them
+_DASH = re.compile("[-~\u301c]")
+_SIGNS = {"below": ["<", "≤"], "above": [">", "≥", "+"]}
 
 
 class Band(NamedTuple):
@@ -37,24 +28,76 @@ class Band(NamedTuple):
 @lru_cache(maxsize=2**14)
 def parse_band(label: str) -> Band | None:
     """The bounds of "18-29", "under $25k" or "60+". A plain number has equal bounds."""
-    text = re.sub(f"{CURRENCY}|%|^aged? ", "", spelling_key(label))
-    text = re.sub(" ?- ?", "-", " ".join(text.split()))
-    if text in ("none", "never"):
+    text = re.sub(rf"(\br)?{CURRENCY}|%", "", phrase_key(label)).strip()
+    if text in _words_for_zero():
         return Band(0, 0, "")
-    for pattern in _BANDS:
-        if found := pattern.fullmatch(text):
-            parts = found.groupdict()
-            low, high = (parts.get("point") or parts.get(side) for side in ("low", "high"))
-            if low and high and high.endswith("k") and low.isdecimal() and len(low) <= 3:
-                low += "k" if int(low) < _amount(high) / 1000 else ""
-            unit = re.sub(r"s?( old)?$|s(?= )", "", parts["unit"] or "")
-            return Band(_amount(low or "-inf"), _amount(high or "inf"), unit)
+    if interval := _INTERVAL.match(text):
+        return Band(*map(_number, interval.groups()), text[interval.end() :].strip())
+    if re.search(r"(?<!\w)-\d", text):  # a minus sign
+        return None
+    match _AMOUNT.compiled.split(text):
+        case [before, digits, multiplier, after]:
+            return _with_one_bound(before, _number(digits, multiplier), after)
+        case [before, low, low_multiplier, between, high, multiplier, after]:
+            # In "20-100k" the multiplier serves both numbers, but not in "500-2k".
+            if not low_multiplier and _number(low) < _number(high):
+                low_multiplier = multiplier
+            bounds = _number(low, low_multiplier), _number(high, multiplier)
+            return _with_two_bounds(before, between, after, *bounds)
     return None
 
 
-def _amount(text: str) -> float:
-    digits = re.sub(r"(?<=\d)(?<!^0)[,. '](?=\d{3}(\D|$))", "", text).replace(",", ".")
+def _with_one_bound(before: str, number: float, after: str) -> Band | None:
+    table = _table("below", "above", "fillers")
+    (roles, unknown), (more, unit) = (find_phrases(tokens_of(t), table) for t in (before, after))
+    sides = {*roles, *more} - {"fillers"}
+    if unknown or len(sides) > 1:
+        return None
+    if sides:
+        low, high = (-math.inf, number) if "below" in sides else (number, math.inf)
+        return Band(low, high, _unit(unit))
+    is_code = re.match(r"[!-~]", after) or (before and not roles)  # "1a", "#1"
+    return None if is_code else Band(number, number, _unit(unit))
+
+
+def _with_two_bounds(before: str, between: str, after: str, low: float, high: float) -> Band | None:
+    table = _table("below", "above", "fillers", "to")
+    unknown, first_unit, unit = (
+        find_phrases(tokens_of(text), table)[1] for text in (before, between, after)
+    )
+    is_joined = _DASH.search(between) or "to" in find_phrases(tokens_of(between), _table("to"))[0]
+    if unknown or not is_joined or _unit(first_unit) not in ("", _unit(unit)):
+        return None
+    return Band(low, high, _unit(unit))
+
+
+def _unit(tokens: Tokens) -> str:
+    """The first letters of each word, so that a unit equals its plural."""
+    return " ".join(token.removesuffix("s")[:3] or token for token in tokens)
+
+
+def _number(digits: str, multiplier: str | None = None) -> float:
+    digits = re.sub(r"(?<=\d)(?<!^0)[,. ](?=\d{3}(\D|$))", "", digits).replace(",", ".")
     try:
-        return float(digits.removesuffix("k")) * (1000 if text.endswith("k") else 1)
+        return float(digits) * (_multipliers()[multiplier] if multiplier else 1)
     except ValueError:
         return math.nan
+
+
+@cache
+def _table(*roles: str) -> dict[Tokens, str]:
+    """The phrases under these keys of the lexicon's `bands`, each with its key."""
+    return phrase_table(
+        (text, role) for role in roles for text in (*words(f"bands.{role}"), *_SIGNS.get(role, ()))
+    )
+
+
+@cache
+def _multipliers() -> dict[str, float]:
+    tables = in_each_language("bands.multipliers")
+    return {phrase_key(word): factor for table in tables for word, factor in table.items()}
+
+
+@cache
+def _words_for_zero() -> frozenset[str]:
+    return frozenset(map(phrase_key, words("bands.zero")))

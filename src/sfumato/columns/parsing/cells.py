@@ -1,4 +1,4 @@
-"""A column of text as its distinct cells, so that each is judged once."""
+"""A column of text as its distinct cells, so that each is parsed once."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -72,9 +72,9 @@ class CodedText:
         return len(self.codes)
 
     def take(self, rows: np.ndarray | slice) -> "CodedText":
-        """These rows, without the labels that none of them holds."""
+        """These rows, with unused labels dropped."""
         codes = self.codes[rows]
-        # Counting is slow, and the first rows show most labels. Bytes are searched fast.
+        # Counting all rows is slow. The first rows show most labels, and the rest are searched for.
         used, cells = np.bincount(codes[:_PROBE], minlength=len(self.labels)) > 0, codes.tobytes()
         used[~used] = [code in cells for code in np.flatnonzero(~used).tolist()]
         labels = [label for label, is_used in zip(self.labels, used, strict=True) if is_used]

@@ -1,17 +1,28 @@
 """Dates and timestamps in their common spellings."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sfumato.columns.lexicon import LazyPattern, any_of, in_each_language, synonyms, words
 from sfumato.columns.parsing.cells import AmbiguousError
-from sfumato.columns.parsing.marks import DATE_LIKE
+from sfumato.columns.parsing.marks import DATE_LIKE, phrase_key
+from sfumato.columns.parsing.phrases import UNSPACED
 from sfumato.wording import spelled
 
-DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha|timestamp)(\b|_)|_(at|on)$)|[a-z]Date\b")
+
+def _date_name_pattern() -> str:
+    names = any_of(words("dates.names")).replace(r"\ ", "[ _]")
+    letter = rf"[^\W_{UNSPACED}]"
+    start = rf"(?<!{letter})|(?<=[a-z])(?=[A-Z])"  # of a word, also in camelCase
+    return rf"(?:{start})(?i:{names})(?!{letter})|_(?i:{any_of(words('dates.name_endings'))})$"
+
+
+DATE_NAME = LazyPattern(_date_name_pattern)
 
 
 class Dates(NamedTuple):
@@ -33,16 +44,16 @@ def parse_dates(text: pa.Array, example: str, order: str | None) -> Dates:
         "dmy": _parse((year + "-" + second + "-" + first + time).where(first != "")),
         "mdy": _parse((year + "-" + first + "-" + second + time).where(first != "")),
     }
-    gaps = {name: int(np.isnat(values).sum()) for name, values in either.items()}
-    if gaps["dmy"] != gaps["mdy"]:
-        proven = min(gaps, key=gaps.__getitem__)
+    n_failed = {name: int(np.isnat(values).sum()) for name, values in either.items()}
+    if n_failed["dmy"] != n_failed["mdy"]:
+        proven = min(n_failed, key=n_failed.__getitem__)
         return Dates(either[proven], proven)
     if np.array_equal(either["dmy"], either["mdy"], equal_nan=True):
         return Dates(either["dmy"])
     if order is None:
         raise _ambiguity(example, either, has_time=bool(spelling["time"]))
-    words = "day first" if order == "dmy" else "month first"
-    return Dates(either[order], note=f"{example!r} is read {words} ({spelled('date_order')})")
+    how = "day first" if order == "dmy" else "month first"
+    return Dates(either[order], note=f"{example!r} is read {how} ({spelled('date_order')})")
 
 
 def from_serials(numbers: np.ndarray) -> np.ndarray | None:
@@ -66,14 +77,35 @@ def _parse(cells: pd.Series) -> np.ndarray:
     dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
     values = dates.to_numpy("datetime64[us]", copy=True)
     rest = cells[np.isnat(values)].dropna()
-    rest = rest[[bool(DATE_LIKE.fullmatch(cell)) for cell in rest]]
+    rest = rest.map(lambda cell: (date := DATE_LIKE.fullmatch(cell)) and _respelled(date)).dropna()
     if len(rest):
-        # A zone's name, as in "3:15 PM EST", does not tell its offset.
+        # The name of a zone, as in "3:15 PM EST", is dropped, since its offset is ambiguous.
         rest = rest.str.replace(r" (?![AP]M$)[A-Z]{2,5}([-+]\d\d?)?$", "", regex=True)
         rest = rest[~rest.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d\d?[-/.]\d")]
         dates = pd.to_datetime(rest, format="mixed", errors="coerce", utc=True)
         values[rest.index] = dates.to_numpy("datetime64[us]")
     return values
+
+
+def _respelled(date: re.Match[str]) -> str:
+    """The date without the words and signs that pandas does not know."""
+    time = date["time"] or ""
+    if date["year_first"]:
+        return "-".join(re.findall(r"\d+", date["year_first"])) + time
+    if not date["month"]:
+        return date[0]
+    month = _month_numbers()[phrase_key(date["month"])]
+    return f"{_full_year(date['year'])}-{month}-{date['day']}{time}"
+
+
+@cache
+def _month_numbers() -> dict[str, int]:
+    return {
+        phrase_key(name): number
+        for months in in_each_language("dates.months")
+        for number, entry in enumerate(months, 1)
+        for name in synonyms(entry)
+    }
 
 
 def _ambiguity(example: str, either: dict[str, np.ndarray], has_time: bool) -> AmbiguousError:

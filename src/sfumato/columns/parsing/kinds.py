@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from sfumato import limits
 from sfumato.columns.codebook import NUMBER_ENTRY, TEXT_ENTRY, Entry, Kind
+from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.bands import parse_band
 from sfumato.columns.parsing.cells import (
@@ -29,7 +30,14 @@ from sfumato.columns.parsing.cells import (
 )
 from sfumato.columns.parsing.dates import from_serials, parse_dates
 from sfumato.columns.parsing.labels import parse_labels
-from sfumato.columns.parsing.marks import DATE_LIKE, GAP_MARKS, MISSING_MARKS, NUMBER_LIKE
+from sfumato.columns.parsing.marks import (
+    DATE_LIKE,
+    GAP_MARKS,
+    MISSING_MARKS,
+    NUMBER_LIKE,
+    TIME_LIKE,
+    Phrases,
+)
 from sfumato.columns.parsing.numbers import (
     in_percent,
     parse_numbers,
@@ -38,6 +46,7 @@ from sfumato.columns.parsing.numbers import (
     units_in,
 )
 from sfumato.columns.parsing.ticks import parse_ticks
+from sfumato.columns.parsing.times import parse_times
 from sfumato.wording import listed, spelled
 
 _FEW_CODES = 20
@@ -46,14 +55,15 @@ _FEW_LABELS = 50
 _FEW_LISTS = 4096
 _DIAGNOSIS = re.compile(r"^(\d{3}|[A-Z]\d{2,3})(\.\d{1,4})?$")
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+\w*|\d+[-_]?[A-Za-z]\w?")
+_BELOW_DETECTION = Phrases("quantities.below_detection")
 
 
 class _NeedsCountsError(Exception):
-    pass
+    """The reading depends on how many rows hold each cell, so it cannot be cached."""
 
 
 class _UncountedCells(DistinctCells):
-    """Distinct cells without their rows."""
+    """Distinct cells whose rows are unknown."""
 
     def grouped(self) -> DistinctCells:
         return self
@@ -75,7 +85,7 @@ def parse_text(text: pa.Array | CodedText, hints: Hints) -> ParsedColumn:
 
 
 def _parse_by_levels(text: CodedText, hints: Hints) -> ParsedColumn | None:
-    """Wide tables repeat a few sets of levels, and most sets have only one reading."""
+    """Parse each set of levels once, since the columns of a wide table repeat a few sets."""
     labels = tuple(sorted(text.labels))
     parsed = _parse_levels(labels, hints)
     if parsed is None:
@@ -117,7 +127,7 @@ def _parse_cells(cells: DistinctCells, hints: Hints) -> ParsedColumn:
 
 def stays_text(n_labels: float, n_cells: float) -> bool:
     """Whether a column is left as it was typed, and gets no levels."""
-    # A few labels that repeat are cheap to tidy, and the user may yet keep them.
+    # A few labels that repeat get levels even so, in case the user keeps the column.
     is_untidy = n_labels > _FEW_LABELS or n_labels >= n_cells >= MIN_DISTINCT
     return bool((is_free_text(n_labels, n_cells) and is_untidy) or n_labels > limits.MAX_LEVELS)
 
@@ -135,7 +145,11 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     if kind is None and not sample:
         is_empty = not cells.sample(MISSING_MARKS | hints.missing)
         return _as_numbers(cells, marks, sample, hints) if is_empty else None
-    if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, sample)):
+    has_times = kind != Kind.DATE and any(map(TIME_LIKE.fullmatch, sample[:9]))
+    if has_times and (column := parse_times(cells.grouped(), marks, hints)):
+        return column
+    measured = [cell for cell in sample[:9] if not _is_below_detection(cell)]
+    if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, measured)):
         column = _as_numbers(cells, marks, sample, hints)
         if column is not None:
             return column
@@ -148,7 +162,11 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     return None
 
 
-def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
+def _is_below_detection(cell: str) -> bool:
+    return not cell[-1:].isdigit() and _BELOW_DETECTION.fullmatch(cell.lstrip("< "))
+
+
+def _mostly(pattern: LazyPattern, sample: list[str]) -> bool:
     return 2 * sum(pattern.fullmatch(cell) is not None for cell in sample[:9]) > len(sample[:9])
 
 
@@ -160,27 +178,34 @@ def _as_numbers(
     if hints.unit:
         refuse_other_units(units_in(text), unit := hints.unit)
     notes = [Note(note)] if note else []
-    # A model of version 1 knows no unit, and goes on reading such cells as it did.
+    # Model files of version 1 store no unit, so their later files are not rescaled.
     if unit == "%" and (hints.kind is None or hints.unit):
         values, note = in_percent(text, values)
         notes += [Note(note)] if note else []
-    is_gap = np.isnan(values)
-    is_whole = bool((is_gap | (values == np.floor(values))).all())
+    is_missing = np.isnan(values)
+    is_whole = bool((is_missing | (values == np.floor(values))).all())
     if hints.kind is None and _are_codes(cells, text, values, is_whole, decimal, hints):
         return None
-    if is_gap.sum() > text.null_count:
-        is_word = is_gap & text.is_valid().to_numpy(zero_copy_only=False)
+    missing: list[str] = []
+    if is_missing.sum() > text.null_count:
+        is_word = is_missing & text.is_valid().to_numpy(zero_copy_only=False)
         if hints.kind is None and not _are_stray_words(cells, values, is_word, is_whole):
             return None
+        words = text.filter(is_word).to_pylist()
+        bounds = {word: _bound(word) for word in dict.fromkeys(words)}
+        if hints.kind is None and (values < 0).any():  # no concentrations, so ND is "no data"
+            missing = list(filter(_is_below_detection, bounds))
+            bounds |= dict.fromkeys(missing, math.nan)
         values = values.copy()
-        notes += _read_stray_words(cells, values, is_word)
+        values[is_word] = [bounds[word] for word in words]
+        notes += _stray_word_notes(cells, values, is_word, bounds)
     if hints.missing:
         values = np.where(np.isin(values, numeric_marks(hints.missing)), np.nan, values)
     if is_whole and bool((np.abs(values) < 2**53).all()) and (values == np.floor(values)).all():
         values = values.astype(np.int64)
     entry = NUMBER_ENTRY
     if unit or found or notes:  # otherwise the columns of a wide table share one entry
-        entry = entry._replace(unit=unit, marks_found=found, notes=notes)
+        entry = entry._replace(missing=missing, unit=unit, marks_found=found, notes=notes)
     return ParsedColumn(cells.spread(values), entry, decimal)
 
 
@@ -197,7 +222,7 @@ def _are_codes(
     decimal: str | None,
     hints: Hints,
 ) -> bool:
-    """Whether these digits are names, which a number would not keep as typed."""
+    """Whether the cells are codes, such as 007 or 250.10, that would change as numbers."""
     if decimal == "," and hints.decimal != "," and len(text) <= _FEW_LISTS:
         return _are_choices(text.drop_null().to_pylist(), hints.decimal)
     if not is_whole or decimal:
@@ -237,7 +262,7 @@ def _are_choices(labels: list[str], decimal: str | None) -> bool:
 
 def _are_diagnoses(labels: list[str]) -> bool:
     """250.1 beside 250.10: no program writes one number in two ways, but these are two codes."""
-    has_twins = any(re.fullmatch(r"\d+\.[1-9]", own) and f"{own}0" in labels for own in labels)
+    has_twins = any(re.fullmatch(r"\d+\.[1-9]", code) and f"{code}0" in labels for code in labels)
     return has_twins and all(map(_DIAGNOSIS.fullmatch, labels))
 
 
@@ -247,8 +272,11 @@ def _are_stray_words(
     """Whether this is a measurement with a few remarks, and not labels of which some are digits."""
     counts, is_number = cells.counts(), ~np.isnan(values)
     words = cells.levels.filter(is_word).unique()
+    low = [word for word in words[:_FEW_CODES].to_pylist() if _is_below_detection(word)]
+    # Most of a column of concentrations may be too low to detect.
+    n_remarks = counts[is_word & ~np.asarray(pc.is_in(cells.levels, trimmed(low)))].sum()
     n_cells, n_distinct = counts[is_number].sum(), len(np.unique(values[is_number]))
-    if len(words) > max(3, n_distinct / 10) or n_cells <= counts[is_word].sum():
+    if len(words) > max(3, n_distinct / 10) or n_cells <= n_remarks:
         return False
     if is_whole and any(map(_CODE.fullmatch, words.to_pylist())):
         return False
@@ -260,13 +288,15 @@ def _are_stray_words(
     return is_varied and not all(map(parse_band, words.to_pylist()))
 
 
-def _read_stray_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndarray) -> list[Note]:
-    """Give "90+" and "<0.1" their bound, in place. Other words stay missing."""
-    words = cells.levels.filter(is_word).to_pylist()
-    bounds = {word: _open_bound(word) for word in dict.fromkeys(words)}
-    values[is_word] = [bounds[word] for word in words]
+def _stray_word_notes(
+    cells: DistinctCells, values: np.ndarray, is_word: np.ndarray, bounds: Mapping[str, float]
+) -> list[Note]:
+    """Tell how the words among numbers were read, and refuse a column of mostly other text."""
     notes = []
-    if bounded := [word for word, bound in bounds.items() if not math.isnan(bound)]:
+    numbers = [word for word, bound in bounds.items() if not math.isnan(bound)]
+    if low := list(filter(_is_below_detection, numbers)):
+        notes.append(Note.quoting("{0} read as 0, for too low to detect", low))
+    if bounded := [word for word in numbers if word not in low]:
         notes.append(Note.quoting("{0} read as the bound itself", bounded))
     if lost := [word for word, bound in bounds.items() if math.isnan(bound)]:
         n_cells = int(cells.counts()[is_word & np.isnan(values)].sum())
@@ -281,7 +311,10 @@ def _read_stray_words(cells: DistinctCells, values: np.ndarray, is_word: np.ndar
     return notes
 
 
-def _open_bound(word: str) -> float:
+def _bound(word: str) -> float:
+    """90 for "90+", 0.1 for "<0.1" and 0 for "<LOD". NaN for other words."""
+    if _is_below_detection(word):
+        return 0  # half of the least value would make a row depend on the other rows
     band = parse_band(word)
     if band is None or band.unit or math.isinf(band.low) == math.isinf(band.high):
         return math.nan

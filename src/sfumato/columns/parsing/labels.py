@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sfumato.columns.codebook import Entry, Kind
+from sfumato.columns.lexicon import synonyms, words
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import DistinctCells, Hints, ParsedColumn
-from sfumato.columns.parsing.marks import MISSING_MARKS, digits_first, spelling_key, tidy
+from sfumato.columns.parsing.marks import MISSING_MARKS, Phrases, digits_first, spelling_key, tidy
 
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
-_WORDS = {"yes", "no", "male", "female", "true", "false"}
-_INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"j", "n"}, {"x"})
+_COMMON_ANSWER = Phrases("yes_no.yes", "yes_no.no", "yes_no.poles", "yes_no.other")
 
 
 def parse_labels(cells: DistinctCells, hints: Hints) -> ParsedColumn:
@@ -50,11 +50,11 @@ def _dtype(levels: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
 
 
 def _are_short_codes(labels: Collection[str]) -> bool:
-    """Whether NA is North America or Namibia here, and not a gap among YES/NO or genotypes."""
+    """Whether NA is North America or Namibia here, and not missing among YES/NO or genotypes."""
     return (
         all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
         and sum(len(label) == 2 for label in labels) >= max(1, len(labels) / 2)
-        and not set(labels) <= {"NO", "YES", "SI", "JA", "NEIN", "OK", "ON", "OFF"}
+        and not all(map(_COMMON_ANSWER.fullmatch, labels))
         and not set("".join(labels)) <= set("ACGTBDI")
     )
 
@@ -62,7 +62,7 @@ def _are_short_codes(labels: Collection[str]) -> bool:
 def _merge_spellings(
     cells: DistinctCells, texts: Sequence[str], marks: Collection[str], known: Sequence[str]
 ) -> dict[str, str]:
-    """Each text's level: the known spelling of it, or else the commonest."""
+    """The level for each text: its spelling among the known levels, or else the commonest one."""
     groups: dict[str, list[str]] = defaultdict(list)
     for text in dict.fromkeys([*known, *texts]):
         if text not in marks:
@@ -89,12 +89,13 @@ def _plainness(text: str) -> tuple[bool, bool, int]:
 def _case_matters(key: str, spellings: Mapping[str, Sequence[str]]) -> bool:
     """AA, Aa and aa are genotypes, A and a alleles, DCe and dce haplotypes; Y and y are yes."""
     if len(key) == 1 and key.isalpha():
-        return not any(set(spellings) <= initials for initials in _INITIALS)
+        return not any(spellings.keys() <= {*synonyms(pair)} for pair in words("yes_no.initials"))
     if _GENOTYPE.fullmatch(key):
         return True
     # Words differ in their letters. Haplotypes all have the same few, and differ in case.
     loci = set(key)
-    if not key.isalpha() or len(key) > 6 or key in _WORDS or not loci >= set("".join(spellings)):
+    has_every_locus = key.isalpha() and len(key) <= 6 and loci >= set("".join(spellings))
+    if not has_every_locus or _COMMON_ANSWER.fullmatch(key):
         return False
     texts = [text for group in spellings.values() for text in group]
     return any(not (text.islower() or text.isupper() or text.istitle()) for text in texts)

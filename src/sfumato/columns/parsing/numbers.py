@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sfumato.columns.lexicon import synonyms, words
 from sfumato.columns.parsing.cells import AmbiguousError, matches
-from sfumato.columns.parsing.marks import CURRENCY, UNIT
+from sfumato.columns.parsing.marks import CURRENCY, unit_pattern
 from sfumato.wording import spelled
 
 
@@ -26,11 +27,8 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MAY_BE_THOUSANDS = r"^[-+]?(0|[1-9]\d{0,2}(\.\d{3})?)$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
 _is_surely_decimal = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,9}\.\d{0,5}[1-9]\d*").fullmatch
-_SAME_UNITS = {
-    "lbs": "lb", "sec": "s", "hrs": "h", "hours": "h", "yrs": "years", "USD": "$", "EUR": "€",
-    "GBP": "£",
-}  # fmt: skip
-# Made once: on a wide table, `Array.cast` spends as long on these as on the cells.
+_CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
+# On a wide table, building these options for each column would take as long as the cast.
 _TO_FLOAT = pc.CastOptions(pa.float64())
 
 
@@ -42,7 +40,7 @@ class Numbers(NamedTuple):
 
 
 def parse_plain_decimals(text: pa.Array) -> np.ndarray | None:
-    """The short way for measurements: NaN for a blank, and None if any other cell is no number."""
+    """The fast path for plain decimals. A blank is NaN. None if any other cell is no number."""
     if text.type != pa.string() or text.offset:
         return None
     if not any(_is_surely_decimal(text[row].as_py()) for row in range(min(len(text), 8))):
@@ -83,10 +81,10 @@ def _parse_formatted(text: pa.Array, decimal: str | None) -> Numbers:
     proven = [mark for mark in only if only[mark].any()]
     mark = proven[0] if len(proven) == 1 else decimal
     note = None
-    if len(proven) != 1 and (open_cells := fits["."] & fits[","] & matches(text, "[.,]")).any():
-        example = text[int(open_cells.argmax())].as_py()
+    if len(proven) != 1 and (ambiguous := fits["."] & fits[","] & matches(text, "[.,]")).any():
+        example = text[int(ambiguous.argmax())].as_py()
         if mark is None:
-            raise _ambiguity(example, text, open_cells)
+            raise _ambiguity(example, text, ambiguous)
         if mark not in example:
             note = f"{example!r} is read as {re.sub('[.,]', '', example)}"
     values = np.full(len(text), np.nan)
@@ -116,13 +114,19 @@ def _undecorate(text: pa.Array) -> tuple[pa.Array, str | None]:
 
 
 def units_in(text: pa.Array) -> list[str]:
-    found = pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{UNIT}$)")
+    found = pc.extract_regex(text, f"(?P<unit>%|{CURRENCY}|{unit_pattern()}$)")
     return found.drop_null().field("unit").unique().to_pylist()
+
+
+def unit_symbol(unit: str) -> str:
+    """One name for all spellings of a unit: "h" for "hrs" and "Stunden"."""
+    symbols = (names[0] for names in map(synonyms, words("quantities.units")) if unit in names)
+    return next(symbols, _CURRENCY_SIGNS.get(unit, unit))
 
 
 def refuse_other_units(found: Iterable[str], expected: str) -> None:
     for unit in map(str.strip, found):
-        if _SAME_UNITS.get(unit, unit) != _SAME_UNITS.get(expected, expected):
+        if unit_symbol(unit) != unit_symbol(expected):
             raise ValueError(
                 f"its numbers are in {unit!r}, but were in {expected!r} in the earlier table. "
                 f"Convert them to {expected!r}."
@@ -141,11 +145,12 @@ def in_percent(text: pa.Array, values: np.ndarray) -> tuple[np.ndarray, str | No
     return scaled, f"{example:g} among percentages is read as {100 * example:g}%"
 
 
-def _ambiguity(example: str, text: pa.Array, open_cells: np.ndarray) -> AmbiguousError:
-    # Three decimals are written in every cell or in few, so bare hundreds point to thousands.
+def _ambiguity(example: str, text: pa.Array, ambiguous: np.ndarray) -> AmbiguousError:
+    # A program that writes three decimals does so in every cell. So 250 beside 1,234 suggests
+    # a thousands mark.
     has_hundreds = matches(text, r"^-?[1-9]\d\d$").any()
     usual = None
-    if "," in example and has_hundreds and open_cells.sum() >= 5:
+    if "," in example and has_hundreds and ambiguous.sum() >= 5:
         usual = "."
     if "." in example and not has_hundreds:
         usual = "."

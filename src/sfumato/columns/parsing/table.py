@@ -71,9 +71,9 @@ def parse_columns(
         name: getattr(file, name) or _agreed(name, parsed.values()) or getattr(earlier, name, None)
         for name in _CONVENTIONS
     }
-    for place, doubt in sorted(ambiguous.items()):
-        convention = doubt.convention
-        conventions[convention] = conventions[convention] or _usual(doubt, file.separator)
+    for place, error in sorted(ambiguous.items()):
+        convention = error.convention
+        conventions[convention] = conventions[convention] or _usual(error, file.separator)
         if conventions[convention] is not None:
             attempt(place, **conventions)
         if place not in parsed:
@@ -87,11 +87,11 @@ def _agreed(convention: str, columns: Iterable[ParsedColumn]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def _usual(doubt: AmbiguousError, separator: str | None) -> str | None:
+def _usual(error: AmbiguousError, separator: str | None) -> str | None:
     """Commas between cells go with a decimal point; semicolons go with either mark."""
-    if doubt.convention == "decimal" and separator in (",", ";"):
+    if error.convention == "decimal" and separator in (",", ";"):
         return "." if separator == "," else None
-    return doubt.usual
+    return error.usual
 
 
 def with_serial_dates(name: Hashable, column: ParsedColumn) -> ParsedColumn:

@@ -11,30 +11,27 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array
+from sfumato.columns import lexicon
+from sfumato.columns.parsing.phrases import UNSPACED
 
 MAX_WORDS = 50_000
 _SHORT_WORD, _LONGEST_WORD = 5, 40
 _FEW_DOCUMENTS = 30  # below this, a word must occur in 2 documents rather than 3
 _MIN_STOP_SHARE, _MIN_STOP_WORDS, _COMMONEST = 0.15, 5, 2000
 
-# An email address, a link or a handle, from the blank before it to the blank after it.
+# An email address, a link or a handle, from the space before it to the space after it.
 _ADDRESS = re.compile(r"(?<![!-~])(?=[!-~]*?(?:@|://|www\.))[!-~]+")
 _ADDRESS_OF_ANY_LETTERS = re.compile(r"(?<![\w.+'-])[\w.+'-]+@[\w.-]+")
 _ASCII_WORD = re.compile(r"(?<![a-z\d])[a-z][a-z\d_]*[a-z\d]", re.ASCII)
 _LONG_NUMBER = re.compile(r"\d{7}")
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no blank between words.
-_UNSPACED = "\u0e01-\u0ecd\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-
-# scikit-learn's English list has words that may be topics, and lacks the parts of "don't".
-_TOPICS = "amount bill bottom cry detail fire front interest mill side system thick thin top"
-_EXTRA = "aren couldn did didn does doesn don hadn hasn haven isn just ll shouldn ve wasn wouldn"
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_TURKISH_LETTER = re.compile("[İ\u0131Ğğ]")
 
 
 def words_of(text: str) -> list[str]:
     """Lower-case tokens, without numbers or addresses. Unspaced scripts give character bigrams."""
     is_ascii = text.isascii()
-    text = (text if is_ascii else unicodedata.normalize("NFKC", text)).lower()
+    text = text.lower() if is_ascii else _lower_case(unicodedata.normalize("NFKC", text))
     if "@" in text or "://" in text or "www." in text:
         text = _ADDRESS.sub(" ", text if is_ascii else _without_any_address(text))
     if is_ascii:
@@ -45,6 +42,13 @@ def words_of(text: str) -> list[str]:
         for start in range(max(len(run) - 1, 1))
     ]
     return _unicode_word().findall(_UNSPACED_RUN.sub(" ", text) if pairs else text) + pairs
+
+
+def _lower_case(text: str) -> str:
+    """In Turkish, the capital of i has a dot, and the small letter of I has none."""
+    if _TURKISH_LETTER.search(text):
+        text = text.replace("I", "\u0131").replace("İ", "i")
+    return text.lower()
 
 
 def _without_any_address(text: str) -> str:
@@ -120,11 +124,12 @@ def _stop_words(uses: pd.Series) -> set[str]:
 
 @cache
 def _stop_lists() -> list[set[str]]:
-    """English first."""
+    """The stop words of each language, English first."""
     import stopwordsiso
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    english = {*ENGLISH_STOP_WORDS, *_EXTRA.split()} - set(_TOPICS.split())
+    english = ENGLISH_STOP_WORDS.union(lexicon.words("stop_words.added"))
+    english = set(english.difference(lexicon.words("stop_words.kept")))
     # These lists are generous. Their longer words, such as "verdad", may be what a text is about.
     others = map(stopwordsiso.stopwords, sorted(stopwordsiso.langs() - {"en"}))
     return [english, *({word for word in words if len(word) <= _SHORT_WORD} for words in others)]

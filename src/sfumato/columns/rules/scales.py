@@ -1,80 +1,39 @@
-"""Labels that form a scale, such as bands of numbers or degrees of agreement, and their order."""
+"""Labels that form a scale, their order, and the non-answers beside them."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from sfumato.columns.codebook import Codebook, Kind
+from sfumato.columns.codebook import Codebook, Entry, Kind
 from sfumato.columns.evidence import Evidence
-from sfumato.columns.notes import Change
+from sfumato.columns.notes import Change, Note
 from sfumato.columns.parsing.bands import parse_band
 from sfumato.columns.parsing.marks import (
-    MISSING_MARKS,
+    DASHES,
+    GAP_MARKS,
     NEVER_ASKED,
+    NOT_APPLICABLE,
     STATA_MARKS,
+    UNANSWERED,
+    Phrases,
     is_non_answer,
-    spelling_key,
+    split_code,
 )
-from sfumato.wording import listed
+from sfumato.columns.parsing.phrases import tokens_of
+from sfumato.columns.parsing.ranks import ranks_by_wording
+from sfumato.wording import listed, spelled
 
-_MOST_ANSWERS = 100  # more labels are no scale
+_MAX_LABELS = 100
+_MAX_POINTS = 11  # of a scale in words or codes; bands may be more
+_MIN_BATTERY = 3  # columns
 
 _DIGITS = re.compile(r"\d+|\d\d?(,\d\d?)+")  # a code, or a list of them
-_CODE_FOR_NONE = re.compile(r"-?9+[789]|-77|-88")
-_NOT_APPLICABLE = re.compile(
-    r"not (applicable|answered)|inapplicable|(does not|doesn't) apply|no (answer|response)|skipped"
-)
-_SHORT_FOR_NONE = {"ref", "rf"}  # only beside a scale; elsewhere they are labels
-_POLES = {"yes", "no", "true", "false", "agree", "disagree"}
-
-_LADDERS = [
-    [rung.split("/") for rung in ladder.split(", ")]
-    for ladder in (
-        "never, almost never/very rarely/hardly ever, rarely/seldom, occasionally/once in a while, "
-        "sometimes/some of the time, about half the time, often/frequently, "
-        "very often/usually/most of the time, almost always, always/all of the time",
-        "never, yearly/annually/once a year, a few times a year, quarterly, monthly/once a month, "
-        "a few times a month, weekly/once a week, a few times a week, daily/every day",
-        "terrible/very poor/very bad, poor/bad, below average, fair/average/ok/neutral, "
-        "above average, good, very good, excellent",
-        "none, very low, low, medium/moderate/average/normal/middle, high, very high",
-        "none, mild, moderate, severe, very severe",
-        "very small, small, medium, large/big, very large",
-        "not at all/none at all, not much/not too much, slightly/a little, somewhat/some, "
-        "moderately/a moderate amount, very/quite a bit/a lot, very much, extremely/a great deal",
-        "definitely not, probably not, might or might not/maybe, probably/probably yes, "
-        "definitely/definitely yes",
-    )
-]
-_STRENGTHS = {
-    adverb: strength
-    for adverbs, strength in {
-        "slightly/a little/a bit": 1,
-        "somewhat/tend to": 2,
-        "moderately/fairly/mostly/quite/pretty/rather": 3,
-        "": 4,
-        "very/strongly/much": 5,
-        "extremely/completely/totally": 6,
-        "not very/not so/not too/not that/not really": -0.25,
-        "not": -4,
-        "not at all": -7,
-    }.items()
-    for adverb in adverbs.split("/")
-}
-_OPPOSITES = {
-    "difficult": "easy", "hard": "easy", "oppose": "support", "worse": "better", "bad": "good",
-    "negative": "positive", "conservative": "liberal", "false": "true", "ineffective": "effective",
-    "inaccurate": "accurate", "inappropriate": "appropriate", "irrelevant": "relevant",
-}  # fmt: skip
-_ADVERB = "|".join(sorted(filter(None, _STRENGTHS), key=len, reverse=True))
-_GRADED = re.compile(rf"(?:(?:yes|no),? )?(?:({_ADVERB}) )?(.+?)(?: (at all|{_ADVERB}))?")
-_HAS_ADVERB = re.compile(rf"({_ADVERB}) ")
-_NUMBERED = re.compile(r"\(?(\d\d?)(?:[-.:=) (]+([^\W\d][^()]*)\)?)?")
-_NEUTRAL = re.compile(
-    r"neutral|undecided|moderate|(about )?the same|neither \w+ n?or \w+( \(neutral\))?"
-)
+_MISSING_CODE = re.compile(r"-?9+[789]|-77|-88")
+_LABELLED_MISSING_CODE = re.compile(r"[789]|9+[5-9]|(6+|7+|8+)[6-9]")
+_YES_OR_NO = Phrases("yes_no.yes", "yes_no.no", "yes_no.poles")
 
 
 class Scale(NamedTuple):
@@ -84,148 +43,202 @@ class Scale(NamedTuple):
 
 def order_scales(evidence: Evidence) -> Codebook:
     """Rule: labels that form a scale get its order, and "Don't know" beside it is missing."""
-    codebook, scales = evidence.codebook, {}
     may_be_scales = evidence.undecided & evidence.have_labels & (not evidence.all_nominal)
-    for column, labels in evidence.labels(may_be_scales, most=_MOST_ANSWERS):
-        scale = find_scale(tuple(map(str, labels)))
-        would_change_kept_cells = scale.non_answers and evidence.entry(column).keep_cells
-        if any(scale) and not would_change_kept_cells:
-            scales[column] = scale, {str(label): label for label in labels}
-    counts = evidence.count_values([c for c, (scale, _) in scales.items() if scale.non_answers])
+    originals = dict(evidence.labels(may_be_scales, most=_MAX_LABELS))
+    texts = {column: tuple(sorted(map(str, labels))) for column, labels in originals.items()}
+    scales = _find_scales(Counter(texts.values()))
+    counts = evidence.count_values([c for c in texts if scales[texts[c]].non_answers])
     entries = {}
-    for column, ((order, non_answers), label_of) in scales.items():
-        entry = evidence.entry(column)
+    for column, labels in texts.items():
+        entry, (order, non_answers) = evidence.entry(column), scales[labels]
+        if non_answers and entry.keep_cells:
+            continue
+        doubts = () if order else _doubts(labels, non_answers)
+        if not (order or non_answers or doubts):
+            continue
+        label_of = {str(label): label for label in originals[column]}
         if non_answers:
             n_cells = [counts[column].count_of(label_of[text]) for text in non_answers]
-            entry = entry._replace(
-                levels=[level for level in entry.levels if level not in non_answers],
-                recode={label_of[text]: None for text in non_answers},
-                marks_found=sorted([*entry.marks_found, *non_answers]),
-                changes=list(map(_non_answer_change, non_answers, n_cells)),
-            )
+            entry = _with_non_answers(entry, [label_of[text] for text in non_answers], n_cells)
         if order:
             entry = entry._replace(kind=Kind.ORDERED, levels=[label_of[text] for text in order])
-        entries[evidence.name(column)] = entry
-    return codebook.with_entries(entries)
+        entries[evidence.name(column)] = entry._replace(doubts=(*entry.doubts, *doubts))
+    return evidence.codebook.with_entries(entries)
 
 
-@lru_cache(maxsize=4096)
-def find_scale(labels: tuple[str, ...]) -> Scale:
-    if not 2 <= len(labels) <= _MOST_ANSWERS:
-        return Scale(None, ())
-    if order := _order_bands(labels) or order_scale(labels):
-        return Scale(tuple(order), ())
-    worded = set(filter(_stands_for_none, labels))
-    answers = [own for own in labels if own not in worded and not _CODE_FOR_NONE.fullmatch(own)]
-    if 3 <= len(answers) < len(labels):
-        digits = _order_digits(answers) if worded else None
-        if order := _order_bands(answers) or order_scale(answers) or digits:
-            return Scale(tuple(order), tuple(label for label in labels if label not in answers))
-    return Scale(None, _never_asked(labels, answers))
-
-
-def _non_answer_change(label: str, n_cells: int) -> Change:
-    return Change(f"{listed([label])} is no answer and is missing", n_cells)
-
-
-def _stands_for_none(label: str) -> bool:
-    if label.strip() in MISSING_MARKS or label.strip() in STATA_MARKS or is_non_answer(label):
-        return True
-    parts = re.split(" ?/ ?", spelling_key(label))
-    return all(part in _SHORT_FOR_NONE or is_non_answer(part) for part in parts)
-
-
-def _never_asked(labels: Sequence[str], answers: Sequence[str]) -> tuple[str, ...]:
-    """Among unordered labels "Don't know" is an answer. What stands for routing is none."""
-    if len(answers) < 2:  # beside one answer, the other label is its opposite
-        return ()
-    is_polar = _POLES.issuperset(map(spelling_key, answers))
-    patterns = [NEVER_ASKED, _NOT_APPLICABLE] if is_polar else [NEVER_ASKED]
-    marks = STATA_MARKS if is_polar or all(map(_DIGITS.fullmatch, answers)) else ()
-    return tuple(
-        own
-        for own in labels
-        if own in marks or any(p.fullmatch(spelling_key(own)) for p in patterns)
+def _with_non_answers(entry: Entry, labels: Sequence[str], n_cells: Sequence[int]) -> Entry:
+    whats = [f"{listed([label])} is no answer and is missing" for label in labels]
+    return entry._replace(
+        levels=[level for level in entry.levels if level not in labels],
+        recode={**entry.recode, **dict.fromkeys(labels)},
+        marks_found=sorted([*entry.marks_found, *map(str, labels)]),
+        changes=[*entry.changes, *map(Change, whats, n_cells)],
     )
 
 
-def _order_digits(labels: Sequence[str]) -> list[str] | None:
-    """A rating from 0 or 1, whose column holds labels only because some say "Don't know"."""
-    keys = {spelling_key(label): label for label in labels}
-    order = [keys[key] for key in map(str, range(12)) if key in keys]
-    return order if len(order) == len(labels) else None
+def _find_scales(n_columns: Counter[tuple[str, ...]]) -> dict[tuple[str, ...], Scale]:
+    """The scale of each set of labels in a table, given how many columns have that set.
+
+    "No answer" or "-" may be an answer to some questions. But if it marks a skipped question
+    beside a scale, it does so throughout the table.
+    """
+    scales = {labels: find_scale(labels, n >= _MIN_BATTERY) for labels, n in n_columns.items()}
+    skips = {label for scale in scales.values() for label in scale.non_answers if _is_skip(label)}
+    for labels, (order, non_answers) in scales.items():
+        if not order and (found := skips.intersection(_possible_skips(labels))):
+            scales[labels] = Scale(None, tuple(sorted({*non_answers, *found})))
+    return scales
 
 
-def _order_bands(labels: Sequence[str]) -> list[str] | None:
-    bands = {}
-    for label in labels:
-        if (band := parse_band(label)) is None or not band.low <= band.high:
-            return None
-        bands[label] = band
-    units = {band.unit for band in bands.values()} - {""}
-    only_numbers = not units and all(band.low == band.high for band in bands.values())
-    if len(units) > 1 or len(bands) < 2 or (only_numbers and all(map(_DIGITS.fullmatch, labels))):
-        return None
-    levels = sorted(labels, key=lambda label: bands[label][:2])
-    steps = [(bands[lower], bands[upper]) for lower, upper in pairwise(levels)]
-    return levels if all(a.high <= b.low and a[:2] != b[:2] for a, b in steps) else None
+@lru_cache(maxsize=4096)
+def find_scale(labels: tuple[str, ...], is_battery: bool = False) -> Scale:
+    """The order and the non-answers that one column's labels show."""
+    if not 2 <= len(labels) <= _MAX_LABELS:
+        return Scale(None, ())
+    answers = _answers(labels)
+    others = [label for label in labels if label not in answers]
+    # "Not sure" is a point of the scale beside "Very sure", and so is 99 beside "80-98".
+    choices = dict.fromkeys([labels, *((*answers, label) for label in others), answers])
+    orders = (_order_by_text(choice) for choice in choices if len(choice) >= 3 or choice == labels)
+    order = next(filter(None, orders), None) or _order_by_codes(answers, labels, is_battery)
+    if order:
+        return Scale(tuple(order), tuple(label for label in labels if label not in order))
+    return Scale(None, _missing_among_categories(labels, answers))
 
 
 def order_scale(labels: Sequence[str]) -> list[str] | None:
-    if len(labels) < 3:
+    """The labels from low to high, if all of them are points of a scale."""
+    order, non_answers = find_scale(tuple(labels))
+    return list(order) if order and not non_answers else None
+
+
+def _answers(labels: Sequence[str]) -> tuple[str, ...]:
+    """The labels without those that would be missing beside a scale."""
+    answers = [
+        label
+        for label in labels
+        if label.strip() not in GAP_MARKS
+        and not _MISSING_CODE.fullmatch(label)
+        and not is_non_answer(label, beside_scale=True)
+    ]
+    if codes := _codes(answers):
+        off_scale = codes_off_scale(codes)
+        answers = [text for code, text in codes.items() if code not in off_scale]
+    return tuple(answers)
+
+
+def codes_off_scale(codes: Collection[int]) -> set[int]:
+    """Codes such as 9, 88 or -1 that lie apart from a run of codes, as those of non-answers do."""
+    ascending = sorted(codes)
+    high = [code for code in ascending if code >= 0]
+    off_scale: set[int] = set()
+    for place, (lower, upper) in enumerate(pairwise(high), 1):
+        are_usual = all(_LABELLED_MISSING_CODE.fullmatch(str(code)) for code in high[place:])
+        if upper > lower + 1 and are_usual and high[-1] > 7:
+            off_scale.update(high[place:])
+            break
+    is_bipolar = {0, -1} <= {*codes} or {-code for code in high} == {*codes} - {*high}
+    return off_scale if is_bipolar else off_scale | {code for code in codes if code < 0}
+
+
+def _codes(labels: Sequence[str]) -> dict[int, str]:
+    """The labels by ascending code, if each has a code and no two share one."""
+    by_code = {code: label for label in labels if (code := split_code(label)[0]) is not None}
+    return dict(sorted(by_code.items())) if len(by_code) == len(labels) else {}
+
+
+def _order_by_text(labels: Sequence[str]) -> list[str] | None:
+    """The order that bands or the lexicon's words give, with or without the labels' codes."""
+    ranks = _ranks(labels)
+    if ranks is None and _codes(labels):
+        ranks = _ranks([split_code(label)[1] for label in labels])
+    return None if ranks is None else [x for _, x in sorted(zip(ranks, labels, strict=True))]
+
+
+def _ranks(texts: Sequence[str]) -> Sequence[float] | None:
+    by_wording = 3 <= len(texts) <= _MAX_POINTS and ranks_by_wording(texts)
+    return _ranks_of_bands(texts) or by_wording or None
+
+
+def _ranks_of_bands(texts: Sequence[str]) -> list[int] | None:
+    """Bands form a scale if they have one unit and do not overlap."""
+    bands = [band for band in takewhile(bool, map(parse_band, texts)) if band]
+    if len(bands) < len(texts) or all(map(_DIGITS.fullmatch, texts)):
         return None
-    keys = [spelling_key(label) for label in labels]
-    numbered = list(filter(None, map(_NUMBERED.fullmatch, keys)))
-    if len(numbered) == len(keys) == len({int(found[1]) for found in numbered}):
-        keys, codes = [found[2] or "" for found in numbered], [int(found[1]) for found in numbered]
-        if _ranks(keys) is None:
-            is_rating = _is_rating([key for _, key in sorted(zip(codes, keys, strict=True))])
-            return _by_rank(codes, labels) if is_rating else None
-    return None if (ranks := _ranks(keys)) is None else _by_rank(ranks, labels)
+    ascending = sorted(bands)
+    are_apart = all(a.high <= b.low and a[:2] != b[:2] for a, b in pairwise(ascending))
+    are_valid = all(band.low <= band.high for band in bands)
+    has_one_unit = len({band.unit for band in bands} - {""}) <= 1
+    return list(map(ascending.index, bands)) if are_apart and are_valid and has_one_unit else None
 
 
-def _by_rank(ranks: Sequence[float], labels: Sequence[str]) -> list[str]:
-    return [label for _, label in sorted(zip(ranks, labels, strict=True))]
+def _order_by_codes(
+    answers: Sequence[str], labels: Sequence[str], is_battery: bool
+) -> list[str] | None:
+    """Numbered labels in any language, unless the numbers may only name regions or parties."""
+    codes = _codes(answers)
+    if len(codes) < 3 or not -_MAX_POINTS < min(codes) <= max(codes) <= _MAX_POINTS:
+        return None
+    texts = [split_code(label)[1] for label in codes.values()]
+    if not any(texts):  # a rating, whose column is text only because some say "Don't know"
+        is_scale = not all(re.fullmatch(r"-?[\d.]+", label) for label in labels)
+    elif not all(texts):
+        is_scale = bool(texts[0] and texts[-1]) and sum(map(bool, texts)) <= 3
+    else:
+        is_scale = is_battery or _ends_repeat_words(texts)
+    return list(codes.values()) if is_scale else None
 
 
-def _is_rating(words: Sequence[str]) -> bool:
-    """Words at the ends only mark a rating; words on all codes may just name regions."""
-    if not all(words):
-        return bool(words[0] and words[-1]) and sum(map(bool, words)) <= 3
-    n_graded = sum(bool(_HAS_ADVERB.match(own)) for own in words if not own.startswith("not "))
-    return n_graded >= max(2, len(words) / 2)
+def _ends_repeat_words(texts: Sequence[str]) -> bool:
+    """Scales reuse words in any language: "very", "agree" and "disagree". Lists of names don't."""
+    pieces = [
+        {word[at : at + 4] for word in tokens_of(text) for at in range(max(len(word) - 3, 1))}
+        for text in texts
+    ]
+    n_labels = Counter(piece for of_label in pieces for piece in of_label)
+    repeated = {piece for piece, n in n_labels.items() if n > 1}
+    return bool(pieces[0] & repeated and pieces[-1] & repeated)
 
 
-def _ranks(keys: Sequence[str]) -> list[float] | None:
-    for ranks in (*(_ladder_ranks(keys, ladder) for ladder in _LADDERS), _graded_ranks(keys)):
-        if ranks is not None and len(set(ranks)) == len(keys):
-            return ranks
-    return None
+def _missing_among_categories(labels: Sequence[str], answers: Sequence[str]) -> tuple[str, ...]:
+    """Among unordered labels "Don't know" is an answer, but "Not asked" is not."""
+    if len(answers) < 2:  # beside one answer, the other label is its opposite
+        return ()
+    missing = set(filter(NEVER_ASKED.fullmatch, labels))
+    if is_yes_or_no := all(map(_YES_OR_NO.fullmatch, answers)):
+        missing.update(filter(NOT_APPLICABLE.fullmatch, labels), filter(_is_skip, labels))
+    if is_yes_or_no or all(map(_DIGITS.fullmatch, answers)):
+        missing.update(STATA_MARKS.intersection(labels))
+    return tuple(label for label in labels if label in missing)
 
 
-def _ladder_ranks(keys: Sequence[str], ladder: Sequence[Sequence[str]]) -> list[float] | None:
-    ranks: list[float] = []
-    for key in keys:
-        rank = next((rank for rank, words in enumerate(ladder) if key in words), None)
-        if rank is None:
-            return None
-        ranks.append(rank)
-    return ranks
+def _is_skip(label: str) -> bool:
+    return label.strip() in DASHES or UNANSWERED.fullmatch(label)
 
 
-def _graded_ranks(keys: Sequence[str]) -> list[float] | None:
-    """Ranks on a scale made of one phrase, its opposite, and adverbs: strongly disagree, agree."""
-    ranks: list[float] = []
-    stems = set()
-    for key in keys:
-        if _NEUTRAL.fullmatch(key):
-            ranks.append(0)
-            continue
-        if (graded := _GRADED.fullmatch(key)) is None:
-            return None
-        stem = _OPPOSITES.get(graded[2]) or re.sub("^(dis|un)", "", graded[2])
-        if (strength := _STRENGTHS.get(" ".join(filter(None, graded.group(1, 3))))) is None:
-            return None
-        stems.add(stem)
-        ranks.append(strength * (1 if stem == graded[2] else -1))
-    return ranks if len(stems) == 1 else None
+@lru_cache(maxsize=4096)
+def _possible_skips(labels: tuple[str, ...]) -> list[str]:
+    """Labels such as "No answer" or "-" beside two or more answers, unless one is like "+"."""
+    answers = [label for label in labels if not _is_skip(label)]
+    are_words = len(answers) >= 2 and all(re.search(r"\w", label) for label in answers)
+    return [label for label in labels if label not in answers] if are_words else []
+
+
+@lru_cache(maxsize=4096)
+def _doubts(labels: tuple[str, ...], non_answers: tuple[str, ...]) -> tuple[Note, ...]:
+    """What speaks for a scale or a non-answer in an unordered column, but too weakly to act on."""
+    declare_missing = f"If it is no answer, name it in {spelled('missing')}."
+    kept = tuple(label for label in labels if label not in non_answers)
+    if skips := _possible_skips(kept):
+        return (Note.quoting(f"{{0}} is kept as an answer. {declare_missing}", skips),)
+    answers = _answers(kept)
+    if not 3 <= len(answers) <= _MAX_POINTS:
+        return ()
+    if _codes(answers) and all(split_code(label)[1] for label in answers):
+        advice = f"If they are a scale, give their order in {spelled('ordinal')}."
+        return (Note(f"The labels are numbered, but are read as unordered. {advice}"),)
+    for label in answers if len(answers) > 3 else ():
+        if _order_by_text([other for other in answers if other != label]):
+            doubt = f"The labels would be a scale but for {{0}}. {declare_missing}"
+            return (Note.quoting(doubt, [label]),)
+    return ()
