@@ -182,7 +182,7 @@ declined = ["vet inte"]
 [scales]
 ladders = [["aldrig", "sällan", "ibland", "ofta"]]
 [bands]
-above = ["eller äldre"]
+below = ["högst"]
 """
 READ_WITH_LANGUAGES = """
 import pathlib, sys
@@ -198,7 +198,7 @@ def test_another_language_needs_only_a_file(tmp_path, read):
     table = pd.DataFrame(
         {
             "a": ["Ofta", "Aldrig", "Vet inte", "Sällan"] * 3,
-            "b": ["65 eller äldre", "18-29", "30-64"] * 4,
+            "b": ["Högst 17", "18-29", "30-64"] * 4,
         }
     )
     assert not any(cells.cat.ordered for _, cells in read(table).items())
@@ -206,5 +206,5 @@ def test_another_language_needs_only_a_file(tmp_path, read):
     languages = shutil.copytree(str(lexicon.DIRECTORY), tmp_path / "languages")
     (languages / "sv.toml").write_text(SWEDISH, encoding="utf-8")
     command = [sys.executable, "-c", READ_WITH_LANGUAGES, languages, tmp_path / "survey.csv"]
-    expected = [["Aldrig", "Sällan", "Ofta"], ["18-29", "30-64", "65 eller äldre"]]
+    expected = [["Aldrig", "Sällan", "Ofta"], ["Högst 17", "18-29", "30-64"]]
     assert subprocess.check_output(command, text=True).strip() == ascii(expected)

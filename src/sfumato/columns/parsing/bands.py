@@ -68,6 +68,8 @@ def _with_two_bounds(before: str, between: str, after: str, low: float, high: fl
     is_joined = _DASH.search(between) or "to" in find_phrases(tokens_of(between), _table("to"))[0]
     if unknown or not is_joined or _unit(first_unit) not in ("", _unit(unit)):
         return None
+    if 1000 * low < high <= 3000 * low:  # "10 to under $20,000"
+        low *= 1000
     return Band(low, high, _unit(unit))
 
 

@@ -113,7 +113,7 @@ def _ambiguity(example: str, either: dict[str, np.ndarray], has_time: bool) -> A
     if "." in example[:3]:
         usual = "dmy"
     elif has_time:
-        # A timestamp is not clustered on, so it is no reason to stop: take the shorter period.
+        # A timestamp is seldom clustered on, so it is no reason to stop. Take the shorter period.
         usual = min(either, key=lambda name: np.nanmax(either[name]) - np.nanmin(either[name]))
     return AmbiguousError(
         f"{example!r} has either the day or the month first. Give "

@@ -67,9 +67,10 @@ def _readings(texts: Sequence[str]) -> Iterator[list[_Reading]]:
                 yield [_Reading(ranks[0], rest) for ranks, rest in found if len(ranks) == 1]
             yield [reading for text in texts if (reading := _as_rate(text, language))]
     all_words = {word for tokens in labels for word in tokens}
+    all_stems = {word[:_STEM_LETTERS] for word in all_words}
     for language in _languages():
         if not language.tokens.isdisjoint(all_words):
-            yield [_as_degree(text, language, all_words) for text in texts]
+            yield [_as_degree(text, language, all_stems) for text in texts]
 
 
 def _as_rate(text: str, language: _Language) -> _Reading | None:
@@ -80,7 +81,7 @@ def _as_rate(text: str, language: _Language) -> _Reading | None:
     return None if rest else _Reading(math.prod(factors) * (int(count[0]) if count else 1))
 
 
-def _as_degree(text: str, language: _Language, all_words: set[str]) -> _Reading:
+def _as_degree(text: str, language: _Language, all_stems: set[str]) -> _Reading:
     """How strongly the label affirms a word; negative for its opposite."""
     if _NEUTRAL.fullmatch(text):
         return _Reading(0)
@@ -89,7 +90,7 @@ def _as_degree(text: str, language: _Language, all_words: set[str]) -> _Reading:
     stem = [word for phrase in phrases for word in phrase.rest]
     for word in rest:
         roots = {word.removeprefix(prefix) for prefix in language.negative_prefixes} - {word}
-        root = min(roots & all_words, default=word)
+        root = min((root for root in roots if root[:_STEM_LETTERS] in all_stems), default=word)
         rank *= 1 if root == word else -1
         stem.append(root)
     return _Reading(rank, tuple(sorted(stem)))
