@@ -74,6 +74,7 @@ def test_an_exports_bookkeeping_columns_are_left_out(tool):
         "timestamp|event_name|score|start|end|language",
         "start time|completion time|name|language",
         "time started|date submitted|country|city|case|mode|started|network id",
+        "timestamp|subject id|study id|record id",
         "browser|version|operating system|resolution|last page",
     ],
 )
@@ -92,16 +93,19 @@ def test_questions_in_an_export_stay_whatever_they_are_called():
 
 
 @pytest.mark.parametrize(
-    ("signs", "place"),
+    ("signs", "coordinates"),
     [
-        ("_submission_time", "_Where are you?_latitude|_Where are you?_longitude|gps"),
-        ("", "_gps_latitude|_gps_longitude"),
-        ("Collector ID|Start Date|Custom Data 1", "Latitude|Längengrad"),
+        ("_submission_time", "home|_home_latitude|_home_longitude|_home_altitude"),
+        ("_index", "_gps_latitude|_gps_longitude"),
+        ("Collector ID|Custom Data 1", "Latitude|Längengrad"),
     ],
 )
-def test_coordinates_are_left_out_of_any_export(signs, place):
-    added = [name for name in f"{signs}|{place}".split("|") if name]
-    assert list(columns_of(beside_answers(added)).left_out()) == added
+def test_coordinates_are_left_out_of_any_export(signs, coordinates):
+    signs, coordinates = signs.split("|"), coordinates.split("|")
+    table = beside_answers([*signs, "decision latitude", "Do you own a GPS"])
+    table[coordinates] = np.random.default_rng(0).normal(9, 1, (N, len(coordinates)))
+    table["Do you own a GPS"] = np.where(table["Do you own a GPS"], "Yes", "No")
+    assert list(columns_of(table).left_out()) == signs + coordinates
 
 
 def test_a_forms_status_is_known_by_its_cells():
@@ -259,6 +263,13 @@ def test_a_column_that_stays_on_weak_evidence_has_a_doubt():
 def test_a_weight_of_about_a_kilogram_stays_among_measurements():
     table = pd.DataFrame(RNG.normal(size=(N, 6))).assign(weight=WEIGHTS * 1.3)
     assert columns_of(table).left_out() == {}
+
+
+@pytest.mark.parametrize("n_rows", [14, N])
+def test_rankings_stay_whatever_they_are_called(n_rows):
+    table, numbers = answers()[:n_rows], np.arange(n_rows) + 1
+    table = table.assign(run=numbers, plot=numbers, ann=np.roll(numbers, 3), bo=np.roll(numbers, 7))
+    assert columns_of(table).left_out() == {"run": "identifier", "plot": "identifier"}
 
 
 @pytest.mark.parametrize("name", ["age", "x"])

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
-from sfumato.columns.counting import ValueCounts, merge_by_column, sketch_columns
+from sfumato.columns.counting import ValueCounts, cells_of_columns, merge_by_column, sketch_columns
 from sfumato.columns.encoding.packing import (
     MAX_NUMBER_SLOTS,
     CodedColumns,
@@ -155,6 +155,7 @@ def summarise(
     for measured in rows.measured:
         _add_measured(summary, measured, rows.weights)
         _count_distinct(summary, measured)
+    _find_monotone(summary, rows)
     return summary.without_large_vocabularies()
 
 
@@ -243,7 +244,7 @@ def _add_measured(summary: ColumnSummary, part: NumberColumns, weights: Array | 
 
 
 def _count_distinct(summary: ColumnSummary, part: NumberColumns) -> None:
-    """Set `n_distinct` and `monotone` for the integer columns that may be identifiers."""
+    """Set `n_distinct` for the integer columns that may be identifiers."""
     candidates = np.flatnonzero(summary.has_room_for_identifiers[part.columns])
     for index in candidates[are_whole(part.values, candidates)]:
         column, values = part.columns[index], part.values[:, index]
@@ -251,8 +252,15 @@ def _count_distinct(summary: ColumnSummary, part: NumberColumns) -> None:
         head = values[:_ROWS_TO_SPOT_REPEATS]
         if 4 * len(pd.unique(head)) > len(head):
             summary.n_distinct[column] = len(pd.unique(values))
-            rising, falling = (values[1:] > values[:-1]).all(), (values[1:] < values[:-1]).all()
-            summary.monotone[column] = rising or falling
+
+
+def _find_monotone(summary: ColumnSummary, rows: PackedRows) -> None:
+    """Set `monotone` for the columns of numbers or dates with many distinct values."""
+    has_many = summary.n_distinct >= max(rows.n_rows / 4, MIN_DISTINCT)
+    for column, cells in cells_of_columns(has_many & (summary.kinds <= Kind.DATE), rows):
+        values = cells[cells == cells]
+        rising, falling = (values[1:] > values[:-1]).all(), (values[1:] < values[:-1]).all()
+        summary.monotone[column] = rising or falling
 
 
 @tight_kernel

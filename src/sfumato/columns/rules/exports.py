@@ -15,7 +15,13 @@ from sfumato.arrays import Array
 from sfumato.columns import lexicon
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
-from sfumato.columns.rules.identifiers import at_the_ends, name_pattern, parts_of, pattern_of
+from sfumato.columns.rules.identifiers import (
+    at_the_ends,
+    holds_whole_numbers,
+    name_pattern,
+    parts_of,
+    pattern_of,
+)
 from sfumato.columns.summary import ColumnSummary
 
 _POINTS_NEEDED = 3
@@ -47,8 +53,8 @@ def tools() -> dict[str, Tool]:
 
 
 @cache
-def _pattern(*phrases: str) -> re.Pattern[str]:
-    return pattern_of(phrases)
+def _pattern(*entries: str) -> re.Pattern[str]:
+    return pattern_of(phrase for entry in entries for phrase in entry.split("|"))
 
 
 @cache
@@ -62,7 +68,8 @@ def tool_columns(summary: ColumnSummary, names: Names) -> tuple[Array, Array]:
     if names is None or not (recognised := _recognise(summary, names)):
         return ids, others
     keys = _keys(summary, dict(enumerate(map(str, names))))
-    others |= _matching(name_pattern("roles.coordinates"), keys)
+    is_answer = holds_whole_numbers(summary) | (summary.kinds == Kind.ORDERED)
+    others |= _matching(name_pattern("roles.coordinates"), keys) & ~is_answer
     for tool in recognised:
         ids |= _matching(_pattern(*tool.ids), keys)
         others |= _matching(_pattern(*tool.signs, *tool.others), keys)
@@ -136,8 +143,15 @@ def _timers(tool: Tool, keys: Keys) -> Array:
 
 
 def _in_sets(endings: Sequence[str], all_keys: Keys) -> Array:
-    """The columns of which several share a prefix, and each has one of these endings."""
+    """The columns that add these endings to one prefix, and the column named as the prefix."""
     match = re.compile(f"(.*?) ?{_pattern(*endings).pattern}").fullmatch
     prefixes = [{found[1] for found in map(match, keys) if found} for keys in all_keys]
     counts = Counter(prefix for found in prefixes for prefix in found)
-    return np.array([any(counts[p] >= _LEAST_IN_SET for p in found) for found in prefixes])
+    shared = {prefix for prefix, count in counts.items() if count >= _LEAST_IN_SET}
+    shared |= {prefix.lstrip("_") for prefix in shared}
+    return np.array(
+        [
+            not shared.isdisjoint([*found, *keys])
+            for found, keys in zip(prefixes, all_keys, strict=True)
+        ]
+    )

@@ -38,13 +38,15 @@ def pattern_of(plain_phrases: Iterable[str]) -> re.Pattern[str]:
 
     `* zip` matches a name whose last word is "zip", and `*zip` any name that ends in those letters.
     """
-
-    def translate(phrase: str) -> str:
+    by_start: dict[str, list[str]] = {r"(.*\b)?": [], ".*": [], "": []}
+    for phrase in plain_phrases:
         text = re.sub(r"[^\w*]+", " ", phrase.lower())
-        text = re.sub(r"^\* ", r"(*\\b)?", re.sub(r" \*$", r"(\\b*)?", text))
-        return text.replace("*", ".*").replace(" ", " ?")
-
-    return re.compile(rf"({'|'.join(map(translate, plain_phrases)) or '(?!)'})( ?\d+)?")
+        start = r"(.*\b)?" if text.startswith("* ") else ".*" if text.startswith("*") else ""
+        text = re.sub(r" \*$", r"(\\b*)?", text.lstrip("* ") if start else text)
+        by_start[start].append(text.replace("*", ".*").replace(" ", " ?"))
+    # Phrases share their leading wildcard, so that a long name is scanned only once.
+    groups = [f"{start}({'|'.join(texts)})" for start, texts in by_start.items() if texts]
+    return re.compile(rf"({'|'.join(groups) or '(?!)'})( ?\d+)?")
 
 
 @cache
@@ -105,8 +107,11 @@ def _number_rows(summary: ColumnSummary, names: Names) -> Array:
     # Serial numbers and epoch times skip values, but are long and come in order.
     is_serial = summary.monotone & (low >= 1e8)
     by_cells = distinct & (fills_range | is_serial)
+    # Several columns that each put the rows in another order are rankings.
+    shuffled = by_cells & ~summary.monotone & (low == 1)
+    by_cells &= ~shuffled | (shuffled.sum() < 2)
     by_name = named_as("roles.row_names", names, distinct & (n_distinct >= summary.n_observed))
-    return by_name | (by_cells & ~named_as("roles.ranks", names, by_cells))
+    return by_name | (by_cells & ~named_as("roles.amounts", names, by_cells))
 
 
 def _identify_subjects(summary: ColumnSummary, names: Names) -> Array:

@@ -71,8 +71,9 @@ class _Suspect(NamedTuple):
     def stands_apart(self) -> bool:
         """Whether a reader of the column would notice the gap."""
         low, high = self.scale
-        gap = max(low - self.code, self.code - high)
-        return gap > 1 if self.code < 10 else gap >= (high - low) / 4
+        if abs(self.code) in _FAR:
+            return max(low - self.code, self.code - high) >= (high - low) / 4
+        return self.is_rating if self.code > 0 else low >= 1
 
 
 def find_missing_codes(evidence: Evidence) -> Codebook:

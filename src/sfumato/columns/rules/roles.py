@@ -19,6 +19,7 @@ from sfumato.columns.rules.private import are_personal
 from sfumato.columns.summary import ColumnSummary
 
 _SHOWN_COLUMNS = 5
+_LEAST_QUESTIONS = 4
 _BODY_VARIATION = 0.3  # the most that adults' body weights deviate, as a share of their mean
 _MAY_BE_WEIGHT = Note(
     "It is clustered on, but may be a survey weight. If so, name it in --weight (weights go to "
@@ -91,7 +92,7 @@ def _are_timestamps(summary: ColumnSummary, names: Names) -> Array:
 
 def _is_questionnaire(summary: ColumnSummary) -> bool:
     """Whether most columns hold ratings or labels."""
-    return bool(summary.coded.mean() >= 0.75)
+    return bool(summary.coded.mean() >= 0.75 and summary.coded.sum() >= _LEAST_QUESTIONS)
 
 
 def _may_be_weights(summary: ColumnSummary) -> Array:
