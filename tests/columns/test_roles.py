@@ -55,6 +55,7 @@ EXPORTS = {
     "|Longitude|Latitude|Country|City|State/Region|Postal",
     "sosci": "SERIAL|REF|QUESTNNR|MODE|STARTED|TIME001|TIME_SUM|FINISHED|Q_VIEWER|LASTPAGE|MISSING",
     "typeform": "Response Type|Start Date (UTC)|Stage Date (UTC)|Submit Date (UTC)|Network ID",
+    "wenjuanxing": "提交答卷时间|所用时间|来源|来源详情|来自IP",
     "google": "Timestamp|Email Address|Why? [Feedback]",
     "microsoft": "Start time|Completion time|Email|Name|Total points|Points - Why?|Feedback - Why?",
 }
