@@ -13,22 +13,13 @@ from sfumato.analysis.counters import ValueBins
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
-from sfumato.columns.rules.identifiers import named, phrases
+from sfumato.columns.rules.identifiers import named_as
 
 USUAL_SPAN = 24  # the widest range (max - min) of a column of codes
 _NOMINAL_SPAN = 64  # for a column whose name says that it is nominal, such as "State"
 _TEN_POINTS = 10
 _MIN_BATTERY_ITEMS = 3  # a battery is a group of questions that share one rating scale
 _MAX_COLUMNS = 2000  # a wider table holds genes or pixels, not answers
-_NOMINAL_NAME = phrases(
-    r"(.*\b)?(state|region|county|country|province|district|occupation|industry|sector|party"
-    r"|religion|language|ethnicity|race|brand|category|type|code|fips)( \d+)?"
-)
-_AMOUNT_NAME = phrases(
-    r"(.*\b)?(how (many|much|often|long|well|good)|number of|age|(year|month|week|day|hour|time)s"
-    r"|size|count|score|rat(e|ing)|stars|scale|rank|level|extent|nps|recommend|agree\w*|likel\w+"
-    r"|satisf\w+|importan\w+|frequen\w+|quality|trust)\b.*"
-)
 
 
 def find_code_bins(columns: Columns) -> tuple[ValueBins, Array]:
@@ -61,14 +52,14 @@ def may_be_nominal(columns: Columns) -> Array:
     numbers &= (low % 1 == 0) & (high % 1 == 0)
     numbers &= ~_in_battery(columns, np.where(numbers & (high <= USUAL_SPAN), high, np.nan))
     from_one = numbers & (low == 1) & (high <= USUAL_SPAN) & (high != _TEN_POINTS)
-    from_one &= ~named(_AMOUNT_NAME, columns.names, from_one)
+    from_one &= ~named_as("number_codes.amounts", columns.names, from_one)
     return _has_nominal_name(columns, numbers) | from_one
 
 
 def _has_nominal_name(columns: Columns, among: Array) -> Array:
     """By column: True for a name such as "Industry", but not for "Years in industry"."""
-    nominal = named(_NOMINAL_NAME, columns.names, among)
-    return nominal & ~named(_AMOUNT_NAME, columns.names, nominal)
+    nominal = named_as("number_codes.nominal", columns.names, among)
+    return nominal & ~named_as("number_codes.amounts", columns.names, nominal)
 
 
 def _in_battery(columns: Columns, maxima: Array) -> Array:
@@ -79,7 +70,8 @@ def _in_battery(columns: Columns, maxima: Array) -> Array:
     runs = np.cumsum(np.diff(maxima, prepend=np.nan) != 0)
     in_battery = np.bincount(runs)[runs] >= _MIN_BATTERY_ITEMS
     items = np.flatnonzero(~np.isnan(maxima)).tolist()
-    grids = [formatting.grid_of(columns.name(column)) for column in items]
+    names = map(columns.name, items)
+    grids = [columns.codebook.entry(name).question or formatting.grid_of(name) for name in names]
     sizes = Counter(filter(None, grids))
     in_battery[items] |= np.array([sizes[grid] >= _MIN_BATTERY_ITEMS for grid in grids], bool)
     return in_battery

@@ -103,10 +103,17 @@ class QuestionColumns:
         return AnswerCounts(self._counter, sizes, CellSums(*map(by_power, sums)), n_blank, medians)
 
     @cached_property
+    def routed(self) -> list[SkipRule]:
+        """The questions that a no routes people past. A lone flag may just go with that answer."""
+        rules = self.columns.codebook.skip_rules or ()
+        return [rule for rule in rules if rule.denied and len(rule.boxes) > 1]
+
+    @cached_property
     def _as_asked(self) -> Columns:
         """To the model, who has no pet has no cat. A table's base is only those who were asked."""
         codebook = self.columns.codebook
-        rules = [SkipRule(r.boxes, [*r.skipped, *r.denied], []) for r in codebook.skip_rules or ()]
+        rules = [rule for rule in codebook.skip_rules or () if rule not in self.routed]
+        rules += [SkipRule(rule.boxes, [*rule.skipped, *rule.denied], []) for rule in self.routed]
         return replace(self.columns, codebook=replace(codebook, skip_rules=rules))
 
     @cached_property

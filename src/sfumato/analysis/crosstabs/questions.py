@@ -264,6 +264,8 @@ def _rating_points(rows: Array, training_range: Any) -> list[int]:
     is_rating = POINTS <= _HIGHEST_RATING
     taken = np.flatnonzero(((rows[:-1] > 0) | np.isin(POINTS, training_range)) & is_rating)
     off_scale = rows.sum() - rows[taken].sum()
+    if rows[:-1][POINTS == _HIGHEST_RATING + 1].any():  # a count that tails off past the ratings
+        return []
     if not rows.any() or off_scale > _MAX_OFF_SCALE * rows.sum() or np.ptp(taken) >= _MAX_POINTS:
         return []
     return list(range(taken[0], taken[-1] + 1))

@@ -31,6 +31,7 @@ from sfumato.analysis.significance import (
     is_small,
 )
 from sfumato.arrays import Array
+from sfumato.columns.codebook import SkipRule
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import matched_positions
@@ -164,7 +165,7 @@ def tabulate(
             f"{MOVED} marks a mean that a number far from all others has moved, in "
             f"{listed(moved)}. Go by the median beside it, or declare that number missing."
         )
-    notes += _routing_notes(chosen.columns, questions)
+    notes += _routing_notes(chosen.routed, questions)
     if counts.n_blank:
         notes.append(
             f"{counted(counts.n_blank, 'row')} answered no basis question. Such rows count in the "
@@ -175,12 +176,12 @@ def tabulate(
     return Tabulation(names, _append_total(counts.sizes), tables, is_weighted, notes)
 
 
-def _routing_notes(columns: Columns, questions: list[TabulatedQuestion]) -> list[str]:
+def _routing_notes(routed: list[SkipRule], questions: list[TabulatedQuestion]) -> list[str]:
     """For each question that a no routes people past, which no that is."""
     titles = {line.column: question.title for question in questions for line in question.lines}
     notes = []
-    for rule in columns.codebook.skip_rules or ():
-        if rule.denied and rule.boxes[0] in titles:
+    for rule in routed:
+        if rule.boxes[0] in titles:
             filters = list(dict.fromkeys(name for pattern in rule.denied for name in pattern))
             notes.append(
                 f"The base of {listed([titles[rule.boxes[0]]])} leaves out those who said no to "

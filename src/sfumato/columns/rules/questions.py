@@ -16,12 +16,12 @@ from sfumato.columns.codebook import TICKED, Codebook, Entry, Kind
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.ticks import is_option_label
+from sfumato.columns.rules.exports import tools
 from sfumato.columns.rules.multiselect import split_entries
 
 _JOINT = r"_|\.|: | - | \[|/"  # between a question and its option, as in "Pets - Cat"
 _MAX_STEP = 3  # from one box to the next: text boxes such as "Other" may stand between them
 _MAX_BINARY_COLUMNS = 1000  # a table with more holds genes or pixels
-_REDCAP_JOINTS = "___", " (choice="
 
 
 def find_questions(evidence: Evidence) -> Codebook:
@@ -90,7 +90,7 @@ def _question_and_options(names: list[str]) -> tuple[str, list[str]]:
     ending = _common_prefix([name[::-1] for name in names])[::-1]
     if bracket := re.search(r" \((.+)\)$", ending):
         return bracket[1], [name.removesuffix(bracket[0]) for name in names]
-    joints = "|".join([*map(re.escape, _REDCAP_JOINTS), _JOINT])
+    joints = "|".join([*map(re.escape, tools()["REDCap"].box_joints), _JOINT])
     if not (stem := re.match(f"(?s)(.*)({joints})", _common_prefix(names))):
         return "", []
     closing = "]" if "[" in stem[2] else ")" if "(" in stem[2] else ""
@@ -144,4 +144,4 @@ def _specify_endings() -> tuple[str, ...]:
 
 def redcap_field(name: Hashable) -> str:
     """The field of a box that is named as REDCap does, `field___2`; else the empty string."""
-    return max(str(name).rpartition(joint)[0] for joint in _REDCAP_JOINTS)
+    return max(str(name).rpartition(joint)[0] for joint in tools()["REDCap"].box_joints)

@@ -21,14 +21,13 @@ from sfumato.columns.lexicon import words
 from sfumato.columns.notes import Change
 from sfumato.columns.parsing.marks import spelling_key
 from sfumato.columns.parsing.ticks import is_option_label, marks
+from sfumato.columns.rules.exports import tools
 from sfumato.columns.rules.questions import redcap_field
 from sfumato.columns.rules.ticks import unticked_change
 
 UNSEEN = "boxes that a respondent never saw are missing"
 
 _BLANK = [None]
-_REDCAP_STATUS = "*_complete", "Complete[?]*"
-_UNFINISHED = [None, 0, "Incomplete"]
 _COLUMNS_SEARCHED = 30  # on each side of a question
 _MAX_FILTER_ANSWERS = 12
 _MIN_ROUTED_BOXES = 3  # one or two may well be ticked by nobody in a group
@@ -98,7 +97,7 @@ def _find_skip_rules(columns: Mapping[Any, Any], codebook: Codebook) -> list[Ski
             rules.append(SkipRule(boxes, [dict.fromkeys(boxes, NO_TICK)], []))
         else:
             rules.append(survey.skip_rule(boxes))
-    return [rule for rule in rules if rule.skipped or (rule.denied and len(rule.boxes) > 1)]
+    return [rule for rule in rules if rule.skipped or rule.denied]
 
 
 def _is_single_choice(ticks: Array, entries: list[Entry]) -> bool:
@@ -198,16 +197,17 @@ class _Survey(NamedTuple):
 
     def unopened_form(self, box: Any) -> Pattern | None:
         """REDCap writes 0 for the boxes and the status of a form that has no answer at all."""
+        redcap = tools()["REDCap"]
         ends = [
             position
             for position, name in enumerate(self.names)
-            if any(fnmatchcase(str(name), status) for status in _REDCAP_STATUS)
+            if any(fnmatchcase(str(name), status) for status in redcap.form_status)
         ]
         position = self.names.index(box)
         if (end := next((end for end in ends if end > position), None)) is None:
             return None
         start = max((end + 1 for end in ends if end < position), default=0)
-        pattern: dict[Any, Any] = {self.names[end]: _UNFINISHED}
+        pattern: dict[Any, Any] = {self.names[end]: [None, 0, *redcap.unfinished]}
         for name in self.names[start:end]:
             if name in self.boxes:
                 pattern[name] = NO_TICK
