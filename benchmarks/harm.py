@@ -114,7 +114,10 @@ def changes_in(cells: pd.Series, columns: Any, position: int) -> Iterator[Findin
         numbers = pd.to_numeric(cells, errors="coerce")
         outside = numbers[(numbers < low) | (numbers > high)]
         yield Finding(name, "clipped", len(outside), f"{outside.tolist()} to {low:g}, {high:g}")
-    n_blanked = round(columns.missing_share[position] * len(cells)) - cells.isna().sum()
+    is_blank = cells.astype(str).str.strip() == ""
+    n_blanked = (
+        round(columns.missing_share[position] * len(cells)) - (cells.isna() | is_blank).sum()
+    )
     levels = set(map(str, columns.vocabulary.levels(position)))
     is_text, labels = cells.dtype.kind == "O", map(str, cells.dropna().unique())
     if is_text and levels:

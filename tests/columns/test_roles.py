@@ -238,6 +238,8 @@ WEEKS = pd.date_range("2020-01-06", periods=N, freq="7D")
         ("date", DAYS, True),
         ("Interview date", DAYS, True),
         ("t0", MOMENTS, True),
+        ("Zeitstempel", MOMENTS.strftime("%H:%M:%S"), True),
+        ("time", MOMENTS.strftime("1:%M:%S"), False),
         ("week_ending", WEEKS, True),
     ],
 )
@@ -271,6 +273,15 @@ def test_rankings_stay_whatever_they_are_called(n_rows):
     table, numbers = answers()[:n_rows], np.arange(n_rows) + 1
     table = table.assign(run=numbers, plot=numbers, ann=np.roll(numbers, 3), bo=np.roll(numbers, 7))
     assert columns_of(table).left_out() == {"run": "identifier", "plot": "identifier"}
+
+
+def test_many_names_stay_if_several_are_common_but_comments_do_not():
+    rare = [f"{first}{last}land" for first in "BCDFGH" for last in "aeiouy"]
+    table = answers()[:60].assign(
+        origin=["Peru"] * 14 + ["Chile"] * 10 + rare,
+        why=["none"] * 14 + ["no idea"] * 10 + [f"I have moved to {place}" for place in rare],
+    )
+    assert list(columns_of(table).left_out()) == ["why"]
 
 
 @pytest.mark.parametrize("name", ["age", "x"])

@@ -15,11 +15,12 @@ from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import MIN_DISTINCT, is_free_text
 from sfumato.columns.rules.exports import tool_columns
 from sfumato.columns.rules.identifiers import are_codes, are_ids, has_id_name, named_as, names_rows
-from sfumato.columns.rules.private import are_personal
+from sfumato.columns.rules.private import are_personal, n_words
 from sfumato.columns.summary import ColumnSummary
 
 _SHOWN_COLUMNS = 5
 _LEAST_QUESTIONS = 4
+_COMMON_ROWS, _COMMON_SHARE, _LONGEST_NAME = 5, 0.2, 3  # the last in words
 _BODY_VARIATION = 0.3  # the most that adults' body weights deviate, as a share of their mean
 _MAY_BE_WEIGHT = Note(
     "It is clustered on, but may be a survey weight. If so, name it in --weight (weights go to "
@@ -64,7 +65,7 @@ def _suspects(summary: ColumnSummary, names: Names) -> Iterator[tuple[Reason, Ar
     n_levels = np.where(summary.unlisted, summary.n_distinct, summary.n_levels)
     nominal = summary.kinds == Kind.CATEGORY
     yield Reason.BOOKKEEPING, bookkeeping
-    yield Reason.FREE_TEXT, is_free_text(n_levels, summary.n_observed)
+    yield Reason.FREE_TEXT, _are_free_text(summary, n_levels)
     yield Reason.PERSONAL, are_personal(summary, names)
     yield Reason.CONSTANT, np.where(nominal, n_levels == 1, summary.low == summary.high)
     yield Reason.CODE, are_codes(summary, names)
@@ -81,13 +82,32 @@ def _doubts(summary: ColumnSummary, names: Names, used: Array) -> Iterator[tuple
         yield _MAY_BE_WEIGHT, _are_called_weights(summary, names) & used
 
 
+def _are_free_text(summary: ColumnSummary, n_levels: Array) -> Array:
+    """Labels that seldom repeat, unless they are short names of which several are common.
+
+    The countries of 60 respondents may be 35, and yet the commonest few form groups.
+    """
+    marks = is_free_text(n_levels, summary.n_observed)
+    for column in np.flatnonzero(marks & ~summary.unlisted):
+        _, labels, weights = summary.levels.of_column(column)
+        common = weights[weights * summary.n_rows >= _COMMON_ROWS * summary.total_weight]
+        if len(common) > 1 and common.sum() >= _COMMON_SHARE * weights.sum():
+            marks[column] = np.median([n_words(str(label)) for label in labels]) > _LONGEST_NAME
+    return marks
+
+
 def _are_timestamps(summary: ColumnSummary, names: Names) -> Array:
     """The dates that only say when a row was recorded, unlike that of a last purchase."""
     dates = summary.kinds == Kind.DATE
     dates &= ~named_as("roles.event_dates", names, dates)
     has_clock_time = (summary.low % 1 != 0) | (summary.high % 1 != 0)
     is_time_series = summary.monotone & (summary.n_distinct >= MIN_DISTINCT)
-    return (dates & (has_clock_time | is_time_series)) | named_as("roles.stamps", names, dates)
+    numbers = (summary.kinds == Kind.NUMBER) & ~summary.coded
+    return (
+        (dates & (has_clock_time | is_time_series))
+        | named_as("roles.stamps", names, dates)
+        | named_as("roles.timestamps", names, dates | numbers)
+    )
 
 
 def _is_questionnaire(summary: ColumnSummary) -> bool:
