@@ -58,6 +58,9 @@ Helemaal mee oneens|Mee oneens|Neutraal|Mee eens|Helemaal mee eens||Weet niet / 
 1 = Täysin eri mieltä|2 = Eri mieltä|3 = Samaa mieltä|4 = Täysin samaa mieltä||9 = En osaa sanoa
 (1) Bardzo źle|(2) Źle|(3) Dobrze|(4) Bardzo dobrze||(88) Nie wiem|(-1) Odmowa
 １．매우 불만|２．불만|３．만족|４．매우 만족||９９．모름
+Strongly oppose|Oppose|Favor|Strongly favor||
+Less than once a month|1-3 times a month|Once a week|2+ times a day||
+1 Alhainen|2|3|4|5|7|9 Korkea||
 0 Hiç|1|2|9|10 Tamamen||98 Bilmiyor
 Nesouhlasím (1)|Nevím (2)|Souhlasím (3)||
 """
@@ -72,6 +75,7 @@ Never|Sometimes|Often|Only on holiday
 1. Katolik|2. Protestan|3. Yahudi|9. Diğer
 Alta|Baja|Soria
 +|++|-
+001|002|003|-
 1a|2a|3b
 A 1|A 2|A 3
 1/2|3/4|5/6

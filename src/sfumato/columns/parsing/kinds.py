@@ -46,7 +46,7 @@ from sfumato.columns.parsing.numbers import (
     units_in,
 )
 from sfumato.columns.parsing.ticks import parse_ticks
-from sfumato.columns.parsing.times import parse_times
+from sfumato.columns.parsing.times import TIME_UNITS, parse_times
 from sfumato.wording import listed, spelled
 
 _FEW_CODES = 20
@@ -145,8 +145,12 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     if kind is None and not sample:
         is_empty = not cells.sample(MISSING_MARKS | hints.missing)
         return _as_numbers(cells, marks, sample, hints) if is_empty else None
-    has_times = kind != Kind.DATE and any(map(TIME_LIKE.fullmatch, sample[:9]))
-    if has_times and (column := parse_times(cells.grouped(), marks, hints)):
+    may_be_times = hints.unit in TIME_UNITS or any(map(TIME_LIKE.fullmatch, sample[:9]))
+    if (
+        may_be_times
+        and kind != Kind.DATE
+        and (column := parse_times(cells.grouped(), marks, hints))
+    ):
         return column
     measured = [cell for cell in sample[:9] if not _is_below_detection(cell)]
     if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, measured)):

@@ -53,10 +53,10 @@ TIME_LIKE = LazyPattern(lambda: r"\d{1,3}(:[0-5]\d){1,2}([.,]\d+)?( ?(?i:[ap]m))
 
 # "1 = Poor", "88.- No sabe", "(3) Often" and "2. 18-29", but not "18-29" or "1.5".
 _CODE_FIRST = re.compile(
-    r"[(\[]?(?P<code>-?\d{1,3})"
+    r"[(\[]?(?P<code>[-+]?\d{1,3})"
     r"(?:[)\]]?|(?:[-.:=)\] (、]+(?=[^\W\d]|[$€£<>¿])|(?:[.:)\]]|\.-| ?=) |[=、])(?P<text>.+))"
 )
-_CODE_LAST = re.compile(r"(?P<text>\D+?) ?[(\[](?P<code>-?\d{1,3})[)\]]")
+_CODE_LAST = re.compile(r"(?P<text>\D+?) ?[(\[](?P<code>[-+]?\d{1,3})[)\]]")
 _ASIDE = re.compile(r" ?[(\[][^()]*[)\]] ?")  # such as "(VOL.)"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 # Turkish capitals swap the dot on i, and Greek capitals drop the accent.

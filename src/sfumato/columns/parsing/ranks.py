@@ -12,7 +12,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sfumato.columns.lexicon import in_each_language, words
+from sfumato.columns.lexicon import in_each_language, synonyms, words
 from sfumato.columns.parsing.marks import Phrases, phrase_key
 from sfumato.columns.parsing.phrases import Tokens, find_phrases, phrase_table, tokens_of
 
@@ -75,7 +75,7 @@ def _readings(texts: Sequence[str]) -> Iterator[list[_Reading]]:
 
 def _as_rate(text: str, language: _Language) -> _Reading | None:
     """How often a year. "2-3 times a week" counts by its first number."""
-    tokens = tokens_of(re.sub(r"\d+(\D{1,4}\d+)?", "#", text))
+    tokens = tokens_of(re.sub(r"\d+(\D{1,4}\d+)?\+?", "#", text))
     factors, rest = find_phrases(tokens, language.rates)
     count = re.search(r"\d+", text)
     return None if rest else _Reading(math.prod(factors) * (int(count[0]) if count else 1))
@@ -113,8 +113,9 @@ def _language(scales: dict[str, Any]) -> _Language:
     ]
     rates = phrase_table(scales.get("rates", {}).items())
     degrees = [(entry, _Reading(rank)) for entry, rank in scales.get("degrees", {}).items()]
-    for word, opposites in scales.get("opposites", {}).items():
-        degrees.append((opposites, _Reading(-1, tokens_of(word))))
+    for entry, opposites in scales.get("opposites", {}).items():
+        word = tokens_of(synonyms(entry)[0])
+        degrees += [(entry, _Reading(1, word)), (opposites, _Reading(-1, word))]
     prefixes = list(map(phrase_key, scales.get("negative_prefixes", ())))
     adverbs = phrase_table(degrees)
     phrases = chain(*ladders, rates, adverbs)

@@ -9,7 +9,7 @@ from sfumato.columns.parsing.cells import MIN_DISTINCT, DistinctCells, Hints, Pa
 from sfumato.columns.parsing.marks import TIME_LIKE
 from sfumato.columns.parsing.numbers import unit_symbol
 
-SECONDS, HOURS, HOURS_FROM_NOON = _UNITS = "s", "h", "h from noon"
+SECONDS, HOURS, HOURS_FROM_NOON = TIME_UNITS = "s", "h", "h from noon"
 _PARTS = r"^(?:(\d+):(\d\d):|(\d+):)(\d\d(?:[.,]\d+)?) ?(?i:([ap])m)?$"
 _MIN_SHARE = 0.9  # of the filled cells that must be times
 
@@ -23,15 +23,17 @@ def parse_times(cells: DistinctCells, marks: frozenset[str], hints: Hints) -> Pa
     is_time = matches(text, f"^(?:{TIME_LIKE.compiled.pattern})$")
     is_word = ~is_time & np.asarray(text.is_valid())
     times = pd.Series(text.filter(is_time).to_pylist(), dtype=object)
-    if hints.kind is None and (_are_labels(times) or _has_many_words(cells, is_time, is_word)):
-        return None
-    if hints.unit and unit_symbol(hints.unit) not in _UNITS:
+    if hints.unit:
+        are_times = len(times) > 0 and unit_symbol(hints.unit) in TIME_UNITS
+    else:
+        are_times = _are_mostly_times(cells, is_time, is_word)
+    if not are_times or (hints.kind is None and _are_labels(times)):
         return None
     unit = hints.unit or _guess_unit(times)
     values = np.full(len(text), np.nan)
     values[is_time] = _in_unit(times, unit_symbol(unit))
     words = text.filter(is_word).to_pylist()
-    values[is_word] = pd.to_numeric(words, errors="coerce")  # 58.3 beside 1:02.1
+    values[is_word] = pd.to_numeric(words, errors="coerce")
     example = f"{values[is_time][0]:.4g} {unit}"
     notes = [Note.quoting(f"{{0}} is read as {example}", times.tolist()[:1])]
     if lost := text.filter(is_word & np.isnan(values)).to_pylist():
@@ -45,10 +47,14 @@ def _are_labels(times: pd.Series) -> bool:
     return len(times) < MIN_DISTINCT and bool(times.str.fullmatch(r"\d+:\d[05](:00)?\D*").all())
 
 
-def _has_many_words(cells: DistinctCells, is_time: np.ndarray, is_word: np.ndarray) -> bool:
-    is_number = matches(cells.levels, r"^[0-5]?\d([.]\d+)?$")  # seconds, under a minute
-    counts = cells.counts()
-    return bool(counts[is_time | is_number].sum() < _MIN_SHARE * counts[is_time | is_word].sum())
+def _are_mostly_times(cells: DistinctCells, is_time: np.ndarray, is_word: np.ndarray) -> bool:
+    """58.3 beside 1:02.1 is seconds, but 8 beside 7:30 may be hours."""
+    if matches(cells.levels.filter(is_word), r"^1?\d$").any():
+        return False
+    counts, is_seconds = cells.counts(), matches(cells.levels, r"^[0-5]?\d(\.\d+)?$")
+    n_filled = counts[is_time | is_word].sum()
+    n_times, n_readable = counts[is_time].sum(), counts[is_time | is_seconds].sum()
+    return bool(n_times >= n_filled / 4 and n_readable >= _MIN_SHARE * n_filled)
 
 
 def _guess_unit(times: pd.Series) -> str:

@@ -123,7 +123,11 @@ def _answers(labels: Sequence[str]) -> tuple[str, ...]:
     ]
     if codes := _codes(answers):
         off_scale = codes_off_scale(codes)
-        answers = [text for code, text in codes.items() if code not in off_scale]
+        on_scale = [label for code, label in codes.items() if code not in off_scale]
+        # Beside "1 Low" and bare numbers, "9 High" is the other end, though 8 may not occur.
+        has_words = [bool(split_code(label)[1]) for label in on_scale]
+        lacks_top = has_words[:1] == [True] and not has_words[-1] and off_scale <= {7, 8, 9}
+        return tuple(answers if lacks_top else on_scale)
     return tuple(answers)
 
 
@@ -181,7 +185,8 @@ def _order_by_codes(
         return None
     texts = [split_code(label)[1] for label in codes.values()]
     if not any(texts):  # a rating, whose column is text only because some say "Don't know"
-        is_scale = not all(re.fullmatch(r"-?[\d.]+", label) for label in labels)
+        is_padded = any(re.match(r"0\d", label) for label in answers)
+        is_scale = not is_padded and not all(re.fullmatch(r"-?[\d.]+", label) for label in labels)
     elif not all(texts):
         is_scale = bool(texts[0] and texts[-1]) and sum(map(bool, texts)) <= 3
     else:
