@@ -9,9 +9,12 @@ from sfumato.columns.lexicon import LazyPattern, any_of, in_each_language, words
 from sfumato.columns.parsing.marks import CURRENCY, phrase_key
 from sfumato.columns.parsing.phrases import Tokens, find_phrases, phrase_table, tokens_of
 
-_AMOUNT = LazyPattern(
-    lambda: rf"(\d+(?:[,. ]\d{{3}})*(?:[.,]\d+)?)(?: ?({any_of(_multipliers())})(?![a-z]))?"
-)
+
+def _amount_pattern() -> str:
+    return rf"(\d+(?:[,. ]\d{{3}})*(?:[.,]\d+)?)(?: ?({any_of(_multipliers())})(?![a-z]))?"
+
+
+_AMOUNT = LazyPattern(_amount_pattern)
 _INTERVAL = re.compile(r"[(\[](-?[\d.]+), ?(-?[\d.]+)[)\]]")  # as pandas and R write them
 _DASH = re.compile("[-~\u301c]")
 _SIGNS = {"below": ["<", "≤"], "above": [">", "≥", "+"]}
@@ -32,7 +35,7 @@ def parse_band(label: str) -> Band | None:
     if text in _words_for_zero():
         return Band(0, 0, "")
     if interval := _INTERVAL.match(text):
-        return Band(*map(_number, interval.groups()), text[interval.end() :].strip())
+        return Band(_number(interval[1]), _number(interval[2]), text[interval.end() :].strip())
     if re.search(r"(?<!\w)-\d", text):  # a minus sign
         return None
     match _AMOUNT.compiled.split(text):

@@ -145,12 +145,8 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     if kind is None and not sample:
         is_empty = not cells.sample(MISSING_MARKS | hints.missing)
         return _as_numbers(cells, marks, sample, hints) if is_empty else None
-    may_be_times = hints.unit in TIME_UNITS or any(map(TIME_LIKE.fullmatch, sample[:9]))
-    if (
-        may_be_times
-        and kind != Kind.DATE
-        and (column := parse_times(cells.grouped(), marks, hints))
-    ):
+    has_time = hints.unit in TIME_UNITS or any(map(TIME_LIKE.fullmatch, sample[:9]))
+    if has_time and kind != Kind.DATE and (column := parse_times(cells, marks, hints)):
         return column
     measured = [cell for cell in sample[:9] if not _is_below_detection(cell)]
     if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, measured)):

@@ -19,6 +19,7 @@ def parse_times(cells: DistinctCells, marks: frozenset[str], hints: Hints) -> Pa
 
     The entry's unit records the reading, so that later rows get the same one.
     """
+    cells = cells.grouped()
     text, found = cells.without(marks)
     is_time = matches(text, f"^(?:{TIME_LIKE.compiled.pattern})$")
     is_word = ~is_time & np.asarray(text.is_valid())
