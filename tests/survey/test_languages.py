@@ -61,6 +61,10 @@ Helemaal mee oneens|Mee oneens|Neutraal|Mee eens|Helemaal mee eens||Weet niet / 
 Strongly oppose|Oppose|Favor|Strongly favor||
 Less than once a month|1-3 times a month|Once a week|2+ times a day||
 1 Alhainen|2|3|4|5|7|9 Korkea||
+Less than 6 months|6 months to 1 year|1-2 years|More than 5 years||
+Less than an hour|1-2 hours|3 hours or more||
+Moins de 30 minutes|30 à 60 minutes|Plus de 1 heure||
+3-6 месяцев|1-2 года|от 3 до 5 лет||
 0 Hiç|1|2|9|10 Tamamen||98 Bilmiyor
 Nesouhlasím (1)|Nevím (2)|Souhlasím (3)||
 """

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ def _amount_pattern() -> str:
 
 
 _AMOUNT = LazyPattern(_amount_pattern)
+_ONE = LazyPattern(lambda: f"(?<= ){any_of(words('bands.one'))}(?= )")
 _INTERVAL = re.compile(r"[(\[](-?[\d.]+), ?(-?[\d.]+)[)\]]")  # as pandas and R write them
 _DASH = re.compile("[-~\u301c]")
 _SIGNS = {"below": ["<", "≤"], "above": [">", "≥", "+"]}
@@ -38,7 +40,7 @@ def parse_band(label: str) -> Band | None:
         return Band(_number(interval[1]), _number(interval[2]), text[interval.end() :].strip())
     if re.search(r"(?<!\w)-\d", text):  # a minus sign
         return None
-    match _AMOUNT.compiled.split(text):
+    match _AMOUNT.compiled.split(text if re.search(r"\d", text) else _ONE.sub("1", text)):
         case [before, digits, multiplier, after]:
             return _with_one_bound(before, _number(digits, multiplier), after)
         case [before, low, low_multiplier, between, high, multiplier, after]:
@@ -48,6 +50,16 @@ def parse_band(label: str) -> Band | None:
             bounds = _number(low, low_multiplier), _number(high, multiplier)
             return _with_two_bounds(before, between, after, *bounds)
     return None
+
+
+def in_one_unit(bands: Sequence[Band]) -> list[Band] | None:
+    """The bands with comparable bounds, or None if their units cannot be converted."""
+    units = {band.unit for band in bands}
+    if len(units - {""}) <= 1:
+        return list(bands)
+    if not (sizes := _unit_sizes(units)):
+        return None
+    return [Band(low * sizes[unit], high * sizes[unit], "") for low, high, unit in bands]
 
 
 def _with_one_bound(before: str, number: float, after: str) -> Band | None:
@@ -69,8 +81,11 @@ def _with_two_bounds(before: str, between: str, after: str, low: float, high: fl
         find_phrases(tokens_of(text), table)[1] for text in (before, between, after)
     )
     is_joined = _DASH.search(between) or "to" in find_phrases(tokens_of(between), _table("to"))[0]
-    if unknown or not is_joined or _unit(first_unit) not in ("", _unit(unit)):
+    sizes = _unit_sizes({_unit(first_unit), _unit(unit)} if first_unit else set())
+    if unknown or not is_joined or sizes is None:
         return None
+    if sizes:  # "6 months to 1 year"
+        low *= sizes[_unit(first_unit)] / sizes[_unit(unit)]
     if 1000 * low < high <= 3000 * low:  # "10 to under $20,000"
         low *= 1000
     return Band(low, high, _unit(unit))
@@ -79,6 +94,13 @@ def _with_two_bounds(before: str, between: str, after: str, low: float, high: fl
 def _unit(tokens: Tokens) -> str:
     """The first letters of each word, so that a unit equals its plural."""
     return " ".join(token.removesuffix("s")[:3] or token for token in tokens)
+
+
+def _unit_sizes(units: set[str]) -> dict[str, float] | None:
+    """The sizes of several units, such as months and years. None if they are not known."""
+    if len(units) <= 1:
+        return {}
+    return next((sizes for sizes in _tables_of_sizes() if units <= sizes.keys()), None)
 
 
 def _number(digits: str, multiplier: str | None = None) -> float:
@@ -95,6 +117,15 @@ def _table(*roles: str) -> dict[Tokens, str]:
     return phrase_table(
         (text, role) for role in roles for text in (*words(f"bands.{role}"), *_SIGNS.get(role, ()))
     )
+
+
+@cache
+def _tables_of_sizes() -> list[dict[str, float]]:
+    return [
+        {_unit(tokens): size for tokens, size in phrase_table(table.items()).items()}
+        for tables in in_each_language("bands.unit_sizes")
+        for table in tables
+    ]
 
 
 @cache

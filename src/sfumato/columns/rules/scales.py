@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sfumato.columns.codebook import Codebook, Entry, Kind
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.notes import Change, Note
-from sfumato.columns.parsing.bands import parse_band
+from sfumato.columns.parsing.bands import in_one_unit, parse_band
 from sfumato.columns.parsing.marks import (
     DASHES,
     GAP_MARKS,
@@ -165,15 +165,16 @@ def _ranks(texts: Sequence[str]) -> Sequence[float] | None:
 
 
 def _ranks_of_bands(texts: Sequence[str]) -> list[int] | None:
-    """Bands form a scale if they have one unit and do not overlap."""
+    """Bands form a scale if their units are comparable and they do not overlap."""
     bands = [band for band in takewhile(bool, map(parse_band, texts)) if band]
     if len(bands) < len(texts) or all(map(_DIGITS.fullmatch, texts)):
         return None
-    ascending = sorted(bands)
+    if (converted := in_one_unit(bands)) is None:
+        return None
+    ascending = sorted(converted)
     are_apart = all(a.high <= b.low and a[:2] != b[:2] for a, b in pairwise(ascending))
-    are_valid = all(band.low <= band.high for band in bands)
-    has_one_unit = len({band.unit for band in bands} - {""}) <= 1
-    return list(map(ascending.index, bands)) if are_apart and are_valid and has_one_unit else None
+    are_valid = all(band.low <= band.high for band in ascending)
+    return list(map(ascending.index, converted)) if are_apart and are_valid else None
 
 
 def _order_by_codes(
