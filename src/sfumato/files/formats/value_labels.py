@@ -3,15 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
+from sfumato.columns.parsing.codes import codes_off_scale
 from sfumato.columns.parsing.marks import is_non_answer
 
 Labels = Mapping[Any, str]  # by code, which is a number or a string
 
-# The codes that surveys use for no answer, such as -1, 8, 77, 98 and 999.
-_CONVENTIONAL_CODE = re.compile(r"-\d+|[6-9]|([5-9])\1+|[89]+\d")
 _LEADING_CODE = re.compile(r"\(?(-?\d+)(?:[-.:=)]+ *|$)")  # as in "88.- No sabe"
 
 
@@ -40,11 +38,12 @@ def non_answer_codes(values: Collection[Any], labels: Labels) -> list[Any]:
     Such a code stands apart from the others, or its label says that there is no answer. Between
     two labelled points, "Not sure" is a point too.
     """
-    worded = {code for code, label in labels.items() if _words(code, label)}
-    refusals = {code for code in worded if is_non_answer(labels[code])}
+    words = {code: _words(code, label) for code, label in labels.items()}
+    refusals = {code for code in labels if words[code] and is_non_answer(labels[code])}
     if any(isinstance(code, str) for code in labels):
         return sorted(refusals)
-    refusals |= _codes_apart(values, labels)
+    quantities = [code for code, text in words.items() if re.search(r"\d|^$", text)]  # "97 or more"
+    refusals |= codes_off_scale(labels, values, quantities)
     answers = labels.keys() - refusals
     return sorted(code for code in refusals if not {code - 1, code + 1} <= answers)
 
@@ -63,28 +62,3 @@ def _words(code: Any, label: str) -> str:
     if (leading := _LEADING_CODE.match(label)) and leading[1] == code_text(code):
         label = label[leading.end() :]
     return label if any(map(str.isalpha, label)) else ""
-
-
-def _codes_apart(values: Collection[float], labels: Labels) -> set[float]:
-    """The conventional codes for no answer that lie beyond the run of the other codes."""
-    suspects = {
-        code
-        for code, label in labels.items()
-        if _CONVENTIONAL_CODE.fullmatch(code_text(code))
-        and (words := _words(code, label))
-        and not any(map(str.isdigit, words))  # "97 or older" is a quantity
-    }
-    if not suspects or not (run := sorted({*values, *labels} - suspects)):
-        return set()
-    low, high = run[0], run[-1]
-    points = [code for code in run if code in labels]
-    steps = {upper - lower for lower, upper in pairwise(points)}
-    step = min(steps) if steps and points == run else 1
-    # A small code may be the far end of a rating, or a quantity, as in 0, 1, 3 and 7 days a week.
-    may_be_a_point = (low in labels and high not in labels) or len(steps) > 1
-    for code in sorted(suspects):
-        if high < code and (code <= high + step or (code < 10 and may_be_a_point)):
-            high = code
-    if -high in labels and -high - 1 not in labels and all(-code in labels for code in points):
-        low = min(low, -high)  # a scale such as -3 to 3
-    return {code for code in suspects if not low <= code <= high}
