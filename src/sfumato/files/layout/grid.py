@@ -14,7 +14,7 @@ from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, eq
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
 from sfumato.columns.parsing.numbers import parse_numbers
 from sfumato.files.layout.header import Header, Row
-from sfumato.files.layout.phrases import any_of
+from sfumato.files.layout.phrases import layout_pattern
 from sfumato.wording import counted
 
 _NO_ROWS = "The file has a header, but no data rows."
@@ -155,12 +155,12 @@ def _closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) ->
 
 def is_footnote(cell: str) -> bool:
     """Whether a cell starts as a remark below a table does, such as "Source: ..."."""
-    remarks = any_of("footnotes", "{} ?[:\uff1a]"), any_of("export_stamps", "{} ")
+    remarks = layout_pattern("footnotes", "{} ?[:\uff1a]"), layout_pattern("export_stamps", "{} ")
     return any(pattern.match(cell) for pattern in (_FOOTNOTE_MARK, *remarks))
 
 
 def _is_total(cell: str) -> bool:
-    return bool(any_of("totals", "{} ?[:\uff1a]?").fullmatch(cell))
+    return bool(layout_pattern("totals", "{} ?[:\uff1a]?").fullmatch(cell))
 
 
 def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:

@@ -21,7 +21,7 @@ from sfumato.columns.parsing.marks import (
     spelling_key,
 )
 from sfumato.files.layout.names import RULE, column_names, import_id, is_filler, respell
-from sfumato.files.layout.phrases import any_of
+from sfumato.files.layout.phrases import layout_pattern
 from sfumato.files.options import ReadOptions
 from sfumato.wording import counted, spelled
 
@@ -213,12 +213,12 @@ def _continues_header(rows: Sequence[Row], place: int) -> bool:
 def _is_rare_answer(cell: str) -> bool:
     """Whether a cell is an answer that may stand among numbers, such as "Don't know" or "<5"."""
     key = spelling_key(cell)
-    is_known = _CENSORED.fullmatch(key) or any_of("rare_answers").fullmatch(key)
+    is_known = _CENSORED.fullmatch(key) or layout_pattern("rare_answers").fullmatch(key)
     return bool(is_known) or is_non_answer(cell)
 
 
 def _is_unit(cell: str) -> bool:
-    return bool(_UNIT_SYMBOL.fullmatch(cell) or any_of("units").fullmatch(cell))
+    return bool(_UNIT_SYMBOL.fullmatch(cell) or layout_pattern("units").fullmatch(cell))
 
 
 def _spells_out(upper: Row, row: Row) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.marks import spelling_key, tidy
-from sfumato.files.layout.phrases import any_of
+from sfumato.files.layout.phrases import layout_pattern
 
 _IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
 RULE = re.compile(":?-{3,}:?")  # the line under the header of a Markdown table
@@ -36,7 +36,7 @@ def is_filler(cell: str) -> bool:
 
 def _without_instruction(question: str) -> str:
     """The question without a closing "(Select all that apply)"."""
-    return any_of("instructions", r"(?: \(?|[(\uff08]){}[.)\uff09]*$").sub("", question)
+    return layout_pattern("instructions", r"(?: \(?|[(\uff08]){}[.)\uff09]*$").sub("", question)
 
 
 def _is_placeholder(cell: str) -> bool:

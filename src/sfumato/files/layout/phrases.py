@@ -3,11 +3,10 @@
 import re
 from functools import cache
 
-from sfumato.columns.lexicon import words
+from sfumato.columns.lexicon import any_of, words
 
 
 @cache
-def any_of(key: str, template: str = "{}") -> re.Pattern[str]:
+def layout_pattern(key: str, template: str = "{}") -> re.Pattern[str]:
     """A pattern that ignores case, with the phrases under "layout.`key`" in place of the `{}`."""
-    phrases = (re.escape(phrase).replace(r"\*", ".*") for phrase in words(f"layout.{key}"))
-    return re.compile(template.format(f"(?:{'|'.join(phrases)})"), re.IGNORECASE | re.DOTALL)
+    return re.compile(template.format(any_of(words(f"layout.{key}"))), re.IGNORECASE)

@@ -21,7 +21,7 @@ from sfumato.columns.parsing.marks import MISSING_MARKS, is_quantity
 from sfumato.files.frame import read_columns
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
-from sfumato.files.layout.phrases import any_of
+from sfumato.files.layout.phrases import layout_pattern
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 
@@ -165,7 +165,7 @@ def _labels_among_numbers(cells: Cells, texts: list[str], has_header: bool) -> l
 def _known_by_name(names: list[str], texts: list[str]) -> list[str]:
     """The columns named as annotations. Pos1 is a sample, but bcftools' [2]POS is none."""
     words = [re.sub(r"\[\d+\]|[\W_]", "", name.lower()) for name in names[:_MAX_LEADING]]
-    starts, ends = any_of("starts").fullmatch, any_of("ends").fullmatch
+    starts, ends = layout_pattern("starts").fullmatch, layout_pattern("ends").fullmatch
     span = {
         at + offset
         for at, pair in enumerate(pairwise(words))
@@ -177,7 +177,7 @@ def _known_by_name(names: list[str], texts: list[str]) -> list[str]:
         if word in ("ref", "alt"):  # in numbers, a reference sample
             return names[at] in texts
         is_control = word == "pos" and "neg" in words
-        is_annotation = _ANNOTATION.fullmatch(word) or any_of("annotations").fullmatch(word)
+        is_annotation = _ANNOTATION.fullmatch(word) or layout_pattern("annotations").fullmatch(word)
         return at in span or (bool(is_annotation) and not is_control)
 
     return [names[at] for at, word in enumerate(words) if is_known(at, word)]
