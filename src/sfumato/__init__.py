@@ -28,6 +28,8 @@ _HOMES = {
     "NoStructureWarning": "sfumato.estimators.warnings",
     "ChangedColumnsWarning": "sfumato.estimators.warnings",
     "UnseenLevelsWarning": "sfumato.estimators.warnings",
+    "ReadingWarning": "sfumato.files.reading",
+    "codebook": "sfumato.analysis.codebook",
     "load": "sfumato.persistence.model_file",
     "save": "sfumato.persistence.model_file",
     "read_partitions": "sfumato.files.pieces.partitioned",

@@ -28,7 +28,7 @@ from sfumato.engines.data import LocalData
 from sfumato.optimize.request import count_distinct
 from tests.core.support import TEXTBOOK, every_clusterer, every_fuzzy_clusterer, make, mixed_table
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::sfumato.ReadingWarning")
 
 
 def assert_recovers(model, labels, least=0.95):

@@ -65,16 +65,23 @@ def _global_options(
 def inspect(
     data: Data,
     *,
+    output: Annotated[
+        str | None,
+        Option("-o", "--output", metavar="FILE", help="Write a codebook: .xlsx or .csv."),
+    ] = None,
     list_all: Annotated[bool, Option("--all", help="List every column of a wide table.")] = False,
     as_json: AsJson = False,
     columns: ColumnArguments,
     file: FileArguments,
 ) -> None:
-    """Show how each column will be read."""
+    """Show how each column will be read.
+
+    To overrule a guess, write the codebook with -o, edit it, and give it as --codebook.
+    """
     with importing():
         from sfumato.cli.inspect import run_inspect
 
-    run_inspect(_location(data), file, columns, list_all, as_json)
+    run_inspect(_location(data), output, file, columns, list_all, as_json)
 
 
 @app.command()

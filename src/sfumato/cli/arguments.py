@@ -40,6 +40,7 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 class FileArguments:
     """How the file is laid out."""
 
+    codebook: Annotated[Text, _option("FILE", "An edited codebook, from inspect -o.")] = None
     format: Annotated[Text, _option("NAME", f"One of {', '.join(FORMATS)}.")] = None
     sheet: Annotated[Text, _option("NAME", "A sheet's name, or its number from 1.")] = None
     separator: Annotated[Text, _option("CHAR", "Between cells; also 'tab' or 'space'.")] = None

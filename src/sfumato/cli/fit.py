@@ -40,7 +40,7 @@ from sfumato.cli.solutions import (
     solution_lines,
     write_summary,
 )
-from sfumato.cli.summary import fit_facts, fit_lines, selection_facts, selection_lines
+from sfumato.cli.summary import doubt_lines, fit_facts, fit_lines, selection_facts, selection_lines
 from sfumato.cli.terminal import (
     Progress,
     collected_warnings,
@@ -57,7 +57,7 @@ from sfumato.columns.pipeline import learn_table
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import fitted_memberships
 from sfumato.estimators.parameters import check_parameters
-from sfumato.files.reading import notes_of, reading_of
+from sfumato.files.reading import doubts_of, notes_of, reading_of
 from sfumato.files.writing import PathLike
 from sfumato.persistence.model_file import write_model
 from sfumato.report import examine
@@ -67,7 +67,7 @@ from sfumato.report.saved import SavedFindings, model_digest, write_findings
 from sfumato.wording import listed
 
 # The command fills these in itself, so --set does not take them.
-_RESERVED_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "verbose"}
+_RESERVED_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "codebook", "verbose"}
 # After a comparison the summary lists these files, and only the folder of the others.
 _MAIN_FILES = "memberships", "model", "report", "tables", "findings"
 
@@ -135,6 +135,7 @@ def run_fit(
     facts |= {
         "files": paths,
         "where": selection_facts(encoded),
+        "doubts": doubts_of(encoded.codebook),
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
@@ -269,6 +270,8 @@ def _write_report(findings: Any, table: EncodedTable, staged: dict[str, Path]) -
 
 
 def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
+    if not as_json:
+        say(*doubt_lines(facts["doubts"]))
     if as_json:
         say_json(facts)
     elif "solutions" in facts:

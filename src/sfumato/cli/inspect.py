@@ -1,17 +1,20 @@
 """`sfumato inspect`: how each column will be read."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from sfumato.analysis.codebook import codebook_of_encoded
 from sfumato.analysis.formatting import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
 from sfumato.cli.loading import load_table, open_selected_rows
 from sfumato.cli.summary import (
     decision_lines,
+    doubt_lines,
     left_out_lines,
     override_option,
     selection_facts,
@@ -25,27 +28,46 @@ from sfumato.columns.notes import summarise_changes
 from sfumato.columns.pipeline import encode_obs, learn_table
 from sfumato.engines.threads import running
 from sfumato.estimators.weighted import WeightedKernelFCM
-from sfumato.files.reading import ColumnReading, reading_of
-from sfumato.files.writing import PathLike
+from sfumato.files.codebook import write_codebook_csv
+from sfumato.files.pieces.partitioned import input_files
+from sfumato.files.reading import ColumnReading, doubts_of, reading_of
+from sfumato.files.writing import PathLike, refuse_overwriting
+from sfumato.report.excel.codebook import write_codebook_workbook
 from sfumato.wording import counted, listed
 
 _LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
 _SHOWN_DECISIONS = 20
 _SHOWN_LEVELS = 7
+_CODEBOOK_WRITERS = {".xlsx": write_codebook_workbook, ".csv": write_codebook_csv}
 _COUNTS_NOTE = "Read as counts, and weighed by tf-idf; --set scale=standard overrules that in fit."
 _PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # such columns' cells are never quoted
 
 
 def run_inspect(
-    data: PathLike, file: FileArguments, columns: ColumnArguments, list_all: bool, as_json: bool
+    data: PathLike,
+    output: str | None,
+    file: FileArguments,
+    columns: ColumnArguments,
+    list_all: bool,
+    as_json: bool,
 ) -> None:
+    if output is not None:
+        _check_output(output, data, file)
     with running(), progress() as show:
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
-        facts = _inspect(learn_table(open_selected_rows(table, file), options, keep=False))
+        encoded = learn_table(open_selected_rows(table, file), options, keep=False)
+        facts = _inspect(encoded) | {"doubts": doubts_of(encoded.codebook), "output": output}
+        if output is not None:
+            _CODEBOOK_WRITERS[Path(output).suffix.lower()](codebook_of_encoded(encoded), output)
     if as_json:
         say_json(facts)
         return
+    say(
+        *doubt_lines(
+            facts["doubts"], len(facts["doubts"]) if list_all else _SHOWN_DECISIONS, "--all"
+        )
+    )
     say(f"{counted(facts['rows'], 'row')} and {counted(facts['n_columns'], 'column')}")
     say(
         *selection_lines(facts["where"]),
@@ -60,6 +82,14 @@ def run_inspect(
         say(*["", *lines] if lines else [])
     others = f", and {facts['n_described']:,} more described" if facts["n_described"] else ""
     say("", f"{counted(facts['n_used'], facts['unit'])} will be used{others}.")
+    if output is not None:
+        say(f"Wrote {output}, which is as private as the data. Edit it, and give it as --codebook.")
+
+
+def _check_output(output: str, data: PathLike, file: FileArguments) -> None:
+    if Path(output).suffix.lower() not in _CODEBOOK_WRITERS:
+        raise ValueError(f"-o is {output}; give a codebook's name that ends in .xlsx or .csv.")
+    refuse_overwriting([*input_files(data), *filter(None, [file.codebook])], [output])
 
 
 def _inspect(encoded: EncodedTable) -> dict[str, Any]:
@@ -92,6 +122,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     columns = [
         _column_facts(encoded.columns, column, cells, reading.columns[name])
         | {"changes": [change._asdict() for change in changes.get(name, ())]}
+        | {"withheld": list(encoded.codebook.entry(name).withheld)}
         for column, (name, cells) in enumerate(table.items())
     ]
     return facts | {"file": reading.summary(), "notes": notes, "columns": columns + documents}
@@ -110,6 +141,7 @@ def _document_facts(cells: pd.Series, n_words: int) -> dict[str, Any]:
         "notes": [f"documents, which share {counted(n_words, 'word')}"],
         "n_distinct": cells.nunique(),
         "changes": [],
+        "withheld": [],
     }
 
 
@@ -192,4 +224,6 @@ def _details(column: dict[str, Any]) -> str:
     ]:
         parts.append(f"{listed(marks)} read as missing")
     parts += changes
+    if column["withheld"] and is_shown:
+        parts.append(f"rare, and withheld from the model: {listed(column['withheld'])}")
     return "; ".join(parts + column["notes"])

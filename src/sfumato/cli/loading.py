@@ -14,6 +14,7 @@ from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import PartitionedTable, open_table
 from sfumato.columns.inputs.where import chosen_rows
 from sfumato.columns.options import ColumnOptions
+from sfumato.files.codebook import read_codebook
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.partitioned import read_any, reads_in_pieces, require_dask
 from sfumato.files.writing import PathLike
@@ -42,6 +43,8 @@ def load_table(
         given["categorical"] = match_columns(reading.categorical, [*table.columns], "--categorical")
     given = {name: named or None for name, named in given.items()}
     # Screen out IDs for every method, though only the default one does so in Python.
+    if not hasattr(table, "iloc"):  # a frame has been through the codebook already
+        given["codebook"] = reading.codebook
     return table, replace(options, screen=True, keep_constants=not options.screen, **given)
 
 
@@ -87,6 +90,7 @@ def read_options(
         keep=columns.keep or (),
         transpose=file.transpose,
         like=like,
+        codebook=read_codebook(file.codebook),
     )
 
 

@@ -186,7 +186,21 @@ def _first_columns(names: Sequence[Hashable]) -> str:
 def decision_lines(decisions: Sequence[str], limit: int, see_also: str) -> list[str]:
     if not decisions:
         return []
-    lines = ["Decisions that changed the most cells:", *(f"  {text}" for text in decisions[:limit])]
-    if len(decisions) > limit:
-        lines.append(f"  {len(decisions) - limit:,} more; see {see_also}.")
-    return lines
+    return ["Decisions that changed the most cells:", *_first_lines(decisions, limit, see_also)]
+
+
+def doubt_lines(
+    doubts: Sequence[str], limit: int = _SHOWN_DECISIONS, see_also: str = "sfumato inspect"
+) -> list[str]:
+    """What no rule was sure enough to act on, and how to settle it."""
+    if not doubts:
+        return []
+    advice = (
+        "To settle these, write a codebook with inspect -o, edit it, and give it as --codebook."
+    )
+    return ["Please check:", *_first_lines(doubts, limit, see_also), advice, ""]
+
+
+def _first_lines(texts: Sequence[str], limit: int, see_also: str) -> list[str]:
+    more = [f"{len(texts) - limit:,} more; see {see_also}."] * (len(texts) > limit)
+    return [f"  {text}" for text in (*texts[:limit], *more)]

@@ -28,6 +28,7 @@ from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.columns.parsing.labels import categorical
 from sfumato.columns.parsing.table import parse_columns
 from sfumato.columns.parsing.ticks import are_ticks, split_options
+from sfumato.columns.relabelling import relabelled
 
 NO_TICK = [None, UNTICKED, 0, "Unchecked"]  # what a box holds that was not ticked
 
@@ -37,20 +38,33 @@ Cells = Mapping[Any, Any]  # by column name, a NumPy or pandas array
 def apply_codebook(codebook: Codebook, columns: Cells) -> dict[Any, Any]:
     """The columns as the codebook means them. Applying it to the result changes nothing more.
 
-    In order: parse text, split multi-selects, recode values, and blank the boxes that respondents
-    never saw. A column that does not change is returned as the same object.
+    In order: relabel answers, parse text, split multi-selects, recode values, and blank the boxes
+    that respondents never saw. A column that does not change is returned as the same object.
     """
+    columns = {name: with_labels(cells, codebook.entry(name)) for name, cells in columns.items()}
     columns = {**columns, **_parse(codebook, columns)}
     columns = _split(codebook.multi_selects, columns)
     for name, entry in codebook.entries.items():
-        if entry.recode and name in columns:
-            columns[name] = _recode(columns[name], entry.recode)
+        if (recode := entry.full_recode) and name in columns:
+            columns[name] = _recode(columns[name], recode)
     return columns | apply_skip_rules(codebook.skip_rules or (), columns)
 
 
 def changes_cells(entry: Entry) -> bool:
     """Whether `apply_codebook` has anything to do for this entry."""
-    return bool(entry.recode) or (entry.from_text and entry.kind != Kind.TEXT)
+    return bool(entry.full_recode or entry.relabel) or (entry.from_text and entry.kind != Kind.TEXT)
+
+
+def with_labels(cells: Any, entry: Entry) -> Any:
+    """The cells under the user's labels. They are then text, unless they were and stay numbers."""
+    if entry.kind == Kind.DATE and cells.dtype.kind == "M":
+        return cells
+    if entry.kind == Kind.NUMBER and cells.dtype.kind in "iuf":
+        return pd.to_numeric(relabelled(cells, entry.relabel), "coerce") if entry.relabel else cells
+    is_retyped = entry.is_edited and entry.from_text and entry.kind in (Kind.NUMBER, Kind.TICK)
+    if entry.relabel or (is_retyped and not are_ticks(cells)):
+        return relabelled(cells, entry.relabel, entry.separator)
+    return cells
 
 
 def is_text(cells: Any) -> bool:
@@ -94,7 +108,8 @@ def _split(multi_selects: Mapping[Any, MultiSelect], columns: Cells) -> dict[Any
         return dict(columns)
     split: dict[Any, Any] = {}
     for name, cells in columns.items():
-        options = multi_selects.get(name)
+        if (options := multi_selects.get(name)) and options.relabel:
+            cells = relabelled(cells, options.relabel, options.separator)
         split |= split_options(cells, options) if options else {name: cells}
     return split
 
@@ -224,10 +239,10 @@ def _blank_codes_in_bulk(
     others = {}
     for name, entry in entries.items():
         dtype = dtypes[positions[name]]
-        if not (_is_plain_numbers(dtype) and _only_blanks(entry.recode)):
+        if entry.relabel or not (_is_plain_numbers(dtype) and _only_blanks(entry.recode)):
             others[name] = entry
-        elif entry.recode:
-            by_dtype[dtype][positions[name]] = entry.recode
+        elif recode := entry.full_recode:
+            by_dtype[dtype][positions[name]] = recode
     for dtype, recodes in by_dtype.items():
         if is_array:
             table = _blank_codes(table.astype(np.promote_types(dtype, np.float32)), recodes)

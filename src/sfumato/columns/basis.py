@@ -13,7 +13,7 @@ from sfumato.columns.apply import split_table
 from sfumato.columns.codebook import Codebook, MultiSelect, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
-from sfumato.columns.inference import infer_columns
+from sfumato.columns.inference import Inference, infer_columns
 from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.subsets import picked_features
@@ -29,7 +29,8 @@ def with_described(
     """Add the described columns to `basis`, which was learned from `table` with `given`."""
     if not (others := set(basis.columns.with_role(Role.DESCRIBED))):
         return basis
-    whole = _infer_whole_table(table, given, replace(AS_USUAL, categorical=options.categorical))
+    inference = _infer_whole_table(table, given, replace(AS_USUAL, categorical=options.categorical))
+    whole = inference.columns
     split_already = basis.columns.codebook.multi_selects
     multi_selects = {
         name: split
@@ -40,10 +41,14 @@ def with_described(
     original = split_table(basis.original, multi_selects)
     codebook = _join_codebooks(basis.columns.codebook, whole.codebook, others, multi_selects)
     columns = _join_columns(basis.columns, whole, original.names, others)
-    return replace(basis, columns=replace(columns, codebook=codebook), original=original)
+    inferred = _join_codebooks(basis.inferred, inference.codebook, others, multi_selects)
+    columns = replace(columns, codebook=codebook)
+    return replace(basis, columns=columns, original=original, inferred=inferred)
 
 
-def _infer_whole_table(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Columns:
+def _infer_whole_table(
+    table: PartitionedTable, given: Codebook, options: ColumnOptions
+) -> Inference:
     """The columns as the default method would learn them if the described ones were used too."""
     in_basis = np.flatnonzero(entries_for(given, table).reasons == Reason.USED).tolist()
     first, *remaining = in_basis if table.names is None else map(table.names.__getitem__, in_basis)
@@ -52,7 +57,7 @@ def _infer_whole_table(table: PartitionedTable, given: Codebook, options: Column
         codebook = codebook.with_fields(remaining, reason=Reason.IGNORED)
     # One basis column always stays, in case none of the others can be used.
     codebook = codebook.with_fields([first], keep_column=True)
-    return infer_columns(table, codebook, options).columns
+    return infer_columns(table, codebook, options)
 
 
 def _join_codebooks(

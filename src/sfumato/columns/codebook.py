@@ -118,6 +118,7 @@ class Entry(NamedTuple):
     keep_column: bool = False  # no rule may leave it out, clip it or withhold its labels
     withheld: Sequence[str] = ()  # private labels; a model keeps only `n_withheld`
     n_withheld: int = 0  # cells
+    declared: Sequence[str] = ()  # labels that the user or the file gives, and are never withheld
 
     # What happened to this table's cells, for the user to read:
     codes: Mapping[str, str] = {}
@@ -131,6 +132,24 @@ class Entry(NamedTuple):
         """All text that stands for a missing cell in this column, beyond the usual marks."""
         codes = (str(value) for value, meaning in self.recode.items() if meaning is None)
         return list(dict.fromkeys([*self.missing, *codes]))
+
+    @property
+    def full_recode(self) -> Recode:
+        """With the marks of a user's codebook, which also hold for cells that need no parsing."""
+        return {**dict.fromkeys(self.missing), **self.recode} if self.is_edited else self.recode
+
+    def then(self, fitted: "Entry") -> "Entry":
+        """The reader's entry, with what a fit has added to it."""
+        fields = {
+            name: value
+            for name, value, blank in zip(Entry._fields, fitted, BLANK_ENTRY, strict=True)
+            if value != blank
+        }
+        for name in fields.keys() & {"notes", "changes", "doubts"}:
+            fields[name] = [*getattr(self, name), *fields[name]]
+        for name in "kind", "levels", "from_text", "recode":
+            fields[name] = getattr(fitted if fitted.is_edited else self, name)
+        return self._replace(**fields)
 
     @property
     def unticked_mark(self) -> str | None:
@@ -190,6 +209,10 @@ class FileInfo(NamedTuple):
         return positions + (numbers - starts)[np.searchsorted(starts, positions, "right") - 1]
 
 
+# A frame's text is read as the cells of a comma-separated file are.
+FRAME_OF_TEXT = FileInfo(format="frame", separator=",")
+
+
 @dataclass(frozen=True)
 class Codebook:
     """Entries by column name, or by position in a table without names.
@@ -217,13 +240,25 @@ class Codebook:
 
     def with_fields(self, names: Iterable[Hashable], **fields: Any) -> "Codebook":
         """The codebook in which each of these columns' entries has these fields changed."""
+        return self.with_changed(names, lambda entry: entry._replace(**fields))
+
+    def with_changed(
+        self, names: Iterable[Hashable], change: Callable[[Entry], Entry]
+    ) -> "Codebook":
         changed: dict[int, Entry] = {}  # the columns of a wide table share a few entries
         entries = {}
         for name in names:
             if id(entry := self.entry(name)) not in changed:
-                changed[id(entry)] = entry._replace(**fields)
+                changed[id(entry)] = change(entry)
             entries[name] = changed[id(entry)]
         return self.with_entries(entries)
+
+    def then(self, fitted: "Codebook") -> "Codebook":
+        """The reader's codebook, with what a fit has added to it."""
+        added = fitted.entries.items()
+        return self.with_entries(
+            {n: self.entries[n].then(entry) if n in self.entries else entry for n, entry in added}
+        )
 
     def to_json(self) -> str:
         distinct, places = _distinct_entries(self.entries.values())
@@ -308,6 +343,7 @@ def _restore_entry(entry: Entry) -> Entry:
         reason=Reason(entry.reason),
         role=None if entry.role is None else Role(entry.role),
         withheld=entry.withheld or (),
+        declared=entry.declared or (),
         marks_found=entry.marks_found or (),
         notes=restore_notes(entry.notes),
         doubts=restore_notes(entry.doubts),

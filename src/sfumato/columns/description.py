@@ -284,8 +284,12 @@ class Columns:
 
     @cached_property
     def _recoding_entries(self) -> dict[int, Entry]:
-        recodes = self.by_position("recode").items()
-        return {c: Entry(recode=recode) for c, recode in recodes if not self.reasons[c]}
+        entries = {c: Entry(recode=recode) for c, recode in self.by_position("recode").items()}
+        for column, relabel in self.by_position("relabel").items():
+            is_parsed = self.uncentred.kinds[column] < Kind.ORDERED
+            entry = self.uncentred.entry(column) if is_parsed else entries.get(column, Entry())
+            entries[column] = entry._replace(relabel=relabel)
+        return {column: entry for column, entry in entries.items() if not self.reasons[column]}
 
     def _parsing_entries(self, table: Any, sources: Array) -> dict[int, Entry]:
         """If the training rows came as text, the numbers, dates and ticks that do so again.

@@ -57,7 +57,6 @@ class Evidence(ABC):
     names: list[Hashable] | None
     n_columns: int
     all_nominal = False  # the user has called every column categorical
-    declared_multi_selects: Collection[Hashable] = ()
     may_be_unsplit_rows = False  # in a file of one column, whose separator may have been missed
 
     def __init__(self, codebook: Codebook, decided: Collection[Hashable]) -> None:
@@ -85,6 +84,10 @@ class Evidence(ABC):
             entries = EntriesByPosition(self.codebook, self.names, self.n_columns)
             cached = self._entries = self.codebook, self.names, entries
         return cached[2]
+
+    @property
+    def declared_multi_selects(self) -> list[Hashable]:
+        return [name for name, entry in self.codebook.entries.items() if entry.separator]
 
     @property
     def undecided(self) -> Array:
@@ -148,11 +151,10 @@ class FileEvidence(Evidence):
         columns: dict[Any, Any],
         codebook: Codebook,
         decided: Collection[Hashable],
-        multi_selects: Collection[Hashable] = (),
         repeats: Mapping[Any, Array] | None = None,
     ) -> None:
         """With `repeats`, each cell stands for so many cells of a larger table."""
-        self.columns, self.declared_multi_selects, self._repeats = columns, multi_selects, repeats
+        self.columns, self._repeats = columns, repeats
         self.names, self.n_columns = list(columns), len(columns)
         self._applied = codebook  # parsing has done what the entries say
         self._known_ranges: Array | None = None
@@ -161,7 +163,11 @@ class FileEvidence(Evidence):
 
     def refresh(self) -> None:
         entries, done = self.codebook.entries, self._applied.entries
-        changed = {name: entry for name, entry in entries.items() if entry is not done.get(name)}
+        changed = {
+            name: entry._replace(relabel={})
+            for name, entry in entries.items()
+            if entry is not done.get(name)
+        }
         # The skip rules come last, and are not applied before they have counted their cells.
         codebook = replace(self.codebook, entries=changed, skip_rules=None)
         self.columns, self._applied = apply_codebook(codebook, self.columns), self.codebook
@@ -295,7 +301,7 @@ class TableEvidence(Evidence):
         """The part of the codebook that changes cells, without what is only told to the user."""
         codebook = self.codebook
         entries = {
-            name: entry._replace(marks_found=(), notes=(), changes=())
+            name: entry._replace(marks_found=(), notes=(), changes=(), doubts=())
             for name, entry in codebook.entries.items()
             if changes_cells(entry)
         }

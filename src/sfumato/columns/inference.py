@@ -55,12 +55,15 @@ class Inference(NamedTuple):
     columns: Columns
     summary: ColumnSummary
     packed: Parts  # the `PackedRows` of each partition, with the codebook applied
+    codebook: Codebook  # all that the options and the fit's rules said, which may be private
 
 
 def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptions) -> Inference:
     """Learn the columns of a dense table. `given` holds the entries of the user's options."""
     evidence = TableEvidence(table, given, options)
-    codebook = run_rules(evidence, Caller.SCREENING_FIT if options.screen else Caller.PLAIN_FIT)
+    codebook = inferred = run_rules(
+        evidence, Caller.SCREENING_FIT if options.screen else Caller.PLAIN_FIT
+    )
     summary = without_outliers(without_withheld(evidence.summary_of_basis, evidence), evidence)
     reasons, names = evidence.entries.reasons, evidence.names
     columns = describe_columns(summary, reasons, options, names)
@@ -75,7 +78,7 @@ def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptio
     for kind in Kind.TICK, Kind.TEXT:
         columns.kinds[may_be_refined & entries.have_kind(kind)] = kind
     columns = replace(columns, codebook=_for_the_model(codebook, columns))
-    return Inference(columns, summary, evidence.packed)
+    return Inference(columns, summary, evidence.packed, inferred)
 
 
 def describe_columns(
@@ -116,14 +119,7 @@ def describe_columns(
 def _with_readers_entries(codebook: Codebook, attached: Codebook, columns: Columns) -> Codebook:
     """Join the fit's codebook to the one that the reader applied, so that later files and frames
     are read alike. The user may have changed the frame in between."""
-    entries = {**codebook.entries, **attached.entries}
-    for name in codebook.entries.keys() & attached.entries.keys():
-        read, fitted = attached.entries[name], codebook.entries[name]
-        if fitted.bounds or fitted.n_withheld:
-            changes = [*read.changes, *fitted.changes]
-            entries[name] = read._replace(
-                bounds=fitted.bounds, n_withheld=fitted.n_withheld, changes=changes
-            )
+    entries = dict(attached.then(codebook).entries)
     names = set(columns.names or ())
     multi_selects = {
         name: split
@@ -134,7 +130,7 @@ def _with_readers_entries(codebook: Codebook, attached: Codebook, columns: Colum
     boxes = {box for rule in rules for box in rule.boxes}
     recoded = [name for name, entry in attached.entries.items() if entry.recode or entry.missing]
     for name, column in zip(recoded, positions_by_name(recoded, columns.names), strict=True):
-        if column >= 0 and not columns.reasons[column]:
+        if column >= 0 and not (columns.reasons[column] or codebook.entry(name).is_edited):
             recode = _recode_for_frames(entries[name], columns, column, name in boxes)
             entries[name] = _with_recode(entries[name], recode)
     file = attached.file._replace(source="", notes=(), row_jumps=())
@@ -185,7 +181,8 @@ def _for_the_model(codebook: Codebook, columns: Columns) -> Codebook:
     entries = {}
     for (name, entry), column in zip(codebook.entries.items(), positions, strict=True):
         if column < 0:  # the file has it, but the user dropped it
-            kept = entry._replace(reason=Reason.IGNORED, marks_found=(), notes=(), changes=())
+            untold = entry._replace(marks_found=(), notes=(), changes=(), doubts=())
+            kept = untold._replace(reason=Reason.IGNORED)
         elif is_plain[column] and entry == NUMBER_ENTRY:  # most columns of a wide table
             continue
         elif columns.reasons[column]:
@@ -215,6 +212,6 @@ def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
         levels = [x for x in levels if x in known or (were_renamed and not is_private(x))]
     return Entry(
         kind, levels, entry.from_text, entry.missing, entry.relabel, unit=entry.unit,
-        recode=entry.recode, bounds=entry.bounds, label=entry.label, question=entry.question,
+        recode=entry.full_recode, bounds=entry.bounds, label=entry.label, question=entry.question,
         n_withheld=entry.n_withheld, changes=entry.changes,
     )  # fmt: skip

@@ -52,8 +52,11 @@ class Change(NamedTuple):
     overrule: str = "keep"  # the option that prevents it
 
 
-def summarise_changes(changes: Mapping[Hashable, Sequence[Change]]) -> list[str]:
-    """A sentence for each kind of change, first those that touched the most cells."""
+def summarise_changes(changes: Mapping[Hashable, Sequence[Change]], most: int = 0) -> list[str]:
+    """A sentence for each kind of change, first those that touched the most cells.
+
+    Each names the `most` first columns, or by default what fits a line.
+    """
     cells: dict[tuple[str, str], dict[Hashable, int]] = defaultdict(dict)
     for name, column_changes in changes.items():
         for change in column_changes:
@@ -61,11 +64,11 @@ def summarise_changes(changes: Mapping[Hashable, Sequence[Change]]) -> list[str]
     ranked = sorted(cells.items(), key=lambda item: -sum(item[1].values()))
     return [
         f"{what[0].upper()}{what[1:]}: {counted(sum(by_name.values()), 'cell')} in "
-        f"{_first_names(list(by_name))}. {spelled(overrule)} overrules that."
+        f"{_first_names(list(by_name), most)}. {spelled(overrule)} overrules that."
         for (what, overrule), by_name in ranked
     ]
 
 
-def _first_names(names: list[Hashable]) -> str:
+def _first_names(names: list[Hashable], most: int) -> str:
     """One name if they are long, since those of one question's columns look alike when cut."""
-    return listed(names, 2 if len(str(names[0])) <= 30 else 1)
+    return listed(names, most or (2 if len(str(names[0])) <= 30 else 1))

@@ -8,6 +8,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Codebook, EntriesByPosition, Kind, Reason, attached_codebook
+from sfumato.columns.declarations import Declarations
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.containers import Names, column_title, positions_of
 from sfumato.columns.inputs.matching import matched_positions
@@ -27,6 +28,7 @@ class ColumnOptions:
     center_rows: Any = None
     ids: Any = None  # left out, and known to name the rows
     weight: Any = None  # the column that holds the rows' weights
+    codebook: Declarations | None = None  # the user's; the other options go over it
     screen: bool = False  # leave out IDs, timestamps and free text
     keep_constants: bool = False  # even so
     scale_numbers: bool = False  # "auto" scales a table that holds only numbers, too

@@ -7,6 +7,7 @@ partitions throughout.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from sfumato.columns.encoding.drift import tally_cells, tally_documents
 from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, encode_sparse
 from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
+from sfumato.columns.following import learn_as_declared
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
@@ -38,7 +40,13 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     """Learn the columns, and encode the rows. Unless `keep`, each pass encodes them anew."""
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
-    given = options.to_codebook(table)
+    return learn_as_declared(table, options, partial(_learn_given, table, options, keep))
+
+
+def _learn_given(
+    table: PartitionedTable, options: ColumnOptions, keep: bool, given: Codebook
+) -> EncodedTable:
+    """`given` holds the entries that the user's options and codebook stand for."""
     reasons = entries_for(given, table).reasons
     if len(weight := np.flatnonzero(reasons == Reason.ROW_WEIGHTS)) and table.weight_column is None:
         table = table.weighted_by(int(weight[0]))
@@ -74,18 +82,20 @@ def _learn_basis(
         columns, parts = _learn_sparse(table.parts, entries.reasons, options, keep)
         return EncodedTable(replace(columns, names=table.names), table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
-    columns, summary, packed = infer_columns(dense, given, counts.before_counting(options))
+    columns, summary, packed, inferred = infer_columns(
+        dense, given, counts.before_counting(options)
+    )
     table = split_table(table, columns.codebook.multi_selects)
     if not table.sparse and counts.are_counts(columns, summary, options, table.parts):
         sparse_parts = each(table.parts, counts.as_counts, columns, columns.used)
         terms, parts = _learn_sparse(sparse_parts, columns.reasons, options, keep)
-        return EncodedTable(counts.with_dense_columns(terms, columns), table, parts)
+        return EncodedTable(counts.with_dense_columns(terms, columns), table, parts, None, inferred)
     if summary.has_every_row:
         parts = each(packed, _encode_packed, columns)
     else:  # the rows of weight 0 were not packed
         parts = each(table.parts, _encode, columns, columns.used, False)
     joiner = None if table.in_memory else TableJoiner.for_training(columns, summary)
-    return EncodedTable(columns, table, parts.keep() if keep else parts, joiner)
+    return EncodedTable(columns, table, parts.keep() if keep else parts, joiner, inferred)
 
 
 def _learn_centred(
@@ -97,7 +107,7 @@ def _learn_centred(
     centred = centring.chosen_columns(options.center_rows, answers.columns, table)
     columns = centring.learn_centring(answers.columns, centred, answers.original, options)
     parts = each(answers.original.parts, _encode, columns, columns.used, False)
-    return EncodedTable(columns, answers.original, parts.keep() if keep else parts)
+    return replace(answers, columns=columns, parts=parts.keep() if keep else parts, joiner=None)
 
 
 def _learn_documents(

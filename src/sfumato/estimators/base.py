@@ -152,6 +152,9 @@ class SoftClusterer(ClusterMixin, RowScorer):
         group no better than with each column shuffled, it warns and gives one cluster.
     basis : list of names, positions or patterns such as "Q2_*"
         The columns to cluster on; None is all. The other usable columns are only described.
+    codebook : DataFrame or path
+        A `sfumato.codebook`, whole or in part, which says how to read the columns and what they
+        are for. The other parameters go over it.
     center_rows : list of names, positions or patterns, or "all"
         Ratings, tick boxes or time points from which each row's mean is subtracted, so that
         clusters differ in pattern and not in level. Results still show the answers as given.
@@ -206,6 +209,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
     n_clusters: int | str = 2
     _: KW_ONLY
     basis: Any = None
+    codebook: Any = None
     center_rows: Any = None
     scale: str | None = "auto"
     init: Any = "auto"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.columns.codebook import Role
+from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.centring import on_another_scale
 from sfumato.columns.encoding.table import Batch, EncodedTable
@@ -20,6 +20,7 @@ from sfumato.columns.pipeline import encode, encode_table, learn_table
 from sfumato.engines import devices
 from sfumato.engines.data import Data, LocalData, Statistics
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning, warn
+from sfumato.files.reading import reading_warning
 from sfumato.wording import listed
 
 _OTHER_SCALE = (
@@ -42,9 +43,19 @@ def training_rows(
     gpu = _checked_gpu(X, device)
     if not _is_encoded(X, sample_weight):
         X = learn_table(open_table(X, sample_weight, whole=gpu is not None), options)
+        warn_of_guesses(X)
     if off_scale := on_another_scale(X.columns):
         warn(UserWarning(_OTHER_SCALE.format(listed(off_scale))))
     return X, _to_gpu(_table_rows(X), gpu, keep=True)
+
+
+def warn_of_guesses(table: EncodedTable) -> None:
+    """Warn of the fit's own guesses. The reader has warned of its."""
+    columns = table.columns
+    guessed = np.flatnonzero(~columns.are_read & (columns.roles != Role.ID)).tolist()
+    left_out = {columns.name(column): Reason(columns.reasons[column]) for column in guessed}
+    if warning := reading_warning(table.inferred, left_out):
+        warn(warning)
 
 
 def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: str) -> Data:

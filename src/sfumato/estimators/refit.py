@@ -15,7 +15,7 @@ from sfumato.columns.inputs.containers import is_lazy
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import Data, LocalData
-from sfumato.estimators.inputs import gpu_for
+from sfumato.estimators.inputs import gpu_for, warn_of_guesses
 from sfumato.estimators.parameters import check_parameters
 from sfumato.estimators.spectral import NJWSpectral
 from sfumato.model import Model
@@ -59,7 +59,10 @@ def encode_for_fit(estimator: Any, X: Any, sample_weight: Any) -> EncodedTable:
     if isinstance(estimator, NJWSpectral):
         X = estimator._require_in_memory(X)
     whole = not is_lazy(X) and gpu_for(X, estimator.device) is not None
-    return learn_table(open_table(X, sample_weight, whole), estimator.column_options())
+    table = learn_table(open_table(X, sample_weight, whole), estimator.column_options())
+    if not hasattr(estimator, "columns_"):  # else its fit has warned
+        warn_of_guesses(table)
+    return table
 
 
 def fit_renumbered(

@@ -13,6 +13,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters, with_parameters
+from sfumato.files.codebook import read_codebook
 
 
 @with_parameters
@@ -58,6 +59,7 @@ class TableEstimator(BaseEstimator):
         """This estimator's settings for inferring the kinds and roles of a table's columns."""
         optional = "scale", "keep", "basis", "center_rows"
         given = {name: getattr(self, name) for name in optional if hasattr(self, name)}
+        given["codebook"] = read_codebook(getattr(self, "codebook", None))
         return ColumnOptions(
             self.categorical, self.ordinal, self.ignore, **given, **self._column_defaults
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,29 +16,60 @@ from sfumato.columns.codebook import (
     Entry,
     FileInfo,
     Kind,
+    Role,
     attach_codebook,
 )
+from sfumato.columns.declarations import (
+    DOCUMENTS,
+    MULTI,
+    CodebookError,
+    Declaration,
+    Declarations,
+    by_column,
+)
+from sfumato.columns.edits import (
+    columns_of,
+    declare,
+    edited_entry,
+    follow,
+    unmarked_answers,
+    with_names,
+)
 from sfumato.columns.evidence import FileEvidence
+from sfumato.columns.guesses import NO_GUESS, Guess, file_guess
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import ParsedColumn
 from sfumato.columns.parsing.marks import tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
+from sfumato.columns.relabelling import relabelled_text
 from sfumato.columns.rules.multiselect import split_entries
 from sfumato.columns.rules.sequence import Caller, run_rules
+from sfumato.files.later_wave import for_later_file
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import respell
 from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 
-_KIND_BY_OPTION = {
-    "categorical": Kind.CATEGORY,
-    "numeric": Kind.NUMBER,
-    "ticks": Kind.TICK,
-    "multi": Kind.TEXT,
-    "as_typed": Kind.TEXT,
-    "text": Kind.TEXT,
+_DECLARED_BY_OPTION = {
+    "categorical": Declaration(Kind.CATEGORY.word),
+    "numeric": Declaration(Kind.NUMBER.word),
+    "ticks": Declaration(Kind.TICK.word),
+    "as_typed": Declaration(Kind.TEXT.word),
+    "multi": Declaration(MULTI),
+    "text": Declaration(DOCUMENTS),
 }
+# What the parser leaves as it was given.
+_KEPT_FIELDS = (
+    "missing",
+    "relabel",
+    "separator",
+    "label",
+    "question",
+    "is_edited",
+    "declared",
+    "keep_cells",
+)
 
 
 class ParsedTable(NamedTuple):
@@ -53,30 +85,101 @@ class ParsedTable(NamedTuple):
 
 def read_columns(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
     """Parse the columns, run the rules on them, and apply the codebook. Empties `grid.columns`."""
-    columns, codebook, decided = parse_grid(grid, file, options)
-    multi_selects = match_columns(options.multi, list(columns), "multi")
-    evidence = FileEvidence(columns, codebook, decided, multi_selects, grid.repeats)
+    stated = options.codebook or {}
+    if options.like is not None:
+        like = for_later_file(options.like, grid.names, stated, grid.declared)
+        options = replace(options, like=like)
+    given = _of_options(_names_of(grid, options), options)
+    if options.like is not None or not stated:
+        return _read_given(grid, file, options, given)
+
+    def read(given: Codebook) -> ParsedTable:
+        return _read_given(grid._replace(columns=list(grid.columns)), file, options, given)
+
+    def edit(given: Codebook, table: ParsedTable) -> Codebook:
+        for name, line in _lines_of(table, stated).items():
+            guess = file_guess(table.codebook, table.columns, name)
+            if given.entry(name).is_edited and (lost := unmarked_answers(line, guess)):
+                problem = (
+                    "it cannot be kept in a column of this kind. Label it, or change the kind."
+                )
+                raise CodebookError(lost[0].place, problem)
+            given = _edited(given, name, line, guess)
+        return given
+
+    def edit_unread(given: Codebook, names: list[str]) -> Codebook:
+        for name in names:
+            is_unused = stated[name].role in (Role.ID, Role.LEFT_OUT)
+            line = Declaration(Kind.TEXT.word) if is_unused else stated[name]
+            given = _edited(given, name, line, NO_GUESS)
+        return given
+
+    table = follow(stated, given, read, edit, edit_unread)
+    return table._replace(codebook=_with_roles(table.codebook, _lines_of(table, stated)))
+
+
+def _lines_of(table: ParsedTable, stated: Declarations) -> Declarations:
+    """Columns that are split come first, so that a box's own line goes over theirs."""
+    splits = table.codebook.multi_selects
+    lines = by_column(stated, [*splits, *table.columns])
+    return {name: lines[name] for name in sorted(lines, key=lambda name: name not in splits)}
+
+
+def _edited(given: Codebook, name: str, line: Declaration, guess: Guess) -> Codebook:
+    earlier = given.entry(name)
+    entry = with_names(edited_entry(line, guess, earlier) or earlier, line, guess)
+    if line.kind == DOCUMENTS and name not in given.documents:
+        given = replace(given, documents=[*given.documents, name])
+    return given if entry == earlier else given.with_entries({name: entry})
+
+
+def _with_roles(codebook: Codebook, lines: Declarations) -> Codebook:
+    """The reader returns every column, and leaves the roles to the fit."""
+    entries = {
+        column: codebook.entry(column)._replace(role=line.role)
+        for name, line in lines.items()
+        if line.role is not None
+        for column in columns_of(codebook, name)
+    }
+    return codebook.with_entries(entries)
+
+
+def _read_given(grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook) -> ParsedTable:
+    columns, codebook, decided = parse_grid(grid, file, options, given)
+    evidence = FileEvidence(columns, codebook, decided, grid.repeats)
     codebook = run_rules(evidence, Caller.READER)
     columns = evidence.applied()
     entries = {name: codebook.entries[name] for name in columns}
     return ParsedTable(columns, replace(codebook, entries=entries), decided)
 
 
-def parse_grid(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
-    """Parse each column as the user or an earlier file says, or else as its cells suggest."""
+def _names_of(grid: Grid, options: ReadOptions) -> list[str]:
+    """The columns' names as the earlier file had them."""
     like = options.like or Codebook()
-    names = grid.names
+    names = [like.aliases.get(name, name) for name in grid.names]
     if like.entries and not like.entries.keys() >= set(names):
-        names = respell(names, [*like.entries, *like.multi_selects])
-    given = _given_entries(names, options)
+        return respell(names, [*like.entries, *like.multi_selects])
+    return names
+
+
+def parse_grid(
+    grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook | None = None
+) -> ParsedTable:
+    """Parse each column as its `given` entry says, or else as its cells suggest."""
+    like, names = options.like or Codebook(), _names_of(grid, options)
+    given = _of_options(names, options) if given is None else given
+    plans = list(map(given.entry, names))
+    for place, plan in enumerate(plans):
+        if plan.relabel:
+            grid.columns[place] = relabelled_text(grid.columns[place], plan.relabel, plan.separator)
     file = file._replace(decimal=options.decimal, date_order=options.date_order)
-    parsed, file = parse_columns(names, grid.columns, given, file, like.file)
+    parsed, file = parse_columns(names, grid.columns, plans, file, like.file)
     notes = list(grid.notes)
     if grid.may_end_in_total and _ends_in_sums(parsed):
         parsed = list(map(_without_last_row, parsed))
         notes.append(Note("Skipped the last row, which holds the sums of the columns."))
     columns, entries = {}, {}
-    for name, column, planned in zip(names, parsed, given, strict=True):
+    for name, column, planned in zip(names, parsed, plans, strict=True):
         columns[name], entry, *_ = (
             column if planned.kind is not None else with_serial_dates(name, column)
         )
@@ -87,15 +190,19 @@ def parse_grid(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTable:
             columns[name] = columns[name].reorder_categories(levels)
             entry = entry._replace(levels=levels)
         entries[name] = _complete_entry(entry, planned, declared)
-    _check_orders(entries, options)
-    decided = [name for name, entry in zip(names, given, strict=True) if entry.kind is not None]
+        if planned.kind == Kind.ORDERED and planned.levels != like.entry(name).levels:
+            _check_order(name, planned, entry)
+    if options.like is None:  # the user may have named boxes, which a rule is yet to split off
+        entries = {**given.entries, **entries}
+    decided = [name for name, entry in zip(names, plans, strict=True) if entry.kind is not None]
     for name in like.multi_selects.keys() & entries.keys():
         entries |= split_entries(name, like.multi_selects[name], from_text=True)
     # Skip rules show only in real rows, and a later file follows those of the earlier one.
     skip_rules = (like.skip_rules or []) if options.like or grid.repeats else None
-    documents = match_columns(options.text, names, "text")
     file = file._replace(notes=notes, row_jumps=row_jumps(grid.places))
-    codebook = Codebook(entries, like.multi_selects, skip_rules, documents, file)
+    codebook = Codebook(
+        entries, like.multi_selects, skip_rules, given.documents, file, like.aliases
+    )
     return ParsedTable(columns, codebook, decided)
 
 
@@ -107,46 +214,42 @@ def row_jumps(places: np.ndarray | None) -> list[tuple[int, int]]:
     return list(zip(starts.tolist(), places[starts].tolist(), strict=True))
 
 
-def _given_entries(names: Sequence[str], options: ReadOptions) -> list[Entry]:
-    """Each column's entry in the earlier file's codebook, with the user's options over it."""
+def _of_options(names: Sequence[str], options: ReadOptions) -> Codebook:
+    """The earlier file's codebook, with the lines that the user's options stand for."""
     like = options.like or Codebook()
     codebook = like.with_entries(dict.fromkeys(like.multi_selects, TEXT_ENTRY))
-
-    def declare(patterns: Sequence[str], option: str, kind: Kind, levels: Any = ()) -> Codebook:
-        matched = match_columns(patterns, names, option)
-        entries = {n: Entry(kind, levels, missing=codebook.entry(n).missing_marks) for n in matched}
-        return codebook.with_entries(entries)
-
-    for pattern, marks in options.missing.items():
-        entries = {}
-        for name in match_columns([pattern], names, "missing"):
-            entry = codebook.entry(name)
-            entries[name] = entry._replace(missing=sorted({*entry.missing, *map(str.strip, marks)}))
-        codebook = codebook.with_entries(entries)
-    for option, kind in _KIND_BY_OPTION.items():
-        codebook = declare(getattr(options, option), option, kind)
-    for pattern, levels in options.ordinal.items():
-        codebook = declare(
-            [pattern], "ordinal", Kind.ORDERED, list(dict.fromkeys(map(tidy, levels)))
-        )
+    shorthands = [
+        *(
+            ("missing", [x], Declaration.missing(map(str.strip, marks)))
+            for x, marks in options.missing.items()
+        ),
+        *((option, getattr(options, option), line) for option, line in _DECLARED_BY_OPTION.items()),
+        *(
+            ("ordinal", [x], Declaration.scale(map(tidy, levels)))
+            for x, levels in options.ordinal.items()
+        ),
+    ]
+    for option, patterns, declaration in shorthands:
+        codebook = declare(codebook, match_columns(patterns, names, option), declaration)
     codebook = codebook.with_fields(match_columns(options.keep, names, "keep"), keep_cells=True)
-    return list(map(codebook.entry, names))
+    return replace(codebook, documents=match_columns(options.text, names, "text"))
 
 
 def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:
     """What parsing found, with what was given for the column and what the file declares."""
-    if planned is not BLANK_ENTRY and (planned.missing or planned.recode or planned.keep_cells):
-        recode = planned.recode if parsed.kind == planned.kind else {}
-        parsed = parsed._replace(
-            missing=planned.missing, recode=recode or parsed.recode, keep_cells=planned.keep_cells
-        )
+    if planned is not BLANK_ENTRY and any(kept := attrgetter(*_KEPT_FIELDS)(planned)):
+        marks = [*dict.fromkeys([*planned.missing, *parsed.missing])]
+        parsed = parsed._replace(**dict(zip(_KEPT_FIELDS, kept, strict=True)) | {"missing": marks})
+    if planned.recode and parsed.kind == planned.kind:
+        parsed = parsed._replace(recode=planned.recode)
     if declared is None:
         return parsed
     return parsed._replace(
         reason=declared.reason,
-        label=declared.label,
-        question=declared.question,
+        label=parsed.label or declared.label,
+        question=parsed.question or declared.question,
         codes=declared.codes,
+        declared=[*parsed.declared, *declared.declared],
         keep_cells=parsed.keep_cells or declared.keep_cells,
         marks_found=[*parsed.marks_found, *declared.marks_found],
         notes=[*parsed.notes, *declared.notes],
@@ -175,12 +278,9 @@ def _without_last_row(column: ParsedColumn) -> ParsedColumn:
     return column._replace(values=values)
 
 
-def _check_orders(entries: dict[str, Entry], options: ReadOptions) -> None:
-    """Refuse a label that the order in `ordinal` lacks."""
-    for pattern, levels in options.ordinal.items():
-        for name in match_columns([pattern], list(entries), "ordinal"):
-            if unplaced := entries[name].levels[len(set(map(tidy, levels))) :]:
-                raise ValueError(
-                    f"Column {name!r} holds {listed(unplaced)}, which its order lacks. Add it to "
-                    "the order, or declare it missing."
-                )
+def _check_order(name: str, planned: Entry, parsed: Entry) -> None:
+    if unplaced := parsed.levels[len(planned.levels) :]:
+        raise ValueError(
+            f"Column {name!r} holds {listed(unplaced)}, which its order lacks. Add it to the "
+            "order, or declare it missing."
+        )

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sfumato.columns.codebook import (
-    Codebook,
-)
+from sfumato.columns.codebook import Codebook
+from sfumato.columns.declarations import Declarations
 from sfumato.files.formats import FORMATS
 from sfumato.wording import listed
 
@@ -37,6 +36,7 @@ class ReadOptions:
     keep: Sequence[str] = ()
     transpose: bool = False
     like: Codebook | None = None
+    codebook: Declarations | None = None
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from sfumato.files.codebook import read_codebook
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
 from sfumato.files.formats.documents import holds_lines, read_text_folder
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed
@@ -14,7 +15,7 @@ from sfumato.files.frame import read_columns
 from sfumato.files.layout.transposing import read_transposed
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.folders import is_text_folder
-from sfumato.files.reading import codebook_of
+from sfumato.files.reading import codebook_of, warn_of_reading
 from sfumato.files.source import SourceLike, format_of, open_source
 from sfumato.wording import spelled
 
@@ -25,6 +26,7 @@ def read_table(
     source: SourceLike,
     *,
     like: Any = None,
+    codebook: Any = None,
     format: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -56,6 +58,9 @@ def read_table(
     like : DataFrame or fitted estimator, default=None
         Read each column as it was read for that table or model. Use it for rows to be scored,
         since a small file may suggest other guesses than the training file did.
+    codebook : DataFrame or path, default=None
+        A `sfumato.codebook`, whole or in part, which overrules the guesses. The options below go
+        over it. With `like`, it maps this file's columns and wording to the earlier ones.
     missing : values, or a dict from column to values, default=()
         Further marks of a missing cell, such as -99.
     categorical : column names or "all", default=()
@@ -126,11 +131,16 @@ def read_table(
     for option in _OF_TABLES:
         if getattr(options, option) and not isinstance(table, pd.DataFrame):
             raise ValueError(f"{option} applies to tables, but this file holds a matrix.")
+    if options.codebook and not isinstance(table, pd.DataFrame):
+        raise ValueError("This file holds a matrix. Give the codebook to the clusterer.")
+    if like is None:
+        warn_of_reading(table)
     return table
 
 
 def options_of(
     like: Any = None,
+    codebook: Any = None,
     missing: Any = (),
     categorical: Any = (),
     ordinal: Mapping[str, Sequence[Any]] | None = None,
@@ -155,6 +165,7 @@ def options_of(
         text=_texts(text),
         keep=["*"] if _texts(keep) == ["all"] else _texts(keep),
         like=codebook_of(like),
+        codebook=read_codebook(codebook),
         **layout,
     )
 

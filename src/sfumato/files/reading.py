@@ -1,15 +1,88 @@
 """`reading_of`: a view of the codebook of a table or a model, in plain words and text."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sfumato.columns.codebook import Codebook, Entry, Kind, attached_codebook
+from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, attached_codebook
 from sfumato.columns.description import Columns
+from sfumato.columns.notes import summarise_changes
 from sfumato.wording import counted, listed
 
+_MOST_DECISIONS = 12
+# The user has asked for these, or will expect them.
+_UNSURPRISING = Reason.IGNORED, Reason.ROW_WEIGHTS, Reason.IDENTIFIER, Reason.CONSTANT, Reason.EMPTY
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+
+
+class ReadingWarning(UserWarning):
+    r"""Guesses have changed cells, or have left out a column other than an ID or a constant.
+
+    `read_table` warns once of its own guesses, and `fit` once of any further ones. To overrule
+    them, edit the `codebook`.
+
+    Parameters
+    ----------
+    decisions : list of str
+        A sentence for each doubt and each guess. It is kept as the attribute `decisions`.
+
+    Examples
+    --------
+    >>> import io, sfumato, warnings
+    >>> file = io.BytesIO(b"pet,age\nCat,3\nCat,1\ncat,4\nDog,2\n")
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     table = sfumato.read_table(file)
+    >>> caught[0].message.decisions
+    ["pet: 'cat' read as 'Cat'."]
+    """
+
+    def __init__(self, decisions: list[str]) -> None:
+        super().__init__(decisions)
+        self.decisions = decisions
+
+    def __str__(self) -> str:
+        shown = self.decisions[:_MOST_DECISIONS]
+        if n_more := len(self.decisions) - len(shown):
+            shown = [*shown, f"{n_more:,} more."]
+        advice = "sfumato.codebook(table) lists every guess; edit it, and pass it as codebook=."
+        return "\n  ".join(["Some cells or columns were read by a guess:", *shown, advice])
+
+
+def reading_warning(codebook: Codebook, left_out: Mapping[Any, Reason]) -> ReadingWarning | None:
+    """The warning of what the codebook's guesses changed, and of the columns `left_out`."""
+    entries = {name: entry for name, entry in codebook.entries.items() if name not in left_out}
+    by_reason = defaultdict(list)
+    for name, reason in left_out.items():
+        by_reason[reason].append(name)
+    decisions = [
+        f"Left out ({reason.word}): {listed(names, _MOST_DECISIONS)}."
+        for reason, names in by_reason.items()
+        if reason not in _UNSURPRISING
+    ]
+    changes = {name: entry.changes for name, entry in entries.items() if entry.changes}
+    decisions += summarise_changes(changes, _MOST_DECISIONS)
+    for name, entry in entries.items():
+        # A note quotes cells where it changed them.
+        decisions += [f"{name}: {note.text()}." for note in entry.notes if note.quotes]
+    return ReadingWarning([*doubts_of(codebook), *decisions]) if decisions else None
+
+
+def warn_of_reading(table: Any) -> None:
+    """Warn the caller of the function that has read `table`."""
+    if (codebook := attached_codebook(table)) and (warning := reading_warning(codebook, {})):
+        warnings.warn(warning, stacklevel=3)
+
+
+def doubts_of(codebook: Codebook) -> list[str]:
+    """A sentence for each doubt, with the columns that share it. Editing a column settles it."""
+    names = defaultdict(list)
+    for name, entry in codebook.entries.items():
+        for doubt in () if entry.is_edited else entry.doubts:
+            names[doubt.text().removesuffix(".")].append(name)
+    return [f"{listed(columns, 3)}: {text}." for text, columns in names.items()]
 
 
 class ColumnReading(NamedTuple):

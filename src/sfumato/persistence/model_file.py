@@ -33,8 +33,9 @@ FORMAT = "sfumato-model"
 VERSION = 3
 # Results for the training rows are not saved: scoring does not need them, and they may be private.
 _PER_ROW = {"labels_", "membership_", "cluster_typicality_", "hesitation_"}
-# Parameters that depend on the machine that runs the model.
-_NOT_SAVED = {"device", "n_jobs", "verbose"}
+# Parameters that depend on the machine that runs the model; and the codebook, which lists rare
+# answers. What it says is saved with the columns.
+_NOT_SAVED = {"device", "n_jobs", "verbose", "codebook"}
 
 
 class _RefusedError(ValueError):

@@ -1,7 +1,7 @@
 """`EncodedTable`, a table's columns and encoded rows, and joining samples of its partitions."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.packing import MAX_SLOTS, Packed, pack
 from sfumato.blocks.sparse import Sparse
-from sfumato.columns.codebook import Kind
+from sfumato.columns.codebook import Codebook, Kind, attached_codebook
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.drift import CellTally, changed_columns
 from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, merge_unseen
@@ -163,6 +163,14 @@ class EncodedTable:
     original: PartitionedTable
     parts: Parts  # `EncodedRows` for each partition of the table, or None where there are no rows
     joiner: TableJoiner | None = None  # a tighter layout, valid for training rows of weight > 0
+    # Of training rows: what the options and the fit's rules said. It is as private as the rows.
+    inferred: Codebook = field(default_factory=Codebook)
+
+    @cached_property
+    def codebook(self) -> Codebook:
+        """All that the reader and the fit decided, with the doubts that no model keeps."""
+        read = attached_codebook(self.original.source) if self.original.names else None
+        return self.inferred if read is None else read.then(self.inferred)
 
     @cached_property
     def rows(self) -> Data:

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sfumato.columns.apply import is_text, text_array
-from sfumato.columns.codebook import Codebook, Entry, FileInfo, Kind, Reason
+from sfumato.columns.apply import is_text, text_array, with_labels
+from sfumato.columns.codebook import FRAME_OF_TEXT, Codebook, Entry, Kind, Reason
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.parsing.cells import is_free_text
 from sfumato.columns.parsing.kinds import stays_text
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity, spelling_key, tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
 
-# A frame's text is read as the cells of a comma-separated file are.
-_FRAME_OF_TEXT = FileInfo(format="frame", separator=",")
 _FOUND_BY_PARSING = "kind", "levels", "from_text", "unit", "marks_found", "notes"
 
 
@@ -54,7 +52,7 @@ def parse_text_columns(evidence: TableEvidence) -> Codebook:
     names = list(map(evidence.name, texts))
     entries = [_declared_entry(evidence, column) for column in texts]
     arrays = list(texts.values())
-    parsed, file = parse_columns(names, arrays, entries, _FRAME_OF_TEXT, strict=False)
+    parsed, file = parse_columns(names, arrays, entries, FRAME_OF_TEXT, strict=False)
     proposed = {}
     for column, name, planned, found in zip(texts, names, entries, parsed, strict=True):
         entry = (found if planned.kind else with_serial_dates(name, found)).entry
@@ -67,6 +65,7 @@ def parse_text_columns(evidence: TableEvidence) -> Codebook:
             continue
         elif not entry.levels or {*entry.levels} != {*summary.levels.of_column(column).values}:
             fields = {key: getattr(entry, key) for key in _FOUND_BY_PARSING}
+            fields["missing"] = [*dict.fromkeys([*planned.missing, *entry.missing])]
             proposed[name] = codebook.entry(name)._replace(**fields)
     if any(entry.from_text for entry in proposed.values()) and codebook.file.format is None:
         codebook = replace(codebook, file=file._replace(separator=None))
@@ -90,7 +89,7 @@ def _texts_to_parse(evidence: TableEvidence) -> dict[int, Any]:
     suspects[[column for column in labels if _may_need_parsing(tuple(labels[column]))]] = True
     texts = {}
     for column, cells in evidence.first_cells(np.flatnonzero(suspects)).items():
-        if is_text(cells) and all(
+        if is_text(cells := with_labels(cells, evidence.entry(column))) and all(
             isinstance(level, str) for level in evidence.entry(column).levels
         ):
             texts[column] = text_array(cells)

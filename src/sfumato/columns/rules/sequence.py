@@ -5,6 +5,7 @@ A rule reads the `Evidence` and returns its codebook with any entries added. It 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Flag, auto
 from typing import Any, NamedTuple
 
@@ -42,6 +43,14 @@ class Rule(NamedTuple):
     needs_refresh: bool = False
 
 
+def _split_declared(evidence: Evidence) -> Codebook:
+    """Rule: a method that guesses nothing splits only the columns that the user calls lists."""
+    if evidence.declared_multi_selects:
+        evidence.codebook = evidence.codebook.with_fields(evidence.names or (), keep_cells=True)
+        return find_multi_selects(evidence)
+    return evidence.codebook
+
+
 RULES = (
     # What kind of cells each column has.
     Rule(reconcile_partitions, _ANY_FIT),
@@ -53,6 +62,7 @@ RULES = (
     Rule(find_missing_codes, _GUESSING),
     Rule(find_lists, _GUESSING | Caller.PLAIN_FIT),
     Rule(find_multi_selects, _GUESSING),
+    Rule(_split_declared, Caller.PLAIN_FIT),
     Rule(find_questions, _GUESSING, needs_refresh=True),
     Rule(find_unseen_boxes, _GUESSING),
     # Which columns are clustered on.
@@ -70,5 +80,23 @@ def run_rules(evidence: Evidence, caller: Caller) -> Codebook:
         if caller in rule.callers:
             if rule.needs_refresh:
                 evidence.refresh()
-            evidence.codebook = rule.propose(evidence)
+            earlier = evidence.codebook
+            evidence.codebook = _handed_to_boxes(earlier, rule.propose(evidence))
     return evidence.codebook
+
+
+def _handed_to_boxes(earlier: Codebook, codebook: Codebook) -> Codebook:
+    """Where a rule has split a column, what the user said of it and of its boxes still holds."""
+    for name in [name for name in codebook.multi_selects if name not in earlier.multi_selects]:
+        source, options, entries = earlier.entry(name), codebook.multi_selects[name], {}
+        for box in options.columns:
+            given, entry = earlier.entry(box), codebook.entry(box)
+            entries[box] = entry._replace(
+                reason=given.reason or entry.reason,
+                label=given.label or entry.label,
+                question=given.question or source.label or source.question or entry.question,
+                keep_column=given.keep_column or source.keep_column,
+            )
+        splits = {**codebook.multi_selects, name: options._replace(relabel=source.relabel)}
+        codebook = replace(codebook.with_entries(entries), multi_selects=splits)
+    return codebook

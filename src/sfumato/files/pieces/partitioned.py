@@ -32,6 +32,7 @@ from sfumato.files.pieces.folders import (
     text_files,
 )
 from sfumato.files.reader import options_of, read_with
+from sfumato.files.reading import warn_of_reading
 from sfumato.files.writing import PathLike
 from sfumato.wording import counted, spelled
 
@@ -70,7 +71,10 @@ def read_partitions(location: PathLike | Sequence[PathLike], **options: Any) -> 
         if not location:
             raise ValueError("The list of files is empty.")
         location = FileList(location)
-    return read_partitions_with(location, options_of(**options))
+    table = read_partitions_with(location, options_of(**options))
+    if options.get("like") is None:
+        warn_of_reading(table)
+    return table
 
 
 def reads_in_pieces(location: PathLike, distribute: bool) -> bool:
@@ -155,6 +159,8 @@ def _codebook_of_pieces(
         listed_in_full = (
             set(match_columns(declared, names, "categorical or ordinal")) if names else set()
         )
+        lines = (options.codebook or {}).items()
+        listed_in_full |= {name for name, line in lines if line.answers or line.kind != "number"}
         with running():
             counted_pieces = DaskParts.of_values(pieces).apply(partial(count_cells, listed_in_full))
             cells = counted_pieces.reduce(merge_counts)
