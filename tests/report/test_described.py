@@ -16,7 +16,7 @@ def fitted():
     rng, group = np.random.default_rng(0), np.arange(120) % 2
     table = pd.DataFrame(rng.normal(size=(120, 3)) + 9 * group[:, None]).add_prefix("x")
     table["home"] = np.where(rng.random(120) < 0.1 + 0.8 * group, "<b>owns", "=1+1")
-    table["pet"] = ["Zqlizard", *rng.choice(["cat", "dog"], 119)]
+    table["pet"] = [*["Zqlizard"] * 3, *rng.choice(["cat", "dog"], 119)[2:]]
     table["secret"], table["w"] = 7.5 * group, rng.uniform(0.5, 2, 120)
     model = sfumato.FCM(2, basis=["x*"], ignore=["secret"], random_state=0)
     return model.fit(table, sample_weight="w"), table

@@ -20,6 +20,7 @@ from sfumato.analysis.scored import (
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import WITHHELD, is_withheld
 from sfumato.columns.encoding.packing import as_label
 from sfumato.engines.threads import running
 
@@ -130,6 +131,8 @@ def explain_scored(
             unusual = np.flatnonzero(share)
             for used in unusual[smallest(-share[unusual], n_cells)]:
                 name, value = names[columns.used[used]], scored.cell(originals, place, used)
+                if is_withheld(columns, columns.used[used], value):
+                    value = WITHHELD
                 usual = None if are_terms else _usual_value(columns, centres[cluster], used)
                 # After row centring, a cluster's centre is not in the units of the answers.
                 if columns.used[used] in columns.centred:

@@ -1,7 +1,9 @@
 """Text columns that are clustered by their words, which replace them after the other columns."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,11 @@ from sfumato.columns.description import Columns, Documents
 from sfumato.columns.inputs.containers import SENTENCE_WORDS, are_texts, joined_texts
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
+from sfumato.columns.lexicon import words as known_words
 from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.parsing.lists import is_list
 from sfumato.columns.parsing.words import count_words, learn_words
-from sfumato.columns.rules.identifiers import parts_of, phrases
+from sfumato.columns.rules.identifiers import parts_of, pattern_of
 from sfumato.columns.rules.private import has_personal_name, holds_contact, n_words
 from sfumato.engines.partitions import OnePart, Parts
 from sfumato.wording import listed, spelled
@@ -24,12 +28,6 @@ from sfumato.wording import listed, spelled
 # Describes the columns of a table that has no documents.
 Describe = Callable[[PartitionedTable, ColumnOptions], Columns]
 
-_AUTHOR = phrases(
-    r"(.*\b)?(account|author|client|commenter|customer|employee|handle|interviewee|member"
-    r"|participant|patient|person|poster|resp|respondent|reviewer|sender|speaker|student|user"
-    r"|writer|e mail)( (id|name|number|address))?",
-    r"from|(screen|profile|display|nick|first|last|full|sur) name|(posted|written) by",
-)
 _MIN_AUTHORS = 12  # fewer values are categories, such as "staff", rather than people
 
 _PHRASE_WORDS = 2  # minimum mean length of the documents in a column that `basis` names
@@ -111,11 +109,19 @@ def learn_documents(
     return replace(others, documents=Documents(names, words)), parts
 
 
+@cache
+def _author_name() -> re.Pattern[str]:
+    """Such as "user" or "user name"."""
+    people, parts = known_words("private.authors"), known_words("private.author_fields")
+    longer = (f"{person} {part}" for person in people for part in parts)
+    return pattern_of([*people, *longer])
+
+
 def _authors(rows: pd.DataFrame) -> dict[int, Array]:
     """By column such as `user_id`, in which people have several rows: each row's author code."""
     authors = {}
     for column, (name, cells) in enumerate(rows.items()):
-        if any(map(_AUTHOR.fullmatch, parts_of(name))):
+        if any(map(_author_name().fullmatch, parts_of(name))):
             codes, people = pd.factorize(cells)
             if _MIN_AUTHORS <= len(people) < len(cells):
                 authors[column] = np.where(codes < 0, len(people) + np.arange(len(codes)), codes)
@@ -231,6 +237,8 @@ def _holds_documents(name: Hashable, cells: pd.Series, min_words: int) -> bool:
     sampled = present.iloc[:: len(present) // _CELLS_SAMPLED + 1].tolist()
     texts = [cell for cell in sampled if isinstance(cell, str) and cell.strip()]
     if len(distinct := set(texts)) < 3 or 3 * len(distinct) < len(texts):
+        return False
+    if all(map(is_list, texts)):
         return False
     lengths = {text: n_words(text[:_CHARACTERS_SAMPLED]) for text in distinct}
     n_addresses = sum(holds_contact(text) for text, n in lengths.items() if n < _ADDRESS_WORDS)

@@ -1,7 +1,7 @@
 """`examine`: every analysis that the report shows, done once."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,18 +27,23 @@ from sfumato.analysis.resampling.stability import not_measured, stability_of
 from sfumato.analysis.resampling.subsamples import MAX_RESAMPLED_ROWS
 from sfumato.analysis.scored import ScoredTable, check_clusterer, column_names, score_table
 from sfumato.arrays import Array
+from sfumato.columns.codebook import positions_by_name
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import MOST_RARE_ROWS, is_withheld
 from sfumato.columns.inputs.containers import row_names_of
 from sfumato.columns.notes import summarise_changes
-from sfumato.columns.rules.private import has_personal_name, holds_contact, must_be_hidden
+from sfumato.columns.parsing.marks import is_non_answer, is_quantity
+from sfumato.columns.rules.private import has_personal_name, holds_contact, may_be_typed
 from sfumato.engines.threads import running
 from sfumato.estimators.refit import choose_n_clusters_in
-from sfumato.files.reading import reading_of
+from sfumato.files.reading import Reading, reading_of
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
 from sfumato.report.admixture import SourceFindings, examine_sources
 from sfumato.selection.choice import Choice
 from sfumato.selection.structure_test.verdict import has_structure
 
 _N_EXAMPLE_ROWS, _N_CELLS_PER_ROW = 5, 3
+_LONGEST_QUOTE = 60
 _FAMILY, _INDIVIDUAL = "FID", "IID"  # the ID columns of a PLINK file
 
 
@@ -246,13 +251,29 @@ def _run_facts(
         "left_out": left_out,
         "decisions": [] if anonymous else summarise_changes(scored.columns.named_changes()),
         "reading_summary": reading and reading.summary(),
-        # Notes quote cells. Those of a column that was left out may be private, like typed text.
-        "reading_notes": reading.all_notes(left_out, must_be_hidden) if reading else [],
+        "reading_notes": _reading_notes(reading, scored.columns, left_out) if reading else [],
         "source": source or (reading.codebook.file.source if reading else ""),
         "command": None if anonymous else command,
         "selection": ("(withheld)" if anonymous else selection.text) if selection else "",
         "anonymous": anonymous,
     }
+
+
+def _reading_notes(reading: Reading, columns: Columns, left_out: Collection[Hashable]) -> list[str]:
+    """The notes on the columns that were read, without the cells that could identify someone."""
+    entries, rare = reading.codebook.entries, set()
+    for column, entry in zip(
+        positions_by_name(entries, columns.names), entries.values(), strict=True
+    ):
+        for note in entry.notes:
+            quotes = [cell for cells, _ in note.quotes for cell in cells]
+            rare |= {cell for cell in quotes if is_withheld(columns, column, cell)}
+            n_distinct = len(quotes) + sum(n_more for _, n_more in note.quotes)
+            if note.n_cells is not None and note.n_cells <= MOST_RARE_ROWS * n_distinct:
+                rare |= {cell for cell in quotes if not (is_quantity(cell) or is_non_answer(cell))}
+    return reading.all_notes(
+        left_out, lambda cell: cell in rare or len(cell) > _LONGEST_QUOTE or may_be_typed(cell)
+    )
 
 
 def _drop_single_rows(findings: Findings) -> Findings:

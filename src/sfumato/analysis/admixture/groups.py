@@ -11,7 +11,7 @@ from sfumato.columns.codebook import Role
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.single_cell import obs_of
-from sfumato.columns.rules.private import is_private
+from sfumato.columns.rules.private import holds_contact, is_rare
 from sfumato.wording import listed, spelled
 
 _MAX_GROUPS = 60
@@ -31,12 +31,12 @@ def groupings(scored: ScoredTable, order_by: Any = None) -> list[pd.Series]:
     described = [name for name in columns.with_role(Role.DESCRIBED) if name in present]
     names = described[:_MAX_CANDIDATE_COLUMNS]
     names += [_FAMILY_COLUMN] * (_FAMILY_COLUMN in present and _FAMILY_COLUMN not in names)
-    candidates = []
+    candidates, withheld = [], set(map(columns.name, columns.withheld))
     for name, cells in _read_columns(table, names).iloc[scored.positions].items() if names else ():
         # A .fam file often has the population in its family column. Real families are small.
         max_populations = min(_MAX_GROUPS, len(cells) / _MIN_POPULATION_ROWS)
         if name != _FAMILY_COLUMN or cells.nunique() <= max_populations:
-            candidates.append(_as_groups(cells))
+            candidates.append(_as_groups(cells, keeps_rare=name not in withheld))
     candidates = [groups for groups in candidates if len(groups.cat.categories) > 1]
     candidates.sort(key=lambda groups: -_variance_between(groups, scored.membership))
     if order_by is None:
@@ -121,7 +121,7 @@ def _candidate_keys(table: EncodedTable) -> Iterator[pd.DataFrame]:
         yield from (ids[[name]] for name in names[::-1] if len(names) > 1)
 
 
-def _as_groups(cells: pd.Series) -> pd.Series:
+def _as_groups(cells: pd.Series, keeps_rare: bool = True) -> pd.Series:
     """Make a column categorical, with a measurement cut into bands.
 
     Labels that could identify a person, and the rarest of many, become missing.
@@ -135,7 +135,8 @@ def _as_groups(cells: pd.Series) -> pd.Series:
         texts = dict(zip(bounds.index, bounds["min"] + " to " + bounds["max"], strict=True))
         return bands.map(texts).astype(pd.CategoricalDtype([*dict.fromkeys(texts.values())], True))
     sizes = cells.value_counts()
-    shown = [label for label, n in sizes[sizes > 0].items() if not is_private(label, n)]
+    sizes = sizes[(sizes > 0) & (keeps_rare | ~is_rare(sizes, len(cells)))]
+    shown = [label for label in sizes.index if not holds_contact(str(label))]
     is_ordered = cells.dtype.kind in "iuf" or getattr(cells.dtype, "ordered", False)
     groups = cells.astype("category")
     kept = groups.cat.categories[groups.cat.categories.isin(shown[:_MAX_GROUPS])]

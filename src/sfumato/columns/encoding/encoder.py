@@ -27,11 +27,17 @@ from sfumato.columns.encoding.packing import (
     as_label,
     days_of,
 )
+from sfumato.columns.encoding.vocabulary import loosely
+from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.engines.data import LocalData, Statistics
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
 Unseen = dict[Hashable, list[Any]]
+# The last level of a column whose rare labels were withheld. A model cannot tell those from new
+# labels, so it takes every label that it does not know.
+WITHHELD = "(rare answers)"
+MOST_RARE_ROWS = 2
 MAX_UNSEEN = 1000  # levels reported for one column of a table in partitions
 _CELLS_AT_A_TIME = 2**17
 # Beyond this many standard units a new value is clipped, so that its square stays finite.
@@ -42,7 +48,7 @@ NEARLY_ZERO = {np.float32: 1e-18, np.float64: 1e-153}
 
 class EncodedRows(NamedTuple):
     matrix: Matrix
-    unseen: Unseen  # levels not seen in training, which are encoded as missing
+    unseen: Unseen  # levels not seen in training, which are encoded as missing or as `WITHHELD`
     tally: Any = None  # of new rows, a `drift.CellTally`
 
 
@@ -82,13 +88,15 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
         numbers[discrete] = np.where(ranks < 0, np.nan, ranks)
     if (plain := present & ~discrete).any():
         numbers[plain] = _as_numbers(slots[plain], columns.kinds[positions[plain]])
-    known = np.isfinite(numbers)
-    # A slot that no cell uses must not add a missing indicator or be reported.
-    unknown = present & ~known
-    if unknown.any():
-        used &= ~unknown | (part.counts(None) > 0)
-        for slot in np.flatnonzero(unknown & used):
+    if (unknown := present & ~np.isfinite(numbers)).any():
+        n_rows, labels = part.counts(None), unknown & discrete
+        # A slot that no cell uses must not add a missing indicator or be reported.
+        used &= ~unknown | (n_rows > 0)
+        numbers[labels] = _withheld_ranks(columns, positions[labels], slots[labels])
+        is_expected = np.isfinite(numbers) & (n_rows <= MOST_RARE_ROWS)
+        for slot in np.flatnonzero(unknown & used & ~is_expected):
             unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
+    known = np.isfinite(numbers)
 
     index, nominal = columns.used_index[positions], columns.kinds[positions] >= Kind.CATEGORY
     firsts = columns.features.starts[index] + np.where(known & nominal, numbers, 0).astype(np.int64)
@@ -99,6 +107,28 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
     scaled[scaled == 0] = NEARLY_ZERO[columns.dtype]
     values = np.where(known & ~nominal, scaled, 1.0) * used
     return features, values.astype(columns.dtype)
+
+
+def _withheld_ranks(columns: Columns, positions: Array, labels: Array) -> Array:
+    """For labels that the model lacks, the rank of their column's level `WITHHELD`. NaN if it has
+    none, and for a mark of a missing cell."""
+    ranks, vocabulary = np.full(len(labels), np.nan), columns.vocabulary
+    for column in np.unique(positions).tolist() if vocabulary.labels.dtype == object else ():
+        first, end = vocabulary.starts[column : column + 2]
+        if end > first and vocabulary.labels[end - 1] == WITHHELD:
+            marks = set(map(loosely, columns.codebook.entry(columns.name(column)).missing_marks))
+            for slot in np.flatnonzero(positions == column):
+                text = tidy(str(labels[slot]))
+                if text not in MISSING_MARKS and loosely(text) not in marks:
+                    ranks[slot] = end - 1 - first
+    return ranks
+
+
+def is_withheld(columns: Columns, column: int, label: Any) -> bool:
+    """Whether the model takes this label as `WITHHELD`, so that no result may quote it."""
+    if column not in columns.withheld:
+        return False
+    return bool(columns.vocabulary.find(np.array([column]), np.array([label], object))[0] < 0)
 
 
 def _as_numbers(slots: Array, kinds: Array) -> Array:

@@ -1,181 +1,242 @@
-"""Contact details and sentences that respondents typed. A model keeps none of them as levels."""
+"""What a model must not keep: columns of personal details, and labels that few rows hold."""
 
 import re
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Codebook, Reason
+from sfumato.columns.codebook import Codebook, Kind, Reason, attached_codebook
 from sfumato.columns.counting import ValueCounts, count_values
+from sfumato.columns.encoding.encoder import MOST_RARE_ROWS, WITHHELD
+from sfumato.columns.encoding.vocabulary import yes_or_no
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.containers import Names
 from sfumato.columns.inputs.partitions import each, merged
-from sfumato.columns.parsing.cells import MIN_DISTINCT
+from sfumato.columns.lexicon import words
+from sfumato.columns.notes import Note
+from sfumato.columns.parsing.alleles import allele_pairs
+from sfumato.columns.parsing.cells import is_free_text
+from sfumato.columns.parsing.marks import MISSING_MARKS
 from sfumato.columns.rules.identifiers import (
+    at_the_ends,
     has_many_labels,
     holds_whole_numbers,
     named,
+    named_as,
     parts_of,
-    phrases,
+    pattern_of,
 )
 from sfumato.columns.summary import ColumnSummary
 
-_FEW_ROWS = 10  # one person may fill this many rows, with the same words in each
-_MOST_WITHHELD = 0.2  # of a column's cells; beyond, it is no set of answers with a box for others
-_CHARACTERS_JUDGED = 400
-_LONGEST_QUOTE = 60
-_LEAST_HOUSES, _LEAST_ONE_OFFS = 5, 2
-
-_CONTACT = re.compile(
-    r"[\w.+'-]{1,64}@[\w-]+(\.[\w-]+)+"
-    r"|\+\d([ ()./-]{0,2}\d){7,14}"
-    r"|(?<![\d.,])(\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?!\d)"
-    r"|(?<![\d.,/-])\(?0[1-9]([ ()./-]{0,2}\d){7,11}(?![\d:])"
+_MOST_RARE_SHARE = 0.1  # a label that a tenth of a small table holds may well mark a cluster
+_CHARACTERS_JUDGED, _LABELS_JUDGED = 400, 50
+_LEAST_ADDRESSES = 5  # fewer may be options, such as "2 lane road"
+_SENTENCE_WORDS, _ROWS_PER_COMMENT = 5, 3
+_MAY_BE_PERSONAL = Note(
+    "It is clustered on, and the model keeps its labels, but it may hold personal details. If so, "
+    "name it in --ignore (ignore= in Python)."
 )
-_STREET = re.compile(
-    r"\b\d{1,5}[a-z]?,? (\w+\.? ){1,3}"
-    r"(street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|court|way|place|close)\b"
-    r"|(straße|strasse|str\.|weg|gasse|platz|straat|laan|gatan|vej) \d"
-    r"|\b(rue|avenue|calle|avenida|rua|viale) \D{2,40}\d|\d,? (rue|avenue|boulevard) "
-    r"|\b\d{1,3}(\.\d{1,3}){3}\b",
-    re.IGNORECASE,
+
+_BASES = re.compile(r"[ACGTUNID*-]+")
+_CONTACT = re.compile(
+    r"[\w.+'-]{1,64}@[\w-]+(\.[\w-]+)+"  # e-mail
+    r"|\+\d([ ()./-]{0,2}\d){7,14}"  # international phone number
+    r"|(\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # North American
+    r"|\(?0[1-9]([ ()./-]{0,2}\d){8,10}"  # national, with a leading 0
+    r"|\d{3}-\d\d-\d{4}"  # US Social Security number
+    r"|[2-6]\d{3}([ -]\d{4}){3}"  # payment card
+    r"|[A-Z]{2}\d\d ?[A-Z\d]{4}( ?\d{4}){2}[A-Z\d ]{0,20}"  # IBAN
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Japanese, Chinese
 
-_PHONE_NAME = phrases(
-    r"(.*\b)?((tele|cell|mobile )?phone|tel[eé]fono?|téléphone|tel|mobile|cell|handy|fax|whats app"
-    r"|msisdn|contact|ssn|social security)( number| nummer| no| nr| num)?( \d)?"
-)
-_PERSON_NAME = phrases(
-    r"(.*\b)?((first|last|full|given|family|user|your|respondent|patient|customer) name|surname"
-    r"|(street|home|postal|mailing|ip|e mail) address)\b.*", r"address( line)?( \d)?|street",
-)  # fmt: skip
-_COMMENT_NAME = phrases(
-    r"(.*\b)?(comments?|remarks?|notes?|feedback|please specify|other text|free text)( \d+)?",
-    r"q[\d ]+text",
-)
 
-
-def n_words(text: str) -> float:
-    return len(_WORD.findall(text)) + len(_UNSPACED.findall(text)) / 3
-
-
-def is_private(label: Any, n_rows: float = 1) -> bool:
-    """Whether a label that so many rows hold was typed by a respondent, and may identify one."""
-    if not isinstance(label, str):
-        return False
-    text = label[:_CHARACTERS_JUDGED].strip()
-    if _CONTACT.fullmatch(text):
-        return True
-    return n_rows <= _FEW_ROWS and (holds_contact(text) or (n_rows <= 1 and n_words(text) >= 3))
-
-
-def holds_contact(text: str) -> bool:
-    text = text[:_CHARACTERS_JUDGED]
-    return bool(_CONTACT.search(text) or _STREET.search(text))
-
-
-def has_personal_name(name: Hashable) -> bool:
-    return any(
-        _PHONE_NAME.fullmatch(part) or _PERSON_NAME.fullmatch(part) for part in parts_of(name)
-    )
-
-
-def are_personal(summary: ColumnSummary, names: Names) -> Array:
-    """The columns that are called, and look like, phone numbers, people's names or addresses."""
-    long_numbers = holds_whole_numbers(summary) & (summary.mean >= 1e6)
-    marks = named(_PHONE_NAME, names, long_numbers)
-    for column, order in summary.orders.items():  # house numbers pass for the steps of a scale
-        marks[column] = len(order) >= _LEAST_HOUSES and all(map(holds_contact, map(str, order)))
-    return marks | named(_PERSON_NAME, names, has_many_labels(summary))
+def is_rare(n_rows: Any, n_total: float) -> Any:
+    """Whether a label that `n_rows` of `n_total` rows hold could identify someone."""
+    return (n_rows <= MOST_RARE_ROWS) & (n_rows < _MOST_RARE_SHARE * n_total)
 
 
 def withhold_private_labels(evidence: TableEvidence) -> Codebook:
-    """Rule: private labels become no levels, so their cells are missing. A column that is mainly
-    such text is left out."""
-    summary, names, codebook = evidence.summary_of_basis, evidence.names, evidence.codebook
-    reasons, kept = evidence.entries.reasons, evidence.entries.array_of(lambda e: e.keep_column)
-    listed = np.isin(reasons, (Reason.USED, Reason.CONSTANT)) & ~kept
-    owners, labels, weights = summary.levels
-    is_weighted = summary.total_weight != summary.n_rows or np.any(weights % 1)
-    may_be_rare = is_weighted | (weights <= _FEW_ROWS)
-    # Most tables have only a few labels, which are looked at once each.
-    suspects = set(filter(is_private, pd.unique(labels[listed[owners] & may_be_rare])))
-    common = pd.unique(labels[listed[owners] & ~may_be_rare])
-    suspects |= {label for label in common if is_private(label, np.inf)}
-    about_comments = named(_COMMENT_NAME, names, listed)
-    may_be_typed = about_comments[owners] & may_be_rare & (labels.dtype == object)
-    if not (suspects or may_be_typed.any()):
+    """Rule: a column's rare labels are pooled into one unnamed answer. A column that has no other
+    label is left out."""
+    summary = evidence.summary_of_basis
+    among = np.isin(evidence.entries.reasons, (Reason.USED, Reason.CONSTANT))
+    among &= ~evidence.entries.array_of(lambda entry: entry.keep_column)
+    codebook = evidence.codebook
+    if (unjudged := among & evidence.summary_for_roles.unlisted).any():
+        personal = unjudged & are_personal(summary, evidence.names)
+        left_out = map(evidence.name, np.flatnonzero(personal).tolist())
+        codebook, among = codebook.with_fields(left_out, reason=Reason.PERSONAL), among & ~personal
+    levels = summary.levels.of(among)
+    if levels.values.dtype != object:
         return codebook
-    n_rows = _rows_by_level(evidence, summary.levels) if is_weighted else weights
-    levels = pd.DataFrame({"column": owners, "label": labels, "n_rows": n_rows})[listed[owners]]
-    # Under "please specify", even a word or two may be someone's name.
-    private = may_be_typed & (n_rows <= 1)
-    private[private] = [isinstance(label, str) for label in labels[private]]
-    private &= np.bincount(owners, private, len(reasons))[owners] >= _LEAST_ONE_OFFS
-    private[_private_levels(levels[levels["label"].isin(suspects)], about_comments)] = True
+    levels = _counted_by_rows(levels, evidence)
+    rare = is_rare(levels.counts, summary.n_rows)
+    # A label that is common in another column was offered as an answer, and the model has it.
+    rare[rare] = ~pd.Index(levels.values[rare]).isin(pd.unique(levels.values[~rare]))
+    attached, entries = attached_codebook(evidence.table.source) or Codebook(), {}
+    for column in np.unique(levels.columns[rare]).tolist():
+        name, entry = evidence.name(column), evidence.entry(column)
+        span = slice(*levels.columns.searchsorted([column, column + 1]))
+        declared = {*getattr(entry, "declared", ()), *getattr(attached.entry(name), "declared", ())}
+        rare[span] &= _may_be_withheld(levels.values[span].tolist(), declared)
+        if len((withheld := levels.take(span).take(rare[span])).values):
+            reason = Reason.FREE_TEXT if rare[span].all() else entry.reason
+            entries[name] = entry._replace(
+                withheld=withheld.values.tolist(), n_withheld=round(withheld.total), reason=reason
+            )
+    codebook = codebook.with_entries(entries)
+    for column in _may_be_personal(levels.take(~rare), evidence.names, evidence.n_columns):
+        doubts = [*codebook.entry(evidence.name(column)).doubts, _MAY_BE_PERSONAL]
+        codebook = codebook.with_fields([evidence.name(column)], doubts=doubts)
+    return codebook
 
-    def by_column(values: Array) -> Array:
-        return np.bincount(owners, values, len(reasons))
 
-    n_cells, n_private = by_column(n_rows * private), by_column(private)
-    is_much = (n_cells > _MOST_WITHHELD * by_column(n_rows)) & (n_private >= MIN_DISTINCT)
-    is_text = (n_private > 0) & (is_much | about_comments | (by_column(~private) < 2))
-    contacts = np.zeros(len(owners), bool)
-    contacts[private] = list(map(holds_contact, labels[private]))
-    why = np.where(by_column(contacts) > n_private / 2, Reason.PERSONAL, Reason.FREE_TEXT)
-    entries = {}
-    for column in np.flatnonzero(n_private).tolist():
-        entry = evidence.entry(column)
-        if is_text[column]:
-            entry = entry._replace(reason=Reason(why[column]))
-        else:
-            withheld = labels[private & (owners == column)].tolist()
-            entry = entry._replace(withheld=withheld, n_withheld=int(n_cells[column]))
-        entries[evidence.name(column)] = entry
-    return codebook.with_entries(entries)
+def _counted_by_rows(levels: ValueCounts, evidence: TableEvidence) -> ValueCounts:
+    """Privacy goes by people, whatever their weights."""
+    table, summary = evidence.table, evidence.summary
+    if table.in_memory:
+        is_weighted = table.parts.gather()[0].weights is not None
+    else:  # asking would cost a pass over the partitions
+        is_weighted = summary.total_weight != summary.n_rows or bool(np.any(levels.counts % 1))
+    if not is_weighted:
+        return levels
+    wanted = np.bincount(levels.columns, minlength=evidence.n_columns) > 0
+    return merged(each(evidence.packed, count_values, wanted), ValueCounts.merged)
+
+
+def _may_be_withheld(labels: list[Any], declared: set[str]) -> Array:
+    """By label of one column: False for codes, yes and no, alleles, and declared labels."""
+    texts = [label for label in labels if isinstance(label, str)]
+    # The parser leaves labels that differ only in case if they are alleles, as in AA, Aa and aa.
+    is_genetic = len(set(map(str.lower, texts))) < len(texts) and max(map(len, texts)) <= 6
+    if is_genetic or all(map(_BASES.fullmatch, texts)) or allele_pairs(labels) is not None:
+        return np.zeros(len(labels), bool)
+    public = declared | MISSING_MARKS
+    return np.array(
+        [isinstance(x, str) and x not in public and yes_or_no(x) is None for x in labels]
+    )
 
 
 def without_withheld(summary: ColumnSummary, evidence: TableEvidence) -> ColumnSummary:
-    """The summary as if the cells with withheld labels were missing."""
-    owners, labels, weights = summary.levels
-    gone = np.zeros(len(owners), bool)
-    for column in np.flatnonzero(
-        evidence.entries.array_of(lambda entry: entry.n_withheld)
-    ).tolist():
-        gone[owners == column] = pd.Index(labels[owners == column]).isin(
-            evidence.entry(column).withheld
-        )
-    if not gone.any():
+    """The summary with one last level, `WITHHELD`, in place of a column's withheld labels."""
+    pooled = np.flatnonzero(evidence.entries.array_of(lambda entry: entry.n_withheld))
+    if not len(pooled):
         return summary
-    observed = summary.observed - np.bincount(owners, weights * gone, len(summary.kinds))
-    return replace(summary, levels=summary.levels.take(~gone), observed=observed)
+    levels = summary.levels
+    gone = np.zeros(len(levels.values), bool)
+    for column in pooled.tolist():
+        span = slice(*levels.columns.searchsorted([column, column + 1]))
+        withheld = [*evidence.entry(column).withheld, WITHHELD]
+        gone[span] = pd.Index(levels.values[span]).isin(withheld)
+    weights = np.bincount(levels.columns, levels.counts * gone)[pooled]
+    pools = pooled, np.full(len(pooled), WITHHELD, object), weights
+    levels = ValueCounts(*map(np.append, levels.take(~gone), pools))
+    return replace(summary, levels=levels.take(np.argsort(levels.columns, kind="stable")))
 
 
-def _private_levels(suspects: pd.DataFrame, about_comments: Array) -> Array:
-    """An answer that was offered is chosen by several people, often in several columns."""
-    in_all = suspects.groupby("label")["n_rows"].transform("sum")
-    certain = np.array(list(map(is_private, suspects["label"], in_all)), bool)
-    is_long = suspects["label"].str[:_CHARACTERS_JUDGED].map(n_words) >= 4
-    rare = is_long & (in_all <= _FEW_ROWS)
-    in_crowd = rare.groupby(suspects["column"]).transform("sum") >= MIN_DISTINCT
-    is_comment = about_comments[suspects["column"]] & (suspects["n_rows"] <= _FEW_ROWS)
-    return suspects.index[certain | (rare & in_crowd) | is_comment].to_numpy()
+def are_personal(summary: ColumnSummary, names: Names) -> Array:
+    """The columns of people's names, contact details, identity and card numbers, or comments.
+
+    A name such as "surname" is enough. One such as "phone" or "notes" needs cells that bear it out.
+    """
+    levels, n_levels, n_cells = summary.levels, summary.n_levels, summary.n_observed
+    # Rows are estimated from their weights, which is close enough to judge a whole column.
+    rare = levels.counts * summary.n_rows <= MOST_RARE_ROWS * summary.total_weight
+    n_rare = np.bincount(levels.columns, rare, len(n_levels))
+    are_mostly_rare = (n_rare > n_levels / 2) & is_rare(1, summary.n_rows)
+    seldom_repeat = has_many_labels(summary) & (_ROWS_PER_COMMENT * n_levels >= n_cells)
+    numbers = holds_whole_numbers(summary) & (summary.mean >= 1e6)
+
+    marks = named_as("private.names", names, numbers | (summary.kinds == Kind.CATEGORY))
+    marks |= named(_personal_name(), names, numbers | are_mostly_rare | has_many_labels(summary))
+    marks |= named_as("private.comments", names, are_mostly_rare | seldom_repeat)
+    for column in np.flatnonzero(numbers & (summary.low >= 1e14) & (summary.high < 2**53)):
+        marks[column] |= _is_card(summary.low[column]) and _is_card(summary.high[column])
+    # Rare labels are withheld anyway, so a few write-ins do not cost a question its place.
+    common = levels.take(~rare | (n_rare == n_levels)[levels.columns])
+    for column in at_the_ends(np.flatnonzero((n_levels > 0) & ~is_free_text(n_levels, n_cells))):
+        labels = common.of_column(column).values
+        marks[column] |= _are_personal_texts(labels, seldom_repeat[column])
+    for column, order in summary.orders.items():  # house numbers can pass for a scale's points
+        marks[column] |= len(order) >= _LEAST_ADDRESSES and _are_personal_texts(order, False)
+    return marks
 
 
-def _rows_by_level(evidence: TableEvidence, levels: ValueCounts) -> Array:
-    """Privacy goes by people, whatever their weights."""
-    wanted = np.bincount(levels.columns, minlength=evidence.n_columns) > 0
-    counted = merged(each(evidence.packed, count_values, wanted), ValueCounts.merged)
-    n_rows = dict(zip(zip(*counted[:2], strict=True), counted.counts, strict=True))
-    return np.array([n_rows.get(key, 0) for key in zip(*levels[:2], strict=True)])
+def _are_personal_texts(labels: Any, seldom_repeat: bool) -> bool:
+    """Whether most labels are contact details, or are sentences that seldom repeat."""
+    labels = labels[:: len(labels) // _LABELS_JUDGED + 1]
+    texts = [label[:_CHARACTERS_JUDGED] for label in labels if isinstance(label, str)]
+    is_contact = holds_contact if len(labels) >= _LEAST_ADDRESSES else _CONTACT.fullmatch
+    n_personal = sum(
+        bool(is_contact(text)) or (seldom_repeat and n_words(text) >= _SENTENCE_WORDS)
+        for text in texts
+    )
+    return n_personal > len(labels) / 2
 
 
-def must_be_hidden(quote: str) -> bool:
-    """Whether a note for a page that is handed on may not quote this cell."""
-    return is_private(quote) or len(quote) > _LONGEST_QUOTE
+def _may_be_personal(levels: ValueCounts, names: Names, n_columns: int) -> list[int]:
+    """The columns that keep a contact detail, or several labels under a personal name."""
+    contacts = [x for x in pd.unique(levels.values) if isinstance(x, str) and _CONTACT.fullmatch(x)]
+    marks = np.bincount(levels.columns, pd.Index(levels.values).isin(contacts), n_columns) > 0
+    are_several = np.bincount(levels.columns, minlength=n_columns) > _LEAST_ADDRESSES
+    return np.flatnonzero(marks | named(_personal_name(), names, are_several)).tolist()
+
+
+def _is_card(number: float) -> bool:
+    """The Luhn check, which every payment card's number passes."""
+    digits = list(map(int, reversed(str(int(number)))))
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+@cache
+def _personal_name() -> re.Pattern[str]:
+    within_a_name = (f"* {phrase} *" for phrase in words("private.names"))
+    return pattern_of([*within_a_name, *words("private.details")])
+
+
+def has_personal_name(name: Hashable) -> bool:
+    return any(map(_personal_name().fullmatch, parts_of(name)))
+
+
+@cache
+def _address() -> re.Pattern[str]:
+    """A street with a house number before or after it, or an IP address."""
+    after, before = (
+        "|".join(re.escape(word).replace(r"\*", r"\w*") for word in words(f"private.{key}"))
+        for key in ("streets_after_number", "streets_before_number")
+    )
+    return re.compile(
+        rf"(^|, )\d{{1,5}}[a-z]?,? (\w+\.? ){{0,3}}({after})\b"
+        rf"|\b({before})[^\w,]\D{{0,40}}\d|^\d{{1,3}}(\.\d{{1,3}}){{2}}\.[1-9]\d{{0,2}}$",
+        re.IGNORECASE,
+    )
+
+
+def holds_contact(text: str) -> bool:
+    """Whether the text is an address, or a phone, identity or card number, or has an e-mail."""
+    text = text[:_CHARACTERS_JUDGED].strip()
+    if len(text) < 7:  # as most labels of a wide table are
+        return False
+    match = _CONTACT.search if "@" in text else _CONTACT.fullmatch
+    return bool(match(text) or (any(map(str.isdigit, text)) and _address().search(text)))
+
+
+def n_words(text: str) -> float:
+    """About how many words the text has, also in scripts that put no spaces between them."""
+    n_spaced = sum(bool(_WORD.search(token)) for token in re.split(r"[\s!-/:-@\[-`{-~]+", text))
+    return n_spaced + len(_UNSPACED.findall(text)) / 3
+
+
+def may_be_typed(label: Any) -> bool:
+    """Whether a label whose rows were not counted looks like someone's own words."""
+    return isinstance(label, str) and (holds_contact(label) or n_words(label) >= 3)
+
+
+def is_private(label: Any, n_rows: float = 1) -> bool:
+    return n_rows <= MOST_RARE_ROWS and may_be_typed(label)

@@ -21,6 +21,7 @@ from sfumato.analysis.short_form.form import MAX_KNOTS, ShortForm
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.vocabulary import loosely
 from sfumato.columns.parsing.ticks import marks
 from sfumato.report.excel.workbook import DAYS_TO_1970
@@ -183,6 +184,8 @@ class Formulas:
         lookup = f"SUMPRODUCT(MAX(EXACT({lower}(TRIM({spelled})),{lower}({text}))*{rows}))"
         if listed.is_measured:
             lookup = f"IF({lookup}>0,{lookup},{self._between_knots(question, text)})"
+        elif listed.answers[-1] == WITHHELD:  # the model puts every other label there
+            lookup = f"IF({lookup}>0,{lookup},{self.first_rows[question] + listed.blank - 1})"
         return f'IF({text}="",{self.first_rows[question] + listed.empty},{lookup})'
 
     def _between_knots(self, question: int, text: str) -> str:
