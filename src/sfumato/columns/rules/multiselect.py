@@ -28,7 +28,7 @@ from sfumato.columns.parsing.cells import MIN_DISTINCT
 from sfumato.columns.parsing.lists import TAGS, VECTOR, is_list, numbers_in
 from sfumato.columns.parsing.marks import MISSING_MARKS, NEVER_ASKED, digits_first, spelling_key
 from sfumato.columns.parsing.ticks import COMMAS, SEPARATORS, options_in
-from sfumato.columns.rules.private import is_private
+from sfumato.columns.rules.private import holds_contact, is_rare
 
 MOST_OPTIONS = 1000
 _MAX_GUESSED_OPTIONS = 100
@@ -191,7 +191,11 @@ def find_options(
 def _common_options(choosers: Counter[str], n_rows: int) -> list[str]:
     """The commonest first. What hardly anyone gave was typed under "Other", and may be private."""
     least = max(2, n_rows * _MIN_OPTION_SHARE)
-    return [part for part, n in choosers.most_common() if n >= least and not is_private(part, n)]
+    return [
+        part
+        for part, n in choosers.most_common()
+        if n >= least and not (is_rare(n, n_rows) or holds_contact(part))
+    ]
 
 
 def _multi_select(

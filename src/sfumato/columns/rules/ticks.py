@@ -12,7 +12,7 @@ from sfumato.columns.notes import Change, Note
 from sfumato.columns.parsing.marks import spelling_key
 from sfumato.columns.parsing.ticks import is_option_label, marks
 from sfumato.columns.rules.missing_codes import are_signed
-from sfumato.columns.rules.private import is_private
+from sfumato.columns.rules.private import holds_contact, is_rare
 from sfumato.columns.rules.questions import are_siblings, group_by_name
 from sfumato.wording import spelled
 
@@ -68,15 +68,18 @@ def _columns_of_one_value(evidence: Evidence) -> dict[int, _OneValue]:
     }
 
 
+def _is_typed(cells: _OneValue) -> bool:
+    """A column's only value may be something that somebody typed under "Other"."""
+    n_rows = cells.n_filled / (1 - cells.blank_share)
+    return is_option_label(cells.value) and (
+        is_rare(cells.n_filled, n_rows) or holds_contact(cells.value)
+    )
+
+
 def _which_are_ticks(names: Sequence[Hashable], columns: Mapping[int, _OneValue]) -> set[int]:
     """The positions of the tick boxes, as opposed to constants with missing cells."""
     named = {c for c, cells in columns.items() if _name_holds_option(names[c], cells.mark)}
-    # A column's only cell may be a comment that somebody typed under "Other".
-    candidates = {
-        column: cells
-        for column, cells in columns.items()
-        if column in named or not is_private(cells.value, cells.n_filled)
-    }
+    candidates = {c: cells for c, cells in columns.items() if c in named or not _is_typed(cells)}
     ticks = set()
     for group in group_by_name(names, sorted(candidates)):
         boxes = [candidates[column] for column in group]
