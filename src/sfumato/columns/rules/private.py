@@ -83,7 +83,7 @@ def withhold_private_labels(evidence: TableEvidence) -> Codebook:
     for column in np.unique(levels.columns[rare]).tolist():
         name, entry = evidence.name(column), evidence.entry(column)
         span = slice(*levels.columns.searchsorted([column, column + 1]))
-        declared = {*getattr(entry, "declared", ()), *getattr(attached.entry(name), "declared", ())}
+        declared = {*entry.declared, *attached.entry(name).declared}
         rare[span] &= _may_be_withheld(levels.values[span].tolist(), declared)
         if len((withheld := levels.take(span).take(rare[span])).values):
             reason = Reason.FREE_TEXT if rare[span].all() else entry.reason
