@@ -128,7 +128,7 @@ def predict(
         bool, Option("--all-rows", help="Compare every row, though the fit had --where.")
     ] = False,
     allow_changes: Annotated[
-        bool, Option("--allow-changes", help="Score though a column is blank or out of range.")
+        bool, Option("--allow-changes", help="Score a blank, reworded or out-of-range column.")
     ] = False,
     as_json: AsJson = False,
     file: FileArguments,

@@ -123,6 +123,8 @@ class Entry(NamedTuple):
     # What happened to this table's cells, for the user to read:
     codes: Mapping[str, str] = {}
     marks_found: Sequence[str] = ()  # the missing marks that occur, other than blanks
+    # On the first box of a later wave's multi-select: the shares of its common new options.
+    new_options: Mapping[str, float] = {}
     notes: Sequence[Note] = ()
     changes: Sequence[Change] = ()
     doubts: Sequence[Note] = ()  # weak evidence on which no rule acted, and how to settle it

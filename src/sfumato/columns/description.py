@@ -67,6 +67,7 @@ class Columns:
     # gives a column's entry with them.
     codebook: Codebook = field(default_factory=Codebook)
     ranges: Array | None = None  # (2, columns) the least and greatest number in training
+    is_rating: Array | None = None  # True where a new value far off the range is a missing code
     shares: bool = False  # whether counts came as shares of their row
     documents: Documents | None = None  # if the columns in use count words
     described_features: Features | None = None  # of the columns that are described, not used
@@ -179,6 +180,10 @@ class Columns:
             for key in ("kinds", "roles", "reasons", "missing_share", "centre", "factor")
         }
         ranges = [np.zeros((2, p.n_columns)) if p.ranges is None else p.ranges for p in parts]
+        ratings = [
+            np.zeros(p.n_columns, bool) if p.is_rating is None else p.is_rating for p in parts
+        ]
+        arrays["is_rating"] = np.concatenate(ratings)[picks]
         vocabulary = picked_levels([part.vocabulary for part in parts], picks)
         return replace(
             self, names=names, vocabulary=vocabulary, ranges=np.hstack(ranges)[:, picks], **arrays
@@ -245,8 +250,10 @@ class Columns:
             levels = list(TICK_LEVELS)
         elif kind in (Kind.ORDERED, Kind.CATEGORY):
             levels = list(map(str, self.vocabulary.levels(column)))
-            levels = levels if kind == Kind.ORDERED else sorted(levels, key=digits_first)
         stored = self.codebook.entry(self.name(column))
+        if kind == Kind.CATEGORY:  # in the order of the file's codes, if it has any
+            places = {level: place for place, level in enumerate(stored.levels)}
+            levels.sort(key=lambda level: (places.get(level, len(places)), digits_first(level)))
         return stored._replace(kind=kind, levels=levels, from_text=True, reason=reason)
 
     def codebook_for_files(self) -> Codebook | None:

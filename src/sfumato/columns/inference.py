@@ -33,6 +33,7 @@ from sfumato.columns.encoding.scaling import (
     scale_factors,
 )
 from sfumato.columns.encoding.vocabulary import build_vocabulary, loosely
+from sfumato.columns.encoding.waves import are_ratings
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.options import ColumnOptions
@@ -77,7 +78,9 @@ def infer_columns(table: PartitionedTable, given: Codebook, options: ColumnOptio
     )
     for kind in Kind.TICK, Kind.TEXT:
         columns.kinds[may_be_refined & entries.have_kind(kind)] = kind
-    columns = replace(columns, codebook=_for_the_model(codebook, columns))
+    may_be_changed = ~entries.array_of(lambda entry: entry.keep_cells or entry.bounds is not None)
+    is_rating = are_ratings(summary) & may_be_changed & (reasons == Reason.USED) & options.screen
+    columns = replace(columns, codebook=_for_the_model(codebook, columns), is_rating=is_rating)
     return Inference(columns, summary, evidence.packed, inferred)
 
 
@@ -181,7 +184,7 @@ def _for_the_model(codebook: Codebook, columns: Columns) -> Codebook:
     entries = {}
     for (name, entry), column in zip(codebook.entries.items(), positions, strict=True):
         if column < 0:  # the file has it, but the user dropped it
-            untold = entry._replace(marks_found=(), notes=(), changes=(), doubts=())
+            untold = entry._replace(marks_found=(), notes=(), changes=(), doubts=(), new_options={})
             kept = untold._replace(reason=Reason.IGNORED)
         elif is_plain[column] and entry == NUMBER_ENTRY:  # most columns of a wide table
             continue

@@ -16,15 +16,16 @@ from scipy.sparse import csr_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import documents
-from sfumato.columns.apply import split_table
+from sfumato.columns.apply import apply_to_table, split_table
 from sfumato.columns.basis import AS_USUAL, with_described
-from sfumato.columns.codebook import Codebook, Kind, Reason, Role
+from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, Role
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding import centring, counts
 from sfumato.columns.encoding.drift import tally_cells, tally_documents
 from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, encode_sparse
 from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
+from sfumato.columns.encoding.waves import codes_off_scale, new_options_in
 from sfumato.columns.following import learn_as_declared
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
@@ -148,6 +149,7 @@ def encode_table(
     columns: Columns, table: PartitionedTable, owner: str, keep: bool = True
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
+    new_options = new_options_in(table, columns.codebook.multi_selects)
     table = split_table(table, columns.codebook.multi_selects)
     table = with_lacking_genes(columns, table, owner)
     if columns.documents:
@@ -155,7 +157,7 @@ def encode_table(
     else:
         sources = columns.find(columns.used, table.names, table.n_columns, owner)
         parts = each(table.parts, _encode, columns, sources, True)
-    return EncodedTable(columns, table, parts.keep() if keep else parts)
+    return EncodedTable(columns, table, parts.keep() if keep else parts, None, new_options)
 
 
 def encode_obs(table: PartitionedTable) -> EncodedTable | None:
@@ -196,14 +198,25 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         return _encode_entries(columns, counted)
     dense = counts.as_dense(partition).table if isinstance(table, csr_array) else table
     applied, answers = columns.apply_codebook(dense, sources), columns.uncentred
-    rows = pack_rows(applied, columns.used, sources, answers.discrete, columns.names)
-    rows.weights = weights
-    if answers is columns:
-        matrix, unseen, _ = encode_packed(columns, rows)
-    else:
-        matrix, unseen, _ = centring.encode_centred(columns, applied, sources, rows)
+    rows, (matrix, unseen, _) = _encode_applied(columns, sources, applied, weights)
     tally = tally_cells(answers, rows, matrix) if is_new else None
+    if is_new and (codes := codes_off_scale(answers, rows)):
+        blanks = Codebook({c: Entry(recode=dict.fromkeys(values)) for c, values in codes.items()})
+        positions = {column: int(sources[columns.used_index[column]]) for column in codes}
+        applied = apply_to_table(blanks, applied, positions)
+        matrix = _encode_applied(columns, sources, applied, weights)[1].matrix
+        unseen = unseen | {columns.name(column): values for column, values in codes.items()}
     return EncodedRows(matrix, _unseen_to_report(unseen, columns), tally)
+
+
+def _encode_applied(
+    columns: Columns, sources: Array, table: Any, weights: Array | None
+) -> tuple[PackedRows, EncodedRows]:
+    rows = pack_rows(table, columns.used, sources, columns.uncentred.discrete, columns.names)
+    rows.weights = weights
+    if columns.uncentred is columns:
+        return rows, encode_packed(columns, rows)
+    return rows, centring.encode_centred(columns, table, sources, rows)
 
 
 def _unseen_to_report(unseen: Unseen, columns: Columns) -> Unseen:

@@ -1,5 +1,6 @@
 """Giving answers the labels of a user's codebook. Answers with one label are merged by that."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.encoding.vocabulary import loosely
 from sfumato.columns.parsing.cells import CodedText, TextColumn
+from sfumato.columns.parsing.lists import TAGS, is_list, tags_in
 from sfumato.columns.parsing.marks import spelling_key, tidy
 
 
@@ -51,6 +53,10 @@ def _renamer(relabel: Mapping[str, str], separator: str | None) -> Callable[[str
 
     if separator is None or not exact:
         return rename
+    if separator == TAGS:
+        return lambda text: (
+            json.dumps([*filter(None, map(rename, tags_in(text)))]) if is_list(text) else text
+        )
     # An option may hold the separator, so the longest is looked for first.
     options = "|".join(map(re.escape, sorted(exact, key=len, reverse=True)))
     between = f"[{re.escape(separator)};|,]"

@@ -83,7 +83,8 @@ class UnseenLevelsWarning(UserWarning):
 class ChangedColumnsWarning(UserWarning):
     """A column of the new rows is blank, or outside its training range, in nearly every row.
 
-    It may be in another unit, or have been lost on the way. A few such rows give no warning.
+    It may be in another unit, or have been lost on the way. A few such rows give no warning. Or
+    it has common new wording beside an answer that has vanished, which a `codebook` can map.
 
     Parameters
     ----------

@@ -35,6 +35,7 @@ from sfumato.columns.edits import (
     unmarked_answers,
     with_names,
 )
+from sfumato.columns.encoding.waves import with_new_options
 from sfumato.columns.evidence import FileEvidence
 from sfumato.columns.guesses import NO_GUESS, Guess, file_guess
 from sfumato.columns.inputs.matching import match_columns
@@ -146,7 +147,11 @@ def _with_roles(codebook: Codebook, lines: Declarations) -> Codebook:
 
 def _read_given(grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook) -> ParsedTable:
     columns, codebook, decided = parse_grid(grid, file, options, given)
-    evidence = FileEvidence(columns, codebook, decided, grid.repeats)
+    repeats = grid.repeats and dict(zip(columns, grid.repeats.values(), strict=True))
+    for name in codebook.multi_selects.keys() & columns.keys():  # of an earlier file
+        weights = repeats[name] if repeats else None
+        codebook = with_new_options(codebook, codebook.multi_selects[name], columns[name], weights)
+    evidence = FileEvidence(columns, codebook, decided, repeats)
     codebook = run_rules(evidence, Caller.READER)
     columns = evidence.applied()
     entries = {name: codebook.entries[name] for name in columns}

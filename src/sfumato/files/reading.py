@@ -111,6 +111,10 @@ class Reading:
     def columns(self) -> dict[str, ColumnReading]:
         return {name: ColumnReading.of(entry) for name, entry in self.codebook.entries.items()}
 
+    @property
+    def encoding(self) -> str | None:
+        return self.codebook.file.encoding
+
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""
         file = self.codebook.file

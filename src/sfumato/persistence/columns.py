@@ -40,7 +40,7 @@ _ENTRY_FIELDS = {
     "labels": "label",
     "question_titles": "question",
 }
-_TABLE_KEYS = "scale", "sparse", "shares", "ranges"
+_TABLE_KEYS = "scale", "sparse", "shares", "ranges", "is_rating"
 _CENTRING_KEYS = "centre", "factor", "ranges"
 _FEATURE_KEYS = "extent", "mean", "variance", "origin", "presence"
 _FILE_KEYS = "format encoding separator sheet header_rows decimal date_order epoch".split()  # noqa: SIM905
@@ -124,6 +124,7 @@ def _restore_uncentred(record: Record) -> Columns:
     by_column = kinds, roles, reasons, n_levels, *(record[key] for key in _PER_COLUMN_KEYS)
     require(all(values.shape == (len(kinds),) for values in by_column), "columns")
     require(record["ranges"] is None or record["ranges"].shape == (2, len(kinds)), "ranges")
+    require(record["is_rating"] is None or record["is_rating"].shape == kinds.shape, "ratings")
     require(record["names"] is None or len(record["names"]) == len(kinds), "column names")
     require(np.array_equal(used := roles == Role.BASIS, reasons == Reason.USED), "roles")
     require(within(n_levels, len(labels) + 1) and labels.shape == (n_levels.sum(),), "levels")

@@ -20,6 +20,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoding.drift import CellTally, changed_columns
 from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, merge_unseen
 from sfumato.columns.encoding.packing import CodedColumns, PackedRows, pack_rows
+from sfumato.columns.encoding.waves import reworded_columns
 from sfumato.columns.inputs.containers import NO_WEIGHT, Table
 from sfumato.columns.inputs.partitions import PartitionedTable, no_rows_error
 from sfumato.columns.summary import ColumnSummary
@@ -163,7 +164,7 @@ class EncodedTable:
     original: PartitionedTable
     parts: Parts  # `EncodedRows` for each partition of the table, or None where there are no rows
     joiner: TableJoiner | None = None  # a tighter layout, valid for training rows of weight > 0
-    # Of training rows: what the options and the fit's rules said. It is as private as the rows.
+    # What was found of the columns after they were read. It is as private as the rows.
     inferred: Codebook = field(default_factory=Codebook)
 
     @cached_property
@@ -202,9 +203,12 @@ class EncodedTable:
 
     @property
     def changed(self) -> dict[Hashable, str]:
-        """Of new rows: the columns that are blank or out of range throughout, and how."""
-        tally, n_rows = self._tally()
-        return {} if tally is None else changed_columns(self.columns.uncentred, tally, n_rows)
+        """Of new rows: how each column has changed that is reworded, blank or out of range."""
+        (tally, n_rows), columns = self._tally(), self.columns.uncentred
+        if tally is None:
+            return {}
+        reworded = reworded_columns(columns, self.original, self.codebook, self.unseen)
+        return changed_columns(columns, tally, n_rows) | reworded
 
     @property
     def n_wordless(self) -> int:
