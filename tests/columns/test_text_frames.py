@@ -36,6 +36,8 @@ def messy_survey(n_rows=240):
             "sign": answers(["1", "1", "-1"], ["-1", "-1", ""]),
             "travel": answers(["bus;tram", "bus", "tram;car"], ["car", "car;bus", "tram", ""]),
             "code": answers(["007", "012"], ["012", "099"]),
+            "lead": answers(["<LOD", "ND", "0.42"], ["1.25", "2.5", "3.75"]),
+            "lap": answers(["4:57", "5:03"], ["5:41", "6:12"]),
             "empty": "",
         }
     )
@@ -139,3 +141,13 @@ def test_real_tables(method, shared_data):
             assert_fitted_alike(method, cells, table)
             n_tables += 1
     assert n_tables >= 30
+
+
+def test_a_question_mark_among_numbers_of_an_object_column():
+    numbers = np.random.default_rng(0).normal(5, 1, (60, 2)).round(2)
+    table = pd.DataFrame(numbers, columns=["glucose", "other"])
+    mixed = table.astype({"glucose": object})
+    mixed.loc[3, "glucose"], table.loc[3, "glucose"] = "?", np.nan
+    found, expected = (sfumato.WeightedKernelFCM(2, random_state=0).fit(x) for x in (mixed, table))
+    assert found.columns_.kinds[0] == Kind.NUMBER
+    assert_allclose(found.predict_proba(mixed), expected.membership_, atol=1e-6)

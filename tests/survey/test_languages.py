@@ -16,7 +16,7 @@ from sfumato.columns.encoding.vocabulary import yes_or_no
 from sfumato.columns.parsing.dates import DATE_NAME
 from sfumato.columns.parsing.marks import is_non_answer
 from sfumato.columns.parsing.words import words_of
-from sfumato.columns.rules.scales import codes_off_scale, find_scale
+from sfumato.columns.rules.scales import find_scale
 
 # From low to high, and after the two bars the non-answers.
 SCALES = """
@@ -65,6 +65,9 @@ Less than 6 months|6 months to 1 year|1-2 years|More than 5 years||
 Less than an hour|1-2 hours|3 hours or more||
 Moins de 30 minutes|30 à 60 minutes|Plus de 1 heure||
 3-6 месяцев|1-2 года|от 3 до 5 лет||
+1 Eri mieltä|2 Vähän eri mieltä|3 Vähän samaa|4 Samaa mieltä|6 Täysin samaa mieltä||
+1 Eri mieltä|2 Vähän eri mieltä|3 Samaa mieltä||7 Kieltäytyi|8 EOS|9 Tyhjä
+-2 Kötü|-1|0|1|2 İyi||
 0 Hiç|1|2|9|10 Tamamen||98 Bilmiyor
 Nesouhlasím (1)|Nevím (2)|Souhlasím (3)||
 """
@@ -96,13 +99,6 @@ def test_scales(line):
 @pytest.mark.parametrize("line", NO_SCALES.strip().splitlines())
 def test_other_labels_get_no_order_and_lose_no_answer(line):
     assert find_scale(tuple(line.split("|"))) == (None, ())
-
-
-def test_codes_off_a_scale():
-    assert codes_off_scale([-1, 1, 2, 3, 4, 5, 7, 8, 9]) == {-1, 7, 8, 9}
-    assert codes_off_scale([*range(11), 77, 88]) == {77, 88}
-    for codes in [1, 2, 3, 5, 7], [1, 2, 3, 9, 10], [-2, -1, 1, 2], [-1, 0, 1], range(1, 10):
-        assert codes_off_scale(codes) == set()
 
 
 def doubts(table, name):

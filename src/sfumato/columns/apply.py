@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,18 @@ def with_labels(cells: Any, entry: Entry) -> Any:
 
 
 def is_text(cells: Any) -> bool:
-    """Whether a column holds only strings and blanks. A Categorical is labels already."""
-    return cells.dtype.kind in "OU" and pd.api.types.infer_dtype(cells) in ("string", "empty")
+    """Whether a column holds strings and blanks, perhaps among numbers. A Categorical does not."""
+    if cells.dtype.kind not in "OU":
+        return False
+    if (content := pd.api.types.infer_dtype(cells)) not in ("mixed", "mixed-integer"):
+        return content in ("string", "empty")
+    types = set(map(type, pd.Series(cells, copy=False).dropna()))
+    return bool not in types and all(issubclass(kind, (str, Real)) for kind in types)
 
 
 def text_array(cells: Any) -> pa.Array:
+    if cells.dtype == object:
+        cells = pd.Series(cells, copy=False).astype("string")
     return pa.array(cells, pa.string(), from_pandas=True)
 
 

@@ -243,8 +243,8 @@ def _of_options(names: Sequence[str], options: ReadOptions) -> Codebook:
 def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:
     """What parsing found, with what was given for the column and what the file declares."""
     if planned is not BLANK_ENTRY and any(kept := attrgetter(*_KEPT_FIELDS)(planned)):
-        marks = [*dict.fromkeys([*planned.missing, *parsed.missing])]
-        parsed = parsed._replace(**dict(zip(_KEPT_FIELDS, kept, strict=True)) | {"missing": marks})
+        merged = {"relabel": {**parsed.relabel, **planned.relabel}}
+        parsed = parsed._replace(**dict(zip(_KEPT_FIELDS, kept, strict=True)) | merged)
     if planned.recode and parsed.kind == planned.kind:
         parsed = parsed._replace(recode=planned.recode)
     if declared is None:

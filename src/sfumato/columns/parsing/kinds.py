@@ -186,16 +186,17 @@ def _as_numbers(
     is_whole = bool((is_missing | (values == np.floor(values))).all())
     if hints.kind is None and _are_codes(cells, text, values, is_whole, decimal, hints):
         return None
-    missing: list[str] = []
+    low: list[str] = []
     if is_missing.sum() > text.null_count:
         is_word = is_missing & text.is_valid().to_numpy(zero_copy_only=False)
         if hints.kind is None and not _are_stray_words(cells, values, is_word, is_whole):
             return None
         words = text.filter(is_word).to_pylist()
         bounds = {word: _bound(word) for word in dict.fromkeys(words)}
-        if hints.kind is None and (values < 0).any():  # no concentrations, so ND is "no data"
-            missing = list(filter(_is_below_detection, bounds))
-            bounds |= dict.fromkeys(missing, math.nan)
+        # Beside negative numbers, ND is "no data". Later rows follow the entry's `relabel`.
+        if hints.kind is None and not (values < 0).any():
+            low = list(filter(_is_below_detection, bounds))
+        bounds |= dict.fromkeys(low, 0)
         values = values.copy()
         values[is_word] = [bounds[word] for word in words]
         notes += _stray_word_notes(cells, values, is_word, bounds)
@@ -205,7 +206,9 @@ def _as_numbers(
         values = values.astype(np.int64)
     entry = NUMBER_ENTRY
     if unit or found or notes:  # otherwise the columns of a wide table share one entry
-        entry = entry._replace(missing=missing, unit=unit, marks_found=found, notes=notes)
+        entry = entry._replace(
+            relabel=dict.fromkeys(low, "0"), unit=unit, marks_found=found, notes=notes
+        )
     return ParsedColumn(cells.spread(values), entry, decimal)
 
 
@@ -312,9 +315,7 @@ def _stray_word_notes(
 
 
 def _bound(word: str) -> float:
-    """90 for "90+", 0.1 for "<0.1" and 0 for "<LOD". NaN for other words."""
-    if _is_below_detection(word):
-        return 0  # half of the least value would make a row depend on the other rows
+    """90 for "90+" and 0.1 for "<0.1". NaN for other words."""
     band = parse_band(word)
     if band is None or band.unit or math.isinf(band.low) == math.isinf(band.high):
         return math.nan

@@ -13,7 +13,7 @@ from sfumato.columns.codebook import FRAME_OF_TEXT, Codebook, Entry, Kind, Reaso
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.parsing.cells import is_free_text
 from sfumato.columns.parsing.kinds import stays_text
-from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity, spelling_key, tidy
+from sfumato.columns.parsing.marks import GAP_MARKS, TIME_LIKE, is_quantity, spelling_key, tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
 
 _FOUND_BY_PARSING = "kind", "levels", "from_text", "unit", "marks_found", "notes"
@@ -65,7 +65,7 @@ def parse_text_columns(evidence: TableEvidence) -> Codebook:
             continue
         elif not entry.levels or {*entry.levels} != {*summary.levels.of_column(column).values}:
             fields = {key: getattr(entry, key) for key in _FOUND_BY_PARSING}
-            fields["missing"] = [*dict.fromkeys([*planned.missing, *entry.missing])]
+            fields["relabel"] = {**entry.relabel, **codebook.entry(name).relabel}
             proposed[name] = codebook.entry(name)._replace(**fields)
     if any(entry.from_text for entry in proposed.values()) and codebook.file.format is None:
         codebook = replace(codebook, file=file._replace(separator=None))
@@ -101,10 +101,13 @@ def _texts_to_parse(evidence: TableEvidence) -> dict[int, Any]:
 
 @lru_cache(maxsize=4096)
 def _may_need_parsing(labels: tuple[Any, ...]) -> bool:
-    if not all(isinstance(label, str) for label in labels):
-        return False
-    has_twins = len(set(map(spelling_key, labels))) < len(labels)
-    return has_twins or any(t in GAP_MARKS or t != tidy(t) or is_quantity(t) for t in labels)
+    texts = [label for label in labels if isinstance(label, str)]
+    has_twins = len(set(map(spelling_key, texts))) < len(texts)
+    has_numbers = 0 < len(texts) < len(labels) or any(map(is_quantity, texts))
+    has_times = any(map(TIME_LIKE.fullmatch, texts))
+    return (
+        has_twins or has_numbers or has_times or any(t in GAP_MARKS or t != tidy(t) for t in texts)
+    )
 
 
 def _declared_entry(evidence: TableEvidence, column: int) -> Entry:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from sfumato.columns.codebook import Codebook, Entry, Kind
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.notes import Change, Note
 from sfumato.columns.parsing.bands import in_one_unit, parse_band
+from sfumato.columns.parsing.codes import codes_off_scale
 from sfumato.columns.parsing.marks import (
     DASHES,
     GAP_MARKS,
@@ -32,7 +33,6 @@ _MIN_BATTERY = 3  # columns
 
 _DIGITS = re.compile(r"\d+|\d\d?(,\d\d?)+")  # a code, or a list of them
 _MISSING_CODE = re.compile(r"-?9+[789]|-77|-88")
-_LABELLED_MISSING_CODE = re.compile(r"[789]|9+[5-9]|(6+|7+|8+)[6-9]")
 _YES_OR_NO = Phrases("yes_no.yes", "yes_no.no", "yes_no.poles")
 
 
@@ -121,28 +121,12 @@ def _answers(labels: Sequence[str]) -> tuple[str, ...]:
         and not _MISSING_CODE.fullmatch(label)
         and not is_non_answer(label, beside_scale=True)
     ]
-    if codes := _codes(answers):
-        off_scale = codes_off_scale(codes)
-        on_scale = [label for code, label in codes.items() if code not in off_scale]
-        # Beside "1 Low" and bare numbers, "9 High" is the other end, though 8 may not occur.
-        has_words = [bool(split_code(label)[1]) for label in on_scale]
-        lacks_top = has_words[:1] == [True] and not has_words[-1] and off_scale <= {7, 8, 9}
-        return tuple(answers if lacks_top else on_scale)
-    return tuple(answers)
-
-
-def codes_off_scale(codes: Collection[int]) -> set[int]:
-    """Codes such as 9, 88 or -1 that lie apart from a run of codes, as those of non-answers do."""
-    ascending = sorted(codes)
-    high = [code for code in ascending if code >= 0]
-    off_scale: set[int] = set()
-    for place, (lower, upper) in enumerate(pairwise(high), 1):
-        are_usual = all(_LABELLED_MISSING_CODE.fullmatch(str(code)) for code in high[place:])
-        if upper > lower + 1 and are_usual and high[-1] > 7:
-            off_scale.update(high[place:])
-            break
-    is_bipolar = {0, -1} <= {*codes} or {-code for code in high} == {*codes} - {*high}
-    return off_scale if is_bipolar else off_scale | {code for code in codes if code < 0}
+    codes = _codes(answers)
+    labelled = [code for code, label in codes.items() if split_code(label)[1] or code > _MAX_POINTS]
+    # Only the labels that occur are known, so a last 6 or 7 may follow a point that nobody chose.
+    points = {6, 7} & {max(codes, default=0)}
+    off_scale = codes_off_scale(labelled, codes, points)
+    return tuple(label for label in answers if split_code(label)[0] not in off_scale)
 
 
 def _codes(labels: Sequence[str]) -> dict[int, str]:
