@@ -116,6 +116,7 @@ def test_remarks_among_measurements_are_reported(column):
 
 def test_a_word_among_few_numbers_is_a_level(column):
     assert values(column("1", "2", "1", "3", "many"))[-2:] == ["3", "many"]
+    assert values(column(*["0.5", "2.5", "placebo"] * 5))[:3] == ["0.5", "2.5", "placebo"]
 
 
 @pytest.mark.parametrize(

@@ -243,7 +243,7 @@ def _of_options(names: Sequence[str], options: ReadOptions) -> Codebook:
 def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:
     """What parsing found, with what was given for the column and what the file declares."""
     if planned is not BLANK_ENTRY and any(kept := attrgetter(*_KEPT_FIELDS)(planned)):
-        merged = {"relabel": {**parsed.relabel, **planned.relabel}}
+        merged: dict[str, Any] = {"relabel": {**parsed.relabel, **planned.relabel}}
         parsed = parsed._replace(**dict(zip(_KEPT_FIELDS, kept, strict=True)) | merged)
     if planned.recode and parsed.kind == planned.kind:
         parsed = parsed._replace(recode=planned.recode)

@@ -37,6 +37,7 @@ from sfumato.columns.parsing.marks import (
     NUMBER_LIKE,
     TIME_LIKE,
     Phrases,
+    is_non_answer,
 )
 from sfumato.columns.parsing.numbers import (
     in_percent,
@@ -287,6 +288,8 @@ def _are_stray_words(
         return False
     if n_distinct > _FEW_NUMBERS:
         return True
+    if n_remarks > max(2, n_cells / 10) and not all(map(is_non_answer, words.to_pylist())):
+        return False  # such as "placebo" beside a few doses
     is_varied = not is_whole or (n_distinct == n_cells and np.nanmax(values) > _FEW_NUMBERS)
     return is_varied and not all(map(parse_band, words.to_pylist()))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sfumato.columns.apply import is_text, text_array, with_labels
 from sfumato.columns.codebook import FRAME_OF_TEXT, Codebook, Entry, Kind, Reason
 from sfumato.columns.evidence import TableEvidence
-from sfumato.columns.parsing.cells import is_free_text
+from sfumato.columns.parsing.cells import MIN_DISTINCT, is_free_text
 from sfumato.columns.parsing.kinds import stays_text
 from sfumato.columns.parsing.marks import GAP_MARKS, TIME_LIKE, is_quantity, spelling_key, tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
@@ -102,11 +102,13 @@ def _texts_to_parse(evidence: TableEvidence) -> dict[int, Any]:
 @lru_cache(maxsize=4096)
 def _may_need_parsing(labels: tuple[Any, ...]) -> bool:
     texts = [label for label in labels if isinstance(label, str)]
+    if len(texts) < len(labels):  # a few numbers and words are levels, and keep their types
+        is_measured = len(labels) > MIN_DISTINCT or GAP_MARKS.issuperset(texts)
+        return bool(texts) and is_measured
     has_twins = len(set(map(spelling_key, texts))) < len(texts)
-    has_numbers = 0 < len(texts) < len(labels) or any(map(is_quantity, texts))
-    has_times = any(map(TIME_LIKE.fullmatch, texts))
-    return (
-        has_twins or has_numbers or has_times or any(t in GAP_MARKS or t != tidy(t) for t in texts)
+    return has_twins or any(
+        text in GAP_MARKS or text != tidy(text) or is_quantity(text) or TIME_LIKE.fullmatch(text)
+        for text in texts
     )
 
 
