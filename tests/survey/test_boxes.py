@@ -221,3 +221,9 @@ def test_a_recode_to_zero_is_no_recode_to_missing():
     table = pd.DataFrame({"box": [1, np.nan, 1]})
     codebook = Codebook({"box": Entry(recode={None: 0})})
     assert apply_to_table(codebook, table, {"box": 0})["box"].tolist() == [1, 0, 1]
+
+
+def test_a_few_missing_numbers_beside_rarely_ticked_boxes_show_no_skip(read):
+    rare = ON & (np.arange(N)[:, None] % 12 == 1)
+    table = survey(boxes(rare), after=AFTER[np.arange(N) % 30 > 0])
+    assert read(table)["Q5_0"].notna().all()

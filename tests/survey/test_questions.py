@@ -174,3 +174,31 @@ def test_an_outlier_brings_a_median_and_marks_the_means_that_it_moved(tmp_path):
     assert is_marked == [model.labels_[0] == 0, model.labels_[0] == 1, True]
     assert "far from all others" in repr(tables)
     assert list(sfumato.crosstabs(model, table[1:])["Years"].index) == ["Mean"]
+
+
+@pytest.mark.parametrize(
+    ("template", "titles"),
+    [
+        ("home/{question}/{pet}", ["home/own", "home/want"]),
+        (
+            "Q{number}_{place} (Which do you {question}? - {pet})",
+            ["Which do you own?", "Which do you want?"],
+        ),
+    ],
+)
+def test_neighbouring_questions_stay_apart(read, template, titles):
+    names = [
+        template.format(number=number, question=question, place=place, pet=pet)
+        for number, question in enumerate(["own", "want"])
+        for place, pet in enumerate(PETS)
+    ]
+    table = read(BASIS.join(pd.DataFrame(np.c_[HAS, ~HAS] * 1, columns=names)))
+    assert [totals(table, title) for title in titles] == [shares(HAS), shares(~HAS)]
+
+
+def test_no_answer_beside_a_label_and_not_selected_is_missing(read):
+    boxes = pd.DataFrame(np.where(HAS, PETS, "Not selected")).add_prefix("q7_")
+    raw = BASIS.join(boxes[ASKED]).fillna("No answer")
+    model = fit(read(raw))
+    for table in raw, read(raw), read(raw, like=model):
+        assert totals(table, "q7", model) == shares(HAS[ASKED])

@@ -68,7 +68,7 @@ def parse_ticks(cells: DistinctCells, hints: Hints) -> ParsedColumn:
     ticked |= np.isin(keys, list(map(spelling_key, hints.ticked_marks)))
     values = as_ticks(cells.spread(ticked), cells.spread(is_blank) if unticked else None)
     recode: dict[Any, str] = {unticked: UNTICKED, 1: TICKED} if unticked else {}
-    label, *others = set(compress(texts, ticked)) or {None}
+    label, *others = set(compress(texts, ticked)) or {""}
     # A text that only one row holds may be a private comment.
     if not others and is_option_label(label) and (unticked or _n_rows(cells, ticked) > 1):
         recode = {unticked: UNTICKED, label: TICKED}

@@ -7,7 +7,7 @@ This is the only place that reads either from the columns' names. Skip rules and
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile, zip_longest
 from typing import Any
 
 import numpy as np
@@ -53,17 +53,22 @@ def with_questions(
     for name, split in codebook.multi_selects.items():
         codebook = _with_defaults(codebook, split_entries(name, split, from_text=False))
     boxes = [c for c in sorted({*ticks, *binary}) if not codebook.entry(names[c]).question]
+    taken = {entry.question for entry in codebook.entries.values()}
     for group in group_by_name(names, boxes):
-        if len(group) < 2:
-            continue
         columns = [names[column] for column in group]
         question, options = _question_and_options(list(map(str, columns)))
-        if not question and set(group).issubset(ticks):
-            question = f"{columns[0]} … {columns[-1]}"
-        if question:
-            labels = options or [_label_in_cells(codebook.entry(name)) for name in columns]
-            guesses = [Entry(question=question, label=label) for label in labels]
-            codebook = _with_defaults(codebook, dict(zip(columns, guesses, strict=True)))
+        if len(group) < 2 or not (question or set(group).issubset(ticks)):
+            continue
+        if not question or question in taken:
+            span = f"{columns[0]} … {columns[-1]}"
+            question = f"{question} ({span})" if question else span
+        taken.add(question)
+        in_cells = _labels_in_cells(list(map(codebook.entry, columns)))
+        guesses = {
+            name: Entry(question=question, label=label or option)
+            for name, label, option in zip_longest(columns, in_cells, options)
+        }
+        codebook = _with_defaults(codebook, guesses)
     return codebook
 
 
@@ -79,10 +84,11 @@ def _with_defaults(codebook: Codebook, guesses: Mapping[Any, Entry]) -> Codebook
     return codebook.with_entries(entries)
 
 
-def _label_in_cells(entry: Entry) -> str | None:
-    """Some tools give a box a code for its name, and write its option in the ticked cells."""
-    marks = (mark for mark, meaning in entry.recode.items() if meaning == TICKED)
-    return next(filter(is_option_label, marks), None)
+def _labels_in_cells(entries: list[Entry]) -> list[str | None]:
+    """Some tools write a box's option in its ticked cells. A text that boxes share is no option."""
+    marks = ((mark for mark in entry.recode if entry.recode[mark] == TICKED) for entry in entries)
+    labels = [next(filter(is_option_label, ticked), None) for ticked in marks]
+    return [label if labels.count(label) == 1 else None for label in labels]
 
 
 def _question_and_options(names: list[str]) -> tuple[str, list[str]]:
@@ -90,6 +96,12 @@ def _question_and_options(names: list[str]) -> tuple[str, list[str]]:
     ending = _common_prefix([name[::-1] for name in names])[::-1]
     if bracket := re.search(r" \((.+)\)$", ending):
         return bracket[1], [name.removesuffix(bracket[0]) for name in names]
+    # Qualtrics and SPSS put the whole text after a code, as in `Q3_1 (Pets - Cat)`.
+    texts = [match[1] for name in names if (match := re.fullmatch(r"\S+ \((.+)\)", name))]
+    if len(texts) == len(names) and not redcap_field(names[0]):
+        question, options = _question_and_options(texts)
+        if options:
+            return question, options
     joints = "|".join([*map(re.escape, tools()["REDCap"].box_joints), _JOINT])
     if not (stem := re.match(f"(?s)(.*)({joints})", _common_prefix(names))):
         return "", []
@@ -117,7 +129,18 @@ def group_by_name(names: Sequence[Hashable], columns: Sequence[int]) -> list[lis
             groups[-1].append(column)
         else:
             groups.append([column])
-    return groups
+    return [part for group in groups for part in _subgroups(names, group)]
+
+
+def _subgroups(names: Sequence[Hashable], group: list[int]) -> list[list[int]]:
+    """Questions may share a section's name, as `home/pets/cat` and `home/cars/van` do."""
+    texts = {column: str(names[column]) for column in group}
+    start = len(_common_prefix(list(texts.values())))
+    runs = groupby(group, lambda column: re.split(_JOINT, texts[column][start:], maxsplit=1)[0])
+    parts = [list(run) for _, run in runs]
+    if len(parts) == 1 or min(map(len, parts)) == 1:
+        return [group]
+    return [subgroup for part in parts for subgroup in _subgroups(names, part)]
 
 
 def are_siblings(first: Hashable, second: Hashable) -> bool:

@@ -9,7 +9,7 @@ from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Codebook, En
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.notes import Change, Note
-from sfumato.columns.parsing.marks import spelling_key
+from sfumato.columns.parsing.marks import is_non_answer, spelling_key
 from sfumato.columns.parsing.ticks import is_option_label, marks
 from sfumato.columns.rules.missing_codes import are_signed
 from sfumato.columns.rules.private import holds_contact, is_rare
@@ -143,10 +143,14 @@ def find_marked_boxes(evidence: Evidence) -> Codebook:
     entries = {}
     for column, counts in evidence.count_values(unticked).items():
         mark = unticked[column]
-        ticked = [value for value in map(as_label, counts.values) if value != mark]
-        if len(ticked) <= 1:
+        others = [value for value in map(as_label, counts.values) if value != mark]
+        # Alone beside the mark, "Don't know" is the option.
+        missing = [value for value in others if len(others) > 1 and is_non_answer(str(value))]
+        ticked = [value for value in others if value not in missing]
+        if len(ticked) == 1 or not others:
             entry = _as_tick(evidence.entry(column), mark, ticked, counts.count_of(mark))
-            entries[evidence.name(column)] = entry
+            recode = {**entry.recode, **dict.fromkeys(missing)}
+            entries[evidence.name(column)] = entry._replace(recode=recode)
     return evidence.codebook.with_entries(entries)
 
 
@@ -164,7 +168,7 @@ def _unticked_labels(evidence: Evidence, names: Sequence[Hashable]) -> dict[int,
 
     The lexicon knows it, or sibling columns share it while each has an option of its own.
     """
-    labels = dict(evidence.labels(evidence.changeable & evidence.have_labels, 2))
+    labels = dict(evidence.labels(evidence.changeable & evidence.have_labels, 3))
     found = {
         column: label
         for column in labels

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from sfumato.arrays import Array
 from sfumato.columns.apply import NO_TICK, apply_skip_rules, holds, matches_pattern
@@ -125,7 +126,8 @@ class _Survey(NamedTuple):
     def skip_rule(self, boxes: list[Any]) -> SkipRule:
         """Who left before the question or came in after it, and who was routed past it."""
         ticks = self.ticks(boxes)
-        if (is_empty := ~ticks.any(axis=0)).all():
+        is_empty = np.asarray(~ticks.any(axis=0))
+        if is_empty.all():
             return SkipRule(boxes, [], [])
         before = self.names[: self.names.index(boxes[0])][::-1]
         after = self.names[self.names.index(boxes[-1]) + 1 :]
@@ -147,16 +149,21 @@ class _Survey(NamedTuple):
         """The pattern of no answer up to the two nearest questions that everybody is asked.
 
         One is enough if it is blank far more often in the rows without a tick than in the others.
+        There is no pattern if chance easily explains that the blank rows have no tick.
         """
         is_empty = ~ticks.any(axis=0)
         pattern: dict[Any, Any] = {}
+        all_blank = np.ones_like(is_empty)
         for n_earlier, (name, is_blank) in enumerate(self._asked_of_all(side, ticks)):
             between = filter(self.boxes.__contains__, side[: side.index(name)])
             pattern |= dict.fromkeys(between, NO_TICK) | {name: _BLANK}
+            all_blank &= is_blank
             expected = is_blank[~is_empty].mean() * is_empty.sum()
             if n_earlier or is_blank[is_empty].sum() >= 3 + 4 * expected:
                 break
-        return pattern
+        n_both = np.count_nonzero(all_blank & is_empty)
+        p_value = bdtrc(n_both - 1, all_blank.sum(), is_empty.mean())  # the binomial tail
+        return {} if n_both and p_value > 0.2 else pattern
 
     def _asked_of_all(self, side: list[Any], ticks: Array) -> list[tuple[Any, Array]]:
         """The nearest questions that nearly all who tick a box answer, with their blanks.
