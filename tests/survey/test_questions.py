@@ -1,5 +1,6 @@
 """What makes one question, under which labels, and on which base."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -202,3 +203,30 @@ def test_no_answer_beside_a_label_and_not_selected_is_missing(read):
     model = fit(read(raw))
     for table in raw, read(raw), read(raw, like=model):
         assert totals(table, "q7", model) == shares(HAS[ASKED])
+
+
+def test_a_codebook_joins_boxes_and_batteries():
+    answers = pd.DataFrame(np.where(HAS, "Yes", "No"), columns=list("abcd"))
+    ratings = pd.DataFrame(RNG.integers(1, 6, (N, 2)), columns=["r", "s"])
+    table = BASIS.join([answers, ratings])
+    lines = {
+        "column": list("abcdrs"),
+        "question": ["Pets"] * 4 + ["Vets"] * 2,
+        "label": [*PETS, "Price", "Care"],
+    }
+    model = fit(table, codebook=pd.DataFrame(lines))
+    tables = sfumato.crosstabs(model, table)
+    assert tables.questions[3:] == ["Pets", "Vets", "Vets: Price", "Vets: Care"]
+    assert totals(table, "Pets", model) == shares(HAS)
+    assert tables["Vets"]["all"].tolist() == pytest.approx(ratings.mean().tolist())
+    assert sfumato.crosstabs(model, table, columns="Pets").questions == ["Pets"]
+
+
+def test_a_model_without_questions_gets_the_same_tables(read):
+    boxes = pd.DataFrame(np.where(HAS, PETS, None)).add_prefix("q7_")
+    model = fit(table := read(BASIS.join(boxes).assign(Which=joined(";"))))
+    expected, codebook = sfumato.crosstabs(model, table).frame, model.columns_.codebook
+    bare = codebook.with_fields(codebook.entries, question=None, label=None)
+    model.columns_ = replace(model.columns_, codebook=bare)
+    assert not model.columns_.by_position("question")
+    pd.testing.assert_frame_equal(sfumato.crosstabs(model, table).frame, expected)

@@ -70,8 +70,8 @@ def _in_battery(columns: Columns, maxima: Array) -> Array:
     runs = np.cumsum(np.diff(maxima, prepend=np.nan) != 0)
     in_battery = np.bincount(runs)[runs] >= _MIN_BATTERY_ITEMS
     items = np.flatnonzero(~np.isnan(maxima)).tolist()
-    names = map(columns.name, items)
-    grids = [columns.codebook.entry(name).question or formatting.grid_of(name) for name in names]
+    grids = [formatting.grid_of(columns.name(column)) for column in items]
     sizes = Counter(filter(None, grids))
     in_battery[items] |= np.array([sizes[grid] >= _MIN_BATTERY_ITEMS for grid in grids], bool)
+    in_battery[list(columns.by_position("question"))] = True
     return in_battery
