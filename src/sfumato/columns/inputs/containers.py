@@ -71,11 +71,13 @@ def as_table(X: Any) -> Table:
 
 def _with_lists_as_text(frame: pd.DataFrame) -> pd.DataFrame:
     """Cells that hold lists, as a CSV file has them, so that one rule reads both."""
-    given = frame
-    for position, dtype in enumerate(given.dtypes.tolist()):
-        if dtype.kind != "O" or dtype.type not in _NESTING:
+    given, dtypes = frame, enumerate(frame.dtypes.tolist())
+    positions = [at for at, dtype in dtypes if dtype.kind == "O" and dtype.type in _NESTING]
+    first_row = frame.iloc[:1].take(positions, axis=1).to_numpy(object).ravel() if positions else ()
+    for position, first_cell in zip(positions, first_row, strict=False):
+        if isinstance(first_cell, str):  # spares most columns a closer look
             continue
-        cells = frame.iloc[:, position]
+        cells = given.iloc[:, position]
         first = next((cell for cell in cells if not (is_scalar(cell) and pd.isna(cell))), None)
         if isinstance(first, _LISTS):
             frame = frame.copy(deep=False) if frame is given else frame

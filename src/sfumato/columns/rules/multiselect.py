@@ -31,7 +31,7 @@ from sfumato.columns.parsing.ticks import COMMAS, SEPARATORS, options_in
 from sfumato.columns.rules.private import holds_contact, is_rare
 
 MOST_OPTIONS = 1000
-_MAX_GUESSED_OPTIONS = 100
+MAX_GUESSED_OPTIONS = 100
 _CELLS_PROBED, _CELLS_SAMPLED = 500, 2000
 _MIN_CELLS_WITH_SPACES = 12  # distinct ones; a few labels of several words prove nothing
 _MIN_OPTION_SHARE = 0.005
@@ -211,7 +211,7 @@ def _parts_recur(counts: Mapping[str, float], separator: str) -> bool:
     cells, ends = list(counts), np.cumsum(list(counts.values()))
     drawn = ends.searchsorted(np.linspace(0, ends[-1], _CELLS_SAMPLED))
     choosers = _count_parts(_count_lists(Counter(cells[at] for at in drawn), separator))
-    return sum(n for _, n in choosers.most_common(_MAX_GUESSED_OPTIONS)) >= 0.7 * choosers.total()
+    return sum(n for _, n in choosers.most_common(MAX_GUESSED_OPTIONS)) >= 0.7 * choosers.total()
 
 
 def _count_lists(counts: Mapping[str, float], separator: str) -> Counter[tuple[str, ...]]:
@@ -252,7 +252,7 @@ def _combine_freely(
 ) -> bool:
     """Options occur in many combinations. The parts of "Portland, OR" or "Yes, often" do not."""
     n_listed = sum(choosers[option] for option in options)
-    if not 2 <= len(options) <= _MAX_GUESSED_OPTIONS or n_listed < 0.8 * choosers.total():
+    if not 2 <= len(options) <= MAX_GUESSED_OPTIONS or n_listed < 0.8 * choosers.total():
         return False
     chosen = list({tuple(filter(options.__contains__, listed)) for listed in lists} - {()})
     if any(len(set(listed)) < len(listed) for listed in chosen):

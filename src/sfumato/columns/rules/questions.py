@@ -17,7 +17,7 @@ from sfumato.columns.evidence import Evidence
 from sfumato.columns.lexicon import words
 from sfumato.columns.parsing.ticks import is_option_label
 from sfumato.columns.rules.exports import tools
-from sfumato.columns.rules.multiselect import split_entries
+from sfumato.columns.rules.multiselect import MAX_GUESSED_OPTIONS, split_entries
 
 _JOINT = r"_|\.|: | - | \[|/"  # between a question and its option, as in "Pets - Cat"
 _MAX_STEP = 3  # from one box to the next: text boxes such as "Other" may stand between them
@@ -34,7 +34,7 @@ def find_questions(evidence: Evidence) -> Codebook:
     named_alike = [
         column
         for group in groups
-        if len(group) > 1 and are_siblings(names[group[0]], names[group[1]])
+        if 1 < len(group) <= MAX_GUESSED_OPTIONS and are_siblings(names[group[0]], names[group[1]])
         for column in group
     ]
     counts = evidence.count_values(named_alike)
@@ -88,7 +88,7 @@ def _labels_in_cells(entries: list[Entry]) -> list[str | None]:
     """Some tools write a box's option in its ticked cells. A text that boxes share is no option."""
     marks = ((mark for mark in entry.recode if entry.recode[mark] == TICKED) for entry in entries)
     labels = [next(filter(is_option_label, ticked), None) for ticked in marks]
-    return [label if labels.count(label) == 1 else None for label in labels]
+    return [label if label and labels.count(label) == 1 else None for label in labels]
 
 
 def _question_and_options(names: list[str]) -> tuple[str, list[str]]:

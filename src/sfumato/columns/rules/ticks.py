@@ -169,12 +169,11 @@ def _unticked_labels(evidence: Evidence, names: Sequence[Hashable]) -> dict[int,
     The lexicon knows it, or sibling columns share it while each has an option of its own.
     """
     labels = dict(evidence.labels(evidence.changeable & evidence.have_labels, 3))
-    found = {
-        column: label
-        for column in labels
-        for label in labels[column]
-        if spelling_key(str(label)) in marks("unticked")
-    }
+    distinct = set().union(*labels.values())  # a wide table repeats a few labels
+    known = {label for label in distinct if spelling_key(str(label)) in marks("unticked")}
+    found = {column: label for column in labels for label in labels[column] if label in known}
+    if len(distinct) <= _MIN_BOXES:
+        return found
     for group in group_by_name(names, [column for column in labels if len(labels[column]) == 2]):
         if len(group) >= _MIN_BOXES and are_siblings(names[group[0]], names[group[1]]):
             sets = [set(labels[column]) for column in group]
