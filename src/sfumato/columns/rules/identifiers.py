@@ -27,12 +27,6 @@ def words_of(name: Hashable) -> str:
     return _BETWEEN_WORDS.sub(" ", str(name)[:_LONGEST_NAME]).strip().lower()
 
 
-@cache
-def phrases(*alternatives: str) -> re.Pattern[str]:
-    """A pattern for the result of `words_of`, in which words may also be run together."""
-    return re.compile("|".join(alternatives).replace(" ", " ?"))
-
-
 def pattern_of(plain_phrases: Iterable[str]) -> re.Pattern[str]:
     """A pattern for the result of `words_of`. Words may be run together, and a number may follow.
 

@@ -22,10 +22,7 @@ _SHOWN_COLUMNS = 5
 _LEAST_QUESTIONS = 4
 _COMMON_ROWS, _COMMON_SHARE, _LONGEST_NAME = 5, 0.2, 3  # the last in words
 _BODY_VARIATION = 0.3  # the most that adults' body weights deviate, as a share of their mean
-_MAY_BE_WEIGHT = Note(
-    "It is clustered on, but may be a survey weight. If so, name it in --weight (weights go to "
-    "sample_weight= in Python, and the column in ignore=)."
-)
+_MAY_BE_WEIGHT = Note("It is clustered on, but may be a survey weight. If so, name it in --weight.")
 _MAY_BE_STAMP = Note(
     "This date is clustered on. If it only says when the row was recorded, name it in --ignore "
     "(ignore= in Python)."
