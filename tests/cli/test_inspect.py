@@ -67,7 +67,7 @@ def test_inspect_and_fit_tell_each_decision_and_its_option(run):
     table.assign(weight=rng.uniform(0.5, 1.5, 200)).to_csv("in.csv", index=False)
     fitted = run("fit", "in.csv", "-k2", "-o", "out").out
     for text in run("inspect", "in.csv").out, fitted:
-        assert text.index("27 cells in 'Q0'") < text.index("private and is missing: 1 cell")
+        assert text.index("27 cells in 'Q0'") < text.index("(rare answers): 1 cell")
         assert "--weight weight" in text and "--keep" in text and "example.org" not in text
         assert ("secret way" in text) == (text is not fitted)  # so that a slip can be merged
     assert "27 cells" in Path("out/report.html").read_text("utf-8")

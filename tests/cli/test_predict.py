@@ -27,7 +27,7 @@ def test_one_row_saved_another_way_scores_the_same(run, fitted, survey):
 
 def test_unseen_levels_are_reported(run, fitted, next_month):
     outcome = run("predict", fitted, next_month, "-o", "scored.csv")
-    assert "Not seen in training, so missing: Main transport: 'Scooter'" in outcome.out
+    assert "so missing or among the rare answers: Main transport: 'Scooter'" in outcome.out
     assert len(pd.read_csv("scored.csv")) == len(pd.read_csv(next_month))
 
 

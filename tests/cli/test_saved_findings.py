@@ -27,7 +27,7 @@ FIT = "fit", "in.csv", "-k", 2, "--method", "fcm", "--basis", "x*", "-o", "out"
 def people():
     rng, group = np.random.default_rng(0), np.repeat([0, 1], [60, 50])
     table = pd.DataFrame(rng.integers(1, 4, (110, 4)) + 3 * group[:, None]).add_prefix("x")
-    table["pet"] = ["Zqlizard", "Zqrat", *["cat", "dog"] * 54]
+    table["pet"] = [*["Zqlizard"] * 3, "Zqrat", *["cat", "dog"] * 53]
     return table.assign(pay=rng.normal(50, 9, 110).round(1), w=rng.choice([0.5, 2], 110))
 
 

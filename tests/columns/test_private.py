@@ -1,4 +1,4 @@
-"""Nothing that a respondent typed is in the model file or the report."""
+"""Rare labels and personal columns are in no model and no report."""
 
 import pickle
 

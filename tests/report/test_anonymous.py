@@ -2,12 +2,17 @@ import json
 import re
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from scipy import sparse
 
 import sfumato
+from sfumato.analysis.suppression import suppressed
+from sfumato.cli import main
 from sfumato.report import examine, render_html
+from sfumato.report.excel.typing_tool import write_typing_workbook
+from sfumato.report.html.page import page_content
 
 
 def everything(findings):
@@ -41,6 +46,7 @@ def test_an_anonymous_report_names_and_quotes_nobody(planted):
     page = render_html(findings)
     assert page == sfumato.html_report(*planted, anonymous=True)
     assert "nurse" in page and "Not described, since it has fewer than 10 rows" in page
+    assert "Not described, since subtraction" in page
     assert all(np.isnan(trait.by_cluster[2]) for trait in findings.description.found)
 
 
@@ -64,3 +70,112 @@ def test_a_table_of_a_few_rows_has_a_page_without_figures():
     points = np.array([[0.5, 1.25], [1, 1], [88.125, 9], [77, 8]])
     page = sfumato.html_report(sfumato.FCM(2, random_state=0).fit(points), points, anonymous=True)
     assert 'id="map"' not in page and 'class="trait"' not in page
+
+
+def test_suppressed_groups_always_hold_ten_rows_together():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        sizes = rng.choice([0, 1, 3, 9, 10, 14, 60], 5)
+        bases = rng.binomial(sizes[:, None], [1, 0.9, 0.3, 0.05])
+        hidden = suppressed(sizes, bases)
+        n_hidden, n_shown = (bases * hidden).sum(axis=0), (bases * ~hidden).sum(axis=0)
+        assert np.all((n_hidden == 0) | (n_hidden >= 10) | (n_shown == 0))
+        assert np.all(hidden | (bases == 0) | (bases >= 10))
+    assert suppressed(np.array([50, 2, 20, 30])).tolist() == [False, True, True, False]
+    assert suppressed(np.array([50, 4, 20, 6])).tolist() == [False, True, False, True]
+    assert not suppressed(np.array([50, 0, 20])).any()
+
+
+@pytest.fixture(scope="module")
+def staff():
+    """Three teams and one person apart. Only two of the first team have a bonus."""
+    rng, team = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [40, 30, 20, 1])
+    centres = np.array([[30.0, 10], [40, 30], [50, 10], [90, 60]])
+    table = pd.DataFrame(rng.normal(centres[team]).round(3), columns=["pay", "days"])
+    table["bonus"] = rng.uniform(1, 9, 91).round(3)
+    table.loc[2:39, "bonus"] = np.nan
+    table["desk"] = np.array(["north", "south", "east", "east"])[team]
+    table.loc[:3, "desk"] = "Zqattic"
+    return table
+
+
+def remainders(folder):
+    """By table of a mean: the rows and the sum that are left of the total, less what is shown."""
+    rows = list(openpyxl.load_workbook(folder / "tables.xlsx")["Tables"].values)
+    found = {}
+    for title, means, bases in zip(rows, rows[1:], rows[3:], strict=False):
+        if means[0] == "Mean":
+            shown = [at for at in range(2, len(means), 2) if means[at] is not None]
+            n_rows = bases[1] - sum(bases[at] for at in shown)
+            rest = means[1] * bases[1] - sum(means[at] * bases[at] for at in shown)
+            found[title[0].split()[1]] = n_rows, rest
+    return found
+
+
+def texts_in(content):
+    if isinstance(content, dict | list):
+        parts = content.values() if isinstance(content, dict) else content
+        return [text for part in parts for text in texts_in(part)]
+    return [content] * isinstance(content, str)
+
+
+def test_subtraction_gives_no_row_back(staff, tmp_path):
+    staff.to_csv(tmp_path / "staff.csv", index=False)
+    options = ["-k", "4", "--basis", "pay", "--basis", "days", "--anonymous", "-o", str(tmp_path)]
+    assert main(["fit", str(tmp_path / "staff.csv"), *options]) == 0
+    sizes = pd.read_csv(tmp_path / "memberships.csv")["cluster"].value_counts()
+    assert sizes.tolist() == [40, 30, 20, 1]
+    left = remainders(tmp_path)
+    assert left["pay"] == (21, pytest.approx(staff["pay"][70:].sum()))
+    assert left["days"] == (21, pytest.approx(staff["days"][70:].sum()))
+    assert left["bonus"] == (23, pytest.approx(staff["bonus"].drop(range(40, 70)).sum()))
+    # The report must not show what the tables hide, or the two together would give it back.
+    saved = json.loads((tmp_path / "findings.json").read_text())
+    hidden = sorted(sizes.index[2:])
+    cards = saved["report"]["clusters"]["cards"]
+    assert [card["number"] for card in cards if not card["traits"]] == hidden
+    rows = [row for _, rows in saved["report"]["side_by_side"]["questions"] for row in rows]
+    assert rows and not any(re.search(r"\d", row["cells"][c][0]) for row in rows for c in hidden)
+    for block in (block for q in saved["tables"]["questions"] for block in q["blocks"]):
+        figures = [*block["bases"], *(line["figures"] for line in block["lines"])]
+        assert {values[cluster] for values in figures for cluster in hidden} == {None}
+
+
+def test_a_tiny_clusters_weight_is_not_in_the_tables(staff):
+    model = sfumato.FCM(4, init=staff.iloc[[9, 50, 80, 90]]).fit(staff)
+    tables = sfumato.crosstabs(model, staff, np.linspace(1, 2, 91), anonymous=True)
+    assert tables.sizes["weighted_base"].isna().sum() == 2
+    assert tables.frame.groupby("cluster", sort=False)["weighted_base"].count().eq(0).sum() == 2
+    assert "Total" in str(tables)
+
+
+def test_other_solutions_have_no_figures_to_subtract(staff):
+    comparison = sfumato.compare(staff[["pay", "days"]], [2, 3, 4])
+
+    def figures(anonymous):
+        findings = examine(comparison, staff, anonymous=anonymous)
+        splits = page_content(findings)["splits"]
+        traits = [split["questions"] for step in splits["steps"] for split in step["splits"]]
+        lines = [row["headline"] for other in splits["others"] for row in other["rows"]]
+        assert any("pay" in line for line in lines)
+        return re.findall(r"(?<!#)\d+", " ".join(texts_in(json.loads(json.dumps([traits, lines])))))
+
+    assert figures(False) and not figures(True)
+
+
+def test_the_typing_tool_gives_no_row_and_no_rare_answer(staff, tmp_path):
+    model = sfumato.FCM(4, init=staff.iloc[[9, 50, 80, 90]]).fit(staff)
+
+    def cells(anonymous):
+        form = sfumato.shorten(model, staff, 4, anonymous=anonymous)
+        write_typing_workbook(form, tmp_path / "typing.xlsx", 1)
+        book = openpyxl.load_workbook(tmp_path / "typing.xlsx")
+        return form, {cell for sheet in book for row in sheet.values for cell in row}
+
+    private = {"Zqattic", *staff["pay"], *staff["days"], *staff["bonus"].dropna()}
+    assert {"Zqattic", staff["pay"][90], staff["days"][90]} <= cells(False)[1]
+    form, shown = cells(True)
+    assert not private & shown
+    with pytest.warns(sfumato.UnseenLevelsWarning, match="Zqattic"):
+        typed = form.predict(staff)
+    assert np.array_equal(typed[:90], model.labels_[:90]) and typed[90] != model.labels_[90]

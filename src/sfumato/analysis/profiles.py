@@ -13,6 +13,7 @@ import numpy as np
 from sfumato.analysis.counters import ClusterCounter, ValueBins
 from sfumato.analysis.number_codes import find_code_bins
 from sfumato.analysis.scored import ScoredTable
+from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.codebook import Kind
@@ -25,7 +26,6 @@ from sfumato.engines.threads import parallel_map
 from sfumato.estimators.inputs import encode_new_table
 from sfumato.model import Model
 
-LEAST_QUOTED = 10  # an anonymous report suppresses figures and labels based on fewer rows
 _SMALL_WEIGHT = 10  # integer sampling weights are larger than this
 _FEW_ROWS = 32  # a weighted table this short is a frequency table, not a survey
 
@@ -139,7 +139,9 @@ class Profiles:
         """`answered`, but 0 where the figures are suppressed."""
         if (people := self._unweighted_profiles) is None:
             return self.answered
-        return np.where(people.answered > LEAST_QUOTED - 0.5, self.answered, 0)
+        is_hidden = suppressed(people.totals.weight, people.answered[:-1])
+        is_hidden = np.vstack([is_hidden, people.answered[-1].round() < LEAST_QUOTED])
+        return np.where(is_hidden, 0, self.answered)
 
     @cached_property
     def quotable(self) -> tuple[Array, Array]:
@@ -183,6 +185,10 @@ class Profiles:
         """By column in use, the share of its variance that lies between clusters (eta squared)."""
         counter, values = self.counter, self.values
         offsets, overall = np.nan_to_num(values[:-1] - values[-1]), np.nan_to_num(values[-1])
+        if self.unweighted is not None:  # the suppressed clusters count as one
+            shown, answered = (x[:-1, counter.column] for x in (self._denominators, self.answered))
+            rest = ratio(-(shown * offsets).sum(axis=0), (answered - shown).sum(axis=0))
+            offsets = np.where(shown > 0, offsets, np.nan_to_num(rest))
         unit = np.where(self.is_share, 1, self.deviation)[counter.column]
         squares = np.add.reduceat(np.nan_to_num(ratio(offsets, unit)) ** 2, counter.starts[:-1], 1)
         variance = np.add.reduceat(overall * (1 - overall.clip(0, 1)), counter.starts[:-1])

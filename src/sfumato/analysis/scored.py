@@ -129,7 +129,9 @@ def check_count(name: str, value: Any) -> None:
 
 
 def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index:
-    """A name for each column: the given `terms`, or else the table's names or the positions."""
+    """A name for each column: the given `terms`, or else its label, name or position."""
+    if terms is None and columns.labels:
+        return pd.Index(list(map(columns.shown_name, range(columns.n_columns))), dtype=object)
     if terms is None:
         names = columns.names
         return pd.RangeIndex(columns.n_columns) if names is None else pd.Index(names, dtype=object)

@@ -70,7 +70,7 @@ class Moments:
 
 def effective_base(sizes: Array) -> Array:
     """Kish's effective sample size, from rows, weights and squared weights on the first axis."""
-    return np.nan_to_num(ratio(sizes[1] ** 2, sizes[2]))
+    return np.where(sizes[2] == 0, 0, ratio(sizes[1] ** 2, sizes[2]))
 
 
 def is_small(effective: Array) -> Array:

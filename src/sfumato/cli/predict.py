@@ -175,5 +175,6 @@ def _summary_lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
     if moved := tracking.column_lines():
         lines += [*moved, ""]
     unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
-    lines += note_lines(unseen, "Not seen in training, so missing: ") + note_lines(facts["notes"])
+    lines += note_lines(unseen, "Not seen in training, so missing or among the rare answers: ")
+    lines += note_lines(facts["notes"])
     return lines if facts["output"] == "-" else [*lines, f"Wrote {facts['output']}"]

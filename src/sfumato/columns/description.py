@@ -32,7 +32,7 @@ from sfumato.columns.subsets import picked_features, picked_levels
 from sfumato.wording import listed
 
 SPARSE_SCALES = "tfidf", "presence"
-_WITHHELD = "text that a respondent typed is private and is missing"
+_WITHHELD = "labels of one or two rows are pooled, unnamed, as (rare answers)"
 
 
 class Documents(NamedTuple):
@@ -120,7 +120,7 @@ class Columns:
 
     @cached_property
     def withheld(self) -> dict[int, int]:
-        """By position, the training cells whose private text became no level."""
+        """By position, the training cells whose rare labels were withheld."""
         return self.by_position("n_withheld")
 
     @cached_property

@@ -11,6 +11,7 @@ from sfumato.columns.codebook import TICKED, Codebook, Entry, Kind, MultiSelect,
 from sfumato.columns.counting import ValueCounts
 from sfumato.columns.declarations import DOCUMENTS, MULTI, Answer, Declaration
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.relabelling import as_text
@@ -140,6 +141,7 @@ def _answers(entry: Entry, n_rows: Mapping[str, int]) -> dict[str, Answer]:
         typed.setdefault(label, []).append(answer)
     withheld, answers = set(entry.withheld), {}
     levels = dict.fromkeys([*map(as_text, entry.levels), *n_rows, *entry.withheld, *typed])
+    levels.pop(WITHHELD, None)
     for place, level in enumerate(levels, 1):
         order = place if entry.kind == Kind.ORDERED else None
         rows = n_rows.get(level, 0) if n_rows else None

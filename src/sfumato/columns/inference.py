@@ -39,7 +39,7 @@ from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.parsing.kinds import numeric_marks
 from sfumato.columns.rules.outliers import without_outliers
-from sfumato.columns.rules.private import is_private, without_withheld
+from sfumato.columns.rules.private import may_be_typed, without_withheld
 from sfumato.columns.rules.roles import other_ids, refuse_empty_basis
 from sfumato.columns.rules.sequence import Caller, run_rules
 from sfumato.columns.rules.unseen_boxes import UNSEEN
@@ -212,7 +212,7 @@ def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
     if kind == Kind.CATEGORY:  # the file may have had rows that the fit never saw
         known = set(columns.vocabulary.levels(column))
         were_renamed = not (entry.n_withheld or (known and known <= set(levels)))
-        levels = [x for x in levels if x in known or (were_renamed and not is_private(x))]
+        levels = [x for x in levels if x in known or (were_renamed and not may_be_typed(x))]
     return Entry(
         kind, levels, entry.from_text, entry.missing, entry.relabel, unit=entry.unit,
         recode=entry.full_recode, bounds=entry.bounds, label=entry.label, question=entry.question,

@@ -32,7 +32,6 @@ from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each,
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
 from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
-from sfumato.columns.rules.private import is_private
 from sfumato.columns.summary import merge_summaries
 from sfumato.engines.partitions import Parts
 
@@ -206,7 +205,7 @@ def _encode(columns: Columns, sources: Array, is_new: bool, partition: Partition
         applied = apply_to_table(blanks, applied, positions)
         matrix = _encode_applied(columns, sources, applied, weights)[1].matrix
         unseen = unseen | {columns.name(column): values for column, values in codes.items()}
-    return EncodedRows(matrix, _unseen_to_report(unseen, columns), tally)
+    return EncodedRows(matrix, _unseen_to_report(unseen), tally)
 
 
 def _encode_applied(
@@ -219,16 +218,11 @@ def _encode_applied(
     return rows, centring.encode_centred(columns, table, sources, rows)
 
 
-def _unseen_to_report(unseen: Unseen, columns: Columns) -> Unseen:
-    """Without marks of a missing cell, and without typed text, which is new in every file."""
-    has_typed_text = set(map(columns.name, columns.withheld))
-
-    def is_reported(name: Any, level: Any) -> bool:
-        is_mark = tidy(str(level)) in MISSING_MARKS
-        return not (is_mark or (name in has_typed_text and is_private(level)))
-
+def _unseen_to_report(unseen: Unseen) -> Unseen:
+    """Without the marks of a missing cell."""
     reported = {
-        name: [x for x in levels if is_reported(name, x)] for name, levels in unseen.items()
+        name: [x for x in levels if tidy(str(x)) not in MISSING_MARKS]
+        for name, levels in unseen.items()
     }
     return {name: levels for name, levels in reported.items() if levels}
 

@@ -10,6 +10,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
+from sfumato.columns.parsing.alleles import allele_pairs
 from sfumato.default.dependence import are_unordered
 from sfumato.transforms.base import Transform, Transforms
 from sfumato.transforms.preprocessing import (
@@ -18,7 +19,7 @@ from sfumato.transforms.preprocessing import (
     have_point_mass,
     number_cells,
 )
-from sfumato.transforms.recoding import Alleles, NumbersAsLevels, allele_pairs
+from sfumato.transforms.recoding import Alleles, NumbersAsLevels
 
 _MIN_GENOTYPE_COLUMNS = 5000  # so many columns of 0, 1 and 2 are taken for allele counts
 

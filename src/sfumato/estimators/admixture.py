@@ -13,6 +13,7 @@ from sfumato.columns.codebook import Kind, Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.partitions import ShuffledData
+from sfumato.columns.parsing.alleles import alleles_of
 from sfumato.engines.data import Data
 from sfumato.engines.partitions import whole_parts
 from sfumato.estimators.base import SoftClusterer
@@ -27,7 +28,7 @@ from sfumato.optimize.restarts import SearchResult, SearchSettings
 from sfumato.selection.admixture import Prepared, choose_n_sources, distribution_of, prepare_rows
 from sfumato.selection.choice import Choice
 from sfumato.transforms.base import transformed
-from sfumato.transforms.recoding import Alleles, NumbersAsLevels, alleles_of
+from sfumato.transforms.recoding import Alleles, NumbersAsLevels
 from sfumato.wording import listed
 
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**26, 500  # bounds on the sample of a dense table

@@ -53,6 +53,9 @@ class NoStructureWarning(UserWarning):
 class UnseenLevelsWarning(UserWarning):
     """New rows hold levels that training did not. Those cells count as missing.
 
+    In a column whose rare labels the model withheld, they count as "(rare answers)" instead, and
+    are reported only if three or more rows hold them.
+
     Parameters
     ----------
     levels : dict
@@ -77,7 +80,8 @@ class UnseenLevelsWarning(UserWarning):
     def __str__(self) -> str:
         shown = [f"{column!r}: {listed(names, 4)}" for column, names in self.levels.items()][:5]
         more = f" (and {len(self.levels) - 5} more columns)" if len(self.levels) > 5 else ""
-        return f"Levels not seen in training count as missing. {'; '.join(shown)}{more}"
+        fate = "count as missing, or as (rare answers) in a column that has those"
+        return f"Levels not seen in training {fate}. {'; '.join(shown)}{more}"
 
 
 class ChangedColumnsWarning(UserWarning):

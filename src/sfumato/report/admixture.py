@@ -16,9 +16,9 @@ from sfumato.analysis.admixture.sources import (
     describe_sources,
     stack_bars,
 )
-from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.scored import ScoredTable
+from sfumato.analysis.suppression import LEAST_QUOTED
 from sfumato.columns.encoding.encoder import collect
 from sfumato.selection.choice import Choice
 from sfumato.selection.structure_test.verdict import has_structure
@@ -101,7 +101,9 @@ def examine_sources(
     min_rows = LEAST_QUOTED if anonymous else 1
     # A row without any answer gets equal proportions, which say nothing.
     weights = scored.rows.row_weights * (scored.blank_share < 1)
-    label_columns: list[Any] = groupings(scored, order_by)[:_MOST_GROUPINGS] or [None]
+    # The groups of two columns can differ by a single row.
+    n_groupings = 1 if anonymous else _MOST_GROUPINGS
+    label_columns: list[Any] = groupings(scored, order_by, anonymous)[:n_groupings] or [None]
     grouped = [
         Grouping(_title(labels), stack_bars(proportions, labels, weights, MAX_BARS, min_rows))
         for labels in label_columns

@@ -189,7 +189,7 @@ def crosstabs(
         counts, and for columns of over 200 different answers.
     anonymous : bool, default=False
         Tables for passing on, which quote no choice that fewer than 10 rows gave, and have no
-        figure on a base below 10.
+        figure on a base below 10, nor any from which subtraction would give one.
 
     Returns
     -------
@@ -214,7 +214,7 @@ def crosstabs(
 
 def _bases(sizes: np.ndarray) -> dict[str, Any]:
     """`sizes` holds the counts of rows, the sums of weights, and the sums of their squares."""
-    rows = sizes[0].astype(np.int64)
+    rows = sizes[0] if np.isnan(sizes[0]).any() else sizes[0].astype(np.int64)  # NaN if suppressed
     return {"base": rows, "weighted_base": sizes[1], "effective_base": effective_base(sizes)}
 
 

@@ -63,6 +63,11 @@ def is_findings_file(path: Path) -> bool:
         return f'"{FORMAT}"'.encode() in file.read(64)
 
 
+def was_anonymous(path: Path) -> bool:
+    """Whether this is the findings file of a fit with --anonymous."""
+    return is_findings_file(path) and b'"anonymous": true' in path.read_bytes()
+
+
 def read_findings(path: Path, model: Any) -> SavedFindings:
     """Load this model's findings, or raise a ValueError whose text can follow "since"."""
     if not is_findings_file(path):

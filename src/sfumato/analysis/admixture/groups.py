@@ -21,7 +21,9 @@ _FAMILY_COLUMN = "FID"  # of a PLINK file
 _MIN_POPULATION_ROWS = 8  # the mean family size from which FID is taken for a population
 
 
-def groupings(scored: ScoredTable, order_by: Any = None) -> list[pd.Series]:
+def groupings(
+    scored: ScoredTable, order_by: Any = None, anonymous: bool = False
+) -> list[pd.Series]:
     """Ways to group the scored rows, as categorical series.
 
     `order_by` comes first, then the described columns by how well they explain the proportions.
@@ -36,12 +38,12 @@ def groupings(scored: ScoredTable, order_by: Any = None) -> list[pd.Series]:
         # A .fam file often has the population in its family column. Real families are small.
         max_populations = min(_MAX_GROUPS, len(cells) / _MIN_POPULATION_ROWS)
         if name != _FAMILY_COLUMN or cells.nunique() <= max_populations:
-            candidates.append(_as_groups(cells, keeps_rare=name not in withheld))
+            candidates.append(_as_groups(cells, anonymous, keeps_rare=name not in withheld))
     candidates = [groups for groups in candidates if len(groups.cat.categories) > 1]
     candidates.sort(key=lambda groups: -_variance_between(groups, scored.membership))
     if order_by is None:
         return candidates
-    requested = _as_groups(group_labels(table, order_by).iloc[scored.positions])
+    requested = _as_groups(group_labels(table, order_by).iloc[scored.positions], anonymous)
     return [requested, *(groups for groups in candidates if groups.name != requested.name)]
 
 
@@ -121,7 +123,7 @@ def _candidate_keys(table: EncodedTable) -> Iterator[pd.DataFrame]:
         yield from (ids[[name]] for name in names[::-1] if len(names) > 1)
 
 
-def _as_groups(cells: pd.Series, keeps_rare: bool = True) -> pd.Series:
+def _as_groups(cells: pd.Series, anonymous: bool, keeps_rare: bool = True) -> pd.Series:
     """Make a column categorical, with a measurement cut into bands.
 
     Labels that could identify a person, and the rarest of many, become missing.
@@ -133,6 +135,8 @@ def _as_groups(cells: pd.Series, keeps_rare: bool = True) -> pd.Series:
         bands = pd.qcut(cells, _N_BANDS, labels=False, duplicates="drop")
         bounds = cells.groupby(bands).agg(["min", "max"]).map(_format_bound)
         texts = dict(zip(bounds.index, bounds["min"] + " to " + bounds["max"], strict=True))
+        if anonymous:  # a band's bounds are two people's values
+            texts = {band: f"band {rank} of {len(texts)}" for rank, band in enumerate(texts, 1)}
         return bands.map(texts).astype(pd.CategoricalDtype([*dict.fromkeys(texts.values())], True))
     sizes = cells.value_counts()
     sizes = sizes[(sizes > 0) & (keeps_rare | ~is_rare(sizes, len(cells)))]

@@ -10,8 +10,8 @@ import pandas as pd
 from sfumato.analysis import formatting
 from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.explain import smallest
-from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.scored import ScoredTable, column_names
+from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
 from sfumato.arrays import Array
 
 MAX_BARS = 1000
@@ -177,10 +177,11 @@ def _split_into_groups(
     if groups is None:
         return [("", rows)] * (len(rows) >= least_rows)
     codes = groups.cat.codes.to_numpy()[rows]
+    sizes = np.bincount(codes + 1, minlength=len(groups.cat.categories) + 1)
+    if least_rows > 1:
+        codes = np.where(suppressed(sizes)[codes + 1], -1, codes)
     by_label = [(label, rows[codes == code]) for code, label in enumerate(groups.cat.categories)]
-    too_small = [members for _, members in by_label if len(members) < least_rows]
-    pooled = np.concatenate([rows[codes < 0], *too_small])
-    kept = [(label, members) for label, members in by_label if len(members) >= least_rows]
+    pooled, kept = rows[codes < 0], [group for group in by_label if len(group[1])]
     if kept and not groups.cat.ordered:
         means = np.array([proportions[members].mean(axis=0) for _, members in kept])
         kept = [kept[index] for index in np.lexsort((-means.max(axis=1), means.argmax(axis=1)))]

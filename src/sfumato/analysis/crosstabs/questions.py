@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ import numpy as np
 from sfumato.analysis.crosstabs.counts import POINTS, AnswerCounts
 from sfumato.analysis.crosstabs.medians import Medians
 from sfumato.analysis.number_codes import may_be_nominal
-from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.arrays import Array
 from sfumato.columns.codebook import TICK_LEVELS, TICKED, Codebook, Kind, Role
 from sfumato.columns.description import Columns
@@ -27,12 +26,6 @@ OTHER = "All other answers"
 _MAX_POINTS, _HIGHEST_RATING = 11, 10
 _MAX_OFF_SCALE = 0.01  # the share of a rating's answers that may lie off its scale
 _CODE = re.compile(r"\(?(-?\d\d?)(?:[-.:=) (]+[^\W\d].*)?")  # as in "1 - Poor"
-
-ANONYMOUS_NOTE = (
-    f"They were made for passing on. Choices of fewer than {LEAST_QUOTED} rows count under "
-    f"“{OTHER}”, and such options of a multi-select are not listed. Figures on a base below "
-    f"{LEAST_QUOTED} are blank."
-)
 
 
 class Line(NamedTuple):
@@ -279,30 +272,3 @@ def _number_repeated_titles(questions: list[TabulatedQuestion]) -> Iterator[Tabu
             title = f"{question.title} ({(number := number + 1)})"
         seen.add(title)
         yield question._replace(title=title)
-
-
-def without_rare_answers(questions: Iterable[TabulatedQuestion]) -> Iterator[TabulatedQuestion]:
-    """Merge or drop rare answers, which could identify a person in an anonymous report."""
-    for question in questions:
-        if question.kind == "choice":
-            yield question._replace(lines=_merge_rare_answers(question.lines))
-        elif question.kind != "multi-select":
-            yield question
-        elif lines := [line for line in question.lines if not _is_rare(line)]:
-            yield question._replace(lines=lines)
-
-
-def _is_rare(line: Line) -> bool:
-    is_label = line.statistic == SHARE and isinstance(line.answer, str)
-    return is_label and line.sums[1, 0].sum() < LEAST_QUOTED
-
-
-def _merge_rare_answers(lines: list[Line]) -> list[Line]:
-    """Merge the rare answers into the line for other answers, so that the shares still add up."""
-    is_other = [line.answer is OTHER or _is_rare(line) for line in lines]
-    if not any(is_other):
-        return lines
-    sums = np.sum([line.sums for line in lines], axis=0, where=np.reshape(is_other, (-1, 1, 1, 1)))
-    sums[0] = lines[0].sums[0]  # the lines share one base
-    kept = [line for line, is_merged in zip(lines, is_other, strict=True) if not is_merged]
-    return [*kept, lines[0]._replace(answer=OTHER, sums=sums)]

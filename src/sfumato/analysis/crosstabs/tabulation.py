@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api.types import is_list_like
 
+from sfumato.analysis.crosstabs.anonymous import (
+    ANONYMOUS_NOTE,
+    suppressed_figures,
+    without_rare_answers,
+)
 from sfumato.analysis.crosstabs.counts import POINTS, QuestionColumns
 from sfumato.analysis.crosstabs.questions import (
-    ANONYMOUS_NOTE,
     DATE,
     MEAN,
     MEDIAN,
     TabulatedQuestion,
     find_questions,
-    without_rare_answers,
 )
 from sfumato.analysis.number_codes import may_be_nominal
-from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.significance import (
     LEVEL,
     Moments,
@@ -30,6 +32,7 @@ from sfumato.analysis.significance import (
     holm,
     is_small,
 )
+from sfumato.analysis.suppression import suppressed
 from sfumato.arrays import Array
 from sfumato.columns.codebook import SkipRule
 from sfumato.columns.description import Columns
@@ -47,12 +50,15 @@ class Crosstab:
     """One question's table. Arrays have a row for each line, and the total after the clusters."""
 
     question: TabulatedQuestion
-    least_base: int = 0  # figures based on fewer rows are suppressed
+    hidden: Array | None = None  # True for the figures that are suppressed
 
     @cached_property
     def moments(self) -> Moments:
         sums = _append_total(np.stack([line.sums for line in self.question.lines], axis=2))
-        sums[1:, :, sums[0, 0] < self.least_base] = np.nan
+        if self.hidden is not None:
+            sums[1:, :, self.hidden] = np.nan
+            # The base of one row would say whether that person answered, and give their weight.
+            sums[0, :, :, :-1][:, self.hidden[:, :-1]] = np.nan
         return Moments(sums)
 
     @cached_property
@@ -70,7 +76,7 @@ class Crosstab:
         for line, line_marks in zip(self.question.lines, marks, strict=True):
             if line.medians and line.statistic == MEAN:
                 line_marks[line.medians.has_outlier] += MOVED
-        return marks
+        return marks if self.hidden is None else np.where(self.hidden, "", marks)
 
     @property
     def n_clusters(self) -> int:
@@ -90,7 +96,7 @@ class Crosstab:
     def p_values(self) -> Array:
         """(lines, pairs) of a question that `is_tested`; NaN where a base is small."""
         clusters, (first, second) = Moments(self.moments.sums[..., :-1]), self.pairs
-        is_large = ~is_small(clusters.effective)
+        is_large = ~is_small(np.nan_to_num(clusters.effective))
         is_mean = np.array([[line.statistic in (MEAN, DATE)] for line in self.question.lines])
         testable = is_large[:, first] & is_large[:, second]
         testable[[line.statistic == MEDIAN for line in self.question.lines]] = False
@@ -147,10 +153,12 @@ def tabulate(
         raise ValueError("No row has a weight above 0.")
     is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
     questions = find_questions(chosen.columns, counts)
+    tables, sizes = list(map(Crosstab, questions)), _append_total(counts.sizes)
     if anonymous:
         questions = list(without_rare_answers(questions))
+        tables = list(map(Crosstab, questions, suppressed_figures(questions, counts.sizes[0])))
+        sizes[1:, :-1][:, suppressed(counts.sizes[0]) & is_weighted] = np.nan
         notes.append(ANONYMOUS_NOTE)
-    tables = [Crosstab(question, LEAST_QUOTED if anonymous else 0) for question in questions]
     if selection := table.original.selection:
         which = "some chosen rows" if anonymous else f"rows in which {selection.text}"
         notes.insert(0, f"Only {which} are counted.")
@@ -160,7 +168,8 @@ def tabulate(
             "gets its mean and top two if it is declared, as in --ordinal COLUMN=1,2,3,4,5 "
             "(ordinal= in Python)."
         )
-    if moved := [q.title for q in questions if any(line.statistic == MEDIAN for line in q.lines)]:
+    moved = [q.title for q in questions if any(line.statistic == MEDIAN for line in q.lines)]
+    if moved and not anonymous:
         notes.append(
             f"{MOVED} marks a mean that a number far from all others has moved, in "
             f"{listed(moved)}. Go by the median beside it, or declare that number missing."
@@ -173,7 +182,7 @@ def tabulate(
         )
     if len(names) > len(LETTERS):
         notes.append(f"With more than {len(LETTERS)} clusters, no differences are tested.")
-    return Tabulation(names, _append_total(counts.sizes), tables, is_weighted, notes)
+    return Tabulation(names, sizes, tables, is_weighted, notes)
 
 
 def _routing_notes(routed: list[SkipRule], questions: list[TabulatedQuestion]) -> list[str]:

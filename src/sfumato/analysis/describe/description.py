@@ -14,7 +14,6 @@ from sfumato.analysis.describe.response_style import ResponseStyle, response_sty
 from sfumato.analysis.describe.suggested_names import suggested_names
 from sfumato.analysis.describe.traits import Trait, find_traits, in_one_line, trait_lines
 from sfumato.analysis.profiles import (
-    LEAST_QUOTED,
     EncodedAnswers,
     Profiles,
     profiles_of_all_rows,
@@ -27,6 +26,7 @@ from sfumato.analysis.scored import (
     column_names,
     score_table,
 )
+from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import positions_of
 from sfumato.engines.threads import running
@@ -137,6 +137,8 @@ class Description:
 
     def _fallback_name(self, cluster: int) -> str:
         """The name for a cluster that has no traits."""
+        if self._is_suppressed[cluster]:
+            return "Not described"
         if self.profiles.effective_rows[cluster] < _FEW_ROWS:
             return "Few rows" if self.profiles.weight[cluster] else "No rows"
         return "Many blanks" if self.blank_note(cluster) else "Near the average"
@@ -207,6 +209,8 @@ class Description:
     def profile(self, column: Hashable) -> pd.DataFrame:
         """One column in full: a row for each level, and a column for each cluster and "all"."""
         parts = list(filter(None, [self.profiles, self.described]))
+        basis = self.profiles.counter.columns
+        column = next((x for at, x in basis.labels.items() if basis.name(at) == column), column)
         if column not in self.names and column in self.names_in(parts[-1]):
             parts = parts[-1:]  # a column of an AnnData's `obs`
         columns, names = parts[0].counter.columns, self.names_in(parts[0])
@@ -247,20 +251,23 @@ class Description:
         """A sentence that says why the cluster has no traits."""
         if self.profiles.weight[cluster] == 0:
             return "No row counts here."
-        if self._is_withheld(cluster):
+        if (people := self.profiles.unweighted) and people.weight[cluster] < LEAST_QUOTED:
             return f"Not described, since it has fewer than {LEAST_QUOTED} rows."
+        if self._is_suppressed[cluster]:
+            return "Not described, since subtraction would then reveal a tiny cluster's answers."
         if self.profiles.effective_rows[cluster] < _FEW_ROWS:
             return "In so few rows, no difference stands out from chance."
         return "Close to the average in every column."
 
-    def _is_withheld(self, cluster: int) -> bool:
-        unweighted = self.profiles.unweighted
-        return unweighted is not None and unweighted.weight[cluster] < LEAST_QUOTED
+    @cached_property
+    def _is_suppressed(self) -> Array:
+        people = self.profiles.unweighted
+        return suppressed(people.weight) if people else np.zeros(len(self._clusters), bool)
 
     def blank_note(self, cluster: int) -> str:
         """A sentence if the cluster has far more missing cells than everyone, else nothing."""
         share, overall = self._blank_shares[[cluster, -1]]
-        if not share > overall + 0.15 or self._is_withheld(cluster):
+        if not share > overall + 0.15 or self._is_suppressed[cluster]:
             return ""
         return f"Blank cells: {formatting.percent(share)} vs {formatting.percent(overall)}"
 

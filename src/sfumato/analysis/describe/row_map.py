@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sfumato.analysis.profiles import LEAST_QUOTED, ratio
+from sfumato.analysis.profiles import ratio
 from sfumato.analysis.scored import ScoredTable
+from sfumato.analysis.suppression import LEAST_QUOTED
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix

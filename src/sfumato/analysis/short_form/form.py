@@ -22,6 +22,11 @@ MAX_KNOTS = 11  # so that a rating from 0 to 10 has one at each value
 _OWNER = "the short form"  # in error messages
 
 
+def is_rating(knots: Array) -> bool:
+    """Whether the numbers are a few integers, which a drop-down can list."""
+    return bool(np.ptp(knots) < MAX_KNOTS and not (knots % 1).any())
+
+
 class AnswerTable(NamedTuple):
     """Maps one question's answers to values: a row for each level or knot, then one for missing."""
 

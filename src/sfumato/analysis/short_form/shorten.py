@@ -1,7 +1,7 @@
 """`shorten`: the few questions that best recover the segments, and how well they do."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -12,9 +12,12 @@ from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
 from sfumato.analysis.short_form.form import AnswerTable, Scorecard, ShortForm
 from sfumato.analysis.short_form.regressors import expand_question
 from sfumato.analysis.short_form.stepwise import Regression, StepwiseSelection
-from sfumato.arrays import Array, spans
+from sfumato.analysis.suppression import LEAST_QUOTED
+from sfumato.arrays import Array, spans, starts_of
 from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import WITHHELD
+from sfumato.columns.encoding.vocabulary import Vocabulary
 from sfumato.columns.inputs.matching import matched_positions
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.narrowing import answers_in, narrowed, only_columns, with_statistics
@@ -42,6 +45,7 @@ def shorten(
     sample_weight: Any = None,
     *,
     candidates: Any = None,
+    anonymous: bool = False,
     random_state: Any = 0,
 ) -> ShortForm:
     """Find the few questions that best recover a model's segments.
@@ -61,6 +65,9 @@ def shorten(
         By default the model's weight column, if it has one.
     candidates : list of names, positions or patterns such as "Q2_*", default=None
         The columns to choose from; by default the basis. Described columns may be named too.
+    anonymous : bool, default=False
+        A form whose typing workbook can be passed on. It names no answer that fewer than 10 rows
+        gave and no row's number, and never gives a segment of fewer than 10 rows.
     random_state : int or generator, default=0
         For the sample and the folds.
 
@@ -91,9 +98,17 @@ def shorten(
                 "The model is of documents, whose words are no questions to ask. Name described "
                 f"columns to choose from with {spelled('candidates')}."
             )
-        sample = _draw_sample(scored, make_rng(random_state))
+        segment_rows = _segment_rows(scored)
+        weights = scored.rows.row_weights.astype(float)
+        # A tiny segment's points would peak at the answers of its few members.
+        is_large = (segment_rows >= LEAST_QUOTED * anonymous)[scored.labels]
+        if anonymous and np.sum(segment_rows >= LEAST_QUOTED) < 2:
+            raise ValueError(
+                f"An anonymous short form needs two segments of {LEAST_QUOTED} rows or more."
+            )
+        sample = _draw_sample(scored, is_large, make_rng(random_state))
         shortlists = _shortlists(scored, sample, allowed)
-        bank = _QuestionBank.of(scored, sample, np.unique(np.concatenate(shortlists)))
+        bank = _QuestionBank.of(scored, sample, np.unique(np.concatenate(shortlists)), anonymous)
         n_available = min(len(bank.informative_in(shortlist)) for shortlist in shortlists)
         n_questions = min(n_questions, n_available)
         if not n_questions:
@@ -101,10 +116,9 @@ def shorten(
         run = partial(_select_in_fold, bank, sample, shortlists, n_questions)
         *fold_paths, final_path = parallel_map(run, range(len(shortlists)))
         chosen, scorecard = bank.positions[final_path[-1][0]], final_path[-1][1]
-        columns, answers = _read_answers(scored, np.arange(len(scored.labels)), chosen)
+        columns, answers = _read_answers(scored, bank.columns, np.arange(len(weights)), chosen)
     confusion = sum(_confusion(bank, sample, fold, path) for fold, path in enumerate(fold_paths))
     predicted = scorecard.totals(answers).argmax(axis=1)
-    weights = scored.rows.row_weights.astype(float)
     powers = np.sign(weights), weights, weights**2
     return ShortForm(
         with_statistics(columns, answers, weights),
@@ -114,7 +128,7 @@ def shorten(
         _list_columns(columns, scored),
         confusion / sample.weights.sum(),
         _effective_size(sample.weights),
-        np.bincount(scored.labels[_row_weights(scored) > 0], minlength=scored.n_clusters),
+        segment_rows,
         np.array([np.bincount(predicted, power, scored.n_clusters) for power in powers]),
         getattr(model, "cluster_names_", None),
     )
@@ -151,9 +165,11 @@ def _list_columns(columns: Columns, scored: ScoredTable) -> list[Hashable]:
     return [name for name in columns.codebook.multi_selects if name in (given or ())]
 
 
-def _read_answers(scored: ScoredTable, rows: Array, positions: Array) -> tuple[Columns, Array]:
+def _read_answers(
+    scored: ScoredTable, all_columns: Columns, rows: Array, positions: Array
+) -> tuple[Columns, Array]:
     """Narrow the columns to `positions`. Returns them, and the answers (questions, rows)."""
-    all_columns, given = scored.columns.uncentred, scored.table.original
+    given = scored.table.original
     indices = all_columns.find(positions, given.names, given.n_columns, "the model")
     columns = narrowed(all_columns, positions)
     encoded = encode(columns, only_columns(scored.original_rows(rows), indices, columns)).matrix
@@ -181,9 +197,13 @@ def _row_weights(scored: ScoredTable) -> Array:
     return scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
 
 
-def _draw_sample(scored: ScoredTable, rng: np.random.Generator) -> _StratifiedSample:
+def _segment_rows(scored: ScoredTable) -> Array:
+    return np.bincount(scored.labels[_row_weights(scored) > 0], minlength=scored.n_clusters)
+
+
+def _draw_sample(scored: ScoredTable, among: Array, rng: np.random.Generator) -> _StratifiedSample:
     """Sample within each segment. Small ones are oversampled, and the weights correct for it."""
-    weights = _row_weights(scored)
+    weights = _row_weights(scored) * among
     strata = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
     _check_segments(sizes := np.array(list(map(len, strata))))
     quotas = np.maximum(_MAX_ROWS * sizes // sizes.sum(), _MIN_SEGMENT_SAMPLE)
@@ -244,26 +264,47 @@ def _shortlists(scored: ScoredTable, sample: _StratifiedSample, allowed: Array) 
 class _QuestionBank:
     """The questions on any shortlist, with the sample's answers and their regression terms."""
 
+    columns: Columns  # of the whole table
     positions: Array  # in the table, sorted
     answers: Array  # (questions, rows)
     terms: list[AnswerTable]
 
     @classmethod
     def of(
-        cls, scored: ScoredTable, sample: _StratifiedSample, positions: Array
+        cls, scored: ScoredTable, sample: _StratifiedSample, positions: Array, anonymous: bool
     ) -> "_QuestionBank":
-        columns, answers = _read_answers(scored, sample.rows, positions)
+        all_columns = scored.columns.uncentred
+        columns, answers = _read_answers(scored, all_columns, sample.rows, positions)
+        if anonymous:
+            all_columns = _without_rare_levels(all_columns, positions, answers)
+            columns, answers = _read_answers(scored, all_columns, sample.rows, positions)
         n_levels = np.diff(columns.vocabulary.starts)
         terms = [
-            expand_question(given, sample.weights, Kind(kind), n)
+            expand_question(given, sample.weights, Kind(kind), n, anonymous)
             for given, kind, n in zip(answers, columns.kinds, n_levels, strict=False)
         ]
-        return cls(positions, answers, terms)
+        return cls(all_columns, positions, answers, terms)
 
     def informative_in(self, shortlist: Array) -> Array:
         """The indices here of the shortlisted questions whose answers are not all the same."""
         indices = np.sort(np.searchsorted(self.positions, shortlist))
         return indices[[self.terms[index].values.size > 0 for index in indices]]
+
+
+def _without_rare_levels(columns: Columns, positions: Array, answers: Array) -> Columns:
+    """The columns in which the labels of fewer than `LEAST_QUOTED` rows join `WITHHELD`."""
+    vocabulary = columns.vocabulary
+    levels = np.split(vocabulary.labels.astype(object), vocabulary.starts[1:-1])
+    for column, given in zip(positions.tolist(), answers, strict=True):
+        if columns.kinds[column] == Kind.CATEGORY and not vocabulary.holds_numbers(column):
+            labels, ranks = levels[column], given[~np.isnan(given)].astype(np.intp)
+            is_kept = (np.bincount(ranks, minlength=len(labels)) >= LEAST_QUOTED) & (
+                labels != WITHHELD
+            )
+            levels[column] = labels if is_kept.all() else np.append(labels[is_kept], WITHHELD)
+    starts = starts_of(np.array(list(map(len, levels))))
+    labels = np.concatenate(levels).astype(vocabulary.labels.dtype)
+    return replace(columns, vocabulary=Vocabulary(starts, labels))
 
 
 def _select_in_fold(

@@ -236,7 +236,3 @@ def n_words(text: str) -> float:
 def may_be_typed(label: Any) -> bool:
     """Whether a label whose rows were not counted looks like someone's own words."""
     return isinstance(label, str) and (holds_contact(label) or n_words(label) >= 3)
-
-
-def is_private(label: Any, n_rows: float = 1) -> bool:
-    return n_rows <= MOST_RARE_ROWS and may_be_typed(label)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
-from sfumato.analysis.short_form.form import MAX_KNOTS, ShortForm
+from sfumato.analysis.short_form.form import ShortForm, is_rating
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
 from sfumato.columns.description import Columns
@@ -62,7 +62,7 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
     columns, table = form.columns_, form.scorecard.points[question]
     name, knots, points = form.questions[question], table.knots, table.values
     is_date = bool(columns.kinds[question] == Kind.DATE)
-    is_measured = len(knots) > 0 and (is_date or not _is_rating(knots))
+    is_measured = len(knots) > 0 and (is_date or not is_rating(knots))
     if is_measured:
         answers = (knots + DAYS_TO_1970 * is_date).tolist()
     elif len(knots):
@@ -81,11 +81,6 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
     return TypingQuestion(
         title, answers, points, spellings, empty, is_measured, is_date, is_case_sensitive
     )
-
-
-def _is_rating(knots: Array) -> bool:
-    """Whether the numbers are a few integers, which a drop-down can list."""
-    return bool(np.ptp(knots) < MAX_KNOTS and not (knots % 1).any())
 
 
 def _other_spellings(

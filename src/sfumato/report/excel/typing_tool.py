@@ -162,7 +162,7 @@ def _hint(question: TypingQuestion) -> str:
     if question.is_date:
         return "A date"
     if question.is_measured:
-        return f"A number; seen from {question.answers[0]:g} to {question.answers[-1]:g}"
+        return f"A number; it counts from {question.answers[0]:g} to {question.answers[-1]:g}"
     if question.empty != question.blank:
         return "Empty is not ticked"
     return "Choose from the list"

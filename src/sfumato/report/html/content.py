@@ -288,7 +288,10 @@ def _comparison(comparison: Comparison) -> Content:
 
 
 def _splits(findings: Findings, lineage: Lineage) -> Content:
-    """The alluvial chart of the solutions, their new clusters, and a table of each other one."""
+    """The alluvial chart of the solutions, their new clusters, and a table of each other one.
+
+    If anonymous, traits have no figures: two solutions' clusters can differ by a single row.
+    """
     return {
         "bars": [
             {
@@ -300,13 +303,13 @@ def _splits(findings: Findings, lineage: Lineage) -> Content:
         ],
         "steps": [
             {
-                "splits": list(map(_split, step.splits[:_MOST_SPLITS])),
+                "splits": [_split(x, findings.anonymous) for x in step.splits[:_MOST_SPLITS]],
                 "n_more": max(len(step.splits) - _MOST_SPLITS, 0),
             }
             for step in lineage.steps
         ],
         "others": [
-            _other_solution(numbers.tolist(), description, findings.comparison)
+            _other_solution(numbers.tolist(), description, findings)
             for numbers, description in lineage.solutions
             if len(numbers) != findings.n_clusters
         ],
@@ -324,13 +327,15 @@ def _span(span: charts.ClusterSpan) -> Content:
     }
 
 
-def _split(split: Split) -> Content:
+def _split(split: Split, anonymous: bool) -> Content:
     """A new cluster, the clusters that its rows come from, and how it differs from the main one."""
     parent = split.sources[0][0]
 
     def row(trait: Trait) -> Content:
         new, old = trait.by_cluster[:2]
         label = column_label(trait.column, trait.answer)
+        if anonymous:
+            return {"label": label, "new": "higher" if new > old else "lower", "parent": ""}
         return {"label": label, "new": trait.show(new, old), "parent": trait.show(old, new)}
 
     return {
@@ -346,17 +351,17 @@ def _split(split: Split) -> Content:
     }
 
 
-def _other_solution(
-    numbers: list[int], description: Description, comparison: Comparison | None
-) -> Content:
+def _other_solution(numbers: list[int], description: Description, findings: Findings) -> Content:
     """`numbers` are what the chart calls the solution's clusters."""
+    comparison, anonymous = findings.comparison, findings.anonymous
     grades = comparison.stability[len(numbers)]["grade"] if comparison else None
+    headline_of = description.suggested_names.__getitem__ if anonymous else description.headline
     rows = [
         {
             "number": numbers[cluster],
             "share": percent(description.sizes["share"][cluster]),
-            "headline": description.headline(cluster),
-            "blank_note": description.blank_note(cluster),
+            "headline": headline_of(cluster),
+            "blank_note": "" if anonymous else description.blank_note(cluster),
             "grade": None if grades is None else grades[cluster],
         }
         for cluster in np.argsort(numbers)[: exhibits.MOST_LISTED].tolist()

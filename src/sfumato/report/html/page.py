@@ -10,8 +10,8 @@ from sfumato.analysis.admixture.sources import UNMIXED_PROPORTION
 from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.explain import CLEAR_LEAD
 from sfumato.analysis.formatting import percent
-from sfumato.analysis.profiles import LEAST_QUOTED
 from sfumato.analysis.resampling.stability import FAIR, STABLE
+from sfumato.analysis.suppression import LEAST_QUOTED
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.colours import UNDECIDED, colour_of
 from sfumato.report.findings import Findings, examine
@@ -46,8 +46,8 @@ def html_report(
         How much each row counts. None takes the model's weight column, if the table has it.
     anonymous : bool, default=False
         A page for passing on, which names and quotes no row. It shows no answer that fewer than 10
-        rows gave, and no figure of fewer than 10 rows; the map pools its dots; and the file's name,
-        the notes on reading it and the settings are left out.
+        rows gave, and no figure of fewer than 10 rows, also not by subtraction. The map pools its
+        dots, and the file's name, the notes on reading it and the settings are left out.
     source : str, default=None
         What the page calls the data. None takes the name of the file that was read.
     terms : sequence of shape (n_columns,), default=None
