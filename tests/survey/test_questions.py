@@ -230,3 +230,10 @@ def test_a_model_without_questions_gets_the_same_tables(read):
     model.columns_ = replace(model.columns_, codebook=bare)
     assert not model.columns_.by_position("question")
     pd.testing.assert_frame_equal(sfumato.crosstabs(model, table).frame, expected)
+
+
+def test_an_outlier_in_a_later_wave_brings_a_median():
+    table = BASIS.assign(Years=RNG.gamma(3, size=N).round(1))
+    later = table.assign(Years=np.append(32000, table.Years[1:]))
+    figures, _ = totals(later, "Years", fit(table))
+    assert figures == pytest.approx({"Mean": later.Years.mean(), "Median": later.Years.median()})

@@ -13,7 +13,14 @@ import pandas as pd
 from scipy import sparse
 
 from sfumato.analysis.counters import CellSums, ClusterCounter, ValueBins
-from sfumato.analysis.crosstabs.medians import Medians, medians_of, merge_weights, weigh_values
+from sfumato.analysis.crosstabs.medians import (
+    Medians,
+    mark_outliers,
+    medians_of,
+    merge_weights,
+    outlier_bounds,
+    weigh_values,
+)
 from sfumato.analysis.number_codes import USUAL_SPAN
 from sfumato.arrays import Array, spans
 from sfumato.blocks.dense import Dense
@@ -23,7 +30,7 @@ from sfumato.columns.counting import cells_of_columns
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.counts import as_dense
 from sfumato.columns.encoding.encoder import NEARLY_ZERO, EncodedRows, collect, slot_terms
-from sfumato.columns.encoding.packing import CodedColumns, NumberColumns, pack_rows
+from sfumato.columns.encoding.packing import CodedColumns, NumberColumns, PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.partitions import merged
 from sfumato.columns.subsets import picked_features
@@ -44,7 +51,7 @@ class AnswerCounts(NamedTuple):
     sizes: Array  # (3, clusters)
     sums: CellSums  # each of shape (3, n, clusters)
     n_blank: int  # rows that answered no basis question
-    medians: dict[int, Medians]  # by position, of the columns that had outliers in training
+    medians: dict[int, Medians]  # by position, of the columns that hold an outlier
 
     def frequencies(self, index: int) -> Array:
         """(3, answers + 1, clusters) of one column: its levels or `POINTS`, then other answers."""
@@ -71,16 +78,6 @@ class AnswerCounts(NamedTuple):
         return float(columns.centre[columns.used[index]])
 
 
-class _PartitionCounts(NamedTuple):
-    sums: Statistics  # the number of blank rows, the groups' weights, and the fields of `CellSums`
-    weights: dict[int, pd.Series]  # for `medians_of`
-
-
-def _merge(parts: list[_PartitionCounts]) -> _PartitionCounts:
-    weights = {c: merge_weights([part.weights[c] for part in parts]) for c in parts[0].weights}
-    return _PartitionCounts(add_statistics([part.sums for part in parts]), weights)
-
-
 @dataclass(frozen=True)
 class QuestionColumns:
     """The columns that get a table."""
@@ -93,11 +90,14 @@ class QuestionColumns:
         original = table.original
         sources = self.columns.find(self.columns.used, original.names, original.n_columns, "")
         parts = table.parts.apply(partial(self._count_partition, model, sources), original.parts)
-        (n_blank, sizes, *sums), weights = merged(parts, _merge)
-        medians = {
-            column: medians_of(by_value, model.family.n_clusters, self.columns.bounds[column])
-            for column, by_value in weights.items()
-        }
+        n_blank, outliers, sizes, *sums = merged(parts, add_statistics)
+        medians = {}
+        if outliers.any():  # only then are the rows read again
+            weigh = partial(self._weigh_partition, model, sources, np.flatnonzero(outliers))
+            by_column = merged(table.parts.apply(weigh, original.parts), merge_weights)
+            for column, weights in by_column.items():
+                bounds = self._bounds[:, column]
+                medians[column] = medians_of(weights, model.family.n_clusters, bounds)
         by_power = partial(_by_power_of_weight, model.family.n_clusters)
         sizes = by_power(sizes[:, None])[:, 0]
         return AnswerCounts(self._counter, sizes, CellSums(*map(by_power, sums)), n_blank, medians)
@@ -115,6 +115,10 @@ class QuestionColumns:
         rules = [rule for rule in codebook.skip_rules or () if rule not in self.routed]
         rules += [SkipRule(rule.boxes, [*rule.skipped, *rule.denied], []) for rule in self.routed]
         return replace(self.columns, codebook=replace(codebook, skip_rules=rules))
+
+    @cached_property
+    def _bounds(self) -> Array:
+        return outlier_bounds(self.columns)
 
     @cached_property
     def _counter(self) -> ClusterCounter:
@@ -138,19 +142,13 @@ class QuestionColumns:
 
     def _count_partition(
         self, model: Model, sources: Array, encoded: EncodedRows | None, partition: Any
-    ) -> _PartitionCounts | None:
+    ) -> Statistics | None:
+        """The number of blank rows, where outliers are, the groups' weights, and `CellSums`."""
         if encoded is None:
             return None
-        columns, matrix, n_clusters = self._as_asked, encoded.matrix, model.family.n_clusters
+        matrix, n_clusters = encoded.matrix, model.family.n_clusters
         (labels,) = collect(matrix, model.labels)
-        cells = (as_dense(partition) if sparse.issparse(partition.table) else partition).table
-        parsed = pack_rows(
-            columns.apply_codebook(cells, sources),
-            self.positions,
-            sources[columns.used_index[self.positions]],
-            columns.discrete,
-            columns.names,
-        )
+        parsed = self._parse(self.positions, sources, partition)
         coded = list(map(self._encode_slots, parsed.coded))
 
         def count(rows: slice) -> Statistics:
@@ -165,12 +163,31 @@ class QuestionColumns:
         size = max(_CELLS_AT_A_TIME // cells_per_row, _MIN_BATCH_ROWS)
         n_blank = 0 if matrix.blank is None else np.count_nonzero(matrix.row_weights[matrix.blank])
         sums = add_statistics(parallel_map(count, spans(parsed.n_rows, size)))
-        bounded = np.isin(np.arange(columns.n_columns), list(columns.bounds))
-        weights = {
-            column: weigh_values(values, labels, matrix.weights)
-            for column, values in cells_of_columns(bounded, parsed)
+        return n_blank, mark_outliers(parsed, self._bounds), *sums
+
+    def _weigh_partition(
+        self,
+        model: Model,
+        sources: Array,
+        wanted: Array,
+        encoded: EncodedRows | None,
+        partition: Any,
+    ) -> dict[int, pd.Series] | None:
+        """`weigh_values` of the columns at the `wanted` positions."""
+        if encoded is None:
+            return None
+        (labels,) = collect(encoded.matrix, model.labels)
+        parsed = self._parse(wanted, sources, partition)
+        return {
+            column: weigh_values(values, labels, encoded.matrix.weights)
+            for column, values in cells_of_columns(np.ones(self.columns.n_columns, bool), parsed)
         }
-        return _PartitionCounts((n_blank, *sums), weights)
+
+    def _parse(self, positions: Array, sources: Array, partition: Any) -> PackedRows:
+        columns = self._as_asked
+        cells = (as_dense(partition) if sparse.issparse(partition.table) else partition).table
+        applied, places = columns.apply_codebook(cells, sources), columns.used_index[positions]
+        return pack_rows(applied, positions, sources[places], columns.discrete, columns.names)
 
     def _encode_slots(self, part: CodedColumns) -> Block:
         """Encode coded columns, so that the missing indicator counts unseen nominal labels.

@@ -1,4 +1,4 @@
-"""Medians by cluster, for the number columns in which an outlier can move the mean."""
+"""Medians by cluster, for the number columns in which an outlier has moved the mean."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 
 from sfumato.arrays import Array
+from sfumato.columns.codebook import Kind
+from sfumato.columns.description import Columns
+from sfumato.columns.encoding.packing import PackedRows
 
+_REACH = 3  # training ranges, beyond which a number in a later file is an outlier
 _MAX_VALUES = 2**17  # that partitions pass on exactly; beyond it they are rounded
 _BITS_KEPT = 14  # about four significant digits
 
@@ -18,6 +22,26 @@ class Medians(NamedTuple):
     has_outlier: Array
 
 
+def outlier_bounds(columns: Columns) -> Array:
+    """(2, columns) what a column was clipped to in training, or else far beyond its range there."""
+    bounds = columns.all_bounds
+    if columns.ranges is None:
+        return bounds
+    with np.errstate(over="ignore"):
+        far = columns.ranges + np.diff(columns.ranges, axis=0) * [[-_REACH], [_REACH]]
+    return np.where(np.isinf(bounds) & (columns.kinds == Kind.NUMBER), far, bounds)
+
+
+def mark_outliers(rows: PackedRows, bounds: Array) -> Array:
+    """By column: 1 if it holds a number beyond its bounds, else 0."""
+    ends = [(part.columns, end) for part in rows.measured for end in (part.low, part.high)]
+    ends += [(part.slot_columns, part.slots) for part in rows.coded if part.slots.dtype != object]
+    marks = np.zeros(bounds.shape[1])
+    for columns, values in ends:
+        marks[columns[(values < bounds[0, columns]) | (values > bounds[1, columns])]] = 1
+    return marks
+
+
 def weigh_values(values: Array, labels: Array, weights: Array | None) -> pd.Series:
     """The total weight of each distinct (cluster, value). Missing values are left out."""
     by_row = pd.Series(np.ones(len(values)) if weights is None else weights)
@@ -25,8 +49,12 @@ def weigh_values(values: Array, labels: Array, weights: Array | None) -> pd.Seri
     return totals[totals > 0]
 
 
-def merge_weights(parts: list[pd.Series]) -> pd.Series:
-    joined = pd.concat(parts)
+def merge_weights(parts: list[dict[int, pd.Series]]) -> dict[int, pd.Series]:
+    """By column, the sum of several partitions' `weigh_values`."""
+    return {column: _added(pd.concat([part[column] for part in parts])) for column in parts[0]}
+
+
+def _added(joined: pd.Series) -> pd.Series:
     labels, values = (joined.index.get_level_values(level).to_numpy() for level in (0, 1))
     if len(values) > _MAX_VALUES:
         mantissas, exponents = np.frexp(values)
@@ -34,7 +62,7 @@ def merge_weights(parts: list[pd.Series]) -> pd.Series:
     return weigh_values(values, labels, joined.to_numpy())
 
 
-def medians_of(weights: pd.Series, n_clusters: int, bounds: tuple[float, float]) -> Medians:
+def medians_of(weights: pd.Series, n_clusters: int, bounds: Array) -> Medians:
     """`weights` are from `weigh_values`. An outlier lies beyond the `bounds`."""
     labels, values = (weights.index.get_level_values(level).to_numpy() for level in (0, 1))
     groups = [*(labels == cluster for cluster in range(n_clusters)), labels >= 0]
