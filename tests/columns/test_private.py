@@ -5,6 +5,7 @@ import pickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 import sfumato
@@ -148,6 +149,20 @@ def test_declared_labels_scales_and_alleles_stay_however_rare(labels, options):
     columns = columns_of(ratings().assign(x=[*np.resize(labels[:2], N - 1), labels[2]]), **options)
     assert columns.withheld == {}
     assert set(columns.vocabulary.levels(5)) >= set(labels)
+
+
+def test_a_files_value_labels_and_a_codebooks_answers_stay(tmp_path):
+    table = ratings().assign(faith=[1] * 150 + [2] * 149 + [3], pet=["cat"] * 298 + ["ox", "yak"])
+    pyreadstat.write_sav(
+        table,
+        tmp_path / "a.sav",
+        variable_value_labels={"faith": {1: "Hindu", 2: "Sikh", 3: "Jain"}},
+        variable_measure={"faith": "nominal"},
+    )
+    lines = pd.DataFrame({"column": ["pet"], "answer": ["yak"], "label": ["Yak"]})
+    model = sfumato.WeightedKernelFCM(2, codebook=lines).fit(sfumato.read_table(tmp_path / "a.sav"))
+    assert model.columns_.vocabulary.levels(5) == ["Hindu", "Jain", "Sikh"]
+    assert model.columns_.vocabulary.levels(6) == ["Yak", "cat", WITHHELD]
 
 
 def repeated(pattern, n_labels):

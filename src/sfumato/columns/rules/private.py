@@ -156,7 +156,7 @@ def are_personal(summary: ColumnSummary, names: Names) -> Array:
     marks = named_as("private.names", names, numbers | (summary.kinds == Kind.CATEGORY))
     marks |= named(_personal_name(), names, numbers | are_mostly_rare | has_many_labels(summary))
     marks |= named_as("private.comments", names, are_mostly_rare | seldom_repeat)
-    for column in np.flatnonzero(numbers & (summary.low >= 1e14) & (summary.high < 2**53)):
+    for column in np.flatnonzero(numbers & (summary.low >= 1e14) & (summary.high < 2**53)).tolist():
         marks[column] |= _is_card(summary.low[column]) and _is_card(summary.high[column])
     # Rare labels are withheld anyway, so a few write-ins do not cost a question its place.
     common = levels.take(~rare | (n_rare == n_levels)[levels.columns])

@@ -250,7 +250,10 @@ def _as_levels(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
         fix = f"{spelled('ordinal')} orders them"
         doubts.append(Note(f"the file calls it a scale, but its labels show no order; {fix}"))
     by_code = {code_text(code): names[code] for code in codes}
-    return column, Entry(levels=levels, codes=by_code, marks_found=marks, doubts=doubts)
+    declared = [names[code] for code in codes if variable.holds_numbers or code in labels]
+    return column, Entry(
+        levels=levels, codes=by_code, declared=declared, marks_found=marks, doubts=doubts
+    )
 
 
 def _is_ordered(variable: _Variable, codes: list[Any], names: list[str]) -> bool:
