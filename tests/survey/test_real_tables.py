@@ -120,10 +120,10 @@ def test_every_figure_is_as_pandas_has_it(shared_data, tmp_path, survey, options
     assert list(found) == list(expected)
     for title, (is_ordered, rows) in expected.items():
         # Answers that hardly anybody gave may be withheld, but they stay in the base.
-        if "All other answers" in found[title]:
+        if "(rare answers)" in found[title]:
             withheld = [rows.pop(label) for label in list(rows) if label not in found[title]]
             assert max(row.sum() for row in withheld) < 5
-            rows["All other answers"] = sum(withheld)
+            rows["(rare answers)"] = sum(withheld)
         labels = [label for label in found[title] if label in rows]
         assert labels == list(rows) if is_ordered else set(labels) == set(rows), title
         for label, shown in found[title].items():
