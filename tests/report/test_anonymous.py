@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import sfumato
+from sfumato.analysis.admixture.sources import stack_bars
 from sfumato.analysis.suppression import suppressed
 from sfumato.cli import main
 from sfumato.report import examine, render_html
@@ -179,3 +180,10 @@ def test_the_typing_tool_gives_no_row_and_no_rare_answer(staff, tmp_path):
     with pytest.warns(sfumato.UnseenLevelsWarning, match="Zqattic"):
         typed = form.predict(staff)
     assert np.array_equal(typed[:90], model.labels_[:90]) and typed[90] != model.labels_[90]
+
+
+def test_a_tiny_population_is_pooled_with_the_next_smallest():
+    proportions = np.random.default_rng(0).dirichlet([1, 1], 62)
+    groups = pd.Series(np.repeat(["a", "b", "c"], [40, 20, 2]), dtype="category")
+    shown = stack_bars(proportions, groups, least_rows=10)
+    assert [(group.label, group.n_rows) for group in shown] == [("a", 40), ("others", 22)]
