@@ -323,3 +323,47 @@ def test_each_guess_is_warned_of_once():
     ):
         assert reading_warnings(quiet)[1] == []
     assert len(reading_warnings(lambda: sfumato.compare(table, [2, 3]))[1]) == 1
+
+
+def test_weights_that_are_passed_go_over_the_codebooks():
+    model = sfumato.FCM(2, codebook=lines(("w", {"role": "weight"})), random_state=0)
+    model.fit(SURVEY[["spend", "w"]], sample_weight=np.full(N, 2))
+    assert model.training_sizes_[1].sum() == pytest.approx(2 * N)
+    assert list(model.ignored_columns_) == ["w"]
+
+
+def test_a_label_is_shown_in_place_of_the_name():
+    model = fit(table := read(codebook=edited()))
+    description = sfumato.describe(model, table)
+    assert "Animal" in str(description)
+    assert description.profile("pet").equals(description.profile("Animal"))
+
+
+def test_a_declared_box_keeps_its_missing_code():
+    survey = SURVEY.assign(paper=SURVEY["paper"].mask(SURVEY.index < 20, 9))
+    book = lines(("paper", {"kind": "tick"}), ("paper", {"answer": 9, "missing": "yes"}))
+    expected = survey["paper"].map({0: "not ticked", 1: "ticked"})
+    assert read(survey, codebook=book)["paper"].astype(object).equals(expected)
+    columns = fit(survey, codebook=book).columns_
+    assert columns.missing_share[columns.names.index("paper")] == pytest.approx(20 / N)
+
+
+@pytest.mark.parametrize("answer", [9, "9 (Refused)"])
+@pytest.mark.parametrize("ranges", [None, {"metal": [9]}])
+def test_answers_of_an_spss_file_go_by_their_codes(answer, ranges, tmp_path):
+    labels = {"metal": {1: "Tin", 2: "Iron", 3: "Gold", 9: "Refused"}}
+    pytest.importorskip("pyreadstat").write_sav(
+        pd.DataFrame({"metal": [1.0, 2, 3, 9] * 10}),
+        path := tmp_path / "metals.sav",
+        variable_value_labels=labels,
+        variable_measure={"metal": "ordinal"},
+        missing_ranges=ranges,
+    )
+    book = lines(
+        ("metal", {"answer": 1, "label": "Pewter"}),
+        ("metal", {"answer": answer, "missing": "no", "order": 0}),
+    )
+    assert sfumato.read_table(path)["metal"].cat.categories.tolist() == ["Tin", "Iron", "Gold"]
+    metals = sfumato.read_table(path, codebook=book)["metal"]
+    assert metals.cat.categories.tolist() == ["Refused", "Pewter", "Iron", "Gold"]
+    assert metals.notna().all()

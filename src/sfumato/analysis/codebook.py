@@ -74,7 +74,7 @@ def _as_frame(guesses: dict[Any, Guess], columns: Columns) -> pd.DataFrame:
             shared = [
                 x for x in ("role", "question") if getattr(lines[box], x) == getattr(lines[name], x)
             ]
-            lines[box] = lines[box]._replace(answers={}, **dict.fromkeys(shared))  # type: ignore[arg-type]
+            lines[box] = lines[box]._replace(answers={}, **dict.fromkeys(shared))
     return to_frame(lines)
 
 

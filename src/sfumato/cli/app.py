@@ -187,6 +187,9 @@ def shorten(
         int, Option(metavar="N", help="Rows to paste answers into.", min=1, max=20_000)
     ] = 1000,
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0,
+    anonymous: Annotated[
+        bool, Option("--anonymous", help="A workbook to pass on; the default after such a fit.")
+    ] = False,
     as_json: AsJson = False,
     file: FileArguments,
 ) -> None:
@@ -198,7 +201,12 @@ def shorten(
     with importing():
         from sfumato.cli.shorten import run_shorten
 
-    choices = {"n_questions": questions, "candidates": candidates or None, "random_state": seed}
+    choices = {
+        "n_questions": questions,
+        "candidates": candidates or None,
+        "random_state": seed,
+        "anonymous": anonymous,
+    }
     run_shorten(
         model, _location(data), output, file, as_json, weight, all_rows, workbook_rows, **choices
     )

@@ -57,7 +57,8 @@ def run_inspect(
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
         encoded = learn_table(open_selected_rows(table, file), options, keep=False)
-        facts = _inspect(encoded) | {"doubts": doubts_of(encoded.codebook), "output": output}
+        facts = _inspect(encoded)
+        facts |= {"doubts": doubts_of(encoded.codebook), "output": output}
         if output is not None:
             _CODEBOOK_WRITERS[Path(output).suffix.lower()](codebook_of_encoded(encoded), output)
     if as_json:

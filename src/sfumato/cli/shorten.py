@@ -9,7 +9,7 @@ from sfumato.analysis.names import shown_names
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.analysis.short_form.shorten import shorten
 from sfumato.cli.arguments import FileArguments, RunArguments
-from sfumato.cli.folder import SHORT_FILES, model_file, set_aside
+from sfumato.cli.folder import FINDINGS_FILE, SHORT_FILES, model_file, set_aside
 from sfumato.cli.loading import open_selected_rows, read_options
 from sfumato.cli.predict import load_model, with_model_names
 from sfumato.cli.summary import selection_facts
@@ -34,6 +34,7 @@ from sfumato.files.writing import PathLike, refuse_overwriting, replacing_togeth
 from sfumato.persistence.model_file import write_model
 from sfumato.report.excel.typing_tool import write_typing_workbook
 from sfumato.report.excel.workbook import is_as_written
+from sfumato.report.saved import was_anonymous
 from sfumato.wording import counted, listed
 
 _LOW_HIT_RATE = 0.5
@@ -58,6 +59,7 @@ def run_shorten(
     model = load_model(path, RunArguments())
     if isinstance(model, ShortForm):
         raise ValueError(f"{path.name} is a short form already. Give the model that it came from.")
+    choices["anonymous"] |= was_anonymous(path.with_name(FINDINGS_FILE))
     _check_rows(model.columns_.chosen_by, bool(file.where), all_rows)
     with running(), collected_warnings() as warned, progress() as show:
         show("reading", 0, 3)

@@ -106,7 +106,8 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += left_out_lines(facts["left_out"]) + note_lines(facts["notes"])
     if facts["anonymous"]:
         lines.append(
-            "Only the report and the tables are anonymous. Treat the other files like the data."
+            "Only the report, the tables, findings.json and a later typing tool are anonymous. "
+            "Treat the other files like the data."
         )
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]
 

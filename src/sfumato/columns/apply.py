@@ -42,8 +42,11 @@ def apply_codebook(codebook: Codebook, columns: Cells) -> dict[Any, Any]:
     In order: relabel answers, parse text, split multi-selects, recode values, and blank the boxes
     that respondents never saw. A column that does not change is returned as the same object.
     """
-    columns = {name: with_labels(cells, codebook.entry(name)) for name, cells in columns.items()}
-    columns = {**columns, **_parse(codebook, columns)}
+    columns = dict(columns)
+    for name, entry in codebook.entries.items():
+        if (entry.relabel or entry.is_edited) and name in columns:
+            columns[name] = with_labels(columns[name], entry)
+    columns |= _parse(codebook, columns)
     columns = _split(codebook.multi_selects, columns)
     for name, entry in codebook.entries.items():
         if (recode := entry.full_recode) and name in columns:
@@ -53,7 +56,9 @@ def apply_codebook(codebook: Codebook, columns: Cells) -> dict[Any, Any]:
 
 def changes_cells(entry: Entry) -> bool:
     """Whether `apply_codebook` has anything to do for this entry."""
-    return bool(entry.full_recode or entry.relabel) or (entry.from_text and entry.kind != Kind.TEXT)
+    return bool(entry.recode or entry.relabel or entry.is_edited) or (
+        entry.from_text and entry.kind != Kind.TEXT
+    )
 
 
 def with_labels(cells: Any, entry: Entry) -> Any:
@@ -62,7 +67,7 @@ def with_labels(cells: Any, entry: Entry) -> Any:
         return cells
     if entry.kind == Kind.NUMBER and cells.dtype.kind in "iuf":
         return pd.to_numeric(relabelled(cells, entry.relabel), "coerce") if entry.relabel else cells
-    is_retyped = entry.is_edited and entry.from_text and entry.kind in (Kind.NUMBER, Kind.TICK)
+    is_retyped = entry.is_edited and entry.kind in (Kind.NUMBER, Kind.TICK, Kind.TEXT)
     if entry.relabel or (is_retyped and not are_ticks(cells)):
         return relabelled(cells, entry.relabel, entry.separator)
     return cells
@@ -247,7 +252,8 @@ def _blank_codes_in_bulk(
     others = {}
     for name, entry in entries.items():
         dtype = dtypes[positions[name]]
-        if entry.relabel or not (_is_plain_numbers(dtype) and _only_blanks(entry.recode)):
+        is_retyped = entry.relabel or (entry.is_edited and entry.kind in (Kind.TICK, Kind.TEXT))
+        if is_retyped or not (_is_plain_numbers(dtype) and _only_blanks(entry.recode)):
             others[name] = entry
         elif recode := entry.full_recode:
             by_dtype[dtype][positions[name]] = recode

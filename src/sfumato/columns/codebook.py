@@ -142,7 +142,7 @@ class Entry(NamedTuple):
 
     def then(self, fitted: "Entry") -> "Entry":
         """The reader's entry, with what a fit has added to it."""
-        fields = {
+        fields: dict[str, Any] = {
             name: value
             for name, value, blank in zip(Entry._fields, fitted, BLANK_ENTRY, strict=True)
             if value != blank
@@ -257,10 +257,14 @@ class Codebook:
 
     def then(self, fitted: "Codebook") -> "Codebook":
         """The reader's codebook, with what a fit has added to it."""
-        added = fitted.entries.items()
-        return self.with_entries(
-            {n: self.entries[n].then(entry) if n in self.entries else entry for n, entry in added}
-        )
+        joined: dict[tuple[int, int], Entry] = {}  # the columns of a wide table share a few entries
+        entries = dict(fitted.entries)
+        for name in entries.keys() & self.entries.keys():
+            read, added = self.entries[name], entries[name]
+            if (key := (id(read), id(added))) not in joined:
+                joined[key] = read.then(added)
+            entries[name] = joined[key]
+        return self.with_entries(entries)
 
     def to_json(self) -> str:
         distinct, places = _distinct_entries(self.entries.values())

@@ -49,7 +49,7 @@ class Declaration(NamedTuple):
     answers: Mapping[str, Answer] = {}
 
     @classmethod
-    def scale(cls, levels: Iterable[str]) -> "Declaration":
+    def scale(cls, levels: Iterable[Any]) -> "Declaration":
         answers = {level: Answer(order=order) for order, level in enumerate(levels)}
         return cls(Kind.ORDERED.word, answers=answers)
 

@@ -5,7 +5,7 @@ result, and a partial one changes only what it names.
 """
 
 import difflib
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from sfumato.columns.codebook import (
     Kind,
     Reason,
     Recode,
+    Role,
 )
 from sfumato.columns.declarations import (
     KINDS,
@@ -31,6 +32,7 @@ from sfumato.columns.declarations import (
     number_in,
     overlaid,
 )
+from sfumato.columns.encoding.encoder import MOST_RARE_ROWS
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.guesses import NO_GUESS, Guess
 from sfumato.columns.parsing.marks import GAP_MARKS, digits_first
@@ -43,8 +45,14 @@ Result = TypeVar("Result")
 _NUMBER, _ORDERED, _CATEGORY, _TICK, _TEXT = (
     kind.word for kind in (Kind.NUMBER, Kind.ORDERED, Kind.CATEGORY, Kind.TICK, Kind.TEXT)
 )
+REASON_BY_ROLE = {
+    Role.BASIS: Reason.USED,
+    Role.DESCRIBED: Reason.DESCRIBED,
+    Role.ID: Reason.IDENTIFIER,
+    Role.WEIGHT: Reason.ROW_WEIGHTS,
+    Role.LEFT_OUT: Reason.IGNORED,
+}
 _MOST_LABELLED_NUMBERS = 20
-_MOST_TICK_MARKS = 3  # more are what respondents typed, which no model keeps
 
 
 def follow(
@@ -64,7 +72,7 @@ def follow(
         try:
             result = read(given)
         except ValueError as error:
-            named = [name for name in declarations if listed([name]) in str(error)]
+            named = [name for name in declarations if repr(name) in str(error)]
             if was_read and (culprits := [name for name in named if given.entry(name).is_edited]):
                 raise CodebookError(declarations[culprits[0]].place, str(error)) from error
             if (edited := edit_unread(given, named)) == given:
@@ -77,7 +85,9 @@ def follow(
 
 
 def declare(codebook: Codebook, names: Iterable[Hashable], declaration: Declaration) -> Codebook:
-    """The codebook in which these columns are as declared, whatever the rules would guess."""
+    """The codebook in which these columns have a role, or else such cells, whatever the guess."""
+    if declaration.role is not None:
+        return codebook.with_fields(names, reason=REASON_BY_ROLE[declaration.role])
     return codebook.with_changed(names, lambda entry: declared_entry(declaration, entry))
 
 
@@ -98,9 +108,10 @@ def declared_entry(declaration: Declaration, entry: Entry) -> Entry:
         keep_cells=entry.keep_cells,
         keep_column=entry.keep_column,
     )
-    if declaration.kind == MULTI:
+    if declared.kind == Kind.TEXT:  # in which only a blank is missing
         relabel = {**declared.relabel, **dict.fromkeys(marks, "")}
-        return declared._replace(relabel=relabel, separator=entry.separator or ";")
+        separator = (entry.separator or ";") if declaration.kind == MULTI else None
+        return declared._replace(relabel=relabel, separator=separator)
     if declared.kind == Kind.TICK:
         recode = {text: answer.label for text, answer in answers.items() if answer.label}
         return declared._replace(relabel={}, recode=recode)
@@ -187,10 +198,21 @@ def _tick_marks(entry: Entry, guess: Guess) -> Recode:
     """What a box's cells mean, so that new rows are read alike as text and as numbers."""
     if guess.entry.kind == Kind.TICK or not guess.counts:
         return guess.entry.recode
-    values = list(map(as_label, guess.counts))
+    counts = {as_label(x): n for x, n in guess.counts.items() if as_text(x) not in entry.missing}
+    values = list(counts)
     (parsed,), _ = parse_columns([""], [pa.array(map(as_text, values))], [entry], FRAME_OF_TEXT)
-    meanings = zip(values, parsed.values, strict=True) if len(values) <= _MOST_TICK_MARKS else ()
-    marks = {value: meaning for value, meaning in meanings if meaning == TICKED or not value}
+    marks = {
+        value: meaning
+        for value, n_rows, meaning in zip(values, counts.values(), parsed.values, strict=True)
+        if (meaning == TICKED or not value)
+        and (n_rows > MOST_RARE_ROWS or not isinstance(value, str))  # no model keeps rare text
+    }
+    unticked = [
+        as_text(x) for x, meaning in zip(values, parsed.values, strict=True) if meaning == UNTICKED
+    ]
+    if unticked and not GAP_MARKS.issuperset(entry.missing):
+        # A box has missing cells only if it has a mark for not ticked.
+        return {unticked[0]: UNTICKED, **marks}
     return {**(parsed.entry.recode or {None: UNTICKED}), **marks}
 
 
@@ -236,7 +258,7 @@ def _with_kind(lines: Declaration, stated: Declaration, guess: Guess) -> Declara
     """Reconcile a column's kind with its answers' orders and labels. What was edited decides."""
     answers = {text: line for text, line in lines.answers.items() if not line.missing}
     kind, guessed = lines.kind, guess.lines.kind
-    if guessed == _TICK != kind:
+    if kind != _TICK and (guessed == _TICK or guess.entry.is_edited):
         answers = {
             text: line._replace(label=None) if line.label in TICK_LEVELS else line
             for text, line in answers.items()
@@ -244,7 +266,7 @@ def _with_kind(lines: Declaration, stated: Declaration, guess: Guess) -> Declara
     has_order = any(line.order is not None for line in stated.answers.values())
     has_words = any(line.label and number_in(line.label) is None for line in answers.values())
     numbers = {text: number_in(text) for text in answers}
-    if guess.entry.is_edited and (has_order or has_words) and kind in (_NUMBER, _CATEGORY):
+    if guess.entry.is_edited and (has_order or has_words) and kind in (_NUMBER, _CATEGORY, _TEXT):
         kind = guessed  # the reader has reconciled them
     elif guessed == _ORDERED and kind == _NUMBER:
         codes = {label: code for code, label in guess.entry.codes.items()}
@@ -286,8 +308,3 @@ def with_names(entry: Entry, stated: Declaration, guess: Guess) -> Entry:
     fields = {field: getattr(stated, field) for field in ("label", "question")}
     changed = {f: x for f, x in fields.items() if x not in (None, getattr(guess.lines, f))}
     return entry._replace(**changed) if changed else entry
-
-
-def columns_of(codebook: Codebook, name: Hashable) -> Collection[Hashable]:
-    """The column, or the boxes that it is split into."""
-    return codebook.multi_selects[name].columns if name in codebook.multi_selects else [name]

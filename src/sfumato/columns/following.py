@@ -1,11 +1,14 @@
 """A fit follows the user's codebook: its roles, and its edits of a frame's cells."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from sfumato.columns.codebook import (
     FRAME_OF_TEXT,
+    ROLE_BY_REASON,
     Codebook,
     Entry,
     Kind,
@@ -24,19 +27,15 @@ from sfumato.columns.declarations import (
     number_in,
     overlaid,
 )
-from sfumato.columns.edits import columns_of, edited_entry, follow, unmarked_answers, with_names
+from sfumato.columns.edits import REASON_BY_ROLE, edited_entry, follow, unmarked_answers, with_names
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.guesses import NO_GUESS, Guess, table_guesses
-from sfumato.columns.inputs.partitions import PartitionedTable
+from sfumato.columns.inputs.partitions import PartitionedTable, each
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.relabelling import as_text
 
-_REASON_BY_ROLE = {
-    Role.ID: Reason.IDENTIFIER,
-    Role.WEIGHT: Reason.ROW_WEIGHTS,
-    Role.LEFT_OUT: Reason.IGNORED,
-}
+_IN_USE = Role.BASIS, Role.DESCRIBED
 
 
 def learn_as_declared(
@@ -47,107 +46,120 @@ def learn_as_declared(
     roles = {n: Declaration(role=e.role) for n, e in read.entries.items() if e.role is not None}
     if not (options.codebook or roles):
         return learn(of_options)
-    stated = options.codebook or {}
+    editor = _Editor(table, options, of_options, read, roles)
+    encoded = follow(editor.by_exact_name, of_options, learn, editor.edit, editor.edit_unread)
+    # An ignored column that names the rows would pass for an ID.
+    columns, lines = encoded.columns, editor.lines_for(encoded)
+    left_out = [name for name, line in lines.items() if line.role == Role.LEFT_OUT]
+    for column in positions_by_name(left_out, columns.names).tolist():
+        if column >= 0 and columns.reasons[column] == Reason.IGNORED:
+            columns.roles[column] = Role.LEFT_OUT
+    return encoded
 
-    def declarations_for(names: Any) -> Declarations:
-        found = by_column(stated, names, [*read.entries, *read.multi_selects])
-        for name in roles.keys() & set(names):
-            found[name] = overlaid(roles[name], found.get(name, Declaration()))
-        return found
 
-    def edited(given: Codebook, lines: Declarations, guesses: Any) -> Codebook:
-        _check_weights(lines)
-        for name, declaration in lines.items():
+@dataclass(frozen=True)
+class _Editor:
+    """Adds to a fit's entries wherever the user's codebook disagrees with its guesses."""
+
+    table: PartitionedTable
+    options: ColumnOptions
+    of_options: Codebook  # the entries that the other options stand for
+    read: Codebook  # the reader's
+    roles: Declarations  # those of a codebook that was given to the reader
+
+    @cached_property
+    def by_exact_name(self) -> Declarations:
+        stated, names = self.options.codebook or {}, self.table.names or range(self.table.n_columns)
+        return {**self.roles, **{name: stated[str(name)] for name in names if str(name) in stated}}
+
+    def lines_for(self, encoded: EncodedTable) -> Declarations:
+        names = encoded.original.names or range(encoded.original.n_columns)
+        dropped = [*self.read.entries, *self.read.multi_selects]
+        lines = {name: self.roles[name] for name in names if name in self.roles}
+        every = [*encoded.columns.codebook.multi_selects, *names]
+        for name, line in by_column(self.options.codebook or {}, every, dropped).items():
+            lines[name] = overlaid(lines.get(name, Declaration()), line)
+        weights = [line for line in lines.values() if line.role == Role.WEIGHT]
+        if len(weights) > 1:
+            raise CodebookError(weights[1].place, "only one column can have the role weight.")
+        return lines
+
+    def edit(self, given: Codebook, encoded: EncodedTable) -> Codebook:
+        lines = self.lines_for(encoded)
+        guesses = table_guesses(encoded, {name for name in lines if _needs_counts(lines[name])})
+        return self._edited(given, lines, guesses)
+
+    def edit_unread(self, given: Codebook, names: list[Any]) -> Codebook:
+        return self._edited(given, {name: self.by_exact_name[name] for name in names}, {})
+
+    def _edited(
+        self, given: Codebook, lines: Declarations, guesses: Mapping[Any, Guess]
+    ) -> Codebook:
+        entries = {}
+        for name, line in lines.items():
             guess = guesses.get(name, NO_GUESS)
-            given = _with_cells(given, name, declaration, guess, read)
-            for column in columns_of(read, name):
-                is_box = column != name
-                entry = given.entry(column)
-                if is_box:  # the label of the whole column names its question
-                    question = declaration.label or declaration.question
-                    entry = with_names(entry, Declaration(question=question), guess)
-                else:
-                    entry = with_names(entry, declaration, guess)
-                has_own_role = is_box and lines.get(column, Declaration()).role is not None
-                if not has_own_role and not _is_named(column, of_options, read):
-                    entry = _with_role(entry, declaration.role, guess, options)
-                if entry != given.entry(column):
-                    given = given.with_entries({column: entry})
-        return given
+            if name not in self.read.multi_selects:
+                entry = _with_cells(given.entry(name), line, guess, name in self.read.entries)
+                entries[name] = self._with_role(
+                    name, with_names(entry, line, guess), line.role, guess
+                )
+                continue
+            # The reader has split it, so its line is about its boxes, unless they have their own.
+            _with_cells(Entry(), line, guess, was_read=True)
+            question = Declaration(question=line.label or line.question)
+            for box in self.read.multi_selects[name].columns:
+                entry = with_names(entries.get(box, given.entry(box)), question, guess)
+                has_role = lines.get(box, Declaration()).role is not None
+                entries[box] = entry if has_role else self._with_role(box, entry, line.role, guess)
+        changed = {name: entry for name, entry in entries.items() if entry != given.entry(name)}
+        if given.file.format is None and any(entry.from_text for entry in changed.values()):
+            given = replace(given, file=FRAME_OF_TEXT)
+        return given.with_entries(changed)
 
-    def edit(given: Codebook, encoded: EncodedTable) -> Codebook:
-        columns = encoded.columns
-        names = [*(encoded.original.names or range(table.n_columns))]
-        lines = declarations_for([*names, *columns.codebook.multi_selects])
-        counted = [name for name, line in lines.items() if _needs_counts(line)]
-        guesses = table_guesses(encoded, counted)
-        # An ignored column that names the rows would pass for an ID.
-        left_out = [name for name, line in lines.items() if line.role == Role.LEFT_OUT]
-        for column in positions_by_name(left_out, columns.names).tolist():
-            if column >= 0 and columns.reasons[column] == Reason.IGNORED:
-                columns.roles[column] = Role.LEFT_OUT
-        return edited(given, lines, guesses)
+    def _with_role(self, name: Any, entry: Entry, role: Role | None, guess: Guess) -> Entry:
+        if role is None or role == guess.lines.role or guess.entry.reason == Reason.EMPTY:
+            return entry
+        reason = self.of_options.entry(name).reason
+        if ROLE_BY_REASON[reason] not in _IN_USE and reason != self.read.entry(name).reason:
+            return entry  # an option gives its role
+        if role == Role.WEIGHT and self._has_weights:
+            role = Role.LEFT_OUT
+        # Keeping a column also keeps its rare labels, so it is asked only where a rule left it out.
+        if role in _IN_USE and guess.lines.role not in _IN_USE:
+            entry = entry._replace(keep_column=True)
+        if role in _IN_USE and self.options.basis is not None:
+            return entry
+        return entry._replace(reason=REASON_BY_ROLE[role])
 
-    def edit_unread(given: Codebook, named: list[Any]) -> Codebook:
-        return edited(given, {name: in_table[name] for name in named}, {})
-
-    names = table.names or range(table.n_columns)
-    in_table = roles | {name: stated[str(name)] for name in names if str(name) in stated}
-    return follow(in_table, of_options, learn, edit, edit_unread)
+    @cached_property
+    def _has_weights(self) -> bool:
+        """Whether the user has given weights in another way."""
+        (weights,) = each(self.table.parts.select([0]), attrgetter("weights")).gather()
+        return self.options.weight is not None or weights is not None
 
 
 def _needs_counts(line: Declaration) -> bool:
     return bool(line.answers) or line.kind in (Kind.ORDERED.word, Kind.TICK.word, MULTI)
 
 
-def _is_named(name: Any, of_options: Codebook, read: Codebook) -> bool:
-    """Whether an option gives the column's role, which then goes over the codebook's."""
-    reason = of_options.entry(name).reason
-    return reason in _REASON_BY_ROLE.values() and reason != read.entry(name).reason
-
-
-def _check_weights(lines: Declarations) -> None:
-    weights = [line for line in lines.values() if line.role == Role.WEIGHT]
-    if len(weights) > 1:
-        raise CodebookError(weights[1].place, "only one column can have the role weight.")
-
-
-def _with_role(entry: Entry, role: Role | None, guess: Guess, options: ColumnOptions) -> Entry:
-    if role is None or role == guess.lines.role or guess.entry.reason == Reason.EMPTY:
-        return entry
-    if role in _REASON_BY_ROLE:
-        is_replaced = role == Role.WEIGHT and options.weight is not None
-        return entry._replace(reason=Reason.IGNORED if is_replaced else _REASON_BY_ROLE[role])
-    # Keeping a column also keeps its rare labels, so it is asked only where a rule left it out.
-    if guess.lines.role not in (Role.BASIS, Role.DESCRIBED):
-        entry = entry._replace(keep_column=True)
-    if options.basis is not None:
-        return entry
-    return entry._replace(reason=Reason.USED if role == Role.BASIS else Reason.DESCRIBED)
-
-
-def _with_cells(
-    given: Codebook, name: Any, stated: Declaration, guess: Guess, read: Codebook
-) -> Codebook:
-    if guess.entry.reason and given.entry(name).reason not in (Reason.USED, Reason.DESCRIBED):
-        return given  # its cells are not looked at
-    if (entry := edited_entry(stated, guess, given.entry(name))) is None:
+def _with_cells(given: Entry, stated: Declaration, guess: Guess, was_read: bool) -> Entry:
+    if ROLE_BY_REASON[given.reason] not in _IN_USE:  # its cells are not looked at
         return given
-    if name in read.entries or name in read.multi_selects or stated.kind == DOCUMENTS:
+    if (entry := edited_entry(stated, guess, given)) is None:
+        return given
+    if was_read or stated.kind == DOCUMENTS:
         _refuse_if_too_late(stated, guess, entry)
     if entry.kind in (Kind.NUMBER, Kind.DATE, Kind.TICK):
-        entry = entry._replace(from_text=True)
-    elif entry.levels and not entry.relabel:
-        entry = entry._replace(levels=_as_cells(entry.levels, guess))
-    file = FRAME_OF_TEXT if entry.from_text and given.file.format is None else given.file
-    return replace(given.with_entries({name: entry}), file=file)
+        return entry._replace(from_text=True)
+    return entry if entry.relabel else entry._replace(levels=_as_cells(entry.levels, guess))
 
 
 def _refuse_if_too_late(stated: Declaration, guess: Guess, entry: Entry) -> None:
-    """The table no longer holds what the reader blanked, merged or split."""
+    """The table no longer holds what the reader blanked, merged, split or took for ticks."""
     lost = unmarked_answers(stated, guess)
     is_relabelled = any(entry.relabel.get(x) != label for x, label in guess.entry.relabel.items())
-    if lost or is_relabelled or guess.lines.kind == MULTI or stated.kind == DOCUMENTS:
+    is_recoded = guess.lines.kind == MULTI or guess.entry.kind == Kind.TICK
+    if lost or is_relabelled or is_recoded or stated.kind == DOCUMENTS:
         raise CodebookError(
             lost[0].place if lost else stated.place,
             "this needs the cells as the file has them. Give the codebook to read_table.",

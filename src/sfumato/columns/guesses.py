@@ -14,6 +14,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.genotypes import column_at
+from sfumato.columns.parsing.lists import VECTOR
 from sfumato.columns.relabelling import as_text
 
 Counts = Mapping[Any, float]  # the rows that hold each value of a column
@@ -83,7 +84,7 @@ def model_guesses(
         entry = codebook.entry(name := columns.name(column))
         reason, levels = Reason(columns.reasons[column]), columns.vocabulary.levels(column)
         if columns.are_read[column] or entry.kind is None:
-            kind = Kind(columns.kinds[column])
+            kind, levels = Kind(columns.kinds[column]), [x for x in levels if x != WITHHELD]
             in_order = (
                 entry.levels if kind == Kind.CATEGORY and {*entry.levels} >= {*levels} else ()
             )
@@ -134,14 +135,13 @@ def _guess(entry: Entry, counts: Counts | None) -> Guess:
 
 def _answers(entry: Entry, n_rows: Mapping[str, int]) -> dict[str, Answer]:
     """The answers as they were typed. Those with one label share the count of its first."""
-    labels = dict(entry.relabel)
+    labels = {answer: label for answer, label in entry.relabel.items() if label}
     labels |= {as_text(x): as_text(y) for x, y in entry.recode.items() if None not in (x, y)}
     typed: dict[str, list[str]] = {}
     for answer, label in labels.items():
         typed.setdefault(label, []).append(answer)
     withheld, answers = set(entry.withheld), {}
     levels = dict.fromkeys([*map(as_text, entry.levels), *n_rows, *entry.withheld, *typed])
-    levels.pop(WITHHELD, None)
     for place, level in enumerate(levels, 1):
         order = place if entry.kind == Kind.ORDERED else None
         rows = n_rows.get(level, 0) if n_rows else None
@@ -149,7 +149,7 @@ def _answers(entry: Entry, n_rows: Mapping[str, int]) -> dict[str, Answer]:
         why = "rare, so the model withholds it" if level in withheld else why
         for answer in typed.get(level, [] if entry.kind == Kind.TICK else [level]):
             is_same = answer == level
-            reason = why if is_same else _EDITED if answer in entry.relabel else f"means {level}"
+            reason = why if is_same else _EDITED if entry.is_edited else f"means {level}"
             answers[answer] = Answer(None if is_same else level, order, False, rows, reason)
             rows = None
     return answers
@@ -177,12 +177,11 @@ def _multi_select_guess(options: MultiSelect, boxes: list[Guess]) -> Guess:
     n_rows = {
         label: int(n) for label, n in zip(options.labels, ticks, strict=False) if n is not None
     }
-    relabel = {answer: label for answer, label in options.relabel.items() if label}
     entry = Entry(
         Kind.TEXT,
         options.labels,
         missing=[*options.missing, *(x for x, label in options.relabel.items() if not label)],
-        relabel=relabel,
+        relabel=options.relabel,
         separator=options.separator,
         reason=min(box.entry.reason for box in boxes),
         is_edited=bool(options.relabel),
@@ -195,4 +194,4 @@ def _multi_select_guess(options: MultiSelect, boxes: list[Guess]) -> Guess:
         why="its cells list several things, each of which becomes a column",
         answers=_answers(entry, n_rows) | _missing_answers(entry),
     )
-    return Guess(entry, lines)
+    return Guess(entry, lines._replace(answers={}) if options.separator == VECTOR else lines)

@@ -1,6 +1,6 @@
 """What the user is told of how a table was read: notes, and the changes that rules made."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -57,10 +57,10 @@ def summarise_changes(changes: Mapping[Hashable, Sequence[Change]], most: int = 
 
     Each names the `most` first columns, or by default what fits a line.
     """
-    cells: dict[tuple[str, str], dict[Hashable, int]] = defaultdict(dict)
+    cells: dict[tuple[str, str], Counter[Hashable]] = defaultdict(Counter)
     for name, column_changes in changes.items():
         for change in column_changes:
-            cells[change.what, change.overrule][name] = change.n_cells
+            cells[change.what, change.overrule][name] += change.n_cells
     ranked = sorted(cells.items(), key=lambda item: -sum(item[1].values()))
     return [
         f"{what[0].upper()}{what[1:]}: {counted(sum(by_name.values()), 'cell')} in "

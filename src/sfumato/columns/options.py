@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.columns.codebook import Codebook, EntriesByPosition, Kind, Reason, attached_codebook
-from sfumato.columns.declarations import Declarations
+from sfumato.columns.codebook import (
+    Codebook,
+    EntriesByPosition,
+    Kind,
+    Reason,
+    Role,
+    attached_codebook,
+)
+from sfumato.columns.declarations import Declaration, Declarations
+from sfumato.columns.edits import declare
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.containers import Names, column_title, positions_of
 from sfumato.columns.inputs.matching import matched_positions
@@ -53,25 +61,24 @@ class ColumnOptions:
 
         # The reader has looked for the skip rules already.
         codebook = Codebook(skip_rules=None if attached is None else [])
-        kept = {"keep_cells": True, "keep_column": True}
-        if not self.all_nominal:
-            nominal = keys(positions("categorical"))
-            codebook = codebook.with_fields(nominal, kind=Kind.CATEGORY, **kept)
-        for name, order in self._orders(names, n_columns).items():
-            codebook = codebook.with_fields([name], kind=Kind.ORDERED, levels=order, **kept)
-        codebook = codebook.with_fields(keys(positions("keep")), **kept)
+        scales = {name: Declaration.scale(x) for name, x in self._orders(names, n_columns).items()}
+        nominal = [] if self.all_nominal else keys(positions("categorical"))
+        codebook = declare(codebook, nominal, Declaration(Kind.CATEGORY.word))
+        for name, declaration in scales.items():
+            codebook = declare(codebook, [name], declaration)
+        kept = [*nominal, *scales, *keys(positions("keep"))]
+        codebook = codebook.with_fields(kept, keep_cells=True, keep_column=True)
         if self.basis is not None:
             if not len(basis := positions("basis")):
                 raise ValueError("basis names no column. Give at least one, or leave it unset.")
             others = keys(np.delete(np.arange(n_columns), basis))
-            codebook = codebook.with_fields(others, reason=Reason.DESCRIBED)
+            codebook = declare(codebook, others, Declaration(role=Role.DESCRIBED))
         if attached is not None and names is not None:
             named = [name for name in ("basis", "keep") if not _is_all(getattr(self, name))]
             asked = {name for parameter in named for name in keys(positions(parameter))}
             codebook = _with_roles_of_format(codebook, attached, asked)
-        given = {"ignore": Reason.IGNORED, "ids": Reason.IDENTIFIER, "weight": Reason.ROW_WEIGHTS}
-        for parameter, reason in given.items():
-            codebook = codebook.with_fields(keys(positions(parameter)), reason=reason)
+        for parameter, role in ("ignore", Role.LEFT_OUT), ("ids", Role.ID), ("weight", Role.WEIGHT):
+            codebook = declare(codebook, keys(positions(parameter)), Declaration(role=role))
         return codebook
 
     def _orders(self, names: Names, n_columns: int) -> dict[Any, list[Any]]:

@@ -28,7 +28,6 @@ from sfumato.columns.declarations import (
     by_column,
 )
 from sfumato.columns.edits import (
-    columns_of,
     declare,
     edited_entry,
     follow,
@@ -136,11 +135,12 @@ def _edited(given: Codebook, name: str, line: Declaration, guess: Guess) -> Code
 
 def _with_roles(codebook: Codebook, lines: Declarations) -> Codebook:
     """The reader returns every column, and leaves the roles to the fit."""
+    splits = codebook.multi_selects
     entries = {
         column: codebook.entry(column)._replace(role=line.role)
         for name, line in lines.items()
         if line.role is not None
-        for column in columns_of(codebook, name)
+        for column in (splits[name].columns if name in splits else [name])
     }
     return codebook.with_entries(entries)
 
@@ -242,9 +242,10 @@ def _of_options(names: Sequence[str], options: ReadOptions) -> Codebook:
 
 def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:
     """What parsing found, with what was given for the column and what the file declares."""
-    if planned is not BLANK_ENTRY and any(kept := attrgetter(*_KEPT_FIELDS)(planned)):
-        merged: dict[str, Any] = {"relabel": {**parsed.relabel, **planned.relabel}}
-        parsed = parsed._replace(**dict(zip(_KEPT_FIELDS, kept, strict=True)) | merged)
+    if planned is not BLANK_ENTRY and any(values := attrgetter(*_KEPT_FIELDS)(planned)):
+        kept: dict[str, Any] = dict(zip(_KEPT_FIELDS, values, strict=True))
+        kept["missing"] = [*dict.fromkeys([*planned.missing, *parsed.missing])]
+        parsed = parsed._replace(**kept)
     if planned.recode and parsed.kind == planned.kind:
         parsed = parsed._replace(recode=planned.recode)
     if declared is None:

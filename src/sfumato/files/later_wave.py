@@ -43,12 +43,12 @@ def for_later_file(
 
 def _aliases(like: Codebook, names: Sequence[str], lines: Declarations) -> dict[str, str]:
     """The earlier name of each column that has another one here."""
-    by_label = defaultdict(list)
+    by_label: dict[str, list[str]] = defaultdict(list)
     for name, entry in like.entries.items():
         if entry.label:
             by_label[entry.label].append(name)
     for name, options in like.multi_selects.items():
-        by_label[like.entry(options.columns[0]).question].append(name)
+        by_label[like.entry(options.columns[0]).question or name].append(name)
     known, present = {*like.entries, *like.multi_selects}, set(names)
     owners: dict[str, str] = {}  # by earlier name
     for name in names:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, attached_codebook
 from sfumato.columns.description import Columns
-from sfumato.columns.notes import summarise_changes
+from sfumato.columns.notes import Change, summarise_changes
 from sfumato.wording import counted, listed
 
 _MOST_DECISIONS = 12
@@ -62,7 +62,12 @@ def reading_warning(codebook: Codebook, left_out: Mapping[Any, Reason]) -> Readi
         for reason, names in by_reason.items()
         if reason not in _UNSURPRISING
     ]
-    changes = {name: entry.changes for name, entry in entries.items() if entry.changes}
+    changes: dict[Any, list[Change]] = defaultdict(list)
+    for name, entry in entries.items():
+        if entry.changes:  # the boxes of a question are named together
+            changes[entry.question if entry.question and entry.kind == Kind.TICK else name] += (
+                entry.changes
+            )
     decisions += summarise_changes(changes, _MOST_DECISIONS)
     for name, entry in entries.items():
         # A note quotes cells where it changed them.

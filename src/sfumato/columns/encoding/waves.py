@@ -11,6 +11,7 @@ from sfumato.columns.apply import array_of
 from sfumato.columns.codebook import TICKED, Codebook, Kind, MultiSelect, Role, positions_by_name
 from sfumato.columns.counting import ValueCounts, count_values
 from sfumato.columns.description import Columns
+from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.packing import PackedRows, as_label
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.inputs.partitions import PartitionedTable
@@ -121,11 +122,11 @@ def reworded_columns(
         new = {x: n / counts.total for x, n in counts.take(places < 0).items()}
         found[columns.name(column)] = new, list(_vanished(columns, column, counts))
     for name, options in lists.items():
-        labels = dict(zip(options.columns, options.labels, strict=False))
+        labels: dict[Any, str] = dict(zip(options.columns, options.labels, strict=False))
         boxes = _in_basis(columns, list(labels))
         gone = [
             labels[columns.name(c)] for c in boxes if TICKED in _vanished(columns, c, counts_of(c))
-        ]  # type: ignore[index]
+        ]
         found[name] = dict(codebook.entry(options.columns[0]).new_options), gone
     least = max(_LEAST_SHARE, _LEAST_ROWS / len(rows))
     messages = {}
@@ -158,5 +159,9 @@ def _vanished(columns: Columns, column: int, counts: ValueCounts) -> Iterator[An
         shares = columns.features.mean[columns.features.starts[columns.used_index[column]] :]
     present = set(columns.vocabulary.find(np.full(len(counts.values), column), counts.values))
     for place, level in enumerate(levels):
-        if place not in present and (1 - shares[place]) ** counts.total < _ALPHA:
+        if (
+            place not in present
+            and level != WITHHELD
+            and (1 - shares[place]) ** counts.total < _ALPHA
+        ):
             yield level

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import pyreadstat
 
 from sfumato import limits
 from sfumato.columns.codebook import Codebook, Entry, FileInfo, Kind, Reason
+from sfumato.columns.declarations import Answer, Declaration, by_column
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import tidy
@@ -51,6 +52,7 @@ class _Variable(NamedTuple):
     labels: Labels
     measure: str  # "nominal", "ordinal", "scale" or "unknown"
     is_in_battery: bool  # several variables have these value labels
+    unmarked: Collection[Any]  # the codes that the user's codebook says are not missing
 
     @property
     def holds_numbers(self) -> bool:
@@ -58,6 +60,10 @@ class _Variable(NamedTuple):
 
     def distinct(self) -> list[Any]:
         return self.values.dropna().unique().tolist()
+
+    def refusals(self) -> list[Any]:
+        codes = non_answer_codes(set(self.distinct()), self.labels)
+        return [code for code in codes if code not in self.unmarked]
 
 
 def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
@@ -72,18 +78,25 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     n_sharing = Counter(tuple(labels.items()) for labels in value_labels.values())
     weight = _weight_variable(source, metadata) if format_name == "spss" else None
     columns, declared = [], {}
+    lines = by_column(stated := options.codebook or {}, names, elsewhere=stated)
     for name, stored in zip(names, stored_names, strict=True):
         all_labels = value_labels.get(stored, {})
+        unmarked = _unmarked_codes(frame[stored], all_labels, lines.get(name, Declaration()))
         values, labels, user_missing = _mask_user_missing(
-            frame[stored], all_labels, metadata.missing_ranges.get(stored, ())
+            frame[stored], all_labels, metadata.missing_ranges.get(stored, ()), unmarked
         )
         # A code that the user calls missing keeps its number, so that the parser finds it.
         marks = given[name].missing_marks
         labels = {code: label for code, label in labels.items() if code_text(code) not in marks}
         is_in_battery = n_sharing[tuple(all_labels.items())] >= _MIN_BATTERY_ITEMS
-        variable = _Variable(values, labels, metadata.variable_measure[stored], is_in_battery)
+        variable = _Variable(
+            values, labels, metadata.variable_measure[stored], is_in_battery, unmarked
+        )
         column, entry = _convert(variable, metadata.original_variable_types[stored], given[name])
         entry = entry._replace(marks_found=[*user_missing, *entry.marks_found])
+        spelled_as = {code_and_label(code, all_labels): code_text(code) for code in unmarked}
+        codes = {text: entry.codes.get(code, code) for text, code in spelled_as.items()}
+        entry = entry._replace(codes={**codes, **entry.codes})
         if stored == weight:
             note = Note(f"the file is weighted by it; {spelled('weight')} applies it")
             entry = entry._replace(reason=Reason.LIKELY_WEIGHT, notes=[note])
@@ -159,13 +172,24 @@ def _given_entries(names: list[str], options: ReadOptions) -> dict[str, Entry]:
     return entries
 
 
+def _unmarked_codes(values: pd.Series, labels: Labels, lines: Declaration) -> list[Any]:
+    """The codes whose lines say that they are not missing, by code, by label or by both."""
+
+    def is_unmarked(code: Any) -> bool:
+        texts = code_and_label(code, labels), code_text(code), labels.get(code, "")
+        line = next((lines.answers[text] for text in texts if text in lines.answers), Answer())
+        return line.missing is False
+
+    return list(filter(is_unmarked, values.dropna().unique().tolist())) if lines.answers else []
+
+
 def _mask_user_missing(
-    values: pd.Series, labels: Labels, ranges: Sequence[Mapping[str, Any]]
+    values: pd.Series, labels: Labels, ranges: Sequence[Mapping[str, Any]], unmarked: list[Any]
 ) -> tuple[pd.Series, Labels, list[str]]:
     """The values and labels outside the user-missing ranges, and the codes found inside them."""
 
     def is_missing(value: Any) -> bool:
-        return any(span["lo"] <= value <= span["hi"] for span in ranges)
+        return value not in unmarked and any(span["lo"] <= value <= span["hi"] for span in ranges)
 
     codes = sorted(filter(is_missing, values.dropna().unique().tolist())) if ranges else []
     is_numeric = values.dtype.kind in "iuf"  # then a label keyed by a letter is of Stata's .a to .z
@@ -214,7 +238,7 @@ def _as_numbers(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
     values, labels, entry = variable.values, variable.labels, Entry()
     if labels and not given.keep_cells:
         codes = set(variable.distinct())
-        refusals = [code for code in non_answer_codes(codes, labels) if code in codes]
+        refusals = [code for code in variable.refusals() if code in codes]
         values = values.mask(values.isin(refusals))
         entry = Entry(marks_found=[code_and_label(code, labels) for code in refusals])
     if values.dtype.kind == "f" and (values.abs() < 2**53).all() and (values % 1 == 0).all():
@@ -229,7 +253,7 @@ def _as_levels(variable: _Variable, given: Entry) -> tuple[pa.Array, Entry]:
         return pa.array(values, from_pandas=True).cast(pa.int64()).dictionary_encode(), Entry()
     codes = sorted({*present, *labels})
     names = dict(zip(codes, level_names(codes, labels, given.levels), strict=True))
-    refusals = [c for c in non_answer_codes(present, labels) if names[c] not in given.levels]
+    refusals = [c for c in variable.refusals() if names[c] not in given.levels]
     points = [code for code in codes if code not in refusals]
     if given.kind in (None, Kind.TEXT):
         is_ordered = _is_ordered(variable, points, [names[code] for code in points])
