@@ -140,6 +140,9 @@ def test_subtraction_gives_no_row_back(staff, tmp_path):
     for block in (block for q in saved["tables"]["questions"] for block in q["blocks"]):
         figures = [*block["bases"], *(line["figures"] for line in block["lines"])]
         assert {values[cluster] for values in figures for cluster in hidden} == {None}
+    assert main(["shorten", str(tmp_path), str(tmp_path / "staff.csv")]) == 0
+    points = openpyxl.load_workbook(tmp_path / "typing.xlsx")["Points"].values
+    assert {*staff["pay"], *staff["days"]}.isdisjoint(cell for row in points for cell in row)
 
 
 def test_a_tiny_clusters_weight_is_not_in_the_tables(staff):
