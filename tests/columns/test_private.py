@@ -223,3 +223,17 @@ def test_a_rare_answer_that_other_questions_offer_too_stays():
     cells = np.array([["Tea", "Tea"], ["Milk", "Milk"]] * 20, object)
     cells[0, 0] = cells[1:4, 1] = "Something else to drink"
     assert "Something else to drink" in columns_of(pd.DataFrame(cells)).vocabulary.levels(0)
+
+
+@pytest.mark.parametrize(
+    ("contact", "n_rows"),
+    [("zelda@example.org", 40), ("+44 20 7946 0018", 3), ("7 Zelda Street", 9)],
+)
+def test_a_contact_detail_that_repeats_is_withheld_too(contact, n_rows):
+    answers = [contact if row < n_rows else ["By post", "Never"][row % 2] for row in ROWS]
+    table = ratings().assign(reach=answers)
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(table)
+    assert model.columns_.vocabulary.levels(5) == ["By post", "Never", WITHHELD]
+    assert contact.encode() not in pickle.dumps(model)
+    assert contact not in sfumato.html_report(model, table)
+    assert np.allclose(model.predict_proba(table), model.membership_)

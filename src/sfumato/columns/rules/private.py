@@ -34,6 +34,7 @@ from sfumato.columns.rules.identifiers import (
 from sfumato.columns.summary import ColumnSummary
 
 _MOST_RARE_SHARE = 0.1  # a label that a tenth of a small table holds may well mark a cluster
+_MOST_ROWS_OF_A_PERSON = 10
 _CHARACTERS_JUDGED, _LABELS_JUDGED = 400, 50
 _LEAST_ADDRESSES = 5  # fewer may be options, such as "2 lane road"
 _SENTENCE_WORDS, _ROWS_PER_COMMENT = 5, 3
@@ -62,8 +63,8 @@ def is_rare(n_rows: Any, n_total: float) -> Any:
 
 
 def withhold_private_labels(evidence: TableEvidence) -> Codebook:
-    """Rule: a column's rare labels are pooled into one unnamed answer. A column that has no other
-    label is left out."""
+    """Rule: a column's rare labels and contact details are pooled into one unnamed answer. A
+    column that has no other label is left out."""
     summary = evidence.summary_of_basis
     among = np.isin(evidence.entries.reasons, (Reason.USED, Reason.CONSTANT))
     among &= ~evidence.entries.array_of(lambda entry: entry.keep_column)
@@ -79,6 +80,7 @@ def withhold_private_labels(evidence: TableEvidence) -> Codebook:
     rare = is_rare(levels.counts, summary.n_rows)
     # A label that is common in another column was offered as an answer, and the model has it.
     rare[rare] = ~pd.Index(levels.values[rare]).isin(pd.unique(levels.values[~rare]))
+    rare |= _are_contacts(levels)
     attached, entries = attached_codebook(evidence.table.source) or Codebook(), {}
     for column in np.unique(levels.columns[rare]).tolist():
         name, entry = evidence.name(column), evidence.entry(column)
@@ -95,6 +97,17 @@ def withhold_private_labels(evidence: TableEvidence) -> Codebook:
         doubts = [*codebook.entry(evidence.name(column)).doubts, _MAY_BE_PERSONAL]
         codebook = codebook.with_fields([evidence.name(column)], doubts=doubts)
     return codebook
+
+
+def _are_contacts(levels: ValueCounts) -> Array:
+    """By label: whether it is a contact detail. One person may give that in many rows."""
+    texts = [label for label in pd.unique(levels.values) if isinstance(label, str)]
+    labels = pd.Index(levels.values)
+    # "2 lane road" passes for an address, so a looser match counts only in a few rows.
+    are_few = labels.isin([*filter(holds_contact, texts)]) & (
+        levels.counts <= _MOST_ROWS_OF_A_PERSON
+    )
+    return are_few | labels.isin([*filter(_CONTACT.fullmatch, texts)])
 
 
 def _counted_by_rows(levels: ValueCounts, evidence: TableEvidence) -> ValueCounts:
@@ -181,11 +194,9 @@ def _are_personal_texts(labels: Any, seldom_repeat: bool) -> bool:
 
 
 def _may_be_personal(levels: ValueCounts, names: Names, n_columns: int) -> list[int]:
-    """The columns that keep a contact detail, or several labels under a personal name."""
-    contacts = [x for x in pd.unique(levels.values) if isinstance(x, str) and _CONTACT.fullmatch(x)]
-    marks = np.bincount(levels.columns, pd.Index(levels.values).isin(contacts), n_columns) > 0
+    """The columns that keep several labels under a personal name."""
     are_several = np.bincount(levels.columns, minlength=n_columns) > _LEAST_ADDRESSES
-    return np.flatnonzero(marks | named(_personal_name(), names, are_several)).tolist()
+    return np.flatnonzero(named(_personal_name(), names, are_several)).tolist()
 
 
 def _is_card(number: float) -> bool:
