@@ -367,3 +367,27 @@ def test_answers_of_an_spss_file_go_by_their_codes(answer, ranges, tmp_path):
     metals = sfumato.read_table(path, codebook=book)["metal"]
     assert metals.cat.categories.tolist() == ["Refused", "Pewter", "Iron", "Gold"]
     assert metals.notna().all()
+
+
+def test_doubts_come_first_and_stay_out_of_the_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    SURVEY.to_csv("survey.csv", index=False)
+    fit_command = ["fit", "survey.csv", "-k", "2", "-o", "out", "--no-report"]
+    for command in ["inspect", "survey.csv"], fit_command:
+        assert main(command) == 0
+        out, err = capsys.readouterr()
+        assert out.startswith("Please check:\n  'w': ")
+        assert "--codebook" in out and "guess" not in err
+    assert not any(e.doubts for e in fit(SURVEY).columns_.codebook.entries.values())
+    lines(("w", {"role": "weight"})).to_csv("book.csv", index=False)
+    assert main(["inspect", "survey.csv", "--codebook", "book.csv"]) == 0
+    assert "Please check" not in capsys.readouterr().out
+
+
+def test_a_later_waves_own_codebook_maps_nothing_by_chance():
+    model = fit(read(codebook=edited()))
+    later = SURVEY.assign(**{"Buy - Bus": SURVEY["paper"], "Buy - Van": 1 - SURVEY["paper"]})
+    book = sfumato.codebook(read(later))
+    book.loc[line_of(book, "Buy - Bus"), ["question", "label"]] = "Buy", "Bus"
+    table = read(later, like=model, codebook=book)
+    np.testing.assert_allclose(model.predict_proba(table), model.membership_, atol=1e-6)

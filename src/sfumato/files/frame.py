@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,65 +12,32 @@ import pandas as pd
 
 from sfumato.columns.codebook import (
     BLANK_ENTRY,
-    TEXT_ENTRY,
     Codebook,
     Entry,
     FileInfo,
     Kind,
-    Role,
     attach_codebook,
 )
-from sfumato.columns.declarations import (
-    DOCUMENTS,
-    MULTI,
-    CodebookError,
-    Declaration,
-    Declarations,
-    by_column,
-)
 from sfumato.columns.edits import (
-    declare,
-    edited_entry,
     follow,
-    unmarked_answers,
-    with_names,
 )
 from sfumato.columns.encoding.waves import with_new_options
 from sfumato.columns.evidence import FileEvidence
-from sfumato.columns.guesses import NO_GUESS, Guess, file_guess
-from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import ParsedColumn
-from sfumato.columns.parsing.marks import tidy
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
 from sfumato.columns.relabelling import relabelled_text
 from sfumato.columns.rules.multiselect import split_entries
 from sfumato.columns.rules.sequence import Caller, run_rules
+from sfumato.files.following import with_edits, with_roles, with_unread_edits
 from sfumato.files.later_wave import for_later_file
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import respell
 from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 
-_DECLARED_BY_OPTION = {
-    "categorical": Declaration(Kind.CATEGORY.word),
-    "numeric": Declaration(Kind.NUMBER.word),
-    "ticks": Declaration(Kind.TICK.word),
-    "as_typed": Declaration(Kind.TEXT.word),
-    "multi": Declaration(MULTI),
-    "text": Declaration(DOCUMENTS),
-}
 # What the parser leaves as it was given.
-_KEPT_FIELDS = (
-    "missing",
-    "relabel",
-    "separator",
-    "label",
-    "question",
-    "is_edited",
-    "declared",
-    "keep_cells",
-)
+_KEPT_FIELDS = "missing relabel separator label question is_edited declared keep_cells".split()  # noqa: SIM905
 
 
 class ParsedTable(NamedTuple):
@@ -89,7 +57,7 @@ def read_columns(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTabl
     if options.like is not None:
         like = for_later_file(options.like, grid.names, stated, grid.declared)
         options = replace(options, like=like)
-    given = _of_options(_names_of(grid, options), options)
+    given = options.to_codebook(_names_of(grid, options))
     if options.like is not None or not stated:
         return _read_given(grid, file, options, given)
 
@@ -97,52 +65,10 @@ def read_columns(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTabl
         return _read_given(grid._replace(columns=list(grid.columns)), file, options, given)
 
     def edit(given: Codebook, table: ParsedTable) -> Codebook:
-        for name, line in _lines_of(table, stated).items():
-            guess = file_guess(table.codebook, table.columns, name)
-            if given.entry(name).is_edited and (lost := unmarked_answers(line, guess)):
-                problem = (
-                    "it cannot be kept in a column of this kind. Label it, or change the kind."
-                )
-                raise CodebookError(lost[0].place, problem)
-            given = _edited(given, name, line, guess)
-        return given
+        return with_edits(stated, given, table.codebook, table.columns)
 
-    def edit_unread(given: Codebook, names: list[str]) -> Codebook:
-        for name in names:
-            is_unused = stated[name].role in (Role.ID, Role.LEFT_OUT)
-            line = Declaration(Kind.TEXT.word) if is_unused else stated[name]
-            given = _edited(given, name, line, NO_GUESS)
-        return given
-
-    table = follow(stated, given, read, edit, edit_unread)
-    return table._replace(codebook=_with_roles(table.codebook, _lines_of(table, stated)))
-
-
-def _lines_of(table: ParsedTable, stated: Declarations) -> Declarations:
-    """Columns that are split come first, so that a box's own line goes over theirs."""
-    splits = table.codebook.multi_selects
-    lines = by_column(stated, [*splits, *table.columns])
-    return {name: lines[name] for name in sorted(lines, key=lambda name: name not in splits)}
-
-
-def _edited(given: Codebook, name: str, line: Declaration, guess: Guess) -> Codebook:
-    earlier = given.entry(name)
-    entry = with_names(edited_entry(line, guess, earlier) or earlier, line, guess)
-    if line.kind == DOCUMENTS and name not in given.documents:
-        given = replace(given, documents=[*given.documents, name])
-    return given if entry == earlier else given.with_entries({name: entry})
-
-
-def _with_roles(codebook: Codebook, lines: Declarations) -> Codebook:
-    """The reader returns every column, and leaves the roles to the fit."""
-    splits = codebook.multi_selects
-    entries = {
-        column: codebook.entry(column)._replace(role=line.role)
-        for name, line in lines.items()
-        if line.role is not None
-        for column in (splits[name].columns if name in splits else [name])
-    }
-    return codebook.with_entries(entries)
+    table = follow(stated, given, read, edit, partial(with_unread_edits, stated))
+    return table._replace(codebook=with_roles(stated, table.codebook))
 
 
 def _read_given(grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook) -> ParsedTable:
@@ -172,7 +98,7 @@ def parse_grid(
 ) -> ParsedTable:
     """Parse each column as its `given` entry says, or else as its cells suggest."""
     like, names = options.like or Codebook(), _names_of(grid, options)
-    given = _of_options(names, options) if given is None else given
+    given = options.to_codebook(names) if given is None else given
     plans = list(map(given.entry, names))
     for place, plan in enumerate(plans):
         if plan.relabel:
@@ -217,27 +143,6 @@ def row_jumps(places: np.ndarray | None) -> list[tuple[int, int]]:
         return []
     starts = np.flatnonzero(np.diff(places, prepend=-1) > 1)
     return list(zip(starts.tolist(), places[starts].tolist(), strict=True))
-
-
-def _of_options(names: Sequence[str], options: ReadOptions) -> Codebook:
-    """The earlier file's codebook, with the lines that the user's options stand for."""
-    like = options.like or Codebook()
-    codebook = like.with_entries(dict.fromkeys(like.multi_selects, TEXT_ENTRY))
-    shorthands = [
-        *(
-            ("missing", [x], Declaration.missing(map(str.strip, marks)))
-            for x, marks in options.missing.items()
-        ),
-        *((option, getattr(options, option), line) for option, line in _DECLARED_BY_OPTION.items()),
-        *(
-            ("ordinal", [x], Declaration.scale(map(tidy, levels)))
-            for x, levels in options.ordinal.items()
-        ),
-    ]
-    for option, patterns, declaration in shorthands:
-        codebook = declare(codebook, match_columns(patterns, names, option), declaration)
-    codebook = codebook.with_fields(match_columns(options.keep, names, "keep"), keep_cells=True)
-    return replace(codebook, documents=match_columns(options.text, names, "text"))
 
 
 def _complete_entry(parsed: Entry, planned: Entry, declared: Entry | None) -> Entry:

@@ -44,8 +44,9 @@ def for_later_file(
 def _aliases(like: Codebook, names: Sequence[str], lines: Declarations) -> dict[str, str]:
     """The earlier name of each column that has another one here."""
     by_label: dict[str, list[str]] = defaultdict(list)
+    boxes = {box for options in like.multi_selects.values() for box in options.columns}
     for name, entry in like.entries.items():
-        if entry.label:
+        if entry.label and name not in boxes:  # those are no columns of a file
             by_label[entry.label].append(name)
     for name, options in like.multi_selects.items():
         by_label[like.entry(options.columns[0]).question or name].append(name)
@@ -59,8 +60,9 @@ def _aliases(like: Codebook, names: Sequence[str], lines: Declarations) -> dict[
                 owners.setdefault(matches[0], name)
             continue
         matches = by_label.get(line.label) or [line.label] * (line.label in known)
-        if len(matches) > 1:
-            matches = [x for x in matches if like.entry(x).question == line.question] or matches
+        if line.question:  # options such as "Other" recur from question to question
+            same = [x for x in matches if like.entry(x).question == line.question]
+            matches = same or [x for x in matches if x == name or x not in present]
         if name in matches or not matches:
             matches = [name] * (name in matches)
         elif len(matches) > 1:

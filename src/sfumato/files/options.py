@@ -1,16 +1,27 @@
 """The options that overrule the reader's guesses."""
 
 import codecs
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sfumato.columns.codebook import Codebook
-from sfumato.columns.declarations import Declarations
+from sfumato.columns.codebook import TEXT_ENTRY, Codebook, Kind
+from sfumato.columns.declarations import DOCUMENTS, MULTI, Declaration, Declarations
+from sfumato.columns.edits import declare
+from sfumato.columns.inputs.matching import match_columns
+from sfumato.columns.parsing.marks import tidy
 from sfumato.files.formats import FORMATS
 from sfumato.wording import listed
 
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_DECLARED_BY_OPTION = {
+    "categorical": Declaration(Kind.CATEGORY.word),
+    "numeric": Declaration(Kind.NUMBER.word),
+    "ticks": Declaration(Kind.TICK.word),
+    "as_typed": Declaration(Kind.TEXT.word),
+    "multi": Declaration(MULTI),
+    "text": Declaration(DOCUMENTS),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,24 @@ class ReadOptions:
             raise ValueError(
                 f"encoding is {self.encoding!r}; use a name such as 'utf-8' or 'cp1252'."
             ) from None
+
+    def to_codebook(self, names: Sequence[str]) -> Codebook:
+        """The earlier file's codebook, with the lines that these options stand for."""
+        like = self.like or Codebook()
+        codebook = like.with_entries(dict.fromkeys(like.multi_selects, TEXT_ENTRY))
+        for option, patterns, declaration in self._shorthands():
+            codebook = declare(codebook, match_columns(patterns, names, option), declaration)
+        codebook = codebook.with_fields(match_columns(self.keep, names, "keep"), keep_cells=True)
+        return replace(codebook, documents=match_columns(self.text, names, "text"))
+
+    def _shorthands(self) -> Iterator[tuple[str, Sequence[str], Declaration]]:
+        """Each option, the columns that it names, and its lines. Later ones go over earlier."""
+        for pattern, marks in self.missing.items():
+            yield "missing", [pattern], Declaration.missing(map(str.strip, marks))
+        for option, declaration in _DECLARED_BY_OPTION.items():
+            yield option, getattr(self, option), declaration
+        for pattern, levels in self.ordinal.items():
+            yield "ordinal", [pattern], Declaration.scale(map(tidy, levels))
 
 
 def _is_count(value: Any) -> bool:
