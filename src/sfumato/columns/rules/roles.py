@@ -85,10 +85,10 @@ def _are_free_text(summary: ColumnSummary, n_levels: Array) -> Array:
     The countries of 60 respondents may be 35, and yet the commonest few form groups.
     """
     marks = is_free_text(n_levels, summary.n_observed)
-    for column in np.flatnonzero(marks & ~summary.unlisted):
+    for column in np.flatnonzero(marks & ~summary.unlisted).tolist():
         _, labels, weights = summary.levels.of_column(column)
         common = weights[weights * summary.n_rows >= _COMMON_ROWS * summary.total_weight]
-        if len(common) > 1 and common.sum() >= _COMMON_SHARE * weights.sum():
+        if len(common) > 1 and common.sum() >= _COMMON_SHARE * summary.total_weight:
             marks[column] = np.median([n_words(str(label)) for label in labels]) > _LONGEST_NAME
     return marks
 
