@@ -349,7 +349,7 @@ def _move(tests: _FeatureTests, used: int, feature: int, are_codes: bool) -> Mov
     """The change in one feature, in the user's units and in words."""
     columns, features = tests.columns, tests.columns.features
     column = int(columns.used[used])
-    kind, name, level = columns.kinds[column], columns.name(column), None
+    kind, name, level = columns.kinds[column], columns.shown_name(column), None
     values = np.array([features.mean[feature], tests.mean[feature]], float)
     if features.nominal[used]:
         level = columns.vocabulary.levels(column)[feature - features.starts[used]]

@@ -62,6 +62,7 @@ def fit_facts(
         "m": getattr(model, "m_", None),
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
+        "labels": {model.columns_.name(c): label for c, label in model.columns_.labels.items()},
         "described": model.described_columns_,
         "left_out": model.ignored_columns_,
         "decisions": summarise_changes(model.columns_.named_changes()),
@@ -98,7 +99,8 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
         lines += [*_cluster_lines(facts["clusters"]), ""]
     if facts["weighted"]:
         lines += ["Shares are weighted; counts of rows are not.", ""]
-    lines += _weight_lines(list(facts["column_weights"].items()))
+    labels = facts["labels"]
+    lines += _weight_lines([(labels.get(n, n), w) for n, w in facts["column_weights"].items()])
     if decisions := decision_lines(facts["decisions"], _SHOWN_DECISIONS, "sfumato inspect"):
         lines += [*decisions, ""]
     if facts["described"]:
