@@ -1,6 +1,6 @@
 """How well the default method recovers known classes, beside other libraries.
 
-python -m benchmarks.quality --data DIR [--parts sets seeds peers halves auto planted ablation]
+python -m benchmarks.quality --data DIR [--parts sets seeds refits peers halves auto planted]
 python -m benchmarks.quality --data DIR --parts changes
 python -m benchmarks.quality --data DIR --save
 """
@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import ablation, planted, saved_run
-from benchmarks.runs import Method, run, run_peers
+from benchmarks.runs import Method, refit_agreement, run, run_peers
 from benchmarks.suite import Dataset, listed_scores, load_suite
 from sfumato import WeightedKernelFCM
 from sfumato.datasets import make_categorical
@@ -129,6 +129,19 @@ def report_seeds(bench: Benchmark) -> None:
     show("ARI between two fits", pd.DataFrame(agreement).T.agg(["mean", "median", "min"]))
 
 
+def report_refits(bench: Benchmark) -> None:
+    """How far the memberships claim more than independent refits bear out."""
+    records = {}
+    for dataset in bench.datasets:
+        membership = default(dataset, 0)
+        agreement = refit_agreement(dataset.table, membership.argmax(axis=1), dataset.n_classes)
+        records[dataset.name] = {"top": membership.max(axis=1).mean(), "refits agree": agreement}
+    table = pd.DataFrame(records).T
+    table["excess"] = (table["top"] - table["refits agree"]).clip(lower=0)
+    show("The mean top membership, beside refits on 80% of the rows", table)
+    show("Over the sets", table.agg(["mean", "max"]))
+
+
 def report_peers(bench: Benchmark) -> None:
     """Runs the peers, for the measures that are not listed."""
     peers = bench.peers
@@ -233,6 +246,7 @@ def report_changes(bench: Benchmark) -> None:
 PARTS: dict[str, Callable[[Benchmark], None]] = {
     "sets": report_sets,
     "seeds": report_seeds,
+    "refits": report_refits,
     "peers": report_peers,
     "halves": report_halves,
     "auto": report_auto,

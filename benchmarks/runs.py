@@ -11,6 +11,8 @@ import numpy as np
 
 from benchmarks.peers import PEERS
 from benchmarks.suite import Dataset, score
+from sfumato import WeightedKernelFCM
+from sfumato.metrics import matched_errors
 
 Method = Callable[[Dataset, int], np.ndarray | None]
 
@@ -48,3 +50,14 @@ def run_peers(datasets: list[Dataset], n_seeds: int, cache: Path) -> list[dict[s
                         file.write(json.dumps(record) + "\n")
                 records.append(record)
     return records
+
+
+def refit_agreement(table: Any, labels: np.ndarray, n_clusters: int, n_refits: int = 8) -> float:
+    """The share of rows that independent fits to 80% of them put in the cluster of `labels`."""
+    rows, shares = getattr(table, "iloc", table), []
+    for seed in range(100, 100 + n_refits):
+        kept = np.random.default_rng(seed).permutation(len(labels))[: int(0.8 * len(labels))]
+        with warnings.catch_warnings(action="ignore"):  # of levels that those rows lack
+            model = WeightedKernelFCM(n_clusters, random_state=seed).fit(rows[kept])
+            shares.append(1 - matched_errors(labels, model.predict(table)) / len(labels))
+    return float(np.mean(shares))

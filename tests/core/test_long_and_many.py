@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
-from sfumato.default import pipeline
+from sfumato.default import long_tables
 from sfumato.engines.data import LocalData
 from sfumato.families.memberships import posterior
 from sfumato.optimize.request import count_distinct
@@ -24,7 +24,7 @@ def long():
 
 def test_a_long_table_gives_what_all_its_rows_would(long, monkeypatch):
     planted, model = long
-    monkeypatch.setattr(pipeline, "_MIN_FINAL_ROWS", len(planted.table))
+    monkeypatch.setattr(long_tables, "SAMPLE_ROWS", len(planted.table) - 1)
     on_all = sfumato.WeightedKernelFCM(3, categorical="all", random_state=0).fit(planted.table)
     assert on_all.objective_ != model.objective_
     ours, theirs = (adjusted_rand_score(planted.labels, m.labels_) for m in (model, on_all))

@@ -1,19 +1,22 @@
-"""The temperature divides a mixture's log densities, and leaves its shares and likelihood alone."""
+"""The temperature softens a mixture's memberships as far as refits disagree with them."""
 
-from copy import copy
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import sfumato
+from benchmarks import ablation
+from benchmarks.runs import refit_agreement
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
-from sfumato.default.mixture.choice import calibrate_temperature
+from sfumato.default import pipeline
 from sfumato.families.gaussian import SphericalGaussian
 from sfumato.model import Model
 
@@ -48,62 +51,72 @@ def test_the_posterior_is_tempered_and_the_likelihood_is_not(temperature):
     assert model.objective(rows)[0] == pytest.approx(-log_likelihood)
 
 
-@pytest.mark.parametrize(
-    ("planted", "expected"), [(0.5, 1), (1, 1), (2**0.5, 2**0.5), (4, 4), (16, 16), (64, 16)]
-)
-def test_the_temperature_of_other_fits_is_found_between_1_and_16(planted, expected):
-    points, shares = 3 * POINTS, np.array([0.3, 0.45, 0.25])
-    other = posterior(points, planted, shares)
-    relabelled = np.array([other[[1, 2, 0]], other[[0, 2, 1]]])
-    found = calibrate_temperature(mixture(shares=shares), Matrix.of(points[:, None]), relabelled)
-    assert found.temperature == pytest.approx(expected)
+@pytest.mark.parametrize("temperature", [1, 3, 40])
+def test_a_tempered_mixture_keeps_its_labels_its_likelihood_and_the_shares_of_a_blank_row(
+    temperature,
+):
+    model, rows = Model(None, (), mixture().tempered(temperature)), Matrix.of(POINTS[:, None])
+    membership, labels = model.memberships(rows)
+    bayes = posterior(POINTS, 1)
+    assert_allclose(membership.T, softmax(np.log(bayes) / temperature, axis=0), atol=1e-9)
+    assert np.array_equal(labels, bayes.argmax(axis=0))
+    log_likelihood = logsumexp(log_densities(POINTS), axis=0, b=SHARES[:, None])
+    half_blank = replace(rows, blank=POINTS > 0)
+    assert model.objective(half_blank)[0] == pytest.approx(-log_likelihood[POINTS <= 0].sum())
+    assert_allclose(model.memberships(half_blank)[0][-1], SHARES)
 
 
-def test_rows_count_by_their_weight_in_the_choice():
-    points = np.tile(POINTS, 2)
-    others = np.hstack([posterior(POINTS, 1), posterior(POINTS, 2)])[None]
-    for weights, expected in ([1, 1e-3], 1), ([1e-3, 1], 2):
-        rows = Matrix.of(points[:, None], weights=np.repeat(weights, len(POINTS)))
-        assert calibrate_temperature(mixture(), rows, others).temperature == expected
+def fit(table, n_clusters, seed=0, **given):
+    return sfumato.WeightedKernelFCM(n_clusters, random_state=seed, **given).fit(table)
 
 
-def test_no_cluster_is_tempered_until_it_wins_no_row():
-    # The middle cluster wins at x = 0.9 up to a temperature of 4.1, and nowhere beyond 4.3.
-    points = np.append(POINTS, 0.9)
-    rows = Matrix.of(points[:, None])
-    assert calibrate_temperature(mixture(), rows, posterior(points, 8)[None]).temperature == 4
-    # No temperature gives that cluster one of these rows.
-    outer = POINTS[abs(POINTS) > 4]
-    assert (
-        calibrate_temperature(
-            mixture(), Matrix.of(outer[:, None]), posterior(outer, 8)[None]
-        ).temperature
-        == 1
-    )
+def mean_top(model):
+    return model.membership_.max(axis=1).mean()
 
 
-def five_groups_of_numbers(seed):
-    return np.random.default_rng(seed).normal(size=(300, 5)) + 4 * np.eye(5)[np.arange(300) % 5]
+@pytest.mark.parametrize(("shape", "k"), [((120, 800), 4), ((30, 3000), 2), ((90, 2000), 2)])
+def test_wide_noise_gets_no_confident_memberships(shape, k):
+    table = np.random.default_rng(1).normal(size=shape)
+    model = fit(table, k)
+    assert mean_top(model) < 1 / k + 0.2
+    with ablation.without("temperature scaling"):
+        plain = fit(table, k)
+    assert mean_top(plain) > 0.9
+    assert np.array_equal(plain.labels_, model.labels_)
+    assert model.score(table) == pytest.approx(plain.score(table), rel=1e-5)
 
 
-def six_groups_of_answers(seed):
-    return make_categorical(120, 10, 6, fidelity=0.5, random_state=seed).frame()
+@pytest.mark.parametrize("distance", [4, 30])
+def test_groups_that_can_be_joined_in_several_ways_leave_doubt(distance, tmp_path):
+    groups = np.eye(7)[np.arange(700) % 7]
+    table = np.random.default_rng(0).normal(size=groups.shape) + distance * groups
+    model = fit(table, 3)
+    assert mean_top(model) < refit_agreement(table, model.labels_, 3, n_refits=4) + 0.1 < 0.95
+    sfumato.save(model, tmp_path / "model.npz")
+    assert_allclose(sfumato.load(tmp_path / "model.npz").predict_proba(table), model.membership_)
 
 
-@pytest.mark.parametrize(
-    ("draw", "kind"), [(five_groups_of_numbers, "normal"), (six_groups_of_answers, "latent")]
-)
-def test_the_default_method_is_less_sure_where_equally_good_fits_disagree(draw, kind):
-    """More groups than clusters can be joined in several ways. Not every draw shows two of them."""
-    softened = []
-    for table in map(draw, range(4)):
-        model = sfumato.WeightedKernelFCM(3, random_state=0).fit(table)
-        family, plain = model.model_.family, copy(model)
-        plain.model_ = replace(model.model_, family=replace(family, temperature=1.0))
-        bayes, shares = plain.predict_proba(table), family.shares[0]
-        expected = softmax(np.log(bayes / shares) / family.temperature + np.log(shares), axis=1)
-        assert_allclose(model.membership_, expected, atol=1e-3)
-        assert model.score(table) == pytest.approx(plain.score(table), rel=1e-5)
-        if model.membership_.max(axis=1).mean() < bayes.max(axis=1).mean() - 0.01:
-            softened.append(family.kind)
-    assert any(kind in own for own in softened)
+def test_clear_clusters_stay_certain_and_learn_their_axes_once(monkeypatch):
+    learn = Mock(wraps=pipeline.learn_projection)
+    monkeypatch.setattr(pipeline, "learn_projection", learn)
+    model = fit(make_categorical(600, 30, 3, fidelity=0.8).frame(), 3)
+    assert mean_top(model) > 0.999
+    assert learn.call_count == 1
+
+
+def test_a_table_of_frequencies_is_as_certain_as_its_rows():
+    rng = np.random.default_rng(0)
+    answers = (rng.random((40_000, 5)) < 0.1) ^ (rng.random((40_000, 1)) < 0.5)
+    table = pd.DataFrame(np.where(answers, "yes", "no")).add_prefix("q")
+    patterns = table.value_counts().reset_index(name="n")
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(patterns, sample_weight="n")
+    certainty = model.predict_proba(table).max(axis=1).mean()
+    assert certainty == pytest.approx(mean_top(fit(table, 2)), abs=0.02)
+
+
+def test_the_refits_of_stability_are_not_refitted_in_turn(monkeypatch):
+    table = np.random.default_rng(0).normal(size=(200, 4))
+    model, agreement = fit(table, 2), Mock(return_value=1.0)
+    monkeypatch.setattr(pipeline, "refit_agreement", agreement)
+    sfumato.stability(model, table, n_resamples=2)
+    assert not agreement.called

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import sfumato
 from benchmarks import ablation, mixtures
-from benchmarks.suite import score
+from benchmarks.suite import read_dataset, score
 from sfumato import FCM, KernelFCM, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts
 
@@ -257,3 +257,58 @@ def test_a_long_table_of_blank_rows_is_fitted_on_the_others(seed):
     table, classes = blobs_with_shares(100_000, [0.2] * 5, seed)
     table[np.arange(len(table)) % 1000 > 0] = np.nan
     assert sfumato.metrics.matched_errors(classes[::1000], fit(table, 5).labels_[::1000]) == 0
+
+
+@pytest.mark.parametrize(("n_rows", "size"), [(2000, 25), (15_000, 70)])
+def test_small_groups_along_single_columns_get_a_cluster_each(n_rows, size):
+    """Each makes its column skewed, and a logarithm would hide it."""
+    rng = np.random.default_rng(2)
+    classes = np.append(np.repeat([2, 3, 4], size), rng.integers(2, size=n_rows - 3 * size))
+    centres = np.vstack([np.zeros(7), np.diag([7, -16, 13, 18, 0, 0, 0])[:4]])
+    table = centres[classes] + rng.normal(size=(n_rows, 7))
+    assert ari(classes, fit(table, 5).labels_) > 0.99
+
+
+@pytest.mark.parametrize("draw", [mixtures.latent_classes, mixtures.correlated_normals])
+def test_the_weights_say_what_each_column_does_in_the_final_model(draw):
+    drawn = draw(1)
+    table, rng = drawn.table.dropna(), np.random.default_rng(0)
+    model = fit(table, drawn.bayes.shape[1])
+    assert {"latent classes", "discriminants"} & set(kinds(model))
+
+    def log_odds_of_label(rows):
+        logs = np.log(model.predict_proba(rows) + 1e-300)
+        return np.mean(logs[np.arange(len(rows)), model.labels_] - logs.mean(axis=1))
+
+    before = log_odds_of_label(table)
+    lost = [
+        before - log_odds_of_label(table.assign(**{name: rng.permutation(table[name])}))
+        for name in table
+    ]
+    assert np.corrcoef(model.feature_weights_, lost)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("n_varieties", [48, 50, 64])
+def test_a_balanced_design_with_its_tied_eigenvalues_is_fitted(n_varieties):
+    levels = [f"g{variety}" for variety in range(n_varieties)], ["b0", "b1", "b2"], ["x", "y"]
+    table = pd.MultiIndex.from_product(levels, names=["gen", "block", "trt"]).to_frame(index=False)
+    table["y"] = np.random.default_rng(0).normal(size=len(table))
+    for n_clusters in 3, 8, 15:
+        assert len(set(fit(table, n_clusters).labels_)) == n_clusters
+
+
+def test_clusters_of_different_shapes_get_full_covariances():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=600)
+    table = rng.normal(size=(600, 2)) * np.array([[3, 0.3], [0.3, 3]])[classes]
+    table += np.array([[0, 0], [3, 3]])[classes]
+    assert ari(classes, fit(table, 2).labels_) > 0.8
+    with ablation.without("full covariances"):
+        assert ari(classes, fit(table, 2).labels_) < 0.6
+
+
+def test_another_start_finds_what_the_search_misses(shared_data):
+    table, species = read_dataset(shared_data, "penguins")
+    assert ari(species, fit(table, 3).labels_) > 0.95
+    with ablation.without("further starts for the mixture"):
+        assert ari(species, fit(table, 3).labels_) < 0.7

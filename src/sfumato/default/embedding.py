@@ -1,27 +1,129 @@
-"""Two improvements to the principal axes, once there are clusters to go by.
+"""The few coordinates in which clusters are searched for.
 
-Whitening by the pooled within-cluster covariance makes the clusters spherical. It is the metric of
-Gustafson and Kessel, but shared by all clusters. Refinement estimates the directions between the
-clusters again from all rows, since in a wide table the axes of a sample are noisy.
+They are principal components. Documents are then smoothed over their nearest neighbours. A table is
+whitened by the pooled within-cluster covariance, which makes its clusters spherical: that is the
+metric of Gustafson and Kessel, but shared by all clusters.
 """
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.engines.data import Data, Statistics
-from sfumato.families.base import Family
+from sfumato.default.mixture.gaussian import PILOT_M, pilot_clustering
+from sfumato.default.relieff import N_NEIGHBORS
+from sfumato.default.sample import Projected, Sample
+from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.memberships import fuzzy_memberships
-from sfumato.transforms.base import Transforms, transformed
+from sfumato.optimize.collapse import automatic_fuzzifier
+from sfumato.optimize.resampling import map_fits
 from sfumato.transforms.projection import Projection
 
+_MAX_EXTRA_AXES = 20  # beyond one for each cluster; more would add mostly noise
+_MIN_SMOOTHED_RANK = 16  # a document's few clusters hold subtopics, which need axes too
+_MAX_WHITENING_M = 1.15
+_MIN_LOG_VOLUME_GAIN = 0.05  # by which the second start of the whitening must beat the first
 _WHITENING_MAX_ITER = 12
 _WHITENING_TOL = 1e-3  # relative change in the responsibilities
 _COVARIANCE_RIDGE = 0.1  # times the mean within-cluster variance, added in every direction
+
+
+@dataclass(frozen=True)
+class PipelineSettings:
+    """The user's settings, and the axes that follow from them."""
+
+    rank: int | None = None
+    smoothing: int | None = None  # steps; None takes them from the sample's profile
+    n_neighbors: int = N_NEIGHBORS
+    weigh: bool = True  # False if the column weights are given
+    whiten: bool = True  # False in the space of a kernel that the user chose
+    calibrate: bool = True  # False if only the labels are wanted
+
+    def smoothing_steps(self, sample: Sample) -> int:
+        return sample.profile.smoothing_steps if self.smoothing is None else self.smoothing
+
+    def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
+        """The principal axes of the rows, or of the cluster means if a pilot was accepted."""
+        if sample.accepted_pilot is not None and self.rank is None:
+            return sample.between_cluster_axes(sample.accepted_pilot)
+        return sample.principal_axes(self.rank or _rank_for(n_clusters, sample.profile.min_rank))
+
+    def smooth(self, sample: Sample, axes: Array, n_clusters: int) -> Array:
+        """`axes` after the nearest-neighbour smoothing, if there is any."""
+        n_steps = self.smoothing_steps(sample)
+        if not n_steps:
+            return axes
+        rank = self.rank or _rank_for(n_clusters, _MIN_SMOOTHED_RANK)
+        return sample.smooth_axes(axes, n_steps, rank, n_clusters)
+
+    def pilot_axes(self, sample: Sample, n_clusters: int) -> Array:
+        """The leading axes, smoothed but not whitened."""
+        return self.smooth(sample, self.leading_axes(sample, n_clusters), n_clusters)
+
+
+def learn_projection(
+    sample: Sample, settings: PipelineSettings, leading: Array, n_clusters: int
+) -> tuple[Projection, Array | None]:
+    """Smooth or whiten the `leading` axes, and clip the norm.
+
+    Also returns the responsibilities (1, clusters, search rows) of the clusters that the whitening
+    found, as a start for the search, or None without whitening.
+    """
+    axes, resp = settings.smooth(sample, leading, n_clusters), None
+    if settings.whiten and sample.profile.whiten and n_clusters > 1:
+        axes, resp = whiten_axes(sample, axes, n_clusters)
+    return sample.project_clipped(axes, sample.search_rows(n_clusters)).projection, resp
+
+
+def whiten_axes(sample: Sample, axes: Array, n_clusters: int) -> tuple[Array, Array]:
+    """Axes along which the clusters are spherical, and the responsibilities of those clusters.
+
+    Two starts are tried, and the one that gives the clusters the least volume is kept. The first
+    takes the axes as they are. The second shrinks the leading ones: a trend that runs through all
+    clusters, such as acquiescence, makes the first cut the trend into slices.
+    """
+    points = sample.project_clipped(axes, sample.search_rows(n_clusters)).rows
+    m = min(_MAX_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
+    floor = sample.rounding_covariance(axes)
+
+    def whiten_from(start: Array) -> tuple[Array, Array]:
+        membership = sample.accepted_pilot
+        if membership is None:
+            projected = project_for_pilot(sample, start, n_clusters)
+            membership = pilot_memberships(sample, projected, n_clusters)
+        return whitening_matrix(points, membership, m, floor)
+
+    starts = [axes]
+    if sample.init_centres is None and sample.accepted_pilot is None:
+        stds = np.maximum(points.values.std(axis=0), 1e-30)
+        starts.append(axes * np.minimum(stds[:n_clusters].min() / stds, 1)[:, None] ** 2)
+    results = map_fits(whiten_from, starts, points)
+    # The determinant of a whitening matrix is the inverse of the clusters' volume.
+    log_dets = [np.linalg.slogdet(matrix)[1] for matrix, _ in results]
+    matrix, resp = results[-1 if log_dets[-1] > log_dets[0] + _MIN_LOG_VOLUME_GAIN else 0]
+    return matrix.astype(axes.dtype) @ axes, resp[None]
+
+
+def project_for_pilot(sample: Sample, axes: Array, n_clusters: int) -> Projected:
+    """The search rows along `axes`, with unique variance shrunk and norms clipped."""
+    rows = sample.search_rows(n_clusters)
+    return sample.project_clipped(sample.shrink_unique_variance(axes, rows), rows)
+
+
+def _rank_for(n_clusters: int, min_rank: int) -> int:
+    """An axis for each cluster, and some more for trends that run through all of them."""
+    return max(n_clusters + min(n_clusters, _MAX_EXTRA_AXES), min_rank)
+
+
+def pilot_memberships(sample: Sample, projected: Projected, n_clusters: int) -> Array:
+    """Memberships (clusters, rows) from a pilot clustering, or from the user's centres."""
+    projection, rows = projected
+    if sample.init_centres is None:
+        return pilot_clustering(rows, n_clusters)
+    centres = projection(sample.init_centres).values[None]
+    return Fuzzy(Euclidean.plain(rows.width), centres, m=PILOT_M).memberships(rows)
 
 
 def whitening_matrix(
@@ -50,41 +152,3 @@ def whitening_matrix(
         if np.abs(resp - previous).sum() < _WHITENING_TOL * resp.sum():
             break
     return matrix, resp
-
-
-def refine_axes(
-    transforms: Transforms, projection: Projection, family: Family, data: Data, rows: Matrix
-) -> Projection:
-    """Rebuild the between-cluster axes from the cluster means of `data`, in one pass.
-
-    The new axes are the least-squares fit to the old coordinates of the sample's `rows`, so the
-    prototypes of `family` stay valid. `transforms` are those that precede the projection.
-    """
-    space, axes = projection.space, projection.axes
-    sums, mass = data.total(partial(_cluster_sums, (*transforms, projection), family))
-    means = space.centre_sums(sums, mass) / np.maximum(mass, 1e-30)[:, None]
-    if rows.holds_counts(space.features):  # a common term varies more, so its mean says less
-        means /= space.features.variance + space.features.variance.mean() + 1e-30
-    between, within = _between_and_within(family.prototypes[0])
-    basis = np.vstack([means * space.weights, within @ axes], dtype=axes.dtype)
-    old, new = (space.project(rows, part).astype(np.float64) for part in (axes, basis))
-    norms = np.maximum(np.linalg.norm(new, axis=1), 1e-30)[:, None]
-    coefficients = np.linalg.lstsq((new / norms).T, (between @ old).T, rcond=1e-4)[0] / norms
-    refined = between.T @ coefficients.T @ basis + within.T @ within @ axes
-    return replace(projection, axes=refined.astype(axes.dtype))
-
-
-def _cluster_sums(transforms: Transforms, family: Family, rows: Matrix) -> Statistics:
-    """Each cluster's sum of the rows before the last transform, and its total weight."""
-    unprojected = transformed(transforms[:-1], rows)
-    projected = transforms[-1](unprojected)
-    (resp,), _ = family.e_step(projected)
-    if projected.weights is not None:
-        resp *= projected.weights
-    return unprojected.sums(resp), resp.sum(axis=1)
-
-
-def _between_and_within(prototypes: Array) -> tuple[Array, Array]:
-    """Orthonormal bases of the span of the prototypes' differences, and of its complement."""
-    directions = np.linalg.svd(prototypes - prototypes.mean(axis=0))[2]
-    return directions[: len(prototypes) - 1], directions[len(prototypes) - 1 :]

@@ -35,6 +35,7 @@ class Profile:
     n_refinements: int  # passes that re-estimate the axes from the cluster means
     equal_variances: bool  # all clusters are spherical, with one variance
     accept_well_separated: bool  # try no other model if the first leaves no row in doubt
+    max_refits: int  # for the temperature; as many as cost less than the fit itself
 
     # The number of clusters, and the test for structure.
     rank_follows_max_clusters: bool  # use an axis for each candidate cluster, and some more
@@ -54,6 +55,7 @@ TABLE = Profile(
     n_refinements=1,
     equal_variances=False,
     accept_well_separated=True,
+    max_refits=3,
     rank_follows_max_clusters=True,
     neighbour_fraction=0.025,
     examine_columns=True,
@@ -71,6 +73,7 @@ DOCUMENTS = Profile(
     n_refinements=3,
     equal_variances=True,  # a wide cluster would gather the vague documents of all others
     accept_well_separated=False,
+    max_refits=2,
     rank_follows_max_clusters=False,
     neighbour_fraction=0.05,  # smoothing has already made the very nearest agree
     examine_columns=False,

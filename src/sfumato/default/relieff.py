@@ -25,6 +25,8 @@ from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 from sfumato.transforms.neighbours import nearest
 
+N_NEIGHBORS = 10  # as Kononenko (1994) recommends
+
 _DISTANCES_PER_BATCH = 2**19
 # All pairwise distances are computed once if the rows are few and wide.
 _MAX_PRECOMPUTED_ROWS = 6000
@@ -42,7 +44,7 @@ def relieff(
     features: Features,
     rows: Matrix,
     labels: Array,
-    n_neighbors: int = 10,
+    n_neighbors: int = N_NEIGHBORS,
     queries: Array | None = None,
 ) -> Relevance:
     """Score each column against integer `labels`, from the rows `queries` (all by default).

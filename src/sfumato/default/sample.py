@@ -28,10 +28,11 @@ from sfumato.transforms.pca import principal_axes
 from sfumato.transforms.preprocessing import binary_scaling, fit_scaling, identity_scaling
 from sfumato.transforms.projection import Projection, unit_rows
 
-SAMPLE_ROWS = 10_000
-_MIN_SEARCH_ROWS = 3_000
-_SEARCH_ROWS_PER_CLUSTER = 40
-_PCA_PASSES = 6
+SAMPLE_ROWS = 10_000  # enough for the axes, and to hold a few rows of a group of 0.1%
+SEARCH_ROWS = 3_000  # enough to find clusters in a few coordinates
+ROWS_PER_CLUSTER = 40  # with fewer, chance can separate clusters
+_PCA_PASSES = 6  # of subspace iteration; with fewer, weak axes of wide tables are missed
+_MIN_EIGENVALUE = 1e-5  # as a share of the largest; below it, an axis is rounding error
 _MIN_AXIS_SCALE = 0.05  # what is left of an axis whose variance is all unique
 
 
@@ -56,6 +57,8 @@ class Sample:
     centring: RowCentring = NO_CENTRING
     # Memberships (clusters, search rows) from a pilot clustering that no search would improve.
     accepted_pilot: Array | None = None
+    # The count that a weight of 1 stands for, if the weights were whole numbers. Otherwise 0.
+    unit_count: float = 0.0
     _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
 
     @cached_property
@@ -65,7 +68,8 @@ class Sample:
     @property
     def is_mostly_continuous(self) -> bool:
         """Whether most columns are numbers of many values, with no floor or ceiling effect."""
-        return bool(np.mean(self.space.features.by_column(self.spacing) == 0) > 0.5)
+        is_continuous = self.space.features.by_column(self.spacing) == 0
+        return bool(is_continuous.sum() > (~is_continuous).sum())
 
     @property
     def suits_relieff(self) -> bool:
@@ -87,11 +91,18 @@ class Sample:
 
     def search_rows(self, n_clusters: int = 0) -> Matrix:
         """The first rows: enough to find the clusters, once the axes are known."""
-        return self.first_rows(max(_MIN_SEARCH_ROWS, _SEARCH_ROWS_PER_CLUSTER * n_clusters))
+        return self.first_rows(max(SEARCH_ROWS, ROWS_PER_CLUSTER * n_clusters))
 
     def with_rows(self, rows: Matrix) -> "Sample":
         """The sample with other rows, and its space centred on them."""
         return replace(self, space=self.space.centred_on(rows), rows=rows)
+
+    def with_mean_weight_of_1(self) -> "Sample":
+        """The sample with its row weights rescaled, so that they add up to the number of rows."""
+        if (weights := self.rows.weights) is None:
+            return self
+        rows, is_whole = replace(self.rows, weights=weights / weights.mean()), not any(weights % 1)
+        return replace(self, rows=rows, unit_count=is_whole * float(weights.mean()))
 
     def with_weights(self, column_weights: Array) -> "Sample":
         """The sample with the weight of each column multiplied by `column_weights`."""
@@ -122,7 +133,7 @@ class Sample:
         """PCA: at most `rank` axes (rank, features), without those of no variance."""
         if rank not in self._axes:
             values, axes = principal_axes(self.space, self.rows, rank, _PCA_PASSES)
-            self._axes[rank] = axes[: max(int((values > 1e-5 * values[0]).sum()), 1)]
+            self._axes[rank] = axes[: max(int((values > _MIN_EIGENVALUE * values[0]).sum()), 1)]
         return self._axes[rank]
 
     def between_cluster_axes(self, membership: Array) -> Array:
@@ -132,7 +143,7 @@ class Sample:
         means = self.space.combine(rows, resp) / (resp.sum(axis=1, keepdims=True) + 1e-30)
         roots = np.sqrt(self.space.weights)
         _, values, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
-        return (axes[values > 1e-3 * values[0]] * roots).astype(rows.dtype)
+        return (axes[values**2 > _MIN_EIGENVALUE * values[0] ** 2] * roots).astype(rows.dtype)
 
     def smooth_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that project a row to where `axes` project its neighbours.
@@ -179,7 +190,7 @@ class Sample:
         """The covariance (rank, rank) along `axes` of the rounding error in discrete cells."""
         is_level = self.space.features.by_feature(self.space.features.nominal)
         # A uniform error has a variance of spacing² / 12. A change of level moves two features.
-        return (axes * (self.spacing**2 / np.where(is_level, 6, 12))) @ axes.T
+        return (axes * (self.spacing**2 / 12 * (1 + is_level))) @ axes.T
 
     def project_clipped(self, axes: Array, rows: Matrix) -> Projected:
         """Project `rows` on `axes`, and clip their norms at a radius estimated from them."""
@@ -198,7 +209,8 @@ def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
             binary_scaling(features) if is_one_hot(rows) else identity_scaling(features, None, rng)
         )
         space = Euclidean(features, scaled.weights).centred_on(rows)
-        return Sample(space, rows, (), scaled.steps, np.ones(features.n_columns), request.start)
+        sample = Sample(space, rows, (), scaled.steps, np.ones(features.n_columns), request.start)
+        return sample.with_mean_weight_of_1()
     table = Recoded.of(features, rows).with_alleles(columns).with_codes_as_levels(columns, rng)
     scaled = fit_scaling(table.features, table.rows, rng)
     transforms, rows = table.steps, table.rows
@@ -207,7 +219,8 @@ def sample_preprocessed(request: FitRequest, columns: Columns) -> Sample:
     space = Euclidean(scaled.features, scaled.weights).centred_on(rows)
     centres = request.start and transformed(transforms, request.start)
     spacing = scaled.steps / space.features.by_feature(table.ploidy)
-    return Sample(space, rows, transforms, spacing, table.ploidy, centres, projection_only=False)
+    sample = Sample(space, rows, transforms, spacing, table.ploidy, centres, projection_only=False)
+    return sample.with_mean_weight_of_1()
 
 
 def sample_table(request: FitRequest, space: Euclidean) -> Sample:
@@ -217,7 +230,8 @@ def sample_table(request: FitRequest, space: Euclidean) -> Sample:
         features, None if rows.holds_counts(features) else rows, request.rng
     ).steps
     ploidy = np.ones(features.n_columns)
-    return Sample(space.centred_on(rows), rows, (), spacing, ploidy, request.start)
+    sample = Sample(space.centred_on(rows), rows, (), spacing, ploidy, request.start)
+    return sample.with_mean_weight_of_1()
 
 
 def sample_kernel_space(request: FitRequest, kernel_map: Transform) -> Sample:
@@ -226,16 +240,16 @@ def sample_kernel_space(request: FitRequest, kernel_map: Transform) -> Sample:
     rows = Matrix.of(mapped.values, weights=mapped.weights)
     space = Euclidean.plain(rows.width).centred_on(rows)
     centres = request.start and kernel_map(request.start)
-    return Sample(space, rows, (kernel_map,), np.zeros(rows.width), np.ones(rows.width), centres)
+    sample = Sample(space, rows, (kernel_map,), np.zeros(rows.width), np.ones(rows.width), centres)
+    return sample.with_mean_weight_of_1()
 
 
 def _sample_rows(data: Data, rng: np.random.Generator) -> Matrix:
     """Shuffled rows that are not blank. Small whole-number weights become repeated rows."""
     rows = sample_of(data.sample(SAMPLE_ROWS, rng), SAMPLE_ROWS, rng)
-    weights, positions = rows.weights, np.arange(rows.n_rows)
+    positions = np.arange(rows.n_rows)
     if rows.blank is not None and not rows.blank.all():
         positions = positions[~rows.blank[positions]]
-    weights = None if weights is None else weights / weights.mean()
     # The shuffle only spreads the first rows over the table, so it need not depend on the seed.
     order = np.random.default_rng(0).permutation(positions)
-    return replace(rows, weights=weights, blank=None).take(order)
+    return replace(rows, blank=None).take(order)

@@ -1,6 +1,7 @@
 """The default method: kernel fuzzy c-means with ReliefF column weights and a genetic search."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import KW_ONLY, replace
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -11,9 +12,15 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs.containers import positions_of
-from sfumato.default.pipeline import PipelineSettings, column_weights, fit_low_rank
-from sfumato.default.relieff import paper_weights, relieff
-from sfumato.default.sample import Sample, sample_kernel_space, sample_preprocessed, sample_table
+from sfumato.default.pipeline import PipelineSettings, column_weights, fit_default
+from sfumato.default.relieff import N_NEIGHBORS, paper_weights, relieff
+from sfumato.default.sample import (
+    SEARCH_ROWS,
+    Sample,
+    sample_kernel_space,
+    sample_preprocessed,
+    sample_table,
+)
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.parameters import with_parameters
@@ -26,8 +33,6 @@ from sfumato.selection.choice import Choice, choose_n_clusters
 from sfumato.transforms.base import Transforms
 from sfumato.transforms.nystrom import KernelMap, PrecomputedMap, fit_precomputed_map
 from sfumato.transforms.preprocessing import EmptyDocuments
-
-_PAPER_RELIEFF_ROWS = 3000
 
 
 @with_parameters
@@ -60,7 +65,9 @@ class WeightedKernelFCM(KernelClusterer):
     Attributes
     ----------
     feature_weights_ : ndarray of shape (n_features_in_,)
-        They sum to 1, with 0 for a column that was left out.
+        How much each column counts in the model. They sum to 1, with 0 for a column that was left
+        out. Where "auto" weighed the columns unequally and memberships are probabilities, each is
+        the column's share of the log odds by which the final model tells the clusters apart.
     rank_ : int or None
         The number of coordinates that the search ran in.
     smoothing_ : int
@@ -87,12 +94,13 @@ class WeightedKernelFCM(KernelClusterer):
     keep: Any = None
     smoothing: int | str | None = "auto"
     feature_weights: Any = "auto"
-    n_neighbors: int = 10
+    n_neighbors: int = N_NEIGHBORS
     search: str = "genetic"
     population_size: int = 6
     n_generations: int | str = "auto"
     tol: float = 1e-4
 
+    _calibrates = True
     _column_defaults: ClassVar[dict[str, Any]] = {
         "screen": True,
         "scale_numbers": True,
@@ -105,10 +113,11 @@ class WeightedKernelFCM(KernelClusterer):
             smoothing=None if self.smoothing == "auto" else int(self.smoothing or 0),
             n_neighbors=self._n_neighbors(),
             weigh=_is_auto(self.feature_weights),
+            calibrate=self._calibrates,
         )
 
     def _n_neighbors(self) -> int:
-        return 10 if _is_auto(self.n_neighbors) else int(self.n_neighbors)
+        return N_NEIGHBORS if _is_auto(self.n_neighbors) else int(self.n_neighbors)
 
     def _sample(self, request: FitRequest) -> Sample:
         columns = self.columns_
@@ -153,13 +162,31 @@ class WeightedKernelFCM(KernelClusterer):
             )
             return self._fit_in_kernel_space(request, kernel_map)
         sample = cache(partial(self._sample, request))  # lazy, as not every path needs a sample
-        if _is_auto(self.feature_weights):
-            weights, with_pilot = column_weights(sample(), self._pipeline_settings(), request)
-            sample = cache(lambda: with_pilot)
-        else:
+        if not _is_auto(self.feature_weights):
             weights = self._column_weights(request, sample)
+        elif self._learns_embedding:
+            return self._fit_default(request, sample(), self._pipeline_settings())
+        else:
+            weights = column_weights(sample(), self._pipeline_settings(), request)[0]
+        fit = self._fit_weighted(request, sample, weights / weights.mean())
+        self._store_weights(weights)
+        return fit
+
+    @property
+    def _learns_embedding(self) -> bool:
+        return self.kernel == self.gamma == "auto" and self.rank is not None
+
+    def _store_weights(self, weights: Array) -> None:
         self.feature_weights_ = self.columns_.for_all_columns(weights / weights.sum())
-        return self._fit_weighted(request, sample, weights / weights.mean())
+
+    def _fit_default(self, request: FitRequest, sample: Sample, settings: PipelineSettings) -> Fit:
+        """Learn the column weights and the embedding."""
+        fit, self.rank_, weights, importance = fit_default(request, sample, settings)
+        self.smoothing_ = settings.smoothing_steps(sample)
+        self._store_weights(importance)
+        space = Euclidean.of(self.columns_.features, weights / weights.mean())
+        self._store_kernel("linear", self._kernel_on(space, "linear").gamma)
+        return fit.with_typicality(Typicality(space))
 
     def _column_weights(self, request: FitRequest, sample: Callable[[], Sample]) -> Array:
         """Equal weights, the user's, or Ye's rule: ReliefF on the labels of an unweighted fit."""
@@ -169,7 +196,7 @@ class WeightedKernelFCM(KernelClusterer):
             return equal
         if not isinstance(self.feature_weights, str):
             return self._given_weights()
-        rows = request.data.sample(_PAPER_RELIEFF_ROWS, request.rng)
+        rows = request.data.sample(SEARCH_ROWS, request.rng)
         unweighted = replace(
             request, data=LocalData.of(rows), settings=replace(request.settings, search="restarts")
         )
@@ -190,7 +217,7 @@ class WeightedKernelFCM(KernelClusterer):
             kind = "linear" if self.gamma == "auto" else "rbf"
         kernel = self._kernel_on(space, kind)
         self._store_kernel(kind, kernel.gamma)
-        if self.kernel == "auto" and kind == "linear" and self.rank is not None:
+        if self._learns_embedding:
             weighted = sample().with_weights(weights)
             fit = self._fit_low_rank(request, weighted, self._pipeline_settings())
         elif kind != "linear" or not isinstance(self.rank, str | None):
@@ -214,7 +241,7 @@ class WeightedKernelFCM(KernelClusterer):
         return self._fit_low_rank(request, sample, replace(self._pipeline_settings(), whiten=False))
 
     def _fit_low_rank(self, request: FitRequest, sample: Sample, settings: PipelineSettings) -> Fit:
-        fit, self.rank_ = fit_low_rank(request, sample, settings)
+        fit, self.rank_, *_ = fit_default(request, sample, replace(settings, weigh=False))
         self.smoothing_ = settings.smoothing_steps(sample)
         return fit
 
@@ -239,6 +266,13 @@ class WeightedKernelFCM(KernelClusterer):
                 f"{columns.n_columns} columns a weight of 0 or more, and one in use more than 0."
             )
         return weights[columns.used]
+
+
+def uncalibrated(estimator: Any) -> Any:
+    """A shallow copy that fits no temperature, which would take refits and change no label."""
+    if isinstance(estimator := copy(estimator), WeightedKernelFCM):
+        estimator._calibrates = False
+    return estimator
 
 
 def _is_auto(value: Any) -> bool:

@@ -74,6 +74,7 @@ class Family(CachesOperand, ABC):
 
     kind: ClassVar[str]  # its name in a model file
     saved: ClassVar[dict[str, str]] = {}  # further fields to save, as {key in the file: field}
+    if_not_saved: ClassVar[Record] = {}  # the values of those that older files lack
     per_restart: ClassVar[tuple[str, ...]] = ("prototypes",)  # the fields with a restart axis
 
     # Whether memberships are posterior probabilities.
@@ -244,6 +245,7 @@ def restore_family(record: Record, features: Features, table_features: Features)
     A family's class is registered when its module is imported, which its estimator does.
     """
     cls, fields = _BY_KIND[record["kind"]], {}
+    record = cls.if_not_saved | record
     for key, name in ({"prototypes": "prototypes"} | cls.saved).items():
         fields[name] = record[key][None] if name in cls.per_restart else record[key]
     typicality = Typicality.restore(record["typicality"], table_features)

@@ -61,6 +61,9 @@ class SphericalGaussian(Mixture):
     def deviances(self, chunk: Matrix) -> Any:
         return self._deviances_at(*self._distances_and_variances(chunk)[1:])
 
+    def slopes(self) -> Array:
+        return self.prototypes[0] / (self.shares[0] @ self.variances[0])
+
     def statistics(self, chunk: Matrix) -> Statistics:
         """Like the base method, but the E step and the sums share one distance computation."""
         measured = self._distances_and_variances(chunk)
@@ -168,6 +171,10 @@ class FullGaussian(Mixture):
             deviance[lanes] = offsets.sum(axis=1) + xp.log(noisy_variance).sum(axis=1)
         deviance += float(np.linalg.slogdet(2 * np.pi * self.noise_covariance)[1])
         return deviance.reshape(self.n_restarts, -1, chunk.n_rows)
+
+    def slopes(self) -> Array:
+        pooled = np.tensordot(self.shares[0], self.covariances[0], 1)
+        return np.linalg.solve(pooled, self.prototypes[0].T).T
 
     def sums(self, chunk: Matrix, resp: Any) -> Statistics:
         """Each cluster's mass, and the moments of the denoised rows along its `_axes`.

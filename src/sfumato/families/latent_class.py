@@ -106,6 +106,11 @@ class LatentClasses(Mixture):
             distance += self._log_factorials(chunk) * (2 / self.temperature)
         return distance
 
+    def slopes(self) -> Array:
+        linear = self.operand(False).coefficients / -2
+        normal = self.prototypes[0] / (self.shares[0] @ self.variances[0]) * self.space.weights
+        return np.where(self.is_normal, normal, linear)
+
     def _log_factorials(self, chunk: Matrix) -> Any:
         by_feature = _pad_to_width(np.array([self.is_count / self.units, self.zeros]), chunk)
         scale, zero = chunk.asarray(by_feature)

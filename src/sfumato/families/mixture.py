@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
-from sfumato.arrays import Array, all_positive, namespace, require
+from sfumato.arrays import Array, Record, all_positive, namespace, require
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import Statistics
 from sfumato.families.base import Family
@@ -28,16 +29,22 @@ def not_fitted() -> Array:
 class Mixture(Family):
     """A mixture whose subclass defines the densities (`deviances`) and the M step.
 
-    Log densities are divided by `temperature` before the log shares are added. A temperature above
-    1 softens the memberships, and does not change the fit.
+    Log densities are divided by `temperature`, and log shares by `share_temperature`. Above 1 they
+    soften the memberships, and do not change the fit. If they are equal, no label changes either.
     """
 
     shares: Array = field(default_factory=not_fitted)  # (restarts, clusters)
     temperature: float = 1.0
+    share_temperature: float = 1.0
     # The negative log-likelihood per row before the last M step, shape (restarts,).
     mean_nll: Array = field(default_factory=not_fitted)
 
-    saved: ClassVar[dict[str, str]] = {"shares": "shares", "temperature": "temperature"}
+    saved: ClassVar[dict[str, str]] = {
+        "shares": "shares",
+        "temperature": "temperature",
+        "share_temperature": "share_temperature",
+    }
+    if_not_saved: ClassVar[Record] = {"share_temperature": 1.0}
     per_restart: ClassVar[tuple[str, ...]] = ("prototypes", "shares", "mean_nll")
     gives_probabilities: ClassVar[bool] = True
     starts_at_means: ClassVar[bool] = True
@@ -58,12 +65,19 @@ class Mixture(Family):
 
     def add_priors(self, distance: Any, chunk: Matrix) -> Any:
         """Turn `deviances` into distances, in place. A row with no observed cell gets the prior."""
+        prior = self._prior_deviances(distance)
         if self.temperature != 1:
             distance /= self.temperature
+        distance += prior / self.share_temperature
         if chunk.blank is not None:
-            distance[:, :, chunk.blank] = 0
-        distance += self._prior_deviances(distance)
+            # The offset, which no posterior sees, keeps such a row out of the log-likelihood.
+            distance[:, :, chunk.blank] = prior + self._blank_offset
         return distance
+
+    @property
+    def _blank_offset(self) -> float:
+        power = self.share_temperature
+        return 0.0 if power == 1 else float(2 * logsumexp(power * np.log(self.shares)) / power)
 
     def predict_distances(self, chunk: Matrix) -> Any:
         return self.distances(chunk)
@@ -75,8 +89,20 @@ class Mixture(Family):
         """Posteriors at a temperature of 1, so that EM maximises the true likelihood."""
         if self.temperature != 1:
             distance *= self.temperature
-            distance -= (self.temperature - 1) * self._prior_deviances(distance)
+            excess = self.temperature / self.share_temperature - 1
+            distance -= excess * self._prior_deviances(distance)
         return posterior(distance)
+
+    def tempered(self, temperature: float) -> Self:
+        """The mixture with its log posteriors divided by `temperature`."""
+        return replace(self, temperature=temperature, share_temperature=temperature)
+
+    def slopes(self) -> Array:
+        """How fast each cluster's log density rises with each feature, (clusters, features).
+
+        Variances are pooled, and a term that all clusters share is left out.
+        """
+        raise NotImplementedError
 
     def update_shares(self, totals: Statistics) -> Self:
         """The M step for the mixing proportions. It also records `mean_nll`."""
@@ -105,3 +131,4 @@ class Mixture(Family):
         require(self.shares.shape == self.prototypes.shape[:2], "shares")
         require(all_positive(self.shares), "shares")
         require(all_positive(self.temperature), "temperature")
+        require(all_positive(self.share_temperature), "temperature")

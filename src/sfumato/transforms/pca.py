@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import LinAlgError, eigh
 
 from sfumato.arrays import Array, spans
 from sfumato.blocks.euclidean import Euclidean
@@ -50,8 +50,14 @@ def _from_covariance(space: Euclidean, rows: Matrix, rank: int) -> tuple[Array, 
     products, reference = add_statistics(parallel_map(moments, spans(rows.n_rows, _ROWS_AT_A_TIME)))
     covariance = products * np.outer(scales, scales / total)
     width = len(scales)
-    values, vectors = eigh(covariance, subset_by_index=(max(width - rank, 0), width - 1))
-    values, axes = values[::-1], vectors.T[::-1] * scales
+    try:
+        values, vectors = eigh(covariance, subset_by_index=(max(width - rank, 0), width - 1))
+    except LinAlgError:
+        values = np.empty(0)
+    # The solver for a subset is faster, but on tied eigenvalues it can fail or return too few.
+    if len(values) < min(rank, width):
+        values, vectors = eigh(covariance, driver="evd")
+    values, axes = values[::-1][:rank], vectors.T[::-1][:rank] * scales
     # Fix each axis's sign by a fixed combination of rows, so that column order cannot change it.
     axes *= (np.where(axes @ reference < 0, -1, 1) * (_inverse_roots(values, dtype) > 0))[:, None]
     return np.maximum(values, 0), np.ascontiguousarray(axes, dtype)

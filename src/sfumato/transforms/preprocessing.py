@@ -17,7 +17,8 @@ from sfumato.blocks.operand import Operand
 from sfumato.transforms.base import Transform
 from sfumato.transforms.recoding import MOST_VALUES
 
-_MIN_SKEWNESS = 2.0  # the skewness of an exponential distribution
+_MIN_SKEWNESS = 1.0  # the usual rule of thumb for "highly skewed"
+_TAIL, _MIN_TAIL_RATIO = 0.05, 1.1  # these quantiles of a skewed column lie unevenly about its mean
 _RARE = 0.1  # bounds the weight of a rare level
 _POLE = 1.3  # log(1 + b x) diverges this many times as far from the mean as the short tail ends
 _NUMBER_SIZE = 2.8  # gives a normal column about the variance of a balanced yes/no column
@@ -183,7 +184,7 @@ def _value_steps(ranges: Array, n_values: Array, cells: Array) -> Array:
 
 
 def _curvature(cells: Array) -> Array:
-    """Each column's curvature for `Logarithm`: 0 unless it is skewed. `cells` are centred."""
+    """Each column's curvature for `Logarithm`: 0 unless its centred, sorted cells are skewed."""
     observed = cells == cells
     counts = np.maximum(observed.sum(axis=1), 1)
     filled = np.where(observed, cells, 0)
@@ -193,6 +194,11 @@ def _curvature(cells: Array) -> Array:
     third_moment = np.einsum("ij,ij->i", squares, deviations) / counts
     short_end = np.where(third_moment > 0, filled.min(axis=1), filled.max(axis=1))
     skewed = (np.abs(third_moment) > _MIN_SKEWNESS * variance**1.5) & (short_end * third_moment < 0)
+    # A small group far from the rest gives a third moment too, and a logarithm would hide it.
+    ranks = (np.array([_TAIL, 1 - _TAIL]) * counts[:, None]).astype(int)
+    low, high = np.take_along_axis(deviations, ranks, axis=1).T
+    long_tail, short_tail = np.where(third_moment > 0, [high, -low], [-low, high])
+    skewed &= (long_tail > _MIN_TAIL_RATIO * short_tail) | (low == high)
     return np.divide(-1, _POLE * short_end, out=np.zeros(len(cells)), where=skewed)
 
 

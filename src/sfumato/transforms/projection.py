@@ -15,7 +15,7 @@ from sfumato.transforms.base import Transform
 _LEAST_OBSERVED = 1 / 3  # a row with a smaller observed share is rescaled as if it had this one
 _OBSERVED_FLOOR = 1e-4
 _DOCUMENT_QUANTILE = 0.1
-_MEDIAN_NORMS, _CLIPPED_SHARE = 2.0, 0.02  # see `clipping_radius`
+_MEDIAN_NORMS, CLIPPED_SHARE = 2.0, 0.02  # see `clipping_radius`
 _CG_STEPS = 12  # of conjugate gradients
 
 
@@ -149,7 +149,7 @@ def with_missing_noise(rows: Matrix) -> tuple[Matrix, Any]:
 
 def clipping_radius(points: Array) -> float | None:
     """Twice the median norm of `points` (rows, rank), or more if that would clip over 2%."""
-    median, upper = np.quantile(_norms(points.T), [0.5, 1 - _CLIPPED_SHARE])
+    median, upper = np.quantile(_norms(points.T), [0.5, 1 - CLIPPED_SHARE])
     return float(max(_MEDIAN_NORMS * median, upper)) or None
 
 

@@ -1,5 +1,6 @@
 """`stability`: whether each cluster comes back when the model is fitted to other rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sfumato.engines.data import draw_rows
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import is_precomputed
 from sfumato.estimators.parameters import make_rng
+from sfumato.optimize.resampling import Subsample, refit_halves
 
 STABLE, FAIR = 0.75, 0.6  # Hennig's (2007) thresholds for the mean Jaccard index
 BATCH_SIZE = 4  # refits between two checks of whether to stop
@@ -94,13 +96,16 @@ def stability_of(
     n_clusters = scored.n_clusters
     if n_resamples == "auto" and (subset := _pilot_rows(resampler, labels, n_clusters, rng)).size:
         pilot = Resampler(resampler.rows.take(subset), resampler.positions[subset])
-        overlaps: list[Array] = []
         # A cluster is harder to recover from fewer rows, so the pilot can only prove stability.
-        while not overlaps or np.mean(overlaps, axis=0).min() >= _CLEARLY_STABLE:
-            if len(overlaps) == BATCH_SIZE:
-                return stability_table(overlaps)
-            overlaps += _refit_halves(model, pilot, labels[subset], BATCH_SIZE // 2, rng)
+        sizes = [BATCH_SIZE // 2] * 2
+        overlaps = _overlaps(model, pilot, labels[subset], sizes, _is_in_doubt, rng)
+        if not _is_in_doubt(overlaps):
+            return stability_table(overlaps)
     return _resample(model, resampler, labels, n_resamples, rng)
+
+
+def _is_in_doubt(overlaps: list[Array]) -> bool:
+    return not np.mean(overlaps, axis=0).min() >= _CLEARLY_STABLE
 
 
 def _pilot_rows(
@@ -124,28 +129,33 @@ def _resample(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Refit in batches until the grades are clear, and return the table of results."""
-    overlaps: list[Array] = []
+
+    def is_clear(overlaps: list[Array]) -> bool:
+        if len(overlaps) < BATCH_SIZE:
+            return bool(np.min(overlaps) >= _CLEARLY_STABLE)
+        return grades_are_clear(overlaps)
+
     n_clusters = model.n_clusters_
     sizes = _batch_sizes(resampler, n_clusters) if isinstance(n_resamples, str) else [n_resamples]
-    for size in sizes:
-        overlaps += _refit_halves(model, resampler, labels, size, rng)
-        is_clearly_stable = np.min(overlaps) >= _CLEARLY_STABLE
-        if grades_are_clear(overlaps) if len(overlaps) >= BATCH_SIZE else is_clearly_stable:
-            break
-    return stability_table(overlaps)
+    return stability_table(_overlaps(model, resampler, labels, sizes, is_clear, rng))
 
 
-def _refit_halves(
-    model: Any, resampler: Resampler, labels: Array, n_halves: int, rng: np.random.Generator
+def _overlaps(
+    model: Any,
+    resampler: Resampler,
+    labels: Array,
+    batch_sizes: list[int],
+    should_stop: Callable[[list[Array]], bool],
+    rng: np.random.Generator,
 ) -> list[Array]:
-    """Refit to `n_halves` random halves. Returns the clusters' overlaps with each refit."""
+    """The clusters' overlaps with each refit to a random half."""
 
-    def overlap(seed: int) -> Array:
-        half, _ = resampler.halves(np.random.default_rng(seed))
+    def overlap(half: Subsample, _: Subsample, seed: int) -> Array:
         refit = resampler.refit(model, half, model.n_clusters_, seed)
         return refit_overlaps(refit, labels, resampler, model.n_clusters_)
 
-    return resampler.map(overlap, rng.integers(2**31, size=n_halves).tolist())
+    rows, are_counts = resampler.rows, resampler.has_counts
+    return refit_halves(rows, are_counts, overlap, batch_sizes, should_stop, rng)
 
 
 def _batch_sizes(resampler: Resampler, n_clusters: int) -> list[int]:

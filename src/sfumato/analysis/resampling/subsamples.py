@@ -1,7 +1,7 @@
 """Refit a model to random halves of a bounded sample of its rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,23 +11,12 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.data import answered_weights, draw_rows
-from sfumato.engines.threads import parallel_map
 from sfumato.estimators.refit import refit_model
+from sfumato.estimators.weighted import uncalibrated
+from sfumato.optimize.resampling import Halves, Subsample, map_fits, split_in_halves, work_of_pass
 
 MAX_RESAMPLED_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
 _ROWS_PER_CLUSTER = 40
-_MAX_FREQUENCY_ROWS = 200  # up to this many rows, integer weights may be frequencies
-_MIN_PARALLEL_WORK = 2**17  # vector operations in a pass
-
-
-class Subsample(NamedTuple):
-    """The positions and weights of some of a `Resampler`'s rows."""
-
-    positions: Array
-    weights: Array | None
-
-    def take_from(self, rows: Matrix) -> Matrix:
-        return replace(rows.take(self.positions), weights=self.weights)
 
 
 class Refit(NamedTuple):
@@ -66,36 +55,20 @@ class Resampler:
     def whole(self) -> Subsample:
         return Subsample(np.arange(self.rows.n_rows), self.rows.weights)
 
-    def halves(self, rng: np.random.Generator) -> tuple[Subsample, Subsample]:
-        """Split the rows at random. An estimate from a half varies about as a bootstrap's does.
+    @property
+    def has_counts(self) -> bool:
+        """Whether the rows have frequency weights."""
+        weights = self.rows.weights
+        return weights is not None and are_frequency_weights(weight_marks(weights).sum(1))
 
-        A bootstrap is not used, because its repeated rows would be each other's nearest neighbours.
-        A short table with frequency weights is split by dividing each row's count instead.
-        """
-        n_rows, weights = self.rows.n_rows, self.rows.weights
-        if (
-            weights is not None
-            and n_rows <= _MAX_FREQUENCY_ROWS
-            and are_frequency_weights(weight_marks(weights).sum(1))
-        ):
-            counts = rng.binomial(weights.astype(np.int64), 0.5).astype(np.float64)
-            return _subsample_of_counts(counts), _subsample_of_counts(weights - counts)
-        half = draw_rows(n_rows, None, (n_rows + 1) // 2, rng)
-        return self._subsample(half), self._subsample(np.delete(np.arange(n_rows), half))
-
-    def _subsample(self, positions: Array) -> Subsample:
-        return Subsample(
-            positions, None if self.rows.weights is None else self.rows.weights[positions]
-        )
+    def halves(self, rng: np.random.Generator) -> Halves:
+        return split_in_halves(self.rows, self.has_counts, rng)
 
     def work(self, n_clusters: int) -> float:
-        """The approximate number of vector operations in one pass over the rows."""
-        return self.rows.n_rows * (sum(block.cost for block in self.rows.blocks) + 4 * n_clusters)
+        return work_of_pass(self.rows, n_clusters)
 
     def map(self, fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Apply `fit` to each item. Small fits run serially, as they would contend for the GIL."""
-        is_large = self.work(1) > _MIN_PARALLEL_WORK
-        return parallel_map(fit, items) if is_large else list(map(fit, items))
+        return map_fits(fit, items, self.rows)
 
     def refit(
         self, estimator: Any, subsample: Subsample, n_clusters: int, seed: int
@@ -108,13 +81,10 @@ class Resampler:
             # The refit takes only the kernel values with its training rows.
             kernel = rows.values[:, self.positions[subsample.positions]]
             rows = Matrix.of(kernel, residuals=rows.residuals)
+        estimator = uncalibrated(estimator)
         if (model := refit_model(estimator, subsample.take_from(rows), n_clusters, seed)) is None:
             return None
         membership, labels = model.memberships(rows)
         if model.family.gives_probabilities:
             return Refit(labels, membership)
         return Refit(labels, labels[:, None] == np.arange(n_clusters))
-
-
-def _subsample_of_counts(counts: Array) -> Subsample:
-    return Subsample(np.flatnonzero(counts), counts[counts > 0])

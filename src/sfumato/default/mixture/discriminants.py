@@ -6,98 +6,87 @@ discriminants. It is trusted only if the rows are about normal: otherwise it fin
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.default.mixture.gaussian import pilot_clustering, run_em_from
-from sfumato.default.sample import Sample
-from sfumato.engines.data import LocalData
+from sfumato.default.mixture.candidate import Candidate, Start, converge_best, run_em_from
+from sfumato.default.mixture.gaussian import fit_full, pilot_clustering
 from sfumato.families.gaussian import SphericalGaussian, TiedGaussian, whiten
-from sfumato.optimize.collapse import are_all_used
-from sfumato.optimize.em import EMResult, run_em
-from sfumato.optimize.initialization import random_classes
+from sfumato.optimize.restarts import SearchSettings
 from sfumato.transforms.projection import Discriminants
 
-# When the model is tried.
-_MAX_COLUMNS = 64
-_MIN_ROWS_PER_COLUMN = 20
-_MIN_OBSERVED_FRACTION = 0.7  # of a row that is used in the fit
+_MAX_COLUMNS = 64  # the work grows with their square
+_MIN_ROWS_PER_COLUMN = 20  # with fewer, some direction separates any rows by chance
+_MIN_OBSERVED_FRACTION = 0.7  # of a row that is used in the fit; imputed cells look too regular
 _MAX_KURTOSIS = 1.12  # Mardia's, over that of a normal distribution
-_MAX_JARQUE_BERA = 0.01  # per row; a skewness of 1/4 gives this
 _MIN_EIGENVALUE_RATIO = 1.15  # the top one within clusters, over that of independent columns
-
-_EIGENVALUE_FLOOR = 0.01  # of the correlation matrix
-
-# The search.
-_N_RANDOM_STARTS = 10
-_SKIPPED_AXES = 1, 3  # each gives a start that ignores so many leading axes
-_SHORT_RUN_ITER = 40
-_N_FINALISTS = 3
-_MAX_ITER = 300
-_TOL = 2e-6
-
-# The temperature. Gains are in log-likelihood per parameter.
-_CHANCE_GAIN = 1.3
-_MIN_EXCESS_GAIN = 0.05
+_EIGENVALUE_FLOOR = 0.01  # of the correlation matrix, which pairwise estimates can make singular
 
 
-def fit_discriminants(
-    sample: Sample, init: Array, rng: np.random.Generator
-) -> tuple[Discriminants, SphericalGaussian] | None:
-    """The projection on the linear discriminants, and a spherical mixture along them.
-
-    None unless the model suits the sample, and is clearly likelier than `init`, the memberships
-    (clusters, rows) that the search found.
-    """
-    (n_clusters, n_rows), width = init.shape, sample.space.features.width
-    if sample.spacing.any() or not 2 <= n_clusters <= width <= _MAX_COLUMNS:
+def tied_covariance(start: Start, best: Candidate) -> Candidate | None:
+    """A spherical mixture along the linear discriminants, if the columns are about normal."""
+    sample, k = start.sample, start.n_clusters
+    width = sample.space.features.width
+    if sample.projection_only or sample.init_centres is not None or sample.spacing.any():
         return None
-    rows = sample.rows.take(slice(n_rows))
-    identity, covariance = np.eye(width, dtype=rows.dtype), _pairwise_covariance(sample.space, rows)
+    if not 2 <= k <= width <= _MAX_COLUMNS:
+        return None
+    identity = np.eye(width, dtype=start.table.dtype)
+    covariance = _pairwise_covariance(sample.space, start.table)
     imputer = Discriminants(sample.space, identity, covariance=covariance)
-    imputed = imputer(rows)
-    observed = imputed.answered
-    used = np.ones(n_rows, bool) if observed is None else observed > _MIN_OBSERVED_FRACTION
-    if used.sum() < _MIN_ROWS_PER_COLUMN * width:
+    table, used = _well_observed(imputer, start.table)
+    if len(used) < _MIN_ROWS_PER_COLUMN * width:
         return None
-    table = imputed.take(np.flatnonzero(used))
-    points, whitening = whiten(table)
+    points = whiten(table)[0]
     kurtosis = np.mean(np.square(points.values).sum(axis=1) ** 2) / (width * (width + 2))
-    if kurtosis > _MAX_KURTOSIS or not _are_correlated(table.values, init[:, used]):
+    if kurtosis > _MAX_KURTOSIS or not _are_correlated(table.values, start.inits[0][:, used]):
         return None
 
-    family = TiedGaussian(Euclidean.plain(width))
-    best = _best_restart(family, points, init[:, used], rng)
-    init_objective = run_em_from(family, points, init[None, :, used], 2).objective[0]
-    n_parameters = (n_clusters - 1) * width
-    if init_objective - best.objective[0] < n_parameters:  # AIC
-        return None
-    membership = best.family.memberships(points)
-    if not _are_normal(table.values, membership):
-        return None
+    inits = start.random_inits(SearchSettings.n_init)
+    for skipped, init in zip(range(1, width), inits[:2], strict=False):
+        # The leading axes may hold only the columns' common factors.
+        later_axes = points.values[:, skipped : skipped + k - 1]
+        init[:, used] = pilot_clustering(points.with_values(later_axes), k)
+    fitted = _fit(imputer, replace(start, inits=np.concatenate([start.inits[:1], inits])))
+    # Its gain is over a single Gaussian, which the embedded rows can be scored by too.
+    single = fit_full(replace(start, inits=np.ones((1, 1, start.table.n_rows))))
+    return fitted._replace(aic=fitted.aic + single.aic, refit=partial(_refit, imputer, fitted))
+
+
+def _refit(imputer: Discriminants, fitted: Candidate, start: Start) -> Candidate:
+    """The embedding does not show the `fitted` clusters, so they compete with random starts."""
+    inits = np.array([fitted.memberships(start.table), *start.random_inits()])
+    return _fit(imputer, replace(start, inits=inits))
+
+
+def _fit(imputer: Discriminants, start: Start) -> Candidate:
+    """The likeliest fit from the starts. Its AIC is relative to that of a single Gaussian."""
+    table, used = _well_observed(imputer, start.table)
+    points, whitening = whiten(table)
+    family = TiedGaussian(Euclidean.plain(points.width))
+    fits = run_em_from(family, points, start.inits[..., used], tol=family.ranking_tol)
+    best = converge_best(fits, points)
 
     (axes,), (within,) = best.family.discriminants()
     axes = axes / np.sqrt(within)[:, None] @ whitening
-    projection = replace(imputer, axes=axes.astype(rows.dtype))
+    projection = replace(imputer, axes=axes.astype(table.dtype))
     noise = float(np.trace(projection.noise_covariance())) / len(axes)
     mixture = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), noise_variance=noise)
-    used_rows = projection(rows.take(np.flatnonzero(used)))
-    mixture = run_em_from(mixture, used_rows, membership[None]).family
-    gain = -best.objective[0] / n_parameters  # the objective of a single cluster is 0
-    return projection, _temper(mixture, projection(rows), gain)
+    rows, init = projection(start.table.take(used)), best.family.memberships(points)
+    mixture = run_em_from(mixture, rows, init[None]).family
+    return Candidate((projection,), mixture, partial(_fit, imputer), best.objective[0] + axes.size)
 
 
-def _temper(mixture: SphericalGaussian, rows: Matrix, gain: float) -> SphericalGaussian:
-    """Raise the temperature the closer `gain` is to chance, but leave no cluster empty."""
-    temperature = float(1 + 0.4 / max(gain - _CHANCE_GAIN, _MIN_EXCESS_GAIN))
-    while temperature > 1 and not are_all_used(
-        replace(mixture, temperature=temperature).memberships(rows)
-    ):
-        temperature = max(temperature / 1.5, 1.0)
-    return replace(mixture, temperature=temperature)
+def _well_observed(imputer: Discriminants, rows: Matrix) -> tuple[Matrix, Array]:
+    """The rows that lack few cells, with those imputed, and their positions."""
+    imputed = imputer(rows)
+    observed = np.ones(rows.n_rows) if imputed.answered is None else imputed.answered
+    used = np.flatnonzero(observed > _MIN_OBSERVED_FRACTION)
+    return imputed.take(used), used
 
 
 def _pairwise_covariance(space: Euclidean, rows: Matrix) -> Array:
@@ -118,30 +107,3 @@ def _are_correlated(cells: Array, resp: Array) -> bool:
     edge = (1 + np.sqrt(cells.shape[1] / len(cells))) ** 2
     top = np.linalg.eigvalsh(residuals.T @ residuals / len(cells))[-1]
     return bool(top > _MIN_EIGENVALUE_RATIO * edge)
-
-
-def _are_normal(cells: Array, membership: Array) -> bool:
-    """Whether the columns' mean Jarque-Bera statistic within the clusters is small."""
-    moments = np.zeros((3, cells.shape[1]))
-    for resp in membership.astype(float):
-        offsets = cells - resp @ cells / resp.sum()
-        squares = offsets * offsets
-        moments += resp @ np.array([squares, squares * offsets, squares * squares]) / len(cells)
-    skewness, kurtosis = moments[1] / moments[0] ** 1.5, moments[2] / moments[0] ** 2
-    statistic = np.mean(skewness**2 / 6 + (kurtosis - 3) ** 2 / 24)
-    return bool(statistic < _MAX_JARQUE_BERA + 4 / len(cells))  # normal data gives 2 / rows
-
-
-def _best_restart(
-    family: TiedGaussian, points: Matrix, init: Array, rng: np.random.Generator
-) -> EMResult[TiedGaussian]:
-    """Run EM briefly from `init` and other starts, and then the best few to convergence."""
-    n_clusters = len(init)
-    inits = [init, *random_classes(_N_RANDOM_STARTS, n_clusters, points.n_rows, rng)]
-    for skipped in _SKIPPED_AXES:  # the leading axes may hold only the columns' common factor
-        if skipped < points.width:
-            later_axes = points.values[:, skipped : skipped + n_clusters - 1]
-            inits.append(pilot_clustering(points.with_values(later_axes), n_clusters))
-    fits = run_em_from(family, points, np.array(inits), _SHORT_RUN_ITER, _TOL)
-    finalists = fits.family.take(np.argsort(fits.objective)[:_N_FINALISTS])
-    return run_em(LocalData.of(points), finalists, _MAX_ITER, _TOL).best()

@@ -1,4 +1,4 @@
-"""Gaussian mixtures of the projected rows, and the quick clusterings that initialise them."""
+"""Gaussian mixtures of the embedded rows, and the quick clusterings that initialise them."""
 
 from dataclasses import replace
 
@@ -7,34 +7,26 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.engines.data import LocalData
+from sfumato.default.mixture.candidate import Candidate, Start, harden, likeliest, run_em_from
+from sfumato.default.sample import ROWS_PER_CLUSTER
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import FullGaussian, SphericalGaussian
-from sfumato.families.mixture import Mixture
-from sfumato.optimize.em import EMResult, F, run_em
-from sfumato.optimize.initialization import from_responsibilities
 from sfumato.optimize.ward import split_and_merge
 from sfumato.transforms.neighbours import neighbour_graph, smooth_over_graph
-from sfumato.transforms.projection import Projection, unit_rows
+from sfumato.transforms.projection import unit_rows
 
-PILOT_M = 1.1
+PILOT_M = 1.1  # nearly hard, so that a few steps converge
 _MAX_PILOT_SOFTNESS = 5.0  # (m - 1) x rank, from which fuzzy clusters begin to merge
-_NEIGHBOURS_RANGE = 4, 15
-_DIFFUSION_STEPS = 10
+_DIFFUSION_STEPS = 10  # enough to cross a cluster
+_DIFFUSION_NEIGHBOURS = 15  # as in UMAP and scanpy
 
-# EM stops early: more steps would follow details that no initialisation suggested.
-_EM_MAX_ITER = 30
-_EM_TOL = 1e-3
-
-# Clusters are well separated if the mean top probability stays high at a raised temperature.
-_MIN_CONFIDENCE = 0.995
-_MIN_CLUSTER_CONFIDENCE = 0.97  # the halves of a cluster that was cut in two stay far below
-_TEST_TEMPERATURE = 2.0
-_SMALL_SAMPLE_TEST_TEMPERATURE = 8.0  # few rows can be separated by chance
-_SMALL_SAMPLE_ROWS_PER_CLUSTER = 60
+# A cluster is well separated if its rows' mean membership stays this high at this temperature.
+# That takes about 6 standard deviations between clusters, which no cut through one cloud gives.
+_MIN_CONFIDENCE = 0.97
+_TEST_TEMPERATURE = 4.0
 
 _MIN_BETWEEN_VARIANCE_KEPT = 0.9  # by full covariances, of what spherical clusters explain
-_MAX_COVARIANCE_CELLS = 2**16  # clusters x rank x rank, which is an E-step's work on each row
+_MAX_COVARIANCE_CELLS = 65_536  # clusters x rank x rank, which is an E step's work on each row
 
 
 def pilot_clustering(rows: Matrix, n_clusters: int) -> Array:
@@ -49,86 +41,95 @@ def diffusion_clustering(rows: Matrix, n_clusters: int) -> Array:
 
     Like spectral clustering, it can follow an elongated or uneven cluster.
     """
-    n_neighbours = int(np.clip(rows.n_rows // n_clusters // 3, *_NEIGHBOURS_RANGE))
+    n_neighbours = min(rows.n_rows // n_clusters // 2, _DIFFUSION_NEIGHBOURS)
     graph = neighbour_graph(Euclidean.plain(rows.width), rows, 1 + n_neighbours)
     points = smooth_over_graph(graph, rows.values, _DIFFUSION_STEPS)
     points = unit_rows(points - points.mean(axis=0)).astype(rows.dtype)
     return pilot_clustering(rows.with_values(points), n_clusters)
 
 
-def run_em_from(
-    family: F, rows: Matrix, inits: Array, max_iter: int = _EM_MAX_ITER, tol: float = _EM_TOL
-) -> EMResult[F]:
-    """Run EM from each of the initial responsibilities `inits` (restarts, clusters, rows)."""
-    return run_em(LocalData.of(rows), from_responsibilities(family, rows, inits), max_iter, tol)
-
-
-def harden(membership: Array) -> Array:
-    """Nearly one-hot memberships. The small remainder keeps a cluster that wins no row alive."""
-    return (membership == membership.max(axis=0)) + 1e-6 * membership
-
-
-def is_well_separated(mixture: Mixture, rows: Matrix, per_cluster: bool = False) -> bool:
-    """Whether hardly any row is in doubt: overall, or with `per_cluster` in every cluster."""
-    is_small = rows.n_rows < _SMALL_SAMPLE_ROWS_PER_CLUSTER * mixture.n_clusters
-    temperature = _SMALL_SAMPLE_TEST_TEMPERATURE if is_small else _TEST_TEMPERATURE
-    membership = replace(mixture, temperature=temperature).memberships(rows)
-    weights = rows.row_weights * (1 if rows.answered is None else rows.answered > 0.5)
-    threshold = _MIN_CLUSTER_CONFIDENCE if per_cluster else _MIN_CONFIDENCE
-    margins = (membership.max(axis=0) - threshold) * weights
-    if per_cluster:
-        return bool(np.bincount(membership.argmax(axis=0), margins, len(membership)).min() > 0)
-    return bool(margins.sum() >= 0)
-
-
-def spherical_family(fuzzy: Fuzzy, projection: Projection) -> SphericalGaussian:
-    """An unfitted spherical mixture in the space of `fuzzy`.
-
-    The noise that missing values add is measured along the directions between the prototypes.
-    """
-    width = fuzzy.space.features.width
-    offsets = fuzzy.prototypes[0] - fuzzy.prototypes[0].mean(axis=0)
-    noise = np.sum(offsets @ projection.noise_covariance() * offsets) / max(
-        np.sum(offsets**2), 1e-30
+def spherical(start: Start) -> Candidate:
+    """A Gaussian mixture with one variance for each cluster. It suits any rows."""
+    rows, resp = start.rows, start.inits[0]
+    # The noise that missing values add is measured along the directions between the clusters.
+    means = resp @ rows.values / (resp.sum(axis=1, keepdims=True) + 1e-30)
+    offsets = means - means.mean(axis=0)
+    noise = np.sum(offsets @ start.projection.noise_covariance() * offsets)
+    family = SphericalGaussian(
+        Euclidean.plain(rows.width),
+        n_axes=rows.width,
+        noise_variance=float(noise / max(np.sum(offsets**2), 1e-30)),
     )
-    return SphericalGaussian(fuzzy.space, n_axes=width, noise_variance=float(noise))
+    if start.sample.profile.equal_variances:
+        family = replace(family, unpooled_share=0)
+    best = likeliest(run_em_from(family, rows, start.inits), rows)
+    aic = best.objective[0] + start.n_clusters * rows.width
+    return Candidate((start.projection,), best.family, spherical, aic)
 
 
-def full_covariance_family(
-    rows: Matrix, n_clusters: int, projection: Projection, floor: Array
-) -> FullGaussian | None:
-    """An unfitted mixture with a full covariance for each cluster, or None if that is too slow."""
-    if n_clusters * rows.width**2 > _MAX_COVARIANCE_CELLS:
+def full_covariances(start: Start, best: Candidate) -> Candidate | None:
+    """A Gaussian mixture with a covariance matrix for each cluster, if it may beat the `best`.
+
+    On rating scales it must also separate the columns' means about as well. Otherwise it has traded
+    differences in mean for differences in variance, which is how it models a ceiling effect.
+    """
+    is_too_slow = start.n_clusters * start.rows.width**2 > _MAX_COVARIANCE_CELLS
+    if start.sample.profile.equal_variances or is_too_slow:
         return None
+    before = harden(best.memberships(start.table))
+    if fit_full(replace(start, inits=before[None]), max_iter=1).aic > best.aic:
+        return None  # one step shows most of the gain, and the others are slow
+    full = fit_full(start)
+    after = harden(full.memberships(start.table))
+    kept = _between_variance(start, after) / max(_between_variance(start, before), 1e-30)
+    return full if start.sample.is_mostly_continuous or kept >= _MIN_BETWEEN_VARIANCE_KEPT else None
+
+
+def fit_full(start: Start, **limit: int) -> Candidate:
+    """Fit full covariances. They are shrunk to the pooled one, so AIC counts half their entries."""
+    rows, projection = start.rows, start.projection
     noise = projection.noise_covariance().astype(float)
-    noise += 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30
-    space = Euclidean.plain(rows.width)
-    return FullGaussian(space, noise_covariance=noise, floor=floor, n_rows=rows.n_rows)
-
-
-def aic_favours_full(
-    full: FullGaussian, spherical: SphericalGaussian, rows: Matrix, init: Array
-) -> bool:
-    """Whether full covariances gain enough likelihood, after one EM step from `init`.
-
-    The penalty is like AIC's, with half a unit of log-likelihood for each covariance parameter.
-    """
-    spherical_nll, full_nll = (
-        run_em_from(family, rows, init[None], 1).objective[0] for family in (spherical, full)
+    family = FullGaussian(
+        Euclidean.plain(rows.width),
+        noise_covariance=noise + 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30,
+        floor=start.sample.rounding_covariance(projection.axes),
+        n_rows=rows.n_rows,
     )
-    return bool(spherical_nll - full_nll > len(init) * rows.width * (rows.width + 1) / 4)
+    best = likeliest(run_em_from(family, rows, start.inits, **limit), rows)
+    n_entries = rows.width * (rows.width + 1) / 2
+    aic = best.objective[0] + start.n_clusters * (rows.width + n_entries / 2)
+    return Candidate((projection,), best.family, fit_full, aic)
 
 
-def keeps_between_variance(full: Array, spherical: Array, space: Euclidean, table: Matrix) -> bool:
-    """Whether the memberships `full` separate the column means about as well as `spherical` do.
+def is_well_separated(model: Candidate, rows: Matrix) -> bool:
+    """Whether hardly a row of any cluster is in doubt, among those that are mostly observed."""
+    (projection,), k = model.transforms, model.mixture.n_clusters
+    rows = projection(rows)
+    membership = model.mixture.tempered(_TEST_TEMPERATURE).memberships(rows)
+    weights = rows.row_weights * (1 if rows.answered is None else 2 * rows.answered > 1)
+    margins = (membership.max(axis=0) - _MIN_CONFIDENCE) * weights
+    return bool(np.bincount(membership.argmax(axis=0), margins, k).min() > 0)
 
-    If not, the full covariances have traded differences in mean for differences in variance. On a
-    rating scale that is how they model a ceiling effect, and such clusters describe nobody.
+
+def leaves_no_doubt(model: Candidate, start: Start) -> bool:
+    """Whether spherical clusters are well separated, and by no accident.
+
+    Whitening can split few rows cleanly by chance, and any rows on one discrete column.
     """
+    sample, (prototypes,) = start.sample, model.mixture.prototypes
+    has_few_rows = start.table.n_rows < ROWS_PER_CLUSTER * start.n_clusters
+    if not sample.profile.accept_well_separated or (has_few_rows and sample.accepted_pilot is None):
+        return False
+    axes = (prototypes - prototypes.mean(axis=0)) @ start.projection.axes
+    unique, total = (
+        sample.unique_variance(axes),
+        sample.space.project(start.table, axes).var(axis=1),
+    )
+    return bool(unique.sum() <= total.sum() / 2) and is_well_separated(model, start.table)
 
-    def between_variance(membership: Array) -> float:
-        resp = (harden(membership) * table.row_weights).astype(table.dtype)
-        squares = np.square(space.combine(table, resp)) @ space.weights
-        return float(np.sum(squares / resp.sum(axis=1)))
 
-    return between_variance(full) >= _MIN_BETWEEN_VARIANCE_KEPT * between_variance(spherical)
+def _between_variance(start: Start, resp: Array) -> float:
+    """The between-cluster sum of squares in the table's columns."""
+    space, resp = start.sample.space, (resp * start.table.row_weights).astype(start.table.dtype)
+    squares = np.square(space.combine(start.table, resp)) @ space.weights
+    return float(np.sum(squares / (resp.sum(axis=1) + 1e-30)))
