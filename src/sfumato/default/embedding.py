@@ -12,9 +12,11 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
+from sfumato.default.mixture.candidate import SHORT_RUN_TOL
 from sfumato.default.mixture.gaussian import PILOT_M, pilot_clustering
+from sfumato.default.profiles import TABLE
 from sfumato.default.relieff import N_NEIGHBORS
-from sfumato.default.sample import Projected, Sample
+from sfumato.default.sample import ROUNDING, Projected, Sample
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.memberships import fuzzy_memberships
 from sfumato.optimize.collapse import automatic_fuzzifier
@@ -22,11 +24,9 @@ from sfumato.optimize.resampling import map_fits
 from sfumato.transforms.projection import Projection
 
 _MAX_EXTRA_AXES = 20  # beyond one for each cluster; more would add mostly noise
-_MIN_SMOOTHED_RANK = 16  # a document's few clusters hold subtopics, which need axes too
-_MAX_WHITENING_M = 1.15
-_MIN_LOG_VOLUME_GAIN = 0.05  # by which the second start of the whitening must beat the first
-_WHITENING_MAX_ITER = 12
-_WHITENING_TOL = 1e-3  # relative change in the responsibilities
+_MAX_WHITENING_M = 1.15  # softer than a pilot, so that rows can still change cluster
+_MIN_LOG_VOLUME_GAIN = 0.05  # of the second start of the whitening; less is chance
+_WHITENING_STEPS = 12  # few, since each one entrenches the pilot clustering
 _COVARIANCE_RIDGE = 0.1  # times the mean within-cluster variance, added in every direction
 
 
@@ -55,7 +55,7 @@ class PipelineSettings:
         n_steps = self.smoothing_steps(sample)
         if not n_steps:
             return axes
-        rank = self.rank or _rank_for(n_clusters, _MIN_SMOOTHED_RANK)
+        rank = self.rank or _rank_for(n_clusters, TABLE.min_rank)
         return sample.smooth_axes(axes, n_steps, rank, n_clusters)
 
     def pilot_axes(self, sample: Sample, n_clusters: int) -> Array:
@@ -137,18 +137,18 @@ def whitening_matrix(
     """
     points, space = rows.values, Euclidean.plain(rows.width)
     resp, identity = membership**m, np.eye(rows.width)
-    for _ in range(_WHITENING_MAX_ITER):
+    for _ in range(_WHITENING_STEPS):
         weighted = (resp * rows.row_weights).astype(points.dtype)
         mass = np.maximum(weighted.sum(axis=1, dtype=np.float64), 1e-30)
         means = (weighted @ points) / mass[:, None]
         total = ((points.T * weighted.sum(axis=0)) @ points).astype(np.float64) / mass.sum()
         within = total - (means.T * mass) @ means / mass.sum()
         # In clusters of identical rows, `within` is only rounding error.
-        ridge = max(_COVARIANCE_RIDGE * np.trace(within), 1e-4 * np.trace(total), 1e-30)
+        ridge = max(_COVARIANCE_RIDGE * np.trace(within), ROUNDING * np.trace(total), 1e-30)
         matrix = np.linalg.inv(np.linalg.cholesky(within + floor + ridge / rows.width * identity))
         whitened = rows.with_values(points @ matrix.T.astype(points.dtype))
         distances = space.distances(whitened, (means @ matrix.T).astype(points.dtype))
         previous, resp = resp, fuzzy_memberships(distances[None], m, raised=True)[0][0]
-        if np.abs(resp - previous).sum() < _WHITENING_TOL * resp.sum():
+        if np.abs(resp - previous).sum() < SHORT_RUN_TOL * resp.sum():
             break
     return matrix, resp

@@ -7,20 +7,19 @@ from sfumato.arrays import Array
 from sfumato.default.relieff import relieff
 from sfumato.default.sample import Sample
 
-_MAX_RELIEFF_ROWS = 2_000
-_MAX_RELIEFF_QUERIES = 400
-_MAX_RELIEFF_CELLS = 2**23
+_RELIEFF_QUERIES = 400  # rows whose neighbours are compared; a strong column is then clear
 _MAX_RELIEFF_COLUMNS = 10_000  # with more, all rows are about equally near
 
-_HALF_WEIGHT_Z = 3.0  # the ReliefF score, in standard errors, that earns half the full weight
-_HALF_WEIGHT_RATIO = 8.0  # the variance ratio that does the same
-_TOP_SCORE_BONUS = 0.5  # extra weight of the column with the best score
-_MIN_WEIGHT = 0.05
+# A column's odds of counting are its evidence, over that which earns half the weight, to a power.
+_HALF_WEIGHT_Z = 3.0  # the ReliefF score, in standard errors
+_HALF_WEIGHT_RATIO = 8.0  # the variance ratio, which is 1 by chance and about z squared
+_STEEPNESS = 4  # half that evidence then earns about the least weight
+_TOP_SCORE_BONUS = 0.5  # extra weight of the best column, so that strong ones still differ
+_MIN_WEIGHT = 0.05  # the pilot may have missed what a column shows
 
 # The test that all columns are equally weak.
-_MIN_TESTED_COLUMNS = 30
-_TESTED_FRACTION = 0.02  # of the columns: those with the lowest p-values
-_SIGNIFICANCE_LEVEL = 1e-4
+_MIN_TESTED_COLUMNS = 30  # with fewer, their median is no estimate of a weak column
+_SIGNIFICANCE_LEVEL = 1e-4  # strict, since the labels were fitted to these columns
 
 
 def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
@@ -33,12 +32,13 @@ def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
     score = ratio = variance_ratio(sample, labels)
     if are_equally_weak(sample, labels, ratio):
         return np.ones(features.n_columns)
-    odds = (ratio / _HALF_WEIGHT_RATIO) ** 4
+    odds = (ratio / _HALF_WEIGHT_RATIO) ** _STEEPNESS
     if features.n_columns <= _MAX_RELIEFF_COLUMNS:
-        size = min(_MAX_RELIEFF_CELLS // features.n_columns, _MAX_RELIEFF_ROWS, len(labels))
-        rows, queries = sample.first_rows(size), np.arange(min(size, _MAX_RELIEFF_QUERIES))
+        # The wider the table, the fewer rows are candidates: at the limit, only the queries.
+        size = min(_RELIEFF_QUERIES * _MAX_RELIEFF_COLUMNS // features.n_columns, len(labels))
+        rows, queries = sample.first_rows(size), np.arange(min(size, _RELIEFF_QUERIES))
         score, error = relieff(features, rows, labels[:size], n_neighbors, queries)
-        odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _HALF_WEIGHT_Z) ** 4
+        odds += (np.maximum(score, 0) / np.maximum(error, 1e-9) / _HALF_WEIGHT_Z) ** _STEEPNESS
     relative_score = np.maximum(score, 0) / max(score.max(), 1e-30)
     weights = _MIN_WEIGHT + odds / (1 + odds) * (1 + _TOP_SCORE_BONUS * relative_score)
     return weights / weights.mean()
@@ -69,6 +69,6 @@ def are_equally_weak(sample: Sample, labels: Array, ratio: Array) -> bool:
     scale = np.median(ratio * dof / chdtri(distinct_dof, 0.5)[index])
     if not 0 < scale < _HALF_WEIGHT_RATIO:
         return False
-    ranks = np.arange(1, 3 + int(_TESTED_FRACTION * len(ratio)))
+    ranks = np.arange(1, np.sqrt(len(ratio)))
     p_values = np.sort(chdtrc(dof, ratio * dof / scale))[: len(ranks)]
     return bool(betainc(ranks, len(ratio) + 1 - ranks, p_values).min() > _SIGNIFICANCE_LEVEL)

@@ -9,7 +9,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.mixture.candidate import Start
 from sfumato.default.mixture.gaussian import is_well_separated, spherical
-from sfumato.default.sample import SAMPLE_ROWS, Sample
+from sfumato.default.sample import ROUNDING, SAMPLE_ROWS, Sample
 from sfumato.engines.data import Data, LocalData, Statistics
 from sfumato.families.base import Family
 from sfumato.families.fuzzy import Fuzzy
@@ -22,7 +22,6 @@ _SAMPLES = 4  # the last estimates take this many times the sample, which halves
 _MIN_CLUSTER_ROWS = 100  # among those rows; with fewer in any cluster, all rows are used
 _MAX_CELLS = 67_000_000  # of those rows, which are brought into this process
 _ROWS_PER_MEAN = 20  # of one feature in one cluster; its variance is then 5% of a row's
-_RCOND = 1e-4  # the cluster means sum to 0, up to the rounding of float32
 
 
 def final_rows(
@@ -67,7 +66,7 @@ def refine_axes(sample: Sample, projection: Projection, family: Family, data: Da
     basis = np.vstack([means * space.weights, within @ axes], dtype=axes.dtype)
     old, new = (space.project(rows, part).astype(np.float64) for part in (axes, basis))
     norms = np.maximum(np.linalg.norm(new, axis=1), 1e-30)[:, None]
-    coefficients = np.linalg.lstsq((new / norms).T, (between @ old).T, rcond=_RCOND)[0] / norms
+    coefficients = np.linalg.lstsq((new / norms).T, (between @ old).T, rcond=ROUNDING)[0] / norms
     refined = between.T @ coefficients.T @ basis + within.T @ within @ axes
     return replace(projection, axes=refined.astype(axes.dtype))
 

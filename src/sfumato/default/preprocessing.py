@@ -116,9 +116,10 @@ def _are_allele_counts(columns: Columns) -> bool:
 
 
 def _bin_around_mode(cells: Array) -> Array:
-    """As many sorted cells, holding only the mode, the values next to it, and three quantiles."""
+    """As many sorted cells, holding only the mode, the values next to it, and the quartiles."""
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     mode = int(counts.argmax())
     others = np.delete(values, mode).repeat(np.delete(counts, mode))
-    kept = np.append(values[max(mode - 1, 0) : mode + 2], np.quantile(others, [0.3, 0.6, 0.9]))
+    quartiles = np.quantile(others, np.linspace(0, 1, 5)[1:-1])
+    kept = np.append(values[max(mode - 1, 0) : mode + 2], quartiles)
     return np.sort(np.resize(kept, len(cells)))

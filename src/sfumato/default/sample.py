@@ -31,9 +31,8 @@ from sfumato.transforms.projection import Projection, unit_rows
 SAMPLE_ROWS = 10_000  # enough for the axes, and to hold a few rows of a group of 0.1%
 SEARCH_ROWS = 3_000  # enough to find clusters in a few coordinates
 ROWS_PER_CLUSTER = 40  # with fewer, chance can separate clusters
-_PCA_PASSES = 6  # of subspace iteration; with fewer, weak axes of wide tables are missed
-_MIN_EIGENVALUE = 1e-5  # as a share of the largest; below it, an axis is rounding error
-_MIN_AXIS_SCALE = 0.05  # what is left of an axis whose variance is all unique
+ROUNDING = 1e-5  # a smaller share of a variance is lost in float32
+_MIN_AXIS_SCALE = 0.05  # left of an axis whose variance is all unique, in case all are such
 
 
 class Projected(NamedTuple):
@@ -132,8 +131,8 @@ class Sample:
     def principal_axes(self, rank: int) -> Array:
         """PCA: at most `rank` axes (rank, features), without those of no variance."""
         if rank not in self._axes:
-            values, axes = principal_axes(self.space, self.rows, rank, _PCA_PASSES)
-            self._axes[rank] = axes[: max(int((values > _MIN_EIGENVALUE * values[0]).sum()), 1)]
+            values, axes = principal_axes(self.space, self.rows, rank)
+            self._axes[rank] = axes[: max(int((values > ROUNDING * values[0]).sum()), 1)]
         return self._axes[rank]
 
     def between_cluster_axes(self, membership: Array) -> Array:
@@ -143,7 +142,7 @@ class Sample:
         means = self.space.combine(rows, resp) / (resp.sum(axis=1, keepdims=True) + 1e-30)
         roots = np.sqrt(self.space.weights)
         _, values, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
-        return (axes[values**2 > _MIN_EIGENVALUE * values[0] ** 2] * roots).astype(rows.dtype)
+        return (axes[values**2 > ROUNDING * values[0] ** 2] * roots).astype(rows.dtype)
 
     def smooth_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that project a row to where `axes` project its neighbours.
@@ -186,11 +185,16 @@ class Sample:
             variance += np.square(at_mean).sum(axis=1) - np.square(by_column).sum(axis=1)
         return variance
 
-    def rounding_covariance(self, axes: Array) -> Array:
-        """The covariance (rank, rank) along `axes` of the rounding error in discrete cells."""
+    @property
+    def rounding(self) -> Array:
+        """By feature: the variance of the rounding error in discrete cells."""
         is_level = self.space.features.by_feature(self.space.features.nominal)
         # A uniform error has a variance of spacing² / 12. A change of level moves two features.
-        return (axes * (self.spacing**2 / 12 * (1 + is_level))) @ axes.T
+        return self.spacing**2 / 12 * (1 + is_level)
+
+    def rounding_covariance(self, axes: Array) -> Array:
+        """The covariance (rank, rank) of that error along `axes`."""
+        return (axes * self.rounding) @ axes.T
 
     def project_clipped(self, axes: Array, rows: Matrix) -> Projected:
         """Project `rows` on `axes`, and clip their norms at a radius estimated from them."""

@@ -22,7 +22,7 @@ from sfumato.transforms.projection import Projection
 
 # A short run is enough to rank the starts.
 _SHORT_RUN_ITER = 30
-_SHORT_RUN_TOL = 1e-3
+SHORT_RUN_TOL = 1e-3
 _N_RANDOM_STARTS = 4  # each costs as much as another start, and few of them win
 _N_FINALISTS = 3  # the best of a short run is not always the best in the end
 
@@ -88,7 +88,7 @@ def run_em_from(
     rows: Matrix,
     inits: Array,
     max_iter: int = _SHORT_RUN_ITER,
-    tol: float = _SHORT_RUN_TOL,
+    tol: float = SHORT_RUN_TOL,
 ) -> EMResult[F]:
     """Run EM from each of the initial responsibilities `inits` (restarts, clusters, rows)."""
     return run_em(LocalData.of(rows), from_responsibilities(family, rows, inits), max_iter, tol)
@@ -96,7 +96,7 @@ def run_em_from(
 
 def converge_best(fits: EMResult[F], rows: Matrix) -> EMResult[F]:
     """Run the best few of some short runs to convergence, and return the likeliest."""
-    finalists = fits.family.take(np.argsort(fits.objective, kind="stable")[:_N_FINALISTS])
+    finalists = fits.family.take(np.argsort(_shortfall(fits), kind="stable")[:_N_FINALISTS])
     results = run_em(LocalData.of(rows), finalists, SearchSettings.max_iter, Mixture.ranking_tol)
     return likeliest(results, rows)
 
@@ -105,4 +105,9 @@ def likeliest(fits: EMResult[F], rows: Matrix) -> EMResult[F]:
     """The fit of the highest likelihood, among those with no empty cluster if there are any."""
     memberships = fits.family.memberships_from(fits.family.distances(rows))
     has_empty = np.array([not are_all_used(membership) for membership in memberships])
-    return fits.take(np.lexsort((fits.objective, has_empty))[:1])
+    return fits.take(np.lexsort((_shortfall(fits), has_empty))[:1])
+
+
+def _shortfall(fits: EMResult) -> Array:
+    """Whole units of log-likelihood behind the best, so that rounding error decides no tie."""
+    return np.floor(fits.objective - fits.objective.min())

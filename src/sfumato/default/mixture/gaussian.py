@@ -8,7 +8,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.mixture.candidate import Candidate, Start, harden, likeliest, run_em_from
-from sfumato.default.sample import ROWS_PER_CLUSTER
+from sfumato.default.sample import ROUNDING, ROWS_PER_CLUSTER
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import FullGaussian, SphericalGaussian
 from sfumato.optimize.ward import split_and_merge
@@ -18,7 +18,7 @@ from sfumato.transforms.projection import unit_rows
 PILOT_M = 1.1  # nearly hard, so that a few steps converge
 _MAX_PILOT_SOFTNESS = 5.0  # (m - 1) x rank, from which fuzzy clusters begin to merge
 _DIFFUSION_STEPS = 10  # enough to cross a cluster
-_DIFFUSION_NEIGHBOURS = 15  # as in UMAP and scanpy
+_DIFFUSION_NEIGHBOURS = 15  # as in UMAP and scanpy; more would bridge neighbouring clusters
 
 # A cluster is well separated if its rows' mean membership stays this high at this temperature.
 # That takes about 6 standard deviations between clusters, which no cut through one cloud gives.
@@ -91,7 +91,7 @@ def fit_full(start: Start, **limit: int) -> Candidate:
     noise = projection.noise_covariance().astype(float)
     family = FullGaussian(
         Euclidean.plain(rows.width),
-        noise_covariance=noise + 1e-6 * np.trace(noise) * np.eye(rows.width) + 1e-30,
+        noise_covariance=noise + ROUNDING * np.trace(noise) * np.eye(rows.width) + 1e-30,
         floor=start.sample.rounding_covariance(projection.axes),
         n_rows=rows.n_rows,
     )

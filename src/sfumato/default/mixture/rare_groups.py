@@ -12,7 +12,7 @@ import numpy as np
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.default.mixture.candidate import Candidate, Start, run_em_from
-from sfumato.default.sample import Sample
+from sfumato.default.sample import ROUNDING, Sample
 from sfumato.families.gaussian import SphericalGaussian
 from sfumato.optimize.ward import distances_between
 from sfumato.transforms.projection import CLIPPED_SHARE, Projection
@@ -25,7 +25,6 @@ _MIN_SEPARATION = 5.5  # standard deviations; no row of a normal sample lies as 
 _GROUP_EDGE = 0.7  # of the way to the group: its rows lie beyond, and hardly any from halfway on
 _N_CANDIDATE_ROWS = 100  # they are made dense, and compared in pairs
 _GROWTH_STEPS = 4  # the first few rows give a rough axis, which settles at once
-_VARIANCE_FLOOR = 0.01  # of a column's variance, for one that is constant within clusters
 
 
 def add_rare_groups(sample: Sample, model: Candidate, n_table_rows: int) -> Candidate | None:
@@ -92,7 +91,9 @@ def _rare_group(
         # ReliefF never saw the group, and may have shrunk its columns. So try standardised ones.
         total = features.by_column(features.variance)
         within = np.maximum(total - features.by_column(sizes @ means**2) / rows.n_rows, 0)
-        metrics.append(1 / features.by_feature(within + _VARIANCE_FLOOR * total + 1e-30))
+        metrics.append(
+            1 / (features.by_feature(within + ROUNDING * total) + sample.rounding + 1e-30)
+        )
     means = (means + features.mean).astype(rows.dtype)
     for weights in metrics:
         found = _grow_group(sample, replace(sample.space, weights=weights), labels, means)
