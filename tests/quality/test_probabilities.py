@@ -155,7 +155,7 @@ def test_far_rows_that_are_not_alike_get_no_cluster():
 
 def test_the_order_of_columns_and_the_names_of_levels_change_nothing():
     table = make_categorical(500, 60, 3, fidelity=0.3).frame()
-    changed = table.iloc[:, ::-1].astype(str).map(lambda level: f"{9 - ord(level[-1]) % 7}x")
+    changed = table.iloc[:, ::-1].astype(str).map(lambda level: "zyxwvut"[ord(level[-1]) % 7] * 4)
     assert_allclose(fit(changed, 3).membership_, fit(table, 3).membership_, atol=1e-3)
 
 

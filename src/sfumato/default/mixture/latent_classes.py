@@ -26,7 +26,6 @@ from sfumato.optimize.initialization import from_responsibilities
 from sfumato.transforms.base import Transforms, transformed
 
 _MIN_ROWS_PER_PARAMETER = 3  # with fewer, the estimates are mostly noise
-_SHRINKAGE_ROUNDS = 3  # the shrinkage and the classes depend on each other
 _MAX_SHRINKAGE = 50.0  # a column that shows nothing keeps a little, so that EM can revive it
 # `local_dependence` is 1 if the model is right, and up to this on real tables that it suits.
 _MAX_DEPENDENCE = 1.5
@@ -59,10 +58,9 @@ def latent_classes(start: Start, best: Candidate) -> Candidate | None:
         fits = fits.joined([run_em_from(family, rows, inits, tol=family.ranking_tol)])
     if dependence(fit := converge_best(fits, rows)) > _MAX_DEPENDENCE:
         return None
-    for _ in range(_SHRINKAGE_ROUNDS):
-        shrunk = _shrunk(fit.family, rows, fit.family.memberships(rows))
-        fit = converge_best(replace(fit, family=shrunk), rows)
-    if not are_all_used((family := fit.family).memberships(rows)):
+    shrunk = _shrunk(fit.family, rows, fit.family.memberships(rows))
+    family = converge_best(replace(fit, family=shrunk), rows).family
+    if not are_all_used(family.memberships(rows)):
         return None
     return Candidate(table.steps, family, partial(_refit, table.steps, family), -np.inf)
 
