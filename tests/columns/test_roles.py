@@ -177,6 +177,7 @@ def test_numbers_that_name_or_weigh_are_left_out_unless_kept(name, cells, reason
         ("Rang", RNG.permutation(N) + 1),
         ("postcode_mean_rent", RNG.integers(500, 3000, N)),
         ("subject", RNG.choice(list("abcdefghijklmn"), N)),
+        ("store_id", RNG.choice(list("abcdefghijklmn"), N)),
         ("model", [f"A{row % 15}" for row in range(N)]),
         ("pid", RNG.integers(7, size=N)),
         ("paid", np.cumsum(RNG.integers(1, 90, N))),

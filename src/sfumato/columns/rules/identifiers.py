@@ -115,10 +115,13 @@ def _identify_subjects(summary: ColumnSummary, names: Names) -> Array:
     is_wide = (low >= 0) & is_spread & ((low >= 100) | (high >= low + MIN_DISTINCT))
     numbers = summary.may_be_numeric_ids | (holds_whole_numbers(summary) & is_wide)
     labels = has_many_labels(summary)
-    n_digits = np.zeros(len(labels), int)
-    for column in at_the_ends(np.flatnonzero(labels)):
-        n_digits[column] = _digits_of_serials(summary.levels.of_column(column).values)
     is_seldom_repeated = _ROWS_PER_SERIAL * summary.n_levels >= summary.n_observed
+    n_digits = np.zeros(len(labels), int)
+    for column in at_the_ends(np.flatnonzero(labels & ~summary.unlisted)):
+        levels = summary.levels.of_column(column).values
+        n_digits[column] = _digits_of_serials(levels)
+        # Letters that many rows share, such as those of a "species ID", are a category.
+        labels[column] = is_seldom_repeated[column] or not all(map(str.isalpha, map(str, levels)))
     return (
         named_as("roles.ids", names, numbers | labels)
         | named_as("roles.subjects", names, numbers | (n_digits > 0))
