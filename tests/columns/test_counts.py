@@ -99,3 +99,31 @@ def test_textbook_methods_take_tfidf_for_sparse_counts_only(method):
 def test_counts_at_one_even_rate_are_not_taken_for_a_scale(rate, shape):
     table = csr_array(np.random.default_rng(0).poisson(rate, shape))
     assert read_by(sfumato.WeightedKernelFCM, table)[0].scale == "tfidf"
+
+
+@pytest.mark.parametrize("n_columns", [95, 100, 240])
+def test_amounts_keep_their_size_in_any_number_of_columns(n_columns):
+    rng = np.random.default_rng(3)
+    classes = rng.integers(2, size=300)
+    amounts = rng.gamma(1, 6 + 14 * classes[:, None], (300, n_columns)).round()
+    amounts *= rng.random(amounts.shape) < 0.6
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(amounts)
+    assert sfumato.metrics.matched_errors(classes, model.labels_) == 0
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array, shares])
+def test_counts_that_differ_in_their_commonest_columns_take_the_roots_of_shares(form, tmp_path):
+    rng, classes = np.random.default_rng(3), np.arange(200) % 2
+    profiles = np.tile(1 / np.arange(1, 401) ** 1.3, (2, 1))
+    profiles[1, :4] = profiles[0, 3::-1]
+    mixes = [rng.dirichlet(80 * profile / profile.sum()) for profile in profiles[classes]]
+    table = rng.multinomial(rng.integers(500, 8000, 200), mixes)
+    table = table[:, table.any(axis=0)]
+    columns, rows = read_by(sfumato.WeightedKernelFCM, form(table))
+    assert columns.scale == "hellinger"
+    assert np.allclose(rows.toarray(), np.sqrt(shares(table))[:, columns.used], atol=1e-5)
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(form(table))
+    assert sfumato.metrics.matched_errors(classes, model.labels_) <= 2
+    sfumato.save(model, tmp_path / "model.npz")
+    loaded = sfumato.load(tmp_path / "model.npz")
+    assert np.allclose(loaded.predict_proba(form(table)), model.membership_, atol=1e-5)

@@ -22,7 +22,7 @@ from sfumato.cli.summary import (
 )
 from sfumato.cli.terminal import aligned, progress, say, say_json
 from sfumato.columns.codebook import Reason, Role
-from sfumato.columns.description import Columns
+from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.notes import summarise_changes
 from sfumato.columns.pipeline import encode_obs, learn_table
@@ -39,7 +39,9 @@ _LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
 _SHOWN_DECISIONS = 20
 _SHOWN_LEVELS = 7
 _CODEBOOK_WRITERS = {".xlsx": write_codebook_workbook, ".csv": write_codebook_csv}
-_COUNTS_NOTE = "Read as counts, and weighed by tf-idf; --set scale=standard overrules that in fit."
+_COUNTS_NOTE = (
+    "Read as counts, and scaled to one length; --set scale=standard overrules that in fit."
+)
 _PRIVATE = Reason.FREE_TEXT.word, Reason.PERSONAL.word  # such columns' cells are never quoted
 
 
@@ -108,7 +110,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
         kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
-        notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
+        notes += [_COUNTS_NOTE] * (encoded.columns.scale in COUNT_SCALES)
         if obs := encode_obs(encoded.original):
             facts["n_described"] += len(names := obs.columns.with_role(Role.DESCRIBED))
             notes.append(f"Described from obs: {listed(names, _FIRST_COLUMNS)}.")
@@ -117,7 +119,7 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     documents = [_document_facts(table[name], len(words)) for name in texts]
     table = table.drop(columns=texts) if texts else table
     notes = [note.text() for note in reading.codebook.file.notes]
-    notes += [_COUNTS_NOTE] * (encoded.columns.scale == "tfidf")
+    notes += [_COUNTS_NOTE] * (encoded.columns.scale in COUNT_SCALES)
     if len(table) < n_rows:
         notes.append(f"Missing shares and ranges are those of a sample of {len(table):,} rows.")
     columns = [

@@ -31,7 +31,8 @@ from sfumato.columns.rules.identifiers import has_id_name
 from sfumato.columns.subsets import picked_features, picked_levels
 from sfumato.wording import listed
 
-SPARSE_SCALES = "tfidf", "presence"
+COUNT_SCALES = "tfidf", "hellinger"  # each gives a row of counts unit length
+SPARSE_SCALES = *COUNT_SCALES, "presence"
 _WITHHELD = "labels of one or two rows are pooled, unnamed, as (rare answers)"
 
 

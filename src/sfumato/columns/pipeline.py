@@ -19,7 +19,7 @@ from sfumato.columns import documents
 from sfumato.columns.apply import apply_to_table, split_table
 from sfumato.columns.basis import AS_USUAL, with_described
 from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, Role
-from sfumato.columns.description import Columns
+from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding import centring, counts
 from sfumato.columns.encoding.drift import tally_cells, tally_documents
 from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed, encode_sparse
@@ -137,7 +137,7 @@ def _learn_sparse(
     columns = replace(columns, shares=are_shares)
     encoded = each(parts, _encode_entries, columns)
     encoded = encoded.keep() if keep else encoded
-    if scale == "tfidf":  # unit length ties a row's cells together, so their moments come last
+    if scale in COUNT_SCALES:  # unit length ties a row's cells together, so their moments come last
         unit = merged(each(encoded, counts.summarise_encoded), merge_summaries)
         moments = {"mean": unit.mean, "variance": np.square(unit.deviation), "extent": unit.high}
         columns = replace(columns, features=replace(columns.features, **moments))

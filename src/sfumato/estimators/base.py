@@ -158,8 +158,9 @@ class SoftClusterer(ClusterMixin, RowScorer):
     center_rows : list of names, positions or patterns, or "all"
         Ratings, tick boxes or time points from which each row's mean is subtracted, so that
         clusters differ in pattern and not in level. Results still show the answers as given.
-    scale : {"auto", "range", "standard", "tfidf"} or None
-        How number columns are scaled. "tfidf" is for word counts.
+    scale : {"auto", "range", "standard", "tfidf", "hellinger"} or None
+        How number columns are scaled. "tfidf" is for word counts. "hellinger" takes the roots of
+        each row's shares, for counts in which a few columns dominate.
     init : {"auto", "k-means++", "random", "density"}, or one row for each cluster
         Where the search starts. Given rows, such as `cluster_centers_`, there is no search.
     n_init : int

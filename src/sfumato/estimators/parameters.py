@@ -64,7 +64,7 @@ _CONSTRAINTS: dict[str, list[Constraint]] = {
     "n_clusters": [_integer(1), _AUTO],
     "m": [_ABOVE_1, _AUTO],
     "ordinal": [(lambda value: isinstance(value, Mapping), "a dict of column to levels"), _NONE],
-    "scale": [_one_of("auto", "range", "standard", "tfidf", None)],
+    "scale": [_one_of("auto", "range", "standard", "tfidf", "hellinger", None)],
     "kernel": [_one_of("auto", *KERNEL_NAMES), (callable, "a callable")],
     "gamma": [_POSITIVE, _AUTO],
     "degree": [_integer(1)],

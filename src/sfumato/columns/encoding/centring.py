@@ -14,7 +14,7 @@ from sfumato.blocks.decoding import decode_cells
 from sfumato.blocks.features import Features
 from sfumato.columns.apply import split_names
 from sfumato.columns.codebook import Kind, Reason, attached_codebook
-from sfumato.columns.description import Columns
+from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding.encoder import EncodedRows, encode_packed
 from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.vocabulary import loosely, yes_or_no
@@ -42,7 +42,7 @@ def before_centring(options: ColumnOptions, table: PartitionedTable) -> ColumnOp
             "center_rows turns answers into measurements, and this method is for levels or "
             "counts. Leave it unset, or choose another method."
         )
-    if table.sparse or options.scale == "tfidf":
+    if table.sparse or options.scale in COUNT_SCALES:
         raise ValueError(
             "center_rows does not apply to sparse input or word counts, whose empty cells it would "
             "fill. Leave it unset, or pass a dense table of ratings or time points."

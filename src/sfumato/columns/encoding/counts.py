@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
 from sfumato.columns.codebook import Kind, Reason
-from sfumato.columns.description import SPARSE_SCALES, Columns
+from sfumato.columns.description import COUNT_SCALES, SPARSE_SCALES, Columns
 from sfumato.columns.encoding.encoder import EncodedRows
 from sfumato.columns.encoding.packing import infinity_error
 from sfumato.columns.inputs.containers import Names, column_title
@@ -26,6 +26,9 @@ LEAST_TERMS, _MIN_SPARSE_TERMS = 100, 500  # a questionnaire may have a few hund
 _SPARSE_DENSITY, _MAX_DENSITY = 0.1, 0.95
 _MAX_COUNT = 2**14  # histograms clip larger counts to this
 _MAX_ROW_MINIMUM = 24  # tables of taxa often have their rarest counts filtered out
+_MIN_SIZE_SPREAD = 0.15  # of the log row sums; less is what sampling to one depth gives
+_MIN_HEAPS_EXPONENT = 0.1  # a row's entries grow as this power of its sum; in text, 0.5 or more
+_N_COMMONEST, _MAX_COMMONEST_SHARE = 10, 0.4  # the ten commonest English words make up a quarter
 
 _ROWS_SAMPLED, _CELLS_AT_A_TIME = 256, 2**22
 
@@ -38,32 +41,32 @@ class CountProfile:
     frequencies: Array  # histogram of the entries, after proportions are converted to counts
     maxima: Array  # histogram of the column maxima
     is_whole: bool
-    n_rows: int  # that have entries
     n_multiples: int  # rows whose entries are whole multiples of one unit
-    least_sum: float
-    greatest_sum: float
+    row_sums: Array  # of the rows that have entries
+    row_sizes: Array  # their numbers of entries
+    column_sums: Array  # of the rows' shares
 
     @classmethod
     def of(cls, rows: csr_array) -> "CountProfile":
-        rows = rows.astype(np.float64)
+        n_cells, rows = rows.shape[0] * rows.shape[1], rows.astype(np.float64)
         rows.eliminate_zeros()
-        counts, sums = rows.data.copy(), rows.sum(axis=1)[np.diff(rows.indptr) > 0]
+        rows = rows[np.diff(rows.indptr) > 0]
+        counts, sums = rows.data.copy(), rows.sum(axis=1)
         is_whole = not np.any(counts % 1)
         n_multiples = len(sums) if is_whole else _recount(counts, rows.indptr)
         counts = counts.clip(1, _MAX_COUNT).round().astype(int)
         maxima = np.zeros(rows.shape[1], int)
         np.maximum.at(maxima, rows.indices, counts)
         tally = partial(np.bincount, minlength=_MAX_COUNT + 1)
-        extremes = sums.min(initial=np.inf), sums.max(initial=0)
-        n_cells = rows.shape[0] * rows.shape[1]
         return cls(
             n_cells,
             tally(counts),
             tally(maxima[maxima > 0]),
             is_whole,
-            len(sums),
             n_multiples,
-            *extremes,
+            sums,
+            np.diff(rows.indptr),
+            (1 / sums) @ rows,
         )
 
     @classmethod
@@ -73,11 +76,15 @@ class CountProfile:
             np.sum([part.frequencies for part in parts], axis=0),
             np.sum([part.maxima for part in parts], axis=0),
             all(part.is_whole for part in parts),
-            sum(part.n_rows for part in parts),
             sum(part.n_multiples for part in parts),
-            min(part.least_sum for part in parts),
-            max(part.greatest_sum for part in parts),
+            np.concatenate([part.row_sums for part in parts]),
+            np.concatenate([part.row_sizes for part in parts]),
+            np.sum([part.column_sums for part in parts], axis=0),
         )
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.row_sums)
 
     @property
     def density(self) -> float:
@@ -86,7 +93,7 @@ class CountProfile:
     @property
     def are_shares(self) -> bool:
         """Whether the rows are proportions: of equal sum, or each a multiple of one unit."""
-        sum_alike = self.greatest_sum <= 1.05 * self.least_sum
+        sum_alike = self.row_sums.max(initial=0) <= 1.05 * self.row_sums.min(initial=np.inf)
         return not self.is_whole and (sum_alike or self.n_multiples >= 0.9 * self.n_rows)
 
     @property
@@ -102,13 +109,32 @@ class CountProfile:
         )
         return bool((is_pile[highest] and ends_all) or (is_pile[usual] and ends_most))
 
+    @property
+    def are_amounts(self) -> bool:
+        """Whether the rows differ in size, and not because some were sampled more deeply.
+
+        A longer document, or a deeper sample of cells or taxa, also holds more of the columns.
+        A larger sum that brings no more entries is a trait of the row, which tf-idf would lose.
+        """
+        log_sums = np.log(self.row_sums)
+        if log_sums.std() < _MIN_SIZE_SPREAD:
+            return False
+        return bool(np.polyfit(log_sums, np.log(self.row_sizes), 1)[0] < _MIN_HEAPS_EXPONENT)
+
+    @property
+    def is_dominated(self) -> bool:
+        """Whether a few columns hold much of the rows. Tf-idf would all but ignore their shares."""
+        commonest = np.sort(self.column_sums)[-_N_COMMONEST:]
+        return bool(commonest.sum() > _MAX_COMMONEST_SHARE * self.n_rows)
+
     def are_counts(self, n_columns: int) -> bool:
         if not (self.is_whole or self.are_shares) or self.has_ceiling or not self.n_rows:
             return False
         if self.density <= _SPARSE_DENSITY and n_columns >= _MIN_SPARSE_TERMS:
             return True
         has_long_tail = _quantile(self.maxima, 0.9) >= 3 * _quantile(self.frequencies, 0.5)
-        return n_columns >= LEAST_TERMS and self.density <= _MAX_DENSITY and has_long_tail
+        may_be = n_columns >= LEAST_TERMS and self.density <= _MAX_DENSITY and has_long_tail
+        return may_be and not self.are_amounts
 
     def are_graded(self) -> bool:
         """Whether these are plainly values on a scale, which only happen to be stored sparse."""
@@ -158,22 +184,22 @@ def _recount(entries: Array, row_starts: Array) -> int:
 
 def before_counting(options: ColumnOptions) -> ColumnOptions:
     """The options for inferring a dense table's columns, before any conversion to counts."""
-    return replace(options, scale=None) if options.scale == "tfidf" else options
+    return replace(options, scale=None) if options.scale in COUNT_SCALES else options
 
 
 def are_counts(
     dense: Columns, summary: ColumnSummary, options: ColumnOptions, parts: Parts
 ) -> bool:
-    """Whether tf-idf was asked for, or is the default and the table plainly holds counts."""
+    """Whether counts were declared, or the method looks for them and the table holds them."""
     used = dense.used
     others = used[dense.kinds[used] != Kind.NUMBER]
-    if options.scale == "tfidf" and len(others):
+    if options.scale in COUNT_SCALES and len(others):
         raise ValueError(
-            f'scale="tfidf" needs counts, but {column_title(dense.names, others[0])} holds no '
-            "numbers. Leave it out with ignore."
+            f'scale="{options.scale}" needs counts, but {column_title(dense.names, others[0])} '
+            "holds no numbers. Leave it out with ignore."
         )
     if options.scale != "auto" or options.sparse_scale != "tfidf":
-        return options.scale == "tfidf"
+        return options.scale in COUNT_SCALES
     if len(used) < LEAST_TERMS or len(others) or dense.has_missing or summary.low[used].min() < 0:
         return False
     if summary.high[used].max() == 2 and summary.coded[used].all():  # genotypes
@@ -280,15 +306,17 @@ def _with_entries(table: sparse.csr_array, entries: Array) -> sparse.csr_array:
 def sparse_scale(n_columns: int, options: ColumnOptions, parts: Parts) -> tuple[str | None, bool]:
     """How sparse rows are scaled, and whether they are shares of their counts."""
     scale = options.sparse_scale if options.scale == "auto" else options.scale
-    if scale not in ("tfidf", "auto"):
+    if scale not in (*COUNT_SCALES, "auto"):
         return scale, False
     if merged(each(parts, _least_entry), min) < 0:
-        if options.scale == "tfidf":
-            raise ValueError('scale="tfidf" needs counts, but the matrix has negative entries.')
+        if options.scale in COUNT_SCALES:
+            raise ValueError(f'scale="{scale}" needs counts, but the matrix has negative entries.')
         return None, False
     profile = profile_of(parts)
     if profile.are_counts(n_columns):
-        return "tfidf", profile.are_shares
+        if options.scale == "auto":
+            scale = "hellinger" if scale == "tfidf" and profile.is_dominated else "tfidf"
+        return scale, profile.are_shares
     return None if scale == "auto" else scale, False
 
 

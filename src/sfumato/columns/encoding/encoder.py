@@ -17,7 +17,7 @@ from sfumato.blocks.operand import Operand
 from sfumato.blocks.packing import pack
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.codebook import Kind, Reason
-from sfumato.columns.description import Columns
+from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding.packing import (
     DAY,
     EPOCH,
@@ -246,7 +246,9 @@ def encode_sparse(columns: Columns, table: csr_array, weights: Array | None) -> 
             values[:] = values != 0
         elif columns.scale == "tfidf":
             sublinear_tf(values)
-        unit = columns.scale == "tfidf"
+        elif columns.scale == "hellinger":  # at unit length, these are the roots of the shares
+            values[:] = np.sqrt(values.clip(0))
+        unit = columns.scale in COUNT_SCALES
         _weigh_rows(
             values, positions, starts - starts[0], features, factor, unit, block.features[entries]
         )
