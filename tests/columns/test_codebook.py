@@ -12,7 +12,7 @@ import pytest
 
 import sfumato
 from sfumato.cli.app import main
-from sfumato.files.codebook import read_codebook, write_codebook_csv
+from sfumato.files.codebook_file import read_codebook, write_codebook_csv
 from sfumato.report.excel.codebook import write_codebook_workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore::sfumato.ReadingWarning")

@@ -7,12 +7,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from sfumato.columns.codebook import Kind, Reason
-from sfumato.columns.declarations import Declaration, to_frame
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
-from sfumato.columns.guesses import Guess, model_guesses, table_guesses
 from sfumato.columns.inputs.partitions import open_table
 from sfumato.columns.pipeline import learn_table
+from sfumato.columns.user_codebook.declarations import Declaration, to_frame
+from sfumato.columns.user_codebook.guesses import Guess, model_guesses, table_guesses
 from sfumato.engines.threads import running
 from sfumato.estimators.weighted import WeightedKernelFCM
 

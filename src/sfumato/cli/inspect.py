@@ -28,7 +28,7 @@ from sfumato.columns.notes import summarise_changes
 from sfumato.columns.pipeline import encode_obs, learn_table
 from sfumato.engines.threads import running
 from sfumato.estimators.weighted import WeightedKernelFCM
-from sfumato.files.codebook import write_codebook_csv
+from sfumato.files.codebook_file import write_codebook_csv
 from sfumato.files.pieces.partitioned import input_files
 from sfumato.files.reading import ColumnReading, doubts_of, reading_of
 from sfumato.files.writing import PathLike, refuse_overwriting

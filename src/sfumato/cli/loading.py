@@ -14,7 +14,7 @@ from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import PartitionedTable, open_table
 from sfumato.columns.inputs.where import chosen_rows
 from sfumato.columns.options import ColumnOptions
-from sfumato.files.codebook import read_codebook
+from sfumato.files.codebook_file import read_codebook
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.partitioned import read_any, reads_in_pieces, require_dask
 from sfumato.files.writing import PathLike

@@ -29,7 +29,7 @@ from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.columns.parsing.labels import categorical
 from sfumato.columns.parsing.table import parse_columns
 from sfumato.columns.parsing.ticks import are_ticks, split_options
-from sfumato.columns.relabelling import relabelled
+from sfumato.columns.user_codebook.relabelling import relabelled
 
 NO_TICK = [None, UNTICKED, 0, "Unchecked"]  # what a box holds that was not ticked
 

@@ -15,12 +15,12 @@ from sfumato.columns.codebook import (
     Role,
     attached_codebook,
 )
-from sfumato.columns.declarations import Declaration, Declarations
-from sfumato.columns.edits import declare
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.containers import Names, column_title, positions_of
 from sfumato.columns.inputs.matching import matched_positions
 from sfumato.columns.inputs.partitions import PartitionedTable
+from sfumato.columns.user_codebook.declarations import Declaration, Declarations
+from sfumato.columns.user_codebook.edits import declare
 
 
 @dataclass(frozen=True)

@@ -26,13 +26,13 @@ from sfumato.columns.encoding.encoder import EncodedRows, Unseen, encode_packed,
 from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
 from sfumato.columns.encoding.waves import codes_off_scale, new_options_in
-from sfumato.columns.following import learn_as_declared
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
 from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.columns.summary import merge_summaries
+from sfumato.columns.user_codebook.in_fit import learn_as_declared
 from sfumato.engines.partitions import Parts
 
 

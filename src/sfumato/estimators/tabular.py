@@ -13,7 +13,7 @@ from sfumato.columns.description import Columns
 from sfumato.columns.options import ColumnOptions
 from sfumato.engines.threads import running
 from sfumato.estimators.parameters import check_parameters, with_parameters
-from sfumato.files.codebook import read_codebook
+from sfumato.files.codebook_file import read_codebook
 
 
 @with_parameters

@@ -18,19 +18,17 @@ from sfumato.columns.codebook import (
     Kind,
     attach_codebook,
 )
-from sfumato.columns.edits import (
-    follow,
-)
 from sfumato.columns.encoding.waves import with_new_options
 from sfumato.columns.evidence import FileEvidence
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import ParsedColumn
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
-from sfumato.columns.relabelling import relabelled_text
 from sfumato.columns.rules.multiselect import split_entries
 from sfumato.columns.rules.sequence import Caller, run_rules
-from sfumato.files.following import with_edits, with_roles, with_unread_edits
-from sfumato.files.later_wave import for_later_file
+from sfumato.columns.user_codebook.edits import follow
+from sfumato.columns.user_codebook.in_reader import with_edits, with_roles, with_unread_edits
+from sfumato.columns.user_codebook.later_wave import for_later_file
+from sfumato.columns.user_codebook.relabelling import relabelled_text
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import respell
 from sfumato.files.options import ReadOptions

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sfumato.columns.codebook import TEXT_ENTRY, Codebook, Kind
-from sfumato.columns.declarations import DOCUMENTS, MULTI, Declaration, Declarations
-from sfumato.columns.edits import declare
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.parsing.marks import tidy
+from sfumato.columns.user_codebook.declarations import DOCUMENTS, MULTI, Declaration, Declarations
+from sfumato.columns.user_codebook.edits import declare
 from sfumato.files.formats import FORMATS
 from sfumato.wording import listed
 

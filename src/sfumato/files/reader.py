@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.files.codebook import read_codebook
+from sfumato.files.codebook_file import read_codebook
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
 from sfumato.files.formats.documents import holds_lines, read_text_folder
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed

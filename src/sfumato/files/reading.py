@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, attached_codebook
+from sfumato.columns.codebook import Codebook, Entry, FileInfo, Kind, Reason, attached_codebook
 from sfumato.columns.description import Columns
 from sfumato.columns.notes import Change, summarise_changes
 from sfumato.wording import counted, listed
@@ -117,8 +117,15 @@ class Reading:
         return {name: ColumnReading.of(entry) for name, entry in self.codebook.entries.items()}
 
     @property
-    def encoding(self) -> str | None:
-        return self.codebook.file.encoding
+    def notes(self) -> list[str]:
+        """The notes on the whole file."""
+        return [note.text() for note in self.codebook.file.notes]
+
+    def __getattr__(self, name: str) -> Any:
+        """The other facts about the file, such as `format`, `encoding` and `separator`."""
+        if name not in FileInfo._fields:
+            raise AttributeError(f"'Reading' object has no attribute {name!r}")
+        return getattr(self.codebook.file, name)
 
     def summary(self) -> str:
         """The decisions about the whole file, in one line."""
@@ -165,7 +172,9 @@ def reading_of(holder: Any) -> Reading | None:
         `summary()` gives the decisions on the whole file in one line, and `all_notes()` a
         sentence for each that a reader of the result should know of. `columns[name]` has a
         column's `kind`, `levels`, `unit`, the `missing` marks that were found, and `notes`.
-        None for a matrix, for a frame from elsewhere, and for a model of unnamed columns.
+        The file has `format`, `encoding`, `separator`, `sheet`, `header_rows`, `decimal`,
+        `date_order` and `notes`. None for a matrix, for a frame from elsewhere, and for a model of
+        unnamed columns.
 
     Examples
     --------

@@ -18,8 +18,8 @@ from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.parsing.lists import VECTOR
 from sfumato.columns.parsing.marks import MISSING_MARKS, is_non_answer, spelling_key
 from sfumato.columns.parsing.ticks import options_in
-from sfumato.columns.relabelling import relabelled
 from sfumato.columns.summary import ColumnSummary
+from sfumato.columns.user_codebook.relabelling import relabelled
 from sfumato.wording import listed
 
 _LEAST_SHARE, _LEAST_ROWS = 0.02, 5  # of new wording that is common

@@ -14,11 +14,11 @@ import pyreadstat
 
 from sfumato import limits
 from sfumato.columns.codebook import Codebook, Entry, FileInfo, Kind, Reason
-from sfumato.columns.declarations import Answer, Declaration, by_column
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import tidy
 from sfumato.columns.rules.scales import find_scale
+from sfumato.columns.user_codebook.declarations import Answer, Declaration, by_column
 from sfumato.files.formats.value_labels import (
     Labels,
     code_and_label,

@@ -2,7 +2,7 @@
 
 Files are often sorted, so no single piece shows what a column holds. The counts are expanded into
 a small stand-in table, on which the column rules run. They count cells as they are spelled, before
-parsing; a `ColumnSummary` describes the parsed values.
+parsing; `columns.counting` counts the parsed values.
 """
 
 import os
@@ -61,20 +61,20 @@ def _format(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class ValueCounts:
-    """How often each distinct cell occurs in one column."""
+class ColumnCells:
+    """One column's Arrow type, and how often each cell occurs as it is spelled."""
 
     kind: pa.DataType
     counts: dict[Any, int]  # None counts missing cells; ordered levels keep their order
 
-    def merged(self, other: "ValueCounts") -> "ValueCounts":
+    def merged(self, other: "ColumnCells") -> "ColumnCells":
         kind = _common_type(self, other)
         first, second = self._cast_counts(kind), other._cast_counts(kind)
         if len(second) > len(first):  # the piece with more levels gives their order
             first, second = second, first
         counts = Counter(first)
         counts.update(second)
-        return ValueCounts(kind, _subsample(counts))
+        return ColumnCells(kind, _subsample(counts))
 
     def _cast_counts(self, kind: pa.DataType) -> dict[Any, int]:
         if kind != pa.string() or self.kind == kind:
@@ -111,7 +111,7 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _common_type(first: ValueCounts, second: ValueCounts) -> pa.DataType:
+def _common_type(first: ColumnCells, second: ColumnCells) -> pa.DataType:
     if first.kind == second.kind or second.counts.keys() <= {None}:
         return first.kind
     if first.counts.keys() <= {None}:
@@ -146,10 +146,10 @@ def _preselect(counts: np.ndarray) -> np.ndarray:
     return np.sort(np.append(ranked[:half], ranked[spread]))
 
 
-def _count_values(column: TextColumn) -> ValueCounts:
+def _count_column(column: TextColumn) -> ColumnCells:
     if isinstance(column, CodedText):
         counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
-        return ValueCounts(
+        return ColumnCells(
             pa.string(), {k: n for k, n in zip(column.labels, counts, strict=True) if n}
         )
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
@@ -168,16 +168,16 @@ def _count_values(column: TextColumn) -> ValueCounts:
     missing = {None: int(n)} if (n := len(array) - counts.sum()) else {}
     kept = _preselect(counts)
     by_value = dict(zip(levels.take(kept).to_pylist(), counts[kept].tolist(), strict=True))
-    return ValueCounts(kind, _subsample(by_value | missing))
+    return ColumnCells(kind, _subsample(by_value | missing))
 
 
 @dataclass(frozen=True)
-class CellCounts:
-    """The value counts of every column, in one piece or in several."""
+class TableCells:
+    """The cells of every column, in one piece or in several."""
 
     source: str  # the first file's name
     file: FileInfo  # of the first file
-    columns: dict[str, ValueCounts]
+    columns: dict[str, ColumnCells]
     notes: list[Note]
 
     def stand_in(self) -> tuple[Grid, bool]:
@@ -191,7 +191,7 @@ class CellCounts:
         return Grid(list(self.columns), arrays, list(self.notes), repeats=repeats), size == n_rows
 
 
-def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | None:
+def count_cells(listed_in_full: Collection[str], piece: Piece) -> TableCells | None:
     """Count the cells of one piece. Returns None if it has no rows.
 
     For a numeric Parquet column the footer's range is enough, unless it is `listed_in_full`.
@@ -201,13 +201,13 @@ def count_cells(listed_in_full: Collection[str], piece: Piece) -> CellCounts | N
         for name, (kind, counts) in piece.ranges().items()
         if name not in listed_in_full and not _may_hold_codes(counts)
     }
-    columns = {name: ValueCounts(kind, counts) for name, (kind, counts) in ranges.items()}
+    columns = {name: ColumnCells(kind, counts) for name, (kind, counts) in ranges.items()}
     file, notes = FileInfo(format="parquet"), []
     for grid, file in piece.grids(skipped=ranges):  # noqa: B007
-        columns |= dict(zip(grid.names, map(_count_values, grid.columns), strict=True))
+        columns |= dict(zip(grid.names, map(_count_column, grid.columns), strict=True))
         notes += [note.prefixed(f"{piece.path.name}: ") for note in grid.notes]
     ordered = {name: columns[name] for name in piece.names() or columns}
-    return CellCounts(piece.path.name, file, ordered, notes) if columns else None
+    return TableCells(piece.path.name, file, ordered, notes) if columns else None
 
 
 def _may_hold_codes(extremes: Collection[Any]) -> bool:
@@ -215,7 +215,7 @@ def _may_hold_codes(extremes: Collection[Any]) -> bool:
     return low == -1 or bool(may_hold_codes(np.float64(low), np.float64(high)))
 
 
-def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
+def merge_counts(parts: list[TableCells | None]) -> TableCells | None:
     """Add up the counts of several pieces. None stands for a piece with no rows."""
     if not (counted_pieces := [cells for cells in parts if cells is not None]):
         return None
@@ -230,4 +230,4 @@ def merge_counts(parts: list[CellCounts | None]) -> CellCounts | None:
                 )
         columns = {name: values.merged(other.columns[name]) for name, values in columns.items()}
         notes |= {note.text(): note for note in other.notes}
-    return CellCounts(first.source, first.file, columns, list(notes.values()))
+    return TableCells(first.source, first.file, columns, list(notes.values()))

@@ -23,7 +23,7 @@ from sfumato.files.formats.genotypes.plink import is_plink, read_bed
 from sfumato.files.formats.single_cell import tenx_files
 from sfumato.files.frame import parse_grid, read_columns
 from sfumato.files.options import ReadOptions
-from sfumato.files.pieces.cell_counts import CellCounts, Piece, count_cells, merge_counts, pieces_of
+from sfumato.files.pieces.cell_counts import Piece, TableCells, count_cells, merge_counts, pieces_of
 from sfumato.files.pieces.folders import (
     FileList,
     is_partitioned,
@@ -152,7 +152,7 @@ def _codebook_of_pieces(
     """A small frame that stands in for the whole table, and the codebook for every piece."""
     from sfumato.engines.dask import DaskParts
 
-    cells: CellCounts | None = None
+    cells: TableCells | None = None
     if pieces:
         declared = [*options.categorical, *options.ordinal, *options.ticks, *options.multi]
         names = pieces[0].names()

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from sfumato.columns.codebook import Role
-from sfumato.columns.declarations import FIELDS, KINDS
+from sfumato.columns.user_codebook.declarations import FIELDS, KINDS
 from sfumato.files.writing import PathLike
 from sfumato.report.excel.workbook import HEADER, INK, NOTE, TINT, WRAPPED, Style, workbook
 

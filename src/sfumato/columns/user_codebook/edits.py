@@ -22,7 +22,11 @@ from sfumato.columns.codebook import (
     Recode,
     Role,
 )
-from sfumato.columns.declarations import (
+from sfumato.columns.encoding.encoder import MOST_RARE_ROWS
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.parsing.marks import GAP_MARKS, digits_first
+from sfumato.columns.parsing.table import parse_columns
+from sfumato.columns.user_codebook.declarations import (
     KINDS,
     MULTI,
     Answer,
@@ -32,12 +36,8 @@ from sfumato.columns.declarations import (
     number_in,
     overlaid,
 )
-from sfumato.columns.encoding.encoder import MOST_RARE_ROWS
-from sfumato.columns.encoding.packing import as_label
-from sfumato.columns.guesses import NO_GUESS, Guess
-from sfumato.columns.parsing.marks import GAP_MARKS, digits_first
-from sfumato.columns.parsing.table import parse_columns
-from sfumato.columns.relabelling import answer_key, as_text
+from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess
+from sfumato.columns.user_codebook.relabelling import answer_key, as_text
 from sfumato.wording import listed
 
 Result = TypeVar("Result")

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from sfumato.columns.codebook import TICK_LEVELS, Codebook, Entry, Kind, Reason
-from sfumato.columns.declarations import (
+from sfumato.columns.user_codebook.declarations import (
     Answer,
     CodebookError,
     Declaration,
@@ -14,8 +15,7 @@ from sfumato.columns.declarations import (
     by_column,
     number_in,
 )
-from sfumato.columns.relabelling import answer_key
-from sfumato.files.layout.names import unique
+from sfumato.columns.user_codebook.relabelling import answer_key
 from sfumato.wording import listed
 
 
@@ -74,9 +74,10 @@ def _aliases(like: Codebook, names: Sequence[str], lines: Declarations) -> dict[
             raise CodebookError(line.place, f"{other} stands for {listed(matches)} already.")
     aliases = {name: earlier for earlier, name in owners.items() if name != earlier}
     # Where questions were numbered anew, a column may have the name that another one had.
-    displaced = [name for name in aliases.values() if name in present and name not in aliases]
-    free_names = unique([*names, *known - present, *displaced])[len(names) + len(known - present) :]
-    return {**like.aliases, **aliases, **dict(zip(displaced, free_names, strict=True))}
+    taken = present | known
+    for name in [name for name in aliases.values() if name in present and name not in aliases]:
+        aliases[name] = next(free for n in count(2) if (free := f"{name}_{n}") not in taken)
+    return {**like.aliases, **aliases}
 
 
 def _with_answers(entry: Entry, answers: Mapping[str, Answer]) -> Entry:

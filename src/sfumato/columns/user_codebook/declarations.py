@@ -15,7 +15,7 @@ import pandas as pd
 from sfumato.columns.codebook import Kind, Role
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.parsing.marks import tidy
-from sfumato.columns.relabelling import as_text
+from sfumato.columns.user_codebook.relabelling import as_text
 from sfumato.wording import listed
 
 FIELDS = "column answer kind role question label order missing rows why".split()  # noqa: SIM905

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.columns.declarations import Declarations, from_lines
+from sfumato.columns.user_codebook.declarations import Declarations, from_lines
 from sfumato.files.formats.csv.dialect import as_utf8
 from sfumato.files.source import Source, format_of, open_source, parsing
 from sfumato.files.writing import PathLike, replacing

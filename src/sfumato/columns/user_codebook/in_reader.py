@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from sfumato.columns.codebook import Codebook, Kind, Role
-from sfumato.columns.declarations import (
+from sfumato.columns.user_codebook.declarations import (
     DOCUMENTS,
     CodebookError,
     Declaration,
     Declarations,
     by_column,
 )
-from sfumato.columns.edits import edited_entry, unmarked_answers, with_names
-from sfumato.columns.guesses import NO_GUESS, Guess, file_guess
+from sfumato.columns.user_codebook.edits import edited_entry, unmarked_answers, with_names
+from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, file_guess
 
 
 def with_edits(

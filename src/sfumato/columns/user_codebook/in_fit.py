@@ -17,7 +17,11 @@ from sfumato.columns.codebook import (
     attached_codebook,
     positions_by_name,
 )
-from sfumato.columns.declarations import (
+from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.inputs.partitions import PartitionedTable, each
+from sfumato.columns.options import ColumnOptions
+from sfumato.columns.user_codebook.declarations import (
     DOCUMENTS,
     MULTI,
     CodebookError,
@@ -27,13 +31,15 @@ from sfumato.columns.declarations import (
     number_in,
     overlaid,
 )
-from sfumato.columns.edits import REASON_BY_ROLE, edited_entry, follow, unmarked_answers, with_names
-from sfumato.columns.encoding.packing import as_label
-from sfumato.columns.encoding.table import EncodedTable
-from sfumato.columns.guesses import NO_GUESS, Guess, table_guesses
-from sfumato.columns.inputs.partitions import PartitionedTable, each
-from sfumato.columns.options import ColumnOptions
-from sfumato.columns.relabelling import as_text
+from sfumato.columns.user_codebook.edits import (
+    REASON_BY_ROLE,
+    edited_entry,
+    follow,
+    unmarked_answers,
+    with_names,
+)
+from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, table_guesses
+from sfumato.columns.user_codebook.relabelling import as_text
 
 _IN_USE = Role.BASIS, Role.DESCRIBED
 

@@ -9,13 +9,13 @@ import pandas as pd
 from sfumato.columns.apply import apply_codebook, array_of
 from sfumato.columns.codebook import TICKED, Codebook, Entry, Kind, MultiSelect, Reason, Role
 from sfumato.columns.counting import ValueCounts
-from sfumato.columns.declarations import DOCUMENTS, MULTI, Answer, Declaration
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.parsing.lists import VECTOR
-from sfumato.columns.relabelling import as_text
+from sfumato.columns.user_codebook.declarations import DOCUMENTS, MULTI, Answer, Declaration
+from sfumato.columns.user_codebook.relabelling import as_text
 
 Counts = Mapping[Any, float]  # the rows that hold each value of a column
 
