@@ -190,3 +190,65 @@ def test_a_tiny_population_is_pooled_with_the_next_smallest():
     groups = pd.Series(np.repeat(["a", "b", "c"], [40, 20, 2]), dtype="category")
     shown = stack_bars(proportions, groups, least_rows=10)
     assert [(group.label, group.n_rows) for group in shown] == [("a", 40), ("others", 22)]
+
+
+@pytest.fixture(scope="module")
+def pets():
+    """The second group has pets, and so has one person of the first. One row has a rare code."""
+    rng, group = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 50, 40])
+    table = pd.DataFrame(rng.normal(20.0 * group[:, None], 1, (150, 2)), columns=["x", "y"])
+    has_pet = (group > 0) | (np.arange(150) == 0)
+    table["Any pets?"] = np.where(has_pet, "Yes", "No")
+    for pet in "Cat", "Dog", "Fish":
+        is_ticked = has_pet & ((rng.random(150) < 0.7) | (group == 0))
+        table[f"Which pets do you have? - {pet}"] = np.where(is_ticked, pet, None)
+    table["region"] = pd.Categorical(np.where(np.arange(150) == 3, 777, 1 + group))
+    table["rent"] = table["x"].where(table.index < 2)
+    table["street"] = pd.Categorical(np.arange(150) // 6)
+    with pytest.warns(sfumato.ReadingWarning):
+        return table, sfumato.WeightedKernelFCM(3, basis=["x", "y"], random_state=0).fit(table)
+
+
+def test_the_report_hides_the_ticks_of_the_one_member_who_was_asked(pets):
+    table, model = pets
+    cat = examine(model, table, anonymous=True).description.profile("Which pets do you have? - Cat")
+    tabled = sfumato.crosstabs(model, table, anonymous=True)["Which pets do you have?"]
+    assert np.isnan(cat[model.labels_[0]]).all() and np.isnan(cat[model.labels_[-1]]).all()
+    assert np.allclose(cat.loc["ticked"], tabled.loc["Cat"], equal_nan=True)
+
+
+def test_a_rare_number_code_is_not_listed(pets):
+    table, model = pets
+    assert 777 in sfumato.crosstabs(model, table)["region"].index
+    tables = sfumato.crosstabs(model, table, anonymous=True)
+    assert tables["region"].index.tolist() == [1, 2, 3, "All other answers"]
+    form = sfumato.shorten(model, table, 1, candidates=["region", "street"], anonymous=True)
+    assert form.columns_.vocabulary.levels(0) == [1, 2, 3]
+
+
+def test_no_share_or_base_gives_a_persons_weight(pets):
+    table, model = pets
+    weights = np.random.default_rng(0).uniform(0.5, 2, 150)
+    frame = sfumato.crosstabs(model, table, weights, anonymous=True).frame
+    percents = 100 * frame.query("statistic == 'share'")["value"].dropna()
+    assert len(percents) and np.allclose(percents, percents.round())
+    rent = frame.query("question == 'rent' and cluster == 'all'").iloc[0]
+    assert rent["base"] == 2 and np.isnan(rent["weighted_base"])
+
+
+def test_the_report_shows_doubts_unless_it_is_anonymous(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(120, 2)), columns=["x", "y"])
+    table["view"] = rng.choice(["Agree", "Neutral", "Disagree", "Strongly agree", "Zqeh"], 120)
+    table["rare"] = table["view"].where(table["view"] != "Zqeh", "Agree")
+    table.loc[0, "rare"] = "Zqname"
+    table.to_csv(tmp_path / "views.csv", index=False)
+
+    def page(*options):
+        arguments = [str(tmp_path / "views.csv"), "-k", "2", "-o", str(tmp_path), *options]
+        assert main(["fit", *arguments]) == 0
+        return (tmp_path / "report.html").read_text("utf-8")
+
+    doubts = re.search(r'(?s)id="doubts".*?</section>', page())[0]
+    assert "view" in doubts and "Zqeh" in doubts and "Zqname" not in doubts
+    assert 'id="doubts"' not in page("--anonymous")

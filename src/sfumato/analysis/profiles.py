@@ -12,6 +12,7 @@ import numpy as np
 
 from sfumato.analysis.counters import ClusterCounter, ValueBins
 from sfumato.analysis.number_codes import find_code_bins
+from sfumato.analysis.routing import as_asked, routed_questions
 from sfumato.analysis.scored import ScoredTable
 from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
 from sfumato.arrays import Array, starts_of
@@ -20,7 +21,7 @@ from sfumato.columns.codebook import Kind
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import EncodedRows, collect
 from sfumato.columns.encoding.table import EncodedTable
-from sfumato.columns.pipeline import encode_obs
+from sfumato.columns.pipeline import encode_obs, encode_table
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
 from sfumato.estimators.inputs import encode_new_table
@@ -209,10 +210,13 @@ class EncodedAnswers:
 
     @classmethod
     def of(cls, scored: ScoredTable, anonymous: bool = False) -> "EncodedAnswers":
-        tables = [
-            (table.columns, scored.rows if table is scored.table else table.sample()[0])
-            for table in _encode_answers(scored.table, scored.estimator)
-        ]
+        tables = []
+        for table in _encode_answers(scored.table, scored.estimator):
+            # A share of a whole cluster would show the ticks of the one member who was asked.
+            if anonymous and routed_questions(table.columns):
+                table = encode_table(as_asked(table.columns), table.original, "the model")
+            rows = scored.rows if table is scored.table else table.sample()[0]
+            tables.append((table.columns, rows))
         return cls(tables, anonymous)
 
     def take(self, positions: Array) -> "EncodedAnswers":

@@ -81,12 +81,12 @@ def warn_of_reading(table: Any) -> None:
         warnings.warn(warning, stacklevel=3)
 
 
-def doubts_of(codebook: Codebook) -> list[str]:
+def doubts_of(codebook: Codebook, hide: Callable[[str], bool] | None = None) -> list[str]:
     """A sentence for each doubt, with the columns that share it. Editing a column settles it."""
     names = defaultdict(list)
     for name, entry in codebook.entries.items():
         for doubt in () if entry.is_edited else entry.doubts:
-            names[doubt.text().removesuffix(".")].append(name)
+            names[doubt.text(hide).removesuffix(".")].append(name)
     return [f"{listed(columns, 3)}: {text}." for text, columns in names.items()]
 
 

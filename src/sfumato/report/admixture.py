@@ -16,12 +16,10 @@ from sfumato.analysis.admixture.sources import (
     describe_sources,
     stack_bars,
 )
-from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.scored import ScoredTable
 from sfumato.analysis.suppression import LEAST_QUOTED
 from sfumato.columns.encoding.encoder import collect
-from sfumato.selection.choice import Choice
-from sfumato.selection.structure_test.verdict import has_structure
+from sfumato.report.fit_findings import FitFindings, fitted_choice
 
 _MOST_GROUPINGS = 4
 
@@ -34,44 +32,18 @@ class Grouping(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SourceFindings:
+class SourceFindings(FitFindings):
     """What `examine` finds for an `Admixture`. No refit is made, so it takes little time."""
 
-    model: Any
     description: SourceDescription
     groupings: list[Grouping]  # the bars are ordered by the first
-    choice: Choice
-    comparison: Comparison | None
     other_solutions: dict[int, list[BarGroup]]  # by number of sources; same order of rows
     mixed_share: float  # share of rows in which no source reaches `UNMIXED_PROPORTION`
-    n_examined: int
-    n_rows: int
-    n_blank: int
-    weighted: bool
-    left_out: dict[Hashable, str]
-    decisions: list[str]
-    reading_summary: str | None  # None unless the table came from a file
-    reading_notes: list[str]
-    source: str
-    command: str | None
-    selection: str
-    anonymous: bool
-
-    @property
-    def n_clusters(self) -> int:
-        return len(self.description.sizes)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
         sources, sizes = self.description, self.description.sizes
-        return {
-            "rows": self.n_rows,
-            "rows_examined": self.n_examined,
-            "blank_rows": self.n_blank,
-            "structure": self.choice.structure,
-            "has_structure": has_structure(self.choice.structure),
-            "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
-            "weighted": self.weighted,
+        return super().to_dict() | {
             "mixed_share": self.mixed_share,
             "sources": [
                 {"source": source, "share": float(sizes["share"][source])}
@@ -91,13 +63,13 @@ class SourceFindings:
 
 def examine_sources(
     scored: ScoredTable,
-    comparison: Comparison | None,
     terms: Sequence[Hashable] | None,
     order_by: Any,
-    run_facts: dict[str, Any],
+    shared: dict[str, Any],
 ) -> SourceFindings:
-    """`examine` for an admixture. `run_facts` are the fields that it shares with `Findings`."""
-    model, proportions, anonymous = scored.estimator, scored.membership, run_facts["anonymous"]
+    """`examine` for an admixture. `shared` is the result of `shared_fields`."""
+    proportions, comparison = scored.membership, shared["comparison"]
+    anonymous = shared["anonymous"]
     min_rows = LEAST_QUOTED if anonymous else 1
     # A row without any answer gets equal proportions, which say nothing.
     weights = scored.rows.row_weights * (scored.blank_share < 1)
@@ -114,19 +86,15 @@ def examine_sources(
         other_solutions[n_sources] = stack_bars(
             other_proportions, label_columns[0], weights, MAX_BARS // 2, min_rows, like=proportions
         )
-    scores, structure = getattr(model, "k_scores_", {}), getattr(model, "structure_", None)
     return SourceFindings(
-        model=model,
         description=describe_sources(scored, grouped[0].groups, terms, anonymous),
         groupings=grouped,
-        choice=comparison.choice if comparison else Choice(model.n_clusters_, scores, structure),
-        comparison=comparison,
+        choice=comparison.choice if comparison else fitted_choice(scored.estimator),
         other_solutions=other_solutions,
         mixed_share=float(
             weights @ (proportions.max(axis=1) < UNMIXED_PROPORTION) / (np.sum(weights) or 1)
         ),
-        n_examined=len(proportions),
-        **run_facts,
+        **shared,
     )
 
 

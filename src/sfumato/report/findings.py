@@ -1,7 +1,7 @@
 """`examine`: every analysis that the report shows, done once."""
 
 import json
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,30 +25,23 @@ from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.resampling.lineage import Lineage, lineage_of_models, lineage_of_neighbours
 from sfumato.analysis.resampling.stability import not_measured, stability_of
 from sfumato.analysis.resampling.subsamples import MAX_RESAMPLED_ROWS
-from sfumato.analysis.scored import ScoredTable, check_clusterer, column_names, score_table
+from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
 from sfumato.arrays import Array
-from sfumato.columns.codebook import positions_by_name
-from sfumato.columns.description import Columns
-from sfumato.columns.encoding.encoder import MOST_RARE_ROWS, is_withheld
 from sfumato.columns.inputs.containers import row_names_of
-from sfumato.columns.notes import summarise_changes
-from sfumato.columns.parsing.marks import is_non_answer, is_quantity
-from sfumato.columns.rules.private import has_personal_name, holds_contact, may_be_typed
+from sfumato.columns.rules.private import has_personal_name, holds_contact
 from sfumato.engines.threads import running
 from sfumato.estimators.refit import choose_n_clusters_in
-from sfumato.files.reading import Reading, reading_of
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
 from sfumato.report.admixture import SourceFindings, examine_sources
+from sfumato.report.fit_findings import FitFindings, fitted_choice, shared_fields
 from sfumato.selection.choice import Choice
-from sfumato.selection.structure_test.verdict import has_structure
 
 _N_EXAMPLE_ROWS, _N_CELLS_PER_ROW = 5, 3
-_LONGEST_QUOTE = 60
 _FAMILY, _INDIVIDUAL = "FID", "IID"  # the ID columns of a PLINK file
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Findings:
+class Findings(FitFindings):
     """What `examine` found. It holds summaries and samples, never the whole table.
 
     Attributes
@@ -73,11 +66,8 @@ class Findings:
     True
     """
 
-    model: Any
     description: Description
     stability: pd.DataFrame
-    choice: Choice
-    comparison: Comparison | None
     lineage: Lineage | None  # how the clusters split as their number grows
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same memberships
     layout: RowMap
@@ -87,29 +77,6 @@ class Findings:
     n_unusual: int | None  # None for a precomputed kernel
     row_names: dict[int, str]  # of the rows that are shown, by position
     looks_mixed: bool  # rows are blends of the clusters, so `Admixture` would suit them
-    n_rows: int
-    n_blank: int
-    weighted: bool
-    left_out: dict[Hashable, str]
-    decisions: list[str]  # the changes that cleaning made to the training cells
-    reading_summary: str | None  # None unless the table came from a file
-    reading_notes: list[str]
-    source: str
-    command: str | None
-    selection: str  # which of the file's rows were clustered, if not all
-    anonymous: bool
-
-    @property
-    def n_examined(self) -> int:
-        return int(self.description.sizes["rows"].sum())
-
-    @property
-    def n_used(self) -> int:
-        return len(self.description.profiles.counter.columns.used)
-
-    @property
-    def n_clusters(self) -> int:
-        return len(self.stability)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
@@ -117,15 +84,8 @@ class Findings:
         clusters["suggested_name"] = self.description.suggested_names
         style = self.description.response_style
         names = self.unusual["row"].map(self.row_names)
-        return {
-            "rows": self.n_rows,
-            "rows_examined": self.n_examined,
-            "blank_rows": self.n_blank,
-            "structure": self.choice.structure,
-            "has_structure": has_structure(self.choice.structure),
-            "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
+        return super().to_dict() | {
             "looks_mixed": self.looks_mixed,
-            "weighted": self.weighted,
             "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
             "traits": _records(self.description.traits),
@@ -202,9 +162,9 @@ def examine(
     with running(model.n_jobs):
         scored = score_table(model, table, sample_weight, membership, n_rows)
         scored.require_answers()
-        run_facts = _run_facts(scored, terms, left_out, source, command, anonymous)
+        shared = shared_fields(scored, comparison, terms, left_out, source, command, anonymous)
         if gives_proportions(model):
-            return examine_sources(scored, comparison, terms, order_by, run_facts)
+            return examine_sources(scored, terms, order_by, shared)
         if order_by is not None:
             raise ValueError("order_by orders the proportions of an Admixture. Leave it unset.")
         sample = scored.draw(MAX_RESAMPLED_ROWS, rng)
@@ -213,11 +173,9 @@ def examine(
         between = in_between(scored, _N_EXAMPLE_ROWS)
         unusual, n_unusual = _unusual_rows(scored, description.names, anonymous)
         findings = Findings(
-            model=model,
             description=description,
             stability=_stability(scored, comparison, rng),
             choice=comparison.choice if comparison else _choice_of_k(scored, rng),
-            comparison=comparison,
             lineage=_lineage(scored, answers, comparison, terms),
             coinciding=coinciding_pairs(membership_products(scored.membership[sample].T, None)),
             layout=project_rows(scored, MAP_ROWS, rng),
@@ -227,53 +185,9 @@ def examine(
             n_unusual=n_unusual,
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             looks_mixed=looks_mixed(scored),
-            **run_facts,
+            **shared,
         )
     return _drop_single_rows(findings) if anonymous else findings
-
-
-def _run_facts(
-    scored: ScoredTable,
-    terms: Sequence[Hashable] | None,
-    left_out: Mapping[Hashable, str] | None,
-    source: str | None,
-    command: str | None,
-    anonymous: bool,
-) -> dict[str, Any]:
-    """The fields on the input and the run. If `anonymous`, none of them may quote a cell."""
-    left_out = _left_out(scored, column_names(scored.columns, terms)) | dict(left_out or {})
-    reading = None if anonymous else reading_of(scored.table.original.source)
-    selection = scored.table.original.selection
-    return {
-        "n_rows": scored.n_rows,
-        "n_blank": int(np.sum(scored.blank_share == 1)),
-        "weighted": scored.rows.weights is not None,
-        "left_out": left_out,
-        "decisions": [] if anonymous else summarise_changes(scored.columns.named_changes()),
-        "reading_summary": reading and reading.summary(),
-        "reading_notes": _reading_notes(reading, scored.columns, left_out) if reading else [],
-        "source": source or (reading.codebook.file.source if reading else ""),
-        "command": None if anonymous else command,
-        "selection": ("(withheld)" if anonymous else selection.text) if selection else "",
-        "anonymous": anonymous,
-    }
-
-
-def _reading_notes(reading: Reading, columns: Columns, left_out: Collection[Hashable]) -> list[str]:
-    """The notes on the columns that were read, without the cells that could identify someone."""
-    entries, rare = reading.codebook.entries, set()
-    for column, entry in zip(
-        positions_by_name(entries, columns.names), entries.values(), strict=True
-    ):
-        for note in entry.notes:
-            quotes = [cell for cells, _ in note.quotes for cell in cells]
-            rare |= {cell for cell in quotes if is_withheld(columns, column, cell)}
-            n_distinct = len(quotes) + sum(n_more for _, n_more in note.quotes)
-            if note.n_cells is not None and note.n_cells <= MOST_RARE_ROWS * n_distinct:
-                rare |= {cell for cell in quotes if not (is_quantity(cell) or is_non_answer(cell))}
-    return reading.all_notes(
-        left_out, lambda cell: cell in rare or len(cell) > _LONGEST_QUOTE or may_be_typed(cell)
-    )
 
 
 def _drop_single_rows(findings: Findings) -> Findings:
@@ -285,11 +199,6 @@ def _drop_single_rows(findings: Findings) -> Findings:
         between_membership=findings.between_membership[:0],
         row_names={},
     )
-
-
-def _left_out(scored: ScoredTable, names: pd.Index) -> dict[Hashable, str]:
-    columns = scored.columns
-    return dict(zip(names[~columns.are_read], columns.left_out().values(), strict=True))
 
 
 def _stability(
@@ -317,10 +226,8 @@ def _lineage(
 def _choice_of_k(scored: ScoredTable, rng: np.random.Generator) -> Choice:
     """What `n_clusters="auto"` found, or would find if the user set the number."""
     model = scored.estimator
-    if hasattr(model, "k_scores_"):
-        return Choice(model.n_clusters_, model.k_scores_, model.structure_)
-    if not scored.fitted_on_table:
-        return Choice(model.n_clusters_, {}, None)
+    if hasattr(model, "k_scores_") or not scored.fitted_on_table:
+        return fitted_choice(model)
     return choose_n_clusters_in(
         model, scored.rows.take(scored.draw(MAX_RESAMPLED_ROWS, rng)), rng, scored.n_clusters
     )

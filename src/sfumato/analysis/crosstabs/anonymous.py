@@ -12,7 +12,8 @@ ANONYMOUS_NOTE = (
     f"They were made for passing on. Choices of fewer than {LEAST_QUOTED} rows count under "
     f"“{OTHER}”, and such options of a multi-select are not listed. Figures on a base below "
     f"{LEAST_QUOTED} are blank. So are those of the next smallest cluster, where they and the "
-    "total would give the blank ones away. A mean that an outlier has moved is left out."
+    "total would give the blank ones away. A mean that an outlier has moved is left out, and "
+    "weighted shares are rounded to whole percents."
 )
 
 
@@ -45,8 +46,7 @@ def _has_outlier(line: Line) -> bool:
 
 
 def _is_rare(line: Line) -> bool:
-    is_label = line.statistic == SHARE and isinstance(line.answer, str)
-    return is_label and line.sums[1, 0].sum() < LEAST_QUOTED
+    return line.statistic == SHARE and line.sums[1, 0].sum() < LEAST_QUOTED
 
 
 def _merge_rare_answers(lines: list[Line]) -> list[Line]:

@@ -22,10 +22,11 @@ from sfumato.analysis.crosstabs.medians import (
     weigh_values,
 )
 from sfumato.analysis.number_codes import USUAL_SPAN
+from sfumato.analysis.routing import as_asked
 from sfumato.arrays import Array, spans
 from sfumato.blocks.dense import Dense
 from sfumato.blocks.matrix import Block, Matrix
-from sfumato.columns.codebook import Codebook, Kind, Reason, SkipRule
+from sfumato.columns.codebook import Codebook, Kind, Reason
 from sfumato.columns.counting import cells_of_columns
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.counts import as_dense
@@ -103,18 +104,8 @@ class QuestionColumns:
         return AnswerCounts(self._counter, sizes, CellSums(*map(by_power, sums)), n_blank, medians)
 
     @cached_property
-    def routed(self) -> list[SkipRule]:
-        """The questions that a no routes people past. A lone flag may just go with that answer."""
-        rules = self.columns.codebook.skip_rules or ()
-        return [rule for rule in rules if rule.denied and len(rule.boxes) > 1]
-
-    @cached_property
     def _as_asked(self) -> Columns:
-        """To the model, who has no pet has no cat. A table's base is only those who were asked."""
-        codebook = self.columns.codebook
-        rules = [rule for rule in codebook.skip_rules or () if rule not in self.routed]
-        rules += [SkipRule(rule.boxes, [*rule.skipped, *rule.denied], []) for rule in self.routed]
-        return replace(self.columns, codebook=replace(codebook, skip_rules=rules))
+        return as_asked(self.columns)
 
     @cached_property
     def _bounds(self) -> Array:

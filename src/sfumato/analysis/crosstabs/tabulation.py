@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
@@ -17,13 +17,17 @@ from sfumato.analysis.crosstabs.anonymous import (
 )
 from sfumato.analysis.crosstabs.counts import POINTS, QuestionColumns
 from sfumato.analysis.crosstabs.questions import (
+    BOTTOM,
     DATE,
     MEAN,
     MEDIAN,
+    SHARE,
+    TOP,
     TabulatedQuestion,
     find_questions,
 )
 from sfumato.analysis.number_codes import may_be_nominal
+from sfumato.analysis.routing import routed_questions
 from sfumato.analysis.significance import (
     LEVEL,
     Moments,
@@ -51,14 +55,17 @@ class Crosstab:
 
     question: TabulatedQuestion
     hidden: Array | None = None  # True for the figures that are suppressed
+    # An exact weighted share of one person gives their weight, which links their other answers.
+    rounds_shares: bool = False
 
     @cached_property
     def moments(self) -> Moments:
         sums = _append_total(np.stack([line.sums for line in self.question.lines], axis=2))
         if self.hidden is not None:
-            sums[1:, :, self.hidden] = np.nan
             # The base of one row would say whether that person answered, and give their weight.
-            sums[0, :, :, :-1][:, self.hidden[:, :-1]] = np.nan
+            n_answered = sums[0, 0, :, -1].copy()
+            sums[..., self.hidden] = np.nan
+            sums[0, 0, :, -1] = n_answered
         return Moments(sums)
 
     @cached_property
@@ -67,6 +74,8 @@ class Crosstab:
         for line, figures in zip(self.question.lines, values, strict=True):
             if line.medians and line.statistic == MEDIAN:
                 np.copyto(figures, line.medians.values, where=~np.isnan(figures))
+            elif self.rounds_shares and line.statistic in (SHARE, TOP, BOTTOM):
+                figures.round(2, out=figures)
         return values
 
     @cached_property
@@ -122,7 +131,7 @@ class Crosstab:
         letters = np.full(self.values.shape, "", object)
         for line, pair in np.argwhere(self.adjusted < LEVEL) if self.is_tested else ():
             clusters = [side[pair] for side in self.pairs]
-            lower, higher = sorted(clusters, key=self.values[line].item)
+            lower, higher = sorted(clusters, key=self.moments.mean[line].item)
             letters[line, higher] += LETTERS[lower]
         return letters
 
@@ -156,7 +165,8 @@ def tabulate(
     tables, sizes = list(map(Crosstab, questions)), _append_total(counts.sizes)
     if anonymous:
         questions = list(without_rare_answers(questions))
-        tables = list(map(Crosstab, questions, suppressed_figures(questions, counts.sizes[0])))
+        hidden = suppressed_figures(questions, counts.sizes[0])
+        tables = list(map(partial(Crosstab, rounds_shares=is_weighted), questions, hidden))
         sizes[1:, :-1][:, suppressed(counts.sizes[0]) & is_weighted] = np.nan
         notes.append(ANONYMOUS_NOTE)
     if selection := table.original.selection:
@@ -174,7 +184,7 @@ def tabulate(
             f"{MOVED} marks a mean that a number far from all others has moved, in "
             f"{listed(moved)}. Go by the median beside it, or declare that number missing."
         )
-    notes += _routing_notes(chosen.routed, questions)
+    notes += _routing_notes(routed_questions(chosen.columns), questions)
     if counts.n_blank:
         notes.append(
             f"{counted(counts.n_blank, 'row')} answered no basis question. Such rows count in the "

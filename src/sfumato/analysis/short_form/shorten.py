@@ -292,16 +292,20 @@ class _QuestionBank:
 
 
 def _without_rare_levels(columns: Columns, positions: Array, answers: Array) -> Columns:
-    """The columns in which the labels of fewer than `LEAST_QUOTED` rows join `WITHHELD`."""
+    """The columns without the answers of fewer than `LEAST_QUOTED` rows.
+
+    Labels join `WITHHELD`, and number codes count as missing.
+    """
     vocabulary = columns.vocabulary
     levels = np.split(vocabulary.labels.astype(object), vocabulary.starts[1:-1])
     for column, given in zip(positions.tolist(), answers, strict=True):
-        if columns.kinds[column] == Kind.CATEGORY and not vocabulary.holds_numbers(column):
-            labels, ranks = levels[column], given[~np.isnan(given)].astype(np.intp)
-            is_kept = (np.bincount(ranks, minlength=len(labels)) >= LEAST_QUOTED) & (
-                labels != WITHHELD
-            )
-            levels[column] = labels if is_kept.all() else np.append(labels[is_kept], WITHHELD)
+        if columns.kinds[column] != Kind.CATEGORY:
+            continue
+        labels, ranks = levels[column], given[~np.isnan(given)].astype(np.intp)
+        is_common = np.bincount(ranks, minlength=len(labels)) >= LEAST_QUOTED
+        kept = labels[is_common & (labels != WITHHELD)]
+        is_pooled = len(kept) < len(labels) and not vocabulary.holds_numbers(column)
+        levels[column] = np.append(kept, WITHHELD) if is_pooled else kept
     starts = starts_of(np.array(list(map(len, levels))))
     labels = np.concatenate(levels).astype(vocabulary.labels.dtype)
     return replace(columns, vocabulary=Vocabulary(starts, labels))

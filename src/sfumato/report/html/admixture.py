@@ -14,12 +14,11 @@ _MANY_GROUPS = 7
 
 def admixture_content(findings: SourceFindings) -> Content:
     """The content of sources.html, with a key for each of its sections."""
-    shown = sorted(findings.description.sizes["share"].nlargest(exhibits.MOST_CARDS).index.tolist())
+    shown = exhibits.largest(findings.description, exhibits.MOST_CARDS)
     ordering, is_mixture = findings.groupings[0], findings.n_clusters > 1
     return common_content(findings, shown) | {
         "kind": "admixture",
         "headline": source_headline(findings),
-        "n_used": len(findings.model.columns_.used),
         "unit": findings.model.columns_.unit,
         "shown": shown,
         "proportions": _proportions(*ordering) if is_mixture and ordering.groups else None,

@@ -10,11 +10,12 @@ from sfumato.analysis.formatting import column_text, name_parts, percent, printa
 from sfumato.report import settings
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
+from sfumato.report.fit_findings import FitFindings
 from sfumato.report.verdicts import answers
 
 Content = dict[str, Any]  # of text, numbers, None, lists and further dicts
 
-_MOST_LEFT_OUT_NAMES, _MOST_DECISIONS, _MOST_NOTES = 20, 8, 30
+_MOST_LEFT_OUT_NAMES, _MOST_DECISIONS, _MOST_DOUBTS, _MOST_NOTES = 20, 8, 8, 30
 
 
 def common_content(findings: Findings | SourceFindings, named: Iterable[int]) -> Content:
@@ -27,11 +28,14 @@ def common_content(findings: Findings | SourceFindings, named: Iterable[int]) ->
         "n_clusters": findings.n_clusters,
         "n_rows": findings.n_rows,
         "n_examined": findings.n_examined,
+        "n_used": findings.n_used,
         "weighted": findings.weighted,
         "has_selection": bool(findings.selection),
         "selection": "" if findings.anonymous else shortened(findings.selection, 200),
         "answers": [answer._asdict() for answer in answers(findings)],
         "suggested_names": {str(cluster): suggestions[cluster] for cluster in sorted(named)},
+        "doubts": [shortened(doubt, 400) for doubt in findings.doubts[:_MOST_DOUBTS]],
+        "n_more_doubts": max(len(findings.doubts) - _MOST_DOUBTS, 0),
         "left_out": _left_out(findings),
         "reading": _how_it_was_read(findings),
         "repeat": None if findings.anonymous else _how_to_repeat(findings),
@@ -40,7 +44,7 @@ def common_content(findings: Findings | SourceFindings, named: Iterable[int]) ->
     }
 
 
-def _left_out(findings: Findings | SourceFindings) -> Content:
+def _left_out(findings: FitFindings) -> Content:
     """The columns that were left out, by reason, and the cells that were changed or are blank."""
     by_reason = defaultdict(list)
     for name, reason in findings.left_out.items():
@@ -60,7 +64,7 @@ def _left_out(findings: Findings | SourceFindings) -> Content:
     }
 
 
-def _how_it_was_read(findings: Findings | SourceFindings) -> Content | None:
+def _how_it_was_read(findings: FitFindings) -> Content | None:
     if not findings.reading_summary:
         return None
     notes = findings.reading_notes
@@ -71,7 +75,7 @@ def _how_it_was_read(findings: Findings | SourceFindings) -> Content | None:
     }
 
 
-def _how_to_repeat(findings: Findings | SourceFindings) -> Content:
+def _how_to_repeat(findings: FitFindings) -> Content:
     model = findings.model
     return {
         "command": printable(findings.command or ""),
@@ -81,7 +85,7 @@ def _how_to_repeat(findings: Findings | SourceFindings) -> Content:
 
 
 def score_bars(
-    findings: Findings | SourceFindings, tooltip_format: str, label_format: str
+    findings: FitFindings, tooltip_format: str, label_format: str
 ) -> list[Content] | None:
     """A bar for the score of each number of clusters, or None unless several were tried."""
     scores = findings.choice.scores

@@ -45,7 +45,6 @@ def cluster_content(findings: Findings) -> Content:
     return common_content(findings, named) | {
         "kind": "clusters",
         "headline": headline(findings),
-        "n_used": findings.n_used,
         "unit": description.profiles.counter.columns.unit,
         "n_described": len(description.described_separation),
         "structure": findings.choice.structure,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sfumato.analysis.admixture.sources import SourceDescription
 from sfumato.analysis.describe.candidates import levels_and_means
 from sfumato.analysis.describe.description import Description
 from sfumato.analysis.describe.traits import Trait, trait_of
@@ -16,7 +17,7 @@ MOST_CARDS, MOST_LISTED, MOST_COMPARED = 24, 200, 12  # clusters
 _MOST_COMPARED_TRAITS, _MOST_DESCRIBED_COLUMNS, _MOST_LEVELS = 16, 120, 12
 
 
-def largest(description: Description, limit: int) -> list[int]:
+def largest(description: Description | SourceDescription, limit: int) -> list[int]:
     """The `limit` largest clusters, in order of their numbers."""
     return sorted(description.sizes["share"].nlargest(limit).index.tolist())
 
