@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.peers import PEERS
 from benchmarks.suite import Dataset, score
 from sfumato import WeightedKernelFCM
+from sfumato.estimators.weighted import uncalibrated
 from sfumato.metrics import matched_errors
 
 Method = Callable[[Dataset, int], np.ndarray | None]
@@ -58,6 +59,6 @@ def refit_agreement(table: Any, labels: np.ndarray, n_clusters: int, n_refits: i
     for seed in range(100, 100 + n_refits):
         kept = np.random.default_rng(seed).permutation(len(labels))[: int(0.8 * len(labels))]
         with warnings.catch_warnings(action="ignore"):  # of levels that those rows lack
-            model = WeightedKernelFCM(n_clusters, random_state=seed).fit(rows[kept])
+            model = uncalibrated(WeightedKernelFCM(n_clusters, random_state=seed)).fit(rows[kept])
             shares.append(1 - matched_errors(labels, model.predict(table)) / len(labels))
     return float(np.mean(shares))

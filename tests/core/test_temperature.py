@@ -97,8 +97,8 @@ def test_groups_that_can_be_joined_in_several_ways_leave_doubt(distance, tmp_pat
 
 
 def test_clear_clusters_stay_certain_and_learn_their_axes_once(monkeypatch):
-    learn = Mock(wraps=pipeline.learn_projection)
-    monkeypatch.setattr(pipeline, "learn_projection", learn)
+    learn = Mock(wraps=pipeline.learn_embedding)
+    monkeypatch.setattr(pipeline, "learn_embedding", learn)
     model = fit(make_categorical(600, 30, 3, fidelity=0.8).frame(), 3)
     assert mean_top(model) > 0.999
     assert learn.call_count == 1

@@ -18,7 +18,7 @@ from sfumato.default.sample import Sample
 from sfumato.families.memberships import posterior
 from sfumato.optimize.resampling import Subsample, refit_halves
 
-NO_DOUBT = 0.98  # two refits that agree this well need no third; one may agree by luck
+NO_DOUBT = 0.98  # two refits that agree this well, or as claimed, need no third
 _TEMPERATURES = np.geomspace(1, 10_000, 100).tolist()  # steps of 10%, up to equal memberships
 
 Refit = Callable[[Sample, np.random.Generator], Candidate]  # to a half of the sample
@@ -28,7 +28,8 @@ def refit_agreement(
     sample: Sample, model: Candidate, refit: Refit, rng: np.random.Generator
 ) -> float:
     """The share of held-out rows that refits put in the same cluster as `model` does."""
-    labels, k = model.distances(sample.rows).argmin(axis=0), model.mixture.n_clusters
+    membership, k = model.memberships(sample.rows), model.mixture.n_clusters
+    labels, claimed = membership.argmax(axis=0), membership.max(axis=0).mean()
 
     def agreement(train: Subsample, test: Subsample, seed: int) -> float:
         if min(len(train.positions), len(test.positions)) < k:
@@ -39,7 +40,7 @@ def refit_agreement(
         return _matched_share(labels[test.positions], predicted, test.weights, k)
 
     def is_clear(shares: list[float]) -> bool:
-        return min(shares) >= NO_DOUBT
+        return min(shares) >= min(claimed, NO_DOUBT)
 
     rows, unit = sample.rows, sample.unit_count
     if rows.weights is not None and unit:

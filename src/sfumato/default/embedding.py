@@ -5,7 +5,8 @@ whitened by the pooled within-cluster covariance, which makes its clusters spher
 metric of Gustafson and Kessel, but shared by all clusters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,7 @@ class PipelineSettings:
     n_neighbors: int = N_NEIGHBORS
     weigh: bool = True  # False if the column weights are given
     whiten: bool = True  # False in the space of a kernel that the user chose
+    shrink_leading: tuple[bool, ...] = False, True  # the starts of the whitening
     calibrate: bool = True  # False if only the labels are wanted
 
     def smoothing_steps(self, sample: Sample) -> int:
@@ -63,47 +65,55 @@ class PipelineSettings:
         return self.smooth(sample, self.leading_axes(sample, n_clusters), n_clusters)
 
 
-def learn_projection(
-    sample: Sample, settings: PipelineSettings, leading: Array, n_clusters: int
-) -> tuple[Projection, Array | None]:
-    """Smooth or whiten the `leading` axes, and clip the norm.
+class Embedding(NamedTuple):
+    projection: Projection
+    # The responsibilities (1, clusters, search rows) of the clusters that a whitening found.
+    resp: Array | None
+    settings: PipelineSettings  # with only the start of the whitening that won
 
-    Also returns the responsibilities (1, clusters, search rows) of the clusters that the whitening
-    found, as a start for the search, or None without whitening.
-    """
+
+def learn_embedding(
+    sample: Sample, settings: PipelineSettings, leading: Array, n_clusters: int
+) -> Embedding:
+    """Smooth or whiten the `leading` axes, and clip the norm."""
     axes, resp = settings.smooth(sample, leading, n_clusters), None
     if settings.whiten and sample.profile.whiten and n_clusters > 1:
-        axes, resp = whiten_axes(sample, axes, n_clusters)
-    return sample.project_clipped(axes, sample.search_rows(n_clusters)).projection, resp
+        is_given = sample.init_centres is not None or sample.accepted_pilot is not None
+        starts = (False,) if is_given else settings.shrink_leading
+        axes, resp, winner = whiten_axes(sample, axes, n_clusters, starts)
+        settings = replace(settings, shrink_leading=(winner,))
+    projection = sample.project_clipped(axes, sample.search_rows(n_clusters)).projection
+    return Embedding(projection, resp, settings)
 
 
-def whiten_axes(sample: Sample, axes: Array, n_clusters: int) -> tuple[Array, Array]:
-    """Axes along which the clusters are spherical, and the responsibilities of those clusters.
+def whiten_axes(
+    sample: Sample, axes: Array, n_clusters: int, starts: tuple[bool, ...]
+) -> tuple[Array, Array, bool]:
+    """Axes along which the clusters are spherical, their responsibilities, and the start that won.
 
-    Two starts are tried, and the one that gives the clusters the least volume is kept. The first
-    takes the axes as they are. The second shrinks the leading ones: a trend that runs through all
-    clusters, such as acquiescence, makes the first cut the trend into slices.
+    Each of `starts` says whether to shrink the leading axes for the pilot clustering. Without that,
+    a trend that runs through all clusters, such as acquiescence, is cut into slices. The start that
+    gives the clusters the least volume wins.
     """
     points = sample.project_clipped(axes, sample.search_rows(n_clusters)).rows
     m = min(_MAX_WHITENING_M, automatic_fuzzifier(Euclidean.plain(len(axes)), points, n_clusters))
     floor = sample.rounding_covariance(axes)
+    stds = np.maximum(points.values.std(axis=0), 1e-30)
+    shrunk = axes * np.minimum(stds[:n_clusters].min() / stds, 1)[:, None] ** 2
 
-    def whiten_from(start: Array) -> tuple[Array, Array]:
+    def whiten_from(shrink: bool) -> tuple[Array, Array]:
         membership = sample.accepted_pilot
         if membership is None:
-            projected = project_for_pilot(sample, start, n_clusters)
+            projected = project_for_pilot(sample, shrunk if shrink else axes, n_clusters)
             membership = pilot_memberships(sample, projected, n_clusters)
         return whitening_matrix(points, membership, m, floor)
 
-    starts = [axes]
-    if sample.init_centres is None and sample.accepted_pilot is None:
-        stds = np.maximum(points.values.std(axis=0), 1e-30)
-        starts.append(axes * np.minimum(stds[:n_clusters].min() / stds, 1)[:, None] ** 2)
     results = map_fits(whiten_from, starts, points)
     # The determinant of a whitening matrix is the inverse of the clusters' volume.
     log_dets = [np.linalg.slogdet(matrix)[1] for matrix, _ in results]
-    matrix, resp = results[-1 if log_dets[-1] > log_dets[0] + _MIN_LOG_VOLUME_GAIN else 0]
-    return matrix.astype(axes.dtype) @ axes, resp[None]
+    winner = -1 if log_dets[-1] > log_dets[0] + _MIN_LOG_VOLUME_GAIN else 0
+    matrix, resp = results[winner]
+    return matrix.astype(axes.dtype) @ axes, resp[None], starts[winner]
 
 
 def project_for_pilot(sample: Sample, axes: Array, n_clusters: int) -> Projected:

@@ -14,7 +14,7 @@ from sfumato.blocks.euclidean import Euclidean
 from sfumato.default.calibration import NO_DOUBT, refit_agreement, temperature_for
 from sfumato.default.embedding import (
     PipelineSettings,
-    learn_projection,
+    learn_embedding,
     pilot_memberships,
     project_for_pilot,
 )
@@ -57,7 +57,7 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
     leading = settings.leading_axes(sample, k)
 
     # 3. Within-cluster whitening, or smoothing over the nearest-neighbour graph; norm clipping.
-    projection, resp = learn_projection(sample, settings, leading, k)
+    projection, resp, settings = learn_embedding(sample, settings, leading, k)
 
     # 4. Fuzzy c-means, by a genetic search or restarts.
     result = _search(request, sample, projection, resp)
@@ -86,7 +86,7 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
     # 8. Temperature scaling, against refits to halves.
     temperature = 1.0
     if settings.calibrate and k > 1 and sample.accepted_pilot is None:
-        agreement = _agreement(request, unweighted, settings, model, is_settled)
+        agreement = _agreement(request, unweighted, settings, model, projection, is_settled)
         temperature = temperature_for(sample, model, agreement)
 
     # 9. EM on all rows, or on a larger sample of a long table.
@@ -137,6 +137,7 @@ def _agreement(
     unweighted: Sample,
     settings: PipelineSettings,
     model: Candidate,
+    projection: Projection,
     is_settled: bool,
 ) -> float:
     """How often refits to halves of the sample agree with the `model`.
@@ -154,11 +155,17 @@ def _agreement(
     def refit(half: Sample, rng: np.random.Generator) -> Candidate:
         weights, half = column_weights(half, settings, replace(request, rng=rng))
         half = half.with_weights(weights / weights.mean())
-        projection, resp = learn_projection(half, settings, settings.leading_axes(half, k), k)
+        projection, resp, _ = learn_embedding(half, settings, settings.leading_axes(half, k), k)
         if resp is None:
             return from_pilot(half, projection, rng)
         return model.refit(Start(half, projection, harden(resp[0])[None], rng))
 
+    def continued(half: Sample, rng: np.random.Generator) -> Candidate:
+        init = model.memberships(half.search_rows(k))
+        return model.refit(Start(half, projection, init[None], rng))
+
+    if not model.starts_from_embedding:
+        return refit_agreement(unweighted, model, continued, request.rng)
     if is_settled:
         fixed = project_for_pilot(unweighted, settings.pilot_axes(unweighted, k)[:k], k).projection
         quick = refit_agreement(

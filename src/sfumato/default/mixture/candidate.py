@@ -70,6 +70,8 @@ class Candidate(NamedTuple):
     mixture: Mixture
     refit: Callable[[Start], "Candidate"]  # fits the same kind of model to other rows
     aic: float = np.nan  # half of Akaike's criterion, as a model of the embedded rows
+    # False if the embedding does not show its clusters. A refit then starts from those clusters.
+    starts_from_embedding: bool = True
 
     def distances(self, rows: Matrix) -> Array:
         return self.mixture.distances(transformed(self.transforms, rows))[0]

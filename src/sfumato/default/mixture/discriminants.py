@@ -54,13 +54,12 @@ def tied_covariance(start: Start, best: Candidate) -> Candidate | None:
     fitted = _fit(imputer, replace(start, inits=np.concatenate([start.inits[:1], inits])))
     # Its gain is over a single Gaussian, which the embedded rows can be scored by too.
     single = fit_full(replace(start, inits=np.ones((1, 1, start.table.n_rows))))
-    return fitted._replace(aic=fitted.aic + single.aic, refit=partial(_refit, imputer, fitted))
+    return fitted._replace(aic=fitted.aic + single.aic)
 
 
-def _refit(imputer: Discriminants, fitted: Candidate, start: Start) -> Candidate:
-    """The embedding does not show the `fitted` clusters, so they compete with random starts."""
-    inits = np.array([fitted.memberships(start.table), *start.random_inits()])
-    return _fit(imputer, replace(start, inits=inits))
+def _refit(imputer: Discriminants, start: Start) -> Candidate:
+    """Random starts compete with the given one, and win if that owed its clusters to chance."""
+    return _fit(imputer, replace(start, inits=np.array([*start.inits, *start.random_inits(2)])))
 
 
 def _fit(imputer: Discriminants, start: Start) -> Candidate:
@@ -78,7 +77,10 @@ def _fit(imputer: Discriminants, start: Start) -> Candidate:
     mixture = SphericalGaussian(Euclidean.plain(len(axes)), n_axes=len(axes), noise_variance=noise)
     rows, init = projection(start.table.take(used)), best.family.memberships(points)
     mixture = run_em_from(mixture, rows, init[None]).family
-    return Candidate((projection,), mixture, partial(_fit, imputer), best.objective[0] + axes.size)
+    aic = best.objective[0] + axes.size
+    return Candidate(
+        (projection,), mixture, partial(_refit, imputer), aic, starts_from_embedding=False
+    )
 
 
 def _well_observed(imputer: Discriminants, rows: Matrix) -> tuple[Matrix, Array]:

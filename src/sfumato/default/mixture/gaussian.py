@@ -22,7 +22,7 @@ _DIFFUSION_NEIGHBOURS = 15  # as in UMAP and scanpy; more would bridge neighbour
 
 # A cluster is well separated if its rows' mean membership stays this high at this temperature.
 # That takes about 6 standard deviations between clusters, which no cut through one cloud gives.
-_MIN_CONFIDENCE = 0.97
+MIN_CONFIDENCE = 0.97
 _TEST_TEMPERATURE = 4.0
 
 _MIN_BETWEEN_VARIANCE_KEPT = 0.9  # by full covariances, of what spherical clusters explain
@@ -107,7 +107,7 @@ def is_well_separated(model: Candidate, rows: Matrix) -> bool:
     rows = projection(rows)
     membership = model.mixture.tempered(_TEST_TEMPERATURE).memberships(rows)
     weights = rows.row_weights * (1 if rows.answered is None else 2 * rows.answered > 1)
-    margins = (membership.max(axis=0) - _MIN_CONFIDENCE) * weights
+    margins = (membership.max(axis=0) - MIN_CONFIDENCE) * weights
     return bool(np.bincount(membership.argmax(axis=0), margins, k).min() > 0)
 
 

@@ -17,7 +17,7 @@ from sfumato.default.mixture.candidate import (
     likeliest,
     run_em_from,
 )
-from sfumato.default.mixture.gaussian import spherical
+from sfumato.default.mixture.gaussian import MIN_CONFIDENCE, spherical
 from sfumato.default.preprocessing import Recoded
 from sfumato.families.latent_class import LatentClasses
 from sfumato.optimize.collapse import are_all_used
@@ -53,7 +53,8 @@ def latent_classes(start: Start, best: Candidate) -> Candidate | None:
     fits = run_em_from(family, rows, start.inits, tol=family.ranking_tol)
     if dependence(fits.best()) > _MAX_DEPENDENCE**2:  # too far for more starts to mend
         return None
-    if start.sample.init_centres is None:
+    confidence = fits.best().family.memberships(rows).max(axis=0).mean()
+    if start.sample.init_centres is None and confidence < MIN_CONFIDENCE:
         inits = start.random_inits()
         fits = fits.joined([run_em_from(family, rows, inits, tol=family.ranking_tol)])
     if dependence(fit := converge_best(fits, rows)) > _MAX_DEPENDENCE:

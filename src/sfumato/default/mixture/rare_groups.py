@@ -162,7 +162,9 @@ def _with_axis(
     mixture = replace(mixture, space=Euclidean.plain(wider.width), n_axes=wider.width)
     init = (labels == np.arange(mixture.n_clusters)[:, None]) + 1e-9
     mixture = run_em_from(mixture, wider(rows), init[None], max_iter=2).family
-    return Candidate((wider,), mixture, partial(_refit, wider, mixture))
+    return Candidate(
+        (wider,), mixture, partial(_refit, wider, mixture), starts_from_embedding=False
+    )
 
 
 def _refit(projection: Projection, mixture: SphericalGaussian, start: Start) -> Candidate:
