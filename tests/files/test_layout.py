@@ -377,3 +377,24 @@ def test_a_name_that_was_learned_with_its_filler_or_instruction(read):
     text = "id,Alter,Tiere? (Mehrfachnennungen möglich),\n,Beantwortung,Katze,Hund\n1,30,1,0\n"
     assert list(read(text)) == ["id", "Alter", "Katze (Tiere?)", "Hund (Tiere?)"]
     assert list(read(text, like=first, header_rows=2)) == ["id", *names]
+
+
+@pytest.mark.parametrize(
+    ("answers", "encodings"),
+    [
+        ("Très satisfait|Le café était fermé à midi", "cp1252 mac_roman cp850"),
+        ("Sehr häufig|Weiß nicht|Die Züge kommen zu spät", "cp1252 mac_roman cp850"),
+        ("It\u2019s too dear|I haven\u2019t tried it", "cp1252 mac_roman"),
+        ("Bardzo często|Łódź|Obsługa była świetna", "cp1250 iso8859_2"),
+        ("Очень доволен|Поезд пришёл слишком поздно", "cp1251 koi8_r cp866"),
+        ("非常满意|火车来得太晚了", "gbk"),
+        ("とても満足|電車が遅れました", "cp932 euc_jp"),
+        ("매우 만족|기차가 너무 늦게 왔습니다", "euc_kr"),
+        ("พอใจมาก|รถไฟมาช้าเกินไป", "cp874"),
+    ],
+)
+def test_code_pages_are_detected(read, answers, encodings):
+    cells = answers.split("|") * 10
+    text = "id,q\r\n" + "".join(f"{row},{cell}\r\n" for row, cell in enumerate(cells))
+    for encoding in encodings.split():
+        assert read(text.encode(encoding), as_typed="q")["q"].tolist() == cells, encoding

@@ -13,6 +13,15 @@ from sfumato.files.source import Bytes, Source
 from sfumato.wording import spelled
 
 SEPARATORS = ",;\t|"
+# What spreadsheets and databases write. A table has few accented letters, so with every code page
+# to choose from, chardet takes a quarter of small cp1252 tables for something else.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"),
+    *("utf-32", "utf-32-be", "utf-32-le"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),  # Windows
+    *("gb18030", "big5hkscs", "shift_jis_2004", "euc_jis_2004", "iso2022_jp_2", "euc_kr"),
+    *("mac-roman", "cp850", "cp866", "koi8-r", "koi8-u", "iso8859-2", "iso8859-5", "iso8859-7"),
+]
 _SAMPLE_BYTES = 2**18
 _SAMPLE_LINES, _MIN_ALIGNED_LINES = 50, 8
 _MIN_PADDED_SHARE = 0.25  # of the lines of a fixed-width table
@@ -47,17 +56,8 @@ def as_utf8(source: Source, encoding: str | None, lines_before: int = 0) -> tupl
 
 
 def detect_encoding(data: bytes) -> str | None:
-    """The likeliest of the encodings that programs write today; None for binary data.
-
-    A table has few accented letters, so with every code page to choose from chardet often takes
-    Excel's cp1252 for a Mac, DOS or Thai one.
-    """
-    return chardet.detect(
-        data,
-        max_bytes=len(data),
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        exclude_encodings=["cp874", "tis-620"],
-    )["encoding"]
+    """The likeliest of `_ENCODINGS`, or None for binary data."""
+    return chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
 
 
 def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
