@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from sfumato.columns.lexicon import LazyPattern, any_of, words
+from sfumato.columns.lexicon import LazyPattern
 
 # Control characters drive terminals, and direction marks reorder the text that follows them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,7 +16,7 @@ _UNDER_QUESTION = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\)){25,})\)")
 # Survey tools write "question? - option", and Google Forms "question [option]".
 _BEFORE_OPTION = re.compile(r"(.{20,}?[?.:)]|.{40,}?) - (.+)|(.{20,}?) \[([^\[\]]+)\]")
 _INSTRUCTION = LazyPattern(  # such as "(Select all that apply.)"
-    lambda: rf"(?i) ?[ (\[\uff08]{any_of(words('question_wording.instructions'))}[.)\]\uff09]*$"
+    r"(?i) ?[ (\[\uff08]{question_wording.instructions}[.)\]\uff09]*$"
 )
 _GRID_ITEM = re.compile(r"([A-Za-z]{1,3}\d+)[_.r]\d+")  # such as Q27_3
 _MAX_NAME_LENGTH = 2000

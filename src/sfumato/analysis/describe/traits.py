@@ -14,11 +14,11 @@ from sfumato.analysis.profiles import Profiles
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind, Role
 from sfumato.columns.encoding.packing import as_label
-from sfumato.columns.lexicon import LazyPattern, any_of, words
+from sfumato.columns.lexicon import LazyPattern
 
 _EDGE = r"([$€£]?\d+(?:,\d{3})*)"
 _BAND = LazyPattern(  # such as "45 - 59 years"
-    lambda: rf"{_EDGE} ?(?:[-\u2013~]|{any_of(words('bands.to'))}) ?{_EDGE}( ?[^\W\d]{{2,}})?"
+    rf"{_EDGE} ?(?:[-\u2013~]|{{bands.to}}) ?{_EDGE}( ?[^\W\d]{{2,}})?"
 )
 # `Trait.contrasts` reaches 1 at these differences: in a share, and in standard deviations.
 _FULL_CONTRAST = 0.5, 1.5

@@ -6,6 +6,7 @@ out any key. To add one, copy `en.toml` and translate its words.
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property, reduce
 from importlib.resources import files
@@ -46,15 +47,40 @@ def any_of(phrases: Iterable[str]) -> str:
     return "(?:" + "|".join(escaped).replace(r"\*", ".*") + ")"
 
 
-class LazyPattern:
-    """A regular expression that is built on first use, so that no import reads the lexicon."""
+def pattern_of_names(phrases: Iterable[str]) -> re.Pattern[str]:
+    """A pattern for column names that are written in lower case, with spaces between the words.
 
-    def __init__(self, build: Callable[[], str]) -> None:
-        self._build = build
+    Words may be run together, and a number may follow. `* zip` matches a name whose last word is
+    "zip", `* zip *` one that has that word anywhere, and `*zip` one that ends in those letters.
+    """
+    # Phrases share their wildcards, so that a long name is not scanned once for each.
+    by_wildcards = defaultdict(list)
+    for phrase in phrases:
+        text = re.sub(r"[^\w*]+", " ", phrase.lower())
+        start = r"(.*\b)?" if text.startswith("* ") else ".*" if text.startswith("*") else ""
+        end = r"(\b.*)?" if text.endswith(" *") else ""
+        by_wildcards[start, end].append(text.lstrip("* " if start else "").removesuffix(" *"))
+    groups = "|".join(start + any_of(texts) + end for (start, end), texts in by_wildcards.items())
+    return re.compile(rf"({groups or '(?!)'})( ?\d+)?".replace(r"\ ", " ?"))
+
+
+class LazyPattern:
+    """A regular expression that is built on first use, so that no import reads the lexicon.
+
+    In it, a key in braces such as `{layout.totals}` stands for any of the phrases under that key.
+    A function may give the expression instead.
+    """
+
+    def __init__(self, source: str | Callable[[], str]) -> None:
+        self._source = source
 
     @cached_property
     def compiled(self) -> re.Pattern[str]:
-        return re.compile(self._build())
+        source = self._source if isinstance(self._source, str) else self._source()
+        return re.compile(re.sub(r"\{(\w+\.\w+)\}", lambda key: any_of(words(key[1])), source))
+
+    def match(self, text: str) -> re.Match[str] | None:
+        return self.compiled.match(text)
 
     def fullmatch(self, text: str) -> re.Match[str] | None:
         return self.compiled.fullmatch(text)

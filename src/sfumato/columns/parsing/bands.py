@@ -16,7 +16,7 @@ def _amount_pattern() -> str:
 
 
 _AMOUNT = LazyPattern(_amount_pattern)
-_ONE = LazyPattern(lambda: f"(?<= ){any_of(words('bands.one'))}(?= )")
+_ONE = LazyPattern("(?<= ){bands.one}(?= )")
 _INTERVAL = re.compile(r"[(\[](-?[\d.]+), ?(-?[\d.]+)[)\]]")  # as pandas and R write them
 _DASH = re.compile("[-~\u301c]")
 _SIGNS = {"below": ["<", "≤"], "above": [">", "≥", "+"]}

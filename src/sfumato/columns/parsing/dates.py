@@ -19,7 +19,7 @@ def _date_name_pattern() -> str:
     names = any_of(words("dates.names")).replace(r"\ ", "[ _]")
     letter = rf"[^\W_{UNSPACED}]"
     start = rf"(?<!{letter})|(?<=[a-z])(?=[A-Z])"  # of a word, also in camelCase
-    return rf"(?:{start})(?i:{names})(?!{letter})|_(?i:{any_of(words('dates.name_endings'))})$"
+    return rf"(?:{start})(?i:{names})(?!{letter})|_(?i:{{dates.name_endings}})$"
 
 
 DATE_NAME = LazyPattern(_date_name_pattern)

@@ -149,8 +149,7 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     has_time = hints.unit in TIME_UNITS or any(map(TIME_LIKE.fullmatch, sample[:9]))
     if has_time and kind != Kind.DATE and (column := parse_times(cells, marks, hints)):
         return column
-    measured = [cell for cell in sample[:9] if not _is_below_detection(cell)]
-    if kind == Kind.NUMBER or (kind is None and _mostly(NUMBER_LIKE, measured)):
+    if kind == Kind.NUMBER or (kind is None and _are_mostly_numbers(sample)):
         column = _as_numbers(cells, marks, sample, hints)
         if column is not None:
             return column
@@ -161,6 +160,13 @@ def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
     if kind == Kind.DATE or _mostly(DATE_LIKE, sample):
         return _as_dates(cells.grouped(), marks, sample, hints)
     return None
+
+
+def _are_mostly_numbers(sample: list[str]) -> bool:
+    """Cells such as "<LOD" count neither for nor against."""
+    if not any(map(NUMBER_LIKE.fullmatch, sample[:9])):
+        return False
+    return _mostly(NUMBER_LIKE, [cell for cell in sample[:9] if not _is_below_detection(cell)])
 
 
 def _is_below_detection(cell: str) -> bool:

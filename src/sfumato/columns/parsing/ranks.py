@@ -36,6 +36,8 @@ class _Language(NamedTuple):
 
 def ranks_by_wording(labels: Sequence[str]) -> list[float] | None:
     """Each label's rank, if all are points of one scale in one language."""
+    if not any(map(has_scale_word, labels)):
+        return None
     texts = list(map(_without_yes_or_no, labels))
     if not all(0 < len(tokens_of(text)) <= _MAX_TOKENS for text in texts):
         return None
@@ -48,6 +50,11 @@ def ranks_by_wording(labels: Sequence[str]) -> list[float] | None:
         if len(set(ranks)) == len(labels) and len(set(stems)) <= 1 and len(stems) != 1:
             return ranks
     return None
+
+
+def has_scale_word(label: str) -> bool:
+    """Whether any table of any language has a word of the label."""
+    return not _all_tokens().isdisjoint(tokens_of(label))
 
 
 def _without_yes_or_no(label: str) -> str:
@@ -99,6 +106,11 @@ def _as_degree(text: str, language: _Language, all_stems: set[str]) -> _Reading:
 @cache
 def _yes_and_no() -> frozenset[str]:
     return frozenset(map(phrase_key, words("yes_no.yes") + words("yes_no.no")))
+
+
+@cache
+def _all_tokens() -> frozenset[str]:
+    return frozenset().union(*(language.tokens for language in _languages()))
 
 
 @cache

@@ -24,7 +24,7 @@ from sfumato.columns.parsing.marks import (
     split_code,
 )
 from sfumato.columns.parsing.phrases import tokens_of
-from sfumato.columns.parsing.ranks import ranks_by_wording
+from sfumato.columns.parsing.ranks import has_scale_word, ranks_by_wording
 from sfumato.wording import listed, spelled
 
 _MAX_LABELS = 100
@@ -112,27 +112,33 @@ def order_scale(labels: Sequence[str]) -> list[str] | None:
     return list(order) if order and not non_answers else None
 
 
-def _answers(labels: Sequence[str]) -> tuple[str, ...]:
+@lru_cache(maxsize=4096)
+def _answers(labels: tuple[str, ...]) -> tuple[str, ...]:
     """The labels without those that would be missing beside a scale."""
     answers = [
         label
         for label in labels
         if label.strip() not in GAP_MARKS
-        and not _MISSING_CODE.fullmatch(label)
+        and not _MISSING_CODE.fullmatch(label.strip())
         and not is_non_answer(label, beside_scale=True)
     ]
-    codes = _codes(answers)
+    if not (codes := _codes(answers)):
+        return tuple(answers)
     labelled = [code for code, label in codes.items() if split_code(label)[1] or code > _MAX_POINTS]
     # Only the labels that occur are known, so a last 6 or 7 may follow a point that nobody chose.
-    points = {6, 7} & {max(codes, default=0)}
+    points = {6, 7} & {max(codes)}
     off_scale = codes_off_scale(labelled, codes, points)
     return tuple(label for label in answers if split_code(label)[0] not in off_scale)
 
 
 def _codes(labels: Sequence[str]) -> dict[int, str]:
     """The labels by ascending code, if each has a code and no two share one."""
-    by_code = {code: label for label in labels if (code := split_code(label)[0]) is not None}
-    return dict(sorted(by_code.items())) if len(by_code) == len(labels) else {}
+    by_code: dict[int, str] = {}
+    for label in labels:
+        if (code := split_code(label)[0]) is None or code in by_code:
+            return {}
+        by_code[code] = label
+    return dict(sorted(by_code.items()))
 
 
 def _order_by_text(labels: Sequence[str]) -> list[str] | None:
@@ -194,7 +200,7 @@ def _missing_among_categories(labels: Sequence[str], answers: Sequence[str]) -> 
     """Among unordered labels "Don't know" is an answer, but "Not asked" is not."""
     if len(answers) < 2:  # beside one answer, the other label is its opposite
         return ()
-    missing = set(filter(NEVER_ASKED.fullmatch, labels))
+    missing = {label for label in labels if label not in answers and NEVER_ASKED.fullmatch(label)}
     if is_yes_or_no := all(map(_YES_OR_NO.fullmatch, answers)):
         missing.update(filter(NOT_APPLICABLE.fullmatch, labels), filter(_is_skip, labels))
     if is_yes_or_no or all(map(_DIGITS.fullmatch, answers)):
@@ -209,6 +215,8 @@ def _is_skip(label: str) -> bool:
 @lru_cache(maxsize=4096)
 def _possible_skips(labels: tuple[str, ...]) -> list[str]:
     """Labels such as "No answer" or "-" beside two or more answers, unless one is like "+"."""
+    if labels == _answers(labels):
+        return []
     answers = [label for label in labels if not _is_skip(label)]
     are_words = len(answers) >= 2 and all(re.search(r"\w", label) for label in answers)
     return [label for label in labels if label not in answers] if are_words else []
@@ -227,7 +235,9 @@ def _doubts(labels: tuple[str, ...], non_answers: tuple[str, ...]) -> tuple[Note
     if _codes(answers) and all(split_code(label)[1] for label in answers):
         advice = f"If they are a scale, give their order in {spelled('ordinal')}."
         return (Note(f"The labels are numbered, but are read as unordered. {advice}"),)
-    for label in answers if len(answers) > 3 else ():
+    if len(answers) == 3 or not any(has_scale_word(x) or re.search(r"\d", x) for x in answers):
+        return ()
+    for label in answers:
         if _order_by_text([other for other in answers if other != label]):
             doubt = f"The labels would be a scale but for {{0}}. {declare_missing}"
             return (Note.quoting(doubt, [label]),)

@@ -1,11 +1,9 @@
 """Tick boxes that a respondent never saw. They look unticked, and only other cells can tell."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,7 +16,7 @@ from sfumato.columns.apply import NO_TICK, apply_skip_rules, holds, matches_patt
 from sfumato.columns.codebook import TICKED, Codebook, Entry, Kind, Pattern, Reason, SkipRule
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.evidence import Evidence
-from sfumato.columns.lexicon import words
+from sfumato.columns.lexicon import LazyPattern, any_of, words
 from sfumato.columns.notes import Change
 from sfumato.columns.parsing.marks import spelling_key
 from sfumato.columns.parsing.ticks import is_option_label, marks
@@ -29,6 +27,7 @@ from sfumato.columns.rules.ticks import unticked_change
 UNSEEN = "boxes that a respondent never saw are missing"
 
 _BLANK = [None]
+_DENIAL = LazyPattern(lambda: rf"(\d+\W+)?{any_of(map(spelling_key, words('ticks.denials')))}\b")
 _COLUMNS_SEARCHED = 30  # on each side of a question
 _MAX_FILTER_ANSWERS = 12
 _MIN_ROUTED_BOXES = 3  # one or two may well be ticked by nobody in a group
@@ -227,10 +226,4 @@ class _Survey(NamedTuple):
 def _is_denial(answer: Any, answers: list[Any]) -> bool:
     """Whether an answer says no, in words or as the 2 of "1 yes, 2 no"."""
     key = spelling_key(str(answer))
-    return key in marks("no") or bool(_denial().match(key)) or (answer, {*answers}) == (2, {1, 2})
-
-
-@cache
-def _denial() -> re.Pattern[str]:
-    starts = (re.escape(spelling_key(word)).replace(r"\*", ".*") for word in words("ticks.denials"))
-    return re.compile(rf"(\d+\W+)?({'|'.join(starts)})\b")
+    return key in marks("no") or bool(_DENIAL.match(key)) or (answer, {*answers}) == (2, {1, 2})

@@ -1,6 +1,5 @@
 """A table's cells as columns of text, without blank rows, totals and footnotes."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -9,18 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from sfumato.columns.codebook import Entry
+from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, equal_to
 from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
 from sfumato.columns.parsing.numbers import parse_numbers
 from sfumato.files.layout.header import Header, Row
-from sfumato.files.layout.phrases import layout_pattern
 from sfumato.wording import counted
 
 _NO_ROWS = "The file has a header, but no data rows."
 _BATCH_CELLS = 2_000_000
 # Markdown's fence, a footnote's sign, or the count of rows that psql prints.
-_FOOTNOTE_MARK = re.compile(r"```|[*†©※] ?\w.* |\(\d+ rows\)")
+_FOOTNOTE = LazyPattern(
+    r"```|[*†©※] ?\w.* |\(\d+ rows\)|(?i:{layout.footnotes} ?[:\uff1a]|{layout.export_stamps} )"
+)
+_TOTAL = LazyPattern(r"(?i){layout.totals} ?[:\uff1a]?")
 _MAX_SUMMED_COLUMNS = 30
 
 
@@ -139,7 +141,7 @@ def _closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) ->
         if is_quantity(cell := cell_at(column, place).strip()):
             quantities.append(column)
         elif cell not in GAP_MARKS:
-            is_mark = _is_total(cell) or is_footnote(cell)
+            is_mark = _TOTAL.fullmatch(cell) or is_footnote(cell)
             if label or not is_mark or equal_to(column, cell).sum() > 1:
                 return None
             label = cell
@@ -148,19 +150,14 @@ def _closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) ->
     if not quantities:
         return label
     # A firm may be called Total. Not every cell of a total is a sum, though: some are ratios.
-    summed = quantities[:_MAX_SUMMED_COLUMNS] if _is_total(label) else []
+    summed = quantities[:_MAX_SUMMED_COLUMNS] if _TOTAL.fullmatch(label) else []
     n_sums = sum(_sums_up(column, place, is_whole) for column in summed)
     return label if n_sums and 3 * n_sums >= len(summed) else None
 
 
 def is_footnote(cell: str) -> bool:
     """Whether a cell starts as a remark below a table does, such as "Source: ..."."""
-    remarks = layout_pattern("footnotes", "{} ?[:\uff1a]"), layout_pattern("export_stamps", "{} ")
-    return any(pattern.match(cell) for pattern in (_FOOTNOTE_MARK, *remarks))
-
-
-def _is_total(cell: str) -> bool:
-    return bool(layout_pattern("totals", "{} ?[:\uff1a]?").fullmatch(cell))
+    return bool(_FOOTNOTE.match(cell))
 
 
 def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:

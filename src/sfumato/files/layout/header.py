@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sfumato import limits
 from sfumato.columns.codebook import Codebook
+from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import (
     CURRENCY,
@@ -21,7 +22,6 @@ from sfumato.columns.parsing.marks import (
     spelling_key,
 )
 from sfumato.files.layout.names import RULE, column_names, import_id, is_filler, respell
-from sfumato.files.layout.phrases import layout_pattern
 from sfumato.files.options import ReadOptions
 from sfumato.wording import counted, spelled
 
@@ -32,7 +32,8 @@ Row = Sequence[str]
 _VOTING_COLUMNS = 120
 _MAX_HEADER_ROWS = 3
 # A laboratory's marks for a value outside the range that it measures.
-_CENSORED = re.compile(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]")
+_REMARK = LazyPattern(r"[<>\u2264\u2265]=? ?[\d.,]+|n\.?d|bdl|<?lo[dq]|(?i:{layout.rare_answers})")
+_UNIT_WORD = LazyPattern("(?i){layout.units}")
 _UNIT_SYMBOL = re.compile(
     rf"[(\[].*[)\]]|\S*(?:[/%°\u2030]|{CURRENCY})\S*|(?:deg|in) ?\w+|[A-Z]{{3}}"
     r"|[kMGhdcmµμun]?(?:[mgslLAVWKNJBMTt]|Wh|Pa|Hz|mol|bar|cal|eV|Ohm)(?:\^?-?[1-3²³])?"
@@ -212,13 +213,11 @@ def _continues_header(rows: Sequence[Row], place: int) -> bool:
 
 def _is_rare_answer(cell: str) -> bool:
     """Whether a cell is an answer that may stand among numbers, such as "Don't know" or "<5"."""
-    key = spelling_key(cell)
-    is_known = _CENSORED.fullmatch(key) or layout_pattern("rare_answers").fullmatch(key)
-    return bool(is_known) or is_non_answer(cell)
+    return bool(_REMARK.fullmatch(spelling_key(cell))) or is_non_answer(cell)
 
 
 def _is_unit(cell: str) -> bool:
-    return bool(_UNIT_SYMBOL.fullmatch(cell) or layout_pattern("units").fullmatch(cell))
+    return bool(_UNIT_SYMBOL.fullmatch(cell) or _UNIT_WORD.fullmatch(cell))
 
 
 def _spells_out(upper: Row, row: Row) -> bool:

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from sfumato.columns.lexicon import words
+from sfumato.columns.lexicon import LazyPattern, words
 from sfumato.columns.parsing.marks import spelling_key, tidy
-from sfumato.files.layout.phrases import layout_pattern
 
 _IMPORT_ID = re.compile(r"""\{\s*["']*ImportId["']*\s*:\s*["']*([^"',}]+).*""", re.DOTALL)
+# The end of a question, such as "(Select all that apply)".
+_INSTRUCTION = LazyPattern(r"(?i)(?: \(?|[(\uff08]){question_wording.instructions}[.)\uff09]*$")
 RULE = re.compile(":?-{3,}:?")  # the line under the header of a Markdown table
 _MARKUP = re.compile(r"</?(br|p|b|i|u|em|strong|span|div)\b[^<>]*>", re.IGNORECASE)
 
@@ -34,11 +35,6 @@ def is_filler(cell: str) -> bool:
     return cell in words("layout.fillers")
 
 
-def _without_instruction(question: str) -> str:
-    """The question without a closing "(Select all that apply)"."""
-    return layout_pattern("instructions", r"(?: \(?|[(\uff08]){}[.)\uff09]*$").sub("", question)
-
-
 def _is_placeholder(cell: str) -> bool:
     return bool(cell == "-" or RULE.fullmatch(cell) or is_filler(cell))
 
@@ -58,7 +54,7 @@ def _join_rows(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
         if not heading or not label or heading == label:
             names.append(heading or label)
         elif span[heading] > 1:
-            names.append(f"{label} ({_without_instruction(heading)})")
+            names.append(f"{label} ({_INSTRUCTION.sub('', heading)})")
         else:
             names.append(f"{heading} {label}" if label[0] in "([" else f"{heading} ({label})")
     return names
@@ -90,5 +86,5 @@ def _name_key(name: str) -> str:
     """What the spellings of a name share. A model may know it with a filler or an instruction."""
     stem, bracket, inner = name.removesuffix(")").partition(" (")
     if bracket and name.endswith(")"):
-        name = stem if is_filler(inner) else f"{stem} ({_without_instruction(inner)})"
+        name = stem if is_filler(inner) else f"{stem} ({_INSTRUCTION.sub('', inner)})"
     return spelling_key(name)

@@ -15,13 +15,13 @@ import pyarrow as pa
 from sfumato import limits
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import FileInfo, Reason
+from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import CodedText, TextColumn
 from sfumato.columns.parsing.marks import MISSING_MARKS, is_quantity
 from sfumato.files.frame import read_columns
 from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
-from sfumato.files.layout.phrases import layout_pattern
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source
 
@@ -36,6 +36,8 @@ _ANNOTATION = re.compile(
     r"|(gene|transcript|tx|exonic)?(eff(ective)?)?len(gth)?|(chrom|gene|tx)(start|end)(bp)?|qual"
     r"|entrez(gene)?(id)?|gccontent|maf|callrate|assembly|center|(prot|assay|panel)lsid|qccode"
 )
+_ANNOTATION_WORD = LazyPattern("(?i){layout.annotations}")
+_START, _END = LazyPattern("(?i){layout.starts}"), LazyPattern("(?i){layout.ends}")
 _MAX_LEADING = 20
 _MAX_CALLS, _MIN_ROWS = 20, 20
 _ALIKE, _UNLIKE = 0.7, 0.35  # rank correlations
@@ -165,7 +167,7 @@ def _labels_among_numbers(cells: Cells, texts: list[str], has_header: bool) -> l
 def _known_by_name(names: list[str], texts: list[str]) -> list[str]:
     """The columns named as annotations. Pos1 is a sample, but bcftools' [2]POS is none."""
     words = [re.sub(r"\[\d+\]|[\W_]", "", name.lower()) for name in names[:_MAX_LEADING]]
-    starts, ends = layout_pattern("starts").fullmatch, layout_pattern("ends").fullmatch
+    starts, ends = _START.fullmatch, _END.fullmatch
     span = {
         at + offset
         for at, pair in enumerate(pairwise(words))
@@ -177,7 +179,7 @@ def _known_by_name(names: list[str], texts: list[str]) -> list[str]:
         if word in ("ref", "alt"):  # in numbers, a reference sample
             return names[at] in texts
         is_control = word == "pos" and "neg" in words
-        is_annotation = _ANNOTATION.fullmatch(word) or layout_pattern("annotations").fullmatch(word)
+        is_annotation = _ANNOTATION.fullmatch(word) or _ANNOTATION_WORD.fullmatch(word)
         return at in span or (bool(is_annotation) and not is_control)
 
     return [names[at] for at, word in enumerate(words) if is_known(at, word)]
