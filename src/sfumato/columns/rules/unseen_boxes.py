@@ -148,7 +148,7 @@ class _Survey(NamedTuple):
         """The pattern of no answer up to the two nearest questions that everybody is asked.
 
         One is enough if it is blank far more often in the rows without a tick than in the others.
-        There is no pattern if chance easily explains that the blank rows have no tick.
+        There is no pattern if only some rows without a tick are blank, as chance easily explains.
         """
         is_empty = ~ticks.any(axis=0)
         pattern: dict[Any, Any] = {}
@@ -162,7 +162,7 @@ class _Survey(NamedTuple):
                 break
         n_both = np.count_nonzero(all_blank & is_empty)
         p_value = bdtrc(n_both - 1, all_blank.sum(), is_empty.mean())  # the binomial tail
-        return {} if n_both and p_value > 0.2 else pattern
+        return {} if 0 < n_both < is_empty.sum() and p_value > 0.2 else pattern
 
     def _asked_of_all(self, side: list[Any], ticks: Array) -> list[tuple[Any, Array]]:
         """The nearest questions that nearly all who tick a box answer, with their blanks.
