@@ -16,11 +16,12 @@ from sfumato.columns.description import Columns, Documents
 from sfumato.columns.inputs.containers import SENTENCE_WORDS, are_texts, joined_texts
 from sfumato.columns.inputs.genotypes import GenotypeTable
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
+from sfumato.columns.lexicon import pattern_of_names
 from sfumato.columns.lexicon import words as known_words
 from sfumato.columns.options import ColumnOptions, entries_for
 from sfumato.columns.parsing.lists import is_list
 from sfumato.columns.parsing.words import count_words, learn_words
-from sfumato.columns.rules.identifiers import parts_of, pattern_of
+from sfumato.columns.rules.identifiers import parts_of
 from sfumato.columns.rules.private import has_personal_name, holds_contact, n_words
 from sfumato.engines.partitions import OnePart, Parts
 from sfumato.wording import listed, spelled
@@ -114,7 +115,7 @@ def _author_name() -> re.Pattern[str]:
     """Such as "user" or "user name"."""
     people, parts = known_words("private.authors"), known_words("private.author_fields")
     longer = (f"{person} {part}" for person in people for part in parts)
-    return pattern_of([*people, *longer])
+    return pattern_of_names([*people, *longer])
 
 
 def _authors(rows: pd.DataFrame) -> dict[int, Array]:

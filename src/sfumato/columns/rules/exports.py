@@ -15,12 +15,12 @@ from sfumato.arrays import Array
 from sfumato.columns import lexicon
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
+from sfumato.columns.lexicon import pattern_of_names
 from sfumato.columns.rules.identifiers import (
     at_the_ends,
     holds_whole_numbers,
     name_pattern,
     parts_of,
-    pattern_of,
 )
 from sfumato.columns.summary import ColumnSummary
 
@@ -54,7 +54,7 @@ def tools() -> dict[str, Tool]:
 
 @cache
 def _pattern(*entries: str) -> re.Pattern[str]:
-    return pattern_of(phrase for entry in entries for phrase in entry.split("|"))
+    return pattern_of_names(phrase for entry in entries for phrase in entry.split("|"))
 
 
 @cache

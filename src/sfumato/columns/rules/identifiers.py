@@ -10,7 +10,7 @@ import pandas as pd
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind
 from sfumato.columns.inputs.containers import Names
-from sfumato.columns.lexicon import words
+from sfumato.columns.lexicon import pattern_of_names, words
 from sfumato.columns.parsing.cells import MIN_DISTINCT, nearly_all_distinct
 from sfumato.columns.summary import ColumnSummary
 
@@ -27,26 +27,10 @@ def words_of(name: Hashable) -> str:
     return _BETWEEN_WORDS.sub(" ", str(name)[:_LONGEST_NAME]).strip().lower()
 
 
-def pattern_of(plain_phrases: Iterable[str]) -> re.Pattern[str]:
-    """A pattern for the result of `words_of`. Words may be run together, and a number may follow.
-
-    `* zip` matches a name whose last word is "zip", and `*zip` any name that ends in those letters.
-    """
-    by_start: dict[str, list[str]] = {r"(.*\b)?": [], ".*": [], "": []}
-    for phrase in plain_phrases:
-        text = re.sub(r"[^\w*]+", " ", phrase.lower())
-        start = r"(.*\b)?" if text.startswith("* ") else ".*" if text.startswith("*") else ""
-        text = re.sub(r" \*$", r"(\\b*)?", text.lstrip("* ") if start else text)
-        by_start[start].append(text.replace("*", ".*").replace(" ", " ?"))
-    # Phrases share their leading wildcard, so that a long name is scanned only once.
-    groups = [f"{start}({'|'.join(texts)})" for start, texts in by_start.items() if texts]
-    return re.compile(rf"({'|'.join(groups) or '(?!)'})( ?\d+)?")
-
-
 @cache
 def name_pattern(*keys: str) -> re.Pattern[str]:
-    """`pattern_of` the phrases under these keys of the lexicon."""
-    return pattern_of(phrase for key in keys for phrase in words(key))
+    """`pattern_of_names` the phrases under these keys of the lexicon."""
+    return pattern_of_names(phrase for key in keys for phrase in words(key))
 
 
 @lru_cache(maxsize=2**14)

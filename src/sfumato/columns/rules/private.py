@@ -17,7 +17,7 @@ from sfumato.columns.encoding.vocabulary import yes_or_no
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.containers import Names
 from sfumato.columns.inputs.partitions import each, merged
-from sfumato.columns.lexicon import words
+from sfumato.columns.lexicon import pattern_of_names, words
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.alleles import allele_pairs
 from sfumato.columns.parsing.cells import is_free_text
@@ -29,7 +29,6 @@ from sfumato.columns.rules.identifiers import (
     named,
     named_as,
     parts_of,
-    pattern_of,
 )
 from sfumato.columns.summary import ColumnSummary
 
@@ -208,7 +207,7 @@ def _is_card(number: float) -> bool:
 @cache
 def _personal_name() -> re.Pattern[str]:
     within_a_name = (f"* {phrase} *" for phrase in words("private.names"))
-    return pattern_of([*within_a_name, *words("private.details")])
+    return pattern_of_names([*within_a_name, *words("private.details")])
 
 
 def has_personal_name(name: Hashable) -> bool:
