@@ -18,7 +18,7 @@ def model():
 
 def test_names_are_saved_and_described_and_dropped_by_a_refit(model, tmp_path):
     assert shown_names(model) == ["Cluster 0", "Cluster 1"]
-    assert shown_names(model, sfumato.describe(model, TABLE))[0].endswith(" (suggested)")
+    assert sfumato.describe(model, TABLE).shown_names[0].endswith(" (suggested)")
     assert name_clusters(model, {1: " Renters "}).cluster_names_ == ["Cluster 0", "Renters"]
     sfumato.save(name_clusters(model, {0: "=1+1"}), tmp_path / "model.npz")
     description = sfumato.describe(sfumato.load(tmp_path / "model.npz"), TABLE)

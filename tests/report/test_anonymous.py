@@ -12,6 +12,7 @@ from sfumato.analysis.admixture.sources import stack_bars
 from sfumato.analysis.suppression import suppressed
 from sfumato.cli import main
 from sfumato.report import examine, render_html
+from sfumato.report.excel.typing_formulas import typing_questions
 from sfumato.report.excel.typing_tool import write_typing_workbook
 from sfumato.report.html.page import page_content
 
@@ -252,3 +253,33 @@ def test_the_report_shows_doubts_unless_it_is_anonymous(tmp_path):
     doubts = re.search(r'(?s)id="doubts".*?</section>', page())[0]
     assert "view" in doubts and "Zqeh" in doubts and "Zqname" not in doubts
     assert 'id="doubts"' not in page("--anonymous")
+
+
+def test_the_typing_tool_takes_merged_labels_unless_it_is_anonymous():
+    table = pd.DataFrame({"desk": np.repeat(["north", "south"], 30)})
+    table.loc[:1, "desk"] = ["Zqmerged", "Zqgone"]
+    lines = [("desk", "Zqmerged", "north", None), ("desk", "Zqgone", None, "yes")]
+    book = pd.DataFrame(lines, columns=["column", "answer", "label", "missing"])
+    model = sfumato.WeightedKernelFCM(2, codebook=book, random_state=0).fit(table)
+
+    def spellings(anonymous):
+        (question,) = typing_questions(sfumato.shorten(model, table, 1, anonymous=anonymous))
+        return {text: [*question.answers, None][place] for text, place in question.spellings}
+
+    assert {("Zqmerged", "north"), ("Zqgone", None)} <= spellings(False).items()
+    assert "Zq" not in str(spellings(True))
+
+
+def test_an_admixture_has_no_marker_of_a_rare_answer_or_a_tiny_source():
+    group = np.repeat([0, 1, 2], [60, 60, 2])
+    answers = np.array([list("aaaaaaaa"), list("bbbbbbbb"), list("abababab")])[group]
+    table = pd.DataFrame(answers).add_prefix("q")
+    table["note"] = None
+    table.loc[[0, 1, 2, 3, 60, 61, 62, 63], "note"] = np.repeat(["Zqone", "Zqtwo"], 4)
+    table.loc[120:, "q0":"q3"] = "c"
+    model = sfumato.Admixture(3, init=table.iloc[[0, 60, 120]]).fit(table)
+    assert "Zqone" in everything(examine(model, table))
+    findings = examine(model, table, anonymous=True)
+    assert "Zq" not in everything(findings)
+    first, _, tiny = findings.description.markers
+    assert not tiny and max(marker.in_others for marker in first) < 0.05

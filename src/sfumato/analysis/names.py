@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.describe.description import Description
 from sfumato.analysis.scored import check_clusterer
 from sfumato.wording import counted, listed
 
@@ -50,12 +49,10 @@ def name_clusters(model: Any, names: Iterable[str] | Mapping[int, str] | None) -
     return model
 
 
-def shown_names(model: Any, description: Description | None = None) -> list[str]:
-    """The names that were set, or else the `description`'s suggestions, or else "Cluster 0"..."""
+def shown_names(model: Any) -> list[str]:
+    """The names that were set, or else "Cluster 0" and so on."""
     if names := getattr(model, "cluster_names_", None):
         return list(names)
-    if description is not None:
-        return description.shown_names
     return [f"Cluster {cluster}" for cluster in range(model.n_clusters_)]
 
 

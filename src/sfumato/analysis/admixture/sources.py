@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.describe.description import SUGGESTED
 from sfumato.analysis.explain import smallest
 from sfumato.analysis.scored import ScoredTable, column_names
 from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
@@ -56,10 +55,6 @@ class SourceDescription:
     are_terms: bool
     suggested_names: list[str]
     cluster_names: list[str] | None
-
-    @property
-    def shown_names(self) -> list[str]:
-        return self.cluster_names or [name + SUGGESTED for name in self.suggested_names]
 
     def headline(self, source: int) -> str:
         n_shown = 8 if self.are_terms else 3
@@ -110,20 +105,23 @@ def top_markers(
 
     A term is scored by its part in the source's Kullback-Leibler divergence from the mean source;
     an allele or an answer by its difference from the other sources. Given `common_in`, markers
-    that only a few of those rows have are left out.
+    that only a few of those rows have are left out, and so are sources of only a few rows.
     """
     profiles, distribution = model.profiles_, model.distribution_
     values = np.nan_to_num(profiles.to_numpy())
-    overall = values.mean(axis=0)
-    others = (values.sum(axis=0) - values) / max(len(values) - 1, 1)
-    if len(values) == 1:
+    is_shown = np.ones(len(values), bool)
+    if common_in is not None:
+        is_shown = _source_rows(common_in).round() >= LEAST_QUOTED
+    total, n_shown = values[is_shown].sum(axis=0), int(is_shown.sum())
+    overall, others = total / max(n_shown, 1), (total - values) / max(n_shown - 1, 1)
+    if n_shown == 1:
         scores, others = values * (distribution == "multinomial"), values
     elif distribution == "multinomial":
         scores = values * np.log((values + 1e-30) / (overall + 1e-30))
     else:
         scores = abs(values - others) if distribution == "binomial" else values - others
     if common_in is not None:
-        scores *= _row_frequencies(common_in, profiles) >= LEAST_QUOTED
+        scores *= np.outer(is_shown, _row_frequencies(common_in, profiles) > LEAST_QUOTED - 0.5)
     by_position = None if terms is None else column_names(model.columns_, terms)
 
     def marker(source: int, feature: int) -> Marker:
@@ -194,15 +192,23 @@ def _bar_order(proportions: Array) -> Array:
     return np.lexsort((-proportions.max(axis=1), ranks[proportions.argmax(axis=1)]))
 
 
+def _source_rows(scored: ScoredTable) -> Array:
+    """Each source's unweighted sum of proportions, which is the number of rows that it rests on."""
+    return scored.membership[scored.rows.row_weights > 0].sum(axis=0)
+
+
 def _row_frequencies(scored: ScoredTable, profiles: pd.DataFrame) -> Array:
-    """How many rows have each column of `profiles`: counted for terms, else estimated.
+    """How many rows have each column of `profiles`: counted, but estimated for alleles.
 
     A term can be frequent in a source although a single row has it.
     """
     columns, rows = scored.columns, scored.rows
     counted = rows.take(np.flatnonzero(rows.row_weights > 0))
-    if scored.estimator.distribution_ != "multinomial":
-        return scored.membership[rows.row_weights > 0].sum(axis=0) @ profiles.fillna(0).to_numpy()
+    if scored.estimator.distribution_ == "binomial":
+        return _source_rows(scored) @ profiles.fillna(0).to_numpy()
+    if scored.estimator.distribution_ == "categorical":
+        one_hot = scored.estimator.model_.apply_transforms(counted)
+        return one_hot.sums(one_hot.asarray(np.ones((1, counted.n_rows))))[0, : profiles.shape[1]]
     if columns.sparse:
         block: Any = counted.blocks[0]
         n_rows = np.bincount(block.features[block.values != 0], minlength=len(columns.used))

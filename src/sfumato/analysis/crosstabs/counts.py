@@ -105,6 +105,7 @@ class QuestionColumns:
 
     @cached_property
     def _as_asked(self) -> Columns:
+        """A table's base is only those who were asked."""
         return as_asked(self.columns)
 
     @cached_property

@@ -120,6 +120,7 @@ class ShortForm:
     training_sizes_: Array
     cluster_names_: list[str] | None
     n_jobs: int | None = None
+    anonymous: bool = False  # whether its workbook is for passing on
 
     device: ClassVar[str] = "cpu"
 

@@ -131,6 +131,7 @@ def shorten(
         segment_rows,
         np.array([np.bincount(predicted, power, scored.n_clusters) for power in powers]),
         getattr(model, "cluster_names_", None),
+        anonymous=anonymous,
     )
 
 

@@ -20,9 +20,9 @@ from xlsxwriter.utility import xl_col_to_name
 from sfumato.analysis.short_form.form import ShortForm, is_rating
 from sfumato.arrays import Array, starts_of
 from sfumato.columns.codebook import TICK_LEVELS, Kind
-from sfumato.columns.description import Columns
 from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.vocabulary import loosely
+from sfumato.columns.parsing.marks import is_non_answer, is_quantity
 from sfumato.columns.parsing.ticks import marks
 from sfumato.report.excel.workbook import DAYS_TO_1970
 
@@ -75,7 +75,7 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
     exact = [] if is_measured else list(places.items())
     is_case_sensitive = len({_key(answer, False) for answer, _ in exact}) < len(exact)
     spellings = _unambiguous(
-        [exact, *_other_spellings(columns, question, places, empty)], is_case_sensitive
+        [exact, *_other_spellings(form, question, places, empty)], is_case_sensitive
     )
     title = f"Column {name}" if columns.names is None else str(name)
     return TypingQuestion(
@@ -84,12 +84,22 @@ def _typing_question(form: ShortForm, question: int) -> TypingQuestion:
 
 
 def _other_spellings(
-    columns: Columns, question: int, places: dict[Any, int], empty: int
+    form: ShortForm, question: int, places: dict[Any, int], empty: int
 ) -> list[list[tuple[Any, int]]]:
     """Further spellings that the model accepts, in groups of falling priority."""
-    recode = columns.entry(question).recode
-    recoded = [(old, places.get(new, empty)) for old, new in recode.items() if old is not None]
-    declared = [(_as_entered(mark), empty) for mark in columns.entry(question).missing]
+    columns, entry = form.columns_, form.columns_.entry(question)
+    recoded = [
+        (old, places.get(new, empty)) for old, new in entry.recode.items() if old is not None
+    ]
+    relabelled = [
+        (_as_entered(old), places[label])
+        for old, new in entry.relabel.items()
+        for label in (new, _as_entered(new))
+        if label in places
+    ]
+    groups = [recoded, relabelled, [(_as_entered(mark), empty) for mark in entry.missing]]
+    if form.anonymous and entry.kind != Kind.TICK:
+        groups = [[pair for pair in group if _is_impersonal(pair[0])] for group in groups]
     # A spreadsheet turns 007 into 7.
     numbers = [(_as_entered(text), n) for text, n in places.items() if isinstance(text, str)]
     ticks = []
@@ -98,7 +108,12 @@ def _other_spellings(
         ticked = [*sorted(marks("yes", "ticked")), *_options_in(str(columns.name(question)))]
         for spellings, level in zip((unticked, ticked), TICK_LEVELS, strict=True):
             ticks.append([(mark, places[level]) for mark in spellings if level in places])
-    return [recoded, declared, numbers, *ticks, [(mark, empty) for mark in _USUAL_BLANKS]]
+    return [*groups, numbers, *ticks, [(mark, empty) for mark in _USUAL_BLANKS]]
+
+
+def _is_impersonal(spelling: Any) -> bool:
+    """Any other label that was merged or declared missing may be one person's words."""
+    return not isinstance(spelling, str) or is_quantity(spelling) or is_non_answer(spelling)
 
 
 def _as_entered(text: str) -> Any:
