@@ -237,3 +237,12 @@ def test_a_contact_detail_that_repeats_is_withheld_too(contact, n_rows):
     assert contact.encode() not in pickle.dumps(model)
     assert contact not in sfumato.html_report(model, table)
     assert np.allclose(model.predict_proba(table), model.membership_)
+    assert encode(model.columns_, table).unseen == {}
+
+
+@pytest.mark.parametrize("dropped", ["a", "c", "d", "Last name", "travel"])
+def test_a_model_holds_no_label_of_a_column_that_was_dropped(dropped, tmp_path):
+    ratings().assign(**{dropped: TYPED[dropped]}).to_csv(path := tmp_path / "a.csv", index=False)
+    model = sfumato.FCM(2, random_state=0).fit(sfumato.read_table(path).drop(columns=dropped))
+    assert TYPED[dropped][7].encode() not in pickle.dumps(model)
+    assert sfumato.read_table(path, like=model)[dropped].tolist() == TYPED[dropped]

@@ -151,3 +151,13 @@ def test_a_question_mark_among_numbers_of_an_object_column():
     found, expected = (sfumato.WeightedKernelFCM(2, random_state=0).fit(x) for x in (mixed, table))
     assert found.columns_.kinds[0] == Kind.NUMBER
     assert_allclose(found.predict_proba(mixed), expected.membership_, atol=1e-6)
+
+
+def test_only_the_columns_that_a_rule_changes_are_factorized_again(monkeypatch):
+    frame = pd.DataFrame({"a": ["x", "y", "?"] * 20, "b": ["u", None, "v", "w"] * 15}, dtype=object)
+    factorize, firsts = pd.factorize, []
+    monkeypatch.setattr(pd, "factorize", lambda x, **k: firsts.append(x[0]) or factorize(x, **k))
+    columns = sfumato.WeightedKernelFCM(2, random_state=0).fit(frame).columns_
+    assert firsts.count("u") == 1
+    assert [columns.vocabulary.levels(c) for c in (0, 1)] == [["x", "y"], ["u", "v", "w"]]
+    assert columns.missing_share.tolist() == pytest.approx([1 / 3, 1 / 4])

@@ -1,10 +1,12 @@
 """Each column gets the type, the missing cells and the order that its author meant."""
 
+import io
 import math
 
 import pandas as pd
 import pytest
 
+from sfumato import read_table
 from sfumato.files.reading import reading_of
 
 
@@ -307,3 +309,9 @@ def test_durations_and_times_of_day(column, cells, numbers):
     series = column(*cells)
     assert values(series) == pytest.approx(numbers)
     assert values(column(cells[1], like=series)) == pytest.approx(numbers[1:2])
+
+
+def test_a_reading_has_the_facts_of_its_file():
+    reading = reading_of(read_table(io.BytesIO(b"age;spend\n30;1,5\n18;2,25\n")))
+    assert (reading.format, reading.separator, reading.decimal) == ("csv", ";", ",")
+    assert (reading.header_rows, reading.notes) == (1, [])

@@ -84,9 +84,10 @@ def is_text(cells: Any) -> bool:
 
 
 def text_array(cells: Any) -> pa.Array:
-    if cells.dtype == object:
-        cells = pd.Series(cells, copy=False).astype("string")
-    return pa.array(cells, pa.string(), from_pandas=True)
+    try:
+        return pa.array(cells, pa.string(), from_pandas=True)
+    except pa.ArrowTypeError:  # there are numbers among the strings
+        return pa.array(pd.Series(cells, copy=False).astype("string"), pa.string())
 
 
 def _parse(codebook: Codebook, columns: Cells) -> dict[Any, Any]:

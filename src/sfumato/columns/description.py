@@ -33,7 +33,7 @@ from sfumato.wording import listed
 
 COUNT_SCALES = "tfidf", "hellinger"  # each gives a row of counts unit length
 SPARSE_SCALES = *COUNT_SCALES, "presence"
-_WITHHELD = "labels of one or two rows are pooled, unnamed, as (rare answers)"
+_WITHHELD = "contact details and labels of one or two rows are pooled as (rare answers)"
 
 
 class Documents(NamedTuple):
@@ -121,7 +121,7 @@ class Columns:
 
     @cached_property
     def withheld(self) -> dict[int, int]:
-        """By position, the training cells whose rare labels were withheld."""
+        """By position, the training cells whose rare labels or contact details were withheld."""
         return self.by_position("n_withheld")
 
     @cached_property
@@ -321,7 +321,7 @@ class Columns:
 
     def named_changes(self) -> dict[Hashable, list[Change]]:
         """What the rules did to the cells of the basis and the described columns."""
-        changes = {column: list(told) for column, told in self.by_position("changes").items()}
+        changes = {column: list(made) for column, made in self.by_position("changes").items()}
         for column, n_cells in self.withheld.items():
             changes.setdefault(column, []).append(Change(_WITHHELD, n_cells))
         return {self.name(column): changes[column] for column in sorted(changes)}

@@ -19,10 +19,11 @@ from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.columns.lexicon import pattern_of_names
 from sfumato.columns.lexicon import words as known_words
 from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.lists import is_list
 from sfumato.columns.parsing.words import count_words, learn_words
 from sfumato.columns.rules.identifiers import parts_of
-from sfumato.columns.rules.private import has_personal_name, holds_contact, n_words
+from sfumato.columns.rules.private import has_personal_name, n_words
 from sfumato.engines.partitions import OnePart, Parts
 from sfumato.wording import listed, spelled
 

@@ -33,7 +33,13 @@ from sfumato.columns.codebook import (
     positions_by_name,
 )
 from sfumato.columns.counting import ValueCounts, count_values
-from sfumato.columns.encoding.packing import MAX_LEVELS, PackedRows, pack_rows
+from sfumato.columns.encoding.packing import (
+    MAX_LEVELS,
+    Factorized,
+    PackedRows,
+    factorized_columns,
+    pack_rows,
+)
 from sfumato.columns.inputs.containers import Names, column_title
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged
@@ -248,6 +254,7 @@ class TableEvidence(Evidence):
         super().__init__(codebook, [*declared, *self.read_from_file])
         self._skipped = [name for name, entry in codebook.entries.items() if entry.reason]
         self._applied, self.kinds = self._cell_changes(), self._declared_kinds()
+        self._factorized: dict[int, Factorized] = {}  # what the next packing can reuse
 
     def refresh(self) -> None:
         table = split_table(self.table, self.codebook.multi_selects)
@@ -256,7 +263,10 @@ class TableEvidence(Evidence):
             self._is_decided = self.mask_of(self._decided)
         applied, kinds = self._cell_changes(), self._declared_kinds()
         if is_split or applied != self._applied or (kinds.nominal != self.kinds.nominal).any():
-            vars(self).pop("packed", None)
+            earlier, self._factorized = vars(self).pop("packed", None), {}
+            if earlier and self.table.in_memory and not is_split:
+                changed = self.mask_of([*_columns_read(applied), *_columns_read(self._applied)])
+                self._factorized = factorized_columns(earlier.gather()[0], ~changed)
         if "packed" not in vars(self) or kinds.orders != self.kinds.orders:
             vars(self).pop("summary", None)
             vars(self).pop("summary_for_roles", None)
@@ -266,8 +276,8 @@ class TableEvidence(Evidence):
     def packed(self) -> Parts:
         """The `PackedRows` of each partition, with the codebook applied."""
         columns, positions = np.flatnonzero(~self.mask_of(self._skipped)), self._positions()
-        arguments = self._applied, positions, columns, self.kinds, self.names
-        packed = each(self.table.parts, _pack, *arguments)
+        arguments = self._applied, positions, columns, self.kinds, self.names, self._factorized
+        packed, self._factorized = each(self.table.parts, _pack, *arguments), {}
         return packed if self.table.parse_again else packed.keep()
 
     @cached_property
@@ -308,7 +318,7 @@ class TableEvidence(Evidence):
         return Codebook(entries, skip_rules=codebook.skip_rules or None, file=codebook.file)
 
     def _positions(self) -> dict[Any, int]:
-        names = [*self._applied.entries, *columns_tested(self._applied)]
+        names = _columns_read(self._applied)
         positions = positions_by_name(names, self.names).tolist()
         return {name: at for name, at in zip(names, positions, strict=True) if at >= 0}
 
@@ -387,6 +397,10 @@ class TableEvidence(Evidence):
         return apply_codebook(self._cell_changes(), cells_by_name(rows, self.names)), n_rows
 
 
+def _columns_read(codebook: Codebook) -> list[Any]:
+    return [*codebook.entries, *columns_tested(codebook)]
+
+
 def _distinct_in_sample(cells: Any) -> list[Any]:
     return pd.Series(cells[:: len(cells) // _CELLS_SAMPLED + 1]).dropna().unique().tolist()
 
@@ -402,12 +416,13 @@ def _pack(
     columns: Array,
     kinds: DeclaredKinds,
     names: Names,
+    factorized: Mapping[int, Factorized],
     partition: Partition,
 ) -> PackedRows:
     """The `columns` of the rows that have weight, with the codebook applied."""
     counted, rows = partition.counted(), PackedRows(0)
     if counted.n_rows:
         table = apply_to_table(codebook, counted.table, positions)
-        rows = pack_rows(table, columns, columns, kinds.discrete, names)
+        rows = pack_rows(table, columns, columns, kinds.discrete, names, factorized)
     rows.weights, rows.has_every_row = counted.weights, counted is partition
     return rows

@@ -37,6 +37,7 @@ from sfumato.columns.encoding.waves import are_ratings
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.options import ColumnOptions
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.kinds import numeric_marks
 from sfumato.columns.rules.outliers import without_outliers
 from sfumato.columns.rules.private import may_be_typed, without_withheld
@@ -184,8 +185,7 @@ def _for_the_model(codebook: Codebook, columns: Columns) -> Codebook:
     entries = {}
     for (name, entry), column in zip(codebook.entries.items(), positions, strict=True):
         if column < 0:  # the file has it, but the user dropped it
-            untold = entry._replace(marks_found=(), notes=(), changes=(), doubts=(), new_options={})
-            kept = untold._replace(reason=Reason.IGNORED)
+            kept = _dropped_entry(entry)
         elif is_plain[column] and entry == NUMBER_ENTRY:  # most columns of a wide table
             continue
         elif columns.reasons[column]:
@@ -195,6 +195,15 @@ def _for_the_model(codebook: Codebook, columns: Columns) -> Codebook:
         if kept != BLANK_ENTRY:
             entries[name] = kept
     return replace(codebook, entries=entries)
+
+
+def _dropped_entry(entry: Entry) -> Entry:
+    """A column that the user dropped keeps its label and edits, to match a later file by."""
+    has_contacts = any(holds_contact(str(level)) for level in entry.levels)
+    kept = _left_out_entry(entry, Reason.PERSONAL if has_contacts else Reason.IGNORED)
+    return kept._replace(
+        reason=Reason.IGNORED, relabel=entry.relabel, label=entry.label, question=entry.question
+    )
 
 
 def _left_out_entry(entry: Entry, reason: Reason) -> Entry:

@@ -54,7 +54,7 @@ class UnseenLevelsWarning(UserWarning):
     """New rows hold levels that training did not. Those cells count as missing.
 
     In a column whose rare labels the model withheld, they count as "(rare answers)" instead, and
-    are reported only if three or more rows hold them.
+    are reported only if three or more rows hold them and they are no contact details.
 
     Parameters
     ----------

@@ -28,7 +28,8 @@ from sfumato.analysis.resampling.subsamples import MAX_RESAMPLED_ROWS
 from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import row_names_of
-from sfumato.columns.rules.private import has_personal_name, holds_contact
+from sfumato.columns.parsing.contacts import holds_contact
+from sfumato.columns.rules.private import has_personal_name
 from sfumato.engines.threads import running
 from sfumato.estimators.refit import choose_n_clusters_in
 from sfumato.optimize.collapse import coinciding_pairs, membership_products

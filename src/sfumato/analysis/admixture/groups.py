@@ -11,7 +11,8 @@ from sfumato.columns.codebook import Role
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.single_cell import obs_of
-from sfumato.columns.rules.private import holds_contact, is_rare
+from sfumato.columns.parsing.contacts import holds_contact
+from sfumato.columns.rules.private import is_rare
 from sfumato.wording import listed, spelled
 
 _MAX_GROUPS = 60

@@ -28,6 +28,7 @@ from sfumato.columns.encoding.packing import (
     days_of,
 )
 from sfumato.columns.encoding.vocabulary import loosely
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.engines.data import LocalData, Statistics
 from sfumato.engines.jit import tight_kernel
@@ -93,9 +94,11 @@ def slot_terms(columns: Columns, part: CodedColumns, unseen: Unseen) -> tuple[Ar
         # A slot that no cell uses must not add a missing indicator or be reported.
         used &= ~unknown | (n_rows > 0)
         numbers[labels] = _withheld_ranks(columns, positions[labels], slots[labels])
-        is_expected = np.isfinite(numbers) & (n_rows <= MOST_RARE_ROWS)
-        for slot in np.flatnonzero(unknown & used & ~is_expected):
-            unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
+        # A rare label or a contact detail may be one that training had, and withheld.
+        is_pooled = np.isfinite(numbers)
+        for slot in np.flatnonzero(unknown & used & ~(is_pooled & (n_rows <= MOST_RARE_ROWS))):
+            if not (is_pooled[slot] and holds_contact(str(slots[slot]))):
+                unseen.setdefault(columns.name(positions[slot]), []).append(as_label(slots[slot]))
     known = np.isfinite(numbers)
 
     index, nominal = columns.used_index[positions], columns.kinds[positions] >= Kind.CATEGORY

@@ -1,7 +1,7 @@
 """Packing a batch of rows compactly: as codes where values are few, else as numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,10 @@ class CodedColumns:
     @property
     def slot_columns(self) -> Array:
         return self.columns[owners_of(self.slot_starts)]
+
+    def unpacked(self) -> Array:
+        """Each cell's slot within its column, shape (c, rows)."""
+        return self.cells.unpack() if isinstance(self.cells, Packed) else self.cells.T
 
     def block(self, features: Array, values: Array) -> Codes | Sparse:
         """The block in which slot s adds `values[s]` to feature `features[s]`."""
@@ -83,10 +87,18 @@ class PackedRows:
 
 
 def pack_rows(
-    table: Any, columns: Array, sources: Array, discrete: Array, names: Names
+    table: Any,
+    columns: Array,
+    sources: Array,
+    discrete: Array,
+    names: Names,
+    factorized: Mapping[int, "Factorized"] | None = None,
 ) -> PackedRows:
-    """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels."""
-    packer = _Packer(PackedRows(len(table)), discrete, names)
+    """Read `columns` from positions `sources` of `table`; `discrete` marks those read as levels.
+
+    `factorized` has the columns whose labels are known from an earlier packing of these rows.
+    """
+    packer = _Packer(PackedRows(len(table)), discrete, names, factorized or {})
     if isinstance(table, pd.DataFrame):
         packer.add_frame(table, columns, sources)
     elif isinstance(table, GenotypeTable):
@@ -149,6 +161,7 @@ class _Packer:
     rows: PackedRows
     discrete: Array  # by column of the table
     names: Names
+    factorized: Mapping[int, "Factorized"]
     labelled: list[tuple[int, Any]] = field(default_factory=list)
 
     def add_frame(self, frame: pd.DataFrame, columns: Array, sources: Array) -> None:
@@ -244,8 +257,10 @@ class _Packer:
             )
             self.rows.coded.extend(_join(list(parts)))
 
-    def _factorize(self, item: tuple[int, Any]) -> "_Labels":
+    def _factorize(self, item: tuple[int, Any]) -> "Factorized":
         column, values = item
+        if column in self.factorized:
+            return self.factorized[column]
         if type(values) is pd.arrays.NumpyExtensionArray:  # pandas 2 warns of these
             values = np.asarray(values)
         if isinstance(values, pd.Categorical) and len(values.categories) <= max(len(values), 64):
@@ -260,19 +275,36 @@ class _Packer:
                 ) from error
         labels = labels_of(levels, self.names, column)
         first = -1 if codes.min() < 0 else 0
-        narrow = np.int8 if len(labels) < 128 else np.int32
-        return _Labels(column, codes.astype(narrow, copy=False), first, [None] * -first + labels)
+        return Factorized(column, _narrowed(codes, len(labels)), first, [None] * -first + labels)
 
 
 @dataclass(frozen=True)
-class _Labels:
+class Factorized:
+    """One column of labels, as `pd.factorize` gives it."""
+
     column: int
     codes: Array
     first: int  # the code of slot 0
     slots: list[Any]
 
 
-def _join(labelled: list[_Labels]) -> Iterator[CodedColumns]:
+def _narrowed(codes: Array, n_labels: int) -> Array:
+    return codes.astype(np.int8 if n_labels < 128 else np.int32, copy=False)
+
+
+def factorized_columns(rows: PackedRows, wanted: Array) -> dict[int, Factorized]:
+    """The `wanted` columns of labels. Unpacking them is far quicker than hashing them again."""
+    found = {}
+    for part in rows.coded:
+        if part.slots.dtype == object and len(indices := np.flatnonzero(wanted[part.columns])):
+            codes = part.unpacked()
+            for index, column in zip(indices, part.columns[indices].tolist(), strict=True):
+                slots = part.slots[part.slot_starts[index] : part.slot_starts[index + 1]].tolist()
+                found[column] = Factorized(column, _narrowed(codes[index], len(slots)), 0, slots)
+    return found
+
+
+def _join(labelled: list[Factorized]) -> Iterator[CodedColumns]:
     for fits_a_byte in True, False:
         parts = [part for part in labelled if (len(part.slots) <= MAX_SLOTS) == fits_a_byte]
         if not parts:

@@ -15,6 +15,7 @@ from sfumato.columns.encoding.encoder import WITHHELD
 from sfumato.columns.encoding.packing import PackedRows, as_label
 from sfumato.columns.inputs.genotypes import column_at
 from sfumato.columns.inputs.partitions import PartitionedTable
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.lists import VECTOR
 from sfumato.columns.parsing.marks import MISSING_MARKS, is_non_answer, spelling_key
 from sfumato.columns.parsing.ticks import options_in
@@ -131,7 +132,7 @@ def reworded_columns(
     least = max(_LEAST_SHARE, _LEAST_ROWS / len(rows))
     messages = {}
     for name, (new, gone) in found.items():
-        worded = [x for x in new if new[x] >= least and isinstance(x, str) and not _is_blank(x)]
+        worded = [x for x in new if new[x] >= least and _is_wording(x)]
         if worded and gone:
             messages[name] = (
                 f"has the new wording {listed(worded)}, and no row has {listed(gone)}. Map it in a "
@@ -147,8 +148,11 @@ def _in_basis(columns: Columns, names: list[Any]) -> list[int]:
     ]
 
 
-def _is_blank(text: str) -> bool:
-    return text.strip() in MISSING_MARKS or is_non_answer(text)
+def _is_wording(label: Any) -> bool:
+    """Whether a label may be an earlier answer in other words."""
+    return isinstance(label, str) and not (
+        label.strip() in MISSING_MARKS or is_non_answer(label) or holds_contact(label)
+    )
 
 
 def _vanished(columns: Columns, column: int, counts: ValueCounts) -> Iterator[Any]:

@@ -25,10 +25,11 @@ from sfumato.columns.codebook import (
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.notes import Change, Note
 from sfumato.columns.parsing.cells import MIN_DISTINCT
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.lists import TAGS, VECTOR, is_list, numbers_in
 from sfumato.columns.parsing.marks import MISSING_MARKS, NEVER_ASKED, digits_first, spelling_key
 from sfumato.columns.parsing.ticks import COMMAS, SEPARATORS, options_in
-from sfumato.columns.rules.private import holds_contact, is_rare
+from sfumato.columns.rules.private import is_rare
 
 MOST_OPTIONS = 1000
 MAX_GUESSED_OPTIONS = 100

@@ -21,6 +21,7 @@ from sfumato.columns.lexicon import pattern_of_names, words
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.alleles import allele_pairs
 from sfumato.columns.parsing.cells import is_free_text
+from sfumato.columns.parsing.contacts import CHARACTERS_JUDGED, CONTACT, holds_contact
 from sfumato.columns.parsing.marks import MISSING_MARKS
 from sfumato.columns.rules.identifiers import (
     at_the_ends,
@@ -34,7 +35,7 @@ from sfumato.columns.summary import ColumnSummary
 
 _MOST_RARE_SHARE = 0.1  # a label that a tenth of a small table holds may well mark a cluster
 _MOST_ROWS_OF_A_PERSON = 10
-_CHARACTERS_JUDGED, _LABELS_JUDGED = 400, 50
+_LABELS_JUDGED = 50
 _LEAST_ADDRESSES = 5  # fewer may be options, such as "2 lane road"
 _SENTENCE_WORDS, _ROWS_PER_COMMENT = 5, 3
 _MAY_BE_PERSONAL = Note(
@@ -43,15 +44,6 @@ _MAY_BE_PERSONAL = Note(
 )
 
 _BASES = re.compile(r"[ACGTUNID*-]+")
-_CONTACT = re.compile(
-    r"[\w.+'-]{1,64}@[\w-]+(\.[\w-]+)+"  # e-mail
-    r"|\+\d([ ()./-]{0,2}\d){7,14}"  # international phone number
-    r"|(\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # North American
-    r"|\(?0[1-9]([ ()./-]{0,2}\d){8,10}"  # national, with a leading 0
-    r"|\d{3}-\d\d-\d{4}"  # US Social Security number
-    r"|[2-6]\d{3}([ -]\d{4}){3}"  # payment card
-    r"|[A-Z]{2}\d\d ?[A-Z\d]{4}( ?\d{4}){2}[A-Z\d ]{0,20}"  # IBAN
-)
 _WORD = re.compile(r"[^\W\d_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Japanese, Chinese
 
@@ -106,7 +98,7 @@ def _are_contacts(levels: ValueCounts) -> Array:
     are_few = labels.isin([*filter(holds_contact, texts)]) & (
         levels.counts <= _MOST_ROWS_OF_A_PERSON
     )
-    return are_few | labels.isin([*filter(_CONTACT.fullmatch, texts)])
+    return are_few | labels.isin([*filter(CONTACT.fullmatch, texts)])
 
 
 def _counted_by_rows(levels: ValueCounts, evidence: TableEvidence) -> ValueCounts:
@@ -183,8 +175,8 @@ def are_personal(summary: ColumnSummary, names: Names) -> Array:
 def _are_personal_texts(labels: Any, seldom_repeat: bool) -> bool:
     """Whether most labels are contact details, or are sentences that seldom repeat."""
     labels = labels[:: len(labels) // _LABELS_JUDGED + 1]
-    texts = [label[:_CHARACTERS_JUDGED] for label in labels if isinstance(label, str)]
-    is_contact = holds_contact if len(labels) >= _LEAST_ADDRESSES else _CONTACT.fullmatch
+    texts = [label[:CHARACTERS_JUDGED] for label in labels if isinstance(label, str)]
+    is_contact = holds_contact if len(labels) >= _LEAST_ADDRESSES else CONTACT.fullmatch
     n_personal = sum(
         bool(is_contact(text)) or (seldom_repeat and n_words(text) >= _SENTENCE_WORDS)
         for text in texts
@@ -212,29 +204,6 @@ def _personal_name() -> re.Pattern[str]:
 
 def has_personal_name(name: Hashable) -> bool:
     return any(map(_personal_name().fullmatch, parts_of(name)))
-
-
-@cache
-def _address() -> re.Pattern[str]:
-    """A street with a house number before or after it, or an IP address."""
-    after, before = (
-        "|".join(re.escape(word).replace(r"\*", r"\w*") for word in words(f"private.{key}"))
-        for key in ("streets_after_number", "streets_before_number")
-    )
-    return re.compile(
-        rf"(^|, )\d{{1,5}}[a-z]?,? (\w+\.? ){{0,3}}({after})\b"
-        rf"|\b({before})[^\w,]\D{{0,40}}\d|^\d{{1,3}}(\.\d{{1,3}}){{2}}\.[1-9]\d{{0,2}}$",
-        re.IGNORECASE,
-    )
-
-
-def holds_contact(text: str) -> bool:
-    """Whether the text is an address, or a phone, identity or card number, or has an e-mail."""
-    text = text[:_CHARACTERS_JUDGED].strip()
-    if len(text) < 7:  # as most labels of a wide table are
-        return False
-    match = _CONTACT.search if "@" in text else _CONTACT.fullmatch
-    return bool(match(text) or (any(map(str.isdigit, text)) and _address().search(text)))
 
 
 def n_words(text: str) -> float:

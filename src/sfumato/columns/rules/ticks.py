@@ -9,10 +9,11 @@ from sfumato.columns.codebook import TICK_LEVELS, TICKED, UNTICKED, Codebook, En
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.evidence import Evidence
 from sfumato.columns.notes import Change, Note
+from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.parsing.marks import is_non_answer, spelling_key
 from sfumato.columns.parsing.ticks import is_option_label, marks
 from sfumato.columns.rules.missing_codes import are_signed
-from sfumato.columns.rules.private import holds_contact, is_rare
+from sfumato.columns.rules.private import is_rare
 from sfumato.columns.rules.questions import are_siblings, group_by_name
 from sfumato.wording import spelled
 

@@ -20,6 +20,7 @@ from sfumato.columns.user_codebook.relabelling import as_text
 Counts = Mapping[Any, float]  # the rows that hold each value of a column
 
 _EDITED = "set in the codebook"
+_WITHHELD = "rare or a contact detail, so the model withholds it"
 _WHY_KIND = {
     Kind.NUMBER: "its cells are numbers",
     Kind.DATE: "its cells are dates",
@@ -146,7 +147,7 @@ def _answers(entry: Entry, n_rows: Mapping[str, int]) -> dict[str, Answer]:
         order = place if entry.kind == Kind.ORDERED else None
         rows = n_rows.get(level, 0) if n_rows else None
         why = "a step of the scale" if order else "an answer"
-        why = "rare, so the model withholds it" if level in withheld else why
+        why = _WITHHELD if level in withheld else why
         for answer in typed.get(level, [] if entry.kind == Kind.TICK else [level]):
             is_same = answer == level
             reason = why if is_same else _EDITED if entry.is_edited else f"means {level}"
@@ -162,8 +163,8 @@ def _missing_answers(entry: Entry) -> dict[str, Answer]:
         as_text(x) for x, meaning in entry.recode.items() if meaning is None and x is not None
     ]
     for mark in dict.fromkeys(marks):
-        told = (c for c in entry.changes if c.what.startswith((f"{mark} ", f"{mark!r} ")))
-        if change := next(told, None):
+        changes = (c for c in entry.changes if c.what.startswith((f"{mark} ", f"{mark!r} ")))
+        if change := next(changes, None):
             answers[mark] = Answer(missing=True, rows=change.n_cells, why=change.what)
         else:
             why = "declared missing" if mark in entry.missing else "a mark of a missing cell"
