@@ -312,3 +312,10 @@ def test_another_start_finds_what_the_search_misses(shared_data):
     assert ari(species, fit(table, 3).labels_) > 0.95
     with ablation.without("further starts for the mixture"):
         assert ari(species, fit(table, 3).labels_) < 0.7
+
+
+def test_documents_of_one_length_let_no_near_duplicates_take_a_cluster(shared_data):
+    counts, topics = read_dataset(shared_data, "ng20_relathe")
+    assert ari(topics, fit(counts, 2).labels_) > 0.4
+    with ablation.without("unit length for documents"):
+        assert ari(topics, fit(counts, 2).labels_) < 0.1
