@@ -15,7 +15,7 @@ from benchmarks import ablation
 from benchmarks.runs import refit_agreement
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
-from sfumato.datasets import make_categorical
+from sfumato.datasets import make_categorical, make_counts
 from sfumato.default import pipeline
 from sfumato.families.gaussian import SphericalGaussian
 from sfumato.model import Model
@@ -120,3 +120,11 @@ def test_the_refits_of_stability_are_not_refitted_in_turn(monkeypatch):
     monkeypatch.setattr(pipeline, "refit_agreement", agreement)
     sfumato.stability(model, table, n_resamples=2)
     assert not agreement.called
+
+
+@pytest.mark.slow
+def test_faint_topics_that_only_a_long_table_shows_are_not_doubted():
+    counts, topics = make_counts(20_000, 10_000, 10, length=60, topical=0.25)
+    model = fit(counts, 10)
+    accuracy = 1 - sfumato.metrics.matched_errors(topics, model.labels_) / len(topics)
+    assert mean_top(model) == pytest.approx(accuracy, abs=0.06)

@@ -31,6 +31,7 @@ from sfumato.default.mixture.gaussian import (
 )
 from sfumato.default.mixture.rare_groups import add_rare_groups
 from sfumato.default.sample import Sample
+from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.restarts import SearchResult, fit_all_rows, search_with_fuzzifier
@@ -64,7 +65,7 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
 
     # 5. Re-estimation of the axes from the cluster means of a table that is longer than the sample.
     final, should_refine = final_rows(request, sample, projection, result.family)
-    for _ in range(should_refine * sample.profile.n_refinements):
+    for _ in range(n_refinements := should_refine * sample.profile.n_refinements):
         projection = refine_axes(sample, projection, result.family, final.data)
 
     if not isinstance(request.m, str):  # a given m asks for fuzzy memberships, not a mixture
@@ -86,7 +87,15 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
     # 8. Temperature scaling, against refits to halves.
     temperature = 1.0
     if settings.calibrate and k > 1 and sample.accepted_pilot is None:
-        agreement = _agreement(request, unweighted, settings, model, projection, is_settled)
+        agreement = _agreement(
+            request,
+            unweighted,
+            settings,
+            model,
+            projection,
+            n_refinements=n_refinements,
+            is_settled=is_settled,
+        )
         temperature = temperature_for(sample, model, agreement)
 
     # 9. EM on all rows, or on a larger sample of a long table.
@@ -138,40 +147,46 @@ def _agreement(
     settings: PipelineSettings,
     model: Candidate,
     projection: Projection,
+    *,
+    n_refinements: int,
     is_settled: bool,
 ) -> float:
     """How often refits to halves of the sample agree with the `model`.
 
-    A refit repeats steps 1 to 3, takes a pilot clustering in place of the search, and fits the same
-    kind of mixture. If the model `is_settled`, the only doubt left is whether it joined groups that
-    could be joined otherwise. Refits along the unweighted principal axes show that at little cost.
+    A refit repeats the steps, with a pilot clustering for the search and the sample for the table.
+    If the model `is_settled`, the only doubt left is whether it joined groups that could be joined
+    otherwise. Refits along the unweighted principal axes show that at little cost.
     """
     k = model.mixture.n_clusters
 
-    def from_pilot(half: Sample, projection: Projection, rng: np.random.Generator) -> Candidate:
-        init = harden(pilot_clustering(projection(half.search_rows(k)), k))
-        return model.refit(Start(half, projection, init[None], rng))
+    def pilot(half: Sample, axes: Projection) -> Array:
+        return pilot_clustering(axes(half.search_rows(k)), k)
 
     def refit(half: Sample, rng: np.random.Generator) -> Candidate:
         weights, half = column_weights(half, settings, replace(request, rng=rng))
         half = half.with_weights(weights / weights.mean())
-        projection, resp, _ = learn_embedding(half, settings, settings.leading_axes(half, k), k)
-        if resp is None:
-            return from_pilot(half, projection, rng)
-        return model.refit(Start(half, projection, harden(resp[0])[None], rng))
+        axes, resp, _ = learn_embedding(half, settings, settings.leading_axes(half, k), k)
+        init = pilot(half, axes) if resp is None else resp[0]
+        if n_refinements:
+            mixture = spherical(Start(half, axes, harden(init)[None], rng)).mixture
+            preprocessed, data = replace(half, transforms=()), LocalData.of(unweighted.rows)
+            for _ in range(n_refinements):
+                axes = refine_axes(preprocessed, axes, mixture, data)
+            init = mixture.memberships(axes(half.search_rows(k)))
+        return model.refit(Start(half, axes, harden(init)[None], rng))
 
-    def continued(half: Sample, rng: np.random.Generator) -> Candidate:
+    def refit_along_fixed_axes(half: Sample, rng: np.random.Generator) -> Candidate:
+        return model.refit(Start(half, fixed, harden(pilot(half, fixed))[None], rng))
+
+    def refit_from_model(half: Sample, rng: np.random.Generator) -> Candidate:
         init = model.memberships(half.search_rows(k))
         return model.refit(Start(half, projection, init[None], rng))
 
     if not model.starts_from_embedding:
-        return refit_agreement(unweighted, model, continued, request.rng)
+        return refit_agreement(unweighted, model, refit_from_model, request.rng)
     if is_settled:
         fixed = project_for_pilot(unweighted, settings.pilot_axes(unweighted, k)[:k], k).projection
-        quick = refit_agreement(
-            unweighted, model, lambda half, rng: from_pilot(half, fixed, rng), request.rng
-        )
-        if quick >= NO_DOUBT:
+        if refit_agreement(unweighted, model, refit_along_fixed_axes, request.rng) >= NO_DOUBT:
             return 1.0
     return refit_agreement(unweighted, model, refit, request.rng)
 
