@@ -21,14 +21,12 @@ def test_text_stays_text(tmp_path):
 
 
 def test_what_excel_cannot_hold_is_cut_or_refused(tmp_path):
-    names = ["a/b", "A B", "x" * 40, "x" * 50, "'", "History"]
     with workbook.workbook(tmp_path / "a.xlsx") as book:
-        sheet, *_ = (book.add_sheet(name, [10]) for name in names)
+        sheet = book.add_sheet("Sheet", [10])
         sheet.put_row(0, 0, ["😀" * 20_000, "a\udc80", np.nan, np.int64(3), np.float32(0.5), True])
         with pytest.raises(ValueError, match="limit is 1,048,576"):
             sheet.put(workbook.MAX_ROWS, 0, 1)
     read = openpyxl.load_workbook(tmp_path / "a.xlsx")
-    assert read.sheetnames == ["a b", "A B 2", "x" * 31, "x" * 29 + " 2", "Sheet", "History 2"]
     assert next(read.active.values) == ("😀" * 16_383 + "…", "a\ufffd", None, 3, 0.5, "True")
 
 

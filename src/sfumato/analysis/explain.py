@@ -101,7 +101,7 @@ def _check_positions(rows: Any, scored: ScoredTable) -> Array:
 
 def least_typical(scored: ScoredTable, most: int) -> Array:
     """Positions of the rows that fit worst. Rows without weight or answers are skipped."""
-    eligible = np.flatnonzero((scored.blank_share < 1) & (scored.rows.row_weights > 0))
+    eligible = np.flatnonzero(scored.answered_weights)
     return eligible[smallest(scored.typicality[eligible], most)]
 
 
@@ -243,7 +243,7 @@ def in_between(scored: ScoredTable, n_examples: int) -> RowsBetweenClusters:
 
 def mark_outliers(scored: ScoredTable) -> Array:
     """A mask of the rows whose distance to the nearest cluster is above Tukey's upper fence."""
-    counted = (scored.blank_share < 1) & (scored.rows.row_weights > 0)
+    counted = scored.answered_weights > 0
     typicality = scored.typicality.astype(np.float64).clip(1e-300, 1)
     distance = np.sqrt(1 / typicality - 1)  # relative to the typical distance
     low, high = np.quantile(distance[counted], [0.25, 0.75])

@@ -87,7 +87,7 @@ class Profiles:
 
     @cached_property
     def weight(self) -> Array:
-        return _append_total(self.totals.weight)
+        return append_total(self.totals.weight)
 
     @cached_property
     def effective_rows(self) -> Array:
@@ -100,14 +100,14 @@ class Profiles:
     @cached_property
     def answered(self) -> Array:
         """By column in use, the weight of the rows in which it is not missing."""
-        answered = self.weight[:, None] - _append_total(self.totals.missing)
+        answered = self.weight[:, None] - append_total(self.totals.missing)
         return np.where(answered > 1e-6 * self.weight[:, None], answered, 0)
 
     @cached_property
     def values(self) -> Array:
         """By entry, a share or a mean in the user's units; NaN where no row has a cell."""
         counter, columns = self.counter, self.counter.columns
-        values = ratio(_append_total(self.totals.entries), self._denominators[:, counter.column])
+        values = ratio(append_total(self.totals.entries), self._denominators[:, counter.column])
         if not counter.counts_terms:
             numbers = np.flatnonzero(counter.kinds < Kind.ORDERED)
             positions, entries = columns.used[numbers], counter.starts[numbers]
@@ -122,7 +122,7 @@ class Profiles:
     def code_shares(self) -> Array:
         """By bin of `code_bins`, the share of the rows that hold its value."""
         denominators = self._denominators[:, self.code_bins.column]
-        return ratio(_append_total(self.totals.codes), denominators).clip(0, 1)
+        return ratio(append_total(self.totals.codes), denominators).clip(0, 1)
 
     @cached_property
     def holds_codes(self) -> Array:
@@ -335,5 +335,5 @@ def ratio(numerator: Array, denominator: Array) -> Array:
     return np.divide(numerator, denominator, out=undefined, where=denominator > 0)
 
 
-def _append_total(by_cluster: Array) -> Array:
-    return np.concatenate([by_cluster, by_cluster.sum(axis=0, keepdims=True)])
+def append_total(by_cluster: Array, axis: int = 0) -> Array:
+    return np.concatenate([by_cluster, by_cluster.sum(axis, keepdims=True)], axis)

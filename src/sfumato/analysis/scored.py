@@ -59,14 +59,17 @@ class ScoredTable:
         n_columns = self.columns.features.n_columns
         return count_gaps(self.rows, n_columns).astype(np.float64) / n_columns
 
+    @cached_property
+    def answered_weights(self) -> Array:
+        """The row weights, with 0 for a row whose answers are all missing."""
+        return self.rows.row_weights * (self.blank_share < 1)
+
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """Sample the positions of at most `size` rows that have weight and are not all missing."""
-        return draw_rows(
-            self.rows.n_rows, self.rows.row_weights * (self.blank_share < 1), size, rng
-        )
+        return draw_rows(self.rows.n_rows, self.answered_weights, size, rng)
 
     def require_answers(self) -> None:
-        if not len(self.draw(1, np.random.default_rng(0))):
+        if not self.answered_weights.any():
             raise ValueError("No row has an answer in the columns that the model uses.")
 
     def original_rows(self, rows: Array) -> Any:

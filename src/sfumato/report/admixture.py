@@ -71,8 +71,7 @@ def examine_sources(
     proportions, comparison = scored.membership, shared["comparison"]
     anonymous = shared["anonymous"]
     min_rows = LEAST_QUOTED if anonymous else 1
-    # A row without any answer gets equal proportions, which say nothing.
-    weights = scored.rows.row_weights * (scored.blank_share < 1)
+    weights = scored.answered_weights  # a blank row's equal proportions say nothing
     # The groups of two columns can differ by a single row.
     n_groupings = 1 if anonymous else _MOST_GROUPINGS
     label_columns: list[Any] = groupings(scored, order_by, anonymous)[:n_groupings] or [None]

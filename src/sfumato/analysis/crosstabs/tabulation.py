@@ -27,6 +27,7 @@ from sfumato.analysis.crosstabs.questions import (
     find_questions,
 )
 from sfumato.analysis.number_codes import may_be_nominal
+from sfumato.analysis.profiles import append_total
 from sfumato.analysis.routing import routed_questions
 from sfumato.analysis.significance import (
     LEVEL,
@@ -60,7 +61,7 @@ class Crosstab:
 
     @cached_property
     def moments(self) -> Moments:
-        sums = _append_total(np.stack([line.sums for line in self.question.lines], axis=2))
+        sums = append_total(np.stack([line.sums for line in self.question.lines], axis=2), -1)
         if self.hidden is not None:
             # The base of one row would say whether that person answered, and give their weight.
             n_answered = sums[0, 0, :, -1].copy()
@@ -162,7 +163,7 @@ def tabulate(
         raise ValueError("No row has a weight above 0.")
     is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
     questions = find_questions(chosen.columns, counts)
-    tables, sizes = list(map(Crosstab, questions)), _append_total(counts.sizes)
+    tables, sizes = list(map(Crosstab, questions)), append_total(counts.sizes, -1)
     if anonymous:
         questions = list(without_rare_answers(questions))
         hidden = suppressed_figures(questions, counts.sizes[0])
@@ -260,7 +261,3 @@ def _positions_asked_for(columns: Columns, asked: Any, available: Array) -> Arra
             "counts of terms, or the table lacks it."
         )
     return wanted
-
-
-def _append_total(by_cluster: Array) -> Array:
-    return np.concatenate([by_cluster, by_cluster.sum(axis=-1, keepdims=True)], axis=-1)

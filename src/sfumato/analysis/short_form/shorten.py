@@ -98,7 +98,8 @@ def shorten(
                 "The model is of documents, whose words are no questions to ask. Name described "
                 f"columns to choose from with {spelled('candidates')}."
             )
-        segment_rows = _segment_rows(scored)
+        answered_labels = scored.labels[scored.answered_weights > 0]
+        segment_rows = np.bincount(answered_labels, minlength=scored.n_clusters)
         weights = scored.rows.row_weights.astype(float)
         # A tiny segment's points would peak at the answers of its few members.
         is_large = (segment_rows >= LEAST_QUOTED * anonymous)[scored.labels]
@@ -193,18 +194,9 @@ class _StratifiedSample:
         return int(self.folds.max()) + 2
 
 
-def _row_weights(scored: ScoredTable) -> Array:
-    """The row weights, with 0 for a row whose answers are all missing."""
-    return scored.rows.row_weights.astype(np.float64) * (scored.blank_share < 1)
-
-
-def _segment_rows(scored: ScoredTable) -> Array:
-    return np.bincount(scored.labels[_row_weights(scored) > 0], minlength=scored.n_clusters)
-
-
 def _draw_sample(scored: ScoredTable, among: Array, rng: np.random.Generator) -> _StratifiedSample:
     """Sample within each segment. Small ones are oversampled, and the weights correct for it."""
-    weights = _row_weights(scored) * among
+    weights = scored.answered_weights.astype(np.float64) * among
     strata = [np.flatnonzero(weights * (scored.labels == c)) for c in range(scored.n_clusters)]
     _check_segments(sizes := np.array(list(map(len, strata))))
     quotas = np.maximum(_MAX_ROWS * sizes // sizes.sum(), _MIN_SEGMENT_SAMPLE)

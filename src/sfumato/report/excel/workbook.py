@@ -14,9 +14,7 @@ from typing import Any
 from sfumato import limits
 from sfumato.files.writing import PathLike, replacing
 
-MAX_ROWS, MAX_COLUMNS, MAX_CELL_LENGTH, MAX_NAME_LENGTH = 1_048_576, 16_384, 32_767, 31
-MAX_LINKS = 65_530  # on one sheet
-_NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\x00-\x1f]")
+MAX_ROWS, MAX_COLUMNS, MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE_HEIGHT, _MAX_HEIGHT = 13, 409  # points
 _A4 = 9  # Excel's code for the paper size
@@ -52,7 +50,7 @@ class Book:
     def add_sheet(self, name: str, widths: Sequence[float], landscape: bool = False) -> "Sheet":
         """A sheet that prints one page wide. `widths` are those of its columns, in characters."""
         limits.refuse_above(len(widths), MAX_COLUMNS, "columns for one sheet of a workbook")
-        raw = self.raw.add_worksheet(self._free_name(name))
+        raw = self.raw.add_worksheet(name)
         for column, width in enumerate(widths):
             raw.set_column(column, column, width)
         raw.hide_gridlines(2)
@@ -63,16 +61,6 @@ class Book:
         if landscape:
             raw.set_landscape()
         return Sheet(self, raw)
-
-    def _free_name(self, wanted: str) -> str:
-        """The nearest name for a sheet that Excel allows and no other sheet has."""
-        taken = {"history", *(sheet.name.lower() for sheet in self.raw.worksheets())}
-        stem = _NOT_IN_NAMES.sub(" ", cell_text(wanted))[:MAX_NAME_LENGTH].strip("' ") or "Sheet"
-        name, number = stem, 1
-        while name.lower() in taken:
-            number += 1
-            name = f"{stem[: MAX_NAME_LENGTH - len(str(number)) - 1]} {number}"
-        return name
 
 
 class Sheet:
@@ -112,9 +100,8 @@ class Sheet:
         self, row: int, column: int, text: Any, target: "Sheet", target_row: int = 0
     ) -> None:
         """Write a link to a row of a sheet of this workbook."""
-        if self.raw.hlink_count < MAX_LINKS:
-            place = "internal:'{}'!A{}".format(target.raw.name.replace("'", "''"), target_row + 1)
-            self.raw.write_url(*self._cell(row, column), place, string=" ")
+        place = f"internal:'{target.raw.name}'!A{target_row + 1}"
+        self.raw.write_url(*self._cell(row, column), place, string=" ")
         self.put(row, column, text, LINK | WRAPPED)
 
     def fit_height(self, row: int, texts: Sequence[Any], width: float, least: int = 1) -> float:
