@@ -227,3 +227,32 @@ def test_a_few_missing_numbers_beside_rarely_ticked_boxes_show_no_skip(read):
     rare = ON & (np.arange(N)[:, None] % 12 == 1)
     table = survey(boxes(rare), after=AFTER[np.arange(N) % 30 > 0])
     assert read(table)["Q5_0"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "expected"),
+    [
+        ("Yes", "No", {"ticked": 40, "not ticked": 80}),
+        ("1", "2", {"ticked": 40, "2": 80}),
+        ("Tak", "Nie", {"Tak": 40, "Nie": 80}),
+        ("x", "Not shown", {"ticked": 40}),
+        ("x", "Don't know", {"ticked": 40, "Don't know": 80}),
+    ],
+)
+def test_an_unknown_word_in_a_later_file_is_no_tick(read, yes, no, expected):
+    is_ticked = np.arange(N) % 3 == 0
+    first = read(BEFORE.assign(tv=np.where(is_ticked, "x", None)))
+    later = read(BEFORE.assign(tv=np.where(is_ticked, yes, no)), like=first)
+    assert later["tv"].astype(object).value_counts().to_dict() == expected
+
+
+@pytest.mark.parametrize("initial", "YJSO")
+def test_an_initial_beside_a_reason_is_a_box(read, initial):
+    flag, why = np.where(SOME, initial, None), np.where(SOME, np.resize(["cost", "time"], N), None)
+    assert ((read(BEFORE.assign(flag=flag, why=why))["flag"] == "ticked") == SOME).all()
+
+
+def test_a_slip_in_a_box_is_a_doubt(read):
+    table = read(BEFORE.assign(tv=["xx", *np.where(SOME, "x", None)[1:]]))
+    (doubt,) = reading_of(table).codebook.entry("tv").doubts
+    assert "tick box but for 'xx'" in doubt.text()

@@ -42,9 +42,8 @@ def is_option_label(cell: Any) -> bool:
     return is_word and spelling_key(cell) not in marks(*_SIGNS)
 
 
-def as_ticks(ticked: Array, missing: Array | None = None) -> pd.Categorical:
-    codes = ticked if missing is None else np.where(missing, -1, ticked)
-    return categorical(codes.astype(np.int8), TICK_LEVELS)
+def as_ticks(ticked: Array, missing: Array) -> pd.Categorical:
+    return categorical(np.where(missing, -1, ticked).astype(np.int8), TICK_LEVELS)
 
 
 def are_ticks(cells: Any) -> bool:
@@ -53,9 +52,11 @@ def are_ticks(cells: Any) -> bool:
 
 
 def parse_ticks(cells: DistinctCells, hints: Hints) -> ParsedColumn:
-    """A column that is known to hold one box. Any cell that does not say no is a tick.
+    """A column that is known to hold one box.
 
-    A blank is not ticked, unless the column has a mark for that: then it is missing.
+    If its mark of a tick is known too, a cell that says neither yes nor no is an unseen level.
+    Otherwise any cell that does not say no is a tick. A blank is not ticked, unless the column has
+    a mark for that: then it is missing.
     """
     texts = [re.sub(r"^(-\d+)\.0$", r"\1", tidy(text)) for text in cells.levels.to_pylist()]
     keys = list(map(spelling_key, texts))
@@ -66,8 +67,18 @@ def parse_ticks(cells: DistinctCells, hints: Hints) -> ParsedColumn:
     is_blank = np.isin(keys, [spelling_key(mark) for mark in MISSING_MARKS | hints.missing])
     ticked = ~is_blank & ~np.isin(keys, [*marks("no", "unticked"), spelling_key(unticked or "")])
     ticked |= np.isin(keys, list(map(spelling_key, hints.ticked_marks)))
-    values = as_ticks(cells.spread(ticked), cells.spread(is_blank) if unticked else None)
-    recode: dict[Any, str] = {unticked: UNTICKED, 1: TICKED} if unticked else {}
+    known_ticks = [*marks("yes", "ticked"), *map(spelling_key, hints.ticked_marks), TICKED]
+    is_unknown = ticked & ~np.isin(keys, known_ticks)
+    codes, levels = np.where(is_blank & bool(unticked), -1, ticked), list(TICK_LEVELS)
+    if hints.ticked_marks and is_unknown.any():
+        codes[is_unknown] = -1
+        is_unseen = is_unknown & ~np.array(list(map(NEVER_ASKED.fullmatch, texts)))
+        places, unseen = pd.factorize(np.array(texts, object)[is_unseen])
+        codes[is_unseen], levels = len(levels) + places, [*levels, *unseen]
+    values = categorical(cells.spread(codes.astype(np.min_scalar_type(-len(levels)))), levels)
+    recode: dict[Any, str] = {}
+    if unticked:
+        recode = {unticked: UNTICKED} | ({} if is_unknown.any() else {1: TICKED})
     label, *others = set(compress(texts, ticked)) or {""}
     # A text that only one row holds may be a private comment.
     if not others and is_option_label(label) and (unticked or _n_rows(cells, ticked) > 1):

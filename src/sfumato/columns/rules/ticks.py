@@ -41,14 +41,34 @@ def find_tick_columns(evidence: Evidence) -> Codebook:
     ticks, entries = _which_are_ticks(evidence.names, columns), {}
     for column, cells in columns.items():
         name, entry = evidence.name(column), evidence.entry(column)
-        may_be_flag = cells.blank_share > 0 and cells.mark in marks("yes")
+        is_initial = len(cells.mark) == 1 and cells.mark.isalpha()  # of yes, in any language
+        may_be_flag = cells.blank_share > 0 and (is_initial or cells.mark in marks("yes"))
         if column in ticks or (may_be_flag and _has_follow_up(evidence, column, columns)):
             entry = entry._replace(marks_found=(), notes=())
             entries[name] = _as_tick(entry, None, [cells.value], evidence.n_rows - cells.n_filled)
         elif may_be_flag and cells.blank_share >= _MIN_BLANK_IN_GROUP:
             doubt = f"holds one value and blanks; if a blank means no, use {spelled('ticks')}"
             entries[name] = entry._replace(doubts=[*entry.doubts, Note(doubt)])
-    return evidence.codebook.with_entries(entries)
+    return evidence.codebook.with_entries(entries | _boxes_with_slips(evidence))
+
+
+def _boxes_with_slips(evidence: Evidence) -> dict[Hashable, Entry]:
+    """A doubt for each column that would be a tick box but for a stray label or two."""
+    labels = dict(evidence.labels(evidence.changeable & evidence.have_labels, 3))
+    ticks = {x for x in set().union(*labels.values()) if spelling_key(str(x)) in marks("ticked")}
+    suspects = [c for c in labels if len(labels[c]) > 1 and not ticks.isdisjoint(labels[c])]
+    entries = {}
+    for column, counts in evidence.count_values(suspects).items():
+        slips = {label: n for label, n in counts.items() if label not in ticks}
+        has_blanks = counts.total <= (1 - _MIN_BLANK_IN_GROUP) * evidence.n_rows
+        if has_blanks and 0 < sum(slips.values()) <= counts.total / 10:
+            doubt = (
+                f"would be a tick box but for {{0}}; if a blank means no, use {spelled('ticks')}"
+            )
+            entry = evidence.entry(column)
+            doubts = [*entry.doubts, Note.quoting(doubt, list(slips))]
+            entries[evidence.name(column)] = entry._replace(doubts=doubts)
+    return entries
 
 
 def _columns_of_one_value(evidence: Evidence) -> dict[int, _OneValue]:
