@@ -212,3 +212,34 @@ def test_another_language_needs_only_a_file(tmp_path, read):
     command = [sys.executable, "-c", READ_WITH_LANGUAGES, languages, tmp_path / "survey.csv"]
     expected = [["Aldrig", "Sällan", "Ofta"], ["Högst 17", "18-29", "30-64"]]
     assert subprocess.check_output(command, text=True).strip() == ascii(expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "n_points"),
+    [
+        ("1. Nigdy|2. Rzadko|3. Czasem|4. Często|5. Zawsze", 5),
+        ("1. Nigdy|2. Rzadko|3. Często|4. Zawsze|99. Nie wiem", 4),
+        ("Nessuna|Poca|Abbastanza|Molta|Non sa", 4),
+        ("1. Gdańsk|2. Kraków|3. Lublin|4. Poznań|5. Warszawa", 0),
+    ],
+)
+def test_a_lone_scale(read, labels, n_points):
+    labels = labels.split("|")
+    column = read(pd.DataFrame({"a": labels * 3, "b": range(15)}))["a"]
+    assert list(column.cat.categories) * column.cat.ordered == labels[:n_points]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("0.5|1.2|3.4|2.2|<LOQ|ND|<0.1", [0.5, 1.2, 3.4, 2.2, 0, 0, 0.1]),
+        ("0.5|1.2|6.2\x1a", [0.5, 1.2, 6.2]),
+        ("SYD|AKL|NAN", None),
+        ("[1,]|[2,]|[3,]", None),
+        ("2020-01-05|2020-02-05|2020-03-05|2020-04-05|2020-05-05|3-9 June 2020", None),
+    ],
+)
+def test_no_real_value_is_lost(read, cells, expected):
+    cells = cells.split("|")
+    table = read(pd.DataFrame({"a": cells * 4, "b": range(4 * len(cells))}))
+    assert table["a"].tolist() == (expected or cells) * 4

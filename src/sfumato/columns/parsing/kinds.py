@@ -282,7 +282,11 @@ def _are_stray_words(
     """Whether this is a measurement with a few remarks, and not labels of which some are digits."""
     counts, is_number = cells.counts(), ~np.isnan(values)
     words = cells.levels.filter(is_word).unique()
-    low = [word for word in words[:_FEW_CODES].to_pylist() if _is_below_detection(word)]
+    low = [
+        word
+        for word in words[:_FEW_CODES].to_pylist()
+        if _is_below_detection(word) or (word.startswith("<") and not is_whole)
+    ]
     # Most of a column of concentrations may be too low to detect.
     n_remarks = counts[is_word & ~np.asarray(pc.is_in(cells.levels, trimmed(low)))].sum()
     n_cells, n_distinct = counts[is_number].sum(), len(np.unique(values[is_number]))
@@ -341,7 +345,10 @@ def _as_dates(
     is_word = np.isnat(values) & text.is_valid().to_numpy(zero_copy_only=False)
     if is_word.any():
         n_cells = int(cells.counts()[is_word].sum())
-        if hints.kind is None and n_cells > cells.counts()[~np.isnat(values)].sum() / 3:
+        n_dates = cells.counts()[~np.isnat(values)].sum()
+        # Cells with a year, such as ranges of dates, hold values that would be lost.
+        n_with_year = cells.counts()[is_word & matches(text, r"\d.*\d{4}|\d{4}.*[1-9]")].sum()
+        if hints.kind is None and (n_cells > n_dates / 3 or n_with_year > max(2, n_dates / 10)):
             return None
         words = text.filter(is_word).to_pylist()
         notes.append(

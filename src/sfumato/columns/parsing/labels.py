@@ -23,8 +23,8 @@ def parse_labels(cells: DistinctCells, hints: Hints) -> ParsedColumn:
     known, declared = list(hints.levels), hints.missing
     texts = [tidy(level) for level in cells.levels.to_pylist()]
     marks = {text for text in texts if text in MISSING_MARKS and text not in known}
-    if "NA" in marks and not known and _are_short_codes(set(texts) - marks):
-        marks.remove("NA")
+    if not known:
+        marks -= {x for x in marks & {"NA", "NAN"} if _are_short_codes(set(texts) - marks, len(x))}
     if declared_keys := {spelling_key(mark) for mark in declared if len(mark) > 2}:
         marks |= {text for text in texts if spelling_key(text) in declared_keys} - set(known)
     marks |= declared.intersection(texts)
@@ -49,11 +49,11 @@ def _dtype(levels: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(pd.Index(levels, dtype=str), ordered)
 
 
-def _are_short_codes(labels: Collection[str]) -> bool:
-    """Whether NA is North America or Namibia here, and not missing among YES/NO or genotypes."""
+def _are_short_codes(labels: Collection[str], length: int) -> bool:
+    """Whether NA is Namibia or NAN an airport here, and not missing among YES/NO or genotypes."""
     return (
         all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
-        and sum(len(label) == 2 for label in labels) >= max(1, len(labels) / 2)
+        and sum(len(label) == length for label in labels) >= max(1, len(labels) / 2)
         and not all(map(_COMMON_ANSWER.fullmatch, labels))
         and not set("".join(labels)) <= set("ACGTBDI")
     )

@@ -18,8 +18,12 @@ _NO_VALUE = "None", "null"
 
 
 def is_list(cell: Any) -> bool:
-    """Whether a cell is one pair of square brackets with no other pair inside."""
-    return isinstance(cell, str) and cell[:1] + cell[-1:] == "[]" and cell[1:2] not in "[{("
+    """Whether a cell is one pair of square brackets with no other pair inside.
+
+    `[1,]` is no list, but how R names the row of a matrix.
+    """
+    is_bracketed = isinstance(cell, str) and cell[:1] + cell[-1:] == "[]"
+    return is_bracketed and cell[1] not in "[{(" and cell[-2] != ","
 
 
 def tags_in(cell: str) -> list[str]:

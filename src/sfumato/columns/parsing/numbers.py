@@ -103,7 +103,7 @@ def _cast(text: pa.Array, decimal: str, thousands: str) -> np.ndarray:
 
 def _undecorate(text: pa.Array) -> tuple[pa.Array, str | None]:
     """Plain digits and a leading minus; and the currency or unit, if the column has only one."""
-    text = pc.utf8_normalize(text, "NFKC")
+    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), r"^\pC+|\pC+$", "")
     text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), "\u2019", "'")
     units = units_in(text)
     if unit := units[0] if len(units) == 1 else None:

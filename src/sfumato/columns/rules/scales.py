@@ -33,6 +33,7 @@ _MIN_BATTERY = 3  # columns
 
 _DIGITS = re.compile(r"\d+|\d\d?(,\d\d?)+")  # a code, or a list of them
 _MISSING_CODE = re.compile(r"-?9+[789]|-77|-88")
+_OTHER = Phrases("question_wording.vague_options")
 _YES_OR_NO = Phrases("yes_no.yes", "yes_no.no", "yes_no.poles")
 
 
@@ -62,8 +63,17 @@ def order_scales(evidence: Evidence) -> Codebook:
             entry = _with_non_answers(entry, [label_of[text] for text in non_answers], n_cells)
         if order:
             entry = entry._replace(kind=Kind.ORDERED, levels=[label_of[text] for text in order])
+            if _rests_on_codes(order):
+                note = f"ordered by its numbers; if it is no scale, use {spelled('categorical')}"
+                entry = entry._replace(notes=[*entry.notes, Note(note)])
         entries[evidence.name(column)] = entry._replace(doubts=(*entry.doubts, *doubts))
     return evidence.codebook.with_entries(entries)
+
+
+@lru_cache(maxsize=4096)
+def _rests_on_codes(order: tuple[str, ...]) -> bool:
+    """Whether every label has words, but only its number gives its place."""
+    return all(split_code(label)[1] for label in order) and not _order_by_text(order)
 
 
 def _with_non_answers(entry: Entry, labels: Sequence[str], n_cells: Sequence[int]) -> Entry:
@@ -181,8 +191,19 @@ def _order_by_codes(
     elif not all(texts):
         is_scale = bool(texts[0] and texts[-1]) and sum(map(bool, texts)) <= 3
     else:
-        is_scale = is_battery or _ends_repeat_words(texts)
+        is_scale = is_battery or _ends_repeat_words(texts) or _is_usual_run(codes, labels)
     return list(codes.values()) if is_scale else None
+
+
+def _is_usual_run(codes: dict[int, str], labels: Sequence[str]) -> bool:
+    """Most scales have 5 or 7 points, or a code for no answer.
+
+    A list of names gives itself away by its alphabetical order, or by an "Other".
+    """
+    texts = [split_code(label)[1] for label in codes.values()]
+    is_list = texts == sorted(texts) or any(map(_OTHER.fullmatch, labels))
+    is_usual = len(codes) in (5, 7) or 3 < len(codes) < len(labels)
+    return is_usual and max(codes) - min(codes) == len(codes) - 1 and not is_list
 
 
 def _ends_repeat_words(texts: Sequence[str]) -> bool:
@@ -240,5 +261,6 @@ def _doubts(labels: tuple[str, ...], non_answers: tuple[str, ...]) -> tuple[Note
     for label in answers:
         if _order_by_text([other for other in answers if other != label]):
             doubt = f"The labels would be a scale but for {{0}}. {declare_missing}"
-            return (Note.quoting(doubt, [label]),)
+            merge = f"If it is a slip, give it the right label in {spelled('codebook')}."
+            return (Note.quoting(f"{doubt} {merge}", [label]),)
     return ()
