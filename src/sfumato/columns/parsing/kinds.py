@@ -32,7 +32,7 @@ from sfumato.columns.parsing.dates import from_serials, parse_dates
 from sfumato.columns.parsing.labels import parse_labels
 from sfumato.columns.parsing.marks import (
     DATE_LIKE,
-    GAP_MARKS,
+    MISSING_AMONG_NUMBERS,
     MISSING_MARKS,
     NUMBER_LIKE,
     TIME_LIKE,
@@ -140,7 +140,7 @@ def _as_text(cells: DistinctCells, marks: frozenset[str]) -> ParsedColumn:
 
 
 def _as_quantity(cells: DistinctCells, hints: Hints) -> ParsedColumn | None:
-    marks = GAP_MARKS | hints.missing if hints.missing else GAP_MARKS
+    marks = MISSING_AMONG_NUMBERS | hints.missing if hints.missing else MISSING_AMONG_NUMBERS
     sample = cells.sample(marks)
     kind = hints.kind
     if kind is None and not sample:

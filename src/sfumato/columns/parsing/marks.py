@@ -16,7 +16,7 @@ MISSING_MARKS = frozenset(
 STATA_MARKS = frozenset(f".{letter}" for letter in ["", *ascii_lowercase])
 DASHES = frozenset({"-", "--", "---", "\u2013", "\u2014"})
 # Missing among numbers and dates. Among labels some may be answers, as "-" is beside "+".
-GAP_MARKS = MISSING_MARKS | STATA_MARKS | DASHES | {"..", "..."}
+MISSING_AMONG_NUMBERS = MISSING_MARKS | STATA_MARKS | DASHES | {"..", "..."}
 
 CURRENCY = "[$€£¥₹₩₽₺¢]"
 _UNIT_SYMBOLS = "[kcm]?[gml]|lb|mi|ft|in|m?s|min|h|°[CF]|USD|EUR|GBP|CHF"

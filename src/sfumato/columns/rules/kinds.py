@@ -13,7 +13,13 @@ from sfumato.columns.codebook import FRAME_OF_TEXT, Codebook, Entry, Kind, Reaso
 from sfumato.columns.evidence import TableEvidence
 from sfumato.columns.parsing.cells import MIN_DISTINCT, is_free_text
 from sfumato.columns.parsing.kinds import stays_text
-from sfumato.columns.parsing.marks import GAP_MARKS, TIME_LIKE, is_quantity, spelling_key, tidy
+from sfumato.columns.parsing.marks import (
+    MISSING_AMONG_NUMBERS,
+    TIME_LIKE,
+    is_quantity,
+    spelling_key,
+    tidy,
+)
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
 
 _FOUND_BY_PARSING = "kind", "levels", "from_text", "unit", "marks_found", "notes"
@@ -103,11 +109,14 @@ def _texts_to_parse(evidence: TableEvidence) -> dict[int, Any]:
 def _may_need_parsing(labels: tuple[Any, ...]) -> bool:
     texts = [label for label in labels if isinstance(label, str)]
     if len(texts) < len(labels):  # a few numbers and words are levels, and keep their types
-        is_measured = len(labels) > MIN_DISTINCT or GAP_MARKS.issuperset(texts)
+        is_measured = len(labels) > MIN_DISTINCT or MISSING_AMONG_NUMBERS.issuperset(texts)
         return bool(texts) and is_measured
     has_twins = len(set(map(spelling_key, texts))) < len(texts)
     return has_twins or any(
-        text in GAP_MARKS or text != tidy(text) or is_quantity(text) or TIME_LIKE.fullmatch(text)
+        text in MISSING_AMONG_NUMBERS
+        or text != tidy(text)
+        or is_quantity(text)
+        or TIME_LIKE.fullmatch(text)
         for text in texts
     )
 

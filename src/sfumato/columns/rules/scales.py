@@ -14,7 +14,7 @@ from sfumato.columns.parsing.bands import in_one_unit, parse_band
 from sfumato.columns.parsing.codes import codes_off_scale
 from sfumato.columns.parsing.marks import (
     DASHES,
-    GAP_MARKS,
+    MISSING_AMONG_NUMBERS,
     NEVER_ASKED,
     NOT_APPLICABLE,
     STATA_MARKS,
@@ -128,7 +128,7 @@ def _answers(labels: tuple[str, ...]) -> tuple[str, ...]:
     answers = [
         label
         for label in labels
-        if label.strip() not in GAP_MARKS
+        if label.strip() not in MISSING_AMONG_NUMBERS
         and not _MISSING_CODE.fullmatch(label.strip())
         and not is_non_answer(label, beside_scale=True)
     ]

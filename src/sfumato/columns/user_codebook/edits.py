@@ -24,7 +24,7 @@ from sfumato.columns.codebook import (
 )
 from sfumato.columns.encoding.encoder import MOST_RARE_ROWS
 from sfumato.columns.encoding.packing import as_label
-from sfumato.columns.parsing.marks import GAP_MARKS, digits_first
+from sfumato.columns.parsing.marks import MISSING_AMONG_NUMBERS, digits_first
 from sfumato.columns.parsing.table import parse_columns
 from sfumato.columns.user_codebook.declarations import (
     KINDS,
@@ -118,7 +118,7 @@ def declared_entry(declaration: Declaration, entry: Entry) -> Entry:
     if declared.kind == Kind.ORDERED:
         return declared._replace(levels=_levels(answers))
     labels = {answer.label or text for text, answer in answers.items() if not answer.missing}
-    if declared.kind == Kind.CATEGORY and not GAP_MARKS.isdisjoint(labels):
+    if declared.kind == Kind.CATEGORY and not MISSING_AMONG_NUMBERS.isdisjoint(labels):
         # The parser takes "NA" for an answer only if it is a known level.
         return declared._replace(levels=sorted(labels, key=digits_first))
     return declared
@@ -210,7 +210,7 @@ def _tick_marks(entry: Entry, guess: Guess) -> Recode:
     unticked = [
         as_text(x) for x, meaning in zip(values, parsed.values, strict=True) if meaning == UNTICKED
     ]
-    if unticked and not GAP_MARKS.issuperset(entry.missing):
+    if unticked and not MISSING_AMONG_NUMBERS.issuperset(entry.missing):
         # A box has missing cells only if it has a mark for not ticked.
         return {unticked[0]: UNTICKED, **marks}
     return {**(parsed.entry.recode or {None: UNTICKED}), **marks}

@@ -11,7 +11,7 @@ from sfumato.columns.codebook import Entry
 from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.cells import DistinctCells, TextColumn, cell_at, equal_to
-from sfumato.columns.parsing.marks import GAP_MARKS, is_quantity
+from sfumato.columns.parsing.marks import MISSING_AMONG_NUMBERS, is_quantity
 from sfumato.columns.parsing.numbers import parse_numbers
 from sfumato.files.layout.header import Header, Row
 from sfumato.wording import counted
@@ -140,7 +140,7 @@ def _closing_label(columns: Sequence[TextColumn], place: int, is_whole: bool) ->
     for column in columns:
         if is_quantity(cell := cell_at(column, place).strip()):
             quantities.append(column)
-        elif cell not in GAP_MARKS:
+        elif cell not in MISSING_AMONG_NUMBERS:
             is_mark = _TOTAL.fullmatch(cell) or is_footnote(cell)
             if label or not is_mark or equal_to(column, cell).sum() > 1:
                 return None
@@ -164,7 +164,7 @@ def _sums_up(column: TextColumn, place: int, is_whole: bool) -> bool:
     """Whether a cell is the sum, the mean or the count of those above it, after rounding."""
     rows = column.take(np.arange(place + 1))
     cells = DistinctCells.of(rows.combine_chunks() if isinstance(rows, pa.ChunkedArray) else rows)
-    text, sample = cells.without(GAP_MARKS)[0], cells.sample(GAP_MARKS)
+    text, sample = cells.without(MISSING_AMONG_NUMBERS)[0], cells.sample(MISSING_AMONG_NUMBERS)
     for decimal in ".,":
         values = cells.spread(parse_numbers(text, sample, decimal).values)
         above, total = values[:-1][np.isfinite(values[:-1])], values[-1]

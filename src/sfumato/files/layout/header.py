@@ -16,7 +16,7 @@ from sfumato.columns.lexicon import LazyPattern
 from sfumato.columns.notes import Note
 from sfumato.columns.parsing.marks import (
     CURRENCY,
-    GAP_MARKS,
+    MISSING_AMONG_NUMBERS,
     is_non_answer,
     is_quantity,
     spelling_key,
@@ -196,7 +196,7 @@ def _continues_header(rows: Sequence[Row], place: int) -> bool:
     in_favour = n_words + votes["unseen"] + votes["filler"]
     if votes["quantity"] + votes["seen"] + votes["alike"] > in_favour // 10:
         return False
-    filled = [cell for cell in row if cell not in GAP_MARKS]
+    filled = [cell for cell in row if cell not in MISSING_AMONG_NUMBERS]
     n_answers = sum(map(_is_rare_answer, filled))
     # Under a heading, "Don't know" may be the name of one tick box among several.
     if votes["filler"] or (_completes(upper, row) and 2 * n_answers < len(filled)):
@@ -243,7 +243,7 @@ def _completes(upper: Row, row: Row) -> bool:
 
 def _is_data(row: Row, body: Sequence[Row]) -> bool:
     """Whether a first row holds data like the `body` below it, and not names."""
-    cells = [cell for cell in row if cell not in GAP_MARKS]
+    cells = [cell for cell in row if cell not in MISSING_AMONG_NUMBERS]
     quantities = [cell for cell in cells if is_quantity(cell)]
     if len(quantities) == len(cells):
         return bool(cells) and not _numbers_the_columns(cells, body)
@@ -262,7 +262,7 @@ def _numbers_the_columns(cells: Sequence[str], body: Sequence[Row]) -> bool:
     first = 1 if cells[0] == "1" and len(cells) > 3 else 0
     if len(cells) < 2 or list(cells) != [str(first + place) for place in range(len(cells))]:
         return False
-    last = [row[-1] for row in body if row and row[-1] not in GAP_MARKS]
+    last = [row[-1] for row in body if row and row[-1] not in MISSING_AMONG_NUMBERS]
     return len(last) > 4 and all(
         not cell.isdecimal() or int(cell) < len(cells) - 2 for cell in last
     )
@@ -286,7 +286,7 @@ def _count_votes(row: Row, body: Sequence[Row]) -> Counter[str]:
     return Counter(
         _vote(row[place], [other[place] for other in body if place < len(other)])
         for place in places
-        if row[place] not in GAP_MARKS
+        if row[place] not in MISSING_AMONG_NUMBERS
     )
 
 
@@ -299,7 +299,7 @@ def _vote(cell: str, below: Sequence[str]) -> str:
     """
     if is_filler(cell) and cell not in below:
         return "filler"
-    below = [other for other in below if other not in GAP_MARKS]
+    below = [other for other in below if other not in MISSING_AMONG_NUMBERS]
     levels = {spelling_key(other) for other in below}
     if levels == {spelling_key(cell)} and not is_quantity(cell):
         return "tick box"
