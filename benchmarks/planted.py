@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_iris
 
 from benchmarks.suite import Dataset
@@ -89,6 +90,39 @@ def _of_shape(rng: np.random.Generator, _: int, shape: dict[str, Any]) -> tuple[
     return make_categorical(n_clusters=n_clusters, random_state=rng, **shape).frame(), n_clusters
 
 
+def _shaped(rng: np.random.Generator, n_rows: int, shape: str) -> tuple[Any, int]:
+    """Two to five groups whose nearest centres are 7 to 9 standard deviations apart."""
+    n_clusters, size = int(rng.integers(2, 6)), (n_rows, int(rng.integers(3, 11)))
+    classes, centres = rng.integers(n_clusters, size=n_rows), rng.normal(size=(n_clusters, size[1]))
+    if rng.random() < 0.3:  # in a row, along one column
+        centres = np.outer(np.arange(n_clusters), np.arange(size[1]) == 0)
+    centres = centres * rng.uniform(7, 9) / pdist(centres).min()
+    if shape == "flat":
+        offsets = rng.uniform(-1.7, 1.7, size)
+    elif shape == "skewed":
+        offsets = rng.gamma(4, 0.5, size)
+    elif shape == "heavy tails":
+        offsets = rng.standard_t(4, size) / 2**0.5
+    elif shape == "unequal spread":
+        offsets = (
+            rng.normal(size=size)
+            * rng.permutation(np.geomspace(0.3, 1.3, n_clusters))[classes, None]
+        )
+    else:  # normal, but for three stray rows
+        offsets = rng.normal(size=size)
+        offsets[:3, -1] += 15
+    return centres[classes] + offsets, n_clusters
+
+
+def _customers(rng: np.random.Generator, n_rows: int) -> tuple[Any, int]:
+    """Recency, frequency and spend of three segments."""
+    classes = rng.choice(3, n_rows, p=rng.dirichlet([20, 14, 6]))
+    logs = np.array([[5, 0, 4.5], [3.5, 1.5, 6.5], [2.2, 2.8, 8.5]]) + rng.normal(0, 0.1, (3, 3))
+    recency, rate, spend = rng.lognormal(logs[classes], [0.55, 0.4, 0.6]).T
+    return np.column_stack([recency.round(), 1 + rng.poisson(rate), spend.round(2)]), 3
+
+
+_SHAPED = "flat", "skewed", "heavy tails", "unequal spread", "stray rows"
 _KINDS = {name: partial(_of_shape, shape=shape) for name, shape in SHAPES.items()} | {
     "4 to 8 yes/no items": _yes_no_items,
     "blobs in a row": partial(_blobs, n_lines=1),
@@ -97,6 +131,8 @@ _KINDS = {name: partial(_of_shape, shape=shape) for name, shape in SHAPES.items(
     "80/15/5, numbers": partial(_unequal, kind="numbers"),
     "30 clusters": partial(_many, n_clusters=30),
     "60 clusters": partial(_many, n_clusters=60),
+    **{shape: partial(_shaped, shape=shape) for shape in _SHAPED},
+    "customers": _customers,
 }
 
 

@@ -8,9 +8,10 @@ from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
 
 from benchmarks.planted import shuffled, with_known_number
-from sfumato import FCM, KernelFCM, WeightedKernelFCM
+from sfumato import FCM, KernelFCM, WeightedKernelFCM, load, save
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.estimators.warnings import NoStructureWarning
+from sfumato.report import examine, verdict
 
 
 def fit(table, **given):
@@ -130,3 +131,24 @@ def test_a_few_dozen_rows_that_answer_5_throughout_are_a_group():
     table[:60] = 5
     model = fit(table)
     assert model.structure_ == "groups" and ari(np.arange(2000) < 60, model.labels_) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["flat", "skewed", "heavy tails", "stray rows", "customers"])
+def test_groups_that_are_not_normal_are_not_cut(kind):
+    for _, table, n_clusters in with_known_number([2], [kind]):
+        model = fit(table)
+        assert model.k_ties_ == [model.n_clusters_] == [n_clusters]
+
+
+def test_a_continuum_gets_one_number_in_any_order_and_its_ties_are_named(tmp_path):
+    rng = np.random.default_rng(0)
+    table = rng.normal(rng.normal(size=(400, 1)), 0.3, (400, 4))
+    model = fit(table)
+    again = WeightedKernelFCM(random_state=1).fit(2.54 * table[::-1])
+    assert again.n_clusters_ == model.n_clusters_ and len(model.k_ties_) > 1
+    save(model, tmp_path / "model.npz")
+    findings = examine(load(tmp_path / "model.npz"), table)
+    assert findings.to_dict()["k_ties"] == model.k_ties_
+    assert findings.to_dict()["structure_p_values"] == model.structure_p_values_
+    other = next(k for k in model.k_ties_ if k != model.n_clusters_)
+    assert f"It ties with {other}" in verdict(findings)[1]

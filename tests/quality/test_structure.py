@@ -15,6 +15,7 @@ from sfumato import NoStructureWarning, WeightedKernelFCM
 from sfumato.datasets import make_categorical, make_counts, make_survey
 from sfumato.report import examine, render_html, verdict
 from sfumato.report.verdicts import answers, headline
+from sfumato.selection.structure_test.monte_carlo import SIGNIFICANCE_LEVEL, monte_carlo_p_value
 
 CLUSTERERS = "FCM PFCM IntuitionisticFCM FuzzyKModes LatentClass GustafsonKessel KernelFCM IKFCM"
 
@@ -137,3 +138,32 @@ def test_the_verdict_follows_the_stability_grades():
     assert "repeatable slices" in verdict(judged("continuum", "stable"))[0]
     assert headline(judged("continuum", "stable")) == "2 slices of a continuum, both stable"
     assert "can repeat" in verdict(judged("none", "stable"))[0]
+
+
+def test_rows_that_were_measured_three_times_are_no_groups():
+    rng = np.random.default_rng(0)
+    assert verdict_on(rng.normal(np.tile(rng.normal(size=(300, 4)), (3, 1)), 0.02)) == "none"
+
+
+def test_short_texts_on_many_topics_have_structure():
+    """Each has one word for its topic, one that goes with that word, and four common ones."""
+    rng, common = np.random.default_rng(0), 1 / np.arange(8, 508)
+    topics = rng.integers(20, size=1200)
+    partners = rng.integers(500, size=(20, 15))[topics, rng.integers(15, size=1200)]
+    words = np.column_stack(
+        [500 + topics, partners, rng.choice(500, (1200, 4), p=common / common.sum())]
+    )
+    assert verdict_on(csr_array(np.eye(520)[words].sum(axis=1))) != "none"
+
+
+def test_monte_carlo_p_values_keep_their_level_and_stop_early_on_a_clear_case():
+    rng, drawn = np.random.default_rng(0), []
+
+    def draw(count):
+        drawn.append(count)
+        return rng.normal(size=(count, 3))
+
+    assert monte_carlo_p_value(np.array([0, 50, 0]), draw) < SIGNIFICANCE_LEVEL
+    assert len(drawn) == 1
+    p_values = np.array([monte_carlo_p_value(rng.normal(size=3), draw) for _ in range(2000)])
+    assert np.mean(p_values < SIGNIFICANCE_LEVEL) < 3 * SIGNIFICANCE_LEVEL  # it looks three times

@@ -1,7 +1,7 @@
 """Measures of the dependence between columns, from their covariances in a part of the table.
 
-They tell whether columns are independent within clusters, whether one repeats another, and whether
-a column's numbers are only category codes.
+They tell whether columns are independent within clusters, and whether a column's numbers are only
+category codes.
 """
 
 from dataclasses import replace
@@ -19,13 +19,6 @@ _MAX_FEATURES = 400
 _MAX_ROWS = 2000
 _MAX_CELLS = 2**22
 _FREQUENCY_OFFSET = 0.01  # added to a level's frequency, so that a rare level makes no pattern
-
-# Redundant columns.
-_MIN_REDUNDANCY_ROWS = 100  # in fewer, two columns can agree by chance
-_MIN_REDUNDANCY_COLUMNS = 6
-_MAX_REDUNDANCY_COLUMNS = 100
-_MIN_REDUNDANT_R2 = 0.35  # squared correlation of the pair
-_MIN_REDUNDANT_RATIO = 2.5  # that, over the pair's squared correlation with any third column
 
 # Category codes.
 _MIN_NONLINEAR_Z = 4.0  # standard errors of the dependence that the numbers do not explain
@@ -145,38 +138,6 @@ def _top_eigenvalue(residuals: Array, rng: np.random.Generator) -> float:
     for _ in range(6):
         axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
     return float(np.linalg.norm(residuals @ axes, 2) ** 2)
-
-
-def are_redundant(features: Features, rows: Matrix, discrete: Array) -> Array:
-    """By column: whether it repeats another one, and should be left out.
-
-    Two `discrete` columns that correlate strongly with each other and little with any third, such
-    as an income and its band, split the rows more sharply than real clusters do. Of each such
-    pair, the one with fewer levels is marked.
-    """
-    redundant = np.zeros(features.n_columns, bool)
-    if not _MIN_REDUNDANCY_COLUMNS <= features.n_columns <= _MAX_REDUNDANCY_COLUMNS:
-        return redundant
-    if rows.n_rows < _MIN_REDUNDANCY_ROWS or discrete.sum() < 2:
-        return redundant
-    part = _Subtable.of(features, rows, np.random.default_rng(0))
-    if len(part.columns) < _MIN_REDUNDANCY_COLUMNS:
-        return redundant
-    residuals, starts = part.residuals(features, np.ones((1, len(part.values)))), part.starts[:-1]
-    squares = np.square(residuals.T @ residuals, dtype=float)
-    by_pair = np.add.reduceat(np.add.reduceat(squares, starts), starts, axis=1)
-    diagonal, dof = np.diag(by_pair) + 1e-30, np.maximum(np.diff(part.starts) - 1, 1)
-    # This is Cramér's V squared for levels, and the squared correlation for numbers.
-    bias = np.maximum.outer(dof, dof) / len(residuals)
-    r2 = by_pair / np.minimum.outer(diagonal, diagonal) - bias
-    np.fill_diagonal(r2, 0)
-    partners, (second, best) = r2.argmax(axis=1), np.sort(r2, axis=1)[:, -2:].T
-    threshold = np.maximum(_MIN_REDUNDANT_R2, _MIN_REDUNDANT_RATIO * second)
-    is_paired = (best > threshold) & discrete[part.columns]
-    is_paired &= is_paired[partners] & (partners[partners] == np.arange(len(r2)))
-    ranks = np.lexsort((np.arange(len(r2)), -second.round(6), -dof)).argsort()
-    redundant[part.columns] = is_paired & (ranks > ranks[partners])
-    return redundant
 
 
 def are_unordered(

@@ -38,9 +38,8 @@ class Profile:
     max_refits: int  # for the temperature; as many as cost less than the fit itself
 
     # The number of clusters, and the test for structure.
-    rank_follows_max_clusters: bool  # use an axis for each candidate cluster, and some more
     neighbour_fraction: float  # of the rows, that each is linked to in the modularity graph
-    examine_columns: bool  # look for dummies, constant sums and bimodal columns
+    examine_columns: bool  # look for groups of columns, and for bimodal columns
 
 
 TABLE = Profile(
@@ -56,7 +55,6 @@ TABLE = Profile(
     equal_variances=False,
     accept_well_separated=True,
     max_refits=3,
-    rank_follows_max_clusters=True,
     neighbour_fraction=0.025,
     examine_columns=True,
 )
@@ -74,7 +72,6 @@ DOCUMENTS = Profile(
     equal_variances=True,  # a wide cluster would gather the vague documents of all others
     accept_well_separated=False,
     max_refits=2,
-    rank_follows_max_clusters=False,
     neighbour_fraction=0.05,  # smoothing has already made the very nearest agree
     examine_columns=False,
 )

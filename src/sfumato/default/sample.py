@@ -10,7 +10,6 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.description import Columns
-from sfumato.default.dependence import are_redundant
 from sfumato.default.preprocessing import Recoded
 from sfumato.default.profiles import Profile, is_one_hot, profile_of
 from sfumato.default.row_centring import NO_CENTRING, RowCentring
@@ -114,11 +113,6 @@ class Sample:
         """The sample with a record of the columns that `center_rows` changed."""
         centring = RowCentring.of(columns, self.space.features, self.transforms)
         return replace(self, spacing=centring.mark_ticks_discrete(self.spacing), centring=centring)
-
-    def without_redundant_columns(self) -> "Sample":
-        """The sample with a weight of 0 for each column that repeats another."""
-        discrete = self.space.features.by_column(self.spacing) > 0
-        return self.with_weights(~are_redundant(self.space.features, self.rows, discrete))
 
     def as_categorical(self, rows: Matrix, rng: np.random.Generator) -> Recoded:
         """`rows` with their discrete numbers as levels, for a latent class model.

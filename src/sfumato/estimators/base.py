@@ -148,8 +148,8 @@ class SoftClusterer(ClusterMixin, RowScorer):
     Parameters
     ----------
     n_clusters : int or "auto"
-        "auto" takes the best of `k_scores_`, by the likelihood or by neighbours. If the rows
-        group no better than with each column shuffled, it warns and gives one cluster.
+        "auto" takes the best of `k_scores_`. If the rows group no better than with each column
+        shuffled, it warns and gives one cluster.
     basis : list of names, positions or patterns such as "Q2_*"
         The columns to cluster on; None is all. The other usable columns are only described.
     codebook : DataFrame or path
@@ -198,11 +198,15 @@ class SoftClusterer(ClusterMixin, RowScorer):
         The scaling that was used.
     k_scores_ : dict
         The score of each number of clusters, if `n_clusters="auto"`.
+    k_ties_ : list of int
+        The numbers that score about as well as the best, which is among them.
     structure_ : {"groups", "continuum", "none"} or None
         If `n_clusters="auto"`: whether the rows form distinct groups, a continuum that the clusters
         cut into slices, or neither. None for a single column or a precomputed kernel.
     has_structure_ : bool or None
         Whether `structure_` is other than "none"; None if that is.
+    structure_p_values_ : dict
+        The p-values behind `structure_`, by the null model that was tested.
     search_history_ : ndarray of shape (n_stages, 2)
         The steps taken, and the best objective found, after each stage of the search.
     """
@@ -304,6 +308,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
         choice = self._choice(replace(request, rng=deepcopy(request.rng)))
         self.k_scores_, self.structure_ = choice.scores, choice.structure
         self.has_structure_ = has_structure(choice.structure)
+        self.k_ties_, self.structure_p_values_ = list(choice.tied), dict(choice.p_values or {})
         if choice.structure == "none":
             warn(NoStructureWarning(_NO_STRUCTURE.format(self._no_structure_reason)))
         return replace(request, settings=replace(request.settings, n_clusters=choice.n_clusters))

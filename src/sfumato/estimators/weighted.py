@@ -12,6 +12,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs.containers import positions_of
+from sfumato.default.column_groups import find_column_groups
 from sfumato.default.pipeline import PipelineSettings, column_weights, fit_default
 from sfumato.default.relieff import N_NEIGHBORS, paper_weights, relieff
 from sfumato.default.sample import (
@@ -124,13 +125,17 @@ class WeightedKernelFCM(KernelClusterer):
         if self.scale != "auto":
             return sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
         sample = sample_preprocessed(request, columns).with_row_centring(columns)
-        if _is_auto(self.feature_weights):
-            sample = sample.without_redundant_columns()
         # A mixture model of the original columns would ignore a given rank, smoothing or weights,
         # so only the PCA is used then. Genotypes are exempt, since a PCA misses rare alleles.
         is_default = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
         if not is_default and sample.suits_relieff:
             return replace(sample, projection_only=True)
+        return sample
+
+    def _sample_to_fit(self, request: FitRequest) -> Sample:
+        sample = self._sample(request)
+        if self.scale == "auto" and _is_auto(self.feature_weights):
+            return sample.with_weights(find_column_groups(sample).weights)
         return sample
 
     def _choice(self, request: FitRequest) -> Choice:
@@ -161,7 +166,7 @@ class WeightedKernelFCM(KernelClusterer):
                 request.data.source, self.rank, request.settings.n_clusters, request.rng
             )
             return self._fit_in_kernel_space(request, kernel_map)
-        sample = cache(partial(self._sample, request))  # lazy, as not every path needs a sample
+        sample = cache(partial(self._sample_to_fit, request))  # lazy: not every path needs one
         if not _is_auto(self.feature_weights):
             weights = self._column_weights(request, sample)
         elif self._learns_embedding:

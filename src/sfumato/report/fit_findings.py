@@ -57,6 +57,8 @@ class FitFindings:
             "structure": self.choice.structure,
             "has_structure": has_structure(self.choice.structure),
             "k_scores": {str(k): float(score) for k, score in self.choice.scores.items()},
+            "k_ties": list(self.choice.tied),
+            "structure_p_values": dict(self.choice.p_values or {}),
             "weighted": self.weighted,
         }
 
@@ -64,7 +66,8 @@ class FitFindings:
 def fitted_choice(model: Any) -> Choice:
     """What `n_clusters="auto"` found. It has no scores if the user set the number."""
     scores, structure = getattr(model, "k_scores_", {}), getattr(model, "structure_", None)
-    return Choice(model.n_clusters_, scores, structure)
+    tied, p_values = getattr(model, "k_ties_", ()), getattr(model, "structure_p_values_", None)
+    return Choice(model.n_clusters_, scores, structure, tuple(tied), p_values)
 
 
 def shared_fields(

@@ -14,7 +14,6 @@ from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
 from sfumato.wording import counted
 
-_NEARLY_AS_GOOD = 0.95  # a number of clusters with this fraction of the best score came close
 _MOST_NAMED = 8  # clusters or sources in one sentence
 _LEAST_PURE_ROWS = 3  # for a source to count as seen unmixed
 _UNMIXED = formatting.percent(UNMIXED_PROPORTION)
@@ -185,20 +184,24 @@ def _number_of_clusters(findings: Findings) -> Answer:
         )
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     best, tried = ranked[0], f"{min(scores)} to {max(scores)}"
-    close = [k for k in ranked[1:] if scores[k] >= _NEARLY_AS_GOOD * scores[best] > 0]
+    tied = [k for k in findings.choice.tied if k != best]
     if was_chosen:
         sentence = (
             f"Every number of clusters from {tried} was tried, and {best} kept them apart best."
         )
-        if close:
-            sentence += f" {formatting.joined([str(k) for k in sorted(close[:3])])} came close."
-        else:
-            sentence += f" The next best was {ranked[1]}."
-        return Answer(question, "Best, narrowly" if close else "The best fit", sentence, "plain")
-    if n_clusters == best or n_clusters in close:
-        how = "is also the best" if n_clusters == best else f"is nearly as good as {best}, the best"
-        return Answer(question, "Set by hand", f"{asked}, which {how} of {tried}.", "plain")
-    sentence = f"{asked}. Of the numbers from {tried}, {best} keeps them apart best."
+        if tied:
+            others = formatting.joined(list(map(str, tied)))
+            sentence += f" It ties with {others}, so choose by which is of most use."
+            return Answer(question, "A tie", sentence, "plain")
+        return Answer(
+            question, "The best fit", f"{sentence} The next best was {ranked[1]}.", "plain"
+        )
+    if n_clusters in tied:
+        sentence = f"{asked}, which ties with {best}, the best of {tried}."
+    elif n_clusters == best:
+        sentence = f"{asked}, which is also the best of {tried}."
+    else:
+        sentence = f"{asked}. Of the numbers from {tried}, {best} keeps them apart best."
     return Answer(question, "Set by hand", sentence, "plain")
 
 

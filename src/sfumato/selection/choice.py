@@ -7,13 +7,14 @@ import numpy as np
 
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import Columns
-from sfumato.default.mixture.gaussian import pilot_clustering
-from sfumato.default.pipeline import PipelineSettings, project_for_pilot
+from sfumato.default.column_groups import find_column_groups, original_numbers
+from sfumato.default.pipeline import PipelineSettings
 from sfumato.default.sample import Sample, sample_kernel_space, sample_table
 from sfumato.engines.data import LocalData
 from sfumato.optimize.request import FitRequest
 from sfumato.selection.dummy_columns import merge_dummy_columns
-from sfumato.selection.n_clusters import DEFAULT_MAX_K, EXTRA_AXES, estimate_n_clusters
+from sfumato.selection.n_clusters import DEFAULT_MAX_K, RANK, estimate_n_clusters
+from sfumato.selection.structure_test.constant_sum import Parts, as_ranking_or_composition
 from sfumato.selection.structure_test.verdict import Structure, judge_structure
 from sfumato.transforms.nystrom import fit_precomputed_map
 
@@ -22,6 +23,8 @@ class Choice(NamedTuple):
     n_clusters: int
     scores: dict[int, float]  # by number of clusters; higher is better
     structure: Structure | None  # None if there are no two columns to permute
+    tied: tuple[int, ...] = ()  # the numbers that score about as well, the chosen one included
+    p_values: dict[str, float] | None = None  # of the structure test, by null model
 
 
 def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRequest) -> Choice:
@@ -30,15 +33,14 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
     If the request already asks for many clusters, only the structure is tested: scoring every
     number up to there would take several times as long as the fit.
     """
-    sample = merge_dummy_columns(_discount_centred_ratings(sample))
-    given, rng = request.settings.n_clusters, request.rng
+    sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
+    given, (structure, p_values) = request.settings.n_clusters, judge_structure(sample, sums)
     if DEFAULT_MAX_K < given <= sample.rows.n_rows:
-        rows = project_for_pilot(sample, settings.pilot_axes(sample, given // 2), given).rows
-        labels = pilot_clustering(rows, given).argmax(axis=0)
-        return Choice(given, {}, judge_structure(sample, labels, rng))
-    estimate = estimate_n_clusters(sample, settings, rng)
-    structure = judge_structure(sample, estimate.labels, rng)
-    return Choice(1 if structure == "none" else estimate.n_clusters, estimate.scores, structure)
+        return Choice(given, {}, structure, p_values=p_values)
+    n_clusters, scores, tied = estimate_n_clusters(sample, settings)
+    if structure == "none":
+        n_clusters, tied = 1, (1,)
+    return Choice(n_clusters, scores, structure, tied, p_values)
 
 
 def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
@@ -50,9 +52,24 @@ def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
 def choose_for_precomputed(request: FitRequest) -> Choice:
     """The choice for a precomputed kernel matrix."""
     assert isinstance(request.data, LocalData)
-    rank = DEFAULT_MAX_K + EXTRA_AXES
-    kernel_map = fit_precomputed_map(request.data.source, rank, 0, request.rng)
+    kernel_map = fit_precomputed_map(request.data.source, RANK, 0, request.rng)
     return choose_n_clusters(sample_kernel_space(request, kernel_map), PipelineSettings(), request)
+
+
+def _sort_by_content(sample: Sample) -> Sample:
+    """A random order that the rows' cells decide, so that the file's order changes nothing."""
+    order = np.argsort(sample.space.lengths(sample.rows), kind="stable")
+    return replace(sample, rows=sample.rows.take(np.random.default_rng(0).permutation(order)))
+
+
+def _count_groups_once(sample: Sample) -> tuple[Sample, list[Parts]]:
+    """The sample without derived columns and with its dummies merged, and its constant sums."""
+    groups, sums = find_column_groups(sample), []
+    for columns, units in groups.sums:
+        cells = original_numbers(sample, sample.rows.n_rows)[:, columns] * units
+        merged_before = sum(np.searchsorted(dummies, columns) for dummies in groups.dummies)
+        sums.append(as_ranking_or_composition(columns - merged_before, cells))
+    return merge_dummy_columns(sample.with_weights(groups.weights), groups.dummies), sums
 
 
 def _discount_centred_ratings(sample: Sample) -> Sample:

@@ -19,7 +19,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import Operand
 from sfumato.blocks.sparse import Sparse
 from sfumato.columns.codebook import Kind
-from sfumato.columns.description import Columns
+from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.transforms.pca import principal_axes
 
 LOOKS_MIXED = (
@@ -110,7 +110,7 @@ class _CountRows(_RescaledRows):
 
     @staticmethod
     def can_be_mixed(columns: Columns) -> bool:
-        return columns.scale == "tfidf"
+        return columns.scale in COUNT_SCALES
 
     @staticmethod
     def measure_sizes(columns: Columns, rows: Matrix) -> Array:

@@ -19,7 +19,7 @@ from sfumato.columns.encoding.encoder import collect
 
 _N_TRAITS, _N_TERMS = 3, 6  # shown for a split; terms are shorter, so more of them fit
 # A finer solution is shown only if it reaches this share of the chosen solution's score.
-_MIN_RELATIVE_SCORE = 0.8
+_MIN_RELATIVE_SCORE = 0.9  # a knee puts the chosen number further ahead than this
 
 
 class NumberedSolution(NamedTuple):

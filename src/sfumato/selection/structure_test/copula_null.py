@@ -4,6 +4,8 @@ Rounding, floor effects and skew put lumps into data that has no clusters. So ea
 keeps its real values and missing cells, and only the dependence between columns is Gaussian.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from scipy.special import factorial, ndtr, ndtri
@@ -14,10 +16,9 @@ from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.dependence import DenseTable
 from sfumato.default.sample import Sample
-from sfumato.selection.structure_test.constant_sum import ConstantSum
+from sfumato.selection.structure_test.constant_sum import Parts
 from sfumato.transforms.projection import Projection
 
-_N_SIMULATED_ROWS = 3000
 _MAX_COPULA_FEATURES = 250
 _MIN_SATURATING_VARIANCE = 0.1  # the leading axis' fraction of the total
 _LEVEL_SCORE_ITER = 4
@@ -26,25 +27,30 @@ _HERMITE_TERMS = 9
 _NEWTON_ITER = 4
 
 
-def simulate_null(
-    projection: Projection, rows: Matrix, sums: list[ConstantSum], rng: np.random.Generator
-) -> Array:
-    """The coordinates (simulated rows, rank) of a null table. `projection` must not clip norms."""
+def copula_null(
+    projection: Projection, rows: Matrix, sums: list[Parts], rng: np.random.Generator
+) -> Callable[[], Array]:
+    """A function that draws a null table's coordinates (rows, rank), with norms not clipped."""
     features, points = projection.space.features, projection(rows).values
     if features.width > _MAX_COPULA_FEATURES:  # a sum of so many cells is normal
-        return points.mean(axis=0) + _sample_normal(np.atleast_2d(np.cov(points.T)), rng)
+        draw_points = _normal_sampler(np.atleast_2d(np.cov(points.T)), rows.n_rows, rng)
+        return lambda: points.mean(axis=0) + draw_points()
     table = DenseTable.of(features, rows)
     values, missing = table.values, table.missing
     is_level = features.by_feature(features.nominal)
     slopes = np.where(is_level, _level_scores(features, values, points), 1)
     keys = np.where(missing, np.nan, features.by_column(values * slopes)).T
     order, n_observed = np.argsort(keys, axis=1), np.maximum((~missing).sum(axis=0), 1)
-    uniform = ndtr(_sample_normal(_latent_correlation(keys, order, n_observed), rng))
-    ranks = np.minimum((uniform * n_observed).astype(int), n_observed - 1)
-    donors = order[np.arange(features.n_columns), ranks]
-    for constant_sum in sums:
-        donors = constant_sum.enforce(donors, rows.n_rows, rng)
-    return projection(table.resample(donors).to_matrix()).values
+    draw_latent = _normal_sampler(_latent_correlation(keys, order, n_observed), rows.n_rows, rng)
+
+    def draw() -> Array:
+        ranks = np.minimum((ndtr(draw_latent()) * n_observed).astype(int), n_observed - 1)
+        donors = order[np.arange(features.n_columns), ranks]
+        for parts in sums:
+            donors = parts.enforce(donors, rng)
+        return projection(table.resample(donors).to_matrix()).values
+
+    return draw
 
 
 def narrow_for_copula(
@@ -83,8 +89,10 @@ def _level_scores(features: Features, values: Array, points: Array) -> Array:
     return scores
 
 
-def _sample_normal(covariance: Array, rng: np.random.Generator) -> Array:
-    """Normal rows from an estimated covariance, which need not be positive definite.
+def _normal_sampler(
+    covariance: Array, n_rows: int, rng: np.random.Generator
+) -> Callable[[], Array]:
+    """A function that draws normal rows from an estimated covariance, even an indefinite one.
 
     Negative eigenvalues show the size of the estimation error. Components no larger than that are
     replaced by independent noise, which keeps the variances and the larger components as they are.
@@ -95,12 +103,10 @@ def _sample_normal(covariance: Array, rng: np.random.Generator) -> Array:
     loadings, variances = vectors[:, kept] * np.sqrt(np.abs(values[kept])), np.diag(covariance)
     communality = np.square(loadings).sum(axis=1) + 1e-300
     loadings *= np.sqrt(np.minimum(variances / communality, 1))[:, None]
-    factors = rng.standard_normal((_N_SIMULATED_ROWS, kept.sum()), np.float32)
-    rows = factors @ loadings.T.astype(np.float32)
-    if not kept.all():
-        unique_std = np.sqrt(np.maximum(variances - communality, 0)).astype(np.float32)
-        rows += unique_std * rng.standard_normal(rows.shape, np.float32)
-    return rows
+    unique_variance = np.diag(np.maximum(variances - communality, 0))
+    values, vectors = np.linalg.eigh(loadings @ loadings.T + unique_variance)
+    root = (vectors * np.sqrt(values.clip(0))).T.astype(np.float32)
+    return lambda: rng.standard_normal((n_rows, len(root)), np.float32) @ root
 
 
 def _latent_correlation(keys: Array, order: Array, n_observed: Array) -> Array:

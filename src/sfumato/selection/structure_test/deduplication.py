@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.decoding import decode_cells
@@ -19,13 +21,14 @@ _MIN_FREQUENT_TOTAL = 0.1  # of all rows; from there they are kept even if they 
 _DUPLICATE_INFLATION = 2.5
 _EXPANDED_ROWS = 2000  # drawn from a frequency table
 
-# Relatives.
-_N_HIGH_LEVERAGE_ROWS = 64
+# Relatives and replicates.
+_MIN_ROWS = 24  # among fewer, they cannot be told from a small cluster
+_N_PROBES = 64  # rows that are compared with all others
+_REPLICATE_RATIO = 0.2  # in two or more dimensions, chance gives 0.35 or more
 _MAX_FAMILY_SIZE = 6
 _RELATIVE_Z = 5.0  # standard deviations of the cosine, above that with the nearest non-relative
 
 # Outliers.
-_OUTLIER_AXES = 3
 _MAX_OUTLIERS = 5  # on each axis
 _ROWS_PER_OUTLIER = 100
 _OUTLIER_FACTOR = 2.0  # times as far out as the furthest of the other rows
@@ -33,18 +36,11 @@ _OUTLIER_FACTOR = 2.0  # times as far out as the furthest of the other rows
 
 class DistinctRows(NamedTuple):
     positions: Array  # among the rows given
-    rows: Matrix  # without weights
     inflation: float  # widens a test's margins, for the duplicates that were kept
 
-    def without(self, rows: Array) -> "DistinctRows":
-        kept = np.delete(np.arange(self.rows.n_rows), rows)
-        return DistinctRows(self.positions[kept], self.rows.take(kept), self.inflation)
 
-
-def deduplicate(
-    space: Euclidean, rows: Matrix, labels: Array, rng: np.random.Generator
-) -> DistinctRows:
-    """Keep each distinct row once, whatever its weight. `labels` are those of the first rows.
+def deduplicate(space: Euclidean, rows: Matrix, rng: np.random.Generator) -> DistinctRows:
+    """Keep each distinct row once, whatever its weight.
 
     Duplicates stay if chance explains them, as with answers to a few questions, or if they are so
     many that they may be a cluster.
@@ -57,43 +53,51 @@ def deduplicate(
         keys.view(np.complex128)[:, 0], return_index=True, return_inverse=True, return_counts=True
     )
     if len(first) == rows.n_rows and weights is None:
-        return DistinctRows(np.arange(rows.n_rows), rows, 1.0)
+        return DistinctRows(np.arange(rows.n_rows), 1.0)
     expected = _expected_duplicates(space, rows)
     if len(first) == rows.n_rows and weights is not None and np.median(expected) > 0.5:
         # Rows that should repeat but never do are a frequency table, with the counts as weights.
         counts = np.round(weights / weights.sum() * _EXPANDED_ROWS).astype(np.int64)
         positions = rng.permutation(owners_of(starts_of(counts)))
-        return DistinctRows(positions, rows.take(positions), 1 + _DUPLICATE_INFLATION)
+        return DistinctRows(positions, 1 + _DUPLICATE_INFLATION)
     frequent = counts[pattern] >= max(_FREQUENT_COUNT, _FREQUENT_FRACTION * rows.n_rows)
-    frequent &= frequent.mean() >= _MIN_FREQUENT_TOTAL or _dominate_a_cluster(frequent, labels)
+    if frequent.mean() < _MIN_FREQUENT_TOTAL:
+        lengths = space.lengths(rows)
+        frequent &= lengths > np.quantile(lengths[~frequent], 1 - _FREQUENT_FRACTION)
     kept = frequent | (expected > _MIN_EXPECTED_DUPLICATES)
     kept[first] = True
     positions = np.flatnonzero(kept)
     inflation = 1 + _DUPLICATE_INFLATION * (1 - len(first) / len(positions))
-    return DistinctRows(positions, rows.take(positions), inflation)
+    return DistinctRows(positions, inflation)
+
+
+def find_misleading_rows(space: Euclidean, rows: Matrix, axes: Array) -> Array:
+    """Positions of outliers, close relatives and replicates. `axes` are the principal ones."""
+    if rows.n_rows < _MIN_ROWS:
+        return np.zeros(0, int)
+    finders = find_outliers, _find_relatives, _find_replicates
+    return np.hstack([find(space, rows, axes) for find in finders])
 
 
 def find_outliers(space: Euclidean, rows: Matrix, axes: Array) -> Array:
     """Positions of a few rows so far out on a leading axis that they account for that axis."""
-    if rows.n_rows < 4 * _MAX_FAMILY_SIZE:
-        return np.zeros(0, int)
-    distances = np.abs(space.project(rows, axes[:_OUTLIER_AXES]))
-    max_outliers = min(1 + rows.n_rows // _ROWS_PER_OUTLIER, _MAX_OUTLIERS)
+    distances = np.abs(space.project(rows, axes))
+    max_outliers = min(round(rows.n_rows / _ROWS_PER_OUTLIER), _MAX_OUTLIERS)
     edge = np.partition(distances, -1 - max_outliers, axis=1)[:, -1 - max_outliers, None]
     return np.flatnonzero(np.any(distances > _OUTLIER_FACTOR * edge, axis=0))
 
 
-def find_relatives(space: Euclidean, rows: Matrix, axes: Array) -> Array:
+def _find_relatives(space: Euclidean, rows: Matrix, axes: Array) -> Array:
     """Positions of rows that are far more similar to an earlier row than unrelated rows are.
 
     In a wide table such a pair gets a principal axis to itself, so only the rows of high leverage
     on `axes` are compared.
     """
-    if space.features.width < rows.n_rows / 4 or rows.n_rows < 4 * _MAX_FAMILY_SIZE:
+    if space.features.width < rows.n_rows / 4:
         return np.zeros(0, int)
     squares = np.square(space.project(rows, axes))
     leverage = (squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0)
-    candidates = np.argsort(-leverage)[:_N_HIGH_LEVERAGE_ROWS]
+    candidates = np.argsort(-leverage)[:_N_PROBES]
     norms = np.sqrt(np.maximum(space.lengths(rows), 1e-30))
     cosines = space.inner_products(rows, rows.take(candidates)) / norms / norms[candidates, None]
     ranked = np.sort(cosines, axis=1)
@@ -103,11 +107,19 @@ def find_relatives(space: Euclidean, rows: Matrix, axes: Array) -> Array:
     return np.unique(np.maximum(candidates[index], other)[candidates[index] != other])
 
 
-def _dominate_a_cluster(is_marked: Array, labels: Array) -> bool:
-    """Whether the marked rows are more than half of any cluster."""
-    n_rows = min(len(is_marked), len(labels))
-    n_marked = np.bincount(labels[:n_rows], is_marked[:n_rows])
-    return bool(np.any(2 * n_marked > np.bincount(labels[:n_rows])))
+def _find_replicates(space: Euclidean, rows: Matrix, axes: Array) -> Array:
+    """Positions of rows that repeat an earlier one but for an error of measurement.
+
+    If there are such, the nearest row to most rows is far nearer than those beyond a family.
+    """
+    points = space.project(rows, axes).T
+    distances = np.sort(cdist(points[:_N_PROBES], points), axis=1)
+    near, far = np.median(distances[:, [1, _MAX_FAMILY_SIZE]], axis=0)
+    if (
+        not _REPLICATE_RATIO**6 * far < near < _REPLICATE_RATIO * far
+    ):  # chance explains exact copies
+        return np.zeros(0, int)
+    return np.unique(KDTree(points).query_pairs(np.sqrt(near * far), output_type="ndarray")[:, 1])
 
 
 def _expected_duplicates(space: Euclidean, rows: Matrix) -> Array:

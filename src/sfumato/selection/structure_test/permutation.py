@@ -1,7 +1,7 @@
-"""A permutation test of whether the columns of a table depend on each other.
+"""The null model of independent columns: the table with each column permuted separately.
 
-The null tables have each column permuted separately. They keep what is not cluster structure: the
-missing cells, constant sums, row centring, and the lengths of documents.
+It keeps what is not cluster structure: the missing cells, constant sums, row centring, and the
+lengths of documents.
 """
 
 from dataclasses import replace
@@ -12,7 +12,6 @@ from scipy.sparse import csc_array, csr_array
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
-from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Block, Matrix
 from sfumato.blocks.packing import pack
@@ -21,115 +20,24 @@ from sfumato.default.dependence import DenseTable
 from sfumato.default.profiles import count_block
 from sfumato.default.sample import Sample
 from sfumato.engines.jit import tight_kernel
-from sfumato.selection.structure_test.constant_sum import ConstantSum
-from sfumato.transforms.neighbours import nearest
-from sfumato.transforms.pca import principal_axes
+from sfumato.selection.structure_test.constant_sum import Parts
 
-# The test statistics.
-_PCA_RANK = 12
-_PCA_PASSES = 4
-_CROWDING_ROWS = 300
-_CROWDING_NEIGHBOURS = 4
-
-# The decision.
-_MAX_PERMUTATIONS = 9
-_MIN_PERMUTATIONS = 3  # before the test may stop for lack of evidence
-_CRITICAL_Z = 4.5  # beyond the null tables' mean; about 1 in 200 gets there by chance
-# By statistic, relative to the null mean. Linked markers and distant relatives raise all
-# eigenvalues a little. In a wide table that is highly significant, and yet nothing to cluster.
-_MIN_EFFECT = np.array([0.03, 0.03, 1e-3])
-_LENGTH_TREND_ALLOWANCE = 0.1  # null documents show up to so much less of the trend with length
-
-# Stopping early, when the top eigenvalue is far above that of one null table.
-_OBVIOUS_RATIO = 1.25
-_MIN_OBVIOUS_ROWS = 100
-_SCREENING_ROWS = 300
-
-# The null model of documents.
-_MIN_VOCABULARY = 100  # with fewer terms, a row's count of them is an answer, not a length
-_MAX_LENGTH_BINS = 32
-_PROPORTIONAL_FITTING_ITER = 30
+MIN_VOCABULARY = 100  # with fewer terms, a row's count of them is an answer, not a length
+_MAX_LENGTH_BINS = 32  # the documents in one are of nearly one length
+_PROPORTIONAL_FITTING_ITER = 30  # the margins then fit to well within their sampling error
 
 # Knuth's linear congruential generator, of which the upper 32 bits are used.
 _LCG_MULTIPLIER = np.uint64(6364136223846793005)
 _HALF_WORD = np.uint64(32)
 
 
-def permutation_test(
-    sample: Sample,
-    pca: tuple[Array, Array],
-    inflation: float,
-    sums: list[ConstantSum],
-    rng: np.random.Generator,
-) -> bool:
-    """Whether any of three statistics of dependence is clearly higher than in the null tables.
-
-    `pca` is from `leading_axes`. `inflation` widens the margins, to allow for duplicate rows.
-    """
-    space, rows = sample.space, sample.rows
-    values, axes = pca
-    if any(constant_sum.is_ranking for constant_sum in sums):  # null rankings repeat as often
-        inflation = 1.0
-
-    def null_table(table: Matrix) -> Matrix:
-        return sample.centring.recentre(_permute_columns(space.features, table, sums, rng))
-
-    def is_obvious(null_eigenvalue: float) -> bool:
-        ratio = _OBVIOUS_RATIO + 3 * np.sqrt(inflation / rows.n_rows)
-        return rows.n_rows >= _MIN_OBVIOUS_ROWS and values[0] > ratio * null_eigenvalue
-
-    # A null table of fewer rows is quicker, and its top eigenvalue can only be higher.
-    if rows.n_rows > 2 * _SCREENING_ROWS:
-        small = null_table(rows.take(slice(_SCREENING_ROWS)))
-        if is_obvious(leading_axes(space, small)[0][0]):
-            return True
-    n_statistics = 2 if sample.centring.has_ticks else 3  # centred ticks are always crowded
-    observed, null = _statistics(space, rows, values, axes)[:n_statistics], []
-    for n_done in range(1, _MAX_PERMUTATIONS + 1):
-        permuted = null_table(rows)
-        null.append(_statistics(space, permuted, *leading_axes(space, permuted))[:n_statistics])
-        highest = np.max(null, axis=0)
-        if is_obvious(highest[0]):
-            return True
-        if n_done >= _MIN_PERMUTATIONS and np.all(observed <= highest + np.std(null, axis=0)):
-            return False
-    mean, std = np.mean(null, axis=0), np.std(null, axis=0, ddof=1)
-    margin = np.maximum(_CRITICAL_Z * inflation * std, _MIN_EFFECT[:n_statistics] * np.abs(mean))
-    margin[0] += _LENGTH_TREND_ALLOWANCE * _length_r2(space, rows, axes[:1])[0] * mean[0]
-    return bool(np.any(observed > mean + margin))
-
-
-def leading_axes(space: Euclidean, rows: Matrix) -> tuple[Array, Array]:
-    """The eigenvalues and axes of the PCA that the structure test works in."""
-    return principal_axes(space, rows, _PCA_RANK, _PCA_PASSES)
-
-
-def _statistics(space: Euclidean, rows: Matrix, values: Array, axes: Array) -> Array:
-    """The top eigenvalue, the norm of the leading ones, and minus the mean neighbour distance.
-
-    The last finds clusters that leave the columns uncorrelated, such as five blobs in a plane.
-    """
-    subset = rows.take(np.arange(0, rows.n_rows, -(-rows.n_rows // _CROWDING_ROWS)))
-    points = subset.with_values(space.project(subset, axes).T)
-    distances = Euclidean.plain(len(axes)).pairwise(points, points)
-    to_neighbours = nearest(distances, min(_CROWDING_NEIGHBOURS + 1, subset.n_rows))[1]
-    # The null has the trend with document length too, which would hide any weaker one.
-    without_length = values * (1 - _length_r2(space, rows, axes))
-    return np.array([values[0], np.linalg.norm(without_length), -np.sqrt(to_neighbours).mean()])
-
-
-def _length_r2(space: Euclidean, rows: Matrix, axes: Array) -> Array:
-    """The fraction of each axis' variance that document length explains; 0 for a table."""
-    if (counts := count_block(space.features, rows)) is None:
-        return np.zeros(len(axes))
-    lengths, points = np.log1p(np.diff(counts.row_starts)), space.project(rows, axes)
-    lengths -= lengths.mean()
-    r2 = (points @ lengths) ** 2 / (np.square(points).sum(axis=1) * (lengths @ lengths) + 1e-30)
-    return r2 * (rows.width >= _MIN_VOCABULARY)
+def permuted(sample: Sample, sums: list[Parts], rng: np.random.Generator) -> Matrix:
+    """A null table for the sample's rows."""
+    return sample.centring.recentre(_permute_columns(sample.space.features, sample.rows, sums, rng))
 
 
 def _permute_columns(
-    features: Features, rows: Matrix, sums: list[ConstantSum], rng: np.random.Generator
+    features: Features, rows: Matrix, sums: list[Parts], rng: np.random.Generator
 ) -> Matrix:
     """A null table. Blocks are permuted as they are stored, unless cells must move together."""
     first = rows.blocks[0]
@@ -137,8 +45,8 @@ def _permute_columns(
     if sums or has_dense_levels:
         table = DenseTable.of(features, rows)
         donors = _random_donors(table.missing, rng)
-        for constant_sum in sums:
-            donors = constant_sum.enforce(donors, rows.n_rows, rng)
+        for parts in sums:
+            donors = parts.enforce(donors, rng)
         return table.resample(donors).to_matrix()
     if (counts := count_block(features, rows)) is not None:
         return replace(rows, blocks=(_single_topic_null(counts.to_csr(rows.width), rng),))
@@ -216,7 +124,7 @@ def _single_topic_null(table: csr_array, rng: np.random.Generator) -> Sparse:
     table = table.copy()
     table.eliminate_zeros()  # ignored columns leave explicit zeros in the first column
     (n_rows, width), lengths = table.shape, np.diff(table.indptr)
-    n_bins = min(n_rows, _MAX_LENGTH_BINS) if width >= _MIN_VOCABULARY else 1
+    n_bins = min(n_rows, _MAX_LENGTH_BINS) if width >= MIN_VOCABULARY else 1
     order = (lengths + rng.random(n_rows)).argsort()
     edges = np.arange(n_bins + 1) * n_rows // n_bins
     terms = table[order].tocsc()  # so a term's values run from its shortest row to its longest
