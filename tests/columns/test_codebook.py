@@ -108,7 +108,7 @@ def test_the_codebook_lists_every_guess_with_a_reason():
 def test_unedited_it_changes_no_result(cls):
     table = read().drop(columns=["spend", "w"])
     model = fit(table, cls)
-    book = sfumato.codebook(model if cls is sfumato.FCM else table)
+    book = sfumato.codebook(table)
     pd.testing.assert_frame_equal(read(codebook=sfumato.codebook(read())), read())
     again = fit(table, cls, codebook=book)
     np.testing.assert_array_equal(again.membership_, model.membership_)
@@ -150,7 +150,7 @@ def test_edits_hold_by_every_route_and_survive_saving(route, tmp_path):
 
 
 def test_a_plain_method_follows_the_codebook_of_a_frame():
-    model = fit(SURVEY, sfumato.FCM, codebook=edited())
+    model = fit(SURVEY, sfumato.FCM, codebook=edited().drop(columns="why"))
     assert levels_of(model, "trust") == ["Disagree", "Neutral", "Agree"]
     assert levels_of(model, "Bus (travel)") == ["not ticked", "ticked"]
     assert model.columns_.ranges[0, model.columns_.names.index("rating")] == 1
@@ -223,6 +223,9 @@ def test_a_column_that_is_left_out_cannot_stop_the_reading():
         ("pet", {"answer": "Cat", "missing": "maybe"}, "missing is 'maybe'"),
         ("pet", {"answer": "Kiten", "label": "Cat"}, "Did you mean 'Kitten'"),
         ("pet", {"answer": "Cat", "order": 1}, "'Dog' has no order"),
+        ("pet", {"kind": "date"}, "has no date"),
+        ("pet", {"kind": "tick"}, "ticked in every row"),
+        ("pet", {"role": "weight"}, "(weights are numbers|holds no number)"),
         ("pet", {"kind": "number"}, "numbers are expected"),
         ("trust", {"answer": "Agree", "order": 1}, "has the order 1 too"),
         ("trust", {"answer": "Agree", "label": "Don't know"}, "is another answer"),
@@ -391,3 +394,62 @@ def test_a_later_waves_own_codebook_maps_nothing_by_chance():
     book.loc[line_of(book, "Buy - Bus"), ["question", "label"]] = "Buy", "Bus"
     table = read(later, like=model, codebook=book)
     np.testing.assert_allclose(model.predict_proba(table), model.membership_, atol=1e-6)
+
+
+def test_unedited_it_leaves_a_textbook_method_alone():
+    frame = SURVEY.replace("", None)
+    for table in frame, read():
+        expected = fit(table, sfumato.FCM)
+        for book in sfumato.codebook(table), sfumato.codebook(expected):
+            again = fit(table, sfumato.FCM, codebook=book)
+            np.testing.assert_array_equal(again.membership_, expected.membership_)
+    again = fit(read(codebook=sfumato.codebook(table)), sfumato.FCM)
+    np.testing.assert_array_equal(again.membership_, expected.membership_)
+    book = sfumato.codebook(frame)
+    book.loc[line_of(book, "pet", "Kitten"), "label"] = "Cat"
+    assert levels_of(fit(frame, sfumato.FCM, codebook=book), "pet") == ["Cat", "Dog", "Fish"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"keep": "all"}, {"as_typed": "trust"}, {"categorical": "trust"}, {"missing": "Tin"}],
+)
+def test_the_readers_options_go_over_an_unedited_codebook(options):
+    expected = read(**options)
+    pd.testing.assert_frame_equal(read(codebook=sfumato.codebook(read()), **options), expected)
+    pd.testing.assert_frame_equal(read(codebook=sfumato.codebook(expected)), expected)
+
+
+def test_keep_goes_over_a_guessed_role_but_not_over_an_edited_one():
+    book = sfumato.codebook(read())
+    book.loc[line_of(book, "pet"), "role"] = "left out"
+    for model in (
+        fit(read(codebook=book), keep=["id", "pet"]),
+        fit(read(), codebook=book, keep=["id", "pet"]),
+    ):
+        assert model.ignored_columns_.keys() & {"id", "pet"} == {"pet"}
+
+
+def test_a_model_remembers_that_a_code_is_an_answer(tmp_path):
+    table = read(codebook=lines(("rating", {"answer": -99, "missing": "no"})))
+    sfumato.save(fit(table), tmp_path / "model.npz")
+    book = sfumato.codebook(sfumato.load(tmp_path / "model.npz"))
+    assert read(codebook=book)["rating"].tolist() == SURVEY["rating"].tolist()
+
+
+def test_a_code_that_the_user_calls_missing_is_no_guess():
+    survey = SURVEY[["rating", "spend"]]
+    book = lines(("rating", {"answer": -99, "missing": "yes"}))
+    with warnings.catch_warnings(action="error", category=sfumato.ReadingWarning):
+        assert read(survey, codebook=book)["rating"].min() == 1
+        assert fit(survey, codebook=book).columns_.ranges[0, 0] == 1
+
+
+def test_mistakes_in_weights_and_in_a_mapping_name_their_lines():
+    with pytest.raises(ValueError, match=r"Line 3 .* only one column"):
+        read(codebook=lines(("w", {"role": "weight"}), ("spend", {"role": "weight"})))
+    with pytest.raises(ValueError, match=r"Line 2 .* holds no number"):
+        fit(SURVEY, codebook=lines(("pet", {"role": "weight"})))
+    later = SURVEY.rename(columns={"metal": "Q9"})
+    with pytest.raises(ValueError, match=r"Line 2 .* Did you mean 'metal'"):
+        read(later, like=read(), codebook=lines(("Q9", {"label": "metall"})))

@@ -15,10 +15,9 @@ from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inference import Inference, infer_columns
 from sfumato.columns.inputs.partitions import PartitionedTable
-from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.options import AS_USUAL, ColumnOptions, entries_for
 from sfumato.columns.subsets import picked_features
 
-AS_USUAL = ColumnOptions(screen=True, scale="standard")
 # Survey columns help to detect each other's missing codes and ticks. Thousands of genes do not.
 _MAX_CONTEXT_COLUMNS = 1000
 

@@ -113,18 +113,21 @@ class Entry(NamedTuple):
     label: str | None = None  # the name to show, if not the column's
     question: str | None = None  # shared by the tick boxes, or a battery's items, of one question
     role: Role | None = None  # that the user's codebook gave to the reader, for the fit
+    role_has_why: bool = False  # that role's line gave a reason, so it may be an unedited guess
     is_edited: bool = False  # the user's codebook has overruled a guess about its cells
     keep_cells: bool = False  # no rule may change a cell
     keep_column: bool = False  # no rule may leave it out, clip it or withhold its labels
     withheld: Sequence[str] = ()  # private labels; a model keeps only `n_withheld`
     n_withheld: int = 0  # cells
     declared: Sequence[str] = ()  # labels that the user or the file gives, and are never withheld
+    kept_codes: Sequence[str] = ()  # numbers such as 99 that the user's codebook calls answers
 
     # What happened to this table's cells, for the user to read:
     codes: Mapping[str, str] = {}
     marks_found: Sequence[str] = ()  # the missing marks that occur, other than blanks
     # On the first box of a later wave's multi-select: the shares of its common new options.
     new_options: Mapping[str, float] = {}
+    confirmed: Sequence[str] = ()  # the user's codebook calls them missing too, so nothing warns
     notes: Sequence[Note] = ()
     changes: Sequence[Change] = ()
     doubts: Sequence[Note] = ()  # weak evidence on which no rule acted, and how to settle it
@@ -350,6 +353,8 @@ def _restore_entry(entry: Entry) -> Entry:
         role=None if entry.role is None else Role(entry.role),
         withheld=entry.withheld or (),
         declared=entry.declared or (),
+        kept_codes=entry.kept_codes or (),
+        confirmed=entry.confirmed or (),
         marks_found=entry.marks_found or (),
         notes=restore_notes(entry.notes),
         doubts=restore_notes(entry.doubts),

@@ -348,7 +348,8 @@ class Columns:
         if absent := [name for name in needed if name not in positions]:
             raise ValueError(
                 f"The table lacks {len(absent)} of the columns that {owner} was fitted on: "
-                f"{listed(absent)}. Add them; leave their cells empty if the values are unknown."
+                f"{listed(absent)}. Add them; leave their cells empty if the values are unknown. "
+                "If one was renamed, give it its earlier name as its label in a codebook."
             )
         return np.array([positions[name] for name in needed])
 

@@ -225,5 +225,5 @@ def _used_entry(entry: Entry, columns: Columns, column: int) -> Entry:
     return Entry(
         kind, levels, entry.from_text, entry.missing, entry.relabel, unit=entry.unit,
         recode=entry.full_recode, bounds=entry.bounds, label=entry.label, question=entry.question,
-        n_withheld=entry.n_withheld, changes=entry.changes,
+        n_withheld=entry.n_withheld, kept_codes=entry.kept_codes, changes=entry.changes,
     )  # fmt: skip

@@ -51,6 +51,10 @@ class Change(NamedTuple):
     n_cells: int
     overrule: str = "keep"  # the option that prevents it
 
+    def is_about(self, mark: str) -> bool:
+        """Whether it is the change that made this answer missing."""
+        return self.what.startswith((f"{mark} ", f"{mark!r} "))
+
 
 def summarise_changes(changes: Mapping[Hashable, Sequence[Change]], most: int = 0) -> list[str]:
     """A sentence for each kind of change, first those that touched the most cells.

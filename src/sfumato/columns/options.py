@@ -48,6 +48,12 @@ class ColumnOptions:
     def all_nominal(self) -> bool:
         return _is_all(self.categorical)
 
+    @property
+    def guesses_otherwise(self) -> bool:
+        """Whether some column may be read otherwise than by the default method with no options."""
+        overruling = self.categorical, self.ordinal, self.keep
+        return not self.screen or self.keep_constants or any(x is not None for x in overruling)
+
     def to_codebook(self, table: PartitionedTable) -> Codebook:
         """The entries that these options stand for, and the roles that the file's format gives."""
         names, n_columns, attached = table.names, table.n_columns, attached_codebook(table.source)
@@ -94,6 +100,9 @@ class ColumnOptions:
                 )
             orders[position if names is None else names[position]] = order
         return orders
+
+
+AS_USUAL = ColumnOptions(screen=True, scale="standard")
 
 
 def entries_for(codebook: Codebook, table: PartitionedTable) -> EntriesByPosition:

@@ -17,7 +17,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns import documents
 from sfumato.columns.apply import apply_to_table, split_table
-from sfumato.columns.basis import AS_USUAL, with_described
+from sfumato.columns.basis import with_described
 from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, Role
 from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding import centring, counts
@@ -29,7 +29,7 @@ from sfumato.columns.encoding.waves import codes_off_scale, new_options_in
 from sfumato.columns.inference import describe_columns, infer_columns
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
-from sfumato.columns.options import ColumnOptions, entries_for
+from sfumato.columns.options import AS_USUAL, ColumnOptions, entries_for
 from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.columns.summary import merge_summaries
 from sfumato.columns.user_codebook.in_fit import learn_as_declared
@@ -40,11 +40,11 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     """Learn the columns, and encode the rows. Unless `keep`, each pass encodes them anew."""
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
-    return learn_as_declared(table, options, partial(_learn_given, table, options, keep))
+    return learn_as_declared(table, options, partial(_learn_given, table, keep))
 
 
 def _learn_given(
-    table: PartitionedTable, options: ColumnOptions, keep: bool, given: Codebook
+    table: PartitionedTable, keep: bool, options: ColumnOptions, given: Codebook
 ) -> EncodedTable:
     """`given` holds the entries that the user's options and codebook stand for."""
     reasons = entries_for(given, table).reasons

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -25,8 +24,7 @@ from sfumato.columns.parsing.cells import ParsedColumn
 from sfumato.columns.parsing.table import parse_columns, with_serial_dates
 from sfumato.columns.rules.multiselect import split_entries
 from sfumato.columns.rules.sequence import Caller, run_rules
-from sfumato.columns.user_codebook.edits import follow
-from sfumato.columns.user_codebook.in_reader import with_edits, with_roles, with_unread_edits
+from sfumato.columns.user_codebook.in_reader import Table, read_as_declared
 from sfumato.columns.user_codebook.later_wave import for_later_file
 from sfumato.columns.user_codebook.relabelling import relabelled_text
 from sfumato.files.layout.grid import Grid
@@ -35,7 +33,10 @@ from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 
 # What the parser leaves as it was given.
-_KEPT_FIELDS = "missing relabel separator label question is_edited declared keep_cells".split()  # noqa: SIM905
+_KEPT_FIELDS = (
+    "missing", "relabel", "separator", "label",
+    "question", "is_edited", "declared", "kept_codes", "keep_cells",
+)  # fmt: skip
 
 
 class ParsedTable(NamedTuple):
@@ -59,14 +60,11 @@ def read_columns(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTabl
     if options.like is not None or not stated:
         return _read_given(grid, file, options, given)
 
-    def read(given: Codebook) -> ParsedTable:
-        return _read_given(grid._replace(columns=list(grid.columns)), file, options, given)
+    def read(given: Codebook) -> Table:
+        return _read_given(grid._replace(columns=list(grid.columns)), file, options, given)[:2]
 
-    def edit(given: Codebook, table: ParsedTable) -> Codebook:
-        return with_edits(stated, given, table.codebook, table.columns)
-
-    table = follow(stated, given, read, edit, partial(with_unread_edits, stated))
-    return table._replace(codebook=with_roles(stated, table.codebook))
+    columns, codebook = read_as_declared(stated, given, read)
+    return ParsedTable(dict(columns), codebook)
 
 
 def _read_given(grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook) -> ParsedTable:

@@ -64,10 +64,10 @@ def reading_warning(codebook: Codebook, left_out: Mapping[Any, Reason]) -> Readi
     ]
     changes: dict[Any, list[Change]] = defaultdict(list)
     for name, entry in entries.items():
-        if entry.changes:  # the boxes of a question are named together
-            changes[entry.question if entry.question and entry.kind == Kind.TICK else name] += (
-                entry.changes
-            )
+        for change in entry.changes:
+            if not any(map(change.is_about, entry.confirmed)):
+                is_box = entry.question and entry.kind == Kind.TICK  # named by their question
+                changes[entry.question if is_box else name].append(change)
     decisions += summarise_changes(changes, _MOST_DECISIONS)
     for name, entry in entries.items():
         # A note quotes cells where it changed them.

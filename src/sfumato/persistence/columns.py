@@ -32,6 +32,7 @@ _PER_COLUMN_KEYS = "missing_share", "centre", "factor"
 # File key -> field of a codebook `Entry`. Each key holds a dict by column position.
 _ENTRY_FIELDS = {
     "missing_marks": "missing",
+    "kept_codes": "kept_codes",
     "units": "unit",
     "recodes": "recode",
     "bounds": "bounds",
@@ -137,7 +138,8 @@ def _restore_uncentred(record: Record) -> Columns:
         all(are_read[column] for key in _ENTRY_FIELDS for column in record[key]), "columns in use"
     )
     texts = [record[key].values() for key in ("units", "labels", "question_titles")]
-    require(all(map(_all_strings, [*texts, *record["missing_marks"].values()])), "marks")
+    marks = [*record["missing_marks"].values(), *record["kept_codes"].values()]
+    require(all(map(_all_strings, [*texts, *marks])), "marks")
     require(all(map(_is_relabelling, record["relabelled"].values())), "labels")
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
     require(_all_strings(chosen_by := record.get("chosen_by", [])), "chosen rows")

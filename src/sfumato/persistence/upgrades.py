@@ -32,7 +32,13 @@ def upgraded(content: Record) -> Record:
 def upgrade_version_2(content: Record) -> Record:
     """Version 3 added what a user's codebook can say, and which columns are ratings."""
     if columns := content.get("short_form", content)["columns"]:
-        columns |= {"relabelled": {}, "labels": {}, "question_titles": {}, "is_rating": None}
+        columns |= {
+            "relabelled": {},
+            "labels": {},
+            "question_titles": {},
+            "kept_codes": {},
+            "is_rating": None,
+        }
     return content
 
 

@@ -158,7 +158,9 @@ def _column_of(line: Mapping[str, str], place: str) -> Declaration:
         raise CodebookError(place, f"{field} belongs on an answer's line, and this has no answer.")
     kind = _choice(line, "kind", {word: word for word in KINDS}, place)
     role = _choice(line, "role", _ROLES, place)
-    return Declaration(kind, role, line.get("question"), line.get("label"), place=place)
+    return Declaration(
+        kind, role, line.get("question"), line.get("label"), why=line.get("why"), place=place
+    )
 
 
 def _answer_of(line: Mapping[str, str], place: str) -> Answer:
@@ -219,6 +221,12 @@ def by_column(
         for name in map(by_text.__getitem__, matches):
             found[name] = overlaid(found[name], declaration) if name in found else declaration
     return found
+
+
+def check_one_weight(lines: Declarations) -> None:
+    weights = [line for line in lines.values() if line.role == Role.WEIGHT]
+    if len(weights) > 1:
+        raise CodebookError(weights[1].place, "only one column can have the role weight.")
 
 
 def _names_a_box(text: str, names: Iterable[str]) -> bool:

@@ -6,8 +6,10 @@ result, and a partial one changes only what it names.
 
 import difflib
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import pandas as pd
 import pyarrow as pa
 
 from sfumato.columns.codebook import (
@@ -24,6 +26,7 @@ from sfumato.columns.codebook import (
 )
 from sfumato.columns.encoding.encoder import MOST_RARE_ROWS
 from sfumato.columns.encoding.packing import as_label
+from sfumato.columns.parsing.cells import ParsedColumn
 from sfumato.columns.parsing.marks import MISSING_AMONG_NUMBERS, digits_first
 from sfumato.columns.parsing.table import parse_columns
 from sfumato.columns.user_codebook.declarations import (
@@ -67,13 +70,14 @@ def follow(
     An edit can change the guesses on other columns, so this goes on until nothing is added. If the
     guesses fail, the columns that the error names are declared without them, by `edit_unread`.
     """
-    was_read = False
+    was_read, of_options = False, given
     while True:
         try:
             result = read(given)
         except ValueError as error:
             named = [name for name in declarations if repr(name) in str(error)]
-            if was_read and (culprits := [name for name in named if given.entry(name).is_edited]):
+            culprits = [name for name in named if _is_overruled(given, of_options, name)]
+            if was_read and culprits:
                 raise CodebookError(declarations[culprits[0]].place, str(error)) from error
             if (edited := edit_unread(given, named)) == given:
                 raise
@@ -82,6 +86,35 @@ def follow(
             if (edited := edit(given, result)) == given:
                 return result
         given = edited
+
+
+def _is_overruled(given: Codebook, of_options: Codebook, name: Hashable) -> bool:
+    """Whether the codebook has changed the column's cells, or has made it the weights."""
+    entry = given.entry(name)
+    return entry.is_edited or entry.reason == Reason.ROW_WEIGHTS != of_options.entry(name).reason
+
+
+def without_guesses(stated: Declaration, default: Guess) -> Declaration:
+    """Drop the role, and the kind with the answers, where they only repeat the default guess.
+
+    An option or a textbook method guesses otherwise, and an unedited line must not undo that.
+    """
+    if stated.role == default.lines.role:
+        stated = stated._replace(role=None)
+    with suppress(CodebookError):  # it is raised again when the lines are followed
+        if edited_entry(stated, default, Entry()) is None:
+            return stated._replace(kind=None, answers={})
+    return stated
+
+
+def with_confirmed_marks(codebook: Codebook, lines: Declarations) -> Codebook:
+    """Note which answers the user has called missing, where a rule has found them too."""
+    entries = {
+        name: codebook.entry(name)._replace(confirmed=[x for x in answers if answers[x].missing])
+        for name, line in lines.items()
+        if (answers := line.answers) and codebook.entry(name).changes
+    }
+    return codebook.with_entries(entries)
 
 
 def declare(codebook: Codebook, names: Iterable[Hashable], declaration: Declaration) -> Codebook:
@@ -164,13 +197,19 @@ def edited_entry(stated: Declaration, guess: Guess, given: Entry) -> Entry | Non
 
     `given` is the entry from the user's options, which go over the codebook.
     """
-    if given.is_edited or (stated.kind in (None, guess.lines.kind) and not stated.answers):
+    if given.is_edited:
+        _check_box(stated, guess)
+        return None
+    if stated.kind in (None, guess.lines.kind) and not stated.answers:
         return None
     if given.kind is not None:
         answers = {text: line._replace(order=None) for text, line in stated.answers.items()}
         stated = stated._replace(kind=guess.lines.kind, answers=answers)
     stated = stated._replace(answers=_matched_answers(stated, guess))
-    lines = overlaid(guess.lines._replace(place=stated.place), stated)
+    guessed = guess.lines._replace(place=stated.place)
+    if stated.kind == _TEXT != guessed.kind:  # as typed, so no guess may blank a cell
+        guessed = guessed._replace(answers={})
+    lines = overlaid(guessed, stated)
     answers = {
         x: line._replace(place=line.place or stated.place) for x, line in lines.answers.items()
     }
@@ -180,8 +219,12 @@ def edited_entry(stated: Declaration, guess: Guess, given: Entry) -> Entry | Non
     if (lines.kind, entry) == (guess.lines.kind, declared_entry(guess.lines, base)):
         return None
     _check_labels(lines)
-    is_unmarked = bool(unmarked_answers(stated, guess))
-    if stated.kind is None and lines.kind in (_CATEGORY, _TEXT) and not is_unmarked:
+    unmarked = unmarked_answers(stated, guess)
+    if entry.kind == Kind.NUMBER:
+        entry = entry._replace(kept_codes=list(unmarked))
+    elif entry.kind == Kind.DATE != guess.entry.kind:
+        _check_dates(stated, guess, entry)
+    if stated.kind is None and lines.kind in (_CATEGORY, _TEXT) and not unmarked:
         # Without a slip or a code, its answers may prove to be a scale or numbers.
         entry = declared_entry(lines._replace(kind=None), base)
     elif entry.kind == Kind.TICK:
@@ -194,13 +237,35 @@ def edited_entry(stated: Declaration, guess: Guess, given: Entry) -> Entry | Non
     return entry._replace(is_edited=True, declared=sorted(labels))
 
 
+def _parsed(values: Iterable[Any], entry: Entry) -> ParsedColumn:
+    cells = pa.array(map(as_text, values), pa.string())
+    return parse_columns([""], [cells], [entry], FRAME_OF_TEXT, strict=False)[0][0]
+
+
+def _check_dates(stated: Declaration, guess: Guess, entry: Entry) -> None:
+    if guess.counts and pd.isna(_parsed(guess.counts, entry).values).all():
+        problem = f"the column has no date. It has {listed(list(guess.counts))}."
+        raise CodebookError(stated.place, problem)
+
+
+def _check_box(stated: Declaration, guess: Guess) -> None:
+    """Refuse a column of several answers that, read as a box, is ticked in every row."""
+    marks = [mark for mark, meaning in guess.entry.recode.items() if meaning == TICKED]
+    if stated.kind == _TICK and len(marks) > 1 and list(guess.counts) == [TICKED]:
+        raise CodebookError(
+            stated.place,
+            f"as a tick box it is ticked in every row, by {listed(marks)}. Give an answer the "
+            f"label {UNTICKED!r}, or change the kind.",
+        )
+
+
 def _tick_marks(entry: Entry, guess: Guess) -> Recode:
     """What a box's cells mean, so that new rows are read alike as text and as numbers."""
     if guess.entry.kind == Kind.TICK or not guess.counts:
         return guess.entry.recode
     counts = {as_label(x): n for x, n in guess.counts.items() if as_text(x) not in entry.missing}
     values = list(counts)
-    (parsed,), _ = parse_columns([""], [pa.array(map(as_text, values))], [entry], FRAME_OF_TEXT)
+    parsed = _parsed(values, entry)
     marks = {
         value: meaning
         for value, n_rows, meaning in zip(values, counts.values(), parsed.values, strict=True)
@@ -216,12 +281,10 @@ def _tick_marks(entry: Entry, guess: Guess) -> Recode:
     return {**(parsed.entry.recode or {None: UNTICKED}), **marks}
 
 
-def unmarked_answers(stated: Declaration, guess: Guess) -> list[Answer]:
+def unmarked_answers(stated: Declaration, guess: Guess) -> dict[str, Answer]:
     """The lines that call an answer what was taken for a missing cell."""
     marks = {text for text, answer in guess.lines.answers.items() if answer.missing}
-    return [
-        line for text, line in stated.answers.items() if line.missing is False and text in marks
-    ]
+    return {x: line for x, line in stated.answers.items() if line.missing is False and x in marks}
 
 
 def _matched_answers(stated: Declaration, guess: Guess) -> dict[str, Answer]:

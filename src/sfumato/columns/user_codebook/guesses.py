@@ -142,7 +142,8 @@ def _answers(entry: Entry, n_rows: Mapping[str, int]) -> dict[str, Answer]:
     for answer, label in labels.items():
         typed.setdefault(label, []).append(answer)
     withheld, answers = set(entry.withheld), {}
-    levels = dict.fromkeys([*map(as_text, entry.levels), *n_rows, *entry.withheld, *typed])
+    listed = entry.kept_codes if entry.kind == Kind.NUMBER else map(as_text, entry.levels)
+    levels = dict.fromkeys([*listed, *n_rows, *entry.withheld, *typed])
     for place, level in enumerate(levels, 1):
         order = place if entry.kind == Kind.ORDERED else None
         rows = n_rows.get(level, 0) if n_rows else None
@@ -163,8 +164,7 @@ def _missing_answers(entry: Entry) -> dict[str, Answer]:
         as_text(x) for x, meaning in entry.recode.items() if meaning is None and x is not None
     ]
     for mark in dict.fromkeys(marks):
-        changes = (c for c in entry.changes if c.what.startswith((f"{mark} ", f"{mark!r} ")))
-        if change := next(changes, None):
+        if change := next((change for change in entry.changes if change.is_about(mark)), None):
             answers[mark] = Answer(missing=True, rows=change.n_cells, why=change.what)
         else:
             why = "declared missing" if mark in entry.missing else "a mark of a missing cell"

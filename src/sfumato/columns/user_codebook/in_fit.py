@@ -1,8 +1,9 @@
 """A fit follows the user's codebook: its roles, and its edits of a frame's cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -20,7 +21,7 @@ from sfumato.columns.codebook import (
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.partitions import PartitionedTable, each
-from sfumato.columns.options import ColumnOptions
+from sfumato.columns.options import AS_USUAL, ColumnOptions
 from sfumato.columns.user_codebook.declarations import (
     DOCUMENTS,
     MULTI,
@@ -28,6 +29,7 @@ from sfumato.columns.user_codebook.declarations import (
     Declaration,
     Declarations,
     by_column,
+    check_one_weight,
     number_in,
     overlaid,
 )
@@ -36,7 +38,9 @@ from sfumato.columns.user_codebook.edits import (
     edited_entry,
     follow,
     unmarked_answers,
+    with_confirmed_marks,
     with_names,
+    without_guesses,
 )
 from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, table_guesses
 from sfumato.columns.user_codebook.relabelling import as_text
@@ -44,23 +48,62 @@ from sfumato.columns.user_codebook.relabelling import as_text
 _IN_USE = Role.BASIS, Role.DESCRIBED
 
 
+Learn = Callable[[ColumnOptions, Codebook], EncodedTable]
+
+
 def learn_as_declared(
-    table: PartitionedTable, options: ColumnOptions, learn: Callable[[Codebook], EncodedTable]
+    table: PartitionedTable, options: ColumnOptions, learn: Learn
 ) -> EncodedTable:
     """`learn` the table from the entries that the user's options and codebook stand for."""
     of_options, read = options.to_codebook(table), attached_codebook(table.source) or Codebook()
-    roles = {n: Declaration(role=e.role) for n, e in read.entries.items() if e.role is not None}
+    roles: Declarations = {
+        name: Declaration(
+            role=entry.role, why="given to the reader" if entry.role_has_why else None
+        )
+        for name, entry in read.entries.items()
+        if entry.role is not None
+    }
     if not (options.codebook or roles):
-        return learn(of_options)
+        return learn(options, of_options)
+    if options.guesses_otherwise:
+        stated, roles = _without_default_guesses(table, learn, options.codebook or {}, roles)
+        options = replace(options, codebook=stated)
     editor = _Editor(table, options, of_options, read, roles)
-    encoded = follow(editor.by_exact_name, of_options, learn, editor.edit, editor.edit_unread)
+    encoded = follow(
+        editor.by_exact_name, of_options, partial(learn, options), editor.edit, editor.edit_unread
+    )
     # An ignored column that names the rows would pass for an ID.
     columns, lines = encoded.columns, editor.lines_for(encoded)
     left_out = [name for name, line in lines.items() if line.role == Role.LEFT_OUT]
     for column in positions_by_name(left_out, columns.names).tolist():
         if column >= 0 and columns.reasons[column] == Reason.IGNORED:
             columns.roles[column] = Role.LEFT_OUT
-    return encoded
+    return replace(encoded, inferred=with_confirmed_marks(encoded.inferred, lines))
+
+
+def _without_default_guesses(
+    table: PartitionedTable, learn: Learn, *codebooks: Declarations
+) -> Sequence[Declarations]:
+    """The codebooks without what they only repeat of `sfumato.codebook(table)`.
+
+    A line with no `why` was typed by the user, so it holds whatever was guessed.
+    """
+    written = [(name, line) for lines in codebooks for name, line in lines.items() if line.why]
+    defaults = {}
+    if written:
+        with suppress(ValueError):  # the table may need its options
+            encoded = learn(AS_USUAL, AS_USUAL.to_codebook(table))
+            counted = {str(name) for name, line in written if _needs_counts(line)}
+            names = table.names or range(table.n_columns)
+            guesses = table_guesses(encoded, {name for name in names if str(name) in counted})
+            defaults = {str(name): guess for name, guess in guesses.items()}
+    return [
+        {
+            name: without_guesses(line, defaults[name]) if line.why and name in defaults else line
+            for name, line in lines.items()
+        }
+        for lines in codebooks
+    ]
 
 
 @dataclass(frozen=True)
@@ -85,9 +128,7 @@ class _Editor:
         every = [*encoded.columns.codebook.multi_selects, *names]
         for name, line in by_column(self.options.codebook or {}, every, dropped).items():
             lines[name] = overlaid(lines.get(name, Declaration()), line)
-        weights = [line for line in lines.values() if line.role == Role.WEIGHT]
-        if len(weights) > 1:
-            raise CodebookError(weights[1].place, "only one column can have the role weight.")
+        check_one_weight(lines)
         return lines
 
     def edit(self, given: Codebook, encoded: EncodedTable) -> Codebook:
@@ -145,7 +186,12 @@ class _Editor:
 
 
 def _needs_counts(line: Declaration) -> bool:
-    return bool(line.answers) or line.kind in (Kind.ORDERED.word, Kind.TICK.word, MULTI)
+    return bool(line.answers) or line.kind in (
+        Kind.ORDERED.word,
+        Kind.TICK.word,
+        Kind.DATE.word,
+        MULTI,
+    )
 
 
 def _with_cells(given: Entry, stated: Declaration, guess: Guess, was_read: bool) -> Entry:
@@ -162,7 +208,7 @@ def _with_cells(given: Entry, stated: Declaration, guess: Guess, was_read: bool)
 
 def _refuse_if_too_late(stated: Declaration, guess: Guess, entry: Entry) -> None:
     """The table no longer holds what the reader blanked, merged, split or took for ticks."""
-    lost = unmarked_answers(stated, guess)
+    lost = list(unmarked_answers(stated, guess).values())
     is_relabelled = any(entry.relabel.get(x) != label for x, label in guess.entry.relabel.items())
     is_recoded = guess.lines.kind == MULTI or guess.entry.kind == Kind.TICK
     if lost or is_relabelled or is_recoded or stated.kind == DOCUMENTS:

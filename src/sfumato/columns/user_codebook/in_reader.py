@@ -1,7 +1,9 @@
 """The reader follows the user's codebook: it edits the cells, and hands the roles to the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sfumato.columns.codebook import Codebook, Kind, Role
@@ -11,25 +13,51 @@ from sfumato.columns.user_codebook.declarations import (
     Declaration,
     Declarations,
     by_column,
+    check_one_weight,
+    number_in,
 )
-from sfumato.columns.user_codebook.edits import edited_entry, unmarked_answers, with_names
+from sfumato.columns.user_codebook.edits import (
+    edited_entry,
+    follow,
+    unmarked_answers,
+    with_confirmed_marks,
+    with_names,
+    without_guesses,
+)
 from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, file_guess
+from sfumato.wording import listed
+
+Table = tuple[Mapping[str, Any], Codebook]  # the columns, and how they were read
 
 
-def with_edits(
-    stated: Declarations, given: Codebook, read: Codebook, columns: Mapping[str, Any]
-) -> Codebook:
-    """`given`, with an entry wherever the user disagrees with how the `columns` were `read`."""
+def read_as_declared(
+    stated: Declarations, of_options: Codebook, read: Callable[[Codebook], Table]
+) -> Table:
+    """`read` a file with the entries that the user's options and codebook stand for."""
+    if overruled := [name for name in of_options.entries if name in stated and stated[name].why]:
+        with suppress(ValueError):  # the file may need its options
+            columns, codebook = read(Codebook())
+            defaults = {name: file_guess(codebook, columns, name) for name in overruled}
+            stated = {**stated, **{x: without_guesses(stated[x], defaults[x]) for x in defaults}}
+    edit, edit_unread = partial(_with_edits, stated), partial(_with_unread_edits, stated)
+    columns, codebook = follow(stated, of_options, read, edit, edit_unread)
+    return columns, _with_roles(stated, codebook)
+
+
+def _with_edits(stated: Declarations, given: Codebook, table: Table) -> Codebook:
+    """`given`, with an entry wherever the user disagrees with how the table was read."""
+    columns, read = table
     lines = _lines_for(stated, read)
     guesses = {name: file_guess(read, columns, name) for name in lines}
     for name, line in lines.items():
-        if given.entry(name).is_edited and (lost := unmarked_answers(line, guesses[name])):
+        lost = unmarked_answers(line, guesses[name]) if given.entry(name).is_edited else {}
+        for answer in lost.values():
             problem = "a column of this kind cannot hold it. Give it a label, or change the kind."
-            raise CodebookError(lost[0].place, problem)
+            raise CodebookError(answer.place, problem)
     return _edited(given, lines, guesses)
 
 
-def with_unread_edits(stated: Declarations, given: Codebook, names: list[str]) -> Codebook:
+def _with_unread_edits(stated: Declarations, given: Codebook, names: list[str]) -> Codebook:
     """The same for columns on which the guesses failed. One that is not used stays text."""
     unused = [name for name in names if stated[name].role in (Role.ID, Role.LEFT_OUT)]
     lines = {name: stated[name] for name in names}
@@ -48,12 +76,18 @@ def _edited(given: Codebook, lines: Declarations, guesses: Mapping[str, Guess]) 
     return replace(given.with_entries(entries), documents=documents)
 
 
-def with_roles(stated: Declarations, read: Codebook) -> Codebook:
+def _with_roles(stated: Declarations, read: Codebook) -> Codebook:
     """The reader returns every column, so it only notes the roles."""
-    splits = read.multi_selects
+    splits, lines = read.multi_selects, _lines_for(stated, read)
+    check_one_weight(lines)
+    for name, line in lines.items():
+        levels = read.entry(name).levels if line.role == Role.WEIGHT else ()
+        if words := [level for level in levels if number_in(level) is None]:
+            raise CodebookError(line.place, f"weights are numbers, but it has {listed(words)}.")
+    read = with_confirmed_marks(read, lines)
     entries = {
-        column: read.entry(column)._replace(role=line.role)
-        for name, line in _lines_for(stated, read).items()
+        column: read.entry(column)._replace(role=line.role, role_has_why=bool(line.why))
+        for name, line in lines.items()
         if line.role is not None
         for column in (splits[name].columns if name in splits else [name])
     }

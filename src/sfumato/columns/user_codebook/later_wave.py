@@ -1,5 +1,6 @@
 """Mapping a later file's columns and wording to those of a model, by the user's codebook."""
 
+import difflib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,6 +64,11 @@ def _aliases(like: Codebook, names: Sequence[str], lines: Declarations) -> dict[
         if line.question:  # options such as "Other" recur from question to question
             same = [x for x in matches if like.entry(x).question == line.question]
             matches = same or [x for x in matches if x == name or x not in present]
+        if not (matches or line.why or name in known):  # typed by hand, to map a new column
+            absent = [*(known - present), *(x for x in by_label if by_label[x][0] not in present)]
+            if close := difflib.get_close_matches(line.label, sorted(absent), 1, cutoff=0.8):
+                problem = f"the model has no column {listed([line.label])}."
+                raise CodebookError(line.place, f"{problem} Did you mean {listed(close)}?")
         if name in matches or not matches:
             matches = [name] * (name in matches)
         elif len(matches) > 1:
