@@ -256,7 +256,9 @@ def _doubts(labels: tuple[str, ...], non_answers: tuple[str, ...]) -> tuple[Note
     if _codes(answers) and all(split_code(label)[1] for label in answers):
         advice = f"If they are a scale, give their order in {spelled('ordinal')}."
         return (Note(f"The labels are numbered, but are read as unordered. {advice}"),)
-    if len(answers) == 3 or not any(has_scale_word(x) or re.search(r"\d", x) for x in answers):
+    # If all labels but one are bands, so is the first or the second.
+    may_be_scale = any(map(has_scale_word, answers)) or any(map(parse_band, answers[:2]))
+    if len(answers) == 3 or not may_be_scale:
         return ()
     for label in answers:
         if _order_by_text([other for other in answers if other != label]):
