@@ -453,3 +453,9 @@ def test_mistakes_in_weights_and_in_a_mapping_name_their_lines():
     later = SURVEY.rename(columns={"metal": "Q9"})
     with pytest.raises(ValueError, match=r"Line 2 .* Did you mean 'metal'"):
         read(later, like=read(), codebook=lines(("Q9", {"label": "metall"})))
+
+
+def test_a_models_codebook_gives_no_kind_to_a_column_that_it_never_read():
+    book = sfumato.codebook(fit(SURVEY, ignore=["pet"]))
+    assert book.loc[line_of(book, "pet"), ["kind", "role"]].tolist() == [None, "left out"]
+    assert read(codebook=book)["pet"].tolist() == SURVEY["pet"].tolist()

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +112,7 @@ class Entry(NamedTuple):
     reason: Reason = Reason.USED  # from which its role follows
     label: str | None = None  # the name to show, if not the column's
     question: str | None = None  # shared by the tick boxes, or a battery's items, of one question
-    role: Role | None = None  # that the user's codebook gave to the reader, for the fit
+    role: Role | None = None  # from a codebook that was given to the reader; the fit applies it
     role_has_why: bool = False  # that role's line gave a reason, so it may be an unedited guess
     is_edited: bool = False  # the user's codebook has overruled a guess about its cells
     keep_cells: bool = False  # no rule may change a cell
@@ -143,7 +143,7 @@ class Entry(NamedTuple):
         """With the marks of a user's codebook, which also hold for cells that need no parsing."""
         return {**dict.fromkeys(self.missing), **self.recode} if self.is_edited else self.recode
 
-    def then(self, fitted: "Entry") -> "Entry":
+    def with_fitted(self, fitted: "Entry") -> "Entry":
         """The reader's entry, with what a fit has added to it."""
         fields: dict[str, Any] = {
             name: value
@@ -258,14 +258,14 @@ class Codebook:
             entries[name] = changed[id(entry)]
         return self.with_entries(entries)
 
-    def then(self, fitted: "Codebook") -> "Codebook":
+    def with_fitted(self, fitted: "Codebook") -> "Codebook":
         """The reader's codebook, with what a fit has added to it."""
         joined: dict[tuple[int, int], Entry] = {}  # the columns of a wide table share a few entries
         entries = dict(fitted.entries)
         for name in entries.keys() & self.entries.keys():
             read, added = self.entries[name], entries[name]
             if (key := (id(read), id(added))) not in joined:
-                joined[key] = read.then(added)
+                joined[key] = read.with_fitted(added)
             entries[name] = joined[key]
         return self.with_entries(entries)
 
@@ -291,10 +291,18 @@ class EntriesByPosition:
 
     @property
     def reasons(self) -> Array:
-        return self.array_of(lambda entry: entry.reason, np.int8)
+        return self._reasons.copy()
 
     def have_kind(self, *kinds: Kind) -> Array:
-        return self.array_of(lambda entry: entry.kind in kinds)
+        return np.any([self._kinds == kind for kind in kinds], axis=0)
+
+    @cached_property
+    def _reasons(self) -> Array:
+        return self.array_of(lambda entry: entry.reason, np.int8)
+
+    @cached_property
+    def _kinds(self) -> Array:
+        return self.array_of(lambda entry: -1 if entry.kind is None else entry.kind, np.int8)
 
 
 def positions_by_name(wanted: Iterable[Hashable], names: Sequence[Hashable] | None) -> Array:

@@ -123,14 +123,16 @@ def describe_columns(
 def _with_readers_entries(codebook: Codebook, attached: Codebook, columns: Columns) -> Codebook:
     """Join the fit's codebook to the one that the reader applied, so that later files and frames
     are read alike. The user may have changed the frame in between."""
-    entries = dict(attached.then(codebook).entries)
+    entries = dict(attached.with_fitted(codebook).entries)
     names = set(columns.names or ())
     multi_selects = {
         name: split
         for name, split in attached.multi_selects.items()
         if not names.isdisjoint(split.columns)
     }
-    rules = [rule for rule in attached.skip_rules or () if _still_holds(rule, attached, columns)]
+    rules = [
+        rule for rule in attached.skip_rules or () if _skip_rule_holds(rule, attached, columns)
+    ]
     boxes = {box for rule in rules for box in rule.boxes}
     recoded = [name for name, entry in attached.entries.items() if entry.recode or entry.missing]
     for name, column in zip(recoded, positions_by_name(recoded, columns.names), strict=True):
@@ -141,7 +143,7 @@ def _with_readers_entries(codebook: Codebook, attached: Codebook, columns: Colum
     return Codebook(entries, multi_selects | dict(codebook.multi_selects), rules, file=file)
 
 
-def _still_holds(rule: SkipRule, attached: Codebook, columns: Columns) -> bool:
+def _skip_rule_holds(rule: SkipRule, attached: Codebook, columns: Columns) -> bool:
     """False if the user has dropped a box, or has filled the cells that the rule made missing."""
     for box, column in zip(rule.boxes, positions_by_name(rule.boxes, columns.names), strict=True):
         if column < 0:

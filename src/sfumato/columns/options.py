@@ -25,7 +25,7 @@ from sfumato.columns.user_codebook.edits import declare
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """The column parameters of an estimator, and its method's own ways."""
+    """The column parameters of an estimator, and the settings that its method fixes."""
 
     categorical: Any = None
     ordinal: Mapping[Any, Any] | None = None

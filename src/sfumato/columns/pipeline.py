@@ -40,10 +40,10 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     """Learn the columns, and encode the rows. Unless `keep`, each pass encodes them anew."""
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
-    return learn_as_declared(table, options, partial(_learn_given, table, keep))
+    return learn_as_declared(table, options, partial(_learn_with_entries, table, keep))
 
 
-def _learn_given(
+def _learn_with_entries(
     table: PartitionedTable, keep: bool, options: ColumnOptions, given: Codebook
 ) -> EncodedTable:
     """`given` holds the entries that the user's options and codebook stand for."""

@@ -50,7 +50,7 @@ def training_rows(
 
 
 def warn_of_guesses(table: EncodedTable) -> None:
-    """Warn of the fit's own guesses. The reader has warned of its."""
+    """Warn of the guesses that the fit made. `read_table` has warned of the reader's."""
     columns = table.columns
     guessed = np.flatnonzero(~columns.are_read & (columns.roles != Role.ID)).tolist()
     left_out = {columns.name(column): Reason(columns.reasons[column]) for column in guessed}

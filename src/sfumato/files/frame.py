@@ -58,16 +58,20 @@ def read_columns(grid: Grid, file: FileInfo, options: ReadOptions) -> ParsedTabl
         options = replace(options, like=like)
     given = options.to_codebook(_names_of(grid, options))
     if options.like is not None or not stated:
-        return _read_given(grid, file, options, given)
+        return _read_with_entries(grid, file, options, given)
 
     def read(given: Codebook) -> Table:
-        return _read_given(grid._replace(columns=list(grid.columns)), file, options, given)[:2]
+        return _read_with_entries(grid._replace(columns=list(grid.columns)), file, options, given)[
+            :2
+        ]
 
     columns, codebook = read_as_declared(stated, given, read)
     return ParsedTable(dict(columns), codebook)
 
 
-def _read_given(grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook) -> ParsedTable:
+def _read_with_entries(
+    grid: Grid, file: FileInfo, options: ReadOptions, given: Codebook
+) -> ParsedTable:
     columns, codebook, decided = parse_grid(grid, file, options, given)
     repeats = grid.repeats and dict(zip(columns, grid.repeats.values(), strict=True))
     for name in codebook.multi_selects.keys() & columns.keys():  # of an earlier file

@@ -171,7 +171,7 @@ class EncodedTable:
     def codebook(self) -> Codebook:
         """All that the reader and the fit decided, with the doubts that no model keeps."""
         read = attached_codebook(self.original.source) if self.original.names else None
-        return self.inferred if read is None else read.then(self.inferred)
+        return self.inferred if read is None else read.with_fitted(self.inferred)
 
     @cached_property
     def rows(self) -> Data:
@@ -198,7 +198,7 @@ class EncodedTable:
 
     @property
     def unseen(self) -> Unseen:
-        """By column, the levels not seen in training. Such cells are encoded as missing."""
+        """By column, the levels not seen in training. Such cells are missing, or `WITHHELD`."""
         return (self.parts.gather()[0] if self.original.in_memory else self._overview).unseen
 
     @property

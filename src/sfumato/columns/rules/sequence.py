@@ -81,11 +81,11 @@ def run_rules(evidence: Evidence, caller: Caller) -> Codebook:
             if rule.needs_refresh:
                 evidence.refresh()
             earlier = evidence.codebook
-            evidence.codebook = _handed_to_boxes(earlier, rule.propose(evidence))
+            evidence.codebook = _copy_entries_to_boxes(earlier, rule.propose(evidence))
     return evidence.codebook
 
 
-def _handed_to_boxes(earlier: Codebook, codebook: Codebook) -> Codebook:
+def _copy_entries_to_boxes(earlier: Codebook, codebook: Codebook) -> Codebook:
     """Where a rule has split a column, what the user said of it and of its boxes still holds."""
     for name in [name for name in codebook.multi_selects if name not in earlier.multi_selects]:
         source, options, entries = earlier.entry(name), codebook.multi_selects[name], {}

@@ -113,9 +113,9 @@ def from_lines(header: Sequence[Any], lines: Iterable[tuple[str, Sequence[Any]]]
         of_column = answers.setdefault(name, {})
         if answer := line.get("answer"):
             found = _answer_of(line, f"{place}, answer {listed([answer])}")
-            of_column[answer] = _joined(of_column.get(answer, Answer()), found)
-        elif not _lost_its_answer(line):
-            columns[name] = _joined(column, _column_of(line, place))
+            of_column[answer] = _merge_lines(of_column.get(answer, Answer()), found)
+        elif not _is_answer_read_as_nan(line):
+            columns[name] = _merge_lines(column, _column_of(line, place))
     return {name: column._replace(answers=answers[name]) for name, column in columns.items()}
 
 
@@ -148,7 +148,7 @@ def _text_of(cell: Any, field: str, place: str) -> str:
     return tidy(as_text(cell))
 
 
-def _lost_its_answer(line: Mapping[str, str]) -> bool:
+def _is_answer_read_as_nan(line: Mapping[str, str]) -> bool:
     """pandas reads answers such as NA and None as blanks. What was guessed of them holds anyway."""
     return line.keys() >= {"missing", "why"} and line.keys().isdisjoint(["kind", "role", "label"])
 
@@ -189,7 +189,7 @@ def _choice(line: Mapping[str, str], field: str, allowed: Mapping[str, Any], pla
     return allowed[word]
 
 
-def _joined(earlier: Line, later: Line) -> Line:
+def _merge_lines(earlier: Line, later: Line) -> Line:
     """Two lines on one column or answer, which must not contradict each other."""
     for field in set(earlier._fields) - {"place", "why", "answers"}:
         values = getattr(earlier, field), getattr(later, field)

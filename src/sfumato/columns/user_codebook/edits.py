@@ -1,4 +1,4 @@
-"""From what the user declares of a column to its entry.
+"""Turning the lines that a user has edited into a column's `Entry`.
 
 A line that agrees with the guess leaves the column to the rules. So an unedited codebook changes no
 result, and a partial one changes only what it names.
@@ -58,7 +58,7 @@ REASON_BY_ROLE = {
 _MOST_LABELLED_NUMBERS = 20
 
 
-def follow(
+def read_until_agreed(
     declarations: Declarations,
     given: Codebook,
     read: Callable[[Codebook], Result],
@@ -158,7 +158,8 @@ def declared_entry(declaration: Declaration, entry: Entry) -> Entry:
 
 
 def _relabelling(answers: Mapping[str, Answer]) -> dict[str, str]:
-    """With the answers that others are merged into, and those that look like a relabelled one."""
+    """The label of each relabelled answer. Answers that are spelled much like one of these, or like
+    a label, map to themselves, so that loose matching leaves them apart."""
     labels = {text: answer.label or text for text, answer in answers.items() if not answer.missing}
     changed = {text: label for text, label in labels.items() if text != label}
     keys = set(map(answer_key, [*changed, *changed.values()]))
@@ -213,19 +214,19 @@ def edited_entry(stated: Declaration, guess: Guess, given: Entry) -> Entry | Non
     answers = {
         x: line._replace(place=line.place or stated.place) for x, line in lines.answers.items()
     }
-    lines = _with_kind(lines._replace(answers=answers), stated, guess)
+    lines = _reconcile_kind(lines._replace(answers=answers), stated, guess)
     base = given._replace(separator=guess.entry.separator)
     entry = declared_entry(lines, base)
     if (lines.kind, entry) == (guess.lines.kind, declared_entry(guess.lines, base)):
         return None
     _check_labels(lines)
-    unmarked = unmarked_answers(stated, guess)
+    restored = restored_answers(stated, guess)
     if entry.kind == Kind.NUMBER:
-        entry = entry._replace(kept_codes=list(unmarked))
+        entry = entry._replace(kept_codes=list(restored))
     elif entry.kind == Kind.DATE != guess.entry.kind:
         _check_dates(stated, guess, entry)
-    if stated.kind is None and lines.kind in (_CATEGORY, _TEXT) and not unmarked:
-        # Without a slip or a code, its answers may prove to be a scale or numbers.
+    if stated.kind is None and lines.kind in (_CATEGORY, _TEXT) and not restored:
+        # Leave the kind open: once a slip is merged, the answers may be a scale or numbers.
         entry = declared_entry(lines._replace(kind=None), base)
     elif entry.kind == Kind.TICK:
         entry = entry._replace(
@@ -260,7 +261,7 @@ def _check_box(stated: Declaration, guess: Guess) -> None:
 
 
 def _tick_marks(entry: Entry, guess: Guess) -> Recode:
-    """What a box's cells mean, so that new rows are read alike as text and as numbers."""
+    """Which cells are ticks, so that new rows are read alike as text and as numbers."""
     if guess.entry.kind == Kind.TICK or not guess.counts:
         return guess.entry.recode
     counts = {as_label(x): n for x, n in guess.counts.items() if as_text(x) not in entry.missing}
@@ -281,8 +282,8 @@ def _tick_marks(entry: Entry, guess: Guess) -> Recode:
     return {**(parsed.entry.recode or {None: UNTICKED}), **marks}
 
 
-def unmarked_answers(stated: Declaration, guess: Guess) -> dict[str, Answer]:
-    """The lines that call an answer what was taken for a missing cell."""
+def restored_answers(stated: Declaration, guess: Guess) -> dict[str, Answer]:
+    """The lines that say `missing` is no, of answers that were guessed to be missing."""
     marks = {text for text, answer in guess.lines.answers.items() if answer.missing}
     return {x: line for x, line in stated.answers.items() if line.missing is False and x in marks}
 
@@ -293,9 +294,9 @@ def _matched_answers(stated: Declaration, guess: Guess) -> dict[str, Answer]:
     by_key = {answer_key(text): text for text in known}
     answers = {}
     for text, line in stated.answers.items():
-        found = text if text in known else codes.get(text) or by_key.get(answer_key(text), text)
-        # A line for each of two spellings parts them.
-        answers[text if found in stated.answers else found] = line
+        spelling = text if text in known else codes.get(text) or by_key.get(answer_key(text), text)
+        # Two spellings that each have a line stay two answers.
+        answers[text if spelling in stated.answers else spelling] = line
     labels = {
         line.label or text for text, line in [*known.items(), *answers.items()] if text in known
     }
@@ -317,7 +318,7 @@ def _lists_no_answers(guess: Guess) -> bool:
     return guess.lines.kind in (_TICK, MULTI)
 
 
-def _with_kind(lines: Declaration, stated: Declaration, guess: Guess) -> Declaration:
+def _reconcile_kind(lines: Declaration, stated: Declaration, guess: Guess) -> Declaration:
     """Reconcile a column's kind with its answers' orders and labels. What was edited decides."""
     answers = {text: line for text, line in lines.answers.items() if not line.missing}
     kind, guessed = lines.kind, guess.lines.kind
@@ -366,7 +367,7 @@ def _check_labels(lines: Declaration) -> None:
             )
 
 
-def with_names(entry: Entry, stated: Declaration, guess: Guess) -> Entry:
+def with_label_and_question(entry: Entry, stated: Declaration, guess: Guess) -> Entry:
     """`entry` with the label and the question that the user has changed."""
     fields = {field: getattr(stated, field) for field in ("label", "question")}
     changed = {f: x for f, x in fields.items() if x not in (None, getattr(guess.lines, f))}

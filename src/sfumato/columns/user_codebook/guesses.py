@@ -4,7 +4,6 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sfumato.columns.apply import apply_codebook, array_of
 from sfumato.columns.codebook import TICKED, Codebook, Entry, Kind, MultiSelect, Reason, Role
@@ -19,6 +18,7 @@ from sfumato.columns.user_codebook.relabelling import as_text
 
 Counts = Mapping[Any, float]  # the rows that hold each value of a column
 
+_LEFT_UNREAD = Reason.IGNORED, Reason.IDENTIFIER
 _EDITED = "set in the codebook"
 _WITHHELD = "rare or a contact detail, so the model withholds it"
 _WHY_KIND = {
@@ -64,7 +64,7 @@ def table_guesses(table: EncodedTable, counted: Collection[Hashable]) -> dict[An
     if wanted and not table.original.sparse:
         rows, n_rows = table.original.sample()
         cells = {
-            name: array_of(pd.Series(column_at(rows, place)))
+            name: array_of(column_at(rows, place))
             for place, name in enumerate(names)
             if name in wanted
         }
@@ -84,6 +84,8 @@ def model_guesses(
     for column in range(columns.n_columns - len(words)):
         entry = codebook.entry(name := columns.name(column))
         reason, levels = Reason(columns.reasons[column]), columns.vocabulary.levels(column)
+        # The fit may not have looked at an ignored column or an ID, so its kind is left blank.
+        is_unknown = entry.kind is None and reason in _LEFT_UNREAD
         if columns.are_read[column] or entry.kind is None:
             kind, levels = Kind(columns.kinds[column]), [x for x in levels if x != WITHHELD]
             in_order = (
@@ -91,9 +93,10 @@ def model_guesses(
             )
             entry = entry._replace(kind=kind, levels=in_order or levels)
         guess = _guess(entry._replace(reason=reason), counts.get(name))
-        why = [] if columns.are_read[column] else [f"left out: {reason.word}"]
-        role, why_all = Role(columns.roles[column]), "; ".join([*why, str(guess.lines.why)])
-        guesses[name] = guess._replace(lines=guess.lines._replace(role=role, why=why_all))
+        lines = Declaration() if is_unknown else guess.lines
+        left_out = None if columns.are_read[column] else f"left out: {reason.word}"
+        role, why = Role(columns.roles[column]), "; ".join(filter(None, [left_out, lines.why]))
+        guesses[name] = guess._replace(lines=lines._replace(role=role, why=why))
     for name in texts:
         guesses[name] = _as_documents(Guess(Entry(Kind.TEXT), Declaration(role=Role.BASIS)))
     splits = columns.codebook.multi_selects.items()

@@ -36,10 +36,10 @@ from sfumato.columns.user_codebook.declarations import (
 from sfumato.columns.user_codebook.edits import (
     REASON_BY_ROLE,
     edited_entry,
-    follow,
-    unmarked_answers,
+    read_until_agreed,
+    restored_answers,
     with_confirmed_marks,
-    with_names,
+    with_label_and_question,
     without_guesses,
 )
 from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, table_guesses
@@ -69,7 +69,7 @@ def learn_as_declared(
         stated, roles = _without_default_guesses(table, learn, options.codebook or {}, roles)
         options = replace(options, codebook=stated)
     editor = _Editor(table, options, of_options, read, roles)
-    encoded = follow(
+    encoded = read_until_agreed(
         editor.by_exact_name, of_options, partial(learn, options), editor.edit, editor.edit_unread
     )
     # An ignored column that names the rows would pass for an ID.
@@ -113,7 +113,7 @@ class _Editor:
     table: PartitionedTable
     options: ColumnOptions
     of_options: Codebook  # the entries that the other options stand for
-    read: Codebook  # the reader's
+    of_reader: Codebook  # how the table was read from its file
     roles: Declarations  # those of a codebook that was given to the reader
 
     @cached_property
@@ -123,7 +123,7 @@ class _Editor:
 
     def lines_for(self, encoded: EncodedTable) -> Declarations:
         names = encoded.original.names or range(encoded.original.n_columns)
-        dropped = [*self.read.entries, *self.read.multi_selects]
+        dropped = [*self.of_reader.entries, *self.of_reader.multi_selects]
         lines = {name: self.roles[name] for name in names if name in self.roles}
         every = [*encoded.columns.codebook.multi_selects, *names]
         for name, line in by_column(self.options.codebook or {}, every, dropped).items():
@@ -145,17 +145,17 @@ class _Editor:
         entries = {}
         for name, line in lines.items():
             guess = guesses.get(name, NO_GUESS)
-            if name not in self.read.multi_selects:
-                entry = _with_cells(given.entry(name), line, guess, name in self.read.entries)
+            if name not in self.of_reader.multi_selects:
+                entry = _with_cells(given.entry(name), line, guess, name in self.of_reader.entries)
                 entries[name] = self._with_role(
-                    name, with_names(entry, line, guess), line.role, guess
+                    name, with_label_and_question(entry, line, guess), line.role, guess
                 )
                 continue
             # The reader has split it, so its line is about its boxes, unless they have their own.
             _with_cells(Entry(), line, guess, was_read=True)
             question = Declaration(question=line.label or line.question)
-            for box in self.read.multi_selects[name].columns:
-                entry = with_names(entries.get(box, given.entry(box)), question, guess)
+            for box in self.of_reader.multi_selects[name].columns:
+                entry = with_label_and_question(entries.get(box, given.entry(box)), question, guess)
                 has_role = lines.get(box, Declaration()).role is not None
                 entries[box] = entry if has_role else self._with_role(box, entry, line.role, guess)
         changed = {name: entry for name, entry in entries.items() if entry != given.entry(name)}
@@ -167,7 +167,7 @@ class _Editor:
         if role is None or role == guess.lines.role or guess.entry.reason == Reason.EMPTY:
             return entry
         reason = self.of_options.entry(name).reason
-        if ROLE_BY_REASON[reason] not in _IN_USE and reason != self.read.entry(name).reason:
+        if ROLE_BY_REASON[reason] not in _IN_USE and reason != self.of_reader.entry(name).reason:
             return entry  # an option gives its role
         if role == Role.WEIGHT and self._has_weights:
             role = Role.LEFT_OUT
@@ -195,6 +195,7 @@ def _needs_counts(line: Declaration) -> bool:
 
 
 def _with_cells(given: Entry, stated: Declaration, guess: Guess, was_read: bool) -> Entry:
+    """`given` with the kind and answers that the user has `stated`. Raises if it is too late."""
     if ROLE_BY_REASON[given.reason] not in _IN_USE:  # its cells are not looked at
         return given
     if (entry := edited_entry(stated, guess, given)) is None:
@@ -208,7 +209,7 @@ def _with_cells(given: Entry, stated: Declaration, guess: Guess, was_read: bool)
 
 def _refuse_if_too_late(stated: Declaration, guess: Guess, entry: Entry) -> None:
     """The table no longer holds what the reader blanked, merged, split or took for ticks."""
-    lost = list(unmarked_answers(stated, guess).values())
+    lost = list(restored_answers(stated, guess).values())
     is_relabelled = any(entry.relabel.get(x) != label for x, label in guess.entry.relabel.items())
     is_recoded = guess.lines.kind == MULTI or guess.entry.kind == Kind.TICK
     if lost or is_relabelled or is_recoded or stated.kind == DOCUMENTS:
@@ -219,7 +220,7 @@ def _refuse_if_too_late(stated: Declaration, guess: Guess, entry: Entry) -> None
 
 
 def _as_cells(levels: Any, guess: Guess) -> list[Any]:
-    """Levels in the type of the frame's cells."""
+    """The levels, which are text, as numbers if the frame's cells are numbers."""
     by_text = {as_text(value): as_label(value) for value in guess.counts}
     are_numbers = bool(by_text) and not any(isinstance(value, str) for value in by_text.values())
     return [

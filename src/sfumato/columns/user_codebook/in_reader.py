@@ -18,10 +18,10 @@ from sfumato.columns.user_codebook.declarations import (
 )
 from sfumato.columns.user_codebook.edits import (
     edited_entry,
-    follow,
-    unmarked_answers,
+    read_until_agreed,
+    restored_answers,
     with_confirmed_marks,
-    with_names,
+    with_label_and_question,
     without_guesses,
 )
 from sfumato.columns.user_codebook.guesses import NO_GUESS, Guess, file_guess
@@ -40,7 +40,7 @@ def read_as_declared(
             defaults = {name: file_guess(codebook, columns, name) for name in overruled}
             stated = {**stated, **{x: without_guesses(stated[x], defaults[x]) for x in defaults}}
     edit, edit_unread = partial(_with_edits, stated), partial(_with_unread_edits, stated)
-    columns, codebook = follow(stated, of_options, read, edit, edit_unread)
+    columns, codebook = read_until_agreed(stated, of_options, read, edit, edit_unread)
     return columns, _with_roles(stated, codebook)
 
 
@@ -50,7 +50,7 @@ def _with_edits(stated: Declarations, given: Codebook, table: Table) -> Codebook
     lines = _lines_for(stated, read)
     guesses = {name: file_guess(read, columns, name) for name in lines}
     for name, line in lines.items():
-        lost = unmarked_answers(line, guesses[name]) if given.entry(name).is_edited else {}
+        lost = restored_answers(line, guesses[name]) if given.entry(name).is_edited else {}
         for answer in lost.values():
             problem = "a column of this kind cannot hold it. Give it a label, or change the kind."
             raise CodebookError(answer.place, problem)
@@ -58,7 +58,7 @@ def _with_edits(stated: Declarations, given: Codebook, table: Table) -> Codebook
 
 
 def _with_unread_edits(stated: Declarations, given: Codebook, names: list[str]) -> Codebook:
-    """The same for columns on which the guesses failed. One that is not used stays text."""
+    """`given`, with entries for columns that could not be read. One that is not used stays text."""
     unused = [name for name in names if stated[name].role in (Role.ID, Role.LEFT_OUT)]
     lines = {name: stated[name] for name in names}
     return _edited(given, lines | dict.fromkeys(unused, Declaration(Kind.TEXT.word)), {})
@@ -68,7 +68,7 @@ def _edited(given: Codebook, lines: Declarations, guesses: Mapping[str, Guess]) 
     entries = {}
     for name, line in lines.items():
         earlier, guess = given.entry(name), guesses.get(name, NO_GUESS)
-        entry = with_names(edited_entry(line, guess, earlier) or earlier, line, guess)
+        entry = with_label_and_question(edited_entry(line, guess, earlier) or earlier, line, guess)
         if entry != earlier:
             entries[name] = entry
     documents = [name for name, line in lines.items() if line.kind == DOCUMENTS]

@@ -37,7 +37,7 @@ def relabelled(cells: Any, relabel: Mapping[str, str], separator: str | None = N
 def relabelled_text(
     column: TextColumn, relabel: Mapping[str, str], separator: str | None = None
 ) -> TextColumn:
-    """The same for a column of a file."""
+    """`relabelled` for a column of a file."""
     if isinstance(column, CodedText):
         return CodedText(list(map(_renamer(relabel, separator), column.labels)), column.codes)
     return pa.array(relabelled(column.to_pandas(), relabel, separator), pa.string()).fill_null("")
