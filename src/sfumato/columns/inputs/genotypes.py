@@ -110,7 +110,9 @@ def column_at(table: Any, position: int) -> pd.Series:
     """One column of a frame, an array or genotypes."""
     if isinstance(table, GenotypeTable):
         return table.cells(np.array([position])).iloc[:, 0]
-    return pd.DataFrame(table, copy=False).iloc[:, position]
+    # Wrapping a frame again would visit each of its columns.
+    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)
+    return frame.iloc[:, position]
 
 
 def is_from_variants(file: FileInfo) -> bool:
