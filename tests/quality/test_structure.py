@@ -166,4 +166,4 @@ def test_monte_carlo_p_values_keep_their_level_and_stop_early_on_a_clear_case():
     assert monte_carlo_p_value(np.array([0, 50, 0]), draw) < SIGNIFICANCE_LEVEL
     assert len(drawn) == 1
     p_values = np.array([monte_carlo_p_value(rng.normal(size=3), draw) for _ in range(2000)])
-    assert np.mean(p_values < SIGNIFICANCE_LEVEL) < 3 * SIGNIFICANCE_LEVEL  # it looks three times
+    assert np.mean(p_values < SIGNIFICANCE_LEVEL) < 1.5 * SIGNIFICANCE_LEVEL

@@ -8,7 +8,8 @@ from scipy.special import stdtr
 from sfumato.arrays import Array
 
 SIGNIFICANCE_LEVEL = 0.01  # low, since three null models are tested
-_DRAWS = 4, 4, 8  # null tables in each round; only a close call needs them all
+_CLEAR_P_VALUE = 0.001  # ends the draws early; lower, since each round is another chance
+_DRAWS = 4, 4, 8, 16  # null tables in each round; only a close call needs them all
 _HOPELESS_SCORE = 2.0  # standard errors, which further draws would seldom make significant
 
 
@@ -28,6 +29,6 @@ def monte_carlo_p_value(
         errors = inflation * null.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(null)) + 1e-30
         t_score = np.max((observed - null.mean(axis=0)) / errors)
         p_value = min(len(observed) * float(stdtr(len(null) - 1, -t_score)), 1.0)
-        if p_value < SIGNIFICANCE_LEVEL or t_score < _HOPELESS_SCORE:
+        if p_value < _CLEAR_P_VALUE or t_score < _HOPELESS_SCORE:
             break
     return p_value

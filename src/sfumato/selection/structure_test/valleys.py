@@ -38,12 +38,12 @@ def valley_p_value(
     clipped = replace(projection, radius=sample.profile.radius(points))
     draw_table = copula_null(projection, rows, sums, rng)
     floor = ROUNDING_FRACTION * sample.rounding_covariance(axes)
-    # A strong trend can hide groups that differ along weaker axes, so those are stretched.
-    stretch = (points.var(axis=0)[:, None] + 1e-30) ** (-1 / 4)
+    stds = points.std(axis=0)[:, None] + 1e-30
 
     def depths(tables: list[Array]) -> Array:
         stacked = np.array([clipped.clip_norms(table.T) for table in tables])
-        views = stacked[:, :_FEW_AXES], stacked * stretch
+        # A strong trend can hide groups that differ along weaker axes, so those are stretched.
+        views = stacked[:, :_FEW_AXES], stacked / np.sqrt(stds), stacked / stds
         return np.hstack([_valley_depths(stacked, view, floor) for view in views])
 
     (observed,) = depths([points])
