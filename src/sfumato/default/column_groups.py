@@ -56,14 +56,14 @@ def find_column_groups(sample: Sample) -> ColumnGroups:
         return none
     cells = original_numbers(sample, _MAX_ROWS)
     cells[:, ~sample.has_weight] = 0
-    dummies = _find_dummies(cells)
-    for columns in dummies:
-        cells[:, columns] = 0  # a constant column is in no further group
     if features.n_columns**2 * 2 * _MIN_EVIDENCE > _MAX_COMPARISONS:
-        return none._replace(dummies=dummies)
-    is_derived = _are_functions_of_one(cells, features.nominal)
-    cells[:, is_derived] = 0
-    is_derived |= _are_conjunctions(cells)
+        return none._replace(dummies=_find_dummies(cells))
+    # A box for "None of these" excludes its neighbour as a dummy does, so it is looked for first.
+    is_derived = _are_conjunctions(cells)
+    cells[:, is_derived] = 0  # a constant column is in no further group
+    for columns in (dummies := _find_dummies(cells)):
+        cells[:, columns] = 0
+    is_derived |= _are_functions_of_one(cells, features.nominal)
     sums = []
     for columns, units in _linear_relations(cells * (_are_numbers(sample) & ~is_derived)):
         if np.all(units > 0):
@@ -166,7 +166,11 @@ def _are_conjunctions(cells: Array) -> Array:
     np.fill_diagonal(implies, False)
     for answer in np.flatnonzero(implies.sum(axis=1) > 1):
         implied = implies[answer] & ~is_derived[columns]
-        is_derived[columns[answer]] |= answers[:, implied].all(axis=1).sum() == counts[answer]
+        n_lacking = implied.sum() - answers[:, implied].sum(axis=1)
+        # If no row lacks two of the implied answers, the columns are a full set of dummies.
+        is_derived[columns[answer]] |= (
+            np.sum(n_lacking == 0) == counts[answer] and n_lacking.max() > 1
+        )
     return is_derived
 
 
