@@ -16,9 +16,6 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.optimize.initialization import kmeans_plusplus
 
-# Of the rounding covariance, as a floor. More would merge classes; none would let a cluster be one
-# answer.
-ROUNDING_FRACTION = 0.25
 _EM_STEPS = 2  # after each merge: one moves the boundaries, and the next follows the covariance
 _RIDGE = 0.03  # of the mean variance, so that an axis without spread does not decide everything
 

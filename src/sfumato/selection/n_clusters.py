@@ -18,13 +18,14 @@ from sfumato.default.pipeline import PipelineSettings, project_for_pilot
 from sfumato.default.sample import Sample
 from sfumato.engines.data import LocalData
 from sfumato.optimize.request import count_distinct
-from sfumato.selection.agglomeration import ROUNDING_FRACTION, Mixtures, Tables, draw_seeds
+from sfumato.selection.agglomeration import Mixtures, Tables, draw_seeds
 from sfumato.selection.missingness import count_distinct_clusters
 from sfumato.selection.structure_test.deduplication import find_outliers
 from sfumato.transforms.neighbours import nearest
 
 DEFAULT_MAX_K = 20  # for a table, it doubles as long as there are signs of more
 RANK = 28  # an axis for each cluster, and some more for trends that run through all of them
+_ROUNDING_FRACTION = 0.25  # of the rounding covariance, as a floor; more would merge faint classes
 _MAX_K = 240  # beyond it, the sample has too few rows for each cluster
 _MIN_ROWS_PER_CLUSTER = 5  # also the fewest neighbours of a row
 _STEEP_GAIN = 0.4  # the upper half of the range's share of the likelihood; 0.5 is a straight line
@@ -37,7 +38,7 @@ _GRAPH_ROWS_PER_CLUSTER = 15  # more than a row's neighbours, so that those fit 
 _RESOLUTION = 0.35  # of the modularity; at the usual 1, every large cluster is cut
 _KNEE_BONUS = 0.15  # about the most modularity that cutting two groups further can gain
 # A knee is half sharp if its step is so many times the later ones, plus a least gain.
-_KNEE_CONTRAST = 5
+_KNEE_CONTRAST = 5  # well above the unevenness of a curve without a knee
 _KNEE_GAIN = 0.03  # log-likelihood of a row: about what a cluster of 0.5% of the rows brings
 _TIE_MARGIN = 0.005  # beyond a standard error, for the chance that all subsamples share
 
@@ -111,7 +112,7 @@ def _embed(sample: Sample, settings: PipelineSettings) -> tuple[Sample, Matrix, 
         return sample, rows, None
     # If most rows repeat a pattern of answers, only the full rounding keeps each from its cluster.
     has_patterns = count_distinct(LocalData.of(rows), half := rows.n_rows // 2) < half
-    fraction = 1 if has_patterns else ROUNDING_FRACTION
+    fraction = 1 if has_patterns else _ROUNDING_FRACTION
     return sample, rows, fraction * sample.rounding_covariance(projection.axes)
 
 

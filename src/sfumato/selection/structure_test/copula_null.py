@@ -19,12 +19,11 @@ from sfumato.default.sample import Sample
 from sfumato.selection.structure_test.constant_sum import Parts
 from sfumato.transforms.projection import Projection
 
-_MAX_COPULA_FEATURES = 250
+_MAX_COPULA_FEATURES = 250  # the time grows with their square, and a sum of more is normal
 _MIN_SATURATING_VARIANCE = 0.1  # the leading axis' fraction of the total
-_LEVEL_SCORE_ITER = 4
 _NOISE_EIGENVALUE_FACTOR = 2  # times the size of the most negative eigenvalue
-_HERMITE_TERMS = 9
-_NEWTON_ITER = 4
+_HERMITE_TERMS = 9  # later ones matter only for correlations near 1
+_ITERATIONS = 4  # of Newton's method and of the power method; both start close to the answer
 
 
 def copula_null(
@@ -82,7 +81,7 @@ def _level_scores(features: Features, values: Array, points: Array) -> Array:
     sizes = np.abs(values).sum(axis=0) + 1e-9
     means = (points - points.mean(axis=0)).T @ values / sizes
     scores = means[0]
-    for _ in range(_LEVEL_SCORE_ITER):
+    for _ in range(_ITERATIONS):
         directions = features.by_column(means * scores * sizes)
         directions /= np.linalg.norm(directions, axis=0) + 1e-30
         scores = (features.by_feature(directions) * means).sum(axis=0)
@@ -127,7 +126,7 @@ def _latent_correlation(keys: Array, order: Array, n_observed: Array) -> Array:
     hermite = hermevander(ndtri(grid), _HERMITE_TERMS) / norms
     terms = (np.take_along_axis(scores, quantiles, axis=1) @ hermite[:, 1:] / len(grid)).T
     products, latent = terms[:, :, None] * terms[:, None], observed
-    for _ in range(_NEWTON_ITER):
+    for _ in range(_ITERATIONS):
         value, slope = np.zeros_like(observed), np.zeros_like(observed)
         for product in products[::-1]:  # Horner's rule
             slope = slope * latent + value + product

@@ -18,19 +18,19 @@ _MIN_EXPECTED_DUPLICATES = 0.05  # under independence; above that, a row's dupli
 _FREQUENT_COUNT = 10  # a row that occurs so often may be a group in itself,
 _FREQUENT_FRACTION = 0.02  # if that is also this fraction of the table
 _MIN_FREQUENT_TOTAL = 0.1  # of all rows; from there they are kept even if they fill no cluster
-_DUPLICATE_INFLATION = 2.5
+_DUPLICATE_INFLATION = 2.5  # on a test's standard deviations, if all rows are duplicates
 _EXPANDED_ROWS = 2000  # drawn from a frequency table
 
 # Relatives and replicates.
 _MIN_ROWS = 24  # among fewer, they cannot be told from a small cluster
 _N_PROBES = 64  # rows that are compared with all others
 _REPLICATE_RATIO = 0.2  # in two or more dimensions, chance gives 0.35 or more
-_MAX_FAMILY_SIZE = 6
+_MAX_FAMILY_SIZE = 6  # more rows that are alike may be a cluster
 _RELATIVE_Z = 5.0  # standard deviations of the cosine, above that with the nearest non-relative
 
 # Outliers.
 _MAX_OUTLIERS = 5  # on each axis
-_ROWS_PER_OUTLIER = 100
+_ROWS_PER_OUTLIER = 100  # over 1% of the rows may be a cluster
 _OUTLIER_FACTOR = 2.0  # times as far out as the furthest of the other rows
 
 

@@ -17,15 +17,15 @@ from sfumato.transforms.neighbours import nearest
 from sfumato.transforms.pca import principal_axes
 
 _RANK = 12  # enough to show that there are clusters, if not all of them
-_PCA_PASSES = 4
+_PCA_PASSES = 4  # the eigenvalues need not be exact, as the null tables' are found alike
 _CROWDING_ROWS = 300  # the time grows with their square
-_CROWDING_NEIGHBOURS = 5
+_CROWDING_NEIGHBOURS = 5  # few enough to lie within a small cluster
 # Linked markers and distant relatives raise all eigenvalues a little. In a wide table that is
 # highly significant, and yet nothing to cluster.
 _MIN_RATIO = 1.03
 _LENGTH_ALLOWANCE = 0.15  # null documents show up to so much less of the trend with length
 _COMMON_TERMS = 400  # rarer ones seldom meet twice
-_CO_OCCURRENCE_ROWS = 2000
+_CO_OCCURRENCE_ROWS = 2000  # they are made dense
 
 
 def leading_axes(space: Euclidean, rows: Matrix) -> tuple[Array, Array]:

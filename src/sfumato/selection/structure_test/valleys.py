@@ -9,7 +9,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.default.sample import Sample
-from sfumato.selection.agglomeration import ROUNDING_FRACTION, Mixtures, Tables
+from sfumato.selection.agglomeration import Mixtures, Tables
 from sfumato.selection.structure_test.constant_sum import Parts
 from sfumato.selection.structure_test.copula_null import copula_null
 from sfumato.selection.structure_test.monte_carlo import monte_carlo_p_value
@@ -37,7 +37,7 @@ def valley_p_value(
     points = projection(rows).values
     clipped = replace(projection, radius=sample.profile.radius(points))
     draw_table = copula_null(projection, rows, sums, rng)
-    floor = ROUNDING_FRACTION * sample.rounding_covariance(axes)
+    floor = sample.rounding_covariance(axes)  # or a cluster could be one answer
     stds = points.std(axis=0)[:, None] + 1e-30
 
     def depths(tables: list[Array]) -> Array:

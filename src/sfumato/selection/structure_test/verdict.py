@@ -27,8 +27,8 @@ from sfumato.transforms.nystrom import PrecomputedMap
 
 Structure = Literal["groups", "continuum", "none"]
 
-_MIN_ROWS = 4
-_MAX_ROWS = 3000
+_MIN_ROWS = 4  # two groups of two
+_MAX_ROWS = 3000  # structure that needs more is too faint to cluster
 _WIDE_FEATURES = 500  # a wider table needs all of the sample's rows
 
 
