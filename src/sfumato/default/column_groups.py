@@ -72,7 +72,7 @@ def find_column_groups(sample: Sample) -> ColumnGroups:
             is_derived[columns[np.flatnonzero(units < 0)[-1]]] = True
     groups = ColumnGroups(is_derived, dummies, sums)
     # If all columns are one question, the rows are a few types that differ in everything.
-    return groups if round(groups.weights @ sample.has_weight) > 1 else none
+    return groups if round(groups.weights[sample.has_weight].sum()) > 1 else none
 
 
 def original_numbers(sample: Sample, n_rows: int) -> Array:
@@ -107,7 +107,7 @@ def _two_values(cells: Array) -> tuple[Array, Array]:
 def _find_dummies(cells: Array) -> list[Array]:
     """Runs of adjacent yes/no columns in which no row has more than one yes."""
     high = _two_values(cells)[1]
-    is_binary, runs, start = high.any(axis=0), [], 0
+    is_binary, runs, start = high.max(axis=0), [], 0
     while start < cells.shape[1]:
         taken, end = high[:, start].copy(), start + 1
         while end < len(is_binary) and is_binary[[start, end]].all():
