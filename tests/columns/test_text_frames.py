@@ -161,3 +161,11 @@ def test_only_the_columns_that_a_rule_changes_are_factorized_again(monkeypatch):
     assert firsts.count("u") == 1
     assert [columns.vocabulary.levels(c) for c in (0, 1)] == [["x", "y"], ["u", "v", "w"]]
     assert columns.missing_share.tolist() == pytest.approx([1 / 3, 1 / 4])
+
+
+def test_open_bands_are_no_negative_numbers_and_names_of_regions_no_postcodes():
+    regions = [f"{letter}land" for letter in "ABCDEFGHIJKL"]
+    cells = messy_survey().assign(age=["50-", "55-", "60-"] * 80, state_fips=regions * 20)
+    columns = sfumato.LatentClass(2, random_state=0).fit(cells).columns_
+    assert columns.vocabulary.levels(columns.names.index("age")) == ["50-", "55-", "60-"]
+    assert "state_fips" not in columns.left_out()

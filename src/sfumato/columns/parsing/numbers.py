@@ -108,9 +108,11 @@ def _undecorate(text: pa.Array) -> tuple[pa.Array, str | None]:
     units = units_in(text)
     if unit := units[0] if len(units) == 1 else None:
         text = pc.replace_substring_regex(text, rf" ?\Q{unit}\E ?", "")
-    return pc.replace_substring_regex(
-        text, r"^\(([\d., ']+)\)$|^([\d., ']+)-$", r"-\1\2"
-    ), unit and unit.strip()
+    text = pc.replace_substring_regex(text, r"^\(([\d., ']+)\)$", r"-\1")
+    # Accounts write 12- for -12. Where every cell ends so, it is the start of a band, as in "50-".
+    if not pc.all(pc.ends_with(text, "-")).as_py():
+        text = pc.replace_substring_regex(text, r"^([\d., ']+)-$", r"-\1")
+    return text, unit and unit.strip()
 
 
 def units_in(text: pa.Array) -> list[str]:

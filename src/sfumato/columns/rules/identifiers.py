@@ -130,7 +130,11 @@ def are_codes(summary: ColumnSummary, names: Names) -> Array:
     whole = holds_whole_numbers(summary)
     may_be_postcodes = (whole & (summary.mean >= 200)) | has_many_labels(summary)
     seeds = named_as("roles.seeds", names, whole & (summary.mean >= 10_000))
-    return seeds | named_as("roles.postcodes", names, may_be_postcodes)
+    postcodes = named_as("roles.postcodes", names, may_be_postcodes)
+    for column in np.flatnonzero(postcodes & (summary.n_levels > 0)).tolist():
+        labels = summary.levels.of_column(column).values  # without digits, they name regions
+        postcodes[column] = any(re.search(r"\d", str(label)) for label in labels)
+    return seeds | postcodes
 
 
 def names_rows(column: pd.Series) -> bool:
