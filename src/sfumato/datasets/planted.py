@@ -1,4 +1,4 @@
-"""Seeded generators of tables with planted clusters. All of this data is synthetic."""
+"""Tables of categories, bits, counts and survey answers."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,6 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, spans
-
-__all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
 
 _AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
 # Each question's levels, whether they are ordered, and the modal level of each of four segments.

@@ -1,0 +1,12 @@
+"""Seeded generators of example data with planted clusters. All of this data is synthetic."""
+
+from sfumato.datasets.planted import (
+    Planted,
+    add_outliers,
+    make_bits,
+    make_categorical,
+    make_counts,
+    make_survey,
+)
+
+__all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
