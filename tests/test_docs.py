@@ -17,6 +17,7 @@ import matplotlib
 import pytest
 
 import sfumato
+from docs import reference
 from sfumato.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -114,7 +115,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name
+)
 def test_links_and_pictures_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
     links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", prose))
@@ -123,10 +126,19 @@ def test_links_and_pictures_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
 
 
+@pytest.mark.parametrize("name", reference.PAGES)
+def test_the_references_are_up_to_date(name):
+    def words(text):  # each version of Typer words its notes in brackets differently
+        return set(re.findall(r"--?[a-z][\w-]*", text)) if name == "cli.md" else text
+
+    committed = (ROOT / "docs" / name).read_text("utf-8")
+    assert words(committed) == words(reference.PAGES[name]()), "Run `make docs`."
+
+
 def test_the_reference_names_everything_public():
     public = {*sfumato.__all__, *sfumato.plot.__all__, *sfumato.metrics.__all__}
     for name in sfumato.__all__:
         if hasattr(kind := getattr(sfumato, name), "get_params"):
             public |= set(kind().get_params())
-    quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    assert public - set(re.findall(r"\w+", quoted)) == set()
+    marked = re.findall(r"`[^`\n]+`|### .*", reference.api_page())
+    assert public - set(re.findall(r"\w+", " ".join(marked))) == set()

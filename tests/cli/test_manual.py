@@ -1,4 +1,4 @@
-"""The manual names every command and option, and no option that does not exist."""
+"""What `--help` says."""
 
 import re
 from pathlib import Path
@@ -6,14 +6,12 @@ from pathlib import Path
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_reference_has_exactly_the_commands_and_their_options(run):
-    reference = "".join((DOCS / page).read_text("utf-8") for page in ("cli.md", "files.md"))
-    listed = run("--help").out.partition("Commands:")[2]
-    commands = set(re.findall(r"^  (\w+)", listed, re.M))
-    assert commands == set(re.findall(r"`sfumato (\w+)", reference))
-    helps = "".join(run(command, "--help").out for command in commands)
-    options = set(re.findall(r"^  (--?[\w-]+)", helps, re.M)) - {"-h"}
-    assert options == set(re.findall(r"`(--?[a-z][\w-]*)", reference))
+def test_the_help_of_fit_groups_its_options_with_the_common_ones_first(run):
+    text = run("fit", "--help").out
+    groups = dict(re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", text))
+    assert list(groups)[:3] == ["Arguments", "Common options", "Which columns and rows"]
+    assert "--clusters" in groups["Common options"] and "--sheet" in groups["The file's layout"]
+    assert max(len(re.findall(r"(?m)^  -", options)) for options in groups.values()) <= 12
 
 
 def test_the_help_of_fit_names_the_files_that_it_writes(run):

@@ -18,6 +18,7 @@ from sfumato.cli.arguments import (
     with_groups,
 )
 from sfumato.cli.collector import importing, owning_process
+from sfumato.cli.help import GroupedHelp
 from sfumato.cli.terminal import complain
 
 app = typer.Typer(
@@ -60,7 +61,7 @@ def _global_options(
     pass
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def inspect(
     data: Data,
@@ -84,7 +85,7 @@ def inspect(
     run_inspect(_location(data), output, file, columns, list_all, as_json)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def fit(
     context: typer.Context,
@@ -112,7 +113,7 @@ def fit(
     run_fit(_location(data), output, file, columns, settings, run, as_json, words=context.obj)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A model.npz, or its folder.")],
@@ -141,7 +142,7 @@ def predict(
     run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight, all_rows)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 def name(
     model: Annotated[str, Argument(metavar="MODEL", help="The folder of a fit, or a model.npz.")],
     names: Annotated[
@@ -162,7 +163,7 @@ def name(
     run_name(model, names or [], clear, as_json)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def shorten(
     model: Annotated[str, Argument(metavar="MODEL", help="A model.npz, or its folder.")],

@@ -82,7 +82,9 @@ class FitArguments:
     clusters: Annotated[
         str, Option("-k", "--clusters", metavar="N", help="How many; 3-7 compares several.")
     ] = "auto"
-    method: Annotated[Method, Option(help="The clustering method.")] = Method["weighted"]
+    method: Annotated[Method, Option(metavar="NAME", help=f"One of {', '.join(ESTIMATORS)}.")] = (
+        Method["weighted"]
+    )
     m: Annotated[Text, _option("NUMBER", "Above 1; larger is softer.", "-m", "--fuzzifier")] = None
     center_rows: Annotated[Texts, _option("COLUMN", "Take out each row's mean; or 'all'.")] = None
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None

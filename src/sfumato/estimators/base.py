@@ -237,7 +237,8 @@ class SoftClusterer(ClusterMixin, RowScorer):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
-            A pandas, polars, Arrow or Dask table, or a matrix. Missing cells may stay.
+            A pandas, polars, Arrow or Dask table, a matrix or tensor, genotypes, documents or an
+            AnnData. Missing cells may stay.
         y : None, default=None
             Ignored.
         sample_weight : array of shape (n_rows,) or str, default=None
