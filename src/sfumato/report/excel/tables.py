@@ -18,10 +18,12 @@ from sfumato import limits
 from sfumato.analysis.crosstabs.questions import DATE, MEAN, MEDIAN, SHARE
 from sfumato.analysis.crosstabs.tabulation import LETTERS, MOVED, Crosstab, Tabulation
 from sfumato.analysis.formatting import day
+from sfumato.analysis.inference.relations import Relations
 from sfumato.analysis.significance import LEAST_BASE, LEVEL, effective_base
 from sfumato.arrays import Array
 from sfumato.files.writing import PathLike
 from sfumato.report.excel import workbook
+from sfumato.report.excel.relations import relations_content, write_relations
 from sfumato.report.excel.workbook import (
     DAYS_TO_1970,
     HEADER,
@@ -76,7 +78,7 @@ _WEIGHTS = {
 }
 
 
-def tables_content(tabulation: Tabulation) -> dict[str, Any]:
+def tables_content(tabulation: Tabulation, relations: Relations | None = None) -> dict[str, Any]:
     """The workbook's text and figures, as data that JSON can hold.
 
     A list of figures has one for each cluster and then the total, and None for a blank cell.
@@ -89,6 +91,7 @@ def tables_content(tabulation: Tabulation) -> dict[str, Any]:
         "bases": _bases(sizes, is_weighted),
         "questions": [_question(table, is_weighted) for table in tabulation.tables],
         "notes": tabulation.notes,
+        "relations": relations and relations_content(relations),
     }
 
 
@@ -147,12 +150,15 @@ def write_tables(content: dict[str, Any], path: PathLike, names: list[str] | Non
     """Write the result of `tables_content`. `names` replace those that it gives the clusters."""
     if Path(path).suffix.lower() != ".xlsx":
         raise ValueError(f"Cannot write {path}; the name of a workbook ends in .xlsx.")
-    headings = [_heading(*cluster) for cluster in enumerate(names or content["names"])]
+    names = names or content["names"]
+    headings = [_heading(*cluster) for cluster in enumerate(names)]
     with workbook.workbook(path, _TITLE) as book:
         contents = book.add_sheet(_CONTENTS_SHEET, [10, _TEXT_WIDTH, 13, 12, 14, 14])
         tables = _TablesSheet(book, content, headings)
         starts = tables.write()
         _write_contents(contents, content, headings, tables.sheet, starts)
+        if relations := content.get("relations"):
+            write_relations(book, relations, names)
         _write_notes(book, content)
 
 

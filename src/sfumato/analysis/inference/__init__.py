@@ -1,0 +1,1 @@
+"""Inference from a mixture: its estimates, and its relation to other columns."""
