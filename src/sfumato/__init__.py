@@ -40,6 +40,7 @@ _HOMES = {
     "compare": "sfumato.analysis.resampling.compare",
     "shorten": "sfumato.analysis.short_form.shorten",
     "crosstabs": "sfumato.report.crosstabs",
+    "relate": "sfumato.analysis.inference.three_step",
     "track": "sfumato.analysis.track",
     "explain": "sfumato.analysis.explain",
     "html_report": "sfumato.report",

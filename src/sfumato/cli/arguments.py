@@ -90,6 +90,12 @@ class FitArguments:
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
     terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None
+    covariate: Annotated[
+        Texts, _option("COLUMN", "A predictor of the cluster, for odds ratios; not clustered on.")
+    ] = None
+    outcome: Annotated[
+        Texts, _option("COLUMN", "Compare it between clusters, corrected; not clustered on.")
+    ] = None
     known: Annotated[
         Text, _option("COLUMN", "Admixture: rows of known source; or a file of labels.")
     ] = None

@@ -33,6 +33,7 @@ from sfumato.cli.arguments import (
 )
 from sfumato.cli.folder import output_paths, report_paths, staging
 from sfumato.cli.loading import check_run, dask_client, load_table, open_selected_rows
+from sfumato.cli.relating import describe_related, relation_facts, relations_of
 from sfumato.cli.results import write_results
 from sfumato.cli.solutions import (
     numbers_to_compare,
@@ -102,7 +103,7 @@ def run_fit(
     ):
         show("reading", 0, 1)
         table, options = load_table(data, file, columns, model.column_options(), run)
-        options = ignore_label_columns(options, settings, table)
+        options = describe_related(ignore_label_columns(options, settings, table), settings, table)
         terms = _read_terms(settings.terms, table)
         needs_whole_table = run.device != "cpu" or settings.method == "spectral"
         encoded = _encode(table, file, options, needs_whole_table)
@@ -112,6 +113,7 @@ def run_fit(
         model, comparison = _fit(model, encoded, numbers, settings.known)
         models = list(comparison.models.values()) if comparison else [model]
         shares = mean_proportions(model, encoded)
+        relations = relations_of(model, encoded, settings)
 
         folder = paths["model"].parent
         paths |= {} if settings.no_report else report_paths(encoded, folder)
@@ -130,16 +132,19 @@ def run_fit(
                     **_provenance(data, words, settings.anonymous),
                 )
                 show("writing the report", 0, 1)
-                _write_report(findings, encoded, staged)
+                _write_report(findings, encoded, staged, relations)
     facts = fit_facts(model, model.training_counts_, findings, terms, shares)
     facts |= {
         "files": paths,
+        "relations": relation_facts(relations),
         "where": selection_facts(encoded),
         "doubts": doubts_of(encoded.codebook),
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
     _print_summary(facts | (solution_facts(comparison) if comparison else {}), as_json)
+    if relations and not as_json:
+        say("", *repr(relations).splitlines())
 
 
 def _estimator_for(settings: FitArguments, run: RunArguments, numbers: list[int]) -> Any:
@@ -210,7 +215,10 @@ def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) 
     else:
         left_out = np.flatnonzero(~np.isin(reasons, automatic)).tolist()
         parameters = {"ignore": list(map(table.columns.name, left_out)) or None}
-    return parameters | {"basis": options.basis, "categorical": options.categorical}
+    basis = (
+        list(map(table.columns.name, table.columns.used)) if options.described else options.basis
+    )
+    return parameters | {"basis": basis, "categorical": options.categorical}
 
 
 def _fit(
@@ -259,12 +267,15 @@ def _provenance(data: PathLike, words: Sequence[str], anonymous: bool) -> dict[s
     return {"source": source, "command": shlex.join(["sfumato", *words])}
 
 
-def _write_report(findings: Any, table: EncodedTable, staged: dict[str, Path]) -> None:
+def _write_report(
+    findings: Any, table: EncodedTable, staged: dict[str, Path], relations: Any
+) -> None:
     """Write the report, the tables, and the file from which `sfumato name` renders them again."""
     model, tables = findings.model, None
     if "tables" in staged:
         suggested = [name + SUGGESTED for name in findings.description.suggested_names]
-        tables = tables_content(tabulate(model, table, suggested, anonymous=findings.anonymous))
+        tabulation = tabulate(model, table, suggested, anonymous=findings.anonymous)
+        tables = tables_content(tabulation, relations)
     saved = SavedFindings(model_digest(model), page_content(findings), tables)
     write_findings(saved, model.cluster_names_, staged)
 

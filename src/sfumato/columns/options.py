@@ -35,6 +35,7 @@ class ColumnOptions:
     basis: Any = None  # None is every column; the others are described
     center_rows: Any = None
     ids: Any = None  # left out, and known to name the rows
+    described: Any = None  # kept out of the basis, whatever `basis` says
     weight: Any = None  # the column that holds the rows' weights
     codebook: Declarations | None = None  # the user's; the other options go over it
     screen: bool = False  # leave out IDs, timestamps and free text
@@ -83,6 +84,7 @@ class ColumnOptions:
             named = [name for name in ("basis", "keep") if not _is_all(getattr(self, name))]
             asked = {name for parameter in named for name in keys(positions(parameter))}
             codebook = _with_roles_of_format(codebook, attached, asked)
+        codebook = declare(codebook, keys(positions("described")), Declaration(role=Role.DESCRIBED))
         for parameter, role in ("ignore", Role.LEFT_OUT), ("ids", Role.ID), ("weight", Role.WEIGHT):
             codebook = declare(codebook, keys(positions(parameter)), Declaration(role=role))
         return codebook
