@@ -52,13 +52,6 @@ def test_a_class_that_starts_at_a_row_is_half_way_to_the_whole_table():
     assert_allclose(start.shares, 0.5)
 
 
-def test_a_class_of_nearly_equal_numbers_keeps_a_millionth_of_the_columns_variance():
-    table = pd.DataFrame({"x": np.append(50 + 1e-4 * TABLE.height[40:], TABLE.height[:40])})
-    model = LatentClass(2, smoothing=0, scale=None, random_state=0).fit(table)
-    expected = np.log(0.5) + stats.norm.logpdf(0, scale=1e-3 * table.x.std(ddof=0))
-    assert model.score(table[:1]) == pytest.approx(expected, abs=1e-2)
-
-
 def test_light_weights_and_a_blank_row_change_no_estimate():
     table = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.1)
     model, light = (

@@ -25,10 +25,8 @@ from sfumato.columns.pipeline import encode_obs, encode_table
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
 from sfumato.estimators.inputs import encode_new_table
+from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.model import Model
-
-_SMALL_WEIGHT = 10  # integer sampling weights are larger than this
-_FEW_ROWS = 32  # a weighted table this short is a frequency table, not a survey
 
 
 class ClusterTotals(NamedTuple):
@@ -313,20 +311,6 @@ def _count_partition(
 
 def _add_partitions(parts: list[Statistics]) -> Statistics:
     return add_statistics(filled) if (filled := list(filter(None, parts))) else ()
-
-
-def weight_marks(weights: Array) -> Array:
-    """(3, rows): whether each weight is positive, is not whole, and is positive but small."""
-    return np.array([weights > 0, weights % 1 > 0, (weights > 0) & (weights < _SMALL_WEIGHT)])
-
-
-def are_frequency_weights(n_marked: Array) -> bool:
-    """Whether weights are frequency weights and not sampling weights, from `weight_marks`' sums.
-
-    Both may be integers, so integers count as frequencies only if some are small or rows are few.
-    """
-    n_rows, n_fractions, n_small = n_marked
-    return bool(not n_fractions and (n_small or n_rows <= _FEW_ROWS))
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:

@@ -56,6 +56,11 @@ class LatentClasses(Mixture):
         return ~(self.is_level | self.is_count)
 
     @property
+    def is_univariate_normal(self) -> Array:
+        """The normal features whose densities this class computes, each on its own."""
+        return self.is_normal
+
+    @property
     def n_parameters(self) -> int:
         n_free = len(self.zeros) - self.space.features.nominal.sum() + self.is_normal.sum()
         return int(self.n_clusters * (n_free + 1) - 1)
@@ -78,7 +83,8 @@ class LatentClasses(Mixture):
             return Operand(np.pad(linear, ((0, 0), (0, n_indicators))))
         means, linear = means.astype(float), -2 * linear.astype(float)
         constant = np.zeros(means.shape)
-        if (normal := self.is_normal).any():
+        linear[:, self.is_normal] = 0
+        if (normal := self.is_univariate_normal).any():
             mean, variance = means[:, normal], variances[:, normal]
             linear[:, normal] = -2 * mean / variance
             in_units = np.log(2 * np.pi * variance) - 2 * np.log(self.units[normal])
@@ -94,7 +100,7 @@ class LatentClasses(Mixture):
 
     def deviances(self, chunk: Matrix) -> Any:
         deviance = chunk.dot(self.operand(chunk.has_missing))
-        if (normal := self.is_normal).any():
+        if (normal := self.is_univariate_normal).any():
             precisions = normal * self.space.weights / as_lanes(self.variances)
             deviance += _squared(chunk).dot(Operand(_pad_to_width(precisions, chunk)))
         return deviance.reshape(self.n_restarts, -1, chunk.n_rows)
@@ -118,7 +124,7 @@ class LatentClasses(Mixture):
         return logs.dot(Operand(_pad_to_width(self.is_count[None], chunk)))
 
     def sums(self, chunk: Matrix, resp: Any) -> Statistics:
-        squares = _squared(chunk).sums(resp) if self.is_normal.any() else 0
+        squares = _squared(chunk).sums(resp) if self.is_univariate_normal.any() else 0
         return *super().sums(chunk, resp), squares
 
     def m_step(self, totals: Statistics) -> Self:
@@ -130,13 +136,17 @@ class LatentClasses(Mixture):
         pseudo_count = (self.smoothing + 1e-12) * mass.sum(dtype=float) / self.n_restarts
         means = (sums[:, :width] + pseudo_count * features.mean) / (observed + pseudo_count)
         updated = replace(self, prototypes=means.reshape(shape).astype(self.prototypes.dtype))
-        if self.is_normal.any():
-            second_moment = features.variance + features.mean**2
-            squares = squares[:, :width] + pseudo_count * second_moment
-            variances = squares / (observed + pseudo_count) - means**2
-            variances = np.maximum(variances, _LEAST_VARIANCE * features.variance + 1e-30)
-            updated = replace(updated, variances=variances.reshape(shape))
-        return updated.update_shares(totals)
+        updated = updated.update_shares(totals)
+        if not self.is_univariate_normal.any():
+            return updated
+        squares = squares[:, :width] + pseudo_count * (features.variance + features.mean**2)
+        variances = squares / (observed + pseudo_count) - means**2
+        return updated._with_variances(variances.reshape(shape), observed.reshape(*shape[:2], -1))
+
+    def _with_variances(self, variances: Array, observed: Array) -> Self:
+        """Constrain the M step's variances. `observed` is the weight of the cells behind each."""
+        least = _LEAST_VARIANCE * self.space.features.variance + 1e-30
+        return replace(self, variances=np.maximum(variances, least))
 
     def check(self) -> None:
         super().check()

@@ -1,7 +1,7 @@
 """Choose the number of clusters, and test whether the table has clusters at all."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,13 @@ def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
     """The choice for a method that takes the columns as they are."""
     sample = sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
     return choose_n_clusters(sample, PipelineSettings(), request)
+
+
+def structure_of_table(request: FitRequest, columns: Columns) -> tuple[Structure | None, Any]:
+    """Only the structure test and its p-values, for a method that chooses the number itself."""
+    sample = sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
+    sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
+    return judge_structure(sample, sums)
 
 
 def choose_for_precomputed(request: FitRequest) -> Choice:

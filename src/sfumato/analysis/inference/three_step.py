@@ -15,12 +15,13 @@ from sfumato.analysis.inference.misclassification import Misclassification
 from sfumato.analysis.inference.relations import INTERCEPT, Relations
 from sfumato.analysis.inference.variables import Variable, read_variables
 from sfumato.analysis.names import shown_names
-from sfumato.analysis.profiles import are_frequency_weights, ratio, weight_marks
+from sfumato.analysis.profiles import ratio
 from sfumato.analysis.scored import check_table_model, score_table
 from sfumato.analysis.significance import LEAST_BASE, LEVEL
 from sfumato.analysis.suppression import suppressed
 from sfumato.arrays import Array
 from sfumato.engines.threads import running
+from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.wording import counted, listed, spelled
 
 _MOST_CLUSTERS = 20  # the first step's error takes a refit for each pair of clusters

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfumato.analysis.profiles import are_frequency_weights, weight_marks
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.data import answered_weights, draw_rows
 from sfumato.estimators.refit import refit_model
 from sfumato.estimators.weighted import uncalibrated
+from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.optimize.resampling import Halves, Subsample, map_fits, split_in_halves, work_of_pass
 
 MAX_RESAMPLED_ROWS = 10_000  # the most rows to resample from, unless there are very many clusters
