@@ -36,6 +36,8 @@ _HOMES = {
     "read_table": "sfumato.files.reader",
     "describe": "sfumato.analysis.describe.description",
     "name_clusters": "sfumato.analysis.names",
+    "split_cluster": "sfumato.analysis.steering",
+    "merge_clusters": "sfumato.analysis.steering",
     "stability": "sfumato.analysis.resampling.stability",
     "compare": "sfumato.analysis.resampling.compare",
     "shorten": "sfumato.analysis.short_form.shorten",

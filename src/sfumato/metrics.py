@@ -266,7 +266,8 @@ def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:
     """The numerator of the Xie-Beni index over these rows, and their total weight."""
     distance = model.distances(rows)
     (membership,) = model.family.memberships_from(distance + 0)  # a copy, which may be overwritten
-    if model.family.gives_probabilities:  # use Euclidean distances, not negative log densities
+    # The distances of a mixture or a nested family are not those to the prototypes.
+    if model.family.gives_probabilities or model.first_fit is not model:
         distance = model.family.space.distances(
             model.apply_transforms(rows), model.family.prototypes[0]
         )[None]

@@ -30,6 +30,12 @@ class Model:
         """The clusters' centres among the table's features, shape (clusters, features)."""
         return self.family.prototypes[0] if self.family.centres is None else self.family.centres
 
+    @property
+    def first_fit(self) -> "Model":
+        """The model before any split or merge. Typicality and the objective stay with it."""
+        family = self.family.first_fit
+        return self if family is self.family else replace(self, family=family)
+
     def apply_transforms(self, rows: Matrix) -> Matrix:
         """Apply the transforms. Rows that are transformed already pass unchanged."""
         return rows if rows.source is not None else transformed(self.transforms, rows)
@@ -63,7 +69,7 @@ class Model:
     def typicality(self, rows: Matrix) -> Statistics:
         """1 on a prototype, 1/2 at the usual distance from the nearest, and near 0 far away."""
         assert self.family.typicality is not None
-        distance = self._to_output_dtype(self._outlier_distance(rows))
+        distance = self._to_output_dtype(self.first_fit._outlier_distance(rows))
         return (1 / (1 + distance / self.family.typicality.usual_distance),)
 
     def _outlier_distance(self, rows: Matrix) -> Any:
@@ -98,7 +104,8 @@ class Model:
     # A function for `Data.total`.
 
     def objective(self, rows: Matrix) -> Statistics:
-        return (weighted_sum(self.family.responsibilities(self.distances(rows))[1][0], rows),)
+        model = self.first_fit
+        return (weighted_sum(model.family.responsibilities(model.distances(rows))[1][0], rows),)
 
 
 def weighted_sum(per_row: Any, rows: Matrix) -> Any:

@@ -46,7 +46,7 @@ def training_rows(
         warn_of_guesses(X)
     if off_scale := on_another_scale(X.columns):
         warn(UserWarning(_OTHER_SCALE.format(listed(off_scale))))
-    return X, _to_gpu(_table_rows(X), gpu, keep=True)
+    return X, _to_gpu(table_rows(X), gpu, keep=True)
 
 
 def warn_of_guesses(table: EncodedTable) -> None:
@@ -62,7 +62,7 @@ def new_rows(columns: Columns, X: Any, sample_weight: Any, device: str, owner: s
     """Encode `X` with fitted `columns`, for `device`. `owner` names the model in messages."""
     gpu = _checked_gpu(X, device)
     table = encode_new_table(columns, X, sample_weight, owner, whole=gpu is not None)
-    return _to_gpu(_table_rows(table), gpu, keep=False)
+    return _to_gpu(table_rows(table), gpu, keep=False)
 
 
 def encode_new_table(
@@ -127,7 +127,7 @@ def gpu_for(X: Any, device: str) -> Any:
     return None if device == "cpu" else devices.find_device(str(device))
 
 
-def _table_rows(table: EncodedTable) -> Data:
+def table_rows(table: EncodedTable) -> Data:
     """The table's rows. If Dask shuffles them, results are joined back to the user's frame."""
     rows, source = table.rows, table.original.source
     if not table.original.is_shuffled:

@@ -103,6 +103,11 @@ class Family(CachesOperand, ABC):
         return self.prototypes.shape[1]
 
     @property
+    def first_fit(self) -> "Family":
+        """The family as it was fitted, before any of its clusters were split or merged."""
+        return self
+
+    @property
     def fuzzifier(self) -> float | None:
         """The exponent m of a fuzzy family, or None."""
         return None
@@ -230,6 +235,16 @@ class Family(CachesOperand, ABC):
         typicality = self.typicality and self.typicality.record()
         return record | {"centres": self.centres, "typicality": typicality}
 
+    @classmethod
+    def restore(cls, record: Record, features: Features, table_features: Features) -> Self:
+        """The inverse of `record`, unchecked. `features` are those after the transforms."""
+        record, fields = cls.if_not_saved | record, {}
+        for key, name in ({"prototypes": "prototypes"} | cls.saved).items():
+            fields[name] = record[key][None] if name in cls.per_restart else record[key]
+        typicality = Typicality.restore(record["typicality"], table_features)
+        space = Euclidean(features, record["feature_weights"])
+        return cls(space, centres=record["centres"], typicality=typicality, **fields)
+
     def check(self) -> None:
         """Raise ValueError if parameters that were read from a file are inconsistent."""
         self.space.check()
@@ -244,13 +259,7 @@ def restore_family(record: Record, features: Features, table_features: Features)
 
     A family's class is registered when its module is imported, which its estimator does.
     """
-    cls, fields = _BY_KIND[record["kind"]], {}
-    record = cls.if_not_saved | record
-    for key, name in ({"prototypes": "prototypes"} | cls.saved).items():
-        fields[name] = record[key][None] if name in cls.per_restart else record[key]
-    typicality = Typicality.restore(record["typicality"], table_features)
-    space = Euclidean(features, record["feature_weights"])
-    family = cls(space, centres=record["centres"], typicality=typicality, **fields)
+    family = _BY_KIND[record["kind"]].restore(record, features, table_features)
     family.check()
     if (centres := family.centres) is not None:
         shape = family.n_clusters, table_features.width

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import sfumato
+import sfumato.families.nested  # registers the family, which no estimator imports
 from sfumato import limits
 from sfumato.analysis.names import checked_names
 from sfumato.analysis.short_form.form import ShortForm

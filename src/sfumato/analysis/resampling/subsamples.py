@@ -10,7 +10,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.data import answered_weights, draw_rows
-from sfumato.estimators.refit import refit_model
+from sfumato.estimators.nesting import refit_with_steps
 from sfumato.estimators.weighted import uncalibrated
 from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.optimize.resampling import Halves, Subsample, map_fits, split_in_halves, work_of_pass
@@ -81,8 +81,8 @@ class Resampler:
             # The refit takes only the kernel values with its training rows.
             kernel = rows.values[:, self.positions[subsample.positions]]
             rows = Matrix.of(kernel, residuals=rows.residuals)
-        estimator = uncalibrated(estimator)
-        if (model := refit_model(estimator, subsample.take_from(rows), n_clusters, seed)) is None:
+        estimator, training = uncalibrated(estimator), subsample.take_from(rows)
+        if (model := refit_with_steps(estimator, training, n_clusters, seed)) is None:
             return None
         membership, labels = model.memberships(rows)
         if model.family.gives_probabilities:
