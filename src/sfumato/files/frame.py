@@ -32,6 +32,7 @@ from sfumato.files.layout.names import respell
 from sfumato.files.options import ReadOptions
 from sfumato.wording import listed
 
+SKIPPED_SUMS = Note("Skipped the last row, which holds the sums of the columns.")
 # What the parser leaves as it was given.
 _KEPT_FIELDS = (
     "missing", "relabel", "separator", "label",
@@ -108,7 +109,7 @@ def parse_grid(
     notes = list(grid.notes)
     if grid.may_end_in_total and _ends_in_sums(parsed):
         parsed = list(map(_without_last_row, parsed))
-        notes.append(Note("Skipped the last row, which holds the sums of the columns."))
+        notes.append(SKIPPED_SUMS)
     columns, entries = {}, {}
     for name, column, planned in zip(names, parsed, plans, strict=True):
         columns[name], entry, *_ = (

@@ -31,6 +31,7 @@ from sfumato.files.layout.grid import Grid
 from sfumato.files.layout.names import column_names, unique
 from sfumato.files.options import ReadOptions
 from sfumato.files.source import Source, format_of, parsing
+from sfumato.files.stored import StoredColumn, StoredTable
 from sfumato.wording import spelled
 
 _MAX_NOMINAL_CODES = 100
@@ -42,6 +43,7 @@ _EPOCHS = {
     r"%-?t[cC]": ("1960-01-01", 10**3),
 }
 _DURATION = re.compile(r"[DM]?TIME")
+WEIGHT_FIELD = 76  # where the header of an SPSS file gives the position of the weight variable
 _SEGMENT_BYTES = 252  # of a string that is too long for one SPSS variable
 
 
@@ -105,8 +107,45 @@ def read_grid(source: Source, options: ReadOptions) -> tuple[Grid, FileInfo]:
     return Grid(names, columns, [], declared=declared), FileInfo(source.name, format_name)
 
 
-def _read(source: Source, format_name: str, encoding: str | None) -> tuple[pd.DataFrame, Any]:
-    """The stored codes, and pyreadstat's metadata."""
+def read_stored(source: Source, format_name: str, encoding: str | None) -> StoredTable:
+    """The variables with their codes, labels and formats, to be written back."""
+    frame, metadata = _read(source, format_name, encoding, with_letters=True)
+    is_spss, columns = format_name == "spss", []
+    for name in frame.columns:
+        values, letters = frame[name], None
+        if name in metadata.missing_user_values:
+            is_letter = values.map(type).eq(str)
+            letters = pa.array(values.where(is_letter), pa.string(), from_pandas=True)
+            values = values.mask(is_letter).astype(float)
+        display_format, dates = metadata.original_variable_types[name], None
+        ranges = metadata.missing_ranges.get(name, ())
+        if values.dtype.kind in "iuf" and (epoch := _epoch_of(display_format)):
+            dates = _as_dates(_mask_user_missing(values, {}, ranges, [])[0], *epoch)
+            days = dates.cast(pa.date32())
+            dates = days if days.cast(dates.type).equals(dates) else dates
+        is_whole = metadata.readstat_variable_types[name].startswith("int")
+        column = StoredColumn(
+            name,
+            pa.array(values, pa.int64() if is_whole else None, from_pandas=True),
+            label=metadata.column_names_to_labels.get(name),
+            value_labels=metadata.variable_value_labels.get(name, {}),
+            missing_ranges=ranges,
+            missing_letters=letters,
+            measure=metadata.variable_measure[name],
+            display_format=display_format,
+            display_width=metadata.variable_display_width.get(name) if is_spss else None,
+            dates=dates,
+        )
+        columns.append(column)
+    weight = _weight_variable(source, metadata) if is_spss else None
+    label = metadata.file_label or ""
+    return StoredTable(columns, format_name, label, metadata.notes, weight, bool(metadata.mr_sets))
+
+
+def _read(
+    source: Source, format_name: str, encoding: str | None, with_letters: bool = False
+) -> tuple[pd.DataFrame, Any]:
+    """The stored codes, and pyreadstat's metadata. Stata's .a to .z are NaN, or else letters."""
     is_spss = format_name == "spss"
     read: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
 
@@ -118,9 +157,9 @@ def _read(source: Source, format_name: str, encoding: str | None) -> tuple[pd.Da
     metadata = parse(metadataonly=True)[1]
     n_cells = (metadata.number_rows or 0) * metadata.number_columns
     limits.refuse_above(n_cells, limits.MAX_LABELLED_CELLS, "cells", "Save it as Parquet.")
-    # Stata's .a to .z come as NaN. pyreadstat's conversion of times would wrap a duration at 24
-    # hours, and turn a missing code into a date.
-    frame, metadata = parse(user_missing=is_spss, disable_datetime_conversion=True)
+    # pyreadstat's conversion of times would wrap a duration at 24 hours, and turn a missing code
+    # into a date.
+    frame, metadata = parse(user_missing=is_spss or with_letters, disable_datetime_conversion=True)
     if None in frame.columns:
         raise ValueError(f"{source.name} is damaged: a variable has no name.")
     if frame.empty:
@@ -129,12 +168,14 @@ def _read(source: Source, format_name: str, encoding: str | None) -> tuple[pd.Da
 
 
 def _weight_variable(source: Source, metadata: Any) -> str | None:
-    """The variable of SPSS's WEIGHT BY, which pyreadstat does not report.
+    """The variable of SPSS's WEIGHT BY, which pyreadstat does not report."""
+    header = source.read(WEIGHT_FIELD + 4)
+    position = int.from_bytes(header[WEIGHT_FIELD:], "little" if header[64] else "big")
+    return {start: name for name, start in variable_positions(metadata).items()}.get(position)
 
-    The header gives its position in a row, in units of 8 bytes and counted from 1.
-    """
-    header = source.read(80)
-    position = int.from_bytes(header[76:], "little" if header[64] else "big")
+
+def variable_positions(metadata: Any) -> dict[str, int]:
+    """Where each SPSS variable starts in a row, in units of 8 bytes and counted from 1."""
 
     def n_units(name: str) -> int:
         width = re.fullmatch(r"A(\d+)", metadata.original_variable_types[name] or "")
@@ -143,7 +184,7 @@ def _weight_variable(source: Source, metadata: Any) -> str | None:
         return (n_bytes + n_full_segments * (256 - _SEGMENT_BYTES) + 7) // 8
 
     starts = accumulate(map(n_units, metadata.column_names), initial=1)
-    return dict(zip(starts, metadata.column_names, strict=False)).get(position)
+    return dict(zip(metadata.column_names, starts, strict=False))
 
 
 def _match_earlier_names(
@@ -211,15 +252,23 @@ def _convert(
     if _DURATION.match(display_format):
         column, entry = _as_numbers(variable, given)
         return column, entry._replace(notes=[Note("times are read as seconds")])
-    for pattern, (epoch, unit) in _EPOCHS.items():
-        if re.match(pattern, display_format):
-            offsets = (variable.values.to_numpy(float) * unit).round().astype("timedelta64[us]")
-            return pa.array(np.datetime64(epoch, "us") + offsets), Entry()
+    if epoch := _epoch_of(display_format):
+        return _as_dates(variable.values, *epoch), Entry()
     if given.kind in (None, Kind.TEXT):
         has_levels = _has_levels(variable)
     else:
         has_levels = given.kind not in (Kind.NUMBER, Kind.DATE)
     return _as_levels(variable, given) if has_levels else _as_numbers(variable, given)
+
+
+def _epoch_of(display_format: str | None) -> tuple[str, int] | None:
+    matches = (_EPOCHS[pattern] for pattern in _EPOCHS if re.match(pattern, display_format or ""))
+    return next(matches, None)
+
+
+def _as_dates(values: pd.Series, epoch: str, unit: int) -> pa.Array:
+    offsets = (values.to_numpy(float) * unit).round().astype("timedelta64[us]")
+    return pa.array(np.datetime64(epoch, "us") + offsets)
 
 
 def _has_levels(variable: _Variable) -> bool:
