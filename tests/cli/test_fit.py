@@ -45,6 +45,7 @@ def test_the_file_is_all_it_needs(run, survey):
         "memberships.csv",
         "model.npz",
         "report.html",
+        "sfumato-options.json",
         "tables.xlsx",
     ]
     assert "sfumato fit" in (folder / "report.html").read_text("utf-8")
@@ -173,7 +174,7 @@ def test_a_stale_report_is_taken_away(run):
     os.mkdir("out")
     Path("out/report.html").touch()
     run("fit", small_table(), *QUICK)
-    assert sorted(os.listdir("out")) == ["memberships.csv", "model.npz"]
+    assert sorted(os.listdir("out")) == ["memberships.csv", "model.npz", "sfumato-options.json"]
 
 
 def test_the_input_is_never_overwritten(run):

@@ -209,7 +209,11 @@ def test_an_edited_workbook_is_kept_until_it_is_moved_away(run, out):
 
 def test_findings_go_with_the_report_but_another_programs_file_stays(run, out):
     assert run(*FIT, "--no-report").code == 0
-    assert sorted(path.name for path in out.iterdir()) == ["memberships.csv", "model.npz"]
+    assert sorted(path.name for path in out.iterdir()) == [
+        "memberships.csv",
+        "model.npz",
+        "sfumato-options.json",
+    ]
     assert run("name", out, "a", "b").err == ""
     (out / "findings.json").write_text("[1]")
     assert "findings.json is not from sfumato" in run(*FIT).err

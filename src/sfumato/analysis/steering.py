@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from copy import copy
+from functools import partial
 from itertools import chain, count, repeat
 from numbers import Integral
 from typing import Any
@@ -12,11 +13,16 @@ import numpy as np
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.scored import check_table_model, score_table
+from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
+from sfumato.columns.encoding.table import EncodedTable
+from sfumato.engines.data import Statistics
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import encode_new_table, resolve_sample_weight
-from sfumato.estimators.nesting import after_merge, after_split, fit_within, rescored
+from sfumato.estimators.nesting import after_merge, after_split, contingency, fit_within, rescored
 from sfumato.estimators.warnings import NoStructureWarning, warn
 from sfumato.families.nested import Merge, steps_of
+from sfumato.model import Model
 from sfumato.wording import counted
 
 _LONGEST_STEM = 75  # a name may have 80 characters, and a number may be added
@@ -63,8 +69,7 @@ def split_cluster(
     >>> sfumato.split_cluster(model, table, 0).membership_.shape
     (600, 4)
     """
-    _check_model(model, "split_cluster")
-    cluster = _checked_cluster(model, cluster)
+    (cluster,) = check_clusters(model, [cluster])
     if n_clusters != "auto" and not (isinstance(n_clusters, Integral) and int(n_clusters) > 1):
         raise ValueError(f'n_clusters={n_clusters!r} is not valid. Give 2 or more, or "auto".')
     with running(model.n_jobs):
@@ -125,9 +130,8 @@ def merge_clusters(
     >>> sfumato.merge_clusters(model, [1, 3]).membership_.shape
     (600, 3)
     """
-    _check_model(model, "merge_clusters")
     given = list(clusters) if isinstance(clusters, Iterable) else [clusters]
-    step = Merge(tuple(sorted({_checked_cluster(model, cluster) for cluster in given})))
+    step = Merge(tuple(check_clusters(model, given)))
     if len(step.clusters) < 2:
         raise ValueError(f"clusters={given!r} is not valid. Give two or more different clusters.")
     if table is None and sample_weight is not None:
@@ -144,13 +148,25 @@ def merge_clusters(
         return rescored(merged, encode_new_table(model.columns_, table, weights, "the model"))
 
 
-def _check_model(model: Any, caller: str) -> None:
-    check_table_model(model, caller)
+def count_moves(before: Any, after: Any, table: EncodedTable) -> Array:
+    """The number of rows by their labels under two models, shape (clusters, clusters)."""
+    shape = before.n_clusters_, after.n_clusters_
+    return table.rows.total(partial(_moves, before.model_, after.model_, shape))[0].astype(np.int64)
+
+
+def _moves(before: Model, after: Model, shape: tuple[int, int], rows: Matrix) -> Statistics:
+    return (contingency(before.labels(rows)[0], after.labels(rows)[0], shape),)
+
+
+def check_clusters(model: Any, clusters: Iterable[Any]) -> list[int]:
+    """The distinct numbers in order, or a ValueError if they cannot be split or merged."""
+    check_table_model(model, "A split or a merge")
     if gives_proportions(model):
         raise ValueError(
             "The sources of an Admixture are not clusters of rows, and cannot be split or merged. "
             "Fit it again with another number of sources."
         )
+    return sorted({_checked_cluster(model, cluster) for cluster in clusters})
 
 
 def _checked_cluster(model: Any, cluster: Any) -> int:

@@ -37,6 +37,11 @@ Data = Annotated[
         "file; or - for standard input.",
     ),
 ]
+Folder = Annotated[str, Argument(metavar="FOLDER", help="The folder of a fit.")]
+OtherFolder = Annotated[
+    str | None,
+    Option("-o", "--output", metavar="FOLDER", help="Write here; FOLDER stays as it is."),
+]
 
 
 def _location(names: list[str]) -> Any:
@@ -103,9 +108,9 @@ def fit(
 ) -> None:
     """Cluster the rows and explain the clusters.
 
-    Writes memberships.csv, model.npz, report.html, tables.xlsx and findings.json. With several
-    numbers of clusters, as in -k 3-7, the folder solutions holds the memberships and model of each.
-    Options that name a column can be repeated.
+    Writes memberships.csv, model.npz, report.html, tables.xlsx, findings.json and
+    sfumato-options.json. With several numbers of clusters, as in -k 3-7, the folder solutions
+    holds the memberships and model of each. Options that name a column can be repeated.
     """
     with importing():
         from sfumato.cli.fit import run_fit
@@ -211,6 +216,79 @@ def shorten(
     run_shorten(
         model, _location(data), output, file, as_json, weight, all_rows, workbook_rows, **choices
     )
+
+
+@app.command(cls=GroupedHelp)
+@with_groups
+def split(
+    context: typer.Context,
+    folder: Folder,
+    words: Annotated[
+        list[str], Argument(metavar="DATA CLUSTER...", help="The fit's data, and what to split.")
+    ],
+    *,
+    parts: Annotated[
+        str, Option("-k", "--clusters", metavar="N", help="The number of parts of each.")
+    ] = "auto",
+    output: OtherFolder = None,
+    as_json: AsJson = False,
+    run: RunArguments,
+) -> None:
+    """Open clusters, each with axes and weights of its own.
+
+    The largest part keeps the number, and the others come last. All other clusters keep their
+    numbers, names and memberships. The folder's files are written again.
+    """
+    with importing():
+        from sfumato.cli.steering import Request, run_split
+
+    run_split(Request.of(folder, words, output, run, as_json, context.obj), parts)
+
+
+@app.command(cls=GroupedHelp)
+@with_groups
+def merge(
+    context: typer.Context,
+    folder: Folder,
+    words: Annotated[
+        list[str], Argument(metavar="DATA CLUSTER...", help="The fit's data, and what to join.")
+    ],
+    *,
+    output: OtherFolder = None,
+    as_json: AsJson = False,
+    run: RunArguments,
+) -> None:
+    """Join clusters into one, under the lowest of their numbers.
+
+    The others keep their order, names and memberships. The folder's files are written again.
+    """
+    with importing():
+        from sfumato.cli.steering import Request, run_merge
+
+    run_merge(Request.of(folder, words, output, run, as_json, context.obj))
+
+
+@app.command(cls=GroupedHelp)
+@with_groups
+def choose(
+    context: typer.Context,
+    folder: Folder,
+    words: Annotated[
+        list[str], Argument(metavar="DATA N", help="The fit's data, and a number of clusters.")
+    ],
+    *,
+    output: OtherFolder = None,
+    as_json: AsJson = False,
+    run: RunArguments,
+) -> None:
+    """Adopt one of the solutions that a fit with -k 3-7 compared.
+
+    Its clusters keep the numbers that the comparison showed. The folder's files are written again.
+    """
+    with importing():
+        from sfumato.cli.steering import Request, run_choose
+
+    run_choose(Request.of(folder, words, output, run, as_json, context.obj))
 
 
 def main(words: Sequence[str] | None = None) -> int:

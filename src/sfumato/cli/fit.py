@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,6 +34,7 @@ from sfumato.cli.folder import output_paths, report_paths, staging
 from sfumato.cli.loading import check_run, dask_client, load_table, open_selected_rows
 from sfumato.cli.relating import describe_related, relation_facts, relations_of
 from sfumato.cli.results import write_results
+from sfumato.cli.saved_options import Revision, SavedOptions, write_options
 from sfumato.cli.solutions import (
     numbers_to_compare,
     solution_facts,
@@ -82,11 +82,14 @@ def run_fit(
     run: RunArguments,
     as_json: bool,
     words: Sequence[str],
+    revision: Revision | None = None,
 ) -> None:
     """Check the options, read, fit, write all files atomically, and print a summary.
 
-    `words` are the command-line arguments, which the report repeats.
+    `words` are the command-line arguments, which the report repeats. A `revision` of an earlier
+    fit's model takes the place of the fit.
     """
+    saved = revision.saved if revision else SavedOptions(file, columns, settings, [list(words)])
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
     numbers = numbers_to_compare(settings.clusters)
@@ -110,7 +113,10 @@ def run_fit(
         order_by = read_labels(settings.order_by, encoded, "order_by")
 
         model.set_params(verbose=show, **_column_parameters(model, options, encoded))
-        model, comparison = _fit(model, encoded, numbers, settings.known)
+        if revision:
+            model, comparison, encoded, change = revision.apply(encoded, show)
+        else:
+            model, comparison = _fit(model, encoded, numbers, settings.known)
         models = list(comparison.models.values()) if comparison else [model]
         shares = mean_proportions(model, encoded)
         relations = relations_of(model, encoded, settings)
@@ -118,7 +124,8 @@ def run_fit(
         folder = paths["model"].parent
         paths |= {} if settings.no_report else report_paths(encoded, folder)
         paths |= proportion_paths(folder, models)
-        with staging(paths) as staged:
+        with staging(paths, revision.kept if revision else ()) as staged:
+            write_options(saved, comparison, staged["options"])
             write_proportions(model, models, terms, staged)
             _write_solutions(model, comparison, encoded, staged, show)
             if not settings.no_report:
@@ -129,7 +136,7 @@ def run_fit(
                     terms=terms,
                     order_by=order_by,
                     membership=fitted_memberships(model),
-                    **_provenance(data, words, settings.anonymous),
+                    **_provenance(data, saved.script, settings.anonymous),
                 )
                 show("writing the report", 0, 1)
                 _write_report(findings, encoded, staged, relations)
@@ -142,6 +149,7 @@ def run_fit(
         "notes": notes_of(table, model.ignored_columns_),
         "warnings": list(map(str, warned)),
     }
+    facts |= {"change": change} if revision else {}
     _print_summary(facts | (solution_facts(comparison) if comparison else {}), as_json)
     if relations and not as_json:
         say("", *repr(relations).splitlines())
@@ -259,12 +267,12 @@ def _write_solution(
         write_model(model, model_file)
 
 
-def _provenance(data: PathLike, words: Sequence[str], anonymous: bool) -> dict[str, Any]:
+def _provenance(data: PathLike, command: str, anonymous: bool) -> dict[str, Any]:
     """The arguments of `examine` that say where the results come from, unless that is withheld."""
     if anonymous:
         return {"anonymous": True}
     source = Path(data).name if data != "-" else "standard input"
-    return {"source": source, "command": shlex.join(["sfumato", *words])}
+    return {"source": source, "command": command}
 
 
 def _write_report(
@@ -282,7 +290,13 @@ def _write_report(
 
 def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
     if not as_json:
-        say(*doubt_lines(facts["doubts"]))
+        say(
+            *(
+                [*facts["change"]["lines"], ""]
+                if "change" in facts
+                else doubt_lines(facts["doubts"])
+            )
+        )
     if as_json:
         say_json(facts)
     elif "solutions" in facts:

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from filecmp import cmp
 from itertools import chain, count
@@ -12,6 +12,7 @@ from pathlib import Path
 from sfumato.analysis.crosstabs.tabulation import choose_columns
 from sfumato.cli.admixture import earlier_proportions
 from sfumato.cli.arguments import FitArguments
+from sfumato.cli.saved_options import OPTIONS_FILE
 from sfumato.cli.solutions import SOLUTIONS, earlier_solutions, solution_paths
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.files.pieces.partitioned import input_files
@@ -55,7 +56,7 @@ def output_paths(
     if not os.access(existing, os.W_OK):
         raise ValueError(f"The folder {existing} cannot be written to; choose another with -o.")
     paths = {role: folder / name for role, name in FILES.items()}
-    paths |= solution_paths(folder, numbers)
+    paths |= {"options": folder / OPTIONS_FILE} | solution_paths(folder, numbers)
     inputs = [*input_files(data), settings.terms, settings.order_by, settings.known]
     refuse_overwriting(filter(None, inputs), [*paths.values(), *_earlier_results(folder)])
     if settings.no_report:
@@ -97,16 +98,19 @@ def _earlier_results(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def staging(paths: dict[str, Path]) -> Iterator[dict[str, Path]]:
-    """Yield a temporary path for each role. Earlier files stay until all are written."""
+def staging(paths: dict[str, Path], kept: Sequence[Path] = ()) -> Iterator[dict[str, Path]]:
+    """Yield a temporary path for each role. Earlier files stay until all are written.
+
+    Those that are not written again are then removed, but for the `kept` ones.
+    """
     folder = paths["model"].parent
     for parent in {path.parent for path in paths.values()}:
         parent.mkdir(parents=True, exist_ok=True)
     had_solutions = bool(earlier_solutions(folder))
-    stale = [path for path in _earlier_results(folder) if path not in paths.values()]
+    stale = [path for path in _earlier_results(folder) if path not in {*paths.values(), *kept}]
     with replacing_together(list(paths.values()), stale) as temporaries:
         yield dict(zip(paths, temporaries, strict=True))
-        for parent in folder, folder / SOLUTIONS:
+        for parent in {folder, folder / SOLUTIONS} - {path.parent for path in kept}:
             _retire_short_form(parent, dict(zip(paths.values(), temporaries, strict=True)))
     if had_solutions:
         with suppress(OSError):  # it still holds files

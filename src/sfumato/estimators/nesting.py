@@ -127,7 +127,7 @@ def after_merge(estimator: Any, step: Merge) -> Any:
         merged.labels_ = merged.membership_.argmax(axis=1)
     if isinstance(getattr(merged, "labels_", None), np.ndarray):
         # A row that lay between the merged clusters may now leave a third one.
-        counts = _contingency(estimator.labels_, merged.labels_, moves.shape)
+        counts = contingency(estimator.labels_, merged.labels_, moves.shape)
         totals = counts.sum(axis=1, keepdims=True)
         moves = np.where(totals > 0, counts / np.maximum(totals, 1), moves)
     elif hasattr(estimator, "training_counts_"):
@@ -143,6 +143,14 @@ def rescored(estimator: Any, table: EncodedTable) -> Any:
     (estimator.training_sizes_,) = rows.total(partial(_sizes, model))
     estimator.membership_, estimator.labels_ = rows.collect(model.memberships)
     vars(estimator).update(TrainingSet.from_table(table, rows).fitted_attributes(model))
+    return estimator
+
+
+def with_training_results(estimator: Any, table: EncodedTable) -> Any:
+    """A loaded estimator as it was after its fit to `table`, whose columns it then shares."""
+    estimator.columns_ = table.columns
+    estimator.model_ = model = replace(estimator.model_, columns=table.columns)
+    estimator.membership_, estimator.labels_ = table_rows(table).collect(model.memberships)
     return estimator
 
 
@@ -163,10 +171,10 @@ def _training_sizes(estimator: Any) -> Array:
 
 
 def _sizes(model: Model, rows: Matrix) -> Statistics:
-    return (cluster_sizes(*model.labels(rows), rows, model.family.n_clusters),)
+    return (cluster_sizes(model.labels(rows)[0], rows, model.family.n_clusters),)
 
 
-def _contingency(first: Array, second: Array, shape: tuple[int, ...]) -> Array:
+def contingency(first: Array, second: Array, shape: tuple[int, ...]) -> Array:
     counts = np.zeros(shape)
     np.add.at(counts, (first, second), 1)
     return counts
@@ -202,7 +210,7 @@ def _refit_like(model: Model, estimator: Any, rows: Matrix, seed: int) -> Model 
     n_clusters = model.family.n_clusters
     if (refit := refit_model(estimator, rows, n_clusters, seed)) is None:
         return None
-    shared = _contingency(*model.labels(rows), *refit.labels(rows), (n_clusters, n_clusters))
+    shared = contingency(model.labels(rows)[0], refit.labels(rows)[0], (n_clusters, n_clusters))
     order = linear_sum_assignment(shared, maximize=True)[1]
     return replace(refit, family=refit.family.reordered(order))
 

@@ -142,6 +142,17 @@ class Nested(Family):
         for step in self.steps:
             yield (membership := step(membership, chunk.source or chunk))
 
+    def levels(self) -> list[int]:
+        """The stages that show the nesting. Splits of unrelated clusters share one level."""
+        levels, n_clusters, untouched = [], self.first.n_clusters, set[int]()
+        for stage, step in enumerate(self.steps):
+            if not (isinstance(step, Split) and step.cluster in untouched):
+                levels.append(stage)
+                untouched = set(range(n_clusters)) if isinstance(step, Split) else set()
+            untouched -= set(step.results(n_clusters))
+            n_clusters = step.n_after(n_clusters)
+        return [*levels, len(self.steps)]
+
     def distances(self, chunk: Matrix) -> Any:
         for membership in self.stages(chunk):  # noqa: B007 (only the last is kept)
             pass

@@ -22,16 +22,23 @@ from sfumato.analysis.explain import (
 )
 from sfumato.analysis.profiles import EncodedAnswers
 from sfumato.analysis.resampling.compare import Comparison
-from sfumato.analysis.resampling.lineage import Lineage, lineage_of_models, lineage_of_neighbours
+from sfumato.analysis.resampling.lineage import (
+    Lineage,
+    lineage_of_models,
+    lineage_of_neighbours,
+    lineage_of_steps,
+)
 from sfumato.analysis.resampling.stability import not_measured, stability_of
 from sfumato.analysis.resampling.subsamples import MAX_RESAMPLED_ROWS
 from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
+from sfumato.analysis.subgroups import clusters_with_groups
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import row_names_of
 from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.rules.private import has_personal_name
 from sfumato.engines.threads import running
 from sfumato.estimators.refit import choose_n_clusters_in
+from sfumato.families.nested import steps_of
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
 from sfumato.report.admixture import SourceFindings, examine_sources
 from sfumato.report.fit_findings import FitFindings, fitted_choice, shared_fields
@@ -51,6 +58,8 @@ class Findings(FitFindings):
         As from `describe`.
     stability : DataFrame of shape (n_clusters, 4)
         As from `stability`.
+    splittable : list of int
+        The clusters that hold distinct groups themselves.
     unusual : DataFrame
         As from `explain`, for the least typical of the rows that are far from every cluster.
     left_out : dict
@@ -70,6 +79,7 @@ class Findings(FitFindings):
     description: Description
     stability: pd.DataFrame
     lineage: Lineage | None  # how the clusters split as their number grows
+    splittable: list[int]
     coinciding: list[tuple[int, int]]  # pairs of clusters with the same memberships
     layout: RowMap
     between: RowsBetweenClusters
@@ -86,6 +96,7 @@ class Findings(FitFindings):
         style = self.description.response_style
         names = self.unusual["row"].map(self.row_names)
         return super().to_dict() | {
+            "splittable": self.splittable,
             "looks_mixed": self.looks_mixed,
             "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
@@ -178,6 +189,7 @@ def examine(
             stability=_stability(scored, comparison, rng),
             choice=comparison.choice if comparison else _choice_of_k(scored, rng),
             lineage=_lineage(scored, answers, comparison, terms),
+            splittable=clusters_with_groups(scored),
             coinciding=coinciding_pairs(membership_products(scored.membership[sample].T, None)),
             layout=project_rows(scored, MAP_ROWS, rng),
             between=between,
@@ -219,6 +231,8 @@ def _lineage(
     terms: Sequence[Hashable] | None,
 ) -> Lineage | None:
     """How clusters split across the compared solutions, or else the best neighbouring ones."""
+    if steps_of(scored.estimator.model_.family):
+        return lineage_of_steps(scored, answers, terms)
     if comparison and len(comparison.models) > 1:
         return lineage_of_models(scored, answers, comparison.models.values(), terms)
     return lineage_of_neighbours(scored, answers, getattr(scored.estimator, "k_scores_", {}), terms)

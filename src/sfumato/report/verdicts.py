@@ -12,6 +12,7 @@ from sfumato.analysis.describe.response_style import ResponseStyle
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
+from sfumato.report.steering import advice_to_split, how_steered
 from sfumato.wording import counted
 
 _MOST_NAMED = 8  # clusters or sources in one sentence
@@ -60,7 +61,11 @@ def answers(findings: Findings | SourceFindings) -> list[Answer]:
     if style := _response_style(findings):
         sentence = f"{structure.sentence} {style.sentence}"
         structure = Answer(structure.question, "It may be response style", sentence, "mixed")
-    return [structure, _number_of_clusters(findings), _reliability(findings)]
+    number = _number_of_clusters(findings)
+    if findings.splittable:
+        sentence = f"{number.sentence} {advice_to_split(findings.splittable)}"
+        number = Answer(number.question, "There are more inside", sentence, "mixed")
+    return [structure, number, _reliability(findings)]
 
 
 def headline(findings: Findings) -> str:
@@ -167,8 +172,11 @@ def _continuum_sentence(findings: Findings) -> str:
 def _number_of_clusters(findings: Findings) -> Answer:
     n_clusters, scores = findings.n_clusters, findings.choice.scores
     question = f"Why {counted(n_clusters, 'cluster')}?"
+    if steered := how_steered(findings.model):
+        return Answer(question, "Changed by hand", steered, "plain")
     if findings.comparison:
-        return Answer(question, "Best of the range", why_chosen(findings.comparison), "plain")
+        short = "Chosen by hand" if findings.comparison.by_hand else "Best of the range"
+        return Answer(question, short, why_chosen(findings.comparison), "plain")
     was_chosen = hasattr(findings.model, "k_scores_")
     asked = f"The number of clusters was set to {n_clusters}"
     if findings.choice.structure == "none":
@@ -252,6 +260,9 @@ def _list_clusters(clusters: list[int]) -> str:
 def why_chosen(comparison: Comparison) -> str:
     """Why the chosen solution was preferred to the others that were compared."""
     automatic = comparison.choice.n_clusters
+    if comparison.by_hand:
+        numbers = formatting.joined(list(map(str, comparison.models)))
+        return f"Of {numbers} clusters, {comparison.chosen} was chosen by hand."
     if automatic == comparison.chosen == 1:
         return "One cluster was chosen, since any split of the rows would be arbitrary."
     not_compared = f" The automatic choice, {automatic}, was not among them."
@@ -308,7 +319,8 @@ def _number_of_sources(findings: SourceFindings) -> Answer:
         return Answer(question, "Given by labels", f"{sentence}{more}.", "plain")
     if findings.comparison:
         numbers = formatting.joined(list(map(str, findings.comparison.models)))
-        sentence = f"Of {numbers} sources, {k} were chosen, by held-out cells and by refits."
+        how = " by hand" if findings.comparison.by_hand else ", by held-out cells and by refits"
+        sentence = f"Of {numbers} sources, {k} were chosen{how}."
         if findings.choice.n_clusters != k:
             sentence += (
                 f" By held-out cells alone, the best number is {findings.choice.n_clusters}."

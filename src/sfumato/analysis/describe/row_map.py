@@ -1,5 +1,6 @@
 """A two-dimensional map of the rows, projected from the model's feature space."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,16 @@ from sfumato.analysis.suppression import LEAST_QUOTED
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
+from sfumato.families.base import Family
+from sfumato.families.nested import Nested, Split
+from sfumato.transforms.base import transformed
 from sfumato.transforms.pca import principal_axes
 
 MAP_ROWS = 2000
 _MAX_AXES, _MAX_CLUSTERS = 28, 100
 # The weight of the total scatter. It picks the second axis where two clusters define only one.
 _TOTAL_SCATTER_WEIGHT = 0.05
+_SPLIT_SCALE = 0.5  # so that the parts of a split cluster stay nearer each other than the rest
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,10 @@ def project_rows(scored: ScoredTable, size: int, rng: np.random.Generator) -> Ro
     """
     chosen = scored.draw(size, rng)
     space, rows = _in_model_space(scored, scored.rows.take(chosen))
-    space = space.centred_on(rows)
-    _, axes = principal_axes(space, rows, min(scored.n_clusters + 1, _MAX_AXES), n_passes=3)
-    scores = space.project(rows, axes).astype(np.float64)
+    family = scored.estimator.model_.family
+    leading = _principal_scores(space, rows, family.first_fit.n_clusters)
+    scores = np.vstack([leading, *_split_scores(family, rows)])
     scores = np.vstack([scores, np.zeros((max(2 - len(scores), 0), len(chosen)))])
-    scores /= np.abs(scores).max() or 1
     in_cluster = scored.labels[chosen] == np.arange(scored.n_clusters)[:, None]
     points = scores.T @ _separating_plane(scores, in_cluster[in_cluster.any(axis=1)])
     points *= np.where((points**3).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
@@ -62,6 +66,29 @@ def project_rows(scored: ScoredTable, size: int, rng: np.random.Generator) -> Ro
         np.median(points[mask], axis=0) if mask.any() else [np.nan] * 2 for mask in in_cluster
     ]
     return RowMap(points, scored.membership[chosen], np.array(centres))
+
+
+def _principal_scores(space: Euclidean, rows: Matrix, n_clusters: int) -> Array:
+    """The rows on the leading principal axes, shape (axes, rows), scaled to at most 1."""
+    space = space.centred_on(rows)
+    _, axes = principal_axes(space, rows, min(n_clusters + 1, _MAX_AXES), n_passes=3)
+    scores = space.project(rows, axes).astype(np.float64)
+    return scores / (np.abs(scores).max() or 1)
+
+
+def _split_scores(family: Family, rows: Matrix) -> Iterator[Array]:
+    """Further axes for each cluster that was split, on which all other rows are at 0."""
+    if not isinstance(family, Nested):
+        return
+    for step, membership in zip(family.steps, family.stages(rows), strict=False):
+        if not isinstance(step, Split):
+            continue
+        if len(members := np.flatnonzero(membership.argmax(axis=0) == step.cluster)) > 1:
+            inside = transformed(step.transforms, (rows.source or rows).take(members))
+            within = _principal_scores(step.family.space, inside, step.family.n_clusters)
+            scores = np.zeros((len(within), rows.n_rows))
+            scores[:, members] = _SPLIT_SCALE * within
+            yield scores
 
 
 def pool_points(layout: RowMap) -> RowMap:

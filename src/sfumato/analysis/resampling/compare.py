@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -49,7 +49,8 @@ class Comparison:
         The fitted model for each number of clusters.
     chosen : int
         The number with the best `score`, among those graded stable or fair if there are any.
-        It is 1 if that was compared, and the table has no structure.
+        It is 1 if that was compared, and the table has no structure. `choose(k)` gives a
+        comparison in which it is `k`.
     stability : dict
         For each number of clusters, a frame as from `stability`.
 
@@ -67,6 +68,18 @@ class Comparison:
     chosen: int
     stability: dict[int, pd.DataFrame]
     choice: Choice
+    by_hand: bool = False  # whether `choose` overruled the choice
+
+    def choose(self, n_clusters: int) -> "Comparison":
+        """The same comparison with another solution chosen, which a report then describes.
+
+        Its model is `models[n_clusters]`, whose clusters keep their numbers.
+        """
+        if not isinstance(n_clusters, Integral) or n_clusters not in self.models:
+            numbers = ", ".join(map(str, self.models))
+            raise ValueError(f"Give one of the compared numbers of clusters: {numbers}.")
+        by_hand = self.by_hand or n_clusters != self.chosen
+        return replace(self, chosen=int(n_clusters), by_hand=bool(by_hand))
 
     def __repr__(self) -> str:
         return f"{self.summary.round(3).to_string()}\nChosen: {self.chosen}"

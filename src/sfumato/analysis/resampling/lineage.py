@@ -15,6 +15,7 @@ from sfumato.analysis.resampling.stability import is_large_job, shared_weight
 from sfumato.analysis.resampling.subsamples import Refit, Resampler
 from sfumato.analysis.scored import ScoredTable
 from sfumato.arrays import Array
+from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.encoder import collect
 
 _N_TRAITS, _N_TERMS = 3, 6  # shown for a split; terms are shorter, so more of them fit
@@ -66,6 +67,24 @@ def lineage_of_models(
         return replace(scored, estimator=model, membership=membership, labels=labels)
 
     return _build_lineage(list(map(scored_by, models)), answers, None, terms)
+
+
+def lineage_of_steps(
+    scored: ScoredTable, answers: EncodedAnswers, terms: Sequence[Hashable] | None
+) -> Lineage:
+    """The lineage of a model that was split or merged: its first fit, and each level since."""
+    model = scored.estimator.model_
+    levels = model.family.levels()
+
+    def memberships(rows: Matrix) -> tuple[Array, ...]:
+        stages = enumerate(model.family.stages(model.apply_transforms(rows)))
+        return tuple(membership.T for stage, membership in stages if stage in levels)
+
+    solutions = [
+        replace(scored, membership=membership, labels=membership.argmax(axis=1))
+        for membership in collect(scored.rows, memberships)
+    ]
+    return _build_lineage(solutions, answers, None, terms)
 
 
 def lineage_of_neighbours(

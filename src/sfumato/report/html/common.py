@@ -11,6 +11,7 @@ from sfumato.report import settings
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
 from sfumato.report.fit_findings import FitFindings
+from sfumato.report.steering import history
 from sfumato.report.verdicts import answers
 
 Content = dict[str, Any]  # of text, numbers, None, lists and further dicts
@@ -77,9 +78,10 @@ def _how_it_was_read(findings: FitFindings) -> Content | None:
 
 def _how_to_repeat(findings: FitFindings) -> Content:
     model = findings.model
+    later = "  # before the splits and merges" if history(model) else ""
     return {
-        "command": printable(findings.command or ""),
-        "python": settings.constructor(model) + settings.weighted_fit(model),
+        "command": "\n".join(map(printable, (findings.command or "").split("\n"))),
+        "python": settings.constructor(model) + settings.weighted_fit(model) + later,
         "has_seed": isinstance(model.random_state, Number),
     }
 

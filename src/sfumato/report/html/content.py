@@ -27,6 +27,7 @@ from sfumato.report.html.common import (
     score_bars,
     under_questions,
 )
+from sfumato.report.steering import history
 from sfumato.report.verdicts import headline, why_chosen
 
 _MOST_RANKED_COLUMNS, _MOST_SPLITS, _MOST_PARENTS, _MOST_PAIRS = 12, 4, 3, 6
@@ -41,6 +42,7 @@ def cluster_content(findings: Findings) -> Content:
     shown = exhibits.largest(description, exhibits.MOST_CARDS)
     compared = exhibits.largest(description, exhibits.MOST_COMPARED)
     stability = _stability(findings)
+    steps = history(findings.model)
     named = {*shown, *(cluster["number"] for cluster in stability["rows"])}
     return common_content(findings, named) | {
         "kind": "clusters",
@@ -49,13 +51,14 @@ def cluster_content(findings: Findings) -> Content:
         "n_described": len(description.described_separation),
         "structure": findings.choice.structure,
         "comparison": findings.comparison and _comparison(findings.comparison),
+        "history": steps,
         "splits": findings.lineage and _splits(findings, findings.lineage),
         "clusters": _clusters(findings, shown),
         "compared": compared,
         "side_by_side": _heat_table(exhibits.compared_traits(description, compared), compared),
         "described": _described(description, compared),
         "map": _map(findings, shown),
-        "scores": None if findings.comparison else score_bars(findings, ".3f", ".2f"),
+        "scores": None if findings.comparison or steps else score_bars(findings, ".3f", ".2f"),
         "stability": stability if stability["rows"] else None,
         "ranking": _column_ranking(findings),
         "between": _rows_between(findings) if findings.n_clusters > 1 else None,
