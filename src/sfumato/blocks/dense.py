@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, require, within
 from sfumato.blocks.operand import Operand
@@ -11,6 +12,8 @@ from sfumato.engines.jit import tight_kernel
 
 _NARROW, _WIDE = 96, 16384  # numbers of lanes or features beyond which BLAS is used
 _ROWS_IN_CACHE = 64
+# With fewer lanes or columns, or denser weights, finding the weights that count costs too much.
+_MIN_SIZE_IF_SPARSE, _MAX_DENSITY = 40, 0.04
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ class Dense:
 
     def sums(self, weights: Array, width: int) -> Array:
         values, weights = self.values, np.ascontiguousarray(weights, self.values.dtype)
-        if self._suits_blas(len(weights)):
+        if (sparse := _as_sparse(weights, values.shape[1])) is not None:
+            block_sums = sparse @ values
+        elif self._suits_blas(len(weights)):
             block_sums = weights @ values
         else:
             padded = np.zeros((len(weights), LANES * n_panels(values.shape[1])), values.dtype)
@@ -85,6 +90,26 @@ class Dense:
         require(self.values.ndim == 2 and self.values.flags.c_contiguous, "dense block")
         require(self.features.shape == self.values.shape[1:], "dense block")
         require(within(self.features, width), "dense features")
+
+
+def _as_sparse(weights: Array, n_columns: int) -> csr_array | None:
+    """`weights` without those that are lost in rounding, if so few are left that this saves work.
+
+    A row has a noticeable responsibility for only a few of many clusters.
+    """
+    n_lanes, n_rows = weights.shape
+    if min(n_lanes, n_columns) < _MIN_SIZE_IF_SPARSE or not n_rows:
+        return None
+    negligible = np.finfo(weights.dtype).eps / n_rows
+
+    def are_kept(lanes: Array) -> Array:
+        return lanes > negligible * lanes.max(axis=1, keepdims=True)
+
+    if are_kept(weights[:: n_lanes // 4]).mean() > _MAX_DENSITY or not weights.min() >= 0:
+        return None
+    kept = np.flatnonzero(are_kept(weights))
+    starts = np.searchsorted(kept, np.arange(n_lanes + 1) * n_rows)
+    return csr_array((weights.ravel()[kept], kept % n_rows, starts), shape=weights.shape)
 
 
 @tight_kernel

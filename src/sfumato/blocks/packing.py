@@ -44,6 +44,8 @@ class Packed:
         return self.words.shape[1]
 
     def take(self, rows: slice | Array) -> "Packed":
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:  # indexing would transpose twice
+            return replace(self, words=self.words.take(rows, axis=1))
         return replace(self, words=np.ascontiguousarray(self.words[:, rows]))
 
     def unpack(self) -> Array:

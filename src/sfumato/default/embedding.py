@@ -47,9 +47,7 @@ class PipelineSettings:
         return sample.profile.smoothing_steps if self.smoothing is None else self.smoothing
 
     def leading_axes(self, sample: Sample, n_clusters: int) -> Array:
-        """The principal axes of the rows, or of the cluster means if a pilot was accepted."""
-        if sample.accepted_pilot is not None and self.rank is None:
-            return sample.between_cluster_axes(sample.accepted_pilot)
+        """The principal axes of the rows."""
         return sample.principal_axes(self.rank or _rank_for(n_clusters, sample.profile.min_rank))
 
     def smooth(self, sample: Sample, axes: Array, n_clusters: int) -> Array:
@@ -78,8 +76,7 @@ def learn_embedding(
     """Smooth or whiten the `leading` axes, and clip the norm."""
     axes, resp = settings.smooth(sample, leading, n_clusters), None
     if settings.whiten and sample.profile.whiten and n_clusters > 1:
-        is_given = sample.init_centres is not None or sample.accepted_pilot is not None
-        starts = (False,) if is_given else settings.shrink_leading
+        starts = settings.shrink_leading if sample.init_centres is None else (False,)
         axes, resp, winner = whiten_axes(sample, axes, n_clusters, starts)
         settings = replace(settings, shrink_leading=(winner,))
     projection = sample.project_clipped(axes, sample.search_rows(n_clusters)).projection
@@ -102,11 +99,8 @@ def whiten_axes(
     shrunk = axes * np.minimum(stds[:n_clusters].min() / stds, 1)[:, None] ** 2
 
     def whiten_from(shrink: bool) -> tuple[Array, Array]:
-        membership = sample.accepted_pilot
-        if membership is None:
-            projected = project_for_pilot(sample, shrunk if shrink else axes, n_clusters)
-            membership = pilot_memberships(sample, projected, n_clusters)
-        return whitening_matrix(points, membership, m, floor)
+        projected = project_for_pilot(sample, shrunk if shrink else axes, n_clusters)
+        return whitening_matrix(points, pilot_memberships(sample, projected, n_clusters), m, floor)
 
     results = map_fits(whiten_from, starts, points)
     # The determinant of a whitening matrix is the inverse of the clusters' volume.

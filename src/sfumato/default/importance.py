@@ -17,7 +17,8 @@ def column_importance(sample: Sample, model: Candidate) -> Array:
     between a class and the table. A column that only corrects others can subtract, and gets 0.
     """
     rows, slopes = sample.search_rows(model.mixture.n_clusters), model.mixture.slopes()
-    resp = (model.memberships(rows) * rows.row_weights).astype(rows.dtype)
+    resp = model.memberships(rows).astype(rows.dtype, copy=False)
+    resp *= rows.row_weights.astype(rows.dtype)
     if isinstance(projection := next(iter(model.transforms), None), Projection):
         space, slopes = projection.space, slopes @ projection.axes
     else:

@@ -30,21 +30,31 @@ def final_rows(
     """The request for the last estimates: on a larger sample if that is enough, or on all rows.
 
     Also returns whether those rows would give better axes than the sample did.
-    Weighted rows are all needed, since a few of them may hold much of the weight.
     """
     features, k = sample.space.features, fuzzy.n_clusters
     size = _SAMPLES * max(SAMPLE_ROWS, _MIN_CLUSTER_ROWS * k)
-    is_long = request.data.n_rows >= 2 * size and size * features.n_columns <= _MAX_CELLS
-    if not (is_long and sample.profile.subsample_long_tables) or sample.rows.weights is not None:
+    if (subsampled := larger_sample(request, sample, size)) is request:
         return request, request.data.n_rows > SAMPLE_ROWS
-    rows = request.data.sample(size, request.rng)
-    subsampled = replace(request, data=LocalData.of(rows))
     if size >= _ROWS_PER_MEAN * k * features.width:
         return subsampled, True
     # Judge by fresh rows: those that gave the axes lie further apart along them than others do.
-    fresh = transformed(sample.transforms, rows.take(np.arange(0, size, 2 * size // SAMPLE_ROWS)))
+    assert isinstance(subsampled.data, LocalData)
+    rows = subsampled.data.source.take(np.arange(0, size, 2 * size // SAMPLE_ROWS))
+    fresh = transformed(sample.transforms, rows)
     start = Start.of(replace(sample, rows=fresh), projection, fuzzy, request.rng)
     return (subsampled, False) if is_well_separated(spherical(start), fresh) else (request, True)
+
+
+def larger_sample(request: FitRequest, sample: Sample, size: int) -> FitRequest:
+    """The request with `size` of its rows, or as it is if that would not save half of them.
+
+    Weighted rows are all needed, since a few of them may hold much of the weight.
+    """
+    n_cells = size * sample.space.features.n_columns
+    is_long = request.data.n_rows >= 2 * size and n_cells <= _MAX_CELLS
+    if not (is_long and sample.profile.subsample_long_tables) or sample.rows.weights is not None:
+        return request
+    return replace(request, data=LocalData.of(request.data.sample(size, request.rng)))
 
 
 def has_enough_rows(final: FitRequest, mixture: Mixture) -> bool:

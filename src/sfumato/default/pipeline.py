@@ -20,22 +20,21 @@ from sfumato.default.embedding import (
 )
 from sfumato.default.feature_weights import relieff_weights
 from sfumato.default.importance import column_importance
-from sfumato.default.long_tables import final_rows, has_enough_rows, refine_axes
+from sfumato.default.long_tables import final_rows, has_enough_rows, larger_sample, refine_axes
+from sfumato.default.many_clusters import well_separated_clusters
 from sfumato.default.mixture.candidate import Candidate, Start, harden
 from sfumato.default.mixture.choice import choose_mixture, with_more_starts
 from sfumato.default.mixture.gaussian import (
-    is_well_separated,
     leaves_no_doubt,
     pilot_clustering,
     spherical,
 )
 from sfumato.default.mixture.rare_groups import add_rare_groups
-from sfumato.default.sample import Sample
+from sfumato.default.sample import ROWS_PER_CLUSTER, SAMPLE_ROWS, Sample
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.restarts import SearchResult, fit_all_rows, search_with_fuzzifier
-from sfumato.optimize.ward import MANY_CLUSTERS
 from sfumato.transforms.projection import Projection
 
 
@@ -50,9 +49,17 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
     """Fit the method to a preprocessed sample, and then to all rows."""
     k, rng = request.settings.n_clusters, request.rng
 
+    # Many well-separated clusters need only PCA, a quick clustering and step 9.
+    if separated := well_separated_clusters(request, unweighted, settings):
+        model, result = separated
+        final = larger_sample(request, unweighted, max(2 * SAMPLE_ROWS, ROWS_PER_CLUSTER * k))
+        fit = _fit_final_mixture(request, final, unweighted, model, result, temperature=1.0)
+        weights, importance = unweighted.has_weight * 1.0, column_importance(unweighted, model)
+        return DefaultFit(fit, model.transforms[0].width, weights, importance)
+
     # 1. Feature weighting: ReliefF on the labels of a pilot clustering.
-    weights, sample = column_weights(unweighted, settings, request)
-    sample = sample.with_weights(weights / weights.mean())
+    weights = column_weights(unweighted, settings, k)
+    sample = unweighted.with_weights(weights / weights.mean())
 
     # 2. Principal component analysis.
     leading = settings.leading_axes(sample, k)
@@ -86,7 +93,7 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
 
     # 8. Temperature scaling, against refits to halves.
     temperature = 1.0
-    if settings.calibrate and k > 1 and sample.accepted_pilot is None:
+    if settings.calibrate and k > 1:
         agreement = _agreement(
             request,
             unweighted,
@@ -105,26 +112,13 @@ def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSetti
     return DefaultFit(fit, projection.width, weights, importance)
 
 
-def column_weights(
-    sample: Sample, settings: PipelineSettings, request: FitRequest
-) -> tuple[Array, Sample]:
-    """The weights, and the sample, which holds the pilot clustering if that is accepted.
-
-    With many clusters a well-separated pilot is kept, since random restarts do worse. A search that
-    the user has configured is always run.
-    """
-    plan, k = request.settings, request.settings.n_clusters
+def column_weights(sample: Sample, settings: PipelineSettings, k: int) -> Array:
+    """ReliefF's weights for a pilot clustering into `k` clusters, or 1 where they do not apply."""
     if not (settings.weigh and sample.suits_relieff) or k < 2:
-        return np.ones(sample.space.features.n_columns), sample
+        return np.ones(sample.space.features.n_columns)
     projected = project_for_pilot(sample, settings.pilot_axes(sample, k)[:k], k)
-    membership = pilot_memberships(sample, projected, k)
-    weights = relieff_weights(sample, membership.argmax(axis=0), settings.n_neighbors)
-    search = plan.search, plan.n_generations, isinstance(plan.init, str) and plan.init
-    if k > MANY_CLUSTERS and search == ("genetic", "auto", "auto"):
-        start = Start(sample, projected.projection, harden(membership)[None], request.rng)
-        if is_well_separated(spherical(start), start.table):
-            sample = replace(sample, accepted_pilot=membership)
-    return weights * sample.has_weight, sample
+    labels = pilot_memberships(sample, projected, k).argmax(axis=0)
+    return relieff_weights(sample, labels, settings.n_neighbors) * sample.has_weight
 
 
 def _search(
@@ -134,8 +128,6 @@ def _search(
     space = Euclidean.plain(projection.width)
     rows = projection(sample.search_rows(request.settings.n_clusters))
     plan = replace(request.settings_in(space, (*sample.transforms, projection)), initial_resp=resp)
-    if sample.accepted_pilot is not None and resp is not None:
-        plan = replace(plan, population_size=1, n_generations=0)
     # Distances grow alike as the rank rises, so the fuzzifier must fall.
     family = Fuzzy(space, m=1 + 1 / rows.width)
     return search_with_fuzzifier(rows, family, request.m, plan, request.rng)
@@ -163,7 +155,7 @@ def _agreement(
         return pilot_clustering(axes(half.search_rows(k)), k)
 
     def refit(half: Sample, rng: np.random.Generator) -> Candidate:
-        weights, half = column_weights(half, settings, replace(request, rng=rng))
+        weights = column_weights(half, settings, k)
         half = half.with_weights(weights / weights.mean())
         axes, resp, _ = learn_embedding(half, settings, settings.leading_axes(half, k), k)
         init = pilot(half, axes) if resp is None else resp[0]

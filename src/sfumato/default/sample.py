@@ -53,8 +53,6 @@ class Sample:
     # discriminant axes, which are fitted to the columns themselves, are tried as well.
     projection_only: bool = True
     centring: RowCentring = NO_CENTRING
-    # Memberships (clusters, search rows) from a pilot clustering that no search would improve.
-    accepted_pilot: Array | None = None
     # The count that a weight of 1 stands for, if the weights were whole numbers. Otherwise 0.
     unit_count: float = 0.0
     _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
@@ -128,15 +126,6 @@ class Sample:
             values, axes = principal_axes(self.space, self.rows, rank)
             self._axes[rank] = axes[: max(int((values > ROUNDING * values[0]).sum()), 1)]
         return self._axes[rank]
-
-    def between_cluster_axes(self, membership: Array) -> Array:
-        """PCA of the cluster means. `membership` (clusters, rows) is that of the first rows."""
-        rows = self.first_rows(membership.shape[1])
-        resp = (membership * rows.row_weights).astype(rows.dtype)
-        means = self.space.combine(rows, resp) / (resp.sum(axis=1, keepdims=True) + 1e-30)
-        roots = np.sqrt(self.space.weights)
-        _, values, axes = np.linalg.svd((means - means.mean(axis=0)) * roots, full_matrices=False)
-        return (axes[values**2 > ROUNDING * values[0] ** 2] * roots).astype(rows.dtype)
 
     def smooth_axes(self, axes: Array, n_steps: int, rank: int, n_clusters: int) -> Array:
         """At most `rank` axes that project a row to where `axes` project its neighbours.

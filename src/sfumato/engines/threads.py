@@ -54,7 +54,7 @@ def _keep_freed_memory() -> None:
     glibc returns free memory beyond twice the largest block that was ever freed. Without this, each
     chunk's temporary arrays cause new page faults, which can double the time of a long fit.
     """
-    np.empty(2**24, np.uint8)
+    np.empty(2**25 - 2**16, np.uint8)  # glibc ignores a block of 32 MB or more
 
 
 def _after_fork() -> None:

@@ -25,7 +25,6 @@ from sfumato.estimators.tabular import TableEstimator
 from sfumato.estimators.training import TrainingSet
 from sfumato.estimators.warnings import CollapseWarning, NoStructureWarning, warn
 from sfumato.model import Model
-from sfumato.optimize.collapse import coinciding_pairs
 from sfumato.optimize.request import Fit, FitRequest, count_distinct
 from sfumato.optimize.restarts import Progress, SearchSettings
 from sfumato.optimize.summary import FitSummary, finish_model
@@ -329,7 +328,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
         self.model_, summary, (self.membership_, self.labels_) = finish_model(model, fit.data)
         self.n_clusters_, self.training_sizes_ = family.n_clusters, summary.sizes
         self.__dict__.update(training.fitted_attributes(self.model_))
-        self.objective_, self.search_history_ = float(summary.objective), history
+        self.objective_, self.search_history_ = summary.objective, history
         for result in self._row_results:
             setattr(self, f"{result}_", *fit.data.collect(partial(self.model_.by_cluster, result)))
         self._warn_of_collapse(fit, request, summary)
@@ -337,7 +336,7 @@ class SoftClusterer(ClusterMixin, RowScorer):
             warn(ConvergenceWarning(_NOT_CONVERGED.format(self.max_iter, self.tol)))
 
     def _warn_of_collapse(self, fit: Fit, request: FitRequest, summary: FitSummary) -> None:
-        pairs, n_clusters = coinciding_pairs(summary.products), self.n_clusters_
+        pairs, n_clusters = summary.coinciding, self.n_clusters_
         if not pairs:
             return
         if len(pairs) == n_clusters * (n_clusters - 1) // 2:

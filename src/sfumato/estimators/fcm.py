@@ -13,7 +13,7 @@ from sfumato.families.fuzzy import Fuzzy, Intuitionistic, Modes, Possibilistic
 from sfumato.model import Model
 from sfumato.optimize.collapse import automatic_fuzzifier
 from sfumato.optimize.request import Fit, FitRequest
-from sfumato.optimize.summary import summarise
+from sfumato.optimize.summary import total_distances
 
 
 @with_parameters
@@ -112,10 +112,10 @@ class PFCM(FCM):
     def _solve(self, request: FitRequest) -> Fit:
         fuzzy = super()._solve(request)
         start = fuzzy.solution.family
-        summary = summarise(Model(None, (), start), fuzzy.data)
-        scales = summary.scatter / np.maximum(summary.mass, 1e-30)
+        totals = total_distances(Model(None, (), start), fuzzy.data)
+        scales = totals.scatter / np.maximum(totals.mass, 1e-30)
         # A cluster of identical rows has no scatter, but its scale must be positive.
-        scales = np.maximum(scales, 1e-6 * summary.distances / summary.total_weight + 1e-30)
+        scales = np.maximum(scales, 1e-6 * totals.distances / totals.total_weight + 1e-30)
         settings = {"m": start.m, "a": self.a, "b": self.b, "eta": self.eta, "scales": scales}
         return request.refit(fuzzy, Possibilistic(start.space, start.prototypes, **settings))
 

@@ -16,7 +16,7 @@ from sfumato.estimators.training import TrainingSet
 from sfumato.model import Model
 from sfumato.optimize.kernel import fit_in_feature_space, fit_in_input_space, fit_precomputed
 from sfumato.optimize.request import Fit, FitRequest
-from sfumato.optimize.summary import summarise
+from sfumato.optimize.summary import total_distances
 from sfumato.selection.choice import Choice, choose_for_precomputed
 from sfumato.transforms.kernels import Kernel, automatic_gamma
 
@@ -219,8 +219,8 @@ class IKFCM(FuzzyClusterer):
         space = Euclidean.of(self.columns_.features)
         without_noise = fit_in_input_space(request, space, self.gamma)
         family = without_noise.solution.family
-        summary = summarise(Model(None, (), family), without_noise.data)
+        totals = total_distances(Model(None, (), family), without_noise.data)
         self.kernel_, self.gamma_ = "rbf", family.gamma
         # The noise distance is the mean distance between a row and a prototype.
-        self.delta_ = float(summary.distances) / summary.total_weight / len(summary.mass) or 1.0
+        self.delta_ = float(totals.distances) / totals.total_weight / len(totals.mass) or 1.0
         return request.refit(without_noise, replace(family, delta=self.delta_))

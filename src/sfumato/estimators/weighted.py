@@ -172,7 +172,8 @@ class WeightedKernelFCM(KernelClusterer):
         elif self._learns_embedding:
             return self._fit_default(request, sample(), self._pipeline_settings())
         else:
-            weights = column_weights(sample(), self._pipeline_settings(), request)[0]
+            n_clusters = request.settings.n_clusters
+            weights = column_weights(sample(), self._pipeline_settings(), n_clusters)
         fit = self._fit_weighted(request, sample, weights / weights.mean())
         self._store_weights(weights)
         return fit

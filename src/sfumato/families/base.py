@@ -112,6 +112,10 @@ class Family(CachesOperand, ABC):
         """The exponent m of a fuzzy family, or None."""
         return None
 
+    @property
+    def responsibilities_are_memberships(self) -> bool:
+        return False
+
     def with_fuzzifier(self, m: float) -> Self:
         """A copy with this fuzzifier. A family that has none is returned as it is."""
         return self

@@ -82,6 +82,10 @@ class Mixture(Family):
     def predict_distances(self, chunk: Matrix) -> Any:
         return self.distances(chunk)
 
+    @property
+    def responsibilities_are_memberships(self) -> bool:
+        return self.temperature == 1
+
     def memberships_from(self, distance: Any) -> Any:
         return posterior(distance)[0]
 

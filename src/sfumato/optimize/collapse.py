@@ -64,7 +64,11 @@ def are_all_used(membership: Array) -> bool:
 
 
 def coinciding_pairs(products: Array) -> list[tuple[int, int]]:
-    """The pairs of clusters with nearly the same memberships, from `membership_products`."""
+    """The pairs of clusters with nearly the same memberships, from `membership_products`.
+
+    Two clusters that hold next to none of these rows, as rare ones may in a sample, are no pair.
+    """
     sizes = np.add.outer(np.diagonal(products), np.diagonal(products))
-    same = np.triu(sizes - 2 * products < _COINCIDE * sizes, 1)
+    is_seen = sizes > 1e-9 * sizes.max()
+    same = np.triu(is_seen & (sizes - 2 * products < _COINCIDE * sizes), 1)
     return [(int(first), int(second)) for first, second in np.argwhere(same)]

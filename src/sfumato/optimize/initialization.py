@@ -79,7 +79,8 @@ def random_classes(n_starts: int, n_clusters: int, n_rows: int, rng: np.random.G
 
 def from_responsibilities(family: F, rows: Matrix, resp: Array) -> F:
     """Initialise `family` by one M step from responsibilities (restarts, clusters, rows)."""
-    weighted, space = as_lanes(resp * rows.row_weights).astype(rows.dtype), family.space
+    weighted = resp if rows.weights is None else resp * rows.weights
+    weighted, space = as_lanes(weighted).astype(rows.dtype), family.space
     mean = np.tile(space.features.mean.astype(rows.dtype), (len(weighted), 1))
     if family.starts_at_means:
         mean = space.means(rows.sums(weighted), weighted.sum(axis=1), mean)

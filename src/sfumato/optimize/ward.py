@@ -8,11 +8,13 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData
 from sfumato.families.fuzzy import Fuzzy
+from sfumato.families.memberships import nearest_cluster
 from sfumato.optimize.em import EMResult, run_em
 
 MANY_CLUSTERS = 20  # with more clusters, nearly every random start merges some and splits others
@@ -37,10 +39,26 @@ def split_and_merge(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
     oversplit = _split_until(split, sample, min(ceil(_OVERSPLIT * n_clusters), sample.n_rows))
     merged = _merge_until(oversplit, sample, n_clusters)
     best = run_em(LocalData.of(rows), split.joined([merged]), _LAST_STEPS, _TOL).best()
-    return _regroup(best, rows) if n_clusters > MANY_CLUSTERS else best.family
+    return (_regroup(best, rows) if n_clusters > MANY_CLUSTERS else best).family
 
 
-def _regroup(best: EMResult[Fuzzy], rows: Matrix) -> Fuzzy:
+def from_farthest_rows(family: Fuzzy, rows: Matrix, n_clusters: int) -> EMResult[Fuzzy]:
+    """Cluster dense rows from seeds that are chosen by farthest-first traversal.
+
+    That is far quicker than splitting, and puts a seed in each cluster if they are well separated.
+    Some more seeds are taken and merged back, since outliers and wide clusters draw spare ones.
+    """
+    points = np.asfortranarray(rows.values)
+    half_norms = np.einsum("rc,rc->r", points, points) / 2
+    nearest, seeds = np.full(len(points), np.inf, points.dtype), [0]
+    while len(seeds) < min(ceil((1 + _SHARE_REGROUPED) * n_clusters), len(points)):
+        half_distances = half_norms + half_norms[seeds[-1]] - points @ points[seeds[-1]]
+        seeds.append(int(np.minimum(nearest, half_distances, out=nearest).argmax()))
+    start = _merge_until(family.with_prototypes(rows.values[seeds][None]), rows, n_clusters)
+    return _regroup(run_em(LocalData.of(rows), start, _STEPS, _TOL), rows)
+
+
+def _regroup(best: EMResult[Fuzzy], rows: Matrix) -> EMResult[Fuzzy]:
     """Split the widest clusters and merge the closest, for as long as the objective falls."""
     n_clusters = best.family.n_clusters
     more = min(ceil((1 + _SHARE_REGROUPED) * n_clusters), rows.n_rows)
@@ -50,7 +68,7 @@ def _regroup(best: EMResult[Fuzzy], rows: Matrix) -> Fuzzy:
         if trial.objective[0] > (1 - _LEAST_GAIN / n_clusters) * best.objective[0]:
             break
         best = trial
-    return best.family
+    return best
 
 
 def _split_until(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
@@ -75,18 +93,18 @@ def _merge_until(family: Fuzzy, rows: Matrix, n_clusters: int) -> Fuzzy:
 
 def _split_widest(family: Fuzzy, rows: Matrix, count: int) -> Array:
     """The prototypes after splitting the `count` widest clusters along their principal axes."""
-    (prototypes,), labels = family.prototypes, family.distances(rows)[0].argmin(axis=0)
-    in_cluster = labels == np.arange(len(prototypes))[:, None]
-    one_hot = (in_cluster * rows.row_weights).astype(rows.dtype)
+    (prototypes,), labels = family.prototypes, nearest_cluster(family.distances(rows)[0])
+    weights, starts = rows.row_weights.astype(rows.dtype), np.arange(rows.n_rows + 1)
+    one_hot = csc_array((weights, labels, starts), shape=(len(prototypes), rows.n_rows))
     offsets = rows.values - prototypes[labels]
     # Power iteration, from a start that does not depend on the orientation of the axes.
-    directions = (one_hot * np.square(offsets).sum(axis=1)) @ offsets
+    directions = one_hot @ (offsets * np.einsum("rc,rc->r", offsets, offsets)[:, None])
     for _ in range(_POWER_ITERATIONS):
         directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-30
         along = np.einsum("rc,rc->r", offsets, directions[labels])
-        directions = (one_hot * along) @ offsets
+        directions = one_hot @ (offsets * along[:, None])
     # Mean absolute deviations, so that a few outliers do not decide which cluster is split.
-    sizes = one_hot.sum(axis=1) + 1e-30
+    sizes = np.bincount(labels, weights, len(prototypes)).astype(rows.dtype) + 1e-30
     deviation = one_hot @ np.abs(along) / sizes
     widest = np.argsort(-sizes * deviation**2, kind="stable")[:count]
     step = directions * (deviation / (np.linalg.norm(directions, axis=1) + 1e-30))[:, None]

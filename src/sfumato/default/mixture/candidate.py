@@ -82,7 +82,8 @@ class Candidate(NamedTuple):
 
 def harden(membership: Array) -> Array:
     """Nearly one-hot memberships. The small remainder keeps a cluster that wins no row alive."""
-    return (membership == membership.max(axis=0)) + 1e-6 * membership
+    remainder = 1e-6 * np.maximum(membership, 1e-24)  # denormal numbers would be slow
+    return remainder + (membership == membership.max(axis=0))
 
 
 def run_em_from(
@@ -105,6 +106,8 @@ def converge_best(fits: EMResult[F], rows: Matrix) -> EMResult[F]:
 
 def likeliest(fits: EMResult[F], rows: Matrix) -> EMResult[F]:
     """The fit of the highest likelihood, among those with no empty cluster if there are any."""
+    if fits.family.n_restarts == 1:
+        return fits
     memberships = fits.family.memberships_from(fits.family.distances(rows))
     has_empty = np.array([not are_all_used(membership) for membership in memberships])
     return fits.take(np.lexsort((_shortfall(fits), has_empty))[:1])

@@ -11,6 +11,7 @@ from sfumato.default.mixture.candidate import Candidate, Start, harden, likelies
 from sfumato.default.sample import ROUNDING, ROWS_PER_CLUSTER
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.families.gaussian import FullGaussian, SphericalGaussian
+from sfumato.families.memberships import nearest_cluster
 from sfumato.optimize.ward import split_and_merge
 from sfumato.transforms.neighbours import neighbour_graph, smooth_over_graph
 from sfumato.transforms.projection import unit_rows
@@ -31,9 +32,11 @@ _MAX_COVARIANCE_CELLS = 65_536  # clusters x rank x rank, which is an E step's w
 
 def pilot_clustering(rows: Matrix, n_clusters: int) -> Array:
     """Memberships (clusters, rows) of dense rows, from a quick and nearly hard fuzzy c-means."""
-    m = min(PILOT_M, 1 + _MAX_PILOT_SOFTNESS / rows.width)
-    family = Fuzzy(Euclidean.plain(rows.width), m=m)
-    return split_and_merge(family, rows, n_clusters).memberships(rows)
+    return split_and_merge(pilot_family(rows.width), rows, n_clusters).memberships(rows)
+
+
+def pilot_family(rank: int) -> Fuzzy:
+    return Fuzzy(Euclidean.plain(rank), m=min(PILOT_M, 1 + _MAX_PILOT_SOFTNESS / rank))
 
 
 def diffusion_clustering(rows: Matrix, n_clusters: int) -> Array:
@@ -103,12 +106,17 @@ def fit_full(start: Start, **limit: int) -> Candidate:
 
 def is_well_separated(model: Candidate, rows: Matrix) -> bool:
     """Whether hardly a row of any cluster is in doubt, among those that are mostly observed."""
+    return bool(separation_margins(model, rows).min() > 0)
+
+
+def separation_margins(model: Candidate, rows: Matrix) -> Array:
+    """For each cluster, its rows' summed confidence beyond that of a well-separated cluster."""
     (projection,), k = model.transforms, model.mixture.n_clusters
     rows = projection(rows)
     membership = model.mixture.tempered(_TEST_TEMPERATURE).memberships(rows)
     weights = rows.row_weights * (1 if rows.answered is None else 2 * rows.answered > 1)
     margins = (membership.max(axis=0) - MIN_CONFIDENCE) * weights
-    return bool(np.bincount(membership.argmax(axis=0), margins, k).min() > 0)
+    return np.bincount(nearest_cluster(-membership), margins, k)
 
 
 def leaves_no_doubt(model: Candidate, start: Start) -> bool:
@@ -118,7 +126,7 @@ def leaves_no_doubt(model: Candidate, start: Start) -> bool:
     """
     sample, (prototypes,) = start.sample, model.mixture.prototypes
     has_few_rows = start.table.n_rows < ROWS_PER_CLUSTER * start.n_clusters
-    if not sample.profile.accept_well_separated or (has_few_rows and sample.accepted_pilot is None):
+    if not sample.profile.accept_well_separated or has_few_rows:
         return False
     axes = (prototypes - prototypes.mean(axis=0)) @ start.projection.axes
     unique, total = (

@@ -31,8 +31,7 @@ def add_rare_groups(sample: Sample, model: Candidate, n_table_rows: int) -> Cand
     """Give each rare group an axis and a cluster, while clusters can be freed. None if none is."""
     k, result = model.mixture.n_clusters, None
     min_rows = max(_MIN_ROWS_IN_SAMPLE, _MIN_ROWS_IN_TABLE * sample.rows.n_rows / n_table_rows)
-    is_settled = sample.init_centres is not None or sample.accepted_pilot is not None
-    if is_settled or min_rows > CLIPPED_SHARE * sample.rows.n_rows:
+    if sample.init_centres is not None or min_rows > CLIPPED_SHARE * sample.rows.n_rows:
         return None
     labels = model.distances(sample.rows).argmin(axis=0)
     is_rare = np.zeros(k, bool)
