@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, stdtr
-from scipy.stats import hypergeom
+from scipy.special import gammaln, ndtr, stdtr
 
 from sfumato.analysis.profiles import ratio
 from sfumato.arrays import Array
@@ -13,6 +12,7 @@ from sfumato.arrays import Array
 LEVEL = 0.05  # the significance level, alpha
 LEAST_BASE = 30  # the smallest effective sample size that is tested
 _MIN_EXPECTED_COUNT = 5  # in each cell of a 2 x 2 table, for the normal approximation
+_MAX_EXACT_COUNT = 64  # a count that is expected to be under 5 gets this far with p < 1e-40
 _ROUNDING = 1e-12
 
 
@@ -91,9 +91,28 @@ def compare_shares(share: Array, n: Array, other: Array, m: Array) -> Array:
     if is_exact.any():
         n, m = n[is_exact].round(), m[is_exact].round()
         count, other_count = (share[is_exact] * n).round(), (other[is_exact] * m).round()
-        tails = hypergeom.cdf([count, other_count], n + m, count + other_count, [n, m])
-        p[is_exact] = np.fmin(2 * tails.min(axis=0), 1)
+        p[is_exact] = np.fmin(2 * _smaller_tail(count, n, other_count, m), 1)
     return p
+
+
+def _smaller_tail(count: Array, n: Array, other: Array, m: Array) -> Array:
+    """The smaller tail of the hypergeometric distribution, at `count` of `n` and `other` of `m`.
+
+    scipy.stats has it, but takes longer to import than a small table takes to cluster.
+    """
+
+    def log_choose(total: Array, part: Array) -> Array:
+        return gammaln(total + 1) - gammaln(part + 1) - gammaln(total - part + 1)
+
+    # The sum runs over the cell that is expected to be smallest, which has few likely values.
+    is_common = 2 * (count + other) > n + m
+    count, other = np.where(is_common, [n - count, m - other], [count, other])
+    count, n, other, m = np.where(n > m, [other, m, count, n], [count, n, other, m])
+    values, both = np.arange(_MAX_EXACT_COUNT)[:, None], count + other
+    with np.errstate(invalid="ignore"):
+        mass = np.exp(log_choose(n, values) + log_choose(m, both - values) - log_choose(n + m, both))
+    mass = np.where((values <= np.minimum(n, both)) & (both - values <= m), mass, 0)
+    return np.minimum((mass * (values <= count)).sum(0), (mass * (values >= count)).sum(0))
 
 
 def compare_means(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfumato.arrays import Array, require, within
-from sfumato.blocks.operand import Operand
+from sfumato.blocks.operand import FEW_ROWS, Operand
 from sfumato.blocks.simd import LANES, aligned, load, n_panels, splat, store, transpose
 from sfumato.engines.jit import tight_kernel
 
@@ -42,9 +42,9 @@ class Dense:
         return np.ascontiguousarray(by_feature, self.values.dtype)
 
     def _suits_blas(self, n_lanes: int) -> bool:
-        """Whether BLAS is faster. It first repacks its inputs, which only large products repay."""
+        """Whether BLAS is as fast. It first repacks its inputs, which only wide products repay."""
         return (
-            self.n_rows < LANES
+            self.n_rows < FEW_ROWS
             or min(n_lanes, len(self.features)) > _NARROW
             or len(self.features) > _WIDE
         )

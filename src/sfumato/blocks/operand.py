@@ -17,7 +17,8 @@ from sfumato.blocks.simd import LANES, aligned, n_panels, transpose
 from sfumato.engines.jit import tight_kernel
 from sfumato.engines.threads import parallel_map
 
-_MIN_ROWS_TO_TRANSPOSE = 4096  # with fewer rows, NumPy transposes as fast
+# On fewer rows a kernel gains next to nothing over NumPy, which need not be compiled first.
+FEW_ROWS = 1000
 _SPAN = 2**16  # a thread's share of a long transposition
 
 
@@ -72,12 +73,18 @@ class CachesOperand:
 def to_panels(lanes: Array, dtype: DTypeLike) -> Array:
     """Rearrange (lanes, length) as zero-padded (panels, length, LANES)."""
     panels = aligned((n_panels(len(lanes)), lanes.shape[1], LANES), dtype)
-    _copy_in_spans(_interleave, np.ascontiguousarray(lanes, dtype), panels)
+    if lanes.shape[1] < FEW_ROWS:
+        padding = np.zeros((-len(lanes) % LANES, lanes.shape[1]), lanes.dtype)
+        panels.mT[:] = np.concatenate([lanes, padding]).reshape(panels.mT.shape)
+    else:
+        _copy_in_spans(_interleave, np.ascontiguousarray(lanes, dtype), panels)
     return panels
 
 
 def from_panels(panels: Array, n_lanes: int) -> Array:
     """Rearrange (panels, length, LANES) as (lanes, length)."""
+    if panels.shape[1] < FEW_ROWS:
+        return np.ascontiguousarray(panels.mT.reshape(len(panels) * LANES, -1)[:n_lanes])
     lanes = np.empty((n_lanes, panels.shape[1]), panels.dtype)
     _copy_in_spans(_deinterleave, lanes, panels)
     return lanes
@@ -88,7 +95,7 @@ def row_major(values: Array) -> Array:
     if (
         values.flags.c_contiguous
         or not values.flags.f_contiguous
-        or len(values) < _MIN_ROWS_TO_TRANSPOSE
+        or len(values) < FEW_ROWS
         or values.shape[1] < LANES
     ):
         return np.ascontiguousarray(values)

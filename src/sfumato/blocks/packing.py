@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sfumato.arrays import Array, spans, starts_of
-from sfumato.engines.jit import tight_kernel
+from sfumato.engines.jit import in_common_form, tight_kernel
 from sfumato.engines.threads import parallel_map
 
 GROUPS_PER_TILE = 8
@@ -60,7 +60,7 @@ def pack(cells: Array, columns: Array, lows: Array, n_slots: Array, n_planned: i
 
     The layout depends on the number of rows. Give batches the same `n_planned` to share one.
     """
-    n_rows = len(cells)
+    n_rows, cells = len(cells), in_common_form(cells)
     group_starts, tiles, places = plan_groups(n_slots, n_planned or n_rows)
     words = np.zeros((len(group_starts) // GROUPS_PER_TILE, n_rows), np.uint64)
     parallel_map(

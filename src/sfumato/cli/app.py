@@ -17,7 +17,7 @@ from sfumato.cli.arguments import (
     RunArguments,
     with_groups,
 )
-from sfumato.cli.collector import importing, owning_process
+from sfumato.cli.startup import importing, owning_process
 from sfumato.cli.help import GroupedHelp
 from sfumato.cli.terminal import complain
 

@@ -24,7 +24,7 @@ from sfumato.columns.inputs.containers import NO_WEIGHT, Names, column_title
 from sfumato.columns.inputs.partitions import each, merged
 from sfumato.columns.parsing.cells import MIN_DISTINCT
 from sfumato.engines.data import add_statistics
-from sfumato.engines.jit import tight_kernel
+from sfumato.engines.jit import in_common_form, tight_kernel
 from sfumato.engines.partitions import Parts
 from sfumato.engines.threads import parallel_map
 
@@ -234,7 +234,7 @@ def _add_measured(summary: ColumnSummary, part: NumberColumns, weights: Array | 
     middle, unit = summary.midrange_and_radius(part.columns)
 
     def moments(rows: slice) -> tuple[Array, ...]:
-        values, totals = part.values[rows], np.zeros((3, len(unit)))
+        values, totals = in_common_form(part.values[rows]), np.zeros((3, len(unit)))
         row_weights = np.ones(len(values)) if weights is None else weights[rows]
         _add_moments(values, row_weights, middle, 1 / np.maximum(unit, 1e-308), *totals)
         return tuple(totals)

@@ -95,7 +95,10 @@ def _split_widest(family: Fuzzy, rows: Matrix, count: int) -> Array:
     """The prototypes after splitting the `count` widest clusters along their principal axes."""
     (prototypes,), labels = family.prototypes, nearest_cluster(family.distances(rows)[0])
     weights, starts = rows.row_weights.astype(rows.dtype), np.arange(rows.n_rows + 1)
-    one_hot = csc_array((weights, labels, starts), shape=(len(prototypes), rows.n_rows))
+    if len(prototypes) > 2 * MANY_CLUSTERS:
+        one_hot = csc_array((weights, labels, starts), shape=(len(prototypes), rows.n_rows))
+    else:
+        one_hot = (labels == np.arange(len(prototypes))[:, None]) * weights
     offsets = rows.values - prototypes[labels]
     # Power iteration, from a start that does not depend on the orientation of the axes.
     directions = one_hot @ (offsets * np.einsum("rc,rc->r", offsets, offsets)[:, None])
