@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import pdist
+import scipy
 from scipy.special import entr
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.utils.validation import check_is_fitted
@@ -168,7 +167,9 @@ def xie_beni(model: SoftClusterer, X: Any, sample_weight: Any = None) -> float:
             partial(_scatter, fitted, getattr(model, "m_", 1.0))
         )
     family = fitted.family
-    separations = pdist(family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean")
+    separations = scipy.spatial.distance.pdist(
+        family.prototypes[0] * np.sqrt(family.space.weights), "sqeuclidean"
+    )
     min_separation = float(family.through_kernel(separations).min())
     return float(scatter) / float(weight) / min_separation if min_separation else np.inf
 
@@ -259,7 +260,9 @@ def matched_errors(labels_true: Any, labels: Any) -> int:
     if len(classes) != len(clusters):
         raise ValueError(f"labels_true has {len(classes)} rows, but labels has {len(clusters)}.")
     counts = contingency_matrix(classes, clusters)
-    return int(len(classes) - counts[linear_sum_assignment(counts, maximize=True)].sum())
+    return int(
+        len(classes) - counts[scipy.optimize.linear_sum_assignment(counts, maximize=True)].sum()
+    )
 
 
 def _scatter(model: Model, m: float, rows: Matrix) -> Statistics:

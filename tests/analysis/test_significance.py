@@ -38,6 +38,18 @@ def test_a_thin_cell_gets_twice_the_smaller_tail_of_fishers_test(counts):
     assert p_of_counts(*counts) == pytest.approx(min(2 * tail, 1))
 
 
+def test_the_exact_test_agrees_with_scipy_at_any_sizes():
+    rng = np.random.default_rng(0)
+    n, m = rng.integers(1, 10 ** rng.integers(1, 6, (2, 3000)))
+    rate = rng.choice([0.0001, 0.01, 0.3, 0.99], 3000)
+    hits, others = rng.binomial(n, np.minimum(rate * 3, 1)), rng.binomial(m, rate)
+    pooled = (hits + others) / (n + m)
+    is_thin = np.minimum(pooled, 1 - pooled) * np.minimum(n, m) < 5
+    tails = stats.hypergeom.cdf([hits, others], n + m, hits + others, [n, m]).min(axis=0)
+    p = compare_shares(hits / n, n * 1.0, others / m, m * 1.0)
+    assert_allclose(p[is_thin], np.fmin(2 * tails, 1)[is_thin], rtol=1e-6, atol=1e-30)
+
+
 def test_shares_of_none_or_all_do_not_differ():
     assert p_of_counts(0, 50, 0, 80) == p_of_counts(50, 50, 80, 80) == 1
 

@@ -1,4 +1,4 @@
-"""The command sets its libraries aside from garbage collection, but only in its own process."""
+"""The command makes its imports cheaper, but only in its own process."""
 
 import gc
 import json
@@ -34,3 +34,19 @@ def test_a_program_that_runs_a_command_keeps_its_collector(tmp_path):
     assert main(["name", str(tmp_path / "absent")]) == 1
     assert gc.isenabled() == before[0]
     assert gc.get_freeze_count() <= before[1]
+
+
+_DEFERRED = """
+import sys
+from sfumato.cli.startup import importing, owning_process
+
+with owning_process(), importing():
+    import sklearn.base, numpy, scipy.stats
+assert "scipy.stats.distributions" not in sys.modules
+from scipy.stats.mstats import gmean
+numpy.testing.assert_allclose([scipy.stats.norm.cdf(0), gmean([1, 4])], [0.5, 2])
+"""
+
+
+def test_a_deferred_module_loads_when_it_is_used():
+    subprocess.run([sys.executable, "-c", _DEFERRED], check=True)

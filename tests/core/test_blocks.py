@@ -18,6 +18,14 @@ from sfumato.transforms.pca import principal_axes
 from tests.core.support import one_hot, random_table
 
 
+@pytest.fixture(params=["kernels", "numpy"])
+def route(request, monkeypatch):
+    """Small blocks are multiplied by NumPy. The kernels must give the same on them."""
+    if request.param == "kernels":
+        for module in "codes", "dense", "operand":
+            monkeypatch.setattr(f"sfumato.blocks.{module}.FEW_ROWS", 16)
+
+
 def encoded(seed):
     rng = np.random.default_rng(seed)
     table = random_table(rng, rng.choice([2, 17, 130, 700]))
@@ -46,7 +54,7 @@ def assert_products(matrix, dense, rng, tolerance):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_a_table_multiplies_like_its_one_hot_form(seed):
+def test_a_table_multiplies_like_its_one_hot_form(seed, route):
     rng, _, _, matrix, dense = encoded(seed)
     matrix.check()
     assert_products(matrix, dense, rng, 1e-12)
@@ -57,7 +65,7 @@ def test_a_table_multiplies_like_its_one_hot_form(seed):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(1, 1), (5, 3), (67, 16), (1100, 33), (300, 200)])
-def test_arrays_multiply_in_their_own_precision(dtype, shape):
+def test_arrays_multiply_in_their_own_precision(dtype, shape, route):
     rng = np.random.default_rng(0)
     values = rng.normal(size=shape).astype(dtype)
     counts = sparse.csr_array(values * (rng.random(shape) < 0.3) + np.eye(*shape, dtype=dtype))
@@ -69,6 +77,15 @@ def test_arrays_multiply_in_their_own_precision(dtype, shape):
         )
         for _ in range(4):
             assert_products(matrix, dense.astype(float), rng, 100 * np.finfo(dtype).eps)
+
+
+def test_sums_lose_nothing_by_skipping_negligible_responsibilities():
+    rng = np.random.default_rng(0)
+    values, labels = rng.normal(size=(3000, 50)), rng.integers(60, size=3000)
+    resp = np.where(labels == np.arange(60)[:, None], 1.0, 1e-30)
+    resp[0] *= 1e-40  # a cluster that is nearly empty still has a mean
+    matrix = learn(values, ColumnOptions(scale=None))[1]
+    assert_allclose(matrix.sums(resp), resp @ matrix.toarray(), rtol=1e-9)
 
 
 def test_threads_share_the_columns_of_a_wide_table():

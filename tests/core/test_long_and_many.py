@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import sfumato
 from sfumato.blocks.matrix import Matrix
 from sfumato.datasets import make_categorical
-from sfumato.default import long_tables
+from sfumato.default import long_tables, pipeline
 from sfumato.engines.data import LocalData
 from sfumato.families.memberships import posterior
 from sfumato.optimize.request import count_distinct
@@ -68,3 +68,19 @@ def test_rows_that_differ_little_are_enough_for_as_many_clusters():
     """The lowest values lie closer together than the rounding error of the others."""
     values = np.append(-1000 + np.arange(300) * 1.5e-3, np.linspace(-1, 1, 400)).astype(np.float32)
     assert count_distinct(LocalData.of(Matrix.of(values[:, None])), 100) == 100
+
+
+def many_blobs(spread):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(40, size=2000)
+    return rng.normal(size=(40, 60))[labels] + spread * rng.normal(size=(2000, 60)), labels
+
+
+@pytest.mark.parametrize(("spread", "is_short"), [(0.5, True), (2.5, False)])
+def test_only_well_separated_clusters_skip_the_feature_weighting(spread, is_short, monkeypatch):
+    weighings, weigh = [], pipeline.column_weights
+    monkeypatch.setattr(pipeline, "column_weights", lambda *a: weighings.append(a) or weigh(*a))
+    table, labels = many_blobs(spread)
+    found = WeightedKernelFCM(40, random_state=0).fit_predict(table)
+    assert is_short == (not weighings)
+    assert adjusted_rand_score(labels, found) > (0.999 if is_short else 0.4)

@@ -4,17 +4,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from sfumato.columns.codebook import Kind, Reason
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.partitions import open_table
+from sfumato.columns.options import DEFAULT_METHOD, ColumnOptions
 from sfumato.columns.pipeline import learn_table
 from sfumato.columns.user_codebook.declarations import Declaration, to_frame
 from sfumato.columns.user_codebook.guesses import Guess, model_guesses, table_guesses
 from sfumato.engines.threads import running
-from sfumato.estimators.weighted import WeightedKernelFCM
 
 _MOST_COUNTED_COLUMNS = 2000  # in a wider table, only the columns of labels list their answers
 _MOST_NUMBERS, _MOST_UNUSED_ANSWERS = 12, 50  # more are not listed
@@ -52,10 +51,10 @@ def codebook(table: Any) -> pd.DataFrame:
     """
     if isinstance(columns := getattr(table, "columns_", None), Columns):
         return _as_frame(model_guesses(columns, columns.codebook, {}), columns)
-    if isinstance(table, BaseEstimator):
+    if hasattr(type(table), "fit"):
         raise ValueError(f"This {type(table).__name__} has not been fitted to a table's columns.")
     with running():
-        options = WeightedKernelFCM().column_options()
+        options = ColumnOptions(**DEFAULT_METHOD)
         return codebook_of_encoded(learn_table(open_table(table), options, keep=False))
 
 

@@ -110,7 +110,9 @@ def _smaller_tail(count: Array, n: Array, other: Array, m: Array) -> Array:
     count, n, other, m = np.where(n > m, [other, m, count, n], [count, n, other, m])
     values, both = np.arange(_MAX_EXACT_COUNT)[:, None], count + other
     with np.errstate(invalid="ignore"):
-        mass = np.exp(log_choose(n, values) + log_choose(m, both - values) - log_choose(n + m, both))
+        mass = np.exp(
+            log_choose(n, values) + log_choose(m, both - values) - log_choose(n + m, both)
+        )
     mass = np.where((values <= np.minimum(n, both)) & (both - values <= m), mass, 0)
     return np.minimum((mass * (values <= count)).sum(0), (mass * (values >= count)).sum(0))
 

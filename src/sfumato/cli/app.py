@@ -17,8 +17,8 @@ from sfumato.cli.arguments import (
     RunArguments,
     with_groups,
 )
-from sfumato.cli.startup import importing, owning_process
 from sfumato.cli.help import GroupedHelp
+from sfumato.cli.startup import importing, owning_process
 from sfumato.cli.terminal import complain
 
 app = typer.Typer(

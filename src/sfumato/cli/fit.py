@@ -30,6 +30,7 @@ from sfumato.cli.arguments import (
     FitArguments,
     RunArguments,
 )
+from sfumato.cli.column_lines import doubt_lines, selection_facts, selection_lines
 from sfumato.cli.folder import output_paths, report_paths, staging
 from sfumato.cli.loading import check_run, dask_client, load_table, open_selected_rows
 from sfumato.cli.relating import describe_related, relation_facts, relations_of
@@ -41,7 +42,7 @@ from sfumato.cli.solutions import (
     solution_lines,
     write_summary,
 )
-from sfumato.cli.summary import doubt_lines, fit_facts, fit_lines, selection_facts, selection_lines
+from sfumato.cli.summary import fit_facts, fit_lines
 from sfumato.cli.terminal import (
     Progress,
     collected_warnings,

@@ -11,8 +11,7 @@ from scipy.sparse import issparse
 from sfumato.analysis.codebook import codebook_of_encoded
 from sfumato.analysis.formatting import column_text, percent, shortened
 from sfumato.cli.arguments import ColumnArguments, FileArguments
-from sfumato.cli.loading import load_table, open_selected_rows
-from sfumato.cli.summary import (
+from sfumato.cli.column_lines import (
     decision_lines,
     doubt_lines,
     left_out_lines,
@@ -20,25 +19,24 @@ from sfumato.cli.summary import (
     selection_facts,
     selection_lines,
 )
+from sfumato.cli.loading import load_table, open_selected_rows
 from sfumato.cli.terminal import aligned, progress, say, say_json
 from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.notes import summarise_changes
+from sfumato.columns.options import DEFAULT_METHOD, ColumnOptions
 from sfumato.columns.pipeline import encode_obs, learn_table
 from sfumato.engines.threads import running
-from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.files.codebook_file import write_codebook_csv
 from sfumato.files.pieces.partitioned import input_files
 from sfumato.files.reading import ColumnReading, doubts_of, reading_of
 from sfumato.files.writing import PathLike, refuse_overwriting
-from sfumato.report.excel.codebook import write_codebook_workbook
 from sfumato.wording import counted, listed
 
 _LISTED_COLUMNS, _FIRST_COLUMNS = 250, 20
 _SHOWN_DECISIONS = 20
 _SHOWN_LEVELS = 7
-_CODEBOOK_WRITERS = {".xlsx": write_codebook_workbook, ".csv": write_codebook_csv}
 _COUNTS_NOTE = (
     "Read as counts, and scaled to one length; --set scale=standard overrules that in fit."
 )
@@ -57,12 +55,12 @@ def run_inspect(
         _check_output(output, data, file)
     with running(), progress() as show:
         show("reading", 0, 1)
-        table, options = load_table(data, file, columns, WeightedKernelFCM().column_options())
+        table, options = load_table(data, file, columns, ColumnOptions(**DEFAULT_METHOD))
         encoded = learn_table(open_selected_rows(table, file), options, keep=False)
         facts = _inspect(encoded)
         facts |= {"doubts": doubts_of(encoded.codebook), "output": output}
         if output is not None:
-            _CODEBOOK_WRITERS[Path(output).suffix.lower()](codebook_of_encoded(encoded), output)
+            _write_codebook(codebook_of_encoded(encoded), output)
     if as_json:
         say_json(facts)
         return
@@ -90,9 +88,17 @@ def run_inspect(
 
 
 def _check_output(output: str, data: PathLike, file: FileArguments) -> None:
-    if Path(output).suffix.lower() not in _CODEBOOK_WRITERS:
+    if Path(output).suffix.lower() not in (".xlsx", ".csv"):
         raise ValueError(f"-o is {output}; give a codebook's name that ends in .xlsx or .csv.")
     refuse_overwriting([*input_files(data), *filter(None, [file.codebook])], [output])
+
+
+def _write_codebook(codebook: pd.DataFrame, output: str) -> None:
+    # The report's package loads scikit-learn, which takes longer than the rest of this command.
+    from sfumato.report.excel.codebook import write_codebook_workbook
+
+    is_workbook = Path(output).suffix.lower() == ".xlsx"
+    (write_codebook_workbook if is_workbook else write_codebook_csv)(codebook, output)
 
 
 def _inspect(encoded: EncodedTable) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from sfumato.analysis.names import shown_names
 from sfumato.analysis.short_form.form import ShortForm
 from sfumato.analysis.short_form.shorten import shorten
 from sfumato.cli.arguments import FileArguments, RunArguments
+from sfumato.cli.column_lines import selection_facts
 from sfumato.cli.folder import FINDINGS_FILE, SHORT_FILES, model_file, set_aside
 from sfumato.cli.loading import open_selected_rows, read_options
 from sfumato.cli.predict import load_model, with_model_names
-from sfumato.cli.summary import selection_facts
 from sfumato.cli.terminal import (
     aligned,
     collected_warnings,

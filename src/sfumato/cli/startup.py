@@ -48,7 +48,7 @@ def importing() -> Iterator[None]:
 def _defer(name: str) -> None:
     """Put a stand-in for the module `name`, which imports it when something in it is needed.
 
-    `importlib.util.LazyLoader` does not serve: before Python 3.13, importing such a module loads it.
+    `importlib.util.LazyLoader` does not serve, since an import statement loads its modules.
     """
 
     def load(attribute: str) -> Any:

@@ -22,6 +22,9 @@ from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.user_codebook.declarations import Declaration, Declarations
 from sfumato.columns.user_codebook.edits import declare
 
+# How the default method reads columns. `inspect` and `codebook` read them likewise.
+DEFAULT_METHOD: dict[str, Any] = {"screen": True, "scale_numbers": True, "sparse_scale": "tfidf"}
+
 
 @dataclass(frozen=True)
 class ColumnOptions:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sfumato.arrays import Array
 from sfumato.default.mixture.candidate import Candidate
@@ -67,4 +67,6 @@ def temperature_for(sample: Sample, model: Candidate, agreement: float) -> float
 def _matched_share(labels: Array, others: Array, weights: Array | None, k: int) -> float:
     """The share of rows with the same label, after the best one-to-one matching of the labels."""
     table = np.bincount(labels * k + others, weights, k * k).reshape(k, k)
-    return float(table[linear_sum_assignment(table, maximize=True)].sum() / table.sum())
+    return float(
+        table[scipy.optimize.linear_sum_assignment(table, maximize=True)].sum() / table.sum()
+    )

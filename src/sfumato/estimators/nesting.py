@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 from scipy.special import entr
 
 from sfumato.arrays import Array
@@ -211,7 +211,7 @@ def _refit_like(model: Model, estimator: Any, rows: Matrix, seed: int) -> Model 
     if (refit := refit_model(estimator, rows, n_clusters, seed)) is None:
         return None
     shared = contingency(model.labels(rows)[0], refit.labels(rows)[0], (n_clusters, n_clusters))
-    order = linear_sum_assignment(shared, maximize=True)[1]
+    order = scipy.optimize.linear_sum_assignment(shared, maximize=True)[1]
     return replace(refit, family=refit.family.reordered(order))
 
 

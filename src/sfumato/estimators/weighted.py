@@ -12,6 +12,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import SPARSE_SCALES
 from sfumato.columns.inputs.containers import positions_of
+from sfumato.columns.options import DEFAULT_METHOD
 from sfumato.default.column_groups import find_column_groups
 from sfumato.default.pipeline import PipelineSettings, column_weights, fit_default
 from sfumato.default.relieff import N_NEIGHBORS, paper_weights, relieff
@@ -102,11 +103,7 @@ class WeightedKernelFCM(KernelClusterer):
     tol: float = 1e-4
 
     _calibrates = True
-    _column_defaults: ClassVar[dict[str, Any]] = {
-        "screen": True,
-        "scale_numbers": True,
-        "sparse_scale": "tfidf",
-    }
+    _column_defaults: ClassVar[dict[str, Any]] = DEFAULT_METHOD
 
     def _pipeline_settings(self) -> PipelineSettings:
         return PipelineSettings(

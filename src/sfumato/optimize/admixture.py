@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sfumato.arrays import Array, starts_of
 from sfumato.blocks.euclidean import Euclidean
@@ -86,7 +86,7 @@ def fit_admixture(
     is_known, k = known >= 0, len(sources)
     given = np.eye(k)[known[is_known]]
     overlap = (given / np.maximum(given.sum(axis=0), 1)).T @ proportions[is_known]
-    order = linear_sum_assignment(overlap, maximize=True)[1]
+    order = scipy.optimize.linear_sum_assignment(overlap, maximize=True)[1]
     proportions = proportions[:, order]
     proportions[is_known] = given
     state = AdmixtureState(proportions, sources[order])

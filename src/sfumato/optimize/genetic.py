@@ -8,7 +8,7 @@ in which a chromosome is a whole membership matrix.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
@@ -81,7 +81,7 @@ def cross(prototypes: Array, mass: Array, other: EMResult, rng: np.random.Genera
     """
     (other_prototypes,), (other_mass,) = other.family.prototypes, other.mass
     distances = distances_between(prototypes, other_prototypes, other.family.space.weights)
-    _, match = linear_sum_assignment(distances)
+    _, match = scipy.optimize.linear_sum_assignment(distances)
     taken = rng.random(len(match)) < 0.5
     prototypes[taken], mass[taken] = other_prototypes[match[taken]], other_mass[match[taken]]
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
 from sfumato.arrays import Array, spans
 from sfumato.blocks.euclidean import Euclidean
@@ -105,11 +105,11 @@ class Nodes:
             np.add(to_nodes, query_norms, out=out.to_all)
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> "scipy.spatial.KDTree":
         points, missing_cost = self._centred(self.rows)
         # An extra coordinate, which is 0 for a query, carries the cost of a node's missing cells.
         scaled = points * np.sqrt(self.space.weights)
-        return KDTree(np.column_stack([scaled, np.sqrt(missing_cost)]))
+        return scipy.spatial.KDTree(np.column_stack([scaled, np.sqrt(missing_cost)]))
 
     def _by_tree(self, rows: Matrix, out: Links) -> None:
         points, missing_cost = self._centred(rows)

@@ -6,7 +6,7 @@ weighted logit with no maximum.
 """
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import chdtrc, softmax
 
 from sfumato.analysis.inference.misclassification import Misclassification
@@ -63,7 +63,7 @@ def class_logit(
         return np.block(blocks)
 
     start = np.zeros(len(others) * design.shape[1])
-    flat = minimize(
+    flat = scipy.optimize.minimize(
         loss, start, jac=True, hess=information, method="trust-exact", options={"gtol": 1e-10}
     ).x
     prior, posterior, likelihood = chances(flat)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from sfumato.analysis.describe.description import Description, describe_scored
 from sfumato.analysis.describe.traits import Trait, find_traits
@@ -129,7 +129,7 @@ def matching_order(shared: Array) -> Array:
     `shared` is their contingency table, (coarser, finer). The matching is the one under which most
     rows keep their cluster number.
     """
-    matched = linear_sum_assignment(shared, maximize=True)[1]
+    matched = scipy.optimize.linear_sum_assignment(shared, maximize=True)[1]
     by_size = np.argsort(-shared.sum(axis=0), kind="stable")
     return np.concatenate([matched, by_size[~np.isin(by_size, matched)]])
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from sfumato.arrays import Array, owners_of, starts_of
 
@@ -106,7 +106,9 @@ class StepwiseSelection:
             return value, np.einsum("sij,sj->si", roots, gradient).ravel()
 
         options = {"gtol": 0.03, "maxiter": 100}  # gtol is in standard errors
-        result = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
+        result = scipy.optimize.minimize(
+            loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        )
         coefficients = coefficients_at(result.x)
         n_free = (start.size - np.square(roots).sum()) * (1 - 1 / len(start))
         risk = result.fun - np.square(coefficients).sum() / 2 + n_free

@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype, is_scalar
 from scipy import sparse
-from sklearn.utils import check_array
 
 from sfumato.arrays import Array
 from sfumato.columns.inputs.genotypes import unpacked
@@ -136,6 +135,8 @@ def on_host(X: Any) -> Any:
 
 
 def _checked(X: Any, **options: Any) -> Any:
+    from sklearn.utils import check_array  # `sfumato inspect` need not load it for a table
+
     return check_array(
         X, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0, **options
     )

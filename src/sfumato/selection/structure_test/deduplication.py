@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.decoding import decode_cells
@@ -113,13 +112,15 @@ def _find_replicates(space: Euclidean, rows: Matrix, axes: Array) -> Array:
     If there are such, the nearest row to most rows is far nearer than those beyond a family.
     """
     points = space.project(rows, axes).T
-    distances = np.sort(cdist(points[:_N_PROBES], points), axis=1)
+    distances = np.sort(scipy.spatial.distance.cdist(points[:_N_PROBES], points), axis=1)
     near, far = np.median(distances[:, [1, _MAX_FAMILY_SIZE]], axis=0)
     if (
         not _REPLICATE_RATIO**6 * far < near < _REPLICATE_RATIO * far
     ):  # chance explains exact copies
         return np.zeros(0, int)
-    return np.unique(KDTree(points).query_pairs(np.sqrt(near * far), output_type="ndarray")[:, 1])
+    return np.unique(
+        scipy.spatial.KDTree(points).query_pairs(np.sqrt(near * far), output_type="ndarray")[:, 1]
+    )
 
 
 def _expected_duplicates(space: Euclidean, rows: Matrix) -> Array:
