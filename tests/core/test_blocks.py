@@ -22,7 +22,7 @@ from tests.core.support import one_hot, random_table
 def route(request, monkeypatch):
     """Small blocks are multiplied by NumPy. The kernels must give the same on them."""
     if request.param == "kernels":
-        for module in "codes", "dense", "operand":
+        for module in "dense", "operand":
             monkeypatch.setattr(f"sfumato.blocks.{module}.FEW_ROWS", 16)
 
 

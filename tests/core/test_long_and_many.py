@@ -81,6 +81,6 @@ def test_only_well_separated_clusters_skip_the_feature_weighting(spread, is_shor
     weighings, weigh = [], pipeline.column_weights
     monkeypatch.setattr(pipeline, "column_weights", lambda *a: weighings.append(a) or weigh(*a))
     table, labels = many_blobs(spread)
-    found = WeightedKernelFCM(40, random_state=0).fit_predict(table)
+    found = sfumato.WeightedKernelFCM(40, random_state=0).fit_predict(table)
     assert is_short == (not weighings)
     assert adjusted_rand_score(labels, found) > (0.999 if is_short else 0.4)

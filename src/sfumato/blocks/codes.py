@@ -6,14 +6,11 @@ tables fit in the L1 cache, and one SIMD addition then serves several columns an
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sfumato.arrays import Array, require, spans, within
-from sfumato.blocks.dense import Dense
-from sfumato.blocks.operand import FEW_ROWS, Operand, from_panels, to_panels
+from sfumato.blocks.operand import Operand, from_panels, to_panels
 from sfumato.blocks.packing import GROUPS_PER_TILE, MAX_SLOTS, Packed
 from sfumato.blocks.simd import LANES, aligned_zeros, load, n_panels, splat, store
 from sfumato.engines.jit import tight_kernel
@@ -22,7 +19,6 @@ from sfumato.engines.threads import parallel_map
 # Lookup tables are padded, so that they use different cache sets.
 _TABLE_STRIDE = (MAX_SLOTS + 8) * LANES
 _BYTE = np.uint64(255)
-_MAX_DENSE_CELLS = 2**15  # up to this size a dense product is as fast as lookups
 _STRIP = 64  # rows that are written together
 _MAX_ROWS_IF_WIDE, _TILES_PER_THREAD = 2048, 64
 
@@ -47,22 +43,7 @@ class Codes:
     def take(self, rows: slice | Array) -> "Codes":
         return replace(self, packed=self.packed.take(rows))
 
-    @cached_property
-    def _dense(self) -> Dense | None:
-        """The same cells as a dense block, if that is small. It needs no kernel to be compiled."""
-        if self.n_rows >= FEW_ROWS or self.n_rows * len(self.values) > _MAX_DENSE_CELLS:
-            return None
-        features, targets = np.unique(self.features, return_inverse=True)
-        values, terms = np.zeros((self.n_rows, len(features))), self.values.astype(np.float64)
-        _add_cells(self.packed.unpack(), self.packed.slot_starts, targets, terms, values)
-        return Dense(values.astype(self.values.dtype, copy=False), features)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_dense"}
-
     def dot(self, operand: Operand) -> Array:
-        if self._dense:
-            return self._dense.dot(operand)
         panels, squares = operand.panels(self.values.dtype)
 
         def gather(tiles: slice) -> Array:
@@ -74,8 +55,6 @@ class Codes:
         return from_panels(sum(others, first), operand.n_lanes)
 
     def sums(self, weights: Array, width: int) -> Array:
-        if self._dense:
-            return self._dense.sums(weights, width)
         totals = aligned_zeros((n_panels(len(weights)), width, LANES), self.values.dtype)
         panels = to_panels(weights, self.values.dtype)
         # No two tiles add to the same feature.
