@@ -14,6 +14,7 @@ from benchmarks.speed.tables import Shape
 
 WIDE = Shape(100_000, 1_000, n_informative=50)
 FLOATS = Shape(1_000_000, 32, kind="float32")
+UNIT_VECTORS = Shape(100_000, 384, n_clusters=500, kind="unit vectors")
 COUNTS = Shape(200_000, 50_000, kind="counts")
 MEDIUM = Shape(20_000, 100)
 FRAME = Shape(1_000_000, 100, container="pandas")
@@ -51,12 +52,14 @@ def iterations(_: Path | None) -> None:
 
 
 def faiss(_: Path | None) -> None:
-    heading("Beside faiss", "Table", "Default", "FCM", "faiss", "Speed-up", "Second thread")
-    for shape in BESIDE_FAISS:
-        ours, peer = isolated(work.fit, shape), isolated(work.fit_faiss, shape)
-        alone = isolated(work.fit, shape, work.DEFAULT, {"n_jobs": 1})
-        fuzzy = isolated(work.fit, shape, "FCM")
-        row(shape, ours, fuzzy, peer, speedup(ours, peer), speedup(ours, alone))
+    threads = "Second thread", "Serial share"
+    heading("Beside faiss and SuperKMeans", "Table", "Default", "Peer", "Speed-up", *threads)
+    cases = [(shape, work.fit_faiss) for shape in BESIDE_FAISS]
+    for shape, fit_peer in *cases, (UNIT_VECTORS, work.fit_superkmeans):
+        ours, alone = (isolated(work.fit, shape, work.DEFAULT, {"n_jobs": n}) for n in (2, 1))
+        peer = isolated(fit_peer, shape)
+        serial = f"{min(2 * ours.seconds / alone.seconds - 1, 1):.0%}"  # by Amdahl's law
+        row(shape, ours, peer, speedup(ours, peer), speedup(ours, alone), serial)
 
 
 def fits(data: Path | None) -> None:
@@ -122,9 +125,6 @@ def explanations(_: Path | None) -> None:
         shape = Shape(n_rows, n_columns, container="pandas")
         times = [isolated(work.explain, shape, as_report) for as_report in (False, True)]
         row(shape, *(duration(t.seconds) for t in (*times, isolated(work.command_line, shape))))
-    heading("sfumato fit -k 4 on a 1,000-row survey", "Run", "Whole process")
-    for label, first_run in ("First after installing", True), ("Later", False):
-        row(label, duration(isolated(work.command_line, None, first_run).seconds))
 
 
 def comparisons(_: Path | None) -> None:

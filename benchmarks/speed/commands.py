@@ -11,7 +11,7 @@ from benchmarks.speed import work
 from benchmarks.speed.measure import duration, heading, isolated, row, speedup
 from benchmarks.speed.tables import Shape
 
-_IMPORTS = "import sklearn.cluster, pandas, numba, pyarrow"
+_IMPORTS = "import pandas, pyarrow"
 _SURVEY = Path(__file__).parents[2] / "examples" / "synthetic_survey.csv"
 _ROUNDS, _TIMEOUT = 5, 600
 
@@ -19,11 +19,16 @@ _ROUNDS, _TIMEOUT = 5, 600
 def commands(_: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         bed = admixture.simulated(admixture.SPEED, Path(folder))[0]
-        fit = [sys.executable, "-m", "sfumato", "fit", "-o", Path(folder) / "out"]
+        sfumato, out = [sys.executable, "-m", "sfumato"], Path(folder) / "out"
+        fit = [*sfumato, "fit", "-o", out]
+        with_no_kernels = ["sh", "-c", f'NUMBA_CACHE_DIR=$(mktemp -d -p {folder}) "$@"', "sh"]
         _beside_the_first(
             {
                 f"`{_IMPORTS}`": [sys.executable, "-c", _IMPORTS],
                 "`sfumato fit`, a 600-row survey": [*fit, _SURVEY],
+                "The same, first after installing": [*with_no_kernels, *fit, _SURVEY],
+                "`sfumato predict`": [*sfumato, "predict", out, _SURVEY, "-o", out / "new.csv"],
+                "`sfumato inspect`": [*sfumato, "inspect", _SURVEY],
                 "`sfumato fit`, a 2,000 x 30,000 .bed file": [*fit, bed],
             }
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, normalize
 
 from sfumato import datasets
 
@@ -18,7 +18,7 @@ class Shape:
     n_rows: int
     n_columns: int
     n_clusters: int = 10
-    kind: str = "levels"  # or "float32", "float64", "counts"
+    kind: str = "levels"  # or "float32", "float64", "unit vectors", "counts"
     container: str = "array"  # for levels: or "pandas", "strings", "polars", "arrow"
     n_levels: int = 4
     n_informative: int | None = None
@@ -45,6 +45,9 @@ class Shape:
     def make(self) -> tuple[Any, np.ndarray]:
         if self.kind == "counts":
             return datasets.make_counts(self.n_rows, self.n_columns, self.n_clusters, length=104)
+        if self.kind == "unit vectors":
+            points, labels = replace(self, kind="float32").make()
+            return normalize(points, copy=False), labels
         if self.kind != "levels":
             rng = np.random.default_rng(0)
             labels = rng.integers(self.n_clusters, size=self.n_rows)

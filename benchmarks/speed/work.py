@@ -1,6 +1,5 @@
 """The timed pieces of work, ours and the peers'. Each returns seconds, and perhaps an ARI."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -56,6 +55,18 @@ def fit_faiss(shape: Shape) -> tuple[float, float]:
         model = faiss.Kmeans(points.shape[1], shape.n_clusters, nredo=10, seed=0)
         model.train(points)
         return model.assign(points)[1]
+
+    return scored(run, labels)
+
+
+def fit_superkmeans(shape: Shape) -> tuple[float, float]:
+    from superkmeans import SuperKMeans
+
+    table, labels = shape.make()
+
+    def run() -> np.ndarray:
+        model = SuperKMeans(shape.n_clusters, shape.n_columns)
+        return model.assign(table, model.train(table))
 
     return scored(run, labels)
 
@@ -198,23 +209,14 @@ def five_solutions(shape: Shape | int, together: bool) -> float:
     return timed(lambda: run(table))[0]
 
 
-def command_line(shape: Shape | None, first_run: bool = False) -> float:
-    """`sfumato fit` as a whole process, on a 1,000-row survey by default.
-
-    A first run finds no compiled kernels, and no font cache for its plots.
-    """
-    table = sfumato.datasets.make_survey(1000)[0] if shape is None else shape.make()[0]
+def command_line(shape: Shape) -> float:
+    """`sfumato fit` as a whole process."""
     with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(f"{folder}/table.csv", index=False)
-        k = "4" if shape is None else str(shape.n_clusters)
-        command = [sys.executable, "-m", "sfumato", "fit", "table.csv", "-k", k, "-o", "out"]
-        empty = {"NUMBA_CACHE_DIR": folder, "MPLCONFIGDIR": folder} if first_run else {}
+        shape.make()[0].to_csv(f"{folder}/table.csv", index=False)
+        command = [sys.executable, "-m", "sfumato", "fit", "table.csv", "-k", str(shape.n_clusters)]
 
         def run() -> None:
-            subprocess.run(
-                command, cwd=folder, env=os.environ | empty, check=True, capture_output=True
-            )
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-        if not first_run:
-            run()
+        run()
         return timed(run)[0]

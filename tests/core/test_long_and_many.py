@@ -76,11 +76,11 @@ def many_blobs(spread):
     return rng.normal(size=(40, 60))[labels] + spread * rng.normal(size=(2000, 60)), labels
 
 
-@pytest.mark.parametrize(("spread", "is_short"), [(0.5, True), (2.5, False)])
+@pytest.mark.parametrize(("spread", "is_short"), [(0.5, True), (1.6, False)])
 def test_only_well_separated_clusters_skip_the_feature_weighting(spread, is_short, monkeypatch):
     weighings, weigh = [], pipeline.column_weights
     monkeypatch.setattr(pipeline, "column_weights", lambda *a: weighings.append(a) or weigh(*a))
     table, labels = many_blobs(spread)
     found = sfumato.WeightedKernelFCM(40, random_state=0).fit_predict(table)
     assert is_short == (not weighings)
-    assert adjusted_rand_score(labels, found) > (0.999 if is_short else 0.4)
+    assert adjusted_rand_score(labels, found) > (0.999 if is_short else 0.9)
