@@ -7,6 +7,7 @@ import argparse
 import time
 import tracemalloc
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ PLANTED = {
     "categories": categories,
     "blanks": lambda seed: categories(seed, missing=0.2, n_informative=20),
     "bits": lambda seed: datasets.make_bits(600, 200, 4, random_state=seed),
-    "counts": lambda seed: datasets.make_counts(random_state=seed),
+    "counts": lambda seed: datasets.make_counts(length=200, random_state=seed),
     "survey": lambda seed: datasets.make_survey(1500, random_state=seed),
 }
 
@@ -84,7 +85,9 @@ def advice(n_seeds):
             alarms += bool(advised(model, table))
             advice_time += (time.process_time() - fitted) / n_seeds
             fit_time += (fitted - start) / n_seeds
-            found += 0 in advised(sfumato.merge_clusters(model, [0, 1]), table)
+            scored = score_table(model, table)
+            joined = replace(scored, labels=np.where(scored.labels == 1, 0, scored.labels))
+            found += 0 in clusters_with_groups(joined)
         print(
             f"{name:15} {alarms:7} of {n_seeds} {found:23} of {n_seeds} "
             f"{advice_time:15.2f} {fit_time:5.2f}"

@@ -11,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import sfumato
 from sfumato import merge_clusters, split_cluster
+from sfumato.analysis.scored import score_table
+from sfumato.analysis.subgroups import _valley_height, clusters_with_groups
 from sfumato.cli.arguments import ESTIMATORS
 from sfumato.persistence.model_file import read_members, write_members, write_model
 
@@ -157,3 +159,36 @@ def test_a_file_with_impossible_steps_is_refused(fine, step, tmp_path):
         write_members(header, arrays, bad)
     with pytest.raises(ValueError, match="damaged"):
         sfumato.load(tmp_path / "bad.npz")
+
+
+def advised(model, table):
+    return clusters_with_groups(score_table(model, table))
+
+
+def test_a_split_is_advised_until_it_is_made_and_not_after_a_merge(table, coarse, fine):
+    assert advised(coarse, table) == [0]
+    assert advised(fine, table) == []
+    assert advised(merge_clusters(fine, [3, 4]), table) == []
+
+
+@pytest.mark.parametrize("noise", ["uniform", "lognormal", "laplace"])
+def test_no_split_is_advised_for_clusters_that_are_only_not_normal(noise):
+    rng = np.random.default_rng(0)
+    cells = 40 * np.eye(2).repeat(300, axis=0).repeat(3, axis=1)
+    cells += getattr(rng, noise)(size=(600, 6)) + rng.normal(size=(600, 1))
+    assert advised(sfumato.WeightedKernelFCM(2, random_state=0).fit(cells), cells) == []
+
+
+def test_groups_that_overlap_much_have_no_deep_valley():
+    rng = np.random.default_rng(0)
+    sides, noise = rng.choice([-0.5, 0.5], 5000), rng.normal(size=5000)
+    assert _valley_height(3 * sides + noise) > 0.6 > 0.1 > _valley_height(7 * sides + noise)
+
+
+def test_choose_gives_a_comparison_of_another_solution(table):
+    comparison = sfumato.compare(table[::3], [2, 3])
+    other = comparison.choose(2)
+    assert (comparison.chosen, other.chosen, other.by_hand) == (3, 2, True)
+    assert other.models[2] is comparison.models[2]
+    with pytest.raises(ValueError, match="compared numbers of clusters: 2, 3"):
+        comparison.choose(4)
