@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from sfumato.analysis import formatting
 from sfumato.analysis.counters import ClusterCounter
+from sfumato.analysis.display import as_html
 from sfumato.analysis.names import shown_names
 from sfumato.analysis.number_codes import may_be_nominal
 from sfumato.analysis.profiles import answer_columns, ratio
@@ -104,6 +105,10 @@ class Tracking:
             shares = " to ".join(map(formatting.percent, known))
             lines.append(f"  {cluster.name}: {shares}  {change_text(cluster)}".rstrip())
         return "\n".join([*lines, *self.column_lines(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        notes = [self.weight_line(), *self.column_lines(), *self.notes]
+        return as_html({"The clusters' shares": self.clusters.round(3)}, notes)
 
     def weight_line(self) -> str:
         """A sentence on the effective sample sizes, if the shares are weighted."""

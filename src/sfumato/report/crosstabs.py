@@ -11,6 +11,7 @@ import pandas as pd
 from sfumato.analysis import formatting
 from sfumato.analysis.crosstabs.questions import DATE, MEAN, MEDIAN
 from sfumato.analysis.crosstabs.tabulation import LETTERS, Crosstab, Tabulation, tabulate
+from sfumato.analysis.display import as_html
 from sfumato.analysis.names import shown_names
 from sfumato.analysis.scored import check_table_model
 from sfumato.analysis.significance import effective_base, is_small
@@ -45,6 +46,13 @@ class Crosstabs:
         A row for each comparison of two clusters that was made, with its p-values.
     sizes : DataFrame of shape (n_clusters + 1, 6)
         Each cluster's name, letter, share and bases.
+
+    Methods
+    -------
+    letters(question)
+        For each figure of one question, the clusters that it is significantly above.
+    to_excel(path)
+        The workbook.
 
     Examples
     --------
@@ -113,14 +121,31 @@ class Crosstabs:
             size = f"{formatting.percent(share)}, {counted(rows, 'row')}"
             lines.append(f"  {letter or cluster}  {formatting.printable(name)} ({size})")
         headings = [letter or str(cluster) for cluster, letter in sizes["letter"].items()]
-        for table in sorted(tables, key=lambda table: table.question.is_basis)[:_QUESTIONS_PRINTED]:
-            lines += ["", *_text_lines(table, [*headings, "Total"])]
-        lines.append("")
+        for table in self._shown_tables:
+            lines += ["", _title_of(table), *_aligned([["", *headings, "Total"], *_text_of(table)])]
+        return "\n".join([*lines, "", *self._footnotes]).rstrip()
+
+    def _repr_html_(self) -> str:
+        headings = ["", *(self.sizes["name"] + " " + self.sizes["letter"])]
+        frames = {
+            _title_of(table): pd.DataFrame(_text_of(table), columns=headings).set_index("")
+            for table in self._shown_tables
+        }
+        return as_html(frames, self._footnotes)
+
+    @property
+    def _shown_tables(self) -> list[Crosstab]:
+        tables = sorted(self.tabulation.tables, key=lambda table: table.question.is_basis)
+        return tables[:_QUESTIONS_PRINTED]
+
+    @property
+    def _footnotes(self) -> list[str]:
+        lines, tables = [], self.tabulation.tables
         if any(table.is_tested for table in tables):
             lines.append("A letter: significantly above that cluster. *: small base, not tested.")
         if (more := len(tables) - _QUESTIONS_PRINTED) > 0:
             lines.append(f"{more:,} more: see .questions, [question], .frame and .to_excel(path).")
-        return "\n".join([*lines, *map(formatting.printable, self.tabulation.notes)]).rstrip()
+        return [*lines, *map(formatting.printable, self.tabulation.notes)]
 
     @cached_property
     def _by_title(self) -> dict[Hashable, Crosstab]:
@@ -226,8 +251,13 @@ def _tests_of(table: Crosstab) -> Iterator[tuple[Any, ...]]:
         yield *figure, *clusters, table.p_values[line, pair], table.adjusted[line, pair]
 
 
-def _text_lines(table: Crosstab, headings: list[str]) -> list[str]:
-    rows = [["", *headings]]
+def _title_of(table: Crosstab) -> str:
+    return formatting.column_text(table.question.title, 100) + " (basis)" * table.question.is_basis
+
+
+def _text_of(table: Crosstab) -> list[list[str]]:
+    """For each answer: its label, and its figures with their letters."""
+    rows = []
     for line, values, line_marks in zip(
         table.question.lines, table.values, table.marks, strict=True
     ):
@@ -235,6 +265,9 @@ def _text_lines(table: Crosstab, headings: list[str]) -> list[str]:
         figures = ("" if np.isnan(value) else as_text(value) for value in values)
         cells = map("{} {}".format, figures, line_marks)
         rows.append([formatting.shortened(line.answer, 40), *cells])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    title = formatting.column_text(table.question.title, 100) + " (basis)" * table.question.is_basis
-    return [title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)]
+    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

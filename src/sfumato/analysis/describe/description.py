@@ -13,6 +13,7 @@ from sfumato.analysis import formatting
 from sfumato.analysis.describe.response_style import ResponseStyle, response_style
 from sfumato.analysis.describe.suggested_names import suggested_names
 from sfumato.analysis.describe.traits import Trait, find_traits, in_one_line, trait_lines
+from sfumato.analysis.display import as_html
 from sfumato.analysis.profiles import (
     EncodedAnswers,
     Profiles,
@@ -67,6 +68,13 @@ class Description:
         The same for the columns that were not used for the clusters.
     column_weights : Series of shape (n_columns_used,), or None
         The model's weight on each column, if it has any.
+
+    Methods
+    -------
+    profile(column)
+        One column in full, for each cluster and for everyone.
+    headline(cluster)
+        The cluster in one line.
 
     Examples
     --------
@@ -286,6 +294,17 @@ class Description:
             lines += ["", f"Cluster {cluster}: {size} - {names[cluster]}"]
             lines += [f"  {fact}" for fact in self._facts(cluster)]
         return "\n".join(lines + (["", style.sentence] if (style := self.response_style) else []))
+
+    def _repr_html_(self) -> str:
+        headings, facts = [], []
+        for cluster, share in self.sizes["share"].items():
+            lines = list(self._facts(cluster))
+            heading = f"{cluster} · {self.shown_names[cluster]}, {formatting.percent(share)}"
+            headings += [heading] + [""] * (len(lines) - 1)
+            facts += lines
+        table = pd.DataFrame({"Compared with everyone": facts}, headings)
+        notes = [self.response_style.sentence] if self.response_style else []
+        return as_html({"What sets each cluster apart": table}, notes)
 
 
 def describe(

@@ -1,13 +1,13 @@
 """The result of `relate`, as frames, as text and in a notebook."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
+from sfumato.analysis.display import as_html
 from sfumato.arrays import Array
 
 INTERCEPT = "(intercept)"
@@ -60,13 +60,7 @@ class Relations:
         return "\n".join([*tables, *map(formatting.printable, self.notes)]).rstrip()
 
     def _repr_html_(self) -> str:
-        parts = [
-            f"<p><b>{escape(title)}</b></p>{table.to_html(escape=True)}"
-            for title, table in self._tables().items()
-        ]
-        parts += [f"<p>{escape(formatting.printable(note))}</p>" for note in self.notes]
-        # These classes keep a notebook from typesetting the text between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return as_html(self._tables(), self.notes)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         """Frames of text by their titles."""

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from sfumato.analysis.admixture.sources import gives_proportions
+from sfumato.analysis.display import as_html
 from sfumato.analysis.resampling.cross_validation import CrossValidation, HeldOutScorer
 from sfumato.analysis.resampling.lineage import matching_order
 from sfumato.analysis.resampling.stability import shared_weight
@@ -83,6 +84,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"{self.summary.round(3).to_string()}\nChosen: {self.chosen}"
+
+    def _repr_html_(self) -> str:
+        return as_html({"Solutions": self.summary.round(3)}, [f"Chosen: {self.chosen}"])
 
 
 def compare(

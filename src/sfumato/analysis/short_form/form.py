@@ -103,6 +103,13 @@ class ShortForm:
         Half the width of a 95% interval for `hit_rate`.
     cluster_names_ : list of str or None
         The model's names for its segments.
+
+    Methods
+    -------
+    predict(X)
+        Each row's segment. `X` needs only the `columns`.
+    predict_proba(X)
+        Each row's probability of each segment.
     """
 
     columns_: Columns
