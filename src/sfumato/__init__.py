@@ -33,6 +33,7 @@ _HOMES = {
     "load": "sfumato.persistence.model_file",
     "save": "sfumato.persistence.model_file",
     "read_partitions": "sfumato.files.pieces.partitioned",
+    "aggregate": "sfumato.files.aggregation",
     "read_table": "sfumato.files.reader",
     "describe": "sfumato.analysis.describe.description",
     "name_clusters": "sfumato.analysis.names",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sfumato.analysis.describe.lift import as_shares
 from sfumato.arrays import Array, owners_of, starts_of
 from sfumato.blocks.codes import Codes
 from sfumato.blocks.dense import Dense
@@ -150,6 +151,8 @@ class ClusterCounter:
 
     def _by_entry(self, block: Block) -> Block:
         """The same cells, relabelled to add to their entries. Missing cells follow the entries."""
+        if self.columns.lift == "share" and isinstance(block, Sparse):
+            return as_shares(self.columns, block)
         if self.counts_terms:
             return replace(block, values=(block.values != 0).astype(block.values.dtype))
         if not self._is_ordinal.any():

@@ -24,6 +24,7 @@ from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.pipeline import encode_obs, encode_table
 from sfumato.engines.data import Statistics, add_statistics
 from sfumato.engines.threads import parallel_map
+from sfumato.estimators.distances import refuse_anonymous
 from sfumato.estimators.inputs import encode_new_table
 from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.model import Model
@@ -208,6 +209,7 @@ class EncodedAnswers:
 
     @classmethod
     def of(cls, scored: ScoredTable, anonymous: bool = False) -> "EncodedAnswers":
+        refuse_anonymous(scored.estimator, anonymous and scored.fitted_on_table)
         tables = []
         for table in _encode_answers(scored.table, scored.estimator):
             # A share of a whole cluster would show the ticks of the one member who was asked.

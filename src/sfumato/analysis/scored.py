@@ -21,6 +21,7 @@ from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.data import draw_rows
 from sfumato.estimators.base import SoftClusterer
+from sfumato.estimators.distances import takes_distances
 from sfumato.estimators.inputs import encode_new_table, is_precomputed, resolve_sample_weight
 
 
@@ -97,7 +98,7 @@ def score_table(
 
     A table that does not fit in memory is sampled.
     """
-    if is_model_input := not is_precomputed(model):
+    if is_model_input := can_score(model, X):
         sample_weight = resolve_sample_weight(model.columns_, X, sample_weight)
         table = encode_new_table(model.columns_, X, sample_weight, type(model).__name__)
     else:
@@ -115,6 +116,14 @@ def score_table(
         raise ValueError(f"membership has shape {membership.shape}; expected {expected}.")
     n_rows = n_rows or table.rows.n_rows
     return ScoredTable(model, table, rows, positions, membership, labels, n_rows, is_model_input)
+
+
+def can_score(model: Any, X: Any) -> bool:
+    """False if `X` is only the table that the model's kernel or distances were computed from."""
+    shape: Sequence[int] = getattr(X, "shape", ())
+    if takes_distances(model) and len(shape) == 2:
+        return shape[1] >= len(model.columns_.used)
+    return not is_precomputed(model)
 
 
 def check_clusterer(model: Any) -> None:
@@ -149,9 +158,10 @@ def column_names(columns: Columns, terms: Sequence[Hashable] | None) -> pd.Index
 def _training_membership(model: Any, n_rows: int) -> Array:
     """The stored memberships, since a model of a precomputed kernel cannot score a table."""
     if len(getattr(model, "membership_", ())) != n_rows:
+        n_fitted = len(model.columns_.used) if takes_distances(model) else model.n_features_in_
         raise ValueError(
-            "A model of a precomputed kernel can describe only its training rows. Pass the "
-            f"{model.n_features_in_:,} rows that the kernel was computed from, in their order, and "
+            "A model of distances or a precomputed kernel can describe only its training rows. "
+            f"Pass the {n_fitted:,} rows that the matrix was computed from, in their order, and "
             f"the model as fitted; this table has {n_rows:,}."
         )
     return model.membership_

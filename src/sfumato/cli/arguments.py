@@ -55,6 +55,11 @@ class FileArguments:
     where: Annotated[Texts, _option("COLUMN=VALUE", "Use these rows only; also !=.")] = None
     text: Annotated[Texts, _option("COLUMN", "Documents, to cluster by their words.")] = None
     transpose: Annotated[bool, Option("--transpose", help="Swap rows and columns.")] = False
+    per: Annotated[Text, _option("COLUMN", "Make a row for each customer or other ID.")] = None
+    items: Annotated[Text, _option("COLUMN", "Cluster the IDs by these products or codes.")] = None
+    amount: Annotated[Text, _option("COLUMN", "Add this up; a negative one is a return.")] = None
+    date: Annotated[Text, _option("COLUMN", "The lines' dates, for recency and frequency.")] = None
+    as_of: Annotated[Text, _option("YYYY-MM-DD", "The last day; by default the log's.")] = None
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ from sfumato.cli.terminal import (
 )
 from sfumato.columns.codebook import Reason, Role
 from sfumato.columns.encoding.table import EncodedTable
+from sfumato.columns.logs.repeats import repeated_id, repeated_id_sentence
 from sfumato.columns.options import ColumnOptions
 from sfumato.columns.pipeline import learn_table
 from sfumato.engines.threads import running
@@ -142,6 +143,8 @@ def run_fit(
                 show("writing the report", 0, 1)
                 _write_report(findings, encoded, staged, relations)
     facts = fit_facts(model, model.training_counts_, findings, terms, shares)
+    if findings is None and (name := repeated_id(encoded)) is not None:
+        facts["verdict"] = [repeated_id_sentence(name)]
     facts |= {
         "files": paths,
         "relations": relation_facts(relations),

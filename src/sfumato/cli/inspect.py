@@ -110,16 +110,20 @@ def _inspect(encoded: EncodedTable) -> dict[str, Any]:
     facts["unit"] = encoded.columns.unit
     changes = encoded.columns.named_changes()
     facts["decisions"] = summarise_changes(changes)
-    if (reading := reading_of(source)) is None:
+    if (reading := reading_of(source)) is None or issparse(table):
         stored = f"{table.nnz:,} entries, " if issparse(table) else ""
         dtype = table.dtype if issparse(table) else np.asarray(table[:1]).dtype  # may be a frame
         kind = f"{'sparse' if issparse(table) else 'dense'} matrix, {stored}{dtype}"
         reasons = Counter(left_out.values())
         notes = [f"{counted(count, 'column')} left out: {why}." for why, count in reasons.items()]
-        notes += [_COUNTS_NOTE] * (encoded.columns.scale in COUNT_SCALES)
+        notes += (
+            reading.notes if reading else [_COUNTS_NOTE] * (encoded.columns.scale in COUNT_SCALES)
+        )
         if obs := encode_obs(encoded.original):
             facts["n_described"] += len(names := obs.columns.with_role(Role.DESCRIBED))
-            notes.append(f"Described from obs: {listed(names, _FIRST_COLUMNS)}.")
+            notes.append(
+                f"Described{'' if reading else ' from obs'}: {listed(names, _FIRST_COLUMNS)}."
+            )
         return facts | {"file": kind, "notes": notes, "columns": []}
     texts, words = encoded.columns.documents or ((), ())
     documents = [_document_facts(table[name], len(words)) for name in texts]

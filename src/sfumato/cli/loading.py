@@ -9,12 +9,15 @@ from typing import Any
 from sfumato.cli.arguments import ColumnArguments, FileArguments, RunArguments
 from sfumato.columns.codebook import Codebook, attached_codebook
 from sfumato.columns.inputs.containers import gene_names, is_anndata
+from sfumato.columns.inputs.distances import starts_with_header
 from sfumato.columns.inputs.genotypes import GenotypeTable
+from sfumato.columns.inputs.items import ItemTable
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.inputs.partitions import PartitionedTable, open_table
 from sfumato.columns.inputs.where import chosen_rows
 from sfumato.columns.options import ColumnOptions
 from sfumato.files.codebook_file import read_codebook
+from sfumato.files.logs import plan_for
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.partitioned import read_any, reads_in_pieces, require_dask
 from sfumato.files.writing import PathLike
@@ -30,9 +33,15 @@ def load_table(
     run: RunArguments | None = None,
 ) -> tuple[Any, ColumnOptions]:
     """The table or matrix, and the method's `options` updated with the user's column options."""
+    if options.distances:  # a distance of 99 is no missing code
+        columns = replace(columns, keep=["*"])
     reading = read_options(file, columns)
     table = read_any(data, reading, distribute=bool(run and run.scheduler))
-    if is_anndata(table):
+    if options.distances and reading.header_rows is None and starts_with_header(table):
+        table = read_any(data, replace(reading, header_rows=1), distribute=False)
+    if isinstance(table, ItemTable):
+        table, given = _item_options(table, columns)
+    elif is_anndata(table):
         refuse_table_options(file, columns)
         given = _table_options(table, file, columns)
     elif not hasattr(table, "columns"):
@@ -91,6 +100,9 @@ def read_options(
         transpose=file.transpose,
         like=like,
         codebook=read_codebook(file.codebook),
+        log=plan_for(
+            like, file.as_of, per=file.per, items=file.items, amount=file.amount, date=file.date
+        ),
     )
 
 
@@ -137,6 +149,18 @@ def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) ->
         "keep": named(columns.keep, "--keep") + named(declared, "--categorical"),
         "weight": weight,
     }
+
+
+def _item_options(table: ItemTable, columns: ColumnArguments) -> tuple[ItemTable, dict[str, Any]]:
+    """--ignore names items, or columns that would describe the rows."""
+    if columns.basis or columns.weight:
+        raise ValueError(
+            "Rows of items are clustered on all their items, unweighted. Leave out --basis and "
+            "--weight, or leave out --items to cluster on recency, frequency and total."
+        )
+    ignored = match_columns(columns.ignore or (), [*table.columns, *table.summary], "--ignore")
+    table = replace(table, summary=table.summary.drop(columns=ignored, errors="ignore"))
+    return table, {"ignore": [name for name in ignored if name in table.columns]}
 
 
 def refuse_table_options(file: FileArguments, columns: ColumnArguments | None = None) -> None:

@@ -146,6 +146,8 @@ def _id_columns(names: list[Any] | None, file: FileArguments, model: Any) -> lis
     if names is None:
         refuse_table_options(file)
         return []
+    if model.columns_.lift:  # the names are items, and the rows bring their IDs with them
+        return []
     asked = match_columns(file.id or (), list(map(str, names)), "--id")
     wanted = {*asked, *map(str, model.columns_.with_role(Role.ID))}
     return [name for name in names if str(name) in wanted]

@@ -192,6 +192,22 @@ class SkipRule(NamedTuple):
     denied: Sequence[Pattern]
 
 
+class Aggregation(NamedTuple):
+    """How a log becomes a row for each ID. The first fields are the parameters of `aggregate`."""
+
+    per: str
+    items: str | None = None
+    amount: str | None = None
+    date: str | None = None
+    as_of: str | None = None  # in ISO format
+    days: int | None = None  # of the window, which ends on `as_of`
+    constants: Sequence[str] = ()  # the columns that had one value for each ID
+
+    @property
+    def columns(self) -> list[str]:
+        return list(filter(None, [self.per, self.items, self.amount, self.date]))
+
+
 class FileInfo(NamedTuple):
     """What holds for a whole file. `format` is None for a table that was never text."""
 
@@ -207,6 +223,7 @@ class FileInfo(NamedTuple):
     notes: Sequence[Note] = ()
     # Where rows were skipped: each data row after a skipped one, with its number in the file.
     row_jumps: Sequence[tuple[int, int]] = ()
+    aggregation: Aggregation | None = None  # if the file is a log
 
     def row_numbers(self, positions: Array) -> Array:
         """The numbers that a spreadsheet shows for these data rows. It needs some `row_jumps`."""
@@ -340,6 +357,7 @@ def _from_json(text: str) -> Codebook:
     fields = json.loads(text)
     entries = [_restore_entry(Entry(*values)) for values in fields["entries"]]
     file, skip_rules = FileInfo(*fields["file"]), fields["skip_rules"]
+    file = file._replace(aggregation=file.aggregation and Aggregation(*file.aggregation))
     return Codebook(
         dict(zip(fields["names"], map(entries.__getitem__, fields["places"]), strict=True)),
         {name: MultiSelect(*values) for name, values in fields["multi_selects"].items()},

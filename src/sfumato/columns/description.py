@@ -70,6 +70,8 @@ class Columns:
     ranges: Array | None = None  # (2, columns) the least and greatest number in training
     is_rating: Array | None = None  # True where a new value far off the range is a missing code
     shares: bool = False  # whether counts came as shares of their row
+    # If the columns are items, what their lift compares: "presence" in a row, or "share" of it.
+    lift: str | None = None
     documents: Documents | None = None  # if the columns in use count words
     described_features: Features | None = None  # of the columns that are described, not used
     centred: Array = field(default_factory=lambda: np.empty(0, np.int64))  # less the row's mean
@@ -84,7 +86,7 @@ class Columns:
     @property
     def unit(self) -> str:
         """What a user calls one of the columns in use."""
-        return "word" if self.documents else "column"
+        return "word" if self.documents else "item" if self.lift else "column"
 
     @property
     def dtype(self) -> Any:
@@ -151,7 +153,9 @@ class Columns:
         if not (present := self._described_among(names)).any():
             return None
         columns = self.uncentred._with_in_use(present)
-        return replace(columns, sparse=False, shares=False, scale="standard", documents=None)
+        return replace(
+            columns, sparse=False, shares=False, lift=None, scale="standard", documents=None
+        )
 
     def _described_among(self, names: Names) -> Array:
         marks = (self.reasons == Reason.DESCRIBED) & (self.described_features is not None)

@@ -47,6 +47,7 @@ class ColumnOptions:
     sparse_scale: str | None = None  # for sparse input; "auto" is tf-idf if they are counts
     small_integers_are_levels: bool = False
     takes_centred_rows: bool = True
+    distances: bool = False  # the columns are the distances to each training row
 
     @property
     def all_nominal(self) -> bool:

@@ -27,8 +27,10 @@ from sfumato.columns.encoding.packing import PackedRows, pack_rows
 from sfumato.columns.encoding.table import EncodedTable, TableJoiner
 from sfumato.columns.encoding.waves import codes_off_scale, new_options_in
 from sfumato.columns.inference import describe_columns, infer_columns
+from sfumato.columns.inputs.distances import for_distances
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each, merged, open_table
 from sfumato.columns.inputs.single_cell import describable, obs_of, with_lacking_genes
+from sfumato.columns.logs.matching import for_items, item_factors, like_training, with_items
 from sfumato.columns.options import AS_USUAL, ColumnOptions, entries_for
 from sfumato.columns.parsing.marks import MISSING_MARKS, tidy
 from sfumato.columns.summary import merge_summaries
@@ -40,6 +42,7 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     """Learn the columns, and encode the rows. Unless `keep`, each pass encodes them anew."""
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
+    options = for_distances(table, for_items(table, options))
     return learn_as_declared(table, options, partial(_learn_with_entries, table, keep))
 
 
@@ -79,8 +82,9 @@ def _learn_basis(
             "Pass a data frame or a dense array, or leave them unset."
         )
     if table.sparse and not counts.are_graded(table, options):
-        columns, parts = _learn_sparse(table.parts, entries.reasons, options, keep)
-        return EncodedTable(replace(columns, names=table.names), table, parts)
+        factor = item_factors(table, options)
+        columns, parts = _learn_sparse(table.parts, entries.reasons, options, keep, factor)
+        return EncodedTable(with_items(replace(columns, names=table.names), table), table, parts)
     dense = replace(table, parts=each(table.parts, counts.as_dense)) if table.sparse else table
     columns, summary, packed, inferred = infer_columns(
         dense, given, counts.before_counting(options)
@@ -125,7 +129,7 @@ def _learn_documents(
 
 
 def _learn_sparse(
-    parts: Parts, reasons: Array, options: ColumnOptions, keep: bool
+    parts: Parts, reasons: Array, options: ColumnOptions, keep: bool, factor: Array | None = None
 ) -> tuple[Columns, Parts]:
     """Learn and encode sparse rows. No rule applies to them, and `reasons` are the user's."""
     parts = each(parts, counts.with_finite_entries, None)
@@ -134,7 +138,9 @@ def _learn_sparse(
     summary = merged(each(parts, counts.summarise_entries, scale), merge_summaries)
     reasons = counts.with_empty_left_out(reasons, summary.checked())
     columns = describe_columns(summary, reasons, replace(options, scale=scale), None, sparse=True)
-    columns = replace(columns, shares=are_shares)
+    columns = replace(
+        columns, shares=are_shares, factor=columns.factor if factor is None else factor
+    )
     encoded = each(parts, _encode_entries, columns)
     encoded = encoded.keep() if keep else encoded
     if scale in COUNT_SCALES:  # unit length ties a row's cells together, so their moments come last
@@ -150,7 +156,7 @@ def encode_table(
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
     new_options = new_options_in(table, columns.codebook.multi_selects)
     table = split_table(table, columns.codebook.multi_selects)
-    table = with_lacking_genes(columns, table, owner)
+    table = with_lacking_genes(columns, like_training(columns, table, owner), owner)
     if columns.documents:
         parts = each(documents.word_counts(columns, table, owner), _encode_words, columns)
     else:

@@ -1,5 +1,6 @@
 """Seeded generators of example data with planted clusters. All of this data is synthetic."""
 
+from sfumato.datasets.logs import make_orders
 from sfumato.datasets.planted import (
     Planted,
     add_outliers,
@@ -9,4 +10,12 @@ from sfumato.datasets.planted import (
     make_survey,
 )
 
-__all__ = ["Planted", "add_outliers", "make_bits", "make_categorical", "make_counts", "make_survey"]
+__all__ = [
+    "Planted",
+    "add_outliers",
+    "make_bits",
+    "make_categorical",
+    "make_counts",
+    "make_orders",
+    "make_survey",
+]

@@ -9,15 +9,18 @@ from sklearn.exceptions import NotFittedError
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.precomputed import new_gram, training_gram
+from sfumato.columns.options import ColumnOptions
 from sfumato.engines.data import Data, LocalData
+from sfumato.estimators.distances import learn_distance_map, takes_distances
 from sfumato.estimators.fcm import FuzzyClusterer
+from sfumato.estimators.inputs import training_rows
 from sfumato.estimators.parameters import with_parameters
 from sfumato.estimators.training import TrainingSet
 from sfumato.model import Model
 from sfumato.optimize.kernel import fit_in_feature_space, fit_in_input_space, fit_precomputed
 from sfumato.optimize.request import Fit, FitRequest
 from sfumato.optimize.summary import total_distances
-from sfumato.selection.choice import Choice, choose_for_precomputed
+from sfumato.selection.choice import Choice, choose_for_precomputed, choose_in_kernel_space
 from sfumato.transforms.kernels import Kernel, automatic_gamma
 
 
@@ -27,9 +30,10 @@ class KernelClusterer(FuzzyClusterer):
 
     Parameters
     ----------
-    kernel : {"auto", "linear", "rbf", "poly", "tanimoto", "precomputed"} or callable
+    kernel : {"auto", "linear", "rbf", "poly", "tanimoto", "precomputed", "distances"} or callable
         A callable takes two matrices and returns the kernel between their rows. With
-        "precomputed", new rows are K(new, training), or the pair of that and K(x, x).
+        "precomputed", new rows are K(new, training), or the pair of that and K(x, x). With
+        "distances", a row holds its distance to each training row.
     gamma : float or "auto"
         "rbf" is exp(-gamma |x - y|^2) and "poly" is (gamma x.y + coef0)^degree.
     rank : int, "auto" or None
@@ -64,17 +68,36 @@ class KernelClusterer(FuzzyClusterer):
 
     def _check_device(self, kind: Any, X: Any) -> None:
         on_gpu = self.device != "cpu" or getattr(X, "is_cuda", False)
-        if on_gpu and (callable(kind) or kind == "precomputed"):
+        if on_gpu and (callable(kind) or kind in ("precomputed", "distances")):
             raise ValueError(
                 "A callable or precomputed kernel runs on the CPU only. "
                 'Pass device="cpu" and data that is on the host.'
             )
+
+    def column_options(self) -> ColumnOptions:
+        """This estimator's settings for inferring the kinds and roles of a table's columns."""
+        return replace(super().column_options(), distances=takes_distances(self))
+
+    def _distance_map(self) -> Any:
+        """A refit to some of the rows keeps the coordinates, which only all the rows can give."""
+        if hasattr(self, "model_"):
+            return self.model_.transforms[0]
+        return self._learned_distance_map
+
+    def _store(self, fit: Fit, request: FitRequest, training: TrainingSet) -> None:
+        self.__dict__.pop("_learned_distance_map", None)
+        super()._store(fit, request, training)
 
     # With a precomputed kernel the input is a Gram matrix, and the estimator has no `columns_`.
     # The methods below replace each step of the base class that uses them.
 
     def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
         self._check_device(self.kernel, X)
+        if takes_distances(self):
+            table, rows = training_rows(X, self.column_options(), sample_weight, self.device)
+            self._store_columns(table.columns)
+            self._learned_distance_map = learn_distance_map(table, self.rank)
+            return TrainingSet(rows, table.columns)
         if self.kernel != "precomputed":
             return super()._encode_training(X, sample_weight)
         if (options := self.column_options()).basis is not None or options.center_rows is not None:
@@ -92,6 +115,8 @@ class KernelClusterer(FuzzyClusterer):
         raise ValueError("A precomputed kernel has no centres to start from. Leave init unset.")
 
     def _choice(self, request: FitRequest) -> Choice:
+        if takes_distances(self):
+            return choose_in_kernel_space(request, self._distance_map())
         if self.kernel != "precomputed":
             return super()._choice(request)
         return choose_for_precomputed(request)
@@ -114,6 +139,8 @@ class KernelClusterer(FuzzyClusterer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        if takes_distances(self):
+            tags.input_tags.pairwise = True
         if self.kernel == "precomputed":
             tags.input_tags.pairwise = True
             tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = False
@@ -157,6 +184,9 @@ class KernelFCM(KernelClusterer):
                 f'prototypes="input" has no update rule for kernel={kind!r}. '
                 'Use prototypes="feature", or the "rbf" or "linear" kernel.'
             )
+        if kind == "distances":
+            self._store_kernel(kind, None)
+            return request.fit_after(self._distance_map())
         if kind == "precomputed":
             self._store_kernel(kind, None)
             return fit_precomputed(request, self.rank)

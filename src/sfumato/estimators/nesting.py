@@ -19,6 +19,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.default.sample import ROUNDING
 from sfumato.engines.data import LocalData, Statistics
+from sfumato.estimators.distances import takes_distances
 from sfumato.estimators.inputs import table_rows
 from sfumato.estimators.refit import refit_model
 from sfumato.estimators.tabular import is_fitted_name
@@ -45,6 +46,9 @@ def within_cluster(estimator: Any, rows: Matrix) -> Any:
         delattr(inner, name)
     columns = estimator.columns_
     inner.columns_ = replace(columns, features=_features_of(rows, columns.features))
+    if takes_distances(estimator):  # the coordinates need all the rows
+        features = inner.columns_.features
+        inner._learned_distance_map = replace(estimator._distance_map(), features=features)
     return inner.set_params(
         init=inner.init if isinstance(inner.init, str) else "auto", device="cpu"
     )

@@ -65,7 +65,7 @@ _CONSTRAINTS: dict[str, list[Constraint]] = {
     "m": [_ABOVE_1, _AUTO],
     "ordinal": [(lambda value: isinstance(value, Mapping), "a dict of column to levels"), _NONE],
     "scale": [_one_of("auto", "range", "standard", "tfidf", "hellinger", None)],
-    "kernel": [_one_of("auto", *KERNEL_NAMES), (callable, "a callable")],
+    "kernel": [_one_of("auto", *KERNEL_NAMES, "distances"), (callable, "a callable")],
     "gamma": [_POSITIVE, _AUTO],
     "degree": [_integer(1)],
     "coef0": [_NON_NEGATIVE],

@@ -136,7 +136,7 @@ class WeightedKernelFCM(KernelClusterer):
         return sample
 
     def _choice(self, request: FitRequest) -> Choice:
-        if self.kernel == "precomputed":
+        if self.kernel in ("precomputed", "distances"):
             return super()._choice(request)
         sample = self._sample(self._without_empty_documents(request)[1])
         if not isinstance(self.feature_weights, str | None):
@@ -156,6 +156,9 @@ class WeightedKernelFCM(KernelClusterer):
     def _search(self, request: FitRequest) -> Fit:
         self.smoothing_ = 0
         self.rank_: int | None = None
+        if self.kernel == "distances":
+            self._store_kernel("distances", None)
+            return self._fit_in_kernel_space(request, self._distance_map())
         if self.kernel == "precomputed":
             self._store_kernel("precomputed", None)
             assert isinstance(request.data, LocalData)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sfumato.columns.codebook import TEXT_ENTRY, Codebook, Kind
+from sfumato.columns.codebook import TEXT_ENTRY, Aggregation, Codebook, Kind
 from sfumato.columns.inputs.matching import match_columns
 from sfumato.columns.parsing.marks import tidy
 from sfumato.columns.user_codebook.declarations import DOCUMENTS, MULTI, Declaration, Declarations
@@ -48,6 +48,7 @@ class ReadOptions:
     transpose: bool = False
     like: Codebook | None = None
     codebook: Declarations | None = None
+    log: Aggregation | None = None  # `read_any` then makes a row for each ID
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}

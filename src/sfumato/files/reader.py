@@ -8,6 +8,7 @@ import pandas as pd
 
 from sfumato.files.codebook_file import read_codebook
 from sfumato.files.formats import SAMPLE_MODULES, TABLE_MODULES
+from sfumato.files.formats.baskets import refuse_baskets
 from sfumato.files.formats.documents import holds_lines, read_text_folder
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed
 from sfumato.files.formats.single_cell import tenx_files
@@ -102,7 +103,8 @@ def read_table(
         That of a text, SPSS or Stata file, such as "utf-8" or "cp1252".
     format : str, default=None
         One of "csv", "xlsx", "parquet", "spss", "stata", "npy", "npz", "mtx", "svmlight", "vcf"
-        (also for BCF), "raw" (also for .traw), "structure", "genepop", "h5ad" and "lines".
+        (also for BCF), "raw" (also for .traw), "structure", "genepop", "h5ad", "lines" and
+        "baskets", which has a set of items on each line and gives an `ItemTable`; see `aggregate`.
 
     Returns
     -------
@@ -192,8 +194,13 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
         return read_text_folder(location, options)
     source = open_source(location)
     format_name = options.format or format_of(source)
-    if format_name == "csv" and options.format is None and holds_lines(source, options):
-        format_name = "lines"
+    if format_name == "csv" and options.format is None:
+        if options.like and options.like.file.format == "baskets":
+            format_name = "baskets"
+        elif holds_lines(source, options):
+            format_name = "lines"
+        elif options.like is None and not options.text:
+            refuse_baskets(source, options)
     if format_name in TABLE_MODULES:
         module = import_module(f"sfumato.files.formats.{TABLE_MODULES[format_name]}")
         if options.transpose:
@@ -203,7 +210,9 @@ def read_with(location: SourceLike, options: ReadOptions, n_columns: int | None 
     if format_name in SAMPLE_MODULES:
         if format_name != "h5ad":
             _refuse_transposing(
-                options, source.name, "line" if format_name == "lines" else "individual"
+                options,
+                source.name,
+                "line" if format_name in ("lines", "baskets") else "individual",
             )
         module = import_module(f"sfumato.files.formats.{SAMPLE_MODULES[format_name]}")
         table = module.read(source, options)

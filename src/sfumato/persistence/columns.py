@@ -9,6 +9,7 @@ import numpy as np
 from sfumato.arrays import Array, Record, require, starts_of, within
 from sfumato.blocks.features import Features
 from sfumato.columns.codebook import (
+    Aggregation,
     Codebook,
     Entry,
     FileInfo,
@@ -67,6 +68,7 @@ def record_columns(columns: Columns) -> Record:
         "described_features": _record_features(columns.described_features),
         "centring": centring,
         "chosen_by": list(columns.chosen_by),
+        "lift": columns.lift,
         "arithmetic": _FLOATS[columns.single_precision],
         "results": _FLOATS[columns.float32_input],
         "file": _record_file(columns),
@@ -103,7 +105,8 @@ def _record_file(columns: Columns) -> Record | None:
             used_as = columns.entry(column)
             if (entry.kind, list(entry.levels)) != (used_as.kind, list(used_as.levels)):
                 read_as[str(name)] = {"kind": entry.kind.word, "levels": list(entry.levels)}
-    return {key: getattr(file, key) for key in _FILE_KEYS} | {"read_as": read_as}
+    others = {"read_as": read_as, "aggregation": file.aggregation and file.aggregation._asdict()}
+    return {key: getattr(file, key) for key in _FILE_KEYS} | others
 
 
 def restore_columns(record: Record) -> Columns:
@@ -143,6 +146,7 @@ def _restore_uncentred(record: Record) -> Columns:
     require(all(map(_is_relabelling, record["relabelled"].values())), "labels")
     require(all(low < high for low, high in record["bounds"].values()), "bounds")
     require(_all_strings(chosen_by := record.get("chosen_by", [])), "chosen rows")
+    require(record.get("lift") in (None, "presence", "share"), "lift")
     described_features = None
     if described.any():
         described_features = _restore_features(
@@ -160,6 +164,7 @@ def _restore_uncentred(record: Record) -> Columns:
         single_precision=bool(_FLOATS.index(record["arithmetic"])),
         float32_input=bool(_FLOATS.index(record["results"])),
         chosen_by=tuple(chosen_by),
+        lift=record.get("lift"),
         **{key: record[key] for key in ("names", *_PER_COLUMN_KEYS, *_TABLE_KEYS)},
     )
 
@@ -224,8 +229,16 @@ def _restore_codebook(record: Record) -> Codebook:
         {name: Entry(**values) for name, values in fields.items()},
         {name: _restore_multi_select(split) for name, split in record["options"].items()},
         [_restore_skip_rule(rule, names) for rule in record["questions"]],
-        file=FileInfo(**{key: file[key] for key in _FILE_KEYS}) if file else FileInfo(),
+        file=_restore_file(file) if file else FileInfo(),
     )
+
+
+def _restore_file(record: Record) -> FileInfo:
+    if plan := record.get("aggregation") and Aggregation(**record["aggregation"]):
+        require(bool(plan.per) and _all_strings([*plan.columns, *plan.constants]), "aggregation")
+        has_window = isinstance(plan.days, int) and plan.days > 0 and isinstance(plan.as_of, str)
+        require(has_window == bool(plan.date), "window")
+    return FileInfo(**{key: record[key] for key in _FILE_KEYS}, aggregation=plan)
 
 
 def _is_relabelling(relabel: Any) -> bool:

@@ -34,6 +34,7 @@ from sfumato.analysis.scored import ScoredTable, check_clusterer, score_table
 from sfumato.analysis.subgroups import clusters_with_groups
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import row_names_of
+from sfumato.columns.logs.repeats import repeated_id
 from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.rules.private import has_personal_name
 from sfumato.engines.threads import running
@@ -88,6 +89,7 @@ class Findings(FitFindings):
     n_unusual: int | None  # None for a precomputed kernel
     row_names: dict[int, str]  # of the rows that are shown, by position
     looks_mixed: bool  # rows are blends of the clusters, so `Admixture` would suit them
+    repeated_id: Hashable | None  # the column by which the rows are lines of a log
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
@@ -98,6 +100,7 @@ class Findings(FitFindings):
         return super().to_dict() | {
             "splittable": self.splittable,
             "looks_mixed": self.looks_mixed,
+            "repeated_id": self.repeated_id,
             "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
             "traits": _records(self.description.traits),
@@ -198,6 +201,7 @@ def examine(
             n_unusual=n_unusual,
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             looks_mixed=looks_mixed(scored),
+            repeated_id=repeated_id(scored.table),
             **shared,
         )
     return _drop_single_rows(findings) if anonymous else findings
@@ -268,9 +272,6 @@ def row_names(scored: ScoredTable, rows: list[int]) -> dict[int, str]:
     positions = scored.positions[shown]
     if rows and (selection := scored.table.original.selection):
         positions = selection.positions_of(positions)
-    if (cell_ids := row_names_of(scored.table.original.source)) is not None:
-        names = [f"Cell {formatting.cell_text(cell_ids[position])}" for position in positions]
-        return dict(zip(shown.tolist(), names, strict=True))
     has_all_rows = scored.n_rows == scored.table.rows.n_rows
     names = [
         f"{'Row' if has_all_rows else 'Sample row'} {position + 1:,}" for position in positions
@@ -278,7 +279,10 @@ def row_names(scored: ScoredTable, rows: list[int]) -> dict[int, str]:
     numbered = dict(zip(shown.tolist(), names, strict=True))
     if not rows or scored.table.original.names is None:
         return numbered
-    title, labels = _id_labels(scored, scored.original_rows(shown), positions)
+    if (ids := row_names_of(scored.table.original.source)) is not None:
+        title, labels = "Cell" if ids.name == "cell" else str(ids.name), ids[positions]
+    else:
+        title, labels = _id_labels(scored, scored.original_rows(shown), positions)
     if not title or has_personal_name(title) or any(holds_contact(str(label)) for label in labels):
         return numbered
     known = [pair for pair in zip(numbered, labels, strict=True) if pd.isna(pair[1]) is not True]

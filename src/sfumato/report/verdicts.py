@@ -10,6 +10,8 @@ from sfumato.analysis.admixture.mixing import LOOKS_MIXED
 from sfumato.analysis.admixture.sources import UNMIXED_PROPORTION
 from sfumato.analysis.describe.response_style import ResponseStyle
 from sfumato.analysis.resampling.compare import Comparison
+from sfumato.columns.logs.repeats import repeated_id_sentence
+from sfumato.estimators.distances import takes_distances
 from sfumato.report.admixture import SourceFindings
 from sfumato.report.findings import Findings
 from sfumato.report.steering import advice_to_split, how_steered
@@ -61,6 +63,10 @@ def answers(findings: Findings | SourceFindings) -> list[Answer]:
     if style := _response_style(findings):
         sentence = f"{structure.sentence} {style.sentence}"
         structure = Answer(structure.question, "It may be response style", sentence, "mixed")
+    if findings.repeated_id is not None:
+        sentence = f"{repeated_id_sentence(findings.repeated_id)} {structure.sentence}"
+        tone = "bad" if structure.tone == "bad" else "mixed"
+        structure = Answer(structure.question, "The rows are lines of a log", sentence, tone)
     number = _number_of_clusters(findings)
     if findings.splittable:
         sentence = f"{number.sentence} {advice_to_split(findings.splittable)}"
@@ -76,6 +82,8 @@ def headline(findings: Findings) -> str:
         return "No clusters were found" if is_noise else "All rows in one cluster"
     if _has_collapsed(findings):
         return "The fit failed: its clusters are all the same"
+    if findings.repeated_id is not None:
+        return f"{n_clusters} clusters of a log's lines, not of its IDs"
     if findings.choice.structure == "none":
         if n_stable == n_clusters:
             return f"{n_clusters} clusters that repeat, but may not be natural groups"
@@ -92,6 +100,8 @@ def headline(findings: Findings) -> str:
         return f"{n_clusters} {what}, {'both' if n_clusters == 2 else 'all'} stable"
     if n_stable:
         return f"{n_clusters} {what}, of which {n_stable} {'is' if n_stable == 1 else 'are'} stable"
+    if takes_distances(findings.model):
+        return f"{n_clusters} {what}, none stable"
     return f"A real pattern, but its {n_clusters} clusters are only a rough guide"
 
 
@@ -157,6 +167,8 @@ def _continuum_sentence(findings: Findings) -> str:
     sentence = (
         "The rows form a continuum: the columns go together, but no gap was found between groups."
     )
+    if takes_distances(findings.model):
+        sentence = "The rows form one cloud, which may be noise: no gap was found between groups."
     grades = findings.stability["grade"]
     if findings.n_clusters == 1:
         return sentence

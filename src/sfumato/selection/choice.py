@@ -16,6 +16,7 @@ from sfumato.selection.dummy_columns import merge_dummy_columns
 from sfumato.selection.n_clusters import DEFAULT_MAX_K, RANK, estimate_n_clusters
 from sfumato.selection.structure_test.constant_sum import Parts, as_ranking_or_composition
 from sfumato.selection.structure_test.verdict import Structure, judge_structure
+from sfumato.transforms.base import Transform
 from sfumato.transforms.nystrom import fit_precomputed_map
 
 
@@ -60,6 +61,10 @@ def choose_for_precomputed(request: FitRequest) -> Choice:
     """The choice for a precomputed kernel matrix."""
     assert isinstance(request.data, LocalData)
     kernel_map = fit_precomputed_map(request.data.source, RANK, 0, request.rng)
+    return choose_in_kernel_space(request, kernel_map)
+
+
+def choose_in_kernel_space(request: FitRequest, kernel_map: Transform) -> Choice:
     return choose_n_clusters(sample_kernel_space(request, kernel_map), PipelineSettings(), request)
 
 

@@ -44,7 +44,7 @@ class KernelMap(Transform):
         parts = [rows.take(batch) for batch in batches] if len(batches) > 1 else [rows]
         basis = rows.asarray(self.basis)
         points = [self.kernel.gram(part, self.landmarks).T @ basis for part in parts]
-        return _mapped_rows(rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows))
+        return mapped_rows(rows, namespace(basis).concatenate(points), self.kernel.diagonal(rows))
 
     def record(self) -> Record:
         kernel = self.kernel
@@ -85,7 +85,7 @@ class PrecomputedMap(Transform):
 
     def __call__(self, rows: Matrix) -> Matrix:
         assert rows.residuals is not None
-        return _mapped_rows(rows, rows.values[:, self.columns] @ self.basis, rows.residuals)
+        return mapped_rows(rows, rows.values[:, self.columns] @ self.basis, rows.residuals)
 
     def record(self) -> Record:
         return {"landmarks": self.columns, "basis": self.basis, "unit_diagonal": self.unit_diagonal}
@@ -98,7 +98,7 @@ class PrecomputedMap(Transform):
         return cls(columns, basis, bool(record["unit_diagonal"]))
 
 
-def _mapped_rows(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
+def mapped_rows(rows: Matrix, points: Array, diagonal: Array) -> Matrix:
     """The rows at `points`, with K(x, x) less the points' squared norms as residuals."""
     xp = namespace(points)
     residuals = xp.clip(diagonal - xp.einsum("ij,ij->i", points, points), 0, None)
@@ -109,9 +109,9 @@ def fit_kernel_map(
     kernel: Kernel, data: Data, rank: int | str | None, n_clusters: int, rng: np.random.Generator
 ) -> KernelMap:
     """Draw landmarks from the rows, and keep the leading eigenvectors of their Gram matrix."""
-    n_landmarks, n_axes = _choose_sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
+    n_landmarks, n_axes = choose_sizes(data.n_rows, rank, n_clusters, isinstance(data, LocalData))
     landmarks = replace(data.sample(n_landmarks, rng), weights=None, blank=None)
-    return KernelMap(kernel, landmarks, _basis(kernel.gram(landmarks, landmarks), n_axes))
+    return KernelMap(kernel, landmarks, eigenbasis(kernel.gram(landmarks, landmarks), n_axes))
 
 
 def fit_precomputed_map(
@@ -119,13 +119,14 @@ def fit_precomputed_map(
 ) -> PrecomputedMap:
     """Like `fit_kernel_map`, for rows that are the square kernel matrix of the training set."""
     gram = rows.values
-    n_landmarks, n_axes = _choose_sizes(len(gram), rank, n_clusters)
+    n_landmarks, n_axes = choose_sizes(len(gram), rank, n_clusters)
     columns = draw_rows(len(gram), rows.weights, n_landmarks, rng)
     unit_diagonal = bool(np.allclose(np.diagonal(gram), 1))
-    return PrecomputedMap(columns, _basis(gram[np.ix_(columns, columns)], n_axes), unit_diagonal)
+    basis = eigenbasis(gram[np.ix_(columns, columns)], n_axes)
+    return PrecomputedMap(columns, basis, unit_diagonal)
 
 
-def _choose_sizes(
+def choose_sizes(
     n_rows: int, rank: int | str | None, n_clusters: int, stored: bool = True
 ) -> tuple[int, int]:
     """How many landmarks to draw and axes to keep. `rank=None` asks for the exact kernel."""
@@ -145,12 +146,17 @@ def _choose_sizes(
     return n_landmarks, n_axes
 
 
-def _basis(gram: Array, n_axes: int) -> Array:
-    """The matrix B that gives coordinates K(x, landmarks) @ B. Negative eigenvalues are dropped."""
+def eigenbasis(gram: Array, n_axes: int, floor: float = 0) -> Array:
+    """The matrix B that gives coordinates K(x, landmarks) @ B. Negative eigenvalues are dropped.
+
+    So are positive ones below `floor` times the size of the most negative, but for the first.
+    """
     values, vectors = linalg.eigh(gram.astype(np.float64), driver="evd", overwrite_a=True)
+    distortion = -floor * values[0]
     values, vectors = values[::-1][:n_axes], vectors[:, ::-1][:, :n_axes]
     if values[0] <= 0:
         return np.zeros((len(gram), 1), gram.dtype)
     # A smaller eigenvalue is rounding error, which dividing by its root would magnify.
     kept = values > 30 * np.finfo(gram.dtype).eps * values[0]
+    kept[1:] &= values[1:] > distortion
     return (vectors[:, kept] / np.sqrt(values[kept])).astype(gram.dtype)

@@ -43,6 +43,7 @@ from sfumato.columns.codebook import SkipRule
 from sfumato.columns.description import Columns
 from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.matching import matched_positions
+from sfumato.estimators.distances import refuse_anonymous
 from sfumato.wording import counted, listed
 
 LETTERS = ascii_uppercase  # with more clusters than letters, nothing is tested
@@ -154,6 +155,7 @@ def tabulate(
 
     `table` is encoded for the model, and `names` are the clusters'. Call it inside `running`.
     """
+    refuse_anonymous(model, anonymous)
     chosen, notes = choose_columns(table.columns, table.original.names, asked)
     if chosen is None:
         advice = "Use describe." if table.columns.sparse else "Pick some with columns=."

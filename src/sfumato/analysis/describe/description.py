@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
+from sfumato.analysis.describe.lift import lift_text
 from sfumato.analysis.describe.response_style import ResponseStyle, response_style
 from sfumato.analysis.describe.suggested_names import suggested_names
 from sfumato.analysis.describe.traits import Trait, find_traits, in_one_line, trait_lines
@@ -22,6 +23,7 @@ from sfumato.analysis.profiles import (
 )
 from sfumato.analysis.scored import (
     ScoredTable,
+    can_score,
     check_clusterer,
     check_count,
     column_names,
@@ -31,7 +33,7 @@ from sfumato.analysis.suppression import LEAST_QUOTED, suppressed
 from sfumato.arrays import Array
 from sfumato.columns.inputs.containers import positions_of
 from sfumato.engines.threads import running
-from sfumato.estimators.inputs import encode_new_table, is_precomputed, resolve_sample_weight
+from sfumato.estimators.inputs import encode_new_table, resolve_sample_weight
 from sfumato.wording import counted
 
 # The default number of traits: in the basis, in a basis of terms, and in the described columns.
@@ -133,9 +135,11 @@ class Description:
     def traits(self) -> pd.DataFrame:
         """A row for each trait: `cluster`, `column`, `level`, `relation`, its value `in_cluster`
         and `overall`, the share of the cluster that `answered`, its `strength`, its `text` under
-        its `question`, if any, and whether the column was `used` for the clusters."""
-        rows = [[getattr(trait, name) for name in _TRAIT_TYPES] for trait in self.found]
-        return pd.DataFrame(rows, columns=list(_TRAIT_TYPES), dtype=object).astype(_TRAIT_TYPES)
+        its `question`, if any, and whether the column was `used` for the clusters. Items also
+        have their `lift`, which is `in_cluster` over `overall`."""
+        types = _TRAIT_TYPES | ({"lift": float} if self.profiles.counter.columns.lift else {})
+        rows = [[getattr(trait, name) for name in types] for trait in self.found]
+        return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
 
     @cached_property
     def suggested_names(self) -> list[str]:
@@ -251,6 +255,8 @@ class Description:
     def headline(self, cluster: int, n_traits: int = 2) -> str:
         """The cluster in one line."""
         traits = self.traits_of(cluster)
+        if items := [trait for trait in traits[: 2 * n_traits] if trait.lift]:
+            return ", ".join(f"{item.subject} ({lift_text(item.lift or 0)})" for item in items)
         if self.counts_terms and traits:
             return ", ".join(trait.subject for trait in traits[: 3 * n_traits])
         return in_one_line(traits[:n_traits]) or self.without_traits(cluster)
@@ -351,7 +357,7 @@ def describe(
     if n_traits is not None:
         check_count("n_traits", n_traits)
     with running(model.n_jobs):
-        if is_precomputed(model):
+        if not can_score(model, table):
             return describe_scored(score_table(model, table, sample_weight), n_traits, terms)
         sample_weight = resolve_sample_weight(model.columns_, table, sample_weight)
         encoded = encode_new_table(model.columns_, table, sample_weight, type(model).__name__)

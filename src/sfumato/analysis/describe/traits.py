@@ -10,6 +10,7 @@ import pandas as pd
 
 from sfumato.analysis import formatting
 from sfumato.analysis.describe.candidates import Candidates, all_candidates, strengths
+from sfumato.analysis.describe.lift import lift_text
 from sfumato.analysis.profiles import Profiles
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind, Role
@@ -42,6 +43,7 @@ class Trait(NamedTuple):
     contrasts: Array  # (clusters,) from -1 to 1: how far each lies below or above everyone
     rises: bool = False  # whether the levels are bands of numbers, from low to high
     last_code: int | None = None  # in a column of codes, where the range from `level` ends
+    lift: float | None = None  # of an item: `in_cluster` over `overall`
 
     @property
     def is_share(self) -> bool:
@@ -95,7 +97,8 @@ class Trait(NamedTuple):
     def text(self) -> str:
         """The fact as it is read under its `question`."""
         item = formatting.shortened(formatting.name_parts(self.column)[0], 90)
-        return "{}: {} vs {}".format(self._subject(item), *self.figures)
+        lift = f", {lift_text(self.lift)}" if self.lift else ""
+        return "{}: {} vs {}{}".format(self._subject(item), *self.figures, lift)
 
 
 def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trait]:
@@ -139,6 +142,7 @@ def trait_of(
         rises=bool(candidate.side)
         and _are_ascending_bands(columns.vocabulary.levels(columns.used[used])),
         last_code=int(candidate.end) if candidate.is_code else None,
+        lift=float(values[cluster] / values[-1]) if columns.lift and values[-1] else None,
     )
 
 

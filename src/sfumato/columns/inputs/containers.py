@@ -14,6 +14,7 @@ from scipy import sparse
 
 from sfumato.arrays import Array
 from sfumato.columns.inputs.genotypes import unpacked
+from sfumato.columns.inputs.items import ItemTable
 from sfumato.wording import listed
 
 Table: TypeAlias = pd.DataFrame | Array | sparse.csr_array
@@ -46,6 +47,7 @@ def refuse_lazy(X: Any) -> None:
 def as_table(X: Any) -> Table:
     """`X` as a frame, a 2-D array of numbers or a CSR array. Nothing is copied without need."""
     refuse_lazy(X)
+    X = X.matrix if isinstance(X, ItemTable) else X
     X = _cells_by_genes(X) if is_anndata(X) else on_host(unpacked(X))
     if not isinstance(X, pd.DataFrame | np.ndarray) and nw.dependencies.is_into_dataframe(X):
         X = nw.from_native(X, eager_only=True).to_pandas()
@@ -117,7 +119,9 @@ def gene_names(X: Any) -> list[Any]:
 
 
 def row_names_of(X: Any) -> pd.Index | None:
-    """An AnnData's `obs_names`, as an index named "cell"; None for any other container."""
+    """An AnnData's `obs_names`, as an index named "cell"; an `ItemTable`'s IDs; else None."""
+    if isinstance(X, ItemTable):
+        return None if X.index.name is None else X.index
     return X.obs_names.rename("cell") if is_anndata(X) else None
 
 
@@ -176,6 +180,8 @@ def names_of(X: Any, table: Table) -> list[Hashable] | None:
     """The column names of a frame, which must be unique, or of an AnnData; else None."""
     if is_anndata(X):
         return gene_names(X)
+    if isinstance(X, ItemTable):
+        return X.columns.tolist()
     if not isinstance(table, pd.DataFrame):  # spares arrays the slower test
         return None
     if not (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)):

@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.inputs.containers import check_weights, refuse_lazy
+from sfumato.columns.inputs.distances import are_distances
 
 
 def _as_gram(X: Any) -> Array:
@@ -29,6 +30,11 @@ def training_gram(X: Any, sample_weight: Any) -> Matrix:
         raise ValueError(
             f'kernel="precomputed" needs the square, symmetric matrix K(rows, rows); this one has '
             f"shape {gram.shape} and is not symmetric."
+        )
+    if are_distances(gram):
+        raise ValueError(
+            'kernel="precomputed" takes similarities, but these are distances. Pass '
+            'kernel="distances".'
         )
     weights = check_weights(sample_weight, len(gram))
     return Matrix.of(gram, weights=weights, residuals=np.diagonal(gram).copy())

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from sfumato.columns.description import Columns
 from sfumato.columns.inputs.containers import is_anndata
+from sfumato.columns.inputs.items import ItemTable
 from sfumato.columns.inputs.partitions import Partition, PartitionedTable, each
 from sfumato.wording import counted, listed
 
@@ -18,10 +19,13 @@ _MAX_ABSENT_SHARE = 0.1
 
 
 def obs_of(table: PartitionedTable) -> pd.DataFrame | None:
-    """The `obs` of the table's rows, under the cells' names; None unless it is an AnnData."""
-    if not is_anndata(table.source):
+    """The `obs` of the table's rows, or the `summary` of an `ItemTable`; else None."""
+    if isinstance(table.source, ItemTable):
+        obs = table.source.summary
+    elif is_anndata(table.source):
+        obs = table.source.obs.rename_axis("cell")
+    else:
         return None
-    obs = table.source.obs.rename_axis("cell")
     return obs if table.selection is None else obs.iloc[table.selection.positions_of(slice(None))]
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sfumato.columns.codebook import Codebook
 from sfumato.columns.evidence import Evidence
+from sfumato.columns.rules.frequencies import leave_out_frequencies
 from sfumato.columns.rules.kinds import parse_text_columns, reconcile_partitions
 from sfumato.columns.rules.missing_codes import find_missing_codes
 from sfumato.columns.rules.multiselect import find_lists, find_multi_selects
@@ -68,6 +69,7 @@ RULES = (
     # Which columns are clustered on.
     Rule(leave_out_empty, _ANY_FIT, needs_refresh=True),
     Rule(leave_out_unsuitable, Caller.SCREENING_FIT),
+    Rule(leave_out_frequencies, Caller.SCREENING_FIT),
     # What the model keeps of those.
     Rule(withhold_private_labels, Caller.SCREENING_FIT),
     Rule(clip_outliers, Caller.SCREENING_FIT),

@@ -16,6 +16,7 @@ SAMPLE_MODULES = {
     "genepop": "genotypes.genepop",
     "h5ad": "single_cell",
     "lines": "documents",
+    "baskets": "baskets",
 }
 MATRIX_FORMATS = "npy", "npz", "mtx", "svmlight"
 FORMATS = (*TABLE_MODULES, *SAMPLE_MODULES, *MATRIX_FORMATS)

@@ -22,6 +22,7 @@ from sfumato.engines.threads import running
 from sfumato.files.formats.genotypes.plink import is_plink, read_bed
 from sfumato.files.formats.single_cell import tenx_files
 from sfumato.files.frame import parse_grid, read_columns
+from sfumato.files.logs import read_log
 from sfumato.files.options import ReadOptions
 from sfumato.files.pieces.cell_counts import Piece, TableCells, count_cells, merge_counts, pieces_of
 from sfumato.files.pieces.folders import (
@@ -85,6 +86,8 @@ def read_any(
     location: PathLike, options: ReadOptions, distribute: bool, n_columns: int | None = None
 ) -> Any:
     """One file as `read_table` reads it; many, or any to `distribute`, in partitions."""
+    if options.log is not None:
+        return read_log(location, options, distribute, partial(read_any, distribute=distribute))
     if distribute and is_plink(location) and not options.transpose:
         return replace(read_bed(location, options, lazy=True), distribute=True)
     if reads_in_pieces(location, distribute) and not is_text_folder(location):

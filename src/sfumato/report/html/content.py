@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, Description
+from sfumato.analysis.describe.lift import lift_text
 from sfumato.analysis.describe.traits import Trait
 from sfumato.analysis.explain import usual_text
 from sfumato.analysis.formatting import cell_text, figure, name_parts, number, percent, shortened
@@ -73,6 +74,7 @@ def _clusters(findings: Findings, shown: list[int]) -> Content:
     has_size_bar = 1 < len(shares) <= len(shown)
     return {
         "counts_terms": description.counts_terms,
+        "lift": description.profiles.counter.columns.lift,
         "has_blanks": bool(description.sizes["blank"].max() > 0),
         "sizes": [
             {"number": cluster, "width": round(1000 * share, 1), "share": _share_label(share)}
@@ -107,7 +109,7 @@ def _trait(trait: Trait) -> Content:
     return {
         "label": column_label(trait.column, trait.answer),
         "in_cluster": in_cluster,
-        "overall": overall,
+        "overall": f"{overall}, {lift_text(trait.lift)}" if trait.lift else overall,
         "bar": bar(trait.in_cluster, trait.overall) if trait.is_share else _diverging_bar(trait),
         "answered": percent(trait.answered) if trait.answered < _MOSTLY_ANSWERED else "",
     }

@@ -7,6 +7,8 @@ Each of three null models keeps a part of the table, and lacks one kind of struc
 | Independent columns (`permutation`) | Each column | `dependence` | At least a continuum |
 | One cloud (`copula_null`) | The correlations too | `valleys` | Groups |
 | One peak in each column | The columns' ranges | `bimodality` | Groups |
+
+A matrix of distances has no such columns, and takes the test in `held_out`.
 """
 
 from dataclasses import replace
@@ -21,8 +23,10 @@ from sfumato.selection.structure_test.constant_sum import Parts
 from sfumato.selection.structure_test.copula_null import narrow_for_copula
 from sfumato.selection.structure_test.deduplication import deduplicate, find_misleading_rows
 from sfumato.selection.structure_test.dependence import dependence_p_value, leading_axes
+from sfumato.selection.structure_test.held_out import held_out_p_value
 from sfumato.selection.structure_test.monte_carlo import SIGNIFICANCE_LEVEL
 from sfumato.selection.structure_test.valleys import valley_p_value
+from sfumato.transforms.distances import DistanceMap
 from sfumato.transforms.nystrom import PrecomputedMap
 
 Structure = Literal["groups", "continuum", "none"]
@@ -39,6 +43,11 @@ def has_structure(structure: Structure | None) -> bool | None:
 def judge_structure(sample: Sample, sums: list[Parts]) -> tuple[Structure | None, dict[str, float]]:
     """The verdict, or None if there are no two columns to permute; and p-values by null model."""
     features, rng = sample.space.features, np.random.default_rng(0)
+    if DistanceMap in map(type, sample.transforms):
+        rows = sample.first_rows(_MAX_ROWS)
+        positions = np.sort(deduplicate(sample.space, rows, rng)[0])
+        p_value = held_out_p_value(rows.values[positions])
+        return "groups" if p_value < SIGNIFICANCE_LEVEL else "continuum", {"one cloud": p_value}
     if features.n_columns < 2 or PrecomputedMap in map(type, sample.transforms):
         return None, {}
     rows = sample.rows if features.width > _WIDE_FEATURES else sample.first_rows(_MAX_ROWS)
