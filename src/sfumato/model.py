@@ -70,6 +70,8 @@ class Model:
         """1 on a prototype, 1/2 at the usual distance from the nearest, and near 0 far away."""
         assert self.family.typicality is not None
         distance = self._to_output_dtype(self.first_fit._outlier_distance(rows))
+        if scale := self.family.typicality.by_covariates:
+            distance /= scale(rows)
         return (1 / (1 + distance / self.family.typicality.usual_distance),)
 
     def _outlier_distance(self, rows: Matrix) -> Any:

@@ -41,6 +41,7 @@ class Matrix:
     blank: Array | None = None  # (rows,) True where no cell is observed
     source: "Matrix | None" = None  # for transformed rows, the same rows as first encoded
     answered: Array | None = None  # (rows,) for transformed rows, the share of observed cells
+    covariates: Array | None = None  # (rows, covariates) those of `adjust_for`, which are not in Z
 
     working_cells: ClassVar[int] = 2**22  # the size limit of a temporary array
 
@@ -76,7 +77,7 @@ class Matrix:
     def with_values(self, values: Array, residuals: Array | None = None) -> "Matrix":
         """The same rows at new coordinates, shape (rows, any width)."""
         per_row = {"weights": self.weights, "blank": self.blank, "source": self.source or self}
-        return Matrix.of(values, residuals=residuals, **per_row)
+        return Matrix.of(values, residuals=residuals, covariates=self.covariates, **per_row)
 
     def with_cells(self, function: Callable[[Any, Any], Any]) -> "Matrix":
         """A copy in which each block's stored values are `function(values, feature indices)`."""
@@ -137,7 +138,7 @@ class Matrix:
 
     def take(self, rows: slice | Array) -> "Matrix":
         per_row = {"weights": self.weights, "residuals": self.residuals, "blank": self.blank}
-        per_row["answered"] = self.answered
+        per_row |= {"answered": self.answered, "covariates": self.covariates}
         taken: dict[str, Any] = {k: v[rows] for k, v in per_row.items() if v is not None}
         blocks = tuple(block.take(rows) for block in self.blocks)
         return replace(self, blocks=blocks, source=self.source and self.source.take(rows), **taken)

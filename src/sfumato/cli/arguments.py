@@ -92,6 +92,9 @@ class FitArguments:
     )
     m: Annotated[Text, _option("NUMBER", "Above 1; larger is softer.", "-m", "--fuzzifier")] = None
     center_rows: Annotated[Texts, _option("COLUMN", "Take out each row's mean; or 'all'.")] = None
+    adjust_for: Annotated[
+        Texts, _option("COLUMN", "Take out its effect: a batch, a site, age.")
+    ] = None
     set: Annotated[Texts, _option("NAME=VALUE", "Any parameter, such as kernel=rbf.")] = None
     seed: Annotated[int, Option(metavar="N", help="One seed gives one result.", min=0)] = 0
     terms: Annotated[Text, _option("FILE", "Names of a matrix's columns, one a line.")] = None

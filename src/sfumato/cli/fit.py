@@ -168,6 +168,7 @@ def _estimator_for(settings: FitArguments, run: RunArguments, numbers: list[int]
         "m": settings.m and _parse_value(settings.m),
         "n_jobs": run.jobs,
         "center_rows": settings.center_rows or None,
+        "adjust_for": settings.adjust_for or None,
         "device": None if run.device == "cpu" else run.device,
     }
     parameters |= {name: value for name, value in optional.items() if value is not None}
@@ -177,6 +178,10 @@ def _estimator_for(settings: FitArguments, run: RunArguments, numbers: list[int]
             raise ValueError(f"--set is {entry!r}; write it as NAME=VALUE, such as kernel=rbf.")
         parameters[name.strip().replace("-", "_")] = _parse_value(text)
     known = sorted(model.get_params().keys() - _RESERVED_PARAMETERS)
+    if "adjust_for" in parameters.keys() - known:
+        raise ValueError(
+            f"--method {settings.method} cannot honour --adjust-for. Use the default method or lca."
+        )
     for name in parameters.keys() - known:
         close = difflib.get_close_matches(name, known) or known
         raise ValueError(

@@ -36,7 +36,7 @@ from sfumato.columns.inputs.partitions import PartitionedTable
 from sfumato.columns.pipeline import encode_table
 from sfumato.engines.threads import running
 from sfumato.estimators.inputs import is_precomputed
-from sfumato.estimators.warnings import ChangedColumnsWarning
+from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning
 from sfumato.files.pieces.partitioned import input_files, read_any
 from sfumato.files.reading import codebook_of, notes_of
 from sfumato.files.writing import PathLike, check_table_path, refuse_overwriting
@@ -82,6 +82,7 @@ def run_predict(
     facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}
     facts |= {"weight": encoded.original.weight_column, "output": output}
     facts |= {"unseen_levels": unseen, "notes": tracking.notes + list(notes_of(table))}
+    facts["not_adjusted"] = UnseenLevelsWarning(unseen, model.columns_.covariates).notes
     warning_texts = list(map(str, warned))
     if as_json:
         say_json(facts | {"warnings": warning_texts})
@@ -176,7 +177,12 @@ def _summary_lines(facts: dict[str, Any], tracking: Tracking) -> list[str]:
     lines += [*aligned(rows, right=[0, *range(1 + is_named, 4 + is_named)]), ""]
     if moved := tracking.column_lines():
         lines += [*moved, ""]
-    unseen = [f"{column}: {listed(levels)}" for column, levels in facts["unseen_levels"].items()]
+    unseen = [
+        f"{column}: {listed(levels)}"
+        for column, levels in facts["unseen_levels"].items()
+        if column not in facts["not_adjusted"]
+    ]
+    lines += note_lines(list(facts["not_adjusted"].values()))
     lines += note_lines(unseen, "Not seen in training, so missing or among the rare answers: ")
     lines += note_lines(facts["notes"])
     return lines if facts["output"] == "-" else [*lines, f"Wrote {facts['output']}"]

@@ -55,6 +55,7 @@ def fit_facts(
         "clusters": clusters,
         "column_weights": _column_weights(model, terms),
         "labels": {model.columns_.name(c): label for c, label in model.columns_.labels.items()},
+        "adjusted_for": covariates.names if (covariates := model.columns_.covariates) else [],
         "described": model.described_columns_,
         "left_out": model.ignored_columns_,
         "decisions": summarise_changes(model.columns_.named_changes()),
@@ -95,6 +96,8 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += _weight_lines([(labels.get(n, n), w) for n, w in facts["column_weights"].items()])
     if decisions := decision_lines(facts["decisions"], SHOWN_DECISIONS, "sfumato inspect"):
         lines += [*decisions, ""]
+    if facts["adjusted_for"]:
+        lines.append(f"Adjusted for: {first_columns(facts['adjusted_for'])}")
     if facts["described"]:
         lines.append(f"Described, but not clustered on: {first_columns(facts['described'])}")
     lines += left_out_lines(facts["left_out"]) + note_lines(facts["notes"])

@@ -78,6 +78,7 @@ class Columns:
     before_centring: "Columns | None" = None  # the answers from which those numbers are made
     # The columns by which --where chose the training rows. Its values may be private.
     chosen_by: tuple[str, ...] = ()
+    covariates: Any = None  # a `covariates.Covariates`: what `adjust_for` names
 
     @property
     def n_columns(self) -> int:
@@ -172,7 +173,8 @@ class Columns:
         reasons[wanted] = Reason.USED
         parts = self.features, self.described_features
         features = picked_features(parts, picks[wanted[have[picks]]])
-        return replace(self, reasons=reasons, features=features, described_features=None)
+        in_use = replace(self, reasons=reasons, features=features, described_features=None)
+        return replace(in_use, covariates=None)
 
     def picked(self, picks: Array, names: Any, beside: "Columns | None" = None) -> "Columns":
         """Only the columns `picks`, which count through these columns and then those `beside`.

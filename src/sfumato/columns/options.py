@@ -15,6 +15,7 @@ from sfumato.columns.codebook import (
     Role,
     attached_codebook,
 )
+from sfumato.columns.covariates import positions_in_table
 from sfumato.columns.encoding.packing import as_label
 from sfumato.columns.inputs.containers import Names, column_title, positions_of
 from sfumato.columns.inputs.matching import matched_positions
@@ -37,6 +38,7 @@ class ColumnOptions:
     scale: str | None = "auto"
     basis: Any = None  # None is every column; the others are described
     center_rows: Any = None
+    adjust_for: Any = None  # described, and never in the basis
     ids: Any = None  # left out, and known to name the rows
     described: Any = None  # kept out of the basis, whatever `basis` says
     weight: Any = None  # the column that holds the rows' weights
@@ -89,6 +91,9 @@ class ColumnOptions:
             asked = {name for parameter in named for name in keys(positions(parameter))}
             codebook = _with_roles_of_format(codebook, attached, asked)
         codebook = declare(codebook, keys(positions("described")), Declaration(role=Role.DESCRIBED))
+        covariates = keys(positions_in_table(self.adjust_for, table))
+        as_covariate = Declaration(role=Role.LEFT_OUT if table.sparse else Role.DESCRIBED)
+        codebook = declare(codebook, covariates, as_covariate)
         for parameter, role in ("ignore", Role.LEFT_OUT), ("ids", Role.ID), ("weight", Role.WEIGHT):
             codebook = declare(codebook, keys(positions(parameter)), Declaration(role=role))
         return codebook

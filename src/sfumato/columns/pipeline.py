@@ -19,6 +19,7 @@ from sfumato.columns import documents
 from sfumato.columns.apply import apply_to_table, split_table
 from sfumato.columns.basis import with_described
 from sfumato.columns.codebook import Codebook, Entry, Kind, Reason, Role
+from sfumato.columns.covariates import learn_covariates
 from sfumato.columns.description import COUNT_SCALES, Columns
 from sfumato.columns.encoding import centring, counts
 from sfumato.columns.encoding.drift import tally_cells, tally_documents
@@ -43,7 +44,13 @@ def learn_table(table: PartitionedTable, options: ColumnOptions, keep: bool = Tr
     if table.weight_column is not None:
         options = replace(options, weight=[table.weight_column])
     options = for_distances(table, for_items(table, options))
-    return learn_as_declared(table, options, partial(_learn_with_entries, table, keep))
+    covariates = learn_covariates(table, options.adjust_for, options.categorical)
+    encoded = learn_as_declared(table, options, partial(_learn_with_entries, table, keep))
+    if covariates is None:
+        return encoded
+    parts = covariates.attach(encoded.parts, table, "the model")
+    columns = replace(encoded.columns, covariates=covariates)
+    return replace(encoded, columns=columns, parts=parts.keep() if keep else parts)
 
 
 def _learn_with_entries(
@@ -154,7 +161,7 @@ def encode_table(
     columns: Columns, table: PartitionedTable, owner: str, keep: bool = True
 ) -> EncodedTable:
     """Encode new rows for the model `owner`. Unless `keep`, each pass encodes them anew."""
-    new_options = new_options_in(table, columns.codebook.multi_selects)
+    given, new_options = table, new_options_in(table, columns.codebook.multi_selects)
     table = split_table(table, columns.codebook.multi_selects)
     table = with_lacking_genes(columns, like_training(columns, table, owner), owner)
     if columns.documents:
@@ -162,7 +169,15 @@ def encode_table(
     else:
         sources = columns.find(columns.used, table.names, table.n_columns, owner)
         parts = each(table.parts, _encode, columns, sources, True)
+    if columns.covariates is not None:
+        parts = columns.covariates.attach(parts, given, owner)
     return EncodedTable(columns, table, parts.keep() if keep else parts, None, new_options)
+
+
+def with_blank_covariates(columns: Columns, X: Any) -> EncodedTable:
+    """Encode rows that cannot carry the model's covariates, as if those were blank."""
+    table = encode_table(replace(columns, covariates=None), open_table(X, whole=True), "the model")
+    return replace(table, columns=columns, parts=each(table.parts, columns.covariates.blank_in))
 
 
 def encode_obs(table: PartitionedTable) -> EncodedTable | None:

@@ -1,5 +1,6 @@
 """Seeded generators of example data with planted clusters. All of this data is synthetic."""
 
+from sfumato.datasets.batches import make_batches
 from sfumato.datasets.logs import make_orders
 from sfumato.datasets.planted import (
     Planted,
@@ -13,6 +14,7 @@ from sfumato.datasets.planted import (
 __all__ = [
     "Planted",
     "add_outliers",
+    "make_batches",
     "make_bits",
     "make_categorical",
     "make_counts",

@@ -33,7 +33,9 @@ def relieff_weights(sample: Sample, labels: Array, n_neighbors: int) -> Array:
     if are_equally_weak(sample, labels, ratio):
         return np.ones(features.n_columns)
     odds = (ratio / _HALF_WEIGHT_RATIO) ** _STEEPNESS
-    if features.n_columns <= _MAX_RELIEFF_COLUMNS:
+    # ReliefF compares levels, which adjusted rows no longer hold.
+    has_whole_levels = sample.n_levels is None or not features.nominal.any()
+    if features.n_columns <= _MAX_RELIEFF_COLUMNS and has_whole_levels:
         # The wider the table, the fewer rows are candidates: at the limit, only the queries.
         size = min(_RELIEFF_QUERIES * _MAX_RELIEFF_COLUMNS // features.n_columns, len(labels))
         rows, queries = sample.first_rows(size), np.arange(min(size, _RELIEFF_QUERIES))

@@ -11,6 +11,7 @@ import numpy as np
 
 from sfumato.arrays import Array
 from sfumato.blocks.euclidean import Euclidean
+from sfumato.default.adjustment.sample import adjusted
 from sfumato.default.calibration import NO_DOUBT, refit_agreement, temperature_for
 from sfumato.default.embedding import (
     PipelineSettings,
@@ -48,6 +49,11 @@ class DefaultFit(NamedTuple):
 def fit_default(request: FitRequest, unweighted: Sample, settings: PipelineSettings) -> DefaultFit:
     """Fit the method to a preprocessed sample, and then to all rows."""
     k, rng = request.settings.n_clusters, request.rng
+
+    # 0. Removal of the effects of covariates, which may first project the columns.
+    n_columns, unweighted = unweighted.space.features.n_columns, adjusted(unweighted, k)
+    if unweighted.space.features.n_columns != n_columns:
+        settings = replace(settings, weigh=False)
 
     # Many well-separated clusters need only PCA, a quick clustering and step 9.
     if separated := well_separated_clusters(request, unweighted, settings):

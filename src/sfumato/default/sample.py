@@ -55,6 +55,8 @@ class Sample:
     centring: RowCentring = NO_CENTRING
     # The count that a weight of 1 stands for, if the weights were whole numbers. Otherwise 0.
     unit_count: float = 0.0
+    # Of `rows.covariates`, whose effects are to be taken out: each one's levels, or 0 for a number.
+    n_levels: Array | None = None
     _axes: dict[int, Array] = field(default_factory=dict, init=False, repr=False)  # by rank
 
     @cached_property
@@ -106,6 +108,10 @@ class Sample:
             return self
         weights = self.space.weights * self.space.features.by_feature(column_weights)
         return replace(self, space=replace(self.space, weights=weights))
+
+    def with_covariates(self, columns: Columns) -> "Sample":
+        """The sample with a record of what `adjust_for` names."""
+        return replace(self, n_levels=columns.covariates.n_levels) if columns.covariates else self
 
     def with_row_centring(self, columns: Columns) -> "Sample":
         """The sample with a record of the columns that `center_rows` changed."""

@@ -288,7 +288,8 @@ class SoftClusterer(ClusterMixin, RowScorer):
 
     def _encode_init(self) -> Matrix:
         """Encode the initial centres that the user gave as rows of the table."""
-        return encode(self.columns_, self.init, owner=type(self).__name__)[0]
+        columns = replace(self.columns_, covariates=None)  # a centre is of the average batch
+        return encode(columns, self.init, owner=type(self).__name__)[0]
 
     def _progress_callback(self) -> Progress | None:
         if callable(self.verbose) or not self.verbose:

@@ -77,7 +77,7 @@ def encode_new_table(
     opened = X.original if isinstance(X, EncodedTable) else open_table(X, sample_weight, whole)
     table = encode_table(columns, opened, owner)
     if table.unseen:
-        warn(UnseenLevelsWarning(table.unseen))
+        warn(UnseenLevelsWarning(table.unseen, columns.covariates))
     if changed := table.changed:
         warn(ChangedColumnsWarning(changed))
     return table

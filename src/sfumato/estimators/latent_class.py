@@ -22,10 +22,12 @@ from sfumato.families.base import Typicality
 from sfumato.families.identification import n_identified
 from sfumato.families.latent_class import LatentClasses, Multinomial
 from sfumato.families.latent_profile import CorrelatedProfiles, LatentProfiles
+from sfumato.families.latent_regression import LatentRegressions
 from sfumato.model import Model
 from sfumato.optimize.request import Fit, FitRequest, count_distinct
 from sfumato.selection.choice import Choice, structure_of_table
 from sfumato.selection.n_clusters import DEFAULT_MAX_K
+from sfumato.transforms.adjustment import Design
 from sfumato.transforms.preprocessing import number_cells
 from sfumato.wording import listed
 
@@ -33,6 +35,7 @@ _POISSON_DISPERSION = 0.7, 1.4  # accepted range of the within-class variance ov
 _PRIOR_ROWS = 1e-3  # keeps every answer possible, and costs the log-likelihood under 0.05
 _PRIOR_DOCUMENTS = 1.0  # most terms are rare, so their estimates need a real prior
 _PATIENCE = 2  # the search for the number of classes ends this far beyond the lowest BIC
+_MOST_TERMS = 60  # of adjust_for: each step solves for all of them, for every level of every column
 _BIC_TIE = 2  # a smaller difference is no evidence either way
 _POPULATION_WEIGHTS = (
     "The weights are whole numbers, so they count as {:,.0f} rows, but they look like population "
@@ -64,6 +67,9 @@ class LatentClass(SoftClusterer):
     n_clusters : int or "auto"
         "auto" takes the lowest BIC. If the rows group no better than with each column shuffled, it
         warns and gives one class.
+    adjust_for : name, or list of names or positions
+        Covariates of the answers, such as a survey mode or age. Each has a direct effect on every
+        column, the same in all classes, so the classes are what is left. New rows need them too.
     continuous : list of names, positions or patterns, or "all"
         Columns to take as normal however few their values, as in latent profile analysis. Ordered
         levels count as 1, 2, 3 and so on. "all" is every number or ordered column not in `counts`.
@@ -121,6 +127,7 @@ class LatentClass(SoftClusterer):
     """
 
     _: KW_ONLY
+    adjust_for: Any = None
     continuous: Any = None
     covariance_type: str = "diag"
     weight_type: str = "auto"
@@ -169,6 +176,10 @@ class LatentClass(SoftClusterer):
             raise ValueError(
                 "continuous and covariance_type do not apply to a sparse matrix, which LatentClass "
                 "takes as counts. Pass it as a dense array, or leave them unset."
+            )
+        if self.columns_.covariates:
+            raise ValueError(
+                "LatentClass cannot honour adjust_for on a sparse matrix. Use the default method."
             )
         if any(np.any(block.values < 0) for block in rows.blocks):
             raise ValueError(
@@ -221,7 +232,26 @@ class LatentClass(SoftClusterer):
                 "column is read as levels or as a count. Name the normal ones in continuous, or "
                 'set continuous="all".'
             )
+        if columns.covariates:
+            cls, fields = LatentRegressions, self._regression_fields(table, n_rows) | fields
         return self._smoothed(cls(Euclidean.of(features), **fields), n_rows)
+
+    def _regression_fields(self, table: Recoded, n_rows: float) -> dict[str, Any]:
+        """The further fields of a model with covariates."""
+        if self.covariance_type in ("tied", "full"):
+            raise ValueError(
+                f"adjust_for does not work with covariance_type={self.covariance_type!r}. "
+                'Use "diag" or "tied_diag", or the default method.'
+            )
+        design = Design.of(self.columns_.covariates.n_levels, table.rows)
+        if (n_terms := len(design.mean)) > _MOST_TERMS:
+            raise ValueError(
+                f"adjust_for has {n_terms} levels and numbers, but LatentClass takes at most "
+                f"{_MOST_TERMS}. Group the levels, or use the default method."
+            )
+        rank = int(np.linalg.matrix_rank(design.terms(table.rows).astype(np.float32)))
+        fields = {"design": design, "n_free_terms": rank, "is_tied": False, "n_rows": n_rows}
+        return fields | {"least_variances": np.zeros(table.features.width)}
 
     def _smoothed(self, family: LatentClasses, n_rows: float) -> LatentClasses:
         """A normal column gets no prior by default: a far class would widen all the others."""

@@ -57,7 +57,7 @@ class TableEstimator(BaseEstimator):
 
     def column_options(self) -> ColumnOptions:
         """This estimator's settings for inferring the kinds and roles of a table's columns."""
-        optional = "scale", "keep", "basis", "center_rows"
+        optional = "scale", "keep", "basis", "center_rows", "adjust_for"
         given = {name: getattr(self, name) for name in optional if hasattr(self, name)}
         given["codebook"] = read_codebook(getattr(self, "codebook", None))
         return ColumnOptions(

@@ -60,6 +60,8 @@ class UnseenLevelsWarning(UserWarning):
     ----------
     levels : dict
         For each column, its unseen levels. It is kept as the attribute `levels`.
+    covariates : Covariates, default=None
+        What the model adjusts for. An unseen level of such a column has no known effect.
 
     Examples
     --------
@@ -73,15 +75,18 @@ class UnseenLevelsWarning(UserWarning):
     {'Home': ['Houseboat']}
     """
 
-    def __init__(self, levels: dict[Hashable, list[Any]]) -> None:
+    def __init__(self, levels: dict[Hashable, list[Any]], covariates: Any = None) -> None:
         super().__init__(levels)
         self.levels = levels
+        self.notes: dict[Hashable, str] = covariates.notes_on(levels) if covariates else {}
 
     def __str__(self) -> str:
-        shown = [f"{column!r}: {listed(names, 4)}" for column, names in self.levels.items()][:5]
-        more = f" (and {len(self.levels) - 5} more columns)" if len(self.levels) > 5 else ""
+        others = {name: levels for name, levels in self.levels.items() if name not in self.notes}
+        shown = [f"{column!r}: {listed(names, 4)}" for column, names in others.items()][:5]
+        more = f" (and {len(others) - 5} more columns)" if len(others) > 5 else ""
         fate = "count as missing, or as (rare answers) in a column that has those"
-        return f"Levels not seen in training {fate}. {'; '.join(shown)}{more}"
+        text = f"Levels not seen in training {fate}. {'; '.join(shown)}{more}"
+        return " ".join([*self.notes.values(), *[text] * bool(others)])
 
 
 class ChangedColumnsWarning(UserWarning):

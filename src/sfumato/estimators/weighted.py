@@ -26,6 +26,7 @@ from sfumato.default.sample import (
 from sfumato.engines.data import LocalData
 from sfumato.estimators.kernel import KernelClusterer
 from sfumato.estimators.parameters import with_parameters
+from sfumato.estimators.training import TrainingSet
 from sfumato.families.base import Typicality
 from sfumato.families.fuzzy import Fuzzy
 from sfumato.model import Model
@@ -48,6 +49,9 @@ class WeightedKernelFCM(KernelClusterer):
 
     Parameters
     ----------
+    adjust_for : name, or list of names or positions
+        Columns whose effect is taken out before clustering, such as a batch, a survey mode or age.
+        For an AnnData they are columns of `obs`. New rows need them too.
     keep : list of names or positions, or "all"
         Columns to use although they look like identifiers, timestamps or free text.
     feature_weights : {"auto", "relieff"}, None, or a weight for each column
@@ -93,6 +97,7 @@ class WeightedKernelFCM(KernelClusterer):
 
     n_clusters: int | str = "auto"
     _: KW_ONLY
+    adjust_for: Any = None
     keep: Any = None
     smoothing: int | str | None = "auto"
     feature_weights: Any = "auto"
@@ -104,6 +109,14 @@ class WeightedKernelFCM(KernelClusterer):
 
     _calibrates = True
     _column_defaults: ClassVar[dict[str, Any]] = DEFAULT_METHOD
+
+    def _encode_training(self, X: Any, sample_weight: Any) -> TrainingSet:
+        if self.adjust_for is not None and not self._learns_embedding:
+            raise ValueError(
+                f"adjust_for does not work with kernel={self.kernel!r}, gamma={self.gamma!r} and "
+                f'rank={self.rank!r}. Leave these at "auto".'
+            )
+        return super()._encode_training(X, sample_weight)
 
     def _pipeline_settings(self) -> PipelineSettings:
         return PipelineSettings(
@@ -120,8 +133,10 @@ class WeightedKernelFCM(KernelClusterer):
     def _sample(self, request: FitRequest) -> Sample:
         columns = self.columns_
         if self.scale != "auto":
-            return sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
-        sample = sample_preprocessed(request, columns).with_row_centring(columns)
+            sample = sample_table(request, Euclidean.of(columns.features))
+            return sample.with_row_centring(columns).with_covariates(columns)
+        sample = sample_preprocessed(request, columns)
+        sample = sample.with_row_centring(columns).with_covariates(columns)
         # A mixture model of the original columns would ignore a given rank, smoothing or weights,
         # so only the PCA is used then. Genotypes are exempt, since a PCA misses rare alleles.
         is_default = self.rank == self.smoothing == "auto" and _is_auto(self.feature_weights)
@@ -188,6 +203,8 @@ class WeightedKernelFCM(KernelClusterer):
     def _fit_default(self, request: FitRequest, sample: Sample, settings: PipelineSettings) -> Fit:
         """Learn the column weights and the embedding."""
         fit, self.rank_, weights, importance = fit_default(request, sample, settings)
+        if len(weights) != (n_columns := len(self.columns_.used)):  # they are of projected rows
+            weights = importance = np.ones(n_columns)
         self.smoothing_ = settings.smoothing_steps(sample)
         self._store_weights(importance)
         space = Euclidean.of(self.columns_.features, weights / weights.mean())

@@ -25,6 +25,7 @@ from sfumato.blocks.matrix import Matrix
 from sfumato.blocks.operand import CachesOperand, Operand
 from sfumato.engines.data import Statistics
 from sfumato.engines.jit import tight_kernel
+from sfumato.transforms.adjustment import DistanceScale
 
 _BY_KIND: dict[str, type["Family"]] = {}
 
@@ -39,11 +40,13 @@ class Typicality:
 
     table_space: Euclidean | None = None
     usual_distance: float | None = None  # None until it has been measured
+    by_covariates: DistanceScale | None = None  # a factor on the usual distance
 
     def record(self) -> Record:
         space = self.table_space
         in_table = space and {"feature_weights": space.weights, "gap_cost": space.missing_cost}
-        return {"usual_distance": self.usual_distance, "in_table": in_table}
+        scale = self.by_covariates and self.by_covariates.record()
+        return {"usual_distance": self.usual_distance, "in_table": in_table, "by_covariates": scale}
 
     @classmethod
     def restore(cls, record: Record, features: Features) -> "Typicality":
@@ -52,7 +55,8 @@ class Typicality:
             return cls(None, record["usual_distance"])
         space = Euclidean(features, in_table["feature_weights"], in_table["gap_cost"])
         space.check()
-        return cls(space, record["usual_distance"])
+        scale = record.get("by_covariates")
+        return cls(space, record["usual_distance"], scale and DistanceScale.restore(scale))
 
 
 @dataclass(frozen=True)

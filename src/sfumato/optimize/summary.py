@@ -14,6 +14,7 @@ from sfumato.families.base import Typicality, apply_row_weights
 from sfumato.families.memberships import nearest_cluster
 from sfumato.model import Model, weighted_sum
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
+from sfumato.transforms.adjustment import DistanceScale
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = (128, 4096), 2**25
 
@@ -131,6 +132,11 @@ def _typicality_in_table(model: Model, rows: Matrix) -> Typicality:
     missing_cost = float(np.clip(within / total, 0, 1)) if total > 0 else 1.0
     space = replace(observed, missing_cost=missing_cost)
     in_table = Model(None, (), replace(clusters, space=space))
+    if model.columns and (covariates := model.columns.covariates):
+        nearest = in_table.distances(rows)[0].min(axis=0).clip(0)
+        scale = DistanceScale.of(covariates.n_levels, rows, nearest)
+        usual = float(np.average(nearest / scale(rows), weights=rows.row_weights))
+        return Typicality(space, usual or 1.0, scale)
     return Typicality(space, DistanceTotals(*_distances(in_table, rows)).usual_distance)
 
 

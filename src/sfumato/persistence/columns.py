@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from sfumato.columns.codebook import (
     Word,
     positions_by_name,
 )
+from sfumato.columns.covariates import Covariates
 from sfumato.columns.description import Columns, Documents
 from sfumato.columns.encoding.centring import with_centring
 from sfumato.columns.encoding.vocabulary import Vocabulary
@@ -50,6 +52,7 @@ _FLOATS = "float64", "float32"
 
 
 def record_columns(columns: Columns) -> Record:
+    covariates = columns.covariates and columns.covariates.record()
     centring, columns = _record_centring(columns), columns.uncentred
     vocabulary, codebook = columns.vocabulary, columns.codebook
     return {
@@ -67,6 +70,7 @@ def record_columns(columns: Columns) -> Record:
         "features": _record_features(columns.features),
         "described_features": _record_features(columns.described_features),
         "centring": centring,
+        "covariates": covariates,
         "chosen_by": list(columns.chosen_by),
         "lift": columns.lift,
         "arithmetic": _FLOATS[columns.single_precision],
@@ -111,6 +115,13 @@ def _record_file(columns: Columns) -> Record | None:
 
 def restore_columns(record: Record) -> Columns:
     """Invert `record_columns`. An inconsistent record raises a ValueError."""
+    columns = _restore_centred(record)
+    if (covariates := record.get("covariates")) is None:
+        return columns
+    return replace(columns, covariates=Covariates.restore(covariates, columns.n_columns))
+
+
+def _restore_centred(record: Record) -> Columns:
     uncentred = _restore_uncentred(record)
     if (centring := record.get("centring")) is None:
         return uncentred

@@ -19,6 +19,7 @@ from sfumato.analysis.short_form.form import ShortForm
 from sfumato.arrays import Record, require
 from sfumato.blocks.features import Features
 from sfumato.columns.description import Columns
+from sfumato.columns.pipeline import with_blank_covariates
 from sfumato.estimators.parameters import check_parameters
 from sfumato.estimators.tabular import column_attributes, is_fitted_name
 from sfumato.families.base import restore_family
@@ -240,6 +241,7 @@ def _validate(model: Any, columns: Columns | None) -> None:
         shape = 1, columns.n_columns
         row: Any = sparse.csr_array(shape) if columns.sparse else np.full(shape, np.nan)
         row = [""] if columns.documents else row
+        row = row if columns.covariates is None else with_blank_covariates(columns, row)
         require(model.predict_proba(row).shape == (1, model.n_clusters_), "number of clusters")
         require(model.score_samples(row).shape == (1,), "typicality")
     if (counts := getattr(model, "training_counts_", None)) is not None:

@@ -12,6 +12,7 @@ from sfumato.analysis import formatting
 from sfumato.analysis.admixture.mixing import looks_mixed
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.describe.description import Description, describe_scored
+from sfumato.analysis.describe.nuisances import Nuisance, followed_nuisance
 from sfumato.analysis.describe.row_map import MAP_ROWS, RowMap, pool_points, project_rows
 from sfumato.analysis.explain import (
     RowsBetweenClusters,
@@ -38,6 +39,7 @@ from sfumato.columns.logs.repeats import repeated_id
 from sfumato.columns.parsing.contacts import holds_contact
 from sfumato.columns.rules.private import has_personal_name
 from sfumato.engines.threads import running
+from sfumato.estimators.inputs import is_precomputed
 from sfumato.estimators.refit import choose_n_clusters_in
 from sfumato.families.nested import steps_of
 from sfumato.optimize.collapse import coinciding_pairs, membership_products
@@ -91,6 +93,12 @@ class Findings(FitFindings):
     looks_mixed: bool  # rows are blends of the clusters, so `Admixture` would suit them
     repeated_id: Hashable | None  # the column by which the rows are lines of a log
 
+    @property
+    def nuisance(self) -> Nuisance | None:
+        """A column such as a batch, if the clusters merely follow it."""
+        covariates = None if is_precomputed(self.model) else self.model.columns_.covariates
+        return followed_nuisance(self.description, covariates.names if covariates else [])
+
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
         clusters = self.description.sizes.join(self.stability).reset_index()
@@ -101,6 +109,7 @@ class Findings(FitFindings):
             "splittable": self.splittable,
             "looks_mixed": self.looks_mixed,
             "repeated_id": self.repeated_id,
+            "follows_column": self.nuisance and str(self.nuisance.column),
             "response_style": style and {"kind": style.kind, "share": style.share},
             "clusters": _records(clusters),
             "traits": _records(self.description.traits),

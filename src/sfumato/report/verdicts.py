@@ -60,7 +60,12 @@ def answers(findings: Findings | SourceFindings) -> list[Answer]:
     if isinstance(findings, SourceFindings):
         return [_mixing(findings), _number_of_sources(findings), _pure_rows(findings)]
     structure = _structure(findings)
-    if style := _response_style(findings):
+    if nuisance := findings.nuisance:
+        tone = "bad" if structure.tone == "bad" else "mixed"
+        first = f"{structure.sentence} " * (tone == "bad")
+        short = structure.short if first else "It may be a batch effect"
+        structure = Answer(structure.question, short, first + nuisance.sentence, tone)
+    elif style := _response_style(findings):
         sentence = f"{structure.sentence} {style.sentence}"
         structure = Answer(structure.question, "It may be response style", sentence, "mixed")
     if findings.repeated_id is not None:
@@ -88,6 +93,8 @@ def headline(findings: Findings) -> str:
         if n_stable == n_clusters:
             return f"{n_clusters} clusters that repeat, but may not be natural groups"
         return "No real clusters were found"
+    if nuisance := findings.nuisance:
+        return f"{n_clusters} clusters that largely follow {nuisance.title}"
     if restated := findings.description.restated_columns:
         columns = "one column" if len(restated) == 1 else f"{len(restated)} columns"
         return f"{n_clusters} clusters that mostly restate {columns}"

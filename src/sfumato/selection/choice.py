@@ -7,6 +7,7 @@ import numpy as np
 
 from sfumato.blocks.euclidean import Euclidean
 from sfumato.columns.description import Columns
+from sfumato.default.adjustment.sample import adjusted
 from sfumato.default.column_groups import find_column_groups, original_numbers
 from sfumato.default.pipeline import PipelineSettings
 from sfumato.default.sample import Sample, sample_kernel_space, sample_table
@@ -35,6 +36,7 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
     number up to there would take several times as long as the fit.
     """
     sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
+    sample = adjusted(sample)
     given, (structure, p_values) = request.settings.n_clusters, judge_structure(sample, sums)
     if DEFAULT_MAX_K < given <= sample.rows.n_rows:
         return Choice(given, {}, structure, p_values=p_values)
@@ -47,7 +49,7 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
 def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
     """The choice for a method that takes the columns as they are."""
     sample = sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
-    return choose_n_clusters(sample, PipelineSettings(), request)
+    return choose_n_clusters(sample.with_covariates(columns), PipelineSettings(), request)
 
 
 def structure_of_table(request: FitRequest, columns: Columns) -> tuple[Structure | None, Any]:

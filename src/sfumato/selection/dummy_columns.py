@@ -45,10 +45,11 @@ def merge_dummy_columns(sample: Sample, runs: list[Array]) -> Sample:
     weights = np.append(sample.space.weights[indices], (target / variance).repeat(n_levels))
     return Sample(
         Euclidean(merged, weights),
-        replace(table.to_matrix(), weights=rows.weights),
+        replace(table.to_matrix(), weights=rows.weights, covariates=rows.covariates),
         (),
         spacing=np.append(sample.spacing[indices], ones),
         ploidy=np.append(sample.ploidy[kept.columns], np.ones(len(runs))),
+        n_levels=sample.n_levels,
     )
 
 

@@ -130,7 +130,7 @@ class DeviceMatrix(Matrix):
         return cls(
             tuple(Streamed.of(block, device) for block in matrix.blocks),
             matrix.width, matrix.has_missing, *numbers, blank=upload(matrix.blank, device),
-            device=device, precision=matrix.dtype,
+            covariates=upload(matrix.covariates, device), device=device, precision=matrix.dtype,
         )  # type: ignore[misc] # fmt: skip
 
     @property
@@ -159,7 +159,7 @@ class DeviceMatrix(Matrix):
         precision = np.dtype(f"f{values.itemsize}")
         return DeviceMatrix(
             (block,), width, False, self.weights, residuals, self.blank, source,
-            device=self.device, precision=precision,
+            covariates=self.covariates, device=self.device, precision=precision,
         )  # fmt: skip
 
     def asarray(self, values: Any) -> Tensor:

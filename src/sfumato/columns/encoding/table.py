@@ -35,6 +35,7 @@ class _Rows(NamedTuple):
     packed: Packed | None  # the columns whose slots fit a byte
     others: Array  # (rows, other columns) numbers, or positions among a column's levels
     weights: Array | None
+    covariates: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,8 @@ class TableJoiner:
     def pack(self, rows: Matrix) -> _Rows:
         features = self.columns.features
         batches = map(rows.take, spans(rows.n_rows, _CELLS_AT_A_TIME // features.n_columns))
-        return _stacked(
-            [self._pack(decode_cells(batch, features), batch.weights) for batch in batches]
-        )
+        packed = [self._pack(decode_cells(batch, features), batch.weights) for batch in batches]
+        return _stacked(packed)._replace(covariates=rows.covariates)
 
     def _pack(self, cells: Array, weights: Array | None) -> _Rows:
         columns, small, packed = self.columns, self._fits_a_byte, None
@@ -105,7 +105,7 @@ class TableJoiner:
             others = pack_rows(frame, wide, np.arange(len(wide)), columns.discrete, columns.names)
             cells.coded += others.coded
             cells.measured += others.measured
-        return encode_packed(columns, cells).matrix
+        return replace(encode_packed(columns, cells).matrix, covariates=rows.covariates)
 
     def _coded(self, packed: Packed) -> CodedColumns:
         columns, starts = self.columns.used[self._fits_a_byte], packed.slot_starts
@@ -126,15 +126,14 @@ class TableJoiner:
 
 
 def _stacked(parts: list[_Rows]) -> _Rows:
-    packed, others, weights = zip(*parts, strict=True)
+    packed, others, weights, covariates = zip(*parts, strict=True)
     words = packed[0] and np.concatenate([part.words for part in packed], axis=1)
-    return _Rows(
-        packed[0] and replace(packed[0], words=words), np.concatenate(others), _joined(weights)
-    )
+    codes = packed[0] and replace(packed[0], words=words)
+    return _Rows(codes, np.concatenate(others), _joined(weights), _joined(covariates))
 
 
-def _joined(weights: tuple[Array | None, ...]) -> Array | None:
-    return None if weights[0] is None else np.concatenate(weights)  # type: ignore[arg-type]
+def _joined(per_row: tuple[Array | None, ...]) -> Array | None:
+    return None if per_row[0] is None else np.concatenate(per_row)  # type: ignore[arg-type]
 
 
 class SparseJoiner:
@@ -146,7 +145,9 @@ class SparseJoiner:
     def join(self, packed: list[Matrix]) -> Matrix:
         width = packed[0].width
         table = sparse.vstack([rows.blocks[0].to_csr(width) for rows in packed], "csr")  # type: ignore[union-attr]
-        return Matrix((Sparse.of(table),), width, weights=_joined(tuple(r.weights for r in packed)))
+        weights = _joined(tuple(rows.weights for rows in packed))
+        covariates = _joined(tuple(rows.covariates for rows in packed))
+        return Matrix((Sparse.of(table),), width, weights=weights, covariates=covariates)
 
 
 class Batch(NamedTuple):
