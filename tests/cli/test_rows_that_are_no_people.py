@@ -20,6 +20,7 @@ def encoded(table):
     return learn_table(open_table(table), sfumato.WeightedKernelFCM().column_options())
 
 
+@pytest.mark.slow
 def test_the_verdict_on_a_log_starts_with_its_id(run):
     ORDERS.to_csv("orders.csv", index=False)
     first = run("fit", "orders.csv", "-k", 2, "--json").json["verdict"][0]
@@ -52,6 +53,7 @@ def test_a_frequency_among_repeated_patterns_is_an_answer():
     assert encoded(table).columns.left_out() == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [[f"s{row}" for row in range(40)], range(40), None])
 def test_a_file_of_distances_is_fitted_and_scored(run, names):
     points = np.random.default_rng(0).normal(size=(40, 3)) + 6 * (np.arange(40) % 2)[:, None]

@@ -35,12 +35,14 @@ def test_euclidean_distances_give_fuzzy_c_means(model, tmp_path):
     np.testing.assert_allclose(scored, plain.predict_proba(NEW)[:, order], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_partitions_agree_with_memory(model):
     lazy = pytest.importorskip("dask.array").from_array(D, (50, -1))
     other = sfumato.KernelFCM(3, kernel="distances", **EXACT).fit(lazy)
     np.testing.assert_allclose(np.asarray(other.membership_), model.membership_, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 def test_groups_are_found_and_noise_is_no_groups(metric):
     model = sfumato.WeightedKernelFCM(kernel="distances", random_state=0)

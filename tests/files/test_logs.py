@@ -60,6 +60,11 @@ def test_without_amounts_and_dates_lines_are_counted():
     assert list(rows.summary) == ["frequency", "items", "region"]
 
 
+def test_a_notebook_shows_ids_as_text():
+    shown = sfumato.aggregate(LOG.assign(customer="<b>"), **ALL)._repr_html_()
+    assert "&lt;b&gt;" in shown and "<b>" not in shown
+
+
 def test_as_of_leaves_out_later_lines():
     rows = sfumato.aggregate(LOG, "customer", amount="paid", date="day", as_of="2026-01-06")
     assert rows["total"].tolist() == [1, 7, -4]

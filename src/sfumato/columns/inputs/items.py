@@ -57,6 +57,12 @@ class ItemTable:
         }
         return pd.concat([self.summary, pd.DataFrame(items, self.index)], axis=1)
 
+    @property
+    def _title(self) -> str:
+        return f"ItemTable of {counted(len(self), 'row')} and {counted(self.shape[1], 'item')}"
+
     def __repr__(self) -> str:
-        size = f"ItemTable of {counted(len(self), 'row')} and {counted(self.shape[1], 'item')}"
-        return f"{size}\n{self.summary.head()}" if self.summary.shape[1] else size
+        return f"{self._title}\n{self.summary.head()}" if self.summary.shape[1] else self._title
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._title}</p>{self.summary.head().to_html()}"

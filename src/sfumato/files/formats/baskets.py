@@ -30,7 +30,7 @@ _MIN_SHARED = 0.5  # of the cells of one place, whose item is in another place o
 _MIN_SETS = 0.9  # of the lines hold no item twice
 _NUMBERED = re.compile(r"(.*?\D)\d+")
 
-Row = list[str]
+Row = Sequence[str]
 
 
 def read(source: Source, options: ReadOptions) -> ItemTable:
@@ -39,7 +39,8 @@ def read(source: Source, options: ReadOptions) -> ItemTable:
     text, n_skipped = str(data, "utf-8-sig"), options.skip_rows or 0
     separator = options.separator or _find_separator(text[:_HEAD_BYTES], n_skipped)
     with parsing(source, "baskets", csv.Error):
-        rows = list(islice(_split(text, separator), n_skipped, None))
+        # The garbage collector would pass over lists again and again, but skips tuples of text.
+        rows: list[Row] = list(map(tuple, islice(_split(text, separator), n_skipped, None)))
     n_header = options.header_rows
     n_header = int(bool(rows) and _is_header(rows[0])) if n_header is None else n_header
     header, rows = rows[0] if n_header and rows else [], rows[n_header:]
@@ -48,7 +49,8 @@ def read(source: Source, options: ReadOptions) -> ItemTable:
     index: pd.Index = pd.RangeIndex(len(rows))
     notes = [f"Read {counted(len(rows), 'basket')}, one from each line that is not blank."]
     if _starts_with_ids(rows, header, options.as_typed):
-        index = pd.Index([row.pop(0).strip() for row in rows], name=header[0] if header else "id")
+        index = pd.Index([row[0].strip() for row in rows], name=header[0] if header else "id")
+        rows = [row[1:] for row in rows]
         notes.append("The first cell of each line is read as its ID.")
     matrix, items = _as_matrix(rows)
     if not len(items):
