@@ -192,3 +192,18 @@ def test_choose_gives_a_comparison_of_another_solution(table):
     assert other.models[2] is comparison.models[2]
     with pytest.raises(ValueError, match="compared numbers of clusters: 2, 3"):
         comparison.choose(4)
+
+
+def test_relate_corrects_merged_and_split_clusters():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=1500)
+    table = pd.DataFrame(2.2 * np.eye(3)[labels] + rng.normal(size=(1500, 3))).add_prefix("x")
+    table["outcome"] = 4.0 * (labels == 2) + rng.normal(size=1500)
+    model = sfumato.LatentClass(3, n_init=2, ignore=["outcome"], random_state=0).fit(table)
+    apart = np.bincount(model.labels_[labels == 2]).argmax()
+    merged = merge_clusters(model, {0, 1, 2} - {apart})
+    for steered in merged, split_cluster(merged, table, int(apart == 0), 2):
+        means = sfumato.relate(steered, table, outcomes=["outcome"]).outcomes
+        expected = 4 * (means["estimate"] == means["estimate"].max())
+        assert (abs(means["estimate"] - expected) < 3 * means["se"]).all()
+        assert means["se"].max() < 0.25

@@ -15,6 +15,7 @@ from sfumato.arrays import Array, Record, namespace, require
 from sfumato.blocks.features import Features
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.base import Family, restore_family
+from sfumato.families.mixture import Mixture
 from sfumato.transforms.base import Transforms, record_transforms, restore_transforms, transformed
 
 _STATISTICS = "mean", "variance", "extent"
@@ -153,6 +154,15 @@ class Nested(Family):
             n_clusters = step.n_after(n_clusters)
         return [*levels, len(self.steps)]
 
+    def tempered(self, temperature: float) -> Self:
+        """Every mixture in it at this temperature."""
+
+        def of(family: Family) -> Family:
+            return family.tempered(temperature) if isinstance(family, Mixture) else family
+
+        steps = (replace(s, family=of(s.family)) if isinstance(s, Split) else s for s in self.steps)
+        return replace(self, first=of(self.first), steps=tuple(steps))
+
     def distances(self, chunk: Matrix) -> Any:
         for membership in self.stages(chunk):  # noqa: B007 (only the last is kept)
             pass
@@ -193,3 +203,14 @@ class Nested(Family):
 def steps_of(family: Family) -> tuple[Step, ...]:
     """The splits and merges since the fit, if there were any."""
     return family.steps if isinstance(family, Nested) else ()
+
+
+def shares_of_first(family: Family, chunk: Matrix) -> Array:
+    """How each row's membership in the first fit is shared out: (clusters, first clusters, rows)."""
+    shares = []
+    for unit in np.eye(family.first_fit.n_clusters):
+        membership = np.repeat(unit[:, None], chunk.n_rows, axis=1)
+        for step in steps_of(family):
+            membership = step(membership, chunk.source or chunk)
+        shares.append(membership)
+    return np.stack(shares, axis=1)

@@ -19,6 +19,7 @@ from sfumato.engines.data import Statistics, draw_rows
 from sfumato.families.base import apply_row_weights, restore_family
 from sfumato.families.gaussian import FullGaussian
 from sfumato.families.mixture import Mixture
+from sfumato.families.nested import shares_of_first
 from sfumato.model import Model
 
 # With D's smallest singular value below this, the correction would multiply noise by over 20.
@@ -94,19 +95,20 @@ def _influence_through_fit(model: Model, rows: Matrix, labels: Array) -> Array:
     For a statistic g, that is the row's score times the inverse information times g's gradient.
     The last two factors are the direction in which the maximum of (log-likelihood + t g) moves
     with t. EM finds that maximum, and the change in the row's log-likelihood there is the whole
-    product. So no family has to supply derivatives. The transforms are taken as known.
+    product. So no family has to supply derivatives. The transforms are taken as known, and so is
+    a split that was made after the fit.
     """
     family, rows = _as_maximum_likelihood(model, rows.n_rows), model.apply_transforms(rows)
-    k = family.n_clusters
+    k = model.family.n_clusters
     positions = draw_rows(rows.n_rows, None, _FITTED_ROWS, np.random.default_rng(0))
     sample, influence = rows.take(positions), np.zeros((rows.n_rows, k, k))
+    shares = shares_of_first(model.family, sample)
     # A cluster's counts add up to its size, which is fixed. So the diagonal follows from the rest.
     classes, clusters = np.nonzero(~np.eye(k, dtype=bool))
     cells_each = 2 * k * max(sample.n_rows, rows.width)
     for batch in spans(len(classes), _CELLS_AT_A_TIME // cells_each):
-        is_class = classes[batch, None, None] == np.arange(k)[:, None]
         is_cluster = clusters[batch, None, None] == labels[positions]
-        tilted = _maximise_tilted(family, sample, is_class & is_cluster)
+        tilted = _maximise_tilted(family, sample, shares[classes[batch]] * is_cluster)
         (slopes,) = collect(rows, partial(_likelihood_slopes, tilted))
         influence[:, classes[batch], clusters[batch]] = slopes
     influence[:, np.arange(k), np.arange(k)] = -influence.sum(axis=1)
@@ -117,7 +119,7 @@ def _as_maximum_likelihood(model: Model, n_rows: int) -> Any:
     """The family as a model file holds it, so that a loaded model gives the same errors."""
     assert model.columns is not None
     features = model.family.space.features
-    family = restore_family(model.family.record(), features, model.columns.features)
+    family = restore_family(model.family.first_fit.record(), features, model.columns.features)
     assert isinstance(family, Mixture)
     if isinstance(family, FullGaussian):
         family = replace(family, n_rows=n_rows)
@@ -127,7 +129,7 @@ def _as_maximum_likelihood(model: Model, n_rows: int) -> Any:
 def _maximise_tilted(family: Any, rows: Matrix, counted: Array) -> Any:
     """Two restarts for each statistic, tilted up and down by `_STEP`.
 
-    A statistic is the sum of the posteriors that `counted` (statistics, classes, rows) marks. Its
+    A statistic is the sum of the posteriors that `counted` (statistics, classes, rows) weighs. Its
     gradient is a sum of the classes' scores, as the likelihood's is, so it adds to their weights.
     """
     posterior = family.e_step(rows)[0]
