@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
@@ -95,18 +96,19 @@ def advice(n_seeds):
 
 
 def cells(folder):
-    for name in "bladder", "hmp_v13", "mixology":
+    for name in "bladder", "pbmc", "hmp_v13", "mixology":
         counts = sparse.load_npz(folder / "cells" / f"{name}.npz")
-        labels = (folder / "cells" / f"{name}.labels.txt").read_text().splitlines()
+        if name == "pbmc":
+            labels = pd.read_csv(folder / "cells" / "pbmc.cells.csv")["celltype"]
+        else:
+            labels = (folder / "cells" / f"{name}.labels.txt").read_text().splitlines()
         model = sfumato.WeightedKernelFCM(random_state=0).fit(counts)
-        for _ in range(3):
-            clusters = advised(model, counts)
-            score = adjusted_rand_score(labels, model.labels_)
-            print(f"{name}: k {model.n_clusters_}, ARI {score:.3f}, advised {clusters}")
-            if not clusters:
-                break
-            for cluster in clusters:
-                model = sfumato.split_cluster(model, counts, cluster)
+        score = adjusted_rand_score(labels, model.labels_)
+        print(f"{name}: k {model.n_clusters_}, ARI {score:.3f}")
+        for cluster in (clusters := advised(model, counts)):
+            model = sfumato.split_cluster(model, counts, cluster)
+        score = adjusted_rand_score(labels, model.labels_)
+        print(f"  after splitting {clusters}: k {model.n_clusters_}, ARI {score:.3f}")
 
 
 def growth():

@@ -207,3 +207,12 @@ def test_relate_corrects_merged_and_split_clusters():
         expected = 4 * (means["estimate"] == means["estimate"].max())
         assert (abs(means["estimate"] - expected) < 3 * means["se"]).all()
         assert means["se"].max() < 0.25
+
+
+@pytest.mark.slow
+def test_an_automatic_split_makes_no_parts_that_do_not_come_back():
+    survey, labels = sfumato.datasets.make_survey()
+    model = sfumato.WeightedKernelFCM(2, random_state=0).fit(survey)
+    split = split_cluster(model, survey, 0)
+    assert split.n_clusters_ == 3
+    assert adjusted_rand_score(labels[model.labels_ == 0], split.labels_[model.labels_ == 0]) > 0.9

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import chain, count, repeat
 from numbers import Integral
@@ -12,7 +13,8 @@ import numpy as np
 
 from sfumato.analysis import formatting
 from sfumato.analysis.admixture.sources import gives_proportions
-from sfumato.analysis.scored import check_table_model, score_table
+from sfumato.analysis.resampling.stability import stability_of
+from sfumato.analysis.scored import ScoredTable, check_table_model, score_table
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.table import EncodedTable
@@ -26,6 +28,7 @@ from sfumato.model import Model
 from sfumato.wording import counted
 
 _LONGEST_STEM = 75  # a name may have 80 characters, and a number may be added
+_MAX_FEWER = 4  # smaller numbers of parts to try; each takes a fit and its refits
 _NO_STRUCTURE = (
     "No structure was found in cluster {}, so it stays whole. "
     "Give the number of parts for a split, which will be arbitrary."
@@ -51,7 +54,8 @@ def split_cluster(
     cluster : int
         The number of the cluster to split.
     n_clusters : int or "auto", default="auto"
-        The number of parts. If "auto" finds no structure, it warns and leaves the cluster whole.
+        The number of parts. "auto" chooses as `fit` does, but takes fewer if some parts would not
+        come back in refits. If it finds no structure, it warns and leaves the cluster whole.
     sample_weight : array-like of shape (n_rows,), or a column's name, default=None
         How much each row counts. None takes the model's weight column, if the table has it.
 
@@ -83,6 +87,8 @@ def split_cluster(
         rows = scored.rows.take(positions)
         with warnings.catch_warnings(action="ignore", category=NoStructureWarning):
             inner = fit_within(model, rows, n_clusters)
+        if n_clusters == "auto" and inner.n_clusters_ > 2:
+            inner = _with_parts_that_hold(inner, replace(scored, rows=rows))
         if inner.n_clusters_ == 1:
             warn(NoStructureWarning(_NO_STRUCTURE.format(cluster)))
             return rescored(copy(model), scored.table)
@@ -92,6 +98,23 @@ def split_cluster(
         parts = steps_of(split.model_.family)[-1].results(model.n_clusters_)
         split.cluster_names_ = _completed(names, parts, names[cluster])
     return split
+
+
+def _with_parts_that_hold(automatic: Any, within: ScoredTable) -> Any:
+    """The fit, or else the best one with fewer parts, of which none is unstable.
+
+    This is the rule of `compare`. A needless part costs more than a missing one, since a further
+    split can find that.
+    """
+    scores = automatic.k_scores_
+    fewer = sorted((k for k in scores if 1 < k < automatic.n_clusters_), key=scores.get)[::-1]
+    others = (fit_within(within.estimator, within.rows, k) for k in fewer[:_MAX_FEWER])
+    for fit in chain([automatic], others):
+        scored = replace(within, estimator=fit, membership=fit.membership_, labels=fit.labels_)
+        if "unstable" not in set(stability_of(scored, "auto", np.random.default_rng(0))["grade"]):
+            fit.structure_ = automatic.structure_
+            return fit
+    return automatic
 
 
 def merge_clusters(

@@ -206,7 +206,7 @@ def steps_of(family: Family) -> tuple[Step, ...]:
 
 
 def shares_of_first(family: Family, chunk: Matrix) -> Array:
-    """How each row's membership in the first fit is shared out: (clusters, first clusters, rows)."""
+    """How the steps share out each cluster of the first fit: (clusters, first clusters, rows)."""
     shares = []
     for unit in np.eye(family.first_fit.n_clusters):
         membership = np.repeat(unit[:, None], chunk.n_rows, axis=1)
