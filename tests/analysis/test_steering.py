@@ -216,3 +216,16 @@ def test_an_automatic_split_makes_no_parts_that_do_not_come_back():
     split = split_cluster(model, survey, 0)
     assert split.n_clusters_ == 3
     assert adjusted_rand_score(labels[model.labels_ == 0], split.labels_[model.labels_ == 0]) > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [sfumato.WeightedKernelFCM, sfumato.LatentClass])
+def test_a_nuisance_that_was_taken_out_is_no_structure_within_a_cluster(method):
+    rng = np.random.default_rng(0)
+    group, site = rng.integers(2, size=(2, 400))
+    cells = np.outer(group, [20] * 3 + [0] * 3) + np.outer(site, [6, -6] * 3)
+    table = pd.DataFrame(cells + rng.normal(size=(400, 6))).add_prefix("x")
+    table["site"] = np.array(["A", "B"])[site]
+    model = method(2, adjust_for="site", n_init=2, random_state=0).fit(table)
+    with pytest.warns(sfumato.NoStructureWarning):
+        assert split_cluster(model, table, 0).n_clusters_ == 2

@@ -35,8 +35,7 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
     If the request already asks for many clusters, only the structure is tested: scoring every
     number up to there would take several times as long as the fit.
     """
-    sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
-    sample = adjusted(sample)
+    sample, sums = _prepared(sample)
     given, (structure, p_values) = request.settings.n_clusters, judge_structure(sample, sums)
     if DEFAULT_MAX_K < given <= sample.rows.n_rows:
         return Choice(given, {}, structure, p_values=p_values)
@@ -55,8 +54,7 @@ def choose_for_table(request: FitRequest, columns: Columns) -> Choice:
 def structure_of_table(request: FitRequest, columns: Columns) -> tuple[Structure | None, Any]:
     """Only the structure test and its p-values, for a method that chooses the number itself."""
     sample = sample_table(request, Euclidean.of(columns.features)).with_row_centring(columns)
-    sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
-    return judge_structure(sample, sums)
+    return judge_structure(*_prepared(sample.with_covariates(columns)))
 
 
 def choose_for_precomputed(request: FitRequest) -> Choice:
@@ -68,6 +66,12 @@ def choose_for_precomputed(request: FitRequest) -> Choice:
 
 def choose_in_kernel_space(request: FitRequest, kernel_map: Transform) -> Choice:
     return choose_n_clusters(sample_kernel_space(request, kernel_map), PipelineSettings(), request)
+
+
+def _prepared(sample: Sample) -> tuple[Sample, list[Parts]]:
+    """The sample as it is tested and scored, and its constant sums."""
+    sample, sums = _count_groups_once(_discount_centred_ratings(_sort_by_content(sample)))
+    return adjusted(sample), sums
 
 
 def _sort_by_content(sample: Sample) -> Sample:
