@@ -64,6 +64,33 @@ def test_thirty_blobs_in_a_plane_are_counted():
     assert fit(make_blobs(1200, centers=centres, random_state=0)[0]).n_clusters_ == 30
 
 
+def unit_vectors(n_rows, n_clusters, width=384):
+    rng = np.random.default_rng(0)
+    classes = rng.choice(n_clusters, n_rows, p=rng.dirichlet(np.full(n_clusters, 8)))
+    vectors = rng.normal(size=(n_clusters, width))[classes] + rng.normal(size=(n_rows, width))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def test_a_number_far_beyond_the_range_is_found_and_explained():
+    model = fit(table := unit_vectors(2000, 77, width=100))
+    assert model.k_ties_ == [77] and list(model.k_scores_) == [*range(2, 21), 77]
+    assert "fall into 77 clusters" in " ".join(verdict(examine(model, table)))
+
+
+@pytest.mark.slow
+def test_hundreds_of_clusters_are_counted_and_called_groups():
+    model = fit(unit_vectors(10_000, 500))
+    assert abs(model.n_clusters_ - 500) <= 5 and model.structure_ == "groups"
+
+
+def test_repeated_rows_are_not_many_clusters():
+    assert fit(np.repeat(load_iris().data, 20, axis=0)).n_clusters_ <= 4
+    rng = np.random.default_rng(0)
+    cloud = np.repeat(rng.normal(rng.normal(size=(300, 1)), 1, (300, 10)), 5, axis=0)
+    model = fit(rng.normal(cloud, 0.01))
+    assert model.n_clusters_ <= 5 and model.structure_ == "continuum"
+
+
 def test_clusters_of_no_known_shape_are_counted_by_modularity():
     flowers, species = load_iris(return_X_y=True)
     wines, cultivars = load_wine(return_X_y=True)
@@ -152,3 +179,33 @@ def test_a_continuum_gets_one_number_in_any_order_and_its_ties_are_named(tmp_pat
     assert findings.to_dict()["structure_p_values"] == model.structure_p_values_
     other = next(k for k in model.k_ties_ if k != model.n_clusters_)
     assert f"It ties with {other}" in verdict(findings)[1]
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("flat", 228), ("customers", 205)])
+def test_peaks_in_one_column_and_small_counts_are_counted_right(kind, seed):
+    ((_, table, n_clusters),) = with_known_number([seed], [kind])
+    assert fit(table).n_clusters_ == n_clusters
+
+
+def test_yes_no_items_beside_one_measurement_are_no_replicates():
+    rng = np.random.default_rng(3)
+    answers = rng.random((2000, 6)) < rng.choice([0.15, 0.85], (2000, 1))
+    assert fit(np.column_stack([answers, rng.normal(40, 10, 2000)])).n_clusters_ == 2
+
+
+def test_many_topics_of_long_documents_are_counted():
+    assert fit(make_counts(1200, 3000, 30, length=400)[0]).n_clusters_ == 30
+
+
+@pytest.mark.parametrize(("seed", "fewest"), [(0, 8), (2, 18)])
+def test_short_texts_on_twenty_topics_get_many_clusters(seed, fewest):
+    """The modularity is flat. The first table needs the likelihood, the second the agreement."""
+    rng = np.random.default_rng(seed)
+    topics, preferred = rng.integers(20, size=1500), rng.integers(800, size=(20, 15))
+    counts = np.zeros((1500, 820))
+    counts[:, :800] = rng.multinomial(4, (p := 1 / np.arange(8, 808)) / p.sum(), 1500)
+    counts[np.arange(1500), 800 + topics] = rng.random(1500) < 0.8
+    counts[np.arange(1500), preferred[topics, rng.integers(15, size=1500)]] += (
+        rng.random(1500) < 0.5
+    )
+    assert fit(csr_array(counts)).n_clusters_ >= fewest

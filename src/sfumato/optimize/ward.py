@@ -4,6 +4,8 @@
 merges the pairs that raise the within-cluster sum of squares least.
 """
 
+from collections.abc import Iterator
+from itertools import islice
 from math import ceil
 from typing import Any
 
@@ -48,12 +50,7 @@ def from_farthest_rows(family: Fuzzy, rows: Matrix, n_clusters: int) -> EMResult
     That is far quicker than splitting, and puts a seed in each cluster if they are well separated.
     Some more seeds are taken and merged back, since outliers and wide clusters draw spare ones.
     """
-    points = np.asfortranarray(rows.values)
-    half_norms = np.einsum("rc,rc->r", points, points) / 2
-    nearest, seeds = np.full(len(points), np.inf, points.dtype), [0]
-    while len(seeds) < min(ceil((1 + _SHARE_REGROUPED) * n_clusters), len(points)):
-        half_distances = half_norms + half_norms[seeds[-1]] - points @ points[seeds[-1]]
-        seeds.append(int(np.minimum(nearest, half_distances, out=nearest).argmax()))
+    seeds = farthest_first(rows.values, ceil((1 + _SHARE_REGROUPED) * n_clusters))
     start = _merge_until(family.with_prototypes(rows.values[seeds][None]), rows, n_clusters)
     return _regroup(run_em(LocalData.of(rows), start, _STEPS, _TOL), rows)
 
@@ -135,16 +132,33 @@ def merge_by_ward(
 
 def ward_agglomerate(prototypes: Array, mass: Array, weights: Array, count: int) -> Array:
     """Ward's agglomeration: the `count` prototypes that remain. The arguments are overwritten."""
+    merges = islice(ward_merges(prototypes, mass, weights), max(len(mass) - count, 0))
+    return np.delete(prototypes, [freed for _, freed, _ in merges], axis=0)
+
+
+def ward_merges(prototypes: Array, mass: Array, weights: Array) -> Iterator[tuple[int, int, float]]:
+    """Merge in place, a pair at a time. Yields the index kept, the index freed, and the cost."""
     costs, remains = ward_costs(prototypes, mass, weights), np.ones(len(mass), bool)
     np.fill_diagonal(costs, np.inf)
-    for _ in range(len(mass) - count):
+    for _ in range(len(mass) - 1):
         kept, freed = sorted(divmod(int(np.argmin(costs)), len(mass)))
         _merge_pair(prototypes, mass, kept, freed)
+        yield kept, freed, float(costs[kept, freed])
         remains[freed] = False
         new_costs = np.where(remains, ward_costs(prototypes, mass, weights, [kept])[0], np.inf)
         costs[kept] = costs[:, kept] = new_costs
         costs[freed] = costs[:, freed] = costs[kept, kept] = np.inf
-    return prototypes[remains]
+
+
+def farthest_first(points: Array, count: int) -> list[int]:
+    """The positions of `count` `points` (rows, rank), each the farthest from those before."""
+    points = np.asfortranarray(points)
+    half_norms = np.einsum("rc,rc->r", points, points) / 2
+    nearest, seeds = np.full(len(points), np.inf, points.dtype), [0]
+    while len(seeds) < min(count, len(points)):
+        half_distances = half_norms + half_norms[seeds[-1]] - points @ points[seeds[-1]]
+        seeds.append(int(np.minimum(nearest, half_distances, out=nearest).argmax()))
+    return seeds
 
 
 def ward_costs(prototypes: Array, mass: Array, weights: Array, of: Any = slice(None)) -> Array:

@@ -295,8 +295,8 @@ def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
         raise ValueError('The number of clusters was given. Fit with n_clusters="auto" for scores.')
     ax, scores = prepare_axes(ax, 6.4, 2.8), model.k_scores_
     colours = [INK if k == model.n_clusters_ else UNDECIDED for k in scores]
-    ax.bar(list(scores), list(scores.values()), color=colours)
-    ax.set(xticks=list(scores), xlabel="Number of clusters", ylabel="Score")
+    ax.bar(list(map(str, scores)), list(scores.values()), color=colours)
+    ax.set(xlabel="Number of clusters", ylabel="Score")
     return ax
 
 

@@ -210,7 +210,14 @@ def _number_of_clusters(findings: Findings) -> Answer:
             question, "The only choice" if was_chosen else "Set by hand", sentence, "plain"
         )
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    best, tried = ranked[0], f"{min(scores)} to {max(scores)}"
+    last = max(k for k in scores if k - 1 in scores or k == min(scores))
+    best, tried = ranked[0], f"{min(scores)} to {last}"
+    if best > last:
+        gap = f"The rows fall into {best} clusters with a clear gap between them"
+        sentence = f"{gap}, which score higher than any number from {tried}."
+        if was_chosen:
+            return Answer(question, "The best fit", sentence, "plain")
+        return Answer(question, "Set by hand", f"{asked}. {sentence}", "plain")
     tied = [k for k in findings.choice.tied if k != best]
     if was_chosen:
         sentence = (

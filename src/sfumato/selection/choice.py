@@ -32,14 +32,16 @@ class Choice(NamedTuple):
 def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRequest) -> Choice:
     """The best number of clusters, or 1 if the structure test finds nothing.
 
-    If the request already asks for many clusters, only the structure is tested: scoring every
-    number up to there would take several times as long as the fit.
+    Many clusters that are set apart by a gap are groups, though the structure test, which compares
+    only a few, may see no valley. If the request asks for many, no other number is suggested.
     """
     sample, sums = _prepared(sample)
     given, (structure, p_values) = request.settings.n_clusters, judge_structure(sample, sums)
+    n_clusters, scores, tied = estimate_n_clusters(sample, settings)
+    if structure == "continuum" and n_clusters > DEFAULT_MAX_K:
+        structure = "groups"
     if DEFAULT_MAX_K < given <= sample.rows.n_rows:
         return Choice(given, {}, structure, p_values=p_values)
-    n_clusters, scores, tied = estimate_n_clusters(sample, settings)
     if structure == "none":
         n_clusters, tied = 1, (1,)
     return Choice(n_clusters, scores, structure, tied, p_values)

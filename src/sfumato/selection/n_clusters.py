@@ -2,8 +2,11 @@
 
 Several subsamples are clustered for every k (`agglomeration`). The score of a k is the modularity
 of its clusterings in the nearest-neighbour graph, which is high if few rows lie between clusters.
-A bounded bonus goes to a knee of the classification likelihood. It tips the balance towards a small
-or faint cluster, but cannot outweigh the modularity that is lost by cutting a group.
+A small bonus goes to clusterings on which the subsamples agree, and a bounded one to a knee of the
+classification likelihood. That tips the balance towards a small or faint cluster, but cannot
+outweigh the modularity that is lost by cutting a group.
+
+Beyond `DEFAULT_MAX_K`, only the number at a gap in Ward's dendrogram is scored (`dendrogram`).
 """
 
 from dataclasses import replace
@@ -19,23 +22,26 @@ from sfumato.default.sample import Sample
 from sfumato.engines.data import LocalData
 from sfumato.optimize.request import count_distinct
 from sfumato.selection.agglomeration import Mixtures, Tables, draw_seeds
+from sfumato.selection.continuous_columns import with_clear_peaks
+from sfumato.selection.dendrogram import MAX_CELLS, clusters_at_gap, has_small_crowds
 from sfumato.selection.missingness import count_distinct_clusters
-from sfumato.selection.structure_test.deduplication import find_outliers
+from sfumato.selection.structure_test.deduplication import find_misleading_rows
 from sfumato.transforms.neighbours import nearest
 
-DEFAULT_MAX_K = 20  # for a table, it doubles as long as there are signs of more
+DEFAULT_MAX_K = 20  # every number up to it is scored; few people can use more segments
+_LOOK_AHEAD = 4  # numbers beyond it, which show whether the likelihood has a knee at its end
 RANK = 28  # an axis for each cluster, and some more for trends that run through all of them
-_ROUNDING_FRACTION = 0.25  # of the rounding covariance, as a floor; more would merge faint classes
-_MAX_K = 240  # beyond it, the sample has too few rows for each cluster
+_ROUNDING_FRACTION = 0.5  # of the rounding covariance, as a floor; more merges faint classes
+_MANY_RANK = 96  # clusters stay apart on a number of axes that grows as the logarithm of theirs
 _MIN_ROWS_PER_CLUSTER = 5  # also the fewest neighbours of a row
 _STEEP_GAIN = 0.4  # the upper half of the range's share of the likelihood; 0.5 is a straight line
 
 _N_SUBSAMPLES = 4  # they average out the luck of one search, and show which scores tie
 _SUBSAMPLE_FRACTION = 0.8  # with fewer rows, small clusters are missed
 _GRAPH_ROWS = 1000  # the time grows with their square; twice as many are clustered
-_GRAPH_ROWS_PER_CLUSTER = 15  # more than a row's neighbours, so that those fit in its cluster
 
 _RESOLUTION = 0.35  # of the modularity; at the usual 1, every large cluster is cut
+_AGREEMENT_BONUS = 0.05  # it decides between near ties; more would always favour 2
 _KNEE_BONUS = 0.15  # about the most modularity that cutting two groups further can gain
 # A knee is half sharp if its step is so many times the later ones, plus a least gain.
 _KNEE_CONTRAST = 5  # well above the unevenness of a curve without a knee
@@ -53,23 +59,19 @@ class _Measures(NamedTuple):
     """Of the clusterings with k = 2, 3 and so on."""
 
     gains: Array  # (numbers,) a row's log-likelihood, over that of one cluster
-    modularity: Array  # (numbers, subsamples) of the Gaussian mixtures
+    modularity: Array  # (numbers, subsamples) of the Gaussian mixtures, with the agreement's bonus
     plain_modularity: Array  # the same, but of k-means if most columns are discrete
-    labels: Array  # (numbers, rows) of the first rows, from the mixture of one subsample
+    labels: Array  # (numbers, graph rows) from the mixture of one subsample
 
 
 def estimate_n_clusters(sample: Sample, settings: PipelineSettings) -> ClusterCount:
     """The score of each k that was tried, and the best of them."""
     sample, rows, floor = _embed(sample, settings)
-    limit = min(max(rows.n_rows // _MIN_ROWS_PER_CLUSTER, 2), _MAX_K)
-    if (limit := count_distinct(LocalData.of(rows), limit)) < 2:
+    max_k = min(max(rows.n_rows // _MIN_ROWS_PER_CLUSTER, 2), DEFAULT_MAX_K + _LOOK_AHEAD)
+    if (max_k := count_distinct(LocalData.of(rows), max_k)) < 2:
         return ClusterCount(1, {1: 0.0}, (1,))
-    measures = _measure_range(sample, rows, floor, limit)
-    knees = _knees(measures.gains)[:, None]
-    # On discrete columns a mixture also cuts along single answers, so it counts only with a knee.
-    trust = knees.max()
-    scores = trust * measures.modularity + (1 - trust) * measures.plain_modularity
-    scores += _KNEE_BONUS * knees
+    measures = _measure(sample, rows, floor, range(2, max_k + 1))
+    scores = _scores(measures, is_documents=floor is None)
     if sample.rows.has_missing:
         labels = measures.labels[scores.mean(axis=1).argmax()]
         if (n_real := count_distinct_clusters(sample, labels)) < len(np.unique(labels)):
@@ -79,22 +81,40 @@ def estimate_n_clusters(sample: Sample, settings: PipelineSettings) -> ClusterCo
     errors = losses.std(axis=1, ddof=1) / np.sqrt(_N_SUBSAMPLES)
     tied = 2 + np.flatnonzero(losses.mean(axis=1) <= errors + _TIE_MARGIN)
     by_k = dict(enumerate(scores.mean(axis=1).tolist(), 2))
+    if _still_rises(measures) or has_small_crowds(sample, DEFAULT_MAX_K):
+        by_k |= _score_many_clusters(sample, settings)
+        if (many := max(by_k, key=by_k.__getitem__)) > DEFAULT_MAX_K:
+            return ClusterCount(many, by_k, (many,))
     return ClusterCount(2 + best, by_k, tuple(tied.tolist()))
 
 
-def _measure_range(sample: Sample, rows: Matrix, floor: Array | None, limit: int) -> _Measures:
-    """The default range of k, or a longer one if the likelihood has its knee only there."""
-    numbers = range(2, min(DEFAULT_MAX_K, limit) + 1)
-    default = longer = _measure(sample, rows, floor, numbers)
-    while floor is not None and numbers[-1] < limit and _still_rises(longer):
-        numbers = range(numbers.stop, min(2 * numbers[-1], limit) + 1)
-        higher = _measure(sample, rows, floor, numbers)
-        longer = _Measures(*map(np.concatenate, zip(longer, higher, strict=True)))
-    return longer if _knees(longer.gains).argmax() >= len(default.gains) - 1 else default
+def _scores(measures: _Measures, is_documents: bool) -> Array:
+    """Shape (numbers, subsamples), without the numbers that only look ahead."""
+    knees = _knees(measures.gains)[:, None]
+    # On discrete columns a mixture also cuts along single answers, so it counts only with a knee.
+    trust = knees[: DEFAULT_MAX_K - 1].max()
+    scores = trust * measures.modularity + (1 - trust) * measures.plain_modularity
+    if is_documents:
+        knees = knees - _is_too_few(measures.gains)[:, None]
+    return (scores + _KNEE_BONUS * knees)[: DEFAULT_MAX_K - 1]
+
+
+def _score_many_clusters(sample: Sample, settings: PipelineSettings) -> dict[int, float]:
+    """The score of the number at the dendrogram's gap, if there is one beyond the default range."""
+    axes = replace(settings, rank=settings.rank or _MANY_RANK).pilot_axes(sample, DEFAULT_MAX_K)
+    projection, rows = project_for_pilot(sample, axes, MAX_CELLS)
+    # A uniform rounding error has a twelfth of the squared step as its variance.
+    step = 12 * np.linalg.eigvalsh(sample.rounding_covariance(projection.axes))[-1]
+    # The search starts within the default range, or the edge of a gap there would pass for one.
+    labels = clusters_at_gap(rows.values, step * sample.profile.whiten, DEFAULT_MAX_K // 2)
+    if labels is None or (k := int(labels.max()) + 1) <= DEFAULT_MAX_K:
+        return {}
+    modularity = _modularity(labels[None], _nearest_neighbours(rows, _MIN_ROWS_PER_CLUSTER))
+    return {k: float(modularity[0]) + _KNEE_BONUS + _AGREEMENT_BONUS}  # a gap earns both
 
 
 def _embed(sample: Sample, settings: PipelineSettings) -> tuple[Sample, Matrix, Array | None]:
-    """The sample without weights or outliers, its rows on the leading axes, and their floor.
+    """The sample without weights, outliers or replicates, its rows on the axes, and their floor.
 
     The floor is added to a cluster's covariance. It is None for documents, which get k-means.
     """
@@ -102,12 +122,12 @@ def _embed(sample: Sample, settings: PipelineSettings) -> tuple[Sample, Matrix, 
         settings = replace(settings, rank=settings.rank or RANK)
     axes = settings.pilot_axes(sample, RANK // 2)
     sample = replace(sample, rows=_draw_by_weight(sample.rows))
-    outliers = find_outliers(sample.space, sample.search_rows(_MAX_K), axes)
-    if len(outliers):
-        sample = replace(
-            sample, rows=sample.rows.take(np.delete(np.arange(sample.rows.n_rows), outliers))
-        )
-    projection, rows = project_for_pilot(sample, axes, _MAX_K)
+    if len(misleading := find_misleading_rows(sample.space, sample.rows, axes)):
+        kept = np.delete(np.arange(sample.rows.n_rows), misleading)
+        sample = replace(sample, rows=sample.rows.take(kept))
+    if (peaked := with_clear_peaks(sample)) is not sample:
+        sample, axes = peaked, settings.pilot_axes(peaked, RANK // 2)
+    projection, rows = project_for_pilot(sample, axes, MAX_CELLS)
     if not sample.profile.whiten:
         return sample, rows, None
     # If most rows repeat a pattern of answers, only the full rounding keeps each from its cluster.
@@ -126,16 +146,16 @@ def _draw_by_weight(rows: Matrix) -> Matrix:
 
 def _measure(sample: Sample, rows: Matrix, floor: Array | None, numbers: range) -> _Measures:
     rng = np.random.default_rng(0)  # one table gets one number, whatever the user's seed
-    max_k = numbers[-1]
-    nodes = rows.take(slice(max(_GRAPH_ROWS, _GRAPH_ROWS_PER_CLUSTER * max_k)))
-    fraction = sample.profile.neighbour_fraction * min(DEFAULT_MAX_K / max_k, 1)
-    neighbours = _nearest_neighbours(nodes, int(fraction * nodes.n_rows))
+    nodes = rows.take(slice(_GRAPH_ROWS))
+    neighbours = _nearest_neighbours(nodes, int(sample.profile.neighbour_fraction * nodes.n_rows))
 
     n_rows = min(rows.n_rows, 2 * nodes.n_rows)
     size = int(np.ceil(_SUBSAMPLE_FRACTION * n_rows))
     chosen = np.array([rng.permutation(n_rows)[:size] for _ in range(_N_SUBSAMPLES)])
     points = rows.values[chosen].swapaxes(1, 2)
-    seeds = draw_seeds(nodes, _N_SUBSAMPLES, min(2 * max_k, nodes.n_rows), rng)
+    seeds = draw_seeds(
+        nodes, _N_SUBSAMPLES, min(2 * min(numbers[-1], DEFAULT_MAX_K), nodes.n_rows), rng
+    )
     tables = Tables(points, floor)
     path = tables.agglomerate(seeds, numbers)
     gains = [np.mean(mixtures.log_likelihood() - tables.log_likelihood()) for mixtures in path]
@@ -143,8 +163,10 @@ def _measure(sample: Sample, rows: Matrix, floor: Array | None, numbers: range) 
 
     def labels_and_modularity(path: list[Mixtures]) -> tuple[Array, Array]:
         labels = np.array([mixtures.log_odds(nodes.values.T).argmax(axis=1) for mixtures in path])
-        modularity = [_modularity(each, neighbours) for each in labels]
-        return labels[:, 0, :_GRAPH_ROWS], np.array(modularity)
+        modularity = [
+            _modularity(each, neighbours) + _AGREEMENT_BONUS * _agreement(each) for each in labels
+        ]
+        return labels[:, 0], np.array(modularity)
 
     labels, modularity = _, plain = labels_and_modularity(path)
     if floor is not None and not sample.is_mostly_continuous:
@@ -154,12 +176,12 @@ def _measure(sample: Sample, rows: Matrix, floor: Array | None, numbers: range) 
 
 
 def _nearest_neighbours(nodes: Matrix, count: int) -> Array:
-    """Shape (neighbours, rows)."""
-    distances = Euclidean.plain(nodes.width).pairwise(nodes, nodes)
+    """Shape (neighbours, graph rows): those of the first `nodes`, among all of them."""
+    distances = Euclidean.plain(nodes.width).pairwise(nodes, nodes.take(slice(_GRAPH_ROWS)))
     # Duplicates always share a cluster, so they are a row's last choice of neighbour. But a few
     # types of row, about one for each axis, are no patterns of answers: they are the clusters.
     is_duplicate = distances <= 1e-5 * distances.mean()
-    if np.sum(1 / is_duplicate.sum(axis=1).clip(1)) > 2 * nodes.width:
+    if np.mean(nodes.n_rows / is_duplicate.sum(axis=1).clip(1)) > 2 * nodes.width:
         distances[is_duplicate] = distances.max() + 1
     np.fill_diagonal(distances, np.inf)
     return nearest(distances, min(max(count, _MIN_ROWS_PER_CLUSTER), nodes.n_rows - 1))[0].T
@@ -167,8 +189,8 @@ def _nearest_neighbours(nodes: Matrix, count: int) -> Array:
 
 def _modularity(labels: Array, neighbours: Array) -> Array:
     """For each row of `labels`: the share of edges within clusters, less a part of chance's."""
-    by_node = np.ascontiguousarray(labels.T, np.uint8)
-    internal = np.mean(by_node.take(neighbours, axis=0) == by_node, axis=(0, 1))
+    by_node = np.ascontiguousarray(labels.T, np.min_scalar_type(labels.max()))
+    internal = np.mean(by_node.take(neighbours, axis=0) == by_node[:_GRAPH_ROWS], axis=(0, 1))
     by_chance = [np.square(np.bincount(each) / len(each)).sum() for each in labels]
     return internal - _RESOLUTION * np.array(by_chance)
 
@@ -181,6 +203,32 @@ def _still_rises(measures: _Measures) -> bool:
     gains, modularity = measures.gains, measures.plain_modularity.mean(axis=1)
     is_steep = 0 < _STEEP_GAIN * gains[-1] < gains[-1] - gains[len(gains) // 2 - 1]
     return bool(is_steep or modularity[-1] >= modularity.max() - _TIE_MARGIN)
+
+
+def _agreement(labels: Array) -> Array:
+    """For each row of `labels`: its adjusted Rand index with the next row."""
+
+    def pairs(codes: Array) -> float:
+        counts = np.bincount(codes)
+        return float(counts @ (counts - 1))
+
+    indices = []
+    for left, right in zip(labels, np.roll(labels, -1, axis=0), strict=True):
+        both, each = pairs(left * (right.max() + 1) + right), (pairs(left), pairs(right))
+        by_chance = each[0] * each[1] / max(len(left) * (len(left) - 1), 1)
+        indices.append((both - by_chance) / (sum(each) / 2 - by_chance + 1e-9))
+    return np.array(indices)
+
+
+def _is_too_few(gains: Array) -> Array:
+    """By k: whether a larger number gains twice the likelihood for each cluster.
+
+    That is so for many topics of one size, which no few clusters describe. The modularity does not
+    show it, since the neighbours of short texts are largely chance.
+    """
+    by_cluster = gains / np.arange(1, len(gains) + 1)
+    best = by_cluster.argmax()
+    return (np.arange(len(gains)) < best) & (2 * by_cluster < max(by_cluster[best], 0))
 
 
 def _knees(gains: Array) -> Array:

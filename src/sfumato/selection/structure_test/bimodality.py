@@ -29,27 +29,27 @@ def bimodality_p_value(sample: Sample, axes: Array, rng: np.random.Generator) ->
         return 1.0
     p_values = []
     for column in decode_cells(sample.rows, features, wanted=wanted).T:
-        values = np.sort(_spread_heaps(column[np.isfinite(column)], rng))
-        p_values += [_valley_p_value(values), _spacing_p_value(values)]
+        values = spread_heaps(column[np.isfinite(column)], rng)
+        values = np.sort(values[np.isfinite(values)])
+        p_values += [histogram_p_value(values), _spacing_p_value(values)]
     return min(min(p_values) * len(p_values), 1.0)
 
 
-def _spread_heaps(column: Array, rng: np.random.Generator) -> Array:
+def spread_heaps(column: Array, rng: np.random.Generator) -> Array:
     """Undo rounding: spread each common value as far as the next that is at least half as common.
 
     That is 1 for whole numbers, and 5 or 10 for those that people prefer. A lone point mass, such
-    as the 0 of an amount, has no such neighbour and is left out.
+    as the 0 of an amount, has no such neighbour and becomes infinite.
     """
     values, index, counts = np.unique(column, return_inverse=True, return_counts=True)
     heaps, reach = np.flatnonzero(counts >= _MIN_HEAP), np.zeros(len(values))
     distances = np.abs(values - values[heaps, None])
     is_comparable = (distances > 0) & (2 * counts >= counts[heaps, None])
     reach[heaps] = np.where(is_comparable, distances, np.inf).min(axis=1, initial=np.inf)
-    spread = column + reach[index] * rng.uniform(-1, 1, len(column))
-    return spread[np.isfinite(spread)]
+    return column + reach[index] * rng.uniform(-1, 1, len(column))
 
 
-def _valley_p_value(values: Array) -> float:
+def histogram_p_value(values: Array) -> float:
     """For a bin that is far below a bin on each side of it. `values` are sorted."""
     p_value = 1.0
     for n_bins in _BIN_COUNTS[len(values) > _BIN_COUNTS]:

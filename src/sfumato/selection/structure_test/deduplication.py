@@ -23,7 +23,8 @@ _EXPANDED_ROWS = 2000  # drawn from a frequency table
 # Relatives and replicates.
 _MIN_ROWS = 24  # among fewer, they cannot be told from a small cluster
 _N_PROBES = 64  # rows that are compared with all others
-_REPLICATE_RATIO = 0.2  # in two or more dimensions, chance gives 0.35 or more
+_REPLICATE_RATIO = 0.35  # chance gives 0.75 or more, in any number of dimensions
+_EXACT_COPY = 1e-4  # of the distance beyond a family; nearer rows differ only by rounding error
 _MAX_FAMILY_SIZE = 6  # more rows that are alike may be a cluster
 _RELATIVE_Z = 5.0  # standard deviations of the cosine, above that with the nearest non-relative
 
@@ -109,14 +110,14 @@ def _find_relatives(space: Euclidean, rows: Matrix, axes: Array) -> Array:
 def _find_replicates(space: Euclidean, rows: Matrix, axes: Array) -> Array:
     """Positions of rows that repeat an earlier one but for an error of measurement.
 
-    If there are such, the nearest row to most rows is far nearer than those beyond a family.
+    If there are such, the nearest row to most rows is far nearer than those beyond a family. That
+    ratio is compared with the next one, since both are small if the rows lie along lines.
     """
     points = space.project(rows, axes).T
     distances = np.sort(scipy.spatial.distance.cdist(points[:_N_PROBES], points), axis=1)
-    near, far = np.median(distances[:, [1, _MAX_FAMILY_SIZE]], axis=0)
-    if (
-        not _REPLICATE_RATIO**6 * far < near < _REPLICATE_RATIO * far
-    ):  # chance explains exact copies
+    ranks = 1, _MAX_FAMILY_SIZE, min(_MAX_FAMILY_SIZE**2, rows.n_rows - 1)
+    near, far, further = np.median(distances[:, ranks], axis=0)
+    if near <= _EXACT_COPY * far or near * further >= _REPLICATE_RATIO * far * far:
         return np.zeros(0, int)
     return np.unique(
         scipy.spatial.KDTree(points).query_pairs(np.sqrt(near * far), output_type="ndarray")[:, 1]
