@@ -18,7 +18,7 @@ from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.default.mixture.gaussian import pilot_clustering
 from sfumato.families.memberships import posterior
-from sfumato.optimize.ward import distances_between
+from sfumato.optimize.ward import distances_between, ward_agglomerate
 
 PRIOR_ROWS = 1.0  # the ridge of a regression, in rows; it settles effects that no cluster shows
 _MAX_STEPS, _SETTLED_SHARE = 30, 0.002  # a run ends once fewer of the rows change their cluster
@@ -35,6 +35,19 @@ class Solution(NamedTuple):
     centres: Array  # (clusters, rank)
     effects: Array  # (terms, rank)
     squares: float  # the weighted sum of squared residuals
+
+
+class _Pilot(NamedTuple):
+    """A clustering of some version of the points. Merging gives a start for any fewer clusters."""
+
+    points: Array
+    centres: Array
+    mass: Array
+
+    def labels(self, n_clusters: int) -> Array:
+        ones = np.ones(self.points.shape[1])
+        centres = ward_agglomerate(self.centres.copy(), self.mass.copy(), ones, n_clusters)
+        return distances_between(self.points, centres, ones).argmin(axis=1)
 
 
 @dataclass(frozen=True)
@@ -57,15 +70,18 @@ class Regression:
         directions = np.linalg.svd(centred.effects, full_matrices=False)[2]
         directions = directions[: min(np.linalg.matrix_rank(self._gram), len(zeros.T) // 2)]
         blind = self.points - self.points @ directions.T @ directions
+        pilots = [self._pilot(x, most_clusters) for x in (self.points, blind)]
         while (k := len(path[-1].centres)) < most_clusters:
             k = min(max(int(_GROWTH * k), k + 1), most_clusters)
             effects = path[-1].effects
-            starts = (self.residuals(effects), effects), (blind, zeros), (self.points, zeros)
-            labels = [self._labels(points, k) for points, _ in starts]
-            rivals = [self._run(x, k, start) for x, (_, start) in zip(labels, starts, strict=True)]
+            if len(path) == 1 or effects is not path[-2].effects:
+                pilots[2:] = [self._pilot(self.residuals(effects), most_clusters)]
+            labels = [pilot.labels(k) for pilot in reversed(pilots)]
+            starts = zip(labels, (effects, zeros, zeros), strict=True)
+            rivals = [self._run(x, k, start) for x, start in starts]
             best = min(rivals, key=_squares)
             moved = self._moves(best)
-            rivals += [self._run(self._labels(points, k), k, best.effects) for points in moved]
+            rivals += [self._run(self._pilot(x, k).labels(k), k, best.effects) for x in moved]
             best = min(rivals, key=_squares)
             kept = [self._run(x, k, effects, is_fixed=True) for x in (labels[0], best.labels)]
             limit = (1 + _TIE) * best.squares
@@ -86,9 +102,13 @@ class Regression:
     def _gram(self) -> Array:
         return (self.terms.T * self.weights) @ self.terms
 
-    def _labels(self, points: Array, n_clusters: int) -> Array:
-        rows = Matrix.of(points, weights=self.weights)
-        return pilot_clustering(rows, n_clusters).argmax(axis=0)
+    def _pilot(self, points: Array, n_clusters: int) -> _Pilot:
+        labels = pilot_clustering(Matrix.of(points, weights=self.weights), n_clusters).argmax(
+            axis=0
+        )
+        resp = self.one_hot(labels, n_clusters) * self.weights
+        mass = resp.sum(axis=1)
+        return _Pilot(points, resp @ points / (mass[:, None] + 1e-30), mass)
 
     def one_hot(self, labels: Array, n_clusters: int) -> Array:
         return (labels == np.arange(n_clusters)[:, None]).astype(self.points.dtype)
