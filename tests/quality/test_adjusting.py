@@ -69,6 +69,11 @@ def test_a_number_is_taken_out_of_a_table_with_blanks():
     assert adjusted_rand_score(types, fit(table, adjust_for="age").labels_) > 0.95
 
 
+def test_the_number_is_chosen_without_matching_each_batchs_largest_type():
+    table, _ = embedding([[9, 1], [1, 9]], (500, 500))
+    assert fit(table, "auto").n_clusters_ == 2
+
+
 def test_noise_in_batches_has_no_structure():
     table, _ = embedding([[1], [1]])
     with pytest.warns(sfumato.NoStructureWarning):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfumato.arrays import Array
-from sfumato.default.adjustment.regression import Regression, Solution
+from sfumato.default.adjustment.regression import Regression, Solution, penalised
 from sfumato.optimize.ward import distances_between
 
 # A cluster is mixed if its covariates have this share of their overall variance, as it has with a
@@ -18,7 +18,6 @@ from sfumato.optimize.ward import distances_between
 # share of the rows, which leaves room for a type of its own in each batch.
 _MIXED_VARIANCE, _MIXED_ROWS = 0.3, 0.4
 _MAX_GAP = 0.75  # between a cluster's batches, over the distance to the next cluster
-_MIN_GAIN = 0.02  # of the sum of squares, for each further cluster; a cut through noise gains less
 _PRIOR_ROWS = 5.0  # so that a few stray rows of a batch give a cluster no effect
 
 
@@ -34,7 +33,7 @@ def find_interactions(regression: Regression, path: list[Solution]) -> Interacti
         return None
     best = min(
         (_with_own_effects(regression, solution) for solution in path[1:]),
-        key=lambda fit: np.log(fit.squares + 1e-30) + _MIN_GAIN * len(fit.has_own),
+        key=lambda fit: penalised(fit.squares, len(fit.has_own)),
     )
     return best if best.has_own.any() else None
 

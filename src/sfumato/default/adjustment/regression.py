@@ -23,6 +23,7 @@ from sfumato.optimize.ward import distances_between, ward_agglomerate
 PRIOR_ROWS = 1.0  # the ridge of a regression, in rows; it settles effects that no cluster shows
 _MAX_STEPS, _SETTLED_SHARE = 30, 0.002  # a run ends once fewer of the rows change their cluster
 _TIE = 0.01  # sums of squares this close differ by the luck of the start
+_MIN_GAIN = 0.02  # of the sum of squares, for each further cluster; a cut through noise gains less
 _GROWTH = 1.25  # of the number of clusters; far less than the doubling that a split by batch needs
 _MAX_MOVED_LEVELS = 12  # the largest; each of many levels has too few rows to mislead the centres
 _N_EM_STEPS = 20
@@ -205,6 +206,20 @@ class Regression:
             deviance -= 2 * np.log(np.maximum(shares, _LEAST_SHARE))
             resp = posterior(deviance[None])[0][0].astype(self.points.dtype)
         return resp
+
+
+def penalised(squares: float, n_clusters: int) -> float:
+    """A measure of misfit by which different numbers of clusters can be compared."""
+    return float(np.log(squares + 1e-30) + _MIN_GAIN * n_clusters)
+
+
+def settled(path: list[Solution]) -> Solution:
+    """The first solution that has the effects of the best one.
+
+    Further clusters only cut through noise, and can then spare some for wrongly matched types.
+    """
+    best = min(path, key=lambda solution: penalised(solution.squares, len(solution.centres)))
+    return next(solution for solution in path if solution.effects is best.effects)
 
 
 def _squares(solution: Solution) -> float:

@@ -15,7 +15,7 @@ from sfumato.default.adjustment.interactions import (
     cluster_effects,
     find_interactions,
 )
-from sfumato.default.adjustment.regression import Regression
+from sfumato.default.adjustment.regression import Regression, settled
 from sfumato.default.sample import ROWS_PER_CLUSTER, Sample
 from sfumato.transforms.adjustment import Adjustment, Design, dense_cells
 from sfumato.transforms.projection import Projection
@@ -46,9 +46,7 @@ def adjusted(sample: Sample, n_clusters: int | None = None) -> Sample:
     path = regression.path(n_clusters)
     interactions = find_interactions(regression, path)
     if interactions is None:
-        # Further clusters than those that settled the effects only cut through noise.
-        settled = next(each for each in path if each.effects is path[-1].effects)
-        resp = regression.responsibilities(path[-1] if is_given else settled)
+        resp = regression.responsibilities(path[-1] if is_given else settled(path))
     else:
         resp = regression.one_hot(interactions.solution.labels, len(interactions.has_own))
     step = _fit_adjustment(sample, design, regression, resp, interactions)
