@@ -131,3 +131,11 @@ def test_a_fitted_model_moves_to_a_machine_without_a_gpu(gpu, monkeypatch, tmp_p
         unpickled = pickle.loads(pickled)
     for moved in unpickled, sfumato.load(tmp_path / "model.npz"):
         assert_allclose(moved.predict_proba(BLOBS), model.membership_, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", [sfumato.WeightedKernelFCM, sfumato.LatentClass])
+def test_covariates_reach_the_device(gpu, method):
+    table = np.column_stack([BLOBS, np.arange(len(BLOBS)) % 2])
+    table[0, 0] = np.nan
+    actual, expected = assert_same_fit(method(3, adjust_for=[3], n_init=2, **SHORT), table)
+    assert_allclose(actual.score_samples(table), expected.score_samples(table), atol=1e-4)

@@ -135,6 +135,13 @@ def test_the_verdict_on_clusters_that_follow_a_batch_is_not_green():
     assert findings.to_dict()["follows_column"] == "batch"
 
 
+@pytest.mark.slow
+def test_the_report_says_what_was_taken_out(fitted):
+    findings = report.examine(*fitted[:2])
+    assert findings.nuisance is None
+    assert "Adjusted for batch." in report.render_html(findings)
+
+
 @pytest.mark.parametrize(
     ("name", "values", "is_followed"),
     [

@@ -14,7 +14,7 @@ def make_batches(
     n_cells: int = 600,
     n_genes: int = 400,
     *,
-    mixes: Any = _DEFAULT_MIXES,
+    mixes: Any = None,
     type_effect: float = 0.5,
     batch_effect: float = 0.8,
     random_state: Any = 0,
@@ -23,13 +23,17 @@ def make_batches(
 
     Parameters
     ----------
-    n_cells, n_genes : int, default=600 and 400
+    n_cells : int, default=600
         The cells are shared equally among the batches.
-    mixes : array-like of shape (n_batches, n_types)
-        Each batch's shares of the types. By default there are two batches with unequal mixes of
+    n_genes : int, default=400
+        The number of columns of counts.
+    mixes : array-like of shape (n_batches, n_types), default=None
+        Each batch's shares of the types. None gives two batches with unequal mixes of
         four types, of which the first batch lacks one.
-    type_effect, batch_effect : float, default=0.5 and 0.8
-        The standard deviations of the log factors on a gene's rate.
+    type_effect : float, default=0.5
+        The standard deviation of a type's log factor on a gene's rate.
+    batch_effect : float, default=0.8
+        The same for a batch.
     random_state : int or generator, default=0
         The seed.
 
@@ -47,7 +51,8 @@ def make_batches(
     >>> cells["batch"].value_counts().to_dict()
     {'run 1': 300, 'run 2': 300}
     """
-    rng, mixes = np.random.default_rng(random_state), np.asarray(mixes, float)
+    rng = np.random.default_rng(random_state)
+    mixes = np.asarray(_DEFAULT_MIXES if mixes is None else mixes, float)
     n_batches, n_types = mixes.shape
     batches = np.arange(n_cells) * n_batches // n_cells
     bounds = (mixes.cumsum(axis=1) / mixes.sum(axis=1, keepdims=True))[batches, :-1]

@@ -94,10 +94,15 @@ class Findings(FitFindings):
     repeated_id: Hashable | None  # the column by which the rows are lines of a log
 
     @property
+    def adjusted_for(self) -> list[Hashable]:
+        """The columns whose effects the model takes out."""
+        covariates = None if is_precomputed(self.model) else self.model.columns_.covariates
+        return covariates.names if covariates else []
+
+    @property
     def nuisance(self) -> Nuisance | None:
         """A column such as a batch, if the clusters merely follow it."""
-        covariates = None if is_precomputed(self.model) else self.model.columns_.covariates
-        return followed_nuisance(self.description, covariates.names if covariates else [])
+        return followed_nuisance(self.description, self.adjusted_for)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""

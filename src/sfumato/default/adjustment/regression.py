@@ -217,8 +217,14 @@ def settled(path: list[Solution]) -> Solution:
     """The first solution that has the effects of the best one.
 
     Further clusters only cut through noise, and can then spare some for wrongly matched types.
+    Such cuts divide the sum of squares by up to k^(2 / rank).
     """
-    best = min(path, key=lambda solution: penalised(solution.squares, len(solution.centres)))
+
+    def misfit(solution: Solution) -> float:
+        k, rank = solution.centres.shape
+        return penalised(solution.squares * k ** (2 / rank), k)
+
+    best = min(path, key=misfit)
     return next(solution for solution in path if solution.effects is best.effects)
 
 

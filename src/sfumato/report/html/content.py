@@ -13,7 +13,15 @@ from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, Descriptio
 from sfumato.analysis.describe.lift import lift_text
 from sfumato.analysis.describe.traits import Trait
 from sfumato.analysis.explain import usual_text
-from sfumato.analysis.formatting import cell_text, figure, name_parts, number, percent, shortened
+from sfumato.analysis.formatting import (
+    cell_text,
+    column_text,
+    figure,
+    name_parts,
+    number,
+    percent,
+    shortened,
+)
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.resampling.lineage import Lineage, Split
 from sfumato.analysis.resampling.stability import STABLE
@@ -50,6 +58,7 @@ def cluster_content(findings: Findings) -> Content:
         "headline": headline(findings),
         "unit": description.profiles.counter.columns.unit,
         "n_described": len(description.described_separation),
+        "adjusted_for": list(map(column_text, findings.adjusted_for)),
         "structure": findings.choice.structure,
         "comparison": findings.comparison and _comparison(findings.comparison),
         "history": steps,
