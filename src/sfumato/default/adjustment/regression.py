@@ -209,7 +209,7 @@ class Regression:
 
 
 def penalised(squares: float, n_clusters: int) -> float:
-    """A measure of misfit by which different numbers of clusters can be compared."""
+    """A measure of penalised_squares by which different numbers of clusters can be compared."""
     return float(np.log(squares + 1e-30) + _MIN_GAIN * n_clusters)
 
 
@@ -220,11 +220,11 @@ def settled(path: list[Solution]) -> Solution:
     Such cuts divide the sum of squares by up to k^(2 / rank).
     """
 
-    def misfit(solution: Solution) -> float:
+    def penalised_squares(solution: Solution) -> float:
         k, rank = solution.centres.shape
         return penalised(solution.squares * k ** (2 / rank), k)
 
-    best = min(path, key=misfit)
+    best = min(path, key=penalised_squares)
     return next(solution for solution in path if solution.effects is best.effects)
 
 
