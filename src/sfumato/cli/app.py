@@ -125,8 +125,17 @@ def predict(
     data: Data,
     *,
     output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .csv.gz, .parquet or -.")
+        str,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help=".csv, .tsv, .csv.gz, .parquet, .xlsx, .sav, .dta or -.",
+        ),
     ] = "-",
+    append: Annotated[
+        bool, Option("--append", help="Keep every input column, with its codes and labels.")
+    ] = False,
     weight: Annotated[
         str | None, Option(metavar="COLUMN", help="Weights for the shares; by default the model's.")
     ] = None,
@@ -144,7 +153,9 @@ def predict(
     with importing():
         from sfumato.cli.predict import run_predict
 
-    run_predict(model, _location(data), output, file, run, as_json, allow_changes, weight, all_rows)
+    run_predict(
+        model, _location(data), output, file, run, as_json, allow_changes, weight, all_rows, append
+    )
 
 
 @app.command(cls=GroupedHelp)

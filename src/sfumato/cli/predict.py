@@ -19,6 +19,7 @@ from sfumato.cli.loading import (
     refuse_table_options,
 )
 from sfumato.cli.results import write_results
+from sfumato.cli.scored_file import InputFile, check_scored_path, write_scored
 from sfumato.cli.terminal import (
     aligned,
     collected_warnings,
@@ -39,7 +40,7 @@ from sfumato.estimators.inputs import is_precomputed
 from sfumato.estimators.warnings import ChangedColumnsWarning, UnseenLevelsWarning
 from sfumato.files.pieces.partitioned import input_files, read_any
 from sfumato.files.reading import codebook_of, notes_of
-from sfumato.files.writing import PathLike, check_table_path, refuse_overwriting
+from sfumato.files.writing import PathLike, refuse_overwriting
 from sfumato.persistence.model_file import load
 from sfumato.wording import counted, listed
 
@@ -54,11 +55,12 @@ def run_predict(
     allow_changes: bool,
     weight: str | None,
     all_rows: bool,
+    append: bool,
 ) -> None:
     if as_json and output == "-":
         raise ValueError("--json and the scored rows cannot share standard output; give -o FILE.")
     path = model_file(model_path)
-    check_table_path(output)
+    check_scored_path(output, data, append)
     refuse_overwriting([path, *input_files(data)], [output])
     model = load_model(path, run)
     check_run(data, run)
@@ -71,12 +73,14 @@ def run_predict(
         show("reading", 0, 1)
         options = read_options(file, ColumnArguments(weight=weight), like=codebook_of(model))
         table = read_any(data, options, run.scheduler is not None, model.n_features_in_)
+        source = InputFile.of(data, options, table, run.scheduler is not None) if append else None
         show("scoring", 0, 1)
         opened = open_selected_rows(with_model_names(table, model), file, whole=run.device != "cpu")
         encoded = _encode(model, opened, weight)
         if changed := encoded.changed:
             _refuse_or_warn(ChangedColumnsWarning(changed), allow_changes)
-        counts = write_results(model, encoded, _id_columns(opened.names, file, model), output, show)
+        ids, write = _id_columns(opened.names, file, model), partial(write_scored, model, source)
+        counts = write_results(model, encoded, ids, output, show, write=write)
         unseen = merge_unseen([encoded.unseen])
         tracking = track_encoded(model, encoded, counts, all_rows)
     facts = {"rows": int(counts.sum()), **_tracking_facts(model, tracking)}

@@ -1,6 +1,6 @@
 """The result table: ID columns, cluster, memberships and typicality, a row for each input row."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ def write_results(
     path: PathLike,
     show: Progress,
     fitted: bool = False,
+    write: Callable[[Iterator[pd.DataFrame], PathLike], None] = write_table,
 ) -> np.ndarray:
     """Score the rows and write them as they come. Returns each cluster's number of rows.
 
@@ -50,7 +51,7 @@ def write_results(
             counts[:] += np.bincount(np.asarray(labels), minlength=len(counts))
             yield _result_frame(batch, row_labels, chosen, model.cluster_names_)
 
-    write_table(frames(), path)
+    write(frames(), path)
     return counts
 
 
