@@ -43,6 +43,7 @@ _HOMES = {
     "compare": "sfumato.analysis.resampling.compare",
     "shorten": "sfumato.analysis.short_form.shorten",
     "crosstabs": "sfumato.report.crosstabs",
+    "estimates": "sfumato.analysis.inference.estimates",
     "relate": "sfumato.analysis.inference.three_step",
     "track": "sfumato.analysis.track",
     "explain": "sfumato.analysis.explain",

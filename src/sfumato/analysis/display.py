@@ -1,4 +1,4 @@
-"""How results show in a notebook: as tables with titles, and notes under them."""
+"""How results show in a terminal and a notebook: as tables with titles, and notes under them."""
 
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -6,6 +6,11 @@ from html import escape
 import pandas as pd
 
 from sfumato.analysis.formatting import printable
+
+
+def as_text(tables: Mapping[str, pd.DataFrame], notes: Iterable[str] = ()) -> str:
+    parts = [f"{title}\n{table.to_string()}\n" for title, table in tables.items()]
+    return "\n".join([*parts, *map(printable, notes)]).rstrip()
 
 
 def as_html(tables: Mapping[str, pd.DataFrame], notes: Iterable[str] = ()) -> str:

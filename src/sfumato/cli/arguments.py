@@ -104,6 +104,10 @@ class FitArguments:
     outcome: Annotated[
         Texts, _option("COLUMN", "Compare it between clusters, corrected; not clustered on.")
     ] = None
+    bootstraps: Annotated[
+        int,
+        Option(metavar="N", help="Test each compared lca model against one class fewer.", min=0),
+    ] = 0
     known: Annotated[
         Text, _option("COLUMN", "Admixture: rows of known source; or a file of labels.")
     ] = None

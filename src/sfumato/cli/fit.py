@@ -64,6 +64,7 @@ from sfumato.files.reading import doubts_of, notes_of, reading_of
 from sfumato.files.writing import PathLike
 from sfumato.persistence.model_file import write_model
 from sfumato.report import examine
+from sfumato.report.excel.estimates import estimates_content
 from sfumato.report.excel.tables import tables_content
 from sfumato.report.html.page import page_content
 from sfumato.report.saved import SavedFindings, model_digest, write_findings
@@ -72,7 +73,7 @@ from sfumato.wording import listed
 # The command fills these in itself, so --set does not take them.
 _RESERVED_PARAMETERS = {"basis", "ignore", "keep", "categorical", "ordinal", "codebook", "verbose"}
 # After a comparison the summary lists these files, and only the folder of the others.
-_MAIN_FILES = "memberships", "model", "report", "tables", "findings"
+_MAIN_FILES = "memberships", "model", "report", "tables", "estimates", "findings"
 
 
 def run_fit(
@@ -95,6 +96,8 @@ def run_fit(
     if settings.anonymous and settings.no_report:
         raise ValueError("--anonymous is about the report; leave out --no-report.")
     numbers = numbers_to_compare(settings.clusters)
+    if settings.bootstraps and not numbers:
+        raise ValueError("--bootstraps compares numbers of classes. Give a range, such as -k 1-5.")
     check_labels(settings, is_comparison=bool(numbers))
     model = _estimator_for(settings, run, numbers)
     paths = output_paths(data, output, settings, numbers)
@@ -118,13 +121,13 @@ def run_fit(
         if revision:
             model, comparison, encoded, change = revision.apply(encoded, show)
         else:
-            model, comparison = _fit(model, encoded, numbers, settings.known)
+            model, comparison = _fit(model, encoded, numbers, settings)
         models = list(comparison.models.values()) if comparison else [model]
         shares = mean_proportions(model, encoded)
         relations = relations_of(model, encoded, settings)
 
         folder = paths["model"].parent
-        paths |= {} if settings.no_report else report_paths(encoded, folder)
+        paths |= {} if settings.no_report else report_paths(model, encoded, folder)
         paths |= proportion_paths(folder, models)
         with staging(paths, revision.kept if revision else ()) as staged:
             write_options(saved, comparison, staged["options"])
@@ -154,7 +157,8 @@ def run_fit(
         "warnings": list(map(str, warned)),
     }
     facts |= {"change": change} if revision else {}
-    _print_summary(facts | (solution_facts(comparison) if comparison else {}), as_json)
+    facts |= solution_facts(comparison) if comparison else {}
+    _print_summary(facts, getattr(findings, "estimates", None), as_json)
     if relations and not as_json:
         say("", *repr(relations).splitlines())
 
@@ -239,13 +243,13 @@ def _column_parameters(model: Any, options: ColumnOptions, table: EncodedTable) 
 
 
 def _fit(
-    model: Any, table: EncodedTable, numbers: list[int], known: str | None
+    model: Any, table: EncodedTable, numbers: list[int], settings: FitArguments
 ) -> tuple[Any, Comparison | None]:
     """The fitted model and, if several `numbers` of clusters were compared, the comparison."""
     if numbers:
-        comparison = compare(table, numbers, model)
+        comparison = compare(table, numbers, model, n_bootstraps=settings.bootstraps)
         return comparison.models[comparison.chosen], comparison
-    fit_with_known(model, table, known)
+    fit_with_known(model, table, settings.known)
     return model, None
 
 
@@ -287,25 +291,23 @@ def _provenance(data: PathLike, command: str, anonymous: bool) -> dict[str, Any]
 def _write_report(
     findings: Any, table: EncodedTable, staged: dict[str, Path], relations: Any
 ) -> None:
-    """Write the report, the tables, and the file from which `sfumato name` renders them again."""
-    model, tables = findings.model, None
+    """Write the report, the workbooks, and the file from which `sfumato name` renews them."""
+    model, tables, estimates = findings.model, None, None
     if "tables" in staged:
         suggested = [name + SUGGESTED for name in findings.description.suggested_names]
         tabulation = tabulate(model, table, suggested, anonymous=findings.anonymous)
         tables = tables_content(tabulation, relations)
-    saved = SavedFindings(model_digest(model), page_content(findings), tables)
+    if "estimates" in staged:
+        summary = findings.comparison and findings.comparison.summary
+        estimates = estimates_content(findings.estimates, summary, relations)
+    saved = SavedFindings(model_digest(model), page_content(findings), tables, estimates)
     write_findings(saved, model.cluster_names_, staged)
 
 
-def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
+def _print_summary(facts: dict[str, Any], estimates: Any, as_json: bool) -> None:
     if not as_json:
-        say(
-            *(
-                [*facts["change"]["lines"], ""]
-                if "change" in facts
-                else doubt_lines(facts["doubts"])
-            )
-        )
+        change = facts.get("change")
+        say(*([*change["lines"], ""] if change else doubt_lines(facts["doubts"])))
     if as_json:
         say_json(facts)
     elif "solutions" in facts:
@@ -314,7 +316,7 @@ def _print_summary(facts: dict[str, Any], as_json: bool) -> None:
             files["proportions"] = facts["files"]["sources"].with_name("sfumato.*")
         files["solutions"] = f"and every solution to {facts['files']['comparison'].parent}"
         say(*selection_lines(facts["where"]), *solution_lines(facts))
-        say(*fit_lines(facts | {"files": files}))
+        say(*fit_lines(facts | {"files": files}, estimates))
     else:
-        say(*selection_lines(facts["where"]), *fit_lines(facts))
+        say(*selection_lines(facts["where"]), *fit_lines(facts, estimates))
     complain(*note_lines(facts["warnings"], "Warning: "))

@@ -8,8 +8,10 @@ from contextlib import contextmanager, suppress
 from filecmp import cmp
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from sfumato.analysis.crosstabs.tabulation import choose_columns
+from sfumato.analysis.inference.estimates import has_estimates
 from sfumato.cli.admixture import earlier_proportions
 from sfumato.cli.arguments import FitArguments
 from sfumato.cli.saved_options import OPTIONS_FILE
@@ -18,11 +20,12 @@ from sfumato.columns.encoding.table import EncodedTable
 from sfumato.files.pieces.partitioned import input_files
 from sfumato.files.writing import PathLike, refuse_overwriting, replacing_together
 from sfumato.report.excel.tables import is_tables_workbook
+from sfumato.report.excel.workbook import is_as_written
 from sfumato.report.saved import is_findings_file
 
 FILES = {"memberships": "memberships.csv", "model": "model.npz", "report": "report.html"}
 # Other programs use these names too, so such a file is replaced only if sfumato wrote it.
-TABLES_FILE, FINDINGS_FILE = "tables.xlsx", "findings.json"
+TABLES_FILE, ESTIMATES_FILE, FINDINGS_FILE = "tables.xlsx", "estimates.xlsx", "findings.json"
 SHORT_FILES = {"short_form": "short.npz", "workbook": "typing.xlsx"}
 # Windows forbids these, or a shell would take them for a pattern.
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\[\]\x00-\x1f]+')
@@ -64,8 +67,8 @@ def output_paths(
     return paths
 
 
-def report_paths(table: EncodedTable, folder: Path) -> dict[str, Path]:
-    """The files that go with the report, by role: the tables, and the saved findings.
+def report_paths(model: Any, table: EncodedTable, folder: Path) -> dict[str, Path]:
+    """The files that go with the report, by role: the workbooks, and the saved findings.
 
     A matrix without names has no tables, nor has a file of only genotypes or word counts.
     """
@@ -76,6 +79,12 @@ def report_paths(table: EncodedTable, folder: Path) -> dict[str, Path]:
             _warn_of_foreign_file("No tables were written", tables)
         else:
             paths["tables"] = tables
+    if has_estimates(model):
+        if (estimates := folder / ESTIMATES_FILE).exists() and not is_as_written(estimates):
+            message = f"No estimates were written: {estimates} was edited, or is not from sfumato."
+            warnings.warn(f"{message} Move it, or change -o.", stacklevel=1)
+        else:
+            paths["estimates"] = estimates
     if findings.exists() and not is_findings_file(findings):
         _warn_of_foreign_file("`sfumato name` will not be able to rename the report", findings)
     else:
@@ -93,6 +102,7 @@ def _earlier_results(folder: Path) -> list[Path]:
     """The files of an earlier fit, which a new one replaces or removes."""
     paths = [folder / name for name in FILES.values()]
     paths += filter(is_tables_workbook, [folder / TABLES_FILE])
+    paths += filter(is_as_written, filter(Path.is_file, [folder / ESTIMATES_FILE]))
     paths += filter(is_findings_file, [folder / FINDINGS_FILE])
     return paths + earlier_solutions(folder) + earlier_proportions(folder)
 

@@ -12,13 +12,14 @@ import pandas as pd
 
 from sfumato.analysis.names import name_clusters, shown_names
 from sfumato.cli.admixture import SOURCES_FILE
-from sfumato.cli.folder import FILES, FINDINGS_FILE, TABLES_FILE, model_file
+from sfumato.cli.folder import ESTIMATES_FILE, FILES, FINDINGS_FILE, TABLES_FILE, model_file
 from sfumato.cli.solutions import SOLUTIONS, solution_paths
 from sfumato.cli.terminal import aligned, complain, say, say_json
 from sfumato.files.layout.names import unique
 from sfumato.files.writing import replacing_together, write_table
 from sfumato.persistence.model_file import load, write_model
 from sfumato.report.excel.tables import is_tables_workbook
+from sfumato.report.excel.workbook import is_as_written
 from sfumato.report.saved import SavedFindings, file_digest, read_findings, write_findings
 from sfumato.wording import listed
 
@@ -101,6 +102,7 @@ def _plan_report(folder: Path, model: Any) -> _ReportPlan:
     """The report and tables are written again if their findings are saved and they are unedited."""
     report = folder / FILES["report"]
     tables, findings = folder / TABLES_FILE, folder / FINDINGS_FILE
+    estimates = folder / ESTIMATES_FILE
     try:
         saved = read_findings(findings, model)
     except ValueError as reason:
@@ -110,6 +112,8 @@ def _plan_report(folder: Path, model: Any) -> _ReportPlan:
         if report.exists() and file_digest(report) != saved.report_digest:
             raise ValueError("it was changed after sfumato wrote it")
     paths = {"report": report, "findings": findings}
+    if saved.estimates and (not estimates.exists() or is_as_written(estimates)):
+        paths["estimates"] = estimates
     if not saved.tables:
         return _ReportPlan(saved, paths, [])
     if tables.exists() and file_digest(tables) != saved.tables_digest:

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from sfumato.analysis.formatting import figure, percent
+from sfumato.analysis.inference.model_tables import fit_table
 from sfumato.analysis.resampling.compare import MAX_SOLUTIONS, Comparison
 from sfumato.cli.terminal import aligned
 
 SOLUTIONS = "solutions"
 _SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-\u2013]\s*(\d{1,9})\s*)?")
 _ADMIXTURE_HEADINGS = {"Clusters": "Sources", "Certainty": "Top proportion"}
+_ONLY_IN_FILES = "G²", "X²", "df"  # a line has no room for them
 _RESULT_NAME = re.compile(r"memberships-\d+\.csv|model-\d+\.npz|comparison\.csv")
 
 
@@ -60,7 +63,8 @@ def solution_facts(comparison: Comparison) -> dict[str, Any]:
 
 
 def solution_lines(facts: dict[str, Any]) -> list[str]:
-    rows = [_table_row(solution, facts["chosen"]) for solution in facts["solutions"]]
+    solutions = facts["solutions"]
+    rows = list(map(partial(_table_row, facts["chosen"]), solutions, fit_table(solutions)))
     for row in rows if facts["proportions"] else ():
         del row["Held-out fit"]  # an admixture's score is its held-out fit
     header = [
@@ -70,16 +74,21 @@ def solution_lines(facts: dict[str, Any]) -> list[str]:
     return [*aligned(table, right=range(len(table[0]) - 1)), ""]
 
 
-def _table_row(solution: dict[str, Any], chosen: int) -> dict[str, str]:
+def _table_row(chosen: int, solution: dict[str, Any], indices: dict[str, str]) -> dict[str, str]:
+    """Fit `indices`, if there are any, take the place of the general scores."""
     k, grade = solution["n_clusters"], solution["grade"]
-    return {
-        "Clusters": f"chosen: {k}" if k == chosen else str(k),
+    sizes = f"{percent(solution['smallest'])}-{percent(solution['largest'])}"
+    scores = {
         "Score": figure(solution["score"]),
         "Held-out fit": figure(solution["held_out"]),
-        **({"BIC": figure(solution["bic"])} if "bic" in solution else {}),
-        "Sizes": f"{percent(solution['smallest'])}-{percent(solution['largest'])}",
+        "Sizes": sizes,
         "Certainty": percent(solution["certainty"]),
         "Stable": f"{solution['stable']} of {k}",
+    }
+    indices = {title: text for title, text in indices.items() if title not in _ONLY_IN_FILES}
+    return {
+        "Clusters": f"chosen: {k}" if k == chosen else str(k),
+        **(indices | {"Sizes": sizes} if indices else scores),
         "Weakest": "not tested"
         if grade == "unknown"
         else f"{percent(solution['stability'])} {grade}",

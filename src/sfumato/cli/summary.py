@@ -7,6 +7,7 @@ import numpy as np
 
 from sfumato.analysis.describe.description import LEAST_SHOWN_WEIGHT, SUGGESTED
 from sfumato.analysis.formatting import column_text, percent
+from sfumato.analysis.inference.model_tables import Estimates
 from sfumato.cli.column_lines import SHOWN_DECISIONS, decision_lines, first_columns, left_out_lines
 from sfumato.cli.terminal import aligned, note_lines
 from sfumato.columns.codebook import Role
@@ -81,7 +82,7 @@ def _column_weights(model: Any, terms: Sequence[str] | None) -> dict[Hashable, f
     return {name(column): float(weights[column]) for column in ranked}
 
 
-def fit_lines(facts: dict[str, Any]) -> list[str]:
+def fit_lines(facts: dict[str, Any], estimates: Estimates | None) -> list[str]:
     sizes = f"{counted(facts['rows'], 'row')} and {counted(facts['n_used'], facts['unit'])}"
     if facts["proportions"]:
         lines = [f"{counted(facts['n_clusters'], 'source')} from {sizes}.", *facts["verdict"], ""]
@@ -89,6 +90,8 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     else:
         sentences = facts["verdict"] or _SHORT_VERDICTS.get(facts["structure"], [])
         lines = [f"{counted(facts['n_clusters'], 'cluster')} from {sizes}.", *sentences, ""]
+        if estimates:
+            lines += [*repr(estimates).splitlines(), "", "The rows assigned to each class"]
         lines += [*_cluster_lines(facts["clusters"]), ""]
     if facts["weighted"]:
         lines += ["Shares are weighted; counts of rows are not.", ""]
@@ -103,7 +106,7 @@ def fit_lines(facts: dict[str, Any]) -> list[str]:
     lines += left_out_lines(facts["left_out"]) + note_lines(facts["notes"])
     if facts["anonymous"]:
         lines.append(
-            "Only the report, the tables, findings.json and a later typing tool are anonymous. "
+            "Only the report, the workbooks, findings.json and a later typing tool are anonymous. "
             "Treat the other files like the data."
         )
     return [*lines, f"Wrote {', '.join(map(str, facts['files'].values()))}"]

@@ -10,6 +10,7 @@ from sfumato.datasets.planted import (
     make_counts,
     make_survey,
 )
+from sfumato.datasets.symptoms import make_symptoms
 
 __all__ = [
     "Planted",
@@ -20,4 +21,5 @@ __all__ = [
     "make_counts",
     "make_orders",
     "make_survey",
+    "make_symptoms",
 ]

@@ -21,6 +21,8 @@ from sfumato.analysis.explain import (
     least_typical,
     mark_outliers,
 )
+from sfumato.analysis.inference.estimates import estimates_of, has_estimates
+from sfumato.analysis.inference.model_tables import Estimates
 from sfumato.analysis.profiles import EncodedAnswers
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.resampling.lineage import (
@@ -92,6 +94,7 @@ class Findings(FitFindings):
     row_names: dict[int, str]  # of the rows that are shown, by position
     looks_mixed: bool  # rows are blends of the clusters, so `Admixture` would suit them
     repeated_id: Hashable | None  # the column by which the rows are lines of a log
+    estimates: Estimates | None  # for a latent class model of a table
 
     @property
     def adjusted_for(self) -> list[Hashable]:
@@ -120,9 +123,16 @@ class Findings(FitFindings):
             "traits": _records(self.description.traits),
             "in_between_share": self.between.share,
             "in_between_pairs": _records(self.between.pairs),
+            "estimates": self.estimates and _estimate_records(self.estimates),
             "unusual_rows": self.n_unusual,
             "unusual_cells": _records(self.unusual.assign(name=names)),
         }
+
+
+def _estimate_records(estimates: Estimates) -> dict[str, Any]:
+    frames = "shares", "items", "variances"
+    records = {name: _records(getattr(estimates, name)) for name in frames}
+    return {"fit": estimates.fit.dropna().to_dict(), **records, "notes": estimates.notes}
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -216,6 +226,7 @@ def examine(
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
             looks_mixed=looks_mixed(scored),
             repeated_id=repeated_id(scored.table),
+            estimates=estimates_of(scored, anonymous, terms) if has_estimates(model) else None,
             **shared,
         )
     return _drop_single_rows(findings) if anonymous else findings

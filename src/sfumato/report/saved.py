@@ -1,7 +1,7 @@
 """findings.json: what a fit's report and tables show, so that they can be written again.
 
-`sfumato name` renders both from this file, without the data. It holds only the text and figures
-that those two show, and no markup or formula: whatever it holds is escaped when it is rendered.
+`sfumato name` renders them from this file, without the data. It holds only the text and figures
+that they show, and no markup or formula: whatever it holds is escaped when it is rendered.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sfumato.report.excel.estimates import write_estimates
 from sfumato.report.excel.tables import write_tables
 from sfumato.report.html.page import render_page
 
@@ -26,6 +27,7 @@ class SavedFindings:
     model_digest: str  # from `model_digest`
     report: dict[str, Any]  # from `page_content`
     tables: dict[str, Any] | None  # from `tables_content`; None if the fit wrote no workbook
+    estimates: dict[str, Any] | None  # from `estimates_content`, for a latent class model
     # Hashes of the files as last written, so that one that the user edited is not overwritten.
     report_digest: str | None = None
     tables_digest: str | None = None
@@ -43,12 +45,14 @@ def file_digest(path: Path) -> str:
 
 
 def write_findings(saved: SavedFindings, names: list[str] | None, paths: dict[str, Path]) -> None:
-    """Write `paths["report"]`, and also "tables" and "findings" if `paths` has those keys."""
+    """Write `paths["report"]`, and "tables", "estimates" and "findings" if it has those keys."""
     paths["report"].write_text(render_page(saved.report, names), "utf-8", errors="replace")
     saved = replace(saved, report_digest=file_digest(paths["report"]))
     if saved.tables and "tables" in paths:
         write_tables(saved.tables, paths["tables"], names)
         saved = replace(saved, tables_digest=file_digest(paths["tables"]))
+    if saved.estimates and "estimates" in paths:
+        write_estimates(saved.estimates, paths["estimates"], names)
     if "findings" in paths:
         document = {"format": FORMAT, "version": VERSION, **vars(saved)}
         text = json.dumps(document, allow_nan=False, default=np.generic.item)

@@ -289,6 +289,9 @@ def why_chosen(comparison: Comparison) -> str:
     if comparison.by_hand:
         numbers = formatting.joined(list(map(str, comparison.models)))
         return f"Of {numbers} clusters, {comparison.chosen} was chosen by hand."
+    if comparison.is_by_bic:
+        numbers = formatting.joined(list(map(str, comparison.models)))
+        return f"Of {numbers} classes, {comparison.chosen} has the lowest BIC."
     if automatic == comparison.chosen == 1:
         return "One cluster was chosen, since any split of the rows would be arbitrary."
     not_compared = f" The automatic choice, {automatic}, was not among them."

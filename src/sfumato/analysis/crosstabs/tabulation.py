@@ -26,8 +26,9 @@ from sfumato.analysis.crosstabs.questions import (
     TabulatedQuestion,
     find_questions,
 )
+from sfumato.analysis.inference.misclassification import error_matrix_of
 from sfumato.analysis.number_codes import may_be_nominal
-from sfumato.analysis.profiles import append_total
+from sfumato.analysis.profiles import append_total, ratio
 from sfumato.analysis.routing import routed_questions
 from sfumato.analysis.significance import (
     LEVEL,
@@ -59,6 +60,7 @@ class Crosstab:
     hidden: Array | None = None  # True for the figures that are suppressed
     # An exact weighted share of one person gives their weight, which links their other answers.
     rounds_shares: bool = False
+    errors: Array | None = None  # (classes, clusters) the probabilities of each assignment
 
     @cached_property
     def moments(self) -> Moments:
@@ -78,6 +80,19 @@ class Crosstab:
                 np.copyto(figures, line.medians.values, where=~np.isnan(figures))
             elif self.rounds_shares and line.statistic in (SHARE, TOP, BOTTOM):
                 figures.round(2, out=figures)
+        return values
+
+    @cached_property
+    def corrected(self) -> Array | None:
+        """(lines, clusters) the BCH estimates of a described question, which undo `errors`."""
+        if self.errors is None or self.question.is_basis:
+            return None
+        weight, total = self.moments.sums[:2, 1, :, :-1] @ np.linalg.inv(self.errors)
+        values = ratio(total, weight.clip(0))
+        for line, figures in zip(self.question.lines, values, strict=True):
+            figures += line.origin
+            if line.statistic in (SHARE, TOP, BOTTOM):
+                figures.clip(0, 1).round(2 if self.rounds_shares else 15, out=figures)
         return values
 
     @cached_property
@@ -165,11 +180,14 @@ def tabulate(
         raise ValueError("No row has a weight above 0.")
     is_weighted = not np.array_equal(counts.sizes[0], counts.sizes[1])
     questions = find_questions(chosen.columns, counts)
-    tables, sizes = list(map(Crosstab, questions)), append_total(counts.sizes, -1)
+    is_corrected = len(names) > 1 and not all(question.is_basis for question in questions)
+    errors = error_matrix_of(model.model_, table.rows) if is_corrected else None
+    crosstab = partial(Crosstab, rounds_shares=anonymous and is_weighted, errors=errors)
+    tables, sizes = list(map(crosstab, questions)), append_total(counts.sizes, -1)
     if anonymous:
         questions = list(without_rare_answers(questions))
         hidden = suppressed_figures(questions, counts.sizes[0])
-        tables = list(map(partial(Crosstab, rounds_shares=is_weighted), questions, hidden))
+        tables = list(map(crosstab, questions, hidden))
         sizes[1:, :-1][:, suppressed(counts.sizes[0]) & is_weighted] = np.nan
         notes.append(ANONYMOUS_NOTE)
     if selection := table.original.selection:

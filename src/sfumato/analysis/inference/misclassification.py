@@ -15,7 +15,7 @@ import numpy as np
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.encoder import collect
-from sfumato.engines.data import Statistics, draw_rows
+from sfumato.engines.data import Data, Statistics, draw_rows
 from sfumato.families.base import apply_row_weights, restore_family
 from sfumato.families.gaussian import FullGaussian
 from sfumato.families.mixture import Mixture
@@ -46,6 +46,18 @@ def error_matrix(counts: Array) -> Array | None:
     """D from `joint_counts`, or None if the labels cannot tell the classes apart."""
     matrix = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     return matrix if np.linalg.svd(matrix, compute_uv=False)[-1] >= _LEAST_SINGULAR_VALUE else None
+
+
+def error_matrix_of(model: Model, data: Data) -> Array | None:
+    """D over all rows. None if the memberships are no probabilities, or D cannot be undone."""
+    if not model.family.gives_probabilities:
+        return None
+    return error_matrix(data.total(partial(_chunk_counts, model))[0])
+
+
+def _chunk_counts(model: Model, chunk: Matrix) -> Statistics:
+    posterior, labels = posteriors(model, chunk)
+    return (joint_counts(posterior.astype(float), labels, chunk.answered_weights),)
 
 
 @dataclass(frozen=True)

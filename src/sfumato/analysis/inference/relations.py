@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sfumato.analysis import formatting
-from sfumato.analysis.display import as_html
+from sfumato.analysis.display import as_html, as_text
 from sfumato.arrays import Array
 
 INTERCEPT = "(intercept)"
@@ -56,8 +56,7 @@ class Relations:
     notes: list[str]
 
     def __repr__(self) -> str:
-        tables = [f"{title}\n{table.to_string()}\n" for title, table in self._tables().items()]
-        return "\n".join([*tables, *map(formatting.printable, self.notes)]).rstrip()
+        return as_text(self._tables(), self.notes)
 
     def _repr_html_(self) -> str:
         return as_html(self._tables(), self.notes)

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.display import as_html
+from sfumato.analysis.inference.fit_indices import fit_totals
+from sfumato.analysis.inference.likelihood_ratio import bootstrap_p_value, check_testable
 from sfumato.analysis.resampling.cross_validation import CrossValidation, HeldOutScorer
 from sfumato.analysis.resampling.lineage import matching_order
 from sfumato.analysis.resampling.stability import shared_weight
@@ -24,12 +27,14 @@ from sfumato.columns.encoding.encoder import collect
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.threads import running
 from sfumato.estimators.base import SoftClusterer
+from sfumato.estimators.latent_class import LatentClass, choice_by_bic
 from sfumato.estimators.parameters import make_rng
 from sfumato.estimators.refit import choose_n_clusters_in, encode_for_fit, fit_renumbered
 from sfumato.estimators.warnings import CollapseWarning, warn
 from sfumato.estimators.weighted import WeightedKernelFCM
 from sfumato.model import Model
 from sfumato.selection.choice import Choice
+from sfumato.selection.n_clusters import DEFAULT_MAX_K
 
 MAX_SOLUTIONS = 30
 
@@ -42,16 +47,17 @@ class Comparison:
     ----------
     summary : DataFrame, indexed by the number of clusters
         `score`, as in `k_scores_`; `held_out`, the log-likelihood that a held-out row gains over
-        one cluster (NaN for `Admixture`, whose `score` is held out); `bic`, for a method that has
-        one; the shares of the `smallest` and `largest` cluster; `certainty`, the mean highest
+        one cluster (NaN for `Admixture`, whose `score` is held out);
+        the shares of the `smallest` and `largest` cluster; `certainty`, the mean highest
         membership; the `stability` and `grade` of the weakest cluster; and the number of `stable`
-        clusters.
+        clusters. `LatentClass` also has the figures of `Estimates.fit`, and with `n_bootstraps`
+        `blrt_p`, the p-value of the test against one class fewer.
     models : dict
         The fitted model for each number of clusters.
     chosen : int
         The number with the best `score`, among those graded stable or fair if there are any.
-        It is 1 if that was compared, and the table has no structure. `choose(k)` gives a
-        comparison in which it is `k`.
+        It is 1 if that was compared, and the table has no structure. For `LatentClass` on a table
+        it has the lowest BIC. `choose(k)` gives a comparison in which it is `k`.
     stability : dict
         For each number of clusters, a frame as from `stability`.
 
@@ -70,6 +76,11 @@ class Comparison:
     stability: dict[int, pd.DataFrame]
     choice: Choice
     by_hand: bool = False  # whether `choose` overruled the choice
+
+    @property
+    def is_by_bic(self) -> bool:
+        """Whether the BIC chooses. A sparse matrix has too many parameters for it."""
+        return _goes_by_bic(self.models[self.chosen])
 
     def choose(self, n_clusters: int) -> "Comparison":
         """The same comparison with another solution chosen, which a report then describes.
@@ -94,6 +105,8 @@ def compare(
     n_clusters: Iterable[int] = (3, 4, 5, 6, 7),
     model: Any = None,
     sample_weight: Any = None,
+    *,
+    n_bootstraps: int = 0,
 ) -> Comparison:
     """Fit a model for each number of clusters, and measure them alike.
 
@@ -111,6 +124,10 @@ def compare(
         None is `WeightedKernelFCM(random_state=0)`.
     sample_weight : array-like of shape (n_rows,), default=None
         How much each row counts.
+    n_bootstraps : int, default=0
+        For `LatentClass`: the tables to simulate for the bootstrap likelihood-ratio test of each
+        number against one fewer. With 99, the smallest p-value is 0.01. A table of over 10,000
+        rows is tested on a sample of that size.
 
     Returns
     -------
@@ -125,8 +142,12 @@ def compare(
     (4, ['stable', 'stable', 'unstable'])
     """
     numbers, model = _check_numbers(n_clusters), _check_model(model)
+    if not isinstance(n_bootstraps, Integral) or n_bootstraps < 0:
+        raise ValueError(f"n_bootstraps={n_bootstraps!r} is not valid. Give 0, or such as 99.")
     with running(model.n_jobs):
         prepared = _prepare(model, table, sample_weight, numbers[-1])
+        if n_bootstraps:
+            check_testable(model, prepared.fit_arguments[0])
         models, labels, figures = _fit_each(model, numbers, prepared)
         first, resampler = models[numbers[0]], prepared.resampler
         _report_stage(model, "testing the solutions")
@@ -134,8 +155,15 @@ def compare(
         seed = int(make_rng(first.random_state).integers(2**31))
         validation = CrossValidation(first, resampler, sampled_labels, prepared.scorer, seed)
         validation.screen()
-        choice = choose_n_clusters_in(first, prepared.rows, make_rng(first.random_state))
-        chosen = _choose_solution(choice, validation)
+        if _goes_by_bic(first):
+            choice = _choice_by_bic(models, prepared.rows)
+            validation.confirm(chosen := choice.n_clusters)
+        else:
+            choice = choose_n_clusters_in(first, prepared.rows, make_rng(first.random_state))
+            chosen = _choose_solution(choice, validation)
+        for k in numbers if n_bootstraps else ():
+            _report_stage(model, f"bootstrapping {k} classes")
+            figures[k]["blrt_p"] = _test_against_fewer(models, k, prepared, n_bootstraps)
     stability = {k: validation.stability(k) for k in numbers}
     summary = {
         k: {"score": choice.scores.get(k, np.nan), "held_out": validation.gains[k]}
@@ -212,6 +240,9 @@ def _fit_each(
             warn(type(message)(f"With {k} clusters: {message}") if is_about_k else message)
         membership, labels[k] = collect(rows, models[k].model_.memberships)
         figures[k] = _summary_figures(models[k], membership, labels[k], rows)
+        if isinstance(model, LatentClass):
+            indices = fit_totals(models[k], prepared.fit_arguments[0].rows).indices
+            figures[k] = indices.to_dict() | {"bic": models[k].bic_} | figures[k]
         coarser = k, labels[k]
     return models, labels, figures
 
@@ -232,7 +263,7 @@ def _summary_figures(
 ) -> dict[str, float]:
     sizes = np.bincount(labels, rows.weights, model.n_clusters_)
     highest = membership[np.arange(len(labels)), labels]
-    return ({"bic": model.bic_} if hasattr(model, "bic_") else {}) | {
+    return {
         "smallest": sizes.min() / sizes.sum(),
         "largest": sizes.max() / sizes.sum(),
         "certainty": float(np.average(highest, weights=rows.weights)),
@@ -250,6 +281,30 @@ def _weakest_cluster(stability: pd.DataFrame) -> dict[str, Any]:
     else:
         lowest, grade = overlaps.min(), grades[overlaps.fillna(0).idxmin()]
     return {"stability": lowest, "grade": grade, "stable": int((grades == "stable").sum())}
+
+
+def _goes_by_bic(model: Any) -> bool:
+    return isinstance(model, LatentClass) and not model.columns_.sparse
+
+
+def _choice_by_bic(models: dict[int, LatentClass], rows: Matrix) -> Choice:
+    """The lowest BIC among the compared models, and the result of the test for structure."""
+    first = next(iter(models.values()))
+    tested = choose_n_clusters_in(first, rows, make_rng(first.random_state), DEFAULT_MAX_K + 1)
+    bics = {k: model.bic_ for k, model in models.items()}
+    return choice_by_bic(bics, tested.structure, tested.p_values)
+
+
+def _test_against_fewer(
+    models: dict[int, LatentClass], k: int, prepared: _Prepared, n_bootstraps: int
+) -> float:
+    """The p-value of the bootstrap likelihood-ratio test of `k - 1` classes against `k`."""
+    if k == 1:
+        return np.nan
+    if (fewer := models.get(k - 1)) is None:
+        with warnings.catch_warnings(action="ignore"):  # they are about a model that is not shown
+            fewer = clone(models[k]).set_params(n_clusters=k - 1).fit(prepared.fit_arguments[0])
+    return bootstrap_p_value(fewer, prepared.rows, n_bootstraps, make_rng(fewer.random_state))
 
 
 def _choose_solution(choice: Choice, validation: CrossValidation) -> int:

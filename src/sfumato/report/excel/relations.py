@@ -4,14 +4,23 @@ As for the tables, `relations_content` gives plain data that `sfumato fit` can s
 `write_relations` lays that out under the clusters' present names.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from sfumato.analysis.inference.relations import Relations, outcome_labels
-from sfumato.report.excel.workbook import HEADER, NOTE, SECTION, TITLE, WHOLE, WRAPPED, Book, Style
+from sfumato.report.excel.workbook import (
+    HEADER,
+    NOTE,
+    SECTION,
+    TITLE,
+    WHOLE,
+    WRAPPED,
+    Book,
+    Style,
+    plain_rows,
+)
 
 _WIDTHS = [44, 24, 24, *[12] * 5]
 _FIGURE: Style = {"num_format": "0.000"}
@@ -61,12 +70,8 @@ def relations_content(relations: Relations) -> dict[str, Any]:
 
 
 def _rows(frame: pd.DataFrame, labels: Any, table: str) -> list[list[Any]]:
-    rows = frame[list(_TABLES[table][1])].astype(object).to_numpy().tolist()
-    return [[str(label), *map(_plain, row)] for label, row in zip(labels, rows, strict=True)]
-
-
-def _plain(cell: Any) -> Any:
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+    rows = plain_rows(frame[list(_TABLES[table][1])])
+    return [[str(label), *row] for label, row in zip(labels, rows, strict=True)]
 
 
 def write_relations(book: Book, content: dict[str, Any], names: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""tables.xlsx: the contents, every question by cluster, and notes on the method.
+"""tables.xlsx: the contents, every question by cluster, charts, and notes on the method.
 
 It is made in two steps. `tables_content` takes from a tabulation just the values that the cells
 show, as plain data that `sfumato fit` saves. `write_tables` lays those out.
@@ -23,6 +23,8 @@ from sfumato.analysis.significance import LEAST_BASE, LEVEL, effective_base
 from sfumato.arrays import Array
 from sfumato.files.writing import PathLike
 from sfumato.report.excel import workbook
+from sfumato.report.excel.batteries import batteries_content, write_batteries
+from sfumato.report.excel.charts import MOST_SERIES, Cells, cluster_chart, write_charts
 from sfumato.report.excel.relations import relations_content, write_relations
 from sfumato.report.excel.workbook import (
     DAYS_TO_1970,
@@ -35,12 +37,14 @@ from sfumato.report.excel.workbook import (
     Book,
     Sheet,
     Style,
+    plain_figures,
 )
 
 _LABEL_WIDTH, _TOTAL_WIDTH, _FIGURE_WIDTH, _TEXT_WIDTH = 42, 10, 14, 80
 _MOST_IN_PORTRAIT = 4  # with more clusters the page is in landscape
 _PORTRAIT, _LANDSCAPE = (523, 748), (770, 501)  # points of an A4 page within the margins
 _POINTS_PER_CHARACTER = 5.5
+_MOST_CHARTS, _MOST_CHARTED_ANSWERS = 60, 15
 _FIRST_EXCEL_DAY = 61  # 1 March 1900; before it, Excel counts a leap day that never was
 _TITLE, _CONTENTS_SHEET, _TABLES_SHEET = "Tables by cluster", "Contents", "Tables"
 _FIRST_CLUSTER_ROW = 4  # on the contents sheet, from 0
@@ -51,7 +55,12 @@ _LETTERS: Style = {"bold": True, "font_size": 9, "font_color": "#B42318", "inden
 _SMALL: Style = NOTE | {"italic": True}
 _BASES = "Base: rows that answered", "Weighted base", "Effective base"
 _METHOD = {
-    "Clusters": "Each row counts in the one cluster that it most likely belongs to.",
+    "Clusters": "Each row counts in the one cluster that it most likely belongs to. Some "
+    "rows are assigned wrongly, so the figures of assigned rows understate the differences in "
+    "described questions, and overstate those in the basis.",
+    "Corrected": "Where memberships are probabilities, a described question also has figures that "
+    "allow for the wrong assignments, by the method of Bolck, Croon and Hagenaars (BCH). They are "
+    "less precise, and are not tested here: --outcome gives their intervals and tests.",
     "Shares": "Of the rows in that column that answered the question, so a column adds up to "
     "100%. In a multi-select it may add up to more, and the base is those who were asked, "
     "also if they ticked nothing. Blanks, and codes for no answer, are in no base. "
@@ -87,9 +96,10 @@ def tables_content(tabulation: Tabulation, relations: Relations | None = None) -
     return {
         "names": tabulation.names,
         "is_weighted": is_weighted,
-        "shares": _figures(sizes[1] / sizes[1, -1]),
+        "shares": plain_figures(sizes[1] / sizes[1, -1]),
         "bases": _bases(sizes, is_weighted),
         "questions": [_question(table, is_weighted) for table in tabulation.tables],
+        "batteries": batteries_content(tabulation.tables),
         "notes": tabulation.notes,
         "relations": relations and relations_content(relations),
     }
@@ -102,9 +112,12 @@ def _question(table: Crosstab, is_weighted: bool) -> dict[str, Any]:
         {
             "label": _label(line.answer),
             "statistic": line.statistic,
-            "figures": _figures(table.values[index]),
-            "deviations": _figures(moments.deviation[index]) if line.statistic == MEAN else None,
+            "figures": plain_figures(table.values[index]),
+            "deviations": plain_figures(moments.deviation[index])
+            if line.statistic == MEAN
+            else None,
             "marks": marks[index],
+            "corrected": None if table.corrected is None else plain_figures(table.corrected[index]),
         }
         for index, line in enumerate(question.lines)
     ]
@@ -130,14 +143,10 @@ def _label(answer: Any) -> float | str | None:
     return None if answer is None else workbook.cell_text(answer)
 
 
-def _figures(values: Array) -> list[float | None]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
-
-
 def _bases(sizes: Array, is_weighted: bool) -> list[list[float | None]]:
     """The counts of rows and, if there are weights, the weighted and the effective bases."""
     bases = [sizes[0], sizes[1], effective_base(sizes)] if is_weighted else [sizes[0]]
-    return list(map(_figures, bases))
+    return list(map(plain_figures, bases))
 
 
 def _differences(table: Crosstab) -> str:
@@ -157,7 +166,14 @@ def write_tables(content: dict[str, Any], path: PathLike, names: list[str] | Non
         tables = _TablesSheet(book, content, headings)
         starts = tables.write()
         _write_contents(contents, content, headings, tables.sheet, starts)
-        if relations := content.get("relations"):
+        batteries = content["batteries"]
+        means = write_batteries(book, batteries, headings) if batteries else []
+        if 1 < len(names) <= MOST_SERIES:
+            charted = [("Share of all rows", tables.cells(range(1, 2)), "column", "0%")]
+            charted += [(f"{title} (means)", cells, "line", "0.0") for title, cells in means]
+            charted += [(title, cells, "column", "0%") for title, cells in tables.shares]
+            write_charts(book, [cluster_chart(book, *chart) for chart in charted[:_MOST_CHARTS]])
+        if relations := content["relations"]:
             write_relations(book, relations, names)
         _write_notes(book, content)
 
@@ -174,7 +190,10 @@ def _header_height(headings: Sequence[str]) -> float:
 
 
 class _TablesSheet:
-    """All questions under one frozen header. A cluster has a column of figures and one of marks."""
+    """All questions under one frozen header.
+
+    A cluster has a column of figures and one of marks. Any corrected figures follow on the right.
+    """
 
     def __init__(self, book: Book, content: dict[str, Any], headings: list[str]) -> None:
         self.content, self.headings = content, headings
@@ -184,11 +203,20 @@ class _TablesSheet:
         )
         marks_width = 2 + 1.3 * (n_clusters - 1) if has_letters else 3
         widths = [_LABEL_WIDTH, _TOTAL_WIDTH, *[_FIGURE_WIDTH, marks_width] * n_clusters]
-        self.is_landscape = n_clusters > _MOST_IN_PORTRAIT
+        self.first_corrected = len(widths)
+        self.has_corrected = any(
+            line["corrected"] for question in content["questions"] for line in _lines(question)
+        )
+        widths += [_FIGURE_WIDTH] * n_clusters * self.has_corrected
+        self.is_landscape = n_clusters > _MOST_IN_PORTRAIT or self.has_corrected
         self.sheet = book.add_sheet(_TABLES_SHEET, widths, self.is_landscape)
         self.width, self.last_column = sum(widths), len(widths) - 1
         self.row = 0  # the next to write
         self.height = 0.0  # of the current question so far, in points
+        self.shares: list[tuple[str, Cells]] = []  # the questions that suit a chart
+
+    def cells(self, rows: range) -> Cells:
+        return Cells(self.sheet, 0, rows, range(2, self.first_corrected, 2))
 
     def write(self) -> list[int]:
         """Write the sheet, and return the row at which each question starts."""
@@ -204,8 +232,10 @@ class _TablesSheet:
 
     def _write_header(self) -> None:
         sheet = self.sheet
-        sheet.put(0, 0, "Weighted" if self.content["is_weighted"] else "Unweighted", HEADER)
+        weighting = "weighted" if self.content["is_weighted"] else "unweighted"
+        sheet.put(0, 0, f"Assigned rows, {weighting}", HEADER)
         cells = [cell for heading in self.headings for cell in (heading, None)]
+        cells += ["Corrected\n" + x.partition("\n")[0] for x in self.headings] * self.has_corrected
         sheet.put_row(0, 1, ["Total", *cells], HEADER | _RIGHT)
         sheet.raw.set_row(0, _header_height(self.headings))
         self.row = 1
@@ -215,14 +245,17 @@ class _TablesSheet:
 
     def _write_question(self, number: int, question: dict[str, Any]) -> None:
         remarks = ["multi-select"] if question["kind"] == "multi-select" else []
-        if any(
-            MOVED in line["marks"][-1] for block in question["blocks"] for line in block["lines"]
-        ):
+        if any(MOVED in line["marks"][-1] for line in _lines(question)):
             remarks.append(f"{MOVED} an outlier has moved the mean")
         remarks += ["basis, not tested"] if question["is_basis"] else []
         title = f"{number}. {question['title']}" + f"  [{'; '.join(remarks)}]" * bool(remarks)
         self.sheet.put_across(self.row, 0, self.last_column, title, SECTION)
         self._next_row(title, min(self.width, 130))
+        n_shares = sum(line["statistic"] == SHARE for line in _lines(question))
+        if len(question["blocks"]) == 1 and 0 < n_shares <= _MOST_CHARTED_ANSWERS:
+            self.shares.append(
+                (question["title"], self.cells(range(self.row, self.row + n_shares)))
+            )
         for block in question["blocks"]:
             for line in block["lines"]:
                 self._write_line(line)
@@ -241,11 +274,17 @@ class _TablesSheet:
             )
         elif line["statistic"] == MEAN:
             number_format = _number_format(figures[-1], line["deviations"][-1])
+            self._write_corrected(line, number_format)
             self._write_row(label, figures, number_format, {"bold": True}, marks)
             stars = [mark if mark == "*" else "" for mark in marks]
             self._write_row("Standard deviation", line["deviations"], number_format, marks=stars)
         else:
+            self._write_corrected(line, PERCENT)
             self._write_row(label, figures, PERCENT, {"bold": line["statistic"] != SHARE}, marks)
+
+    def _write_corrected(self, line: dict[str, Any], number_format: Style) -> None:
+        figures = line["corrected"] or ()
+        self.sheet.put_row(self.row, self.first_corrected, figures, number_format | _RIGHT)
 
     def _write_row(
         self,
@@ -283,6 +322,10 @@ class _TablesSheet:
                 yield start
                 used = 0
             used += height
+
+
+def _lines(question: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    return (line for block in question["blocks"] for line in block["lines"])
 
 
 def _number_format(mean: float | None, deviation: float | None) -> Style:

@@ -165,6 +165,15 @@ def cell_text(value: Any) -> str:
     return units[: 2 * MAX_CELL_LENGTH - 2].decode("utf-16-le", "ignore") + "…"
 
 
+def plain_figures(values: Any) -> list[Any]:
+    """An array's values for JSON, with None for a figure that is not finite."""
+    return [None if isinstance(x, float) and not math.isfinite(x) else x for x in values.tolist()]
+
+
+def plain_rows(frame: Any) -> list[list[Any]]:
+    return list(map(plain_figures, frame.astype(object).to_numpy()))
+
+
 def height_for(texts: Sequence[Any], width: float, least: int = 1) -> float:
     """The height in points of a row that shows each text wrapped, and at `least` so many lines."""
     lines = max([least, *(_n_lines(text, width) for text in texts)])

@@ -22,6 +22,7 @@ from sfumato.analysis.formatting import (
     percent,
     shortened,
 )
+from sfumato.analysis.inference.model_tables import fit_table
 from sfumato.analysis.resampling.compare import Comparison
 from sfumato.analysis.resampling.lineage import Lineage, Split
 from sfumato.analysis.resampling.stability import STABLE
@@ -36,6 +37,7 @@ from sfumato.report.html.common import (
     score_bars,
     under_questions,
 )
+from sfumato.report.html.estimates import estimates_content
 from sfumato.report.steering import history
 from sfumato.report.verdicts import headline, why_chosen
 
@@ -61,6 +63,7 @@ def cluster_content(findings: Findings) -> Content:
         "adjusted_for": list(map(column_text, findings.adjusted_for)),
         "structure": findings.choice.structure,
         "comparison": findings.comparison and _comparison(findings.comparison),
+        "estimates": findings.estimates and estimates_content(findings.estimates),
         "history": steps,
         "splits": findings.lineage and _splits(findings, findings.lineage),
         "clusters": _clusters(findings, shown),
@@ -281,7 +284,6 @@ def _unusual_cells(cells: list[Any]) -> list[Content]:
 
 
 def _comparison(comparison: Comparison) -> Content:
-    has_bic = "bic" in comparison.summary
     rows = [
         {
             "n_clusters": row.Index,
@@ -290,14 +292,14 @@ def _comparison(comparison: Comparison) -> Content:
             "n_stable": row.stable,
             "score": figure(row.score),
             "held_out": figure(row.held_out),
-            "bic": figure(row.bic) if has_bic else None,
             "smallest": percent(row.smallest),
             "largest": percent(row.largest),
             "certainty": percent(row.certainty),
         }
         for row in _rows_of(comparison.summary)
     ]
-    return {"why_chosen": why_chosen(comparison), "has_bic": has_bic, "rows": rows}
+    fits = fit_table(comparison.summary.reset_index().to_dict("records"))
+    return {"why_chosen": why_chosen(comparison), "fits": fits, "rows": rows}
 
 
 def _splits(findings: Findings, lineage: Lineage) -> Content:
