@@ -250,7 +250,7 @@ def test_shuffled_labels_seldom_get_a_letter_though_weights_follow_the_answer(st
 def test_the_workbook_opens_ready_and_keeps_text_as_text(path):
     book = openpyxl.load_workbook(path)
     sheet = book["Tables"]
-    assert book.sheetnames == ["Contents", "Tables", "Notes"]
+    assert book.sheetnames == ["Contents", "Tables", "Batteries", "Charts", "Notes"]
     assert (sheet.freeze_panes, sheet.print_title_rows, sheet["C4"].number_format) == (
         "B3",
         "$1:$2",

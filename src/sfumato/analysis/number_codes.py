@@ -18,7 +18,7 @@ from sfumato.columns.rules.identifiers import named_as
 USUAL_SPAN = 24  # the widest range (max - min) of a column of codes
 _NOMINAL_SPAN = 64  # for a column whose name says that it is nominal, such as "State"
 _TEN_POINTS = 10
-_MIN_BATTERY_ITEMS = 3  # a battery is a group of questions that share one rating scale
+MIN_BATTERY_ITEMS = 3  # a battery is a group of questions that share one rating scale
 _MAX_COLUMNS = 2000  # a wider table holds genes or pixels, not answers
 
 
@@ -68,10 +68,10 @@ def _in_battery(columns: Columns, maxima: Array) -> Array:
     `maxima` holds each column's highest value, or NaN if it cannot be an item.
     """
     runs = np.cumsum(np.diff(maxima, prepend=np.nan) != 0)
-    in_battery = np.bincount(runs)[runs] >= _MIN_BATTERY_ITEMS
+    in_battery = np.bincount(runs)[runs] >= MIN_BATTERY_ITEMS
     items = np.flatnonzero(~np.isnan(maxima)).tolist()
     grids = [formatting.grid_of(columns.name(column)) for column in items]
     sizes = Counter(filter(None, grids))
-    in_battery[items] |= np.array([sizes[grid] >= _MIN_BATTERY_ITEMS for grid in grids], bool)
+    in_battery[items] |= np.array([sizes[grid] >= MIN_BATTERY_ITEMS for grid in grids], bool)
     in_battery[list(columns.by_position("question"))] = True
     return in_battery

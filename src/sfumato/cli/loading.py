@@ -89,14 +89,14 @@ def read_options(
         decimal=file.decimal,
         date_order=file.date_order,
         missing=missing,
-        categorical=["*" if name == "all" else name for name in columns.categorical or ()],
+        categorical=_patterns(columns.categorical),
         ordinal=dict(map(_parse_order, columns.ordinal or ())),
         numeric=[*(columns.numeric or ()), *filter(None, [columns.weight])],
         as_typed=as_typed,
         ticks=columns.ticks or (),
         multi=columns.multi or (),
         text=file.text or (),
-        keep=columns.keep or (),
+        keep=_patterns(columns.keep),
         transpose=file.transpose,
         like=like,
         codebook=read_codebook(file.codebook),
@@ -104,6 +104,10 @@ def read_options(
             like, file.as_of, per=file.per, items=file.items, amount=file.amount, date=file.date
         ),
     )
+
+
+def _patterns(names: Sequence[str] | None) -> list[str]:
+    return ["*" if name == "all" else name for name in names or ()]
 
 
 def _parse_order(entry: str) -> tuple[str, list[str]]:
@@ -146,7 +150,7 @@ def _table_options(table: Any, file: FileArguments, columns: ColumnArguments) ->
         "basis": named(columns.basis, "--basis"),
         "ids": named(file.id, "--id"),
         "ignore": named(columns.ignore, "--ignore"),
-        "keep": named(columns.keep, "--keep") + named(declared, "--categorical"),
+        "keep": named(_patterns(columns.keep), "--keep") + named(declared, "--categorical"),
         "weight": weight,
     }
 

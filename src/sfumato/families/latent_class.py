@@ -65,6 +65,14 @@ class LatentClasses(Mixture):
         n_free = len(self.zeros) - self.space.features.nominal.sum() + self.is_normal.sum()
         return int(self.n_clusters * (n_free + 1) - 1)
 
+    def dense_cells(self, rows: Matrix) -> tuple[Array, Array]:
+        """The rows' features, and whether each is observed. Both are (rows, features)."""
+        features = self.space.features
+        cells, missing = np.split(rows.toarray().astype(float), [features.width], axis=1)
+        if not rows.has_missing:
+            return cells, np.ones(cells.shape, bool)
+        return cells, features.by_feature(missing < 0.5)
+
     def with_prototypes(self, prototypes: Array) -> Self:
         """Probabilities and rates start halfway to the table's, so that no level is impossible."""
         features = self.space.features

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri, rel_entr
 
 from sfumato.analysis.profiles import Profiles, ratio
@@ -75,31 +74,7 @@ def all_candidates(profiles: Profiles) -> Candidates:
         steps._replace(values=up_to.clip(0, 1), side=steps.side - 1, end=steps.level[first]),
     ]
     is_inner = ~is_first & ~np.roll(is_first, -1)
-    candidates = _concatenate([singles, *(part.take(is_inner) for part in ranges)])
-    return candidates.take(_has_battery_cut(profiles, candidates, has_order))
-
-
-def _has_battery_cut(profiles: Profiles, candidates: Candidates, has_order: Array) -> Array:
-    """Whether each is cut as the other items of its battery are: at the top or the bottom two.
-
-    Single answers between the two ends stay, and so does all that is in no battery.
-    """
-    columns, is_kept = profiles.counter.columns, np.ones(len(candidates.column), bool)
-    questions = pd.Series(columns.by_position("question"), dtype=object).reindex(columns.used)
-    batteries = np.where(has_order, questions.factorize()[0], -1)[candidates.column]
-    for battery in np.unique(batteries[batteries >= 0]):
-        items = candidates.take(is_item := batteries == battery)
-        bottom, top = items.level.min() + 1, items.level.max() - 1
-        if top <= bottom or len(np.unique(items.column)) == 1:
-            continue
-        is_cut = items.level == np.where(items.side > 0, top, bottom)
-        # An item with only one of the two answers has no range there, so that answer stands in.
-        has_top, has_bottom = (
-            np.isin(items.column, items.column[is_cut & (items.side == side)]) for side in (1, -1)
-        )
-        is_covered = (has_top & (items.level >= top)) | (has_bottom & (items.level <= bottom))
-        is_kept[is_item] = np.where(items.side, is_cut, ~is_covered)
-    return is_kept
+    return _concatenate([singles, *(part.take(is_inner) for part in ranges)])
 
 
 def _single_levels(

@@ -11,6 +11,7 @@ import pandas as pd
 from sfumato.analysis import formatting
 from sfumato.analysis.describe.candidates import Candidates, all_candidates, strengths
 from sfumato.analysis.describe.lift import lift_text
+from sfumato.analysis.number_codes import MIN_BATTERY_ITEMS
 from sfumato.analysis.profiles import Profiles
 from sfumato.arrays import Array
 from sfumato.columns.codebook import Kind, Role
@@ -105,8 +106,11 @@ def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trai
     """Each cluster's strongest traits, strongest first, at most one for a column."""
     candidates, traits = all_candidates(profiles), []
     positions = profiles.counter.columns.used[candidates.column]
+    cuts = _battery_cuts(profiles, candidates) if candidates.side.any() else None
     for cluster, (kept, strength) in enumerate(strengths(profiles, candidates)):
         order = np.argsort(-strength, kind="stable")
+        if cuts is not None and len(cuts) and len(kept):
+            order = order[_at_one_cut(cuts, kept, strength)[order]]
         # Keep only each column's strongest candidate.
         order = order[np.sort(np.unique(positions[kept[order]], return_index=True)[1])]
         order = order[: 4 * n_traits]
@@ -116,6 +120,37 @@ def find_traits(profiles: Profiles, names: pd.Index, n_traits: int) -> list[Trai
             candidate = candidates.take(kept[best])
             traits.append(trait_of(profiles, candidate, name, cluster, strength[best]))
     return traits
+
+
+def _battery_cuts(profiles: Profiles, candidates: Candidates) -> pd.DataFrame:
+    """The `battery` and the `cut` of each candidate that is of a battery, by its position.
+
+    A battery is a run of neighbouring columns with one scale, of over three answers.
+    A cut lies between two answers, or for a single answer inside the scale, on that answer.
+    """
+    columns, is_range = profiles.counter.columns, candidates.side != 0
+    ends = pd.Series(candidates.end[is_range]).groupby(candidates.column[is_range])
+    scales = ends.agg(["min", "max"])
+    scales = scales[scales["max"] - scales["min"] > 2]
+    answers = map(tuple, map(columns.vocabulary.levels, columns.used[scales.index]))
+    keys = pd.Series(list(zip(answers, scales["min"], scales["max"], strict=True)))
+    is_first = (np.diff(keys.factorize()[0], prepend=-1) != 0) | (
+        np.diff(scales.index, prepend=-1) > 1
+    )
+    scales["battery"] = runs = np.cumsum(is_first)
+    scales = scales[np.bincount(runs)[runs] >= MIN_BATTERY_ITEMS]
+    positions = np.flatnonzero(np.isin(candidates.column, scales.index))
+    items = candidates.take(positions)
+    low, high, battery = scales.loc[items.column].to_numpy().T
+    side = items.side + (items.level == high) * 1 - (items.level == low) * 1
+    return pd.DataFrame({"battery": battery, "cut": items.level - side / 2}, positions)
+
+
+def _at_one_cut(cuts: pd.DataFrame, kept: Array, strength: Array) -> Array:
+    """Which of the `kept` candidates stay if each battery has just its strongest cut."""
+    cuts = cuts.reindex(kept).assign(strength=strength).reset_index(drop=True)
+    totals = cuts.groupby(["battery", "cut"])["strength"].transform("sum")
+    return ~(totals < totals.groupby(cuts["battery"]).transform("max")).to_numpy()
 
 
 def trait_of(

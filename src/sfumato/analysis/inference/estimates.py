@@ -81,7 +81,7 @@ def estimates(
     >>> table = sfumato.datasets.make_symptoms()[0].filter(like="Symptom")
     >>> result = sfumato.estimates(sfumato.LatentClass(3, random_state=0).fit(table), table)
     >>> result.shares[["estimate", "se"]].round(2).to_numpy().tolist()
-    [[0.5, 0.02], [0.3, 0.02], [0.2, 0.02]]
+    [[0.48, 0.02], [0.32, 0.02], [0.2, 0.02]]
     """
     check_table_model(model, "estimates")
     if not model.model_.family.gives_probabilities:

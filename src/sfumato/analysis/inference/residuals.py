@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sfumato.analysis.inference.standard_errors import dense_cells, feature_variances
+from sfumato.analysis.inference.standard_errors import feature_variances
 from sfumato.arrays import spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.families.latent_class import LatentClasses
@@ -27,7 +27,7 @@ def bivariate_residuals(
     weights = rows.row_weights * (n_rows / rows.row_weights.sum(dtype=float))
     products, expected = np.zeros((2, features.width, features.width))
     for batch in spans(rows.n_rows, _CELLS_AT_A_TIME // features.width):
-        cells, observed = dense_cells(family, chunk := rows.take(batch))
+        cells, observed = family.dense_cells(chunk := rows.take(batch))
         answered = observed[:, features.starts[:-1]]
         for c, mass in enumerate(family.memberships(chunk) * weights[batch]):
             offsets = (cells - family.prototypes[0, c]) * observed * np.sqrt(mass)[:, None]

@@ -54,16 +54,6 @@ def feature_variances(family: LatentClasses) -> Array:
     return np.maximum(variances, 1e-100)
 
 
-def dense_cells(family: LatentClasses, rows: Matrix) -> tuple[Array, Array]:
-    """The rows' features, and whether each is observed. Both are (rows, features)."""
-    features = family.space.features
-    cells, missing = np.split(rows.toarray().astype(float), [features.width], axis=1)
-    observed = (
-        features.by_feature(missing < 0.5) if rows.has_missing else np.ones(cells.shape, bool)
-    )
-    return cells, observed
-
-
 def standard_errors(
     family: LatentClasses, rows: Matrix, size: SampleSize, answered: Array, prior_rows: float
 ) -> StandardErrors:
@@ -134,7 +124,7 @@ def _information(
     information[of_shares] += weights.sum() * (np.diag(shares) - np.outer(shares, shares))
     for batch in spans(rows.n_rows, _CELLS_AT_A_TIME // free.size):
         chunk, weight = rows.take(batch), weights[batch]
-        cells, observed = dense_cells(family, chunk)
+        cells, observed = family.dense_cells(chunk)
         posterior, mean_scores = family.memberships(chunk), np.zeros((n_free + 1, chunk.n_rows))
         for c, mass in enumerate(posterior * weight):
             prior = prior_rows if batch.start == 0 else 0

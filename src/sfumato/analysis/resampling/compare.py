@@ -16,7 +16,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sfumato.analysis.admixture.sources import gives_proportions
 from sfumato.analysis.display import as_html
 from sfumato.analysis.inference.fit_indices import fit_totals
-from sfumato.analysis.inference.likelihood_ratio import bootstrap_p_value, check_testable
 from sfumato.analysis.resampling.cross_validation import CrossValidation, HeldOutScorer
 from sfumato.analysis.resampling.lineage import matching_order
 from sfumato.analysis.resampling.stability import shared_weight
@@ -24,6 +23,7 @@ from sfumato.analysis.resampling.subsamples import Resampler
 from sfumato.arrays import Array
 from sfumato.blocks.matrix import Matrix
 from sfumato.columns.encoding.encoder import collect
+from sfumato.columns.encoding.table import EncodedTable
 from sfumato.columns.inputs.precomputed import training_gram
 from sfumato.engines.threads import running
 from sfumato.estimators.base import SoftClusterer
@@ -32,8 +32,11 @@ from sfumato.estimators.parameters import make_rng
 from sfumato.estimators.refit import choose_n_clusters_in, encode_for_fit, fit_renumbered
 from sfumato.estimators.warnings import CollapseWarning, warn
 from sfumato.estimators.weighted import WeightedKernelFCM
+from sfumato.estimators.weights import SampleSize
 from sfumato.model import Model
+from sfumato.optimize.restarts import SearchSettings
 from sfumato.selection.choice import Choice
+from sfumato.selection.likelihood_ratio import bootstrap_p_value
 from sfumato.selection.n_clusters import DEFAULT_MAX_K
 
 MAX_SOLUTIONS = 30
@@ -147,7 +150,7 @@ def compare(
     with running(model.n_jobs):
         prepared = _prepare(model, table, sample_weight, numbers[-1])
         if n_bootstraps:
-            check_testable(model, prepared.fit_arguments[0])
+            _check_testable(model, prepared.fit_arguments[0])
         models, labels, figures = _fit_each(model, numbers, prepared)
         first, resampler = models[numbers[0]], prepared.resampler
         _report_stage(model, "testing the solutions")
@@ -295,6 +298,19 @@ def _choice_by_bic(models: dict[int, LatentClass], rows: Matrix) -> Choice:
     return choice_by_bic(bics, tested.structure, tested.p_values)
 
 
+def _check_testable(model: Any, table: EncodedTable) -> None:
+    """Raise a ValueError unless tables like this one can be simulated from the model."""
+    if not isinstance(model, LatentClass):
+        problem = "is for LatentClass (--method lca)"
+    elif table.columns.sparse or table.columns.covariates:
+        problem = "takes neither a sparse matrix nor adjust_for"
+    elif SampleSize.of(table.rows, model.weight_type).weight_type == "sampling":
+        problem = "does not hold under sampling weights"
+    else:
+        return
+    raise ValueError(f"The bootstrap likelihood-ratio test {problem}. Ask for no bootstraps.")
+
+
 def _test_against_fewer(
     models: dict[int, LatentClass], k: int, prepared: _Prepared, n_bootstraps: int
 ) -> float:
@@ -304,7 +320,9 @@ def _test_against_fewer(
     if (fewer := models.get(k - 1)) is None:
         with warnings.catch_warnings(action="ignore"):  # they are about a model that is not shown
             fewer = clone(models[k]).set_params(n_clusters=k - 1).fit(prepared.fit_arguments[0])
-    return bootstrap_p_value(fewer, prepared.rows, n_bootstraps, make_rng(fewer.random_state))
+    settings = SearchSettings(k, n_init=fewer.n_init, max_iter=fewer.max_iter)
+    rng = make_rng(fewer.random_state)
+    return bootstrap_p_value(fewer.model_, prepared.rows, n_bootstraps, settings, rng)
 
 
 def _choose_solution(choice: Choice, validation: CrossValidation) -> int:

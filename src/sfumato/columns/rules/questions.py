@@ -56,7 +56,7 @@ def with_questions(
     taken = {entry.question for entry in codebook.entries.values()}
     for group in group_by_name(names, boxes):
         columns = [names[column] for column in group]
-        question, options = _question_and_options(list(map(str, columns)))
+        question, options = question_and_options(list(map(str, columns)))
         if len(group) < 2 or not (question or set(group).issubset(ticks)):
             continue
         if not question or question in taken:
@@ -91,7 +91,7 @@ def _labels_in_cells(entries: list[Entry]) -> list[str | None]:
     return [label if label and labels.count(label) == 1 else None for label in labels]
 
 
-def _question_and_options(names: list[str]) -> tuple[str, list[str]]:
+def question_and_options(names: list[str]) -> tuple[str, list[str]]:
     """Split names such as `Pets - Cat` or `Cat (Pets)`. `Q3_1` and `Q3_2` name no options."""
     ending = _common_prefix([name[::-1] for name in names])[::-1]
     if bracket := re.search(r" \((.+)\)$", ending):
@@ -99,7 +99,7 @@ def _question_and_options(names: list[str]) -> tuple[str, list[str]]:
     # Qualtrics and SPSS put the whole text after a code, as in `Q3_1 (Pets - Cat)`.
     texts = [match[1] for name in names if (match := re.fullmatch(r"\S+ \((.+)\)", name))]
     if len(texts) == len(names) and not redcap_field(names[0]):
-        question, options = _question_and_options(texts)
+        question, options = question_and_options(texts)
         if options:
             return question, options
     joints = "|".join([*map(re.escape, tools()["REDCap"].box_joints), _JOINT])

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sfumato.analysis.crosstabs.questions import TOP
+from sfumato.analysis.crosstabs.batteries import find_batteries
+from sfumato.analysis.crosstabs.questions import MEAN, TOP
 from sfumato.analysis.crosstabs.tabulation import Crosstab
 from sfumato.analysis.profiles import ratio
 from sfumato.report.excel.charts import Cells
@@ -40,22 +41,19 @@ _METHOD = (
 
 def batteries_content(tables: Sequence[Crosstab]) -> list[dict[str, Any]]:
     """Each battery's title and items. A list of figures has the clusters, and then the total."""
-    top_two = {
-        line.column: figures
-        for table in tables
-        for line, figures in zip(table.question.lines, table.values, strict=True)
-        if line.statistic == TOP
-    }
-    batteries = []
-    for table in (table for table in tables if table.question.kind == "battery"):
-        items = []
-        for line, means in zip(table.question.lines, table.values, strict=True):
-            tops = top_two.get(line.column, means * np.nan)
-            parts = {"means": means, "top_two": tops, "index": 100 * ratio(tops, tops[-1:])}
-            figures = {name: plain_figures(values) for name, values in parts.items()}
-            items.append({"label": str(line.answer)} | figures)
-        batteries.append({"title": str(table.question.title), "items": items})
-    return batteries
+    return [
+        {"title": title, "items": list(map(_item, labels, items))}
+        for title, labels, items in find_batteries(tables)
+    ]
+
+
+def _item(label: str, table: Crosstab) -> dict[str, Any]:
+    """A scale of three answers has no top two, and an anonymous table may have no mean."""
+    statistics = [line.statistic for line in table.question.lines]
+    figures, blank = dict(zip(statistics, table.values, strict=True)), table.values[0] * np.nan
+    means, tops = figures.get(MEAN, blank), figures.get(TOP, blank)
+    parts = {"means": means, "top_two": tops, "index": 100 * ratio(tops, tops[-1:])}
+    return {"label": label} | {name: plain_figures(values) for name, values in parts.items()}
 
 
 def write_batteries(
@@ -86,6 +84,7 @@ def write_batteries(
             sheet.fit_height(row, [item["label"]], _LABEL_WIDTH)
         means.append((battery["title"], Cells(sheet, top + 2, rows, range(2, 1 + width))))
         top = rows.stop + 1
+    sheet.raw.set_h_pagebreaks([cells.heading_row - 2 for _, cells in means[1:]])
     return means
 
 

@@ -134,8 +134,10 @@ def _write_classes(book: Book, content: dict[str, Any], names: list[str]) -> Non
     sheet = _add_sheet(book, "Classes", "Class shares and classification", max(len(names), 5))
     headings = ["Class", "Share in the model", "SE", "95% from", "to", "Share of assigned rows"]
     row = _write_table(sheet, 2, headings, _named(names, content["shares"]))
-    headings = ["Mean probability of each class, for the rows assigned to:", *names]
-    _write_table(sheet, row, headings, _named(names, content["classification"]))
+    sheet.put(row, 0, "The mean probability of each class", NOTE)
+    _write_table(
+        sheet, row + 1, ["Rows assigned to", *names], _named(names, content["classification"])
+    )
 
 
 def _named(names: list[str], rows: list[list[Any]]) -> list[list[Any]]:
@@ -147,4 +149,5 @@ def _write_profiles(book: Book, rows: list[list[Any]], names: list[str]) -> None
     sheet = _add_sheet(book, "Profiles", "The figures of the profile plot", len(names))
     _write_table(sheet, 2, ["Item", *names], [[row[0], *row[1::2]] for row in rows])
     cells = Cells(sheet, 2, range(3, 3 + len(rows)), range(1, 1 + len(names)))
-    write_charts(book, [cluster_chart(book, "Probabilities by class", cells, "line", "0.0")])
+    as_lines = all(len(row[0]) <= _LABEL_WIDTH for row in rows)
+    write_charts(book, [cluster_chart(book, "Probabilities by class", cells, "0.0", as_lines)])

@@ -169,9 +169,9 @@ def write_tables(content: dict[str, Any], path: PathLike, names: list[str] | Non
         batteries = content["batteries"]
         means = write_batteries(book, batteries, headings) if batteries else []
         if 1 < len(names) <= MOST_SERIES:
-            charted = [("Share of all rows", tables.cells(range(1, 2)), "column", "0%")]
-            charted += [(f"{title} (means)", cells, "line", "0.0") for title, cells in means]
-            charted += [(title, cells, "column", "0%") for title, cells in tables.shares]
+            charted = [("Share of all rows", tables.cells(range(1, 2)), "0%")]
+            charted += [(f"{title} (means)", cells, "0.0") for title, cells in means]
+            charted += [(title, cells, "0%") for title, cells in tables.shares]
             write_charts(book, [cluster_chart(book, *chart) for chart in charted[:_MOST_CHARTS]])
         if relations := content["relations"]:
             write_relations(book, relations, names)

@@ -10,47 +10,36 @@ from typing import Any, Self
 
 import numpy as np
 
-from sfumato.analysis.inference.standard_errors import dense_cells
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
-from sfumato.columns.encoding.table import EncodedTable
 from sfumato.engines.data import LocalData, Statistics
 from sfumato.engines.threads import parallel_map
-from sfumato.estimators.latent_class import LatentClass
-from sfumato.estimators.weights import SampleSize
 from sfumato.families.base import as_lanes
 from sfumato.families.identification import n_cells
 from sfumato.families.latent_class import LatentClasses
 from sfumato.families.latent_profile import CorrelatedProfiles
+from sfumato.model import Model
 from sfumato.optimize.em import run_em
+from sfumato.optimize.restarts import SearchSettings
 
-MOST_ROWS = 10_000  # of a simulated table; a larger table is tested on a sample
+_MOST_ROWS = 10_000  # of a simulated table; a larger table is tested on a sample
 _SHORT_RUN = 15  # iterations of every start, after which only the best one goes on
 _TOLERANCE = 1e-6
 _TABLES_AT_A_TIME = 100
 
 
-def check_testable(model: Any, table: EncodedTable) -> None:
-    """Raise a ValueError unless tables like this one can be simulated from the model."""
-    if not isinstance(model, LatentClass):
-        problem = "is for LatentClass (--method lca)"
-    elif table.columns.sparse or table.columns.covariates:
-        problem = "takes neither a sparse matrix nor adjust_for"
-    elif SampleSize.of(table.rows, model.weight_type).weight_type == "sampling":
-        problem = "does not hold under sampling weights"
-    else:
-        return
-    raise ValueError(f"The bootstrap likelihood-ratio test {problem}. Ask for no bootstraps.")
-
-
 def bootstrap_p_value(
-    model: LatentClass, rows: Matrix, n_bootstraps: int, rng: np.random.Generator
+    model: Model,
+    rows: Matrix,
+    n_bootstraps: int,
+    settings: SearchSettings,
+    rng: np.random.Generator,
 ) -> float:
     """The p-value of the hypothesis that `model` has enough classes, against one more."""
-    family = model.model_.family
+    family = model.family
     assert isinstance(family, LatentClasses)
     family = replace(family, prototypes=family.prototypes.astype(float))
-    cells, observed = dense_cells(family, model.model_.apply_transforms(_unweighted(rows, rng)))
+    cells, observed = family.dense_cells(model.apply_transforms(_unweighted(rows, rng)))
     # Tables of few possible patterns share them, and so can be fitted together.
     n_patterns = n_cells(family) * len(np.unique(observed, axis=0))
     batches = spans(1 + n_bootstraps, _TABLES_AT_A_TIME if n_patterns <= len(cells) else 1)
@@ -62,7 +51,7 @@ def bootstrap_p_value(
             for number in range(batch.start, batch.stop)
         ]
         patterns, counts = _as_patterns(family, np.array(tables), observed)
-        return _likelihood_ratios(model, family, patterns, counts, rng)
+        return _likelihood_ratios(settings, family, patterns, counts, rng)
 
     jobs = list(zip(batches, rng.spawn(len(batches)), strict=True))
     ratios = np.concatenate(parallel_map(ratios_of, jobs))
@@ -70,10 +59,10 @@ def bootstrap_p_value(
 
 
 def _unweighted(rows: Matrix, rng: np.random.Generator) -> Matrix:
-    """At most `MOST_ROWS` of the cases that the rows stand for."""
+    """At most `_MOST_ROWS` of the cases that the rows stand for."""
     ends = np.cumsum(rows.answered_weights, dtype=float)
     n_cases = round(ends[-1])
-    cases = rng.choice(n_cases, min(n_cases, MOST_ROWS), replace=False)
+    cases = rng.choice(n_cases, min(n_cases, _MOST_ROWS), replace=False)
     return replace(rows.take(np.searchsorted(ends, np.sort(cases) + 0.5)), weights=None)
 
 
@@ -118,28 +107,28 @@ def _as_patterns(family: LatentClasses, tables: Array, observed: Array) -> tuple
 
 
 def _likelihood_ratios(
-    model: LatentClass,
+    settings: SearchSettings,
     smaller: LatentClasses,
     patterns: Matrix,
     counts: Array,
     rng: np.random.Generator,
 ) -> Array:
     """For each table, twice the log-likelihood that one more class gains."""
-    n_tables, n_starts, features = len(counts), model.n_init, smaller.space.features
+    n_tables, n_starts, features = len(counts), settings.n_init, smaller.space.features
     run: Any = partial(run_em, LocalData(patterns, [patterns]), tol=_TOLERANCE)
     start = replace(smaller, mean_nll=np.full(1, np.inf)).take(np.zeros(n_tables, int))
-    null = run(_WithCounts(start, counts), model.max_iter)
+    null = run(_WithCounts(start, counts), settings.max_iter)
 
     shape = n_starts, smaller.n_clusters + 1
     seeds = np.vstack([rng.choice(len(row), shape, p=row / row.sum()) for row in counts])
-    cells, observed = dense_cells(smaller, patterns)
+    cells, observed = smaller.dense_cells(patterns)
     prototypes = np.where(observed, cells, features.mean)[seeds]
     # Classes that start from equal rows would stay equal, so each moves a random part of the way.
     prototypes += rng.uniform(0, 0.5, (*seeds.shape, 1)) * (features.mean - prototypes)
     starts = _WithCounts(smaller.with_prototypes(prototypes), counts.repeat(n_starts, axis=0))
     short = run(starts, _SHORT_RUN)
     best = short.objective.reshape(n_tables, -1).argmin(axis=1) + n_starts * np.arange(n_tables)
-    larger = run(short.family.take(best), model.max_iter)
+    larger = run(short.family.take(best), settings.max_iter)
     return 2 * (null.objective - larger.objective).clip(0)
 
 
