@@ -14,7 +14,11 @@ LCA = "fit", "data.csv", "--method", "lca", "--set", "n_init=4", "-o", "out"
 
 
 def rows_of(path, sheet):
-    return CalamineWorkbook.from_path(path).get_sheet_by_name(sheet).to_python()
+    return (
+        CalamineWorkbook.from_path(path)
+        .get_sheet_by_name(sheet, load_merged_cells=False)
+        .to_python()
+    )
 
 
 def row_called(rows, label):

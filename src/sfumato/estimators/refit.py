@@ -22,6 +22,8 @@ from sfumato.model import Model
 from sfumato.optimize.request import count_distinct
 from sfumato.selection.choice import Choice
 
+_REFIT_TOL = 1e-6  # a refit is for its labels, which settle long before the last decimals
+
 
 def encode_for_prediction(estimator: Any, X: Any, sample_weight: Any = None) -> Data:
     """Encode `X` as the fitted estimator does for a prediction."""
@@ -33,6 +35,7 @@ def refit_model(estimator: Any, training: Matrix, n_clusters: int, seed: int) ->
     data, refitted = LocalData.of(training), _working_copy(estimator, n_clusters, seed)
     if count_distinct(data, n_clusters) < n_clusters:
         return None
+    refitted.tol = refitted.tol and max(refitted.tol, _REFIT_TOL)
     fit = refitted._solve(refitted._make_request(data))
     return Model(None, fit.transforms, fit.solution.family)
 

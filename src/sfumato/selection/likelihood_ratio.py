@@ -24,7 +24,7 @@ from sfumato.optimize.restarts import SearchSettings
 
 _MOST_ROWS = 10_000  # of a simulated table; a larger table is tested on a sample
 _SHORT_RUN = 15  # iterations of every start, after which only the best one goes on
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-5
 _TABLES_AT_A_TIME = 100
 
 
