@@ -19,11 +19,10 @@ html_show_copyright = False
 
 # The side bar. Sphinx warns of a page that is not listed, and a warning fails the build.
 CONTENTS = {
-    "Guides": "tutorial guides/surveys guides/latent-classes guides/customers guides/short-texts "
-    "guides/single-cells guides/ancestry guides/large-data coming-from",
+    "Guides": "tutorial guides/latent-classes guides/customers guides/large-data coming-from",
     "Steering": "codebook adjusting steering",
-    "How it works": "default methods estimates relating glossary",
-    "Reference": "cli results api files columns surveys text genotypes large-data model-file",
+    "How it works": "default methods estimates glossary",
+    "Reference": "cli results api files columns surveys text-and-cells genotypes large-data model-file",
     "Measurements": "quality speed paper",
     "The project": "../CHANGELOG ../CONTRIBUTING architecture",
 }

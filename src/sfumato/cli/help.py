@@ -11,7 +11,7 @@ _HEADINGS = {
     "The method": "method m center_rows adjust_for set seed",
     "Figures for a paper": "covariate outcome bootstraps",
     "A log of events": "per items amount date as_of",
-    "Text, cells and ancestry": "text encoder embedding layer terms known order_by",
+    "Text, cells and ancestry": "text terms known order_by",
     "What the cells mean": "codebook categorical ordinal numeric ticks multi missing as_typed",
     "The file's layout": (
         "format sheet separator encoding skip_rows header_rows no_header decimal date_order "

@@ -21,7 +21,7 @@ from sfumato.selection.choice import Choice
 OPTIONS_FILE = "sfumato-options.json"
 _VERSION = 1
 _GROUPS = {"file": FileArguments, "columns": ColumnArguments, "settings": FitArguments}
-_MAY_BE_PATHS = "codebook", "terms", "known", "order_by", "encoder"
+_MAY_BE_PATHS = "codebook", "terms", "known", "order_by"
 
 
 @dataclass(frozen=True)
