@@ -14,6 +14,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 import sfumato
+from sfumato.estimators.refit import encode_for_prediction
+from sfumato.optimize.restarts import SearchSettings
+from sfumato.selection.likelihood_ratio import bootstrap_p_value
 
 SHARES = np.array([0.5, 0.3, 0.2])
 CHANCES = np.array([[0.2] * 8, [0.8] * 4 + [0.25] * 4, [0.3, 0.7] * 2 + [0.8] * 4])
@@ -67,12 +70,17 @@ def coverage(arguments):
 def level(arguments):
     for design in "yes/no", "normal, tied":
         for n_classes in 1, 2:
-            p_values = []
+            p_values, settings = [], DESIGNS[design][1]
             for seed in range(arguments.draws):
                 table, _ = simulate(design, 300, n_classes, np.random.default_rng(seed))
-                model = sfumato.LatentClass(n_init=4, random_state=seed, **DESIGNS[design][1])
-                summary = sfumato.compare(table, [n_classes + 1], model, n_bootstraps=19).summary
-                p_values.append(summary["blrt_p"].item())
+                model = sfumato.LatentClass(n_classes, n_init=4, random_state=seed, **settings)
+                rows = encode_for_prediction(model.fit(table), table).source
+                # `compare` would spend most of its time on stability.
+                search, rng = (
+                    SearchSettings(n_classes + 1, n_init=20),
+                    np.random.default_rng([seed, 1]),
+                )
+                p_values.append(bootstrap_p_value(model.model_, rows, 19, search, rng))
             rejected = np.mean(np.array(p_values) <= 0.05)
             print(f"{design}, {n_classes} true classes: {rejected:.1%} rejected at 5%")
 

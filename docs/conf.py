@@ -22,7 +22,8 @@ CONTENTS = {
     "Guides": "tutorial guides/latent-classes guides/customers guides/large-data coming-from",
     "Steering": "codebook adjusting steering",
     "How it works": "default methods estimates glossary",
-    "Reference": "cli results api files columns surveys text-and-cells genotypes large-data model-file",
+    "Reference": "cli results api files columns surveys text-and-cells genotypes large-data "
+    "model-file",
     "Measurements": "quality speed paper",
     "The project": "../CHANGELOG ../CONTRIBUTING architecture",
 }

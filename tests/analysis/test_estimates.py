@@ -168,3 +168,27 @@ def test_simulated_tables_have_the_moments_of_the_model():
 def test_the_bootstrap_refuses_what_it_cannot_simulate(model, weights, message):
     with pytest.raises(ValueError, match=message):
         sfumato.compare(VALUES, [1, 2], model, weights, n_bootstraps=9)
+
+
+def test_a_rating_keeps_its_levels_beside_two_measurements():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 2))).assign(rating=rng.integers(1, 6, 300))
+    found = estimated(table.rename(columns=str), 1).items.query("column == 'rating'")
+    assert found["level"].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_clipped_outliers_are_noted():
+    incomes = np.append(np.random.default_rng(0).normal(60_000, 9000, 599), 9_876_543)
+    with pytest.warns(sfumato.ReadingWarning):
+        assert "were clipped" in repr(estimated(SYMPTOMS.assign(income=incomes)))
+
+
+def test_anonymous_figures_keep_their_errors_and_give_no_outlier_away():
+    incomes = np.append(np.random.default_rng(0).normal(60_000, 9000, 599), 9_876_543)
+    table = SYMPTOMS.assign(income=incomes)
+    model = LatentClass(2, ignore=["income"], n_init=2, random_state=0).fit(table)
+    plain, anonymous = (sfumato.estimates(model, table, anonymous=x) for x in (False, True))
+    assert_allclose(anonymous.items["se"], plain.items["se"], atol=5e-4)
+    assert sfumato.relate(model, table, outcomes="income").outcomes["se"].max() > 10_000
+    related = sfumato.relate(model, table, outcomes="income", anonymous=True)
+    assert related.outcomes["se"].max() < 1000

@@ -110,3 +110,10 @@ def test_keep_takes_all(run, symptoms):
         run("fit", "data.csv", "-k", 2, "--keep", "all", "--no-report", "--json").json["n_used"]
         == 10
     )
+
+
+def test_choose_keeps_a_named_model_apart(run, symptoms):
+    assert run(*LCA, "-k", "2-3", "--no-report").code == 0
+    assert run("name", "out", "Well", "Anxious", "Low").code == 0
+    assert "kept apart" in run("choose", "out", "data.csv", 2).err
+    assert sfumato.load("out/earlier/model.npz").cluster_names_ == ["Well", "Anxious", "Low"]

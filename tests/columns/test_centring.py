@@ -131,3 +131,9 @@ def test_refusals(ratings):
     ]:
         with pytest.raises(ValueError, match=message):
             estimator.fit(rows)
+
+
+def test_centring_does_not_depend_on_where_another_number_column_stands():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=list("xabc"))
+    model = sfumato.LatentClass(1, center_rows=["a", "b", "c"])
+    assert model.fit(table).bic_ == pytest.approx(model.fit(table[list("abcx")]).bic_)

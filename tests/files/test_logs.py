@@ -45,7 +45,7 @@ def test_returns_repeats_and_blanks():
     rows = sfumato.aggregate(LOG, **ALL)
     assert (list(rows.index), list(rows.columns)) == (["a", "b", "c"], ["jam", "tea"])
     assert rows.matrix.toarray().tolist() == [[5, 0], [0, 4], [0, 0]]
-    np.testing.assert_array_equal(rows.summary["recency"], [0, 5, np.nan])
+    np.testing.assert_array_equal(rows.summary["recency"], [0, 5, 10])
     assert rows.summary["frequency"].tolist() == [2, 2, 0]
     assert rows.summary["total"].tolist() == [6, 4, -4]
     assert rows.summary["region"].tolist() == ["South", "North", "South"]
@@ -147,3 +147,17 @@ def test_another_span_needs_as_of(shop):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         sfumato.aggregate(LOG, **options)
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2052-01-01"])
+def test_a_stray_date_does_not_set_the_window(stray):
+    days = pd.date_range("2026-01-01", periods=100).strftime("%Y-%m-%d").tolist() * 20
+    log = pd.DataFrame({"who": np.arange(2001) % 7, "day": [*days, stray]})
+    with_stray, without = (sfumato.aggregate(x, "who", date="day") for x in (log, log[:-1]))
+    pd.testing.assert_frame_equal(with_stray, without)
+
+
+def test_who_has_only_returns_is_not_recent():
+    days = pd.PeriodIndex(["2026-01-01", "2026-01-10", "2026-01-09"], freq="D")
+    log = pd.DataFrame({"who": list("aab"), "day": days, "paid": [5, 5, -5]})
+    assert sfumato.aggregate(log, "who", amount="paid", date="day")["recency"].tolist() == [0, 10]

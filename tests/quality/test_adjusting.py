@@ -168,3 +168,12 @@ def test_cell_lines_are_found_across_protocols(shared_data):
     )
     cells = cells_of(sparse.load_npz(f"{stem}.npz"), batches)
     assert adjusted_rand_score(lines, fit(cells).labels_) >= 0.95
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_adjusted_noise_in_counts_has_no_structure(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.poisson(rng.lognormal(0, 1, 400) / 2, (200, 400))).add_prefix("g")
+    table["batch"] = rng.choice(["a", "b"], 200)
+    with pytest.warns(sfumato.NoStructureWarning):
+        assert sfumato.WeightedKernelFCM(adjust_for="batch").fit(table).n_clusters_ == 1

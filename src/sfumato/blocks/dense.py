@@ -1,6 +1,7 @@
 """Continuous columns, multiplied by SIMD kernels if a factor is narrow, and otherwise by BLAS."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -83,7 +84,9 @@ class Dense:
 
     def add_into(self, out: Array, targets: Array, scales: Array) -> None:
         """Add each feature f, times `scales[f]`, to column `targets[f]` of `out`."""
-        columns = slice(None) if len(self.features) == out.shape[1] else targets[self.features]
+        columns: Any = targets[self.features]
+        if np.array_equal(columns, np.arange(out.shape[1])):
+            columns = slice(None)  # which is quicker
         out[:, columns] += self.values * self._select_features(scales)
 
     def check(self, width: int) -> None:

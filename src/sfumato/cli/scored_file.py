@@ -138,8 +138,8 @@ def _appended(
         while len(waiting) < table.n_rows and (frame := next(frames, None)) is not None:
             waiting = pd.concat([waiting, frame[waiting.columns]], ignore_index=True)
         results, waiting = waiting[: table.n_rows], waiting[table.n_rows :]
-        may_lack = SKIPPED_SUMS.template in (note.template for note in source.info.notes)
-        if (n_lacking := table.n_rows - len(results)) > may_lack:
+        has_totals_row = SKIPPED_SUMS.template in (note.template for note in source.info.notes)
+        if (n_lacking := table.n_rows - len(results)) > (1 if has_totals_row else 0):
             raise ValueError(_MISALIGNED.format(f"{counted(n_lacking, 'row')} got none"))
         if n_lacking:
             results = results.astype({"cluster": "Int64"}).reindex(range(table.n_rows))

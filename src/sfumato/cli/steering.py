@@ -125,6 +125,9 @@ def _rewrite(
             )
         revised = step(model.set_params(verbose=show), replace(table, columns=model.columns_))
         _set_aside_edited(output)
+        if stays and compared and (model.cluster_names_ or steps_of(model.model_.family)):
+            reason = "The clusters that you named, split or merged are kept apart."
+            set_aside([output / FILES["model"]], reason)
         return revised
 
     stays = output.resolve() == request.folder.resolve()

@@ -149,7 +149,7 @@ class LatentClass(SoftClusterer):
             return Choice(given, {}, structure, p_values=p_values)
         data = LocalData.of(request.data.sample(request.settings.sample_size, request.rng))
         size, bics = SampleSize.of(request.data, self.weight_type), dict[int, float]()
-        n_rows = size.n * min(request.settings.sample_size / size.n_marked[0], 1)
+        n_rows = size.n * min(request.settings.sample_size / size.n_rows, 1)
         scale = n_rows / data.source.row_weights.sum()
         for k in range(1, count_distinct(data, DEFAULT_MAX_K) + 1):
             fit = self._solve(

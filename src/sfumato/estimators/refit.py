@@ -35,7 +35,8 @@ def refit_model(estimator: Any, training: Matrix, n_clusters: int, seed: int) ->
     data, refitted = LocalData.of(training), _working_copy(estimator, n_clusters, seed)
     if count_distinct(data, n_clusters) < n_clusters:
         return None
-    refitted.tol = refitted.tol and max(refitted.tol, _REFIT_TOL)
+    if isinstance(refitted.tol, float) and refitted.tol:
+        refitted.tol = max(refitted.tol, _REFIT_TOL)
     fit = refitted._solve(refitted._make_request(data))
     return Model(None, fit.transforms, fit.solution.family)
 

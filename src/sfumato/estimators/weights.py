@@ -44,6 +44,11 @@ class SampleSize(NamedTuple):
         return cls(float(total), float(squares), n_marked, weight_type)
 
     @property
+    def n_rows(self) -> int:
+        """The rows of positive weight, each counted once."""
+        return int(self.n_marked[0])
+
+    @property
     def n(self) -> float:
         """The sum of frequency weights, or Kish's effective size of sampling weights."""
         return self.total if self.weight_type == "frequency" else self.total**2 / self.squares

@@ -168,7 +168,8 @@ def _measure(sample: Sample, rows: Matrix, floor: Array | None, numbers: range) 
         ]
         return labels[:, 0], np.array(modularity)
 
-    labels, modularity = _, plain = labels_and_modularity(path)
+    labels, modularity = labels_and_modularity(path)
+    plain = modularity
     if floor is not None and not sample.is_mostly_continuous:
         path = Tables(points, None).agglomerate(seeds, numbers)
         _, plain = labels_and_modularity(path)

@@ -38,6 +38,7 @@ from sfumato.estimators.latent_class import problems_of
 from sfumato.families.identification import n_identified
 from sfumato.families.latent_class import LatentClasses
 from sfumato.families.latent_regression import LatentRegressions
+from sfumato.wording import listed, spelled
 
 _Z = -ndtri(LEVEL / 2)
 _MOST_ROWS = 50_000  # for standard errors and residuals, which they give to about 1%
@@ -135,11 +136,11 @@ def estimates_of(
             notes += _notes_on_errors(errors, is_on_boundary(family, answered))
         variances = _variances(family, items, errors)
         if features.width <= MOST_FEATURES:
-            n_drawn = totals.size.n * len(drawn) / totals.size.n_marked[0]
+            n_drawn = totals.size.n * len(drawn) / totals.size.n_rows
             residuals = bivariate_residuals(family, rows, n_drawn, names)
         else:
             notes.append(f"Residuals are given for at most {MOST_FEATURES:,} levels and numbers.")
-    if len(drawn) < totals.size.n_marked[0]:
+    if len(drawn) < totals.size.n_rows:
         what = "Standard errors and residuals" if is_lca else "Probabilities and means"
         notes.append(f"{what} rest on a sample of {len(drawn):,} rows.")
 
@@ -227,6 +228,12 @@ def _notes(scored: ScoredTable, totals: FitTotals) -> Iterator[str]:
     model, indices = scored.estimator, totals.indices
     if len(scored.columns.centred):
         yield "Centred columns are given as differences from each row's mean."
+    columns = scored.columns
+    if len(clipped := columns.used[np.isfinite(columns.all_bounds[:, columns.used]).any(axis=0)]):
+        yield (
+            f"Outliers in {listed(list(map(columns.name, clipped)))} were clipped, and the figures "
+            f"are of the clipped values. To use them as they are, fit with {spelled('keep')}."
+        )
     if not has_likelihood(model):
         yield (
             "This model has no likelihood of the table, so its figures are means weighted by "
@@ -277,20 +284,24 @@ def _without_few_rows(
         of_levels = counts[:, levels].sum(axis=0)
         is_kept[levels] = ~suppressed(of_levels) & (of_levels > 0.5)
     lines, variances = result.items.copy(), result.variances.copy()
-    figures = [*_FIGURES, "overall", "sd"]
-    lines.loc[is_hidden.T[items.order].ravel(), figures] = np.nan
+    lines.loc[is_hidden.T[items.order].ravel(), [*_FIGURES, "overall", "sd"]] = np.nan
     # An exact weighted share of one person would give their weight away.
-    lines[figures] = lines[figures].mask(lines["level"].notna(), lines[figures].round(2))
+    decimals = dict.fromkeys([*_FIGURES, "overall", "sd", "assigned"], 2) | {"se": 3}
+    is_level = lines["level"].notna()
+    lines.loc[is_level] = lines[is_level].round(decimals)
     hidden = pd.MultiIndex.from_frame(lines.loc[lines["estimate"].isna(), ["column", "cluster"]])
     for name in "column", "other":
         is_few = pd.MultiIndex.from_frame(variances[[name, "cluster"]]).isin(hidden)
         variances.loc[is_few, ["estimate", "se"]] = np.nan
     classification = result.classification.round(2)
     classification.loc[suppressed(is_assigned.sum(axis=1))] = np.nan
-    note = f"Levels and figures that rest on fewer than {LEAST_QUOTED} rows are withheld."
+    note = (
+        f"Levels and figures that rest on fewer than {LEAST_QUOTED} rows are withheld, and "
+        "probabilities are rounded to two decimals."
+    )
     return replace(
         result,
-        shares=result.shares.round(2),
+        shares=result.shares.round(decimals),
         items=lines[is_kept[items.order].repeat(len(counts))].reset_index(drop=True),
         variances=variances,
         classification=classification,

@@ -84,7 +84,10 @@ class Estimates:
         """
         k, items = len(self.shares), self.items
         by_column = items.groupby("column", sort=False)
-        is_implied = (by_column["cluster"].transform("size") == 2 * k) & (by_column.cumcount() < k)
+        # Anonymous estimates can have two levels left of several, which then add up to less than 1.
+        is_binary = by_column["cluster"].transform("size") == 2 * k
+        is_whole = by_column["overall"].transform("sum") > 0.995 * k
+        is_implied = is_binary & is_whole & (by_column.cumcount() < k)
         items = items[~is_implied]
         effects = ((items["estimate"] - items["overall"]) / items["sd"]).to_numpy().reshape(-1, k)
         spread = np.nan_to_num(effects) ** 2 @ self.shares["estimate"].to_numpy()

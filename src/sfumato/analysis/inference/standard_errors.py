@@ -106,6 +106,7 @@ def _free_parameters(family: LatentClasses, answered: Array) -> Array:
         is_fixed[:, of_spreads] = family.is_at_bound[0][:, pairs]
         if family.is_tied:
             places[:, of_spreads] = places[0, of_spreads]
+    # One share is always fixed, so -1 is the first of the distinct values.
     return np.unique(np.where(is_fixed, -1, places), return_inverse=True)[1] - 1
 
 
@@ -170,7 +171,12 @@ def _class_terms(
 def _multivariate_terms(
     covariance: Array, offsets: Array, observed: Array, mass: Array
 ) -> tuple[Array, Array]:
-    """As `_class_terms`, for the means and then the upper triangle of a covariance matrix."""
+    """As `_class_terms`, for the means and then the upper triangle of a covariance matrix.
+
+    With P the precision matrix of a row's observed cells and s = P (x - mean), the scores are s
+    and (s s' - P) / 2. Their negative derivatives are sums of P, of P s (`third`), and of
+    P (s s' - P / 2) (`fourth`). A covariance stands twice in the matrix, and a variance once.
+    """
     width, (a, b) = len(covariance), np.triu_indices(len(covariance))
     patterns, inverse = np.unique(observed, axis=0, return_inverse=True)
     has_both = patterns[:, :, None] & patterns[:, None]

@@ -74,7 +74,7 @@ def relate(
     reference : int, default=0
         The cluster that odds are against.
     anonymous : bool, default=False
-        Pool the levels of fewer than 10 rows, and give no figure that rests on so few.
+        Clip outliers, pool the levels of fewer than 10 rows, and give no figure of so few.
 
     Returns
     -------
@@ -96,8 +96,8 @@ def relate(
         kept = np.flatnonzero(scored.answered_weights)
 
         def read(asked: Any, parameter: str) -> list[Variable]:
-            found = [v.take(kept) for v in read_variables(scored, asked, parameter, anonymous)]
-            return [v.without_rare_levels() for v in found] if anonymous else found
+            found = [v.take(kept) for v in read_variables(scored, asked, parameter)]
+            return [v.anonymised() for v in found] if anonymous else found
 
         predictors, responses = read(covariates, "covariates"), read(outcomes, "outcomes")
         rows = scored.rows.take(kept)
@@ -118,6 +118,10 @@ def relate(
             f"The values of {listed(coded)} are taken as numbers. If they are codes for "
             f"categories, fit with {spelled('categorical')}."
         )
+    if clipped := list(dict.fromkeys(v.name for v in predictors + responses if v.is_clipped)):
+        notes.append(f"Outliers in {listed(clipped)} were clipped, so as not to give them away.")
+    if rows.weights is None and not np.array_equal(*model.training_sizes_[:2]):
+        notes.append("The model was fitted with weights, but these figures have none.")
     if scored.rows.n_rows < scored.n_rows:
         notes.append(f"These figures are of a sample of {counted(scored.rows.n_rows, 'row')}.")
     return Relations(**frames, reference=reference, names=shown_names(model), notes=notes)
@@ -184,8 +188,8 @@ def _outcome_records(
         for c in range(k):
             estimate, se, low, high = _with_interval(mean[c], variance[c, c])
             estimate, low, high, plain = np.clip([estimate, low, high, assigned[c, place]], *ends)
-            figures = shown([estimate, se, low, high, plain], 2)
-            yield "outcomes", (variable.name, level, c, *figures)
+            estimate, *others = shown([estimate, low, high, plain], 2)
+            yield "outcomes", (variable.name, level, c, estimate, shown(se, 3), *others)
         for c, other in combinations(range(k), 2):
             spread = variance[c, c] + variance[other, other] - 2 * variance[c, other]
             figures = _with_interval(mean[c] - mean[other], spread)

@@ -25,6 +25,7 @@ from sfumato.columns.pipeline import encode_table
 from sfumato.wording import listed, spelled
 
 MOST_LEVELS = 50  # a test of more has little power, and takes memory for each level and row
+_OUTLIER_REACH = 2  # times the range of the other values
 
 
 class Variable(NamedTuple):
@@ -34,6 +35,7 @@ class Variable(NamedTuple):
     values: Array
     levels: list[Any] | None
     may_be_codes: bool = False  # its numbers may stand for categories
+    is_clipped: bool = False
 
     def indicators(self) -> Array:
         """(rows, levels) a 0 or 1 for each level, or (rows, 1) the numbers. 0 if missing."""
@@ -50,19 +52,27 @@ class Variable(NamedTuple):
         levels = [self.levels[int(level)] for level in present[~np.isnan(present)]]
         return Variable(self.name, np.where(np.isnan(values), np.nan, places), levels)
 
-    def without_rare_levels(self) -> "Variable":
-        """With the levels of a few rows pooled, as anonymous tables pool them."""
+    def anonymised(self) -> "Variable":
+        """With the levels of a few rows pooled, or with outliers clipped.
+
+        A far outlier could be read off the mean or the standard error of its class.
+        """
         if self.levels is None:
-            return self
+            known = np.sort(self.values[~np.isnan(self.values)])
+            if len(known) < 2 * LEAST_QUOTED:
+                return self  # too few for any figure
+            low, high = known[LEAST_QUOTED - 1], known[-LEAST_QUOTED]
+            reach = _OUTLIER_REACH * (high - low)
+            is_far = (self.values < low - reach) | (self.values > high + reach)
+            values = np.where(is_far, self.values.clip(low, high), self.values)
+            return self._replace(values=values, is_clipped=bool(is_far.any()))
         is_rare = np.isin(self.values, np.flatnonzero(self.indicators().sum(0) < LEAST_QUOTED))
         values = np.where(is_rare, len(self.levels), self.values)
         return Variable(self.name, values, [*self.levels, OTHER]).take(np.arange(len(values)))
 
 
-def read_variables(
-    scored: ScoredTable, asked: Any, parameter: str, clip: bool = False
-) -> list[Variable]:
-    """The columns that `parameter` names, for the scored rows. `clip` draws outliers in.
+def read_variables(scored: ScoredTable, asked: Any, parameter: str) -> list[Variable]:
+    """The columns that `parameter` names, for the scored rows.
 
     Described columns are read as the model reads them, and any others by the usual rules.
     """
@@ -71,7 +81,7 @@ def read_variables(
     original, fitted = scored.table.original, scored.columns
     if (obs := obs_of(original)) is not None:
         wanted = matched_positions(asked, list(obs), obs.shape[1], parameter)
-        return list(_read_by_rules(obs.iloc[scored.positions, wanted], clip))
+        return list(_read_by_rules(obs.iloc[scored.positions, wanted]))
     codebook = attached_codebook(original.source) or fitted.codebook
     wanted = matched_positions(asked, original.names, original.n_columns, parameter, codebook)
     names = [c if original.names is None else original.names[c] for c in wanted.tolist()]
@@ -84,14 +94,14 @@ def read_variables(
     variables: list[Variable] = []
     described = [name for name in names if reasons.get(name) == Reason.DESCRIBED]
     if described and (columns := fitted.described_in(described if fitted.names else None)):
-        variables += _decoded(as_asked(columns), original, described, clip)
+        variables += _decoded(as_asked(columns), original, described)
     if others := [c for c, name in zip(wanted, names, strict=True) if name not in described]:
         cells = pd.DataFrame(scored.table.original_rows(scored.positions))
-        variables += _read_by_rules(cells.iloc[:, others], clip)
+        variables += _read_by_rules(cells.iloc[:, others])
     return variables
 
 
-def _read_by_rules(cells: pd.DataFrame, clip: bool) -> Iterator[Variable]:
+def _read_by_rules(cells: pd.DataFrame) -> Iterator[Variable]:
     table = open_table(cells)
     kept = Codebook().with_fields(table.names or range(table.n_columns), keep_column=True)
     columns = infer_columns(table, kept, AS_USUAL).columns
@@ -99,12 +109,11 @@ def _read_by_rules(cells: pd.DataFrame, clip: bool) -> Iterator[Variable]:
         raise ValueError(f"{listed(list(unusable))} has one value, or none. Leave it out.")
     if columns.names is None:  # the positions of an array's columns
         columns, table = replace(columns, names=list(cells)), replace(table, names=list(cells))
-    return _decoded(columns, table, columns.names, clip)
+    return _decoded(columns, table, columns.names)
 
 
-def _decoded(columns: Columns, table: Any, names: Any, clip: bool) -> Iterator[Variable]:
-    codebook = columns.codebook
-    codebook = codebook if clip else codebook.with_fields(list(codebook.entries), bounds=None)
+def _decoded(columns: Columns, table: Any, names: Any) -> Iterator[Variable]:
+    codebook = columns.codebook.with_fields(list(columns.codebook.entries), bounds=None)
     columns = replace(columns, codebook=codebook, single_precision=False)
     rows = encode_table(columns, table, "the model").sample()[0]
     decoded, is_nominal = decode_cells(rows, columns.features).T, may_be_nominal(columns)

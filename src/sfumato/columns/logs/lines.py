@@ -111,6 +111,8 @@ def parse_days(name: str, dates: Coded, file: FileInfo) -> tuple[Array, FileInfo
 
 def _as_arrow(cells: Any) -> pa.Array:
     if isinstance(cells, pd.Series):
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.to_timestamp()
         try:
             cells = pa.array(cells, from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # numbers among text

@@ -22,7 +22,7 @@ from sfumato.columns.codebook import (
 )
 from sfumato.columns.inputs.items import ItemTable
 from sfumato.columns.logs.lines import BLANK, Lines, parse_days
-from sfumato.columns.logs.window import first_day, with_window
+from sfumato.columns.logs.window import first_day, usual_span, with_window
 from sfumato.columns.notes import Note
 from sfumato.wording import counted, listed, spelled
 
@@ -50,7 +50,7 @@ def aggregate_lines(lines: Lines, plan: Aggregation, read: Codebook) -> Any:
     n_ids = len(lines.ids.values)
     has_lines = np.zeros(n_ids, bool)
     has_lines[owners] = True
-    figures = _figures(owners, None if ages is None else ages[kept], amounts, n_ids)
+    figures = _figures(owners, None if ages is None else ages[kept], amounts, n_ids, plan.days)
     del ages
     matrix = None
     if lines.items is not None:
@@ -59,6 +59,10 @@ def aggregate_lines(lines: Lines, plan: Aggregation, read: Codebook) -> Any:
             notes.append(f"{counted(n_blank, 'line')} with a blank {plan.items} add to no item.")
         matrix = _pivot(owners, items, amounts, (n_ids, len(lines.items.values)))
         figures["items"] = np.diff(matrix.indptr)
+        if n_empty := int(np.count_nonzero(has_lines & (figures["items"] == 0))):
+            notes.append(
+                f"No item counts for {counted(n_empty, 'ID')}, so their segment is a guess."
+            )
 
     rows = _selector(has_lines)
     constants = {
@@ -98,7 +102,8 @@ def _ages(
     if np.isnat(days).all():
         raise ValueError(f"Every line is blank in {plan.date!r}, which {spelled('date')} names.")
     why = "" if plan.as_of else f", the log's last day. {spelled('as_of')} sets another"
-    plan = with_window(plan, np.nanmin(days), np.nanmax(days))
+    n_lines = np.bincount(lines.dates.codes[lines.dates.codes != BLANK], minlength=len(days))
+    plan = with_window(plan, *usual_span(days, n_lines))
     window = f"The window is the {counted(plan.days or 0, 'day')} from {first_day(plan)}"
     notes.insert(0, f"{window}. Recency is in days before {plan.as_of}{why}.")
     ages = (np.datetime64(plan.as_of, "D") - days).astype(np.int64)
@@ -124,7 +129,7 @@ def _amounts(lines: Lines, kept: Any, plan: Aggregation, notes: list[str]) -> Ar
 
 
 def _figures(
-    owners: Array, ages: Array | None, amounts: Array | None, n_ids: int
+    owners: Array, ages: Array | None, amounts: Array | None, n_ids: int, n_days: int | None
 ) -> dict[str, Any]:
     """Frequency is the number of days with a purchase, or without dates the number of lines."""
     totals = {} if amounts is None else {"total": np.bincount(owners, amounts, n_ids).round(9)}
@@ -134,7 +139,8 @@ def _figures(
     buyers = owners[bought]
     marks = np.ones(len(buyers), bool), (buyers, ages[bought])
     visits = coo_array(marks, (n_ids, int(ages.max()) + 1)).tocsr()  # each day once, latest first
-    frequency, recency = np.diff(visits.indptr).astype(np.int64), np.full(n_ids, np.nan)
+    frequency = np.diff(visits.indptr).astype(np.int64)
+    recency = np.full(n_ids, n_days, float)  # who has only returns last bought before the window
     recency[frequency > 0] = visits.indices[visits.indptr[:-1][frequency > 0]]
     return {"recency": recency, "frequency": frequency, **totals}
 

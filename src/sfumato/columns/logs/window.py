@@ -7,12 +7,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sfumato.arrays import Array
 from sfumato.columns.codebook import Aggregation
 from sfumato.wording import counted, spelled
 
 # Months of 28 and 31 days, or a log with a quiet first week, are the same span. Half a year for a
 # whole one is not.
 _MAX_SPAN_RATIO = 4 / 3
+_MOST_STRAY = 0.001  # of the lines at either end
+
+
+def usual_span(days: Array, n_lines: Array) -> tuple[Any, Any]:
+    """The log's first and last day, without stray dates such as 1970-01-01 or a mistyped year.
+
+    A few lines are stray if a gap parts them from the rest that is longer than it, and a year.
+    """
+    order = np.argsort(days)[: np.count_nonzero(~np.isnat(days))]
+    days, reached = days[order], np.cumsum(n_lines[order])
+    most = _MOST_STRAY * reached[-1]
+    first, last = np.searchsorted(reached, [most, reached[-1] - most], "right").clip(
+        max=len(days) - 1
+    )
+    gaps = np.flatnonzero(np.diff(days) > max(days[last] - days[first], np.timedelta64(366, "D")))
+    first, last = (
+        gaps[gaps < first].max(initial=-1) + 1,
+        gaps[gaps >= last].min(initial=len(days) - 1),
+    )
+    return days[first], days[last]
 
 
 def parse_as_of(as_of: Any) -> str | None:
@@ -53,8 +74,8 @@ def with_window(plan: Aggregation, first: np.datetime64, last: np.datetime64) ->
         raise ValueError(f"{covers}, and has no line in {window} up to {end}.")
     if not are_alike(n_covered, plan.days or 0):
         warnings.warn(
-            f"{covers}, and covers only {n_covered:,} of {window} up to {end}. Frequencies and "
-            "totals will be lower than in training.",
+            f"{covers}, and covers only {n_covered:,} of {window} up to {end}. If it lacks "
+            "the other days' lines, frequencies and totals will be lower than in training.",
             stacklevel=2,
         )
     return plan

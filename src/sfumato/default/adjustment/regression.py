@@ -209,7 +209,7 @@ class Regression:
 
 
 def penalised(squares: float, n_clusters: int) -> float:
-    """A measure of penalised_squares by which different numbers of clusters can be compared."""
+    """The log sum of squares plus a cost for each cluster, so that any numbers can be compared."""
     return float(np.log(squares + 1e-30) + _MIN_GAIN * n_clusters)
 
 

@@ -67,6 +67,9 @@ def write_spss(table: StoredTable, path: PathLike) -> None:
 
 def write_stata(table: StoredTable, path: PathLike) -> None:
     columns = _prepared(table, "stata")
+    floats = (c for c in columns if pa.types.is_floating(c.values.type))
+    if infinite := [c.name for c in floats if pc.any(pc.is_inf(c.values)).as_py()]:
+        raise ValueError(f"Stata has no infinity, which is in {listed(infinite)}. Use .sav.")
     labelled = [c for c in columns if c.value_labels and _can_have_stata_labels(c)]
     _warn_of(
         {c.name for c in columns if c.value_labels} - {c.name for c in labelled},

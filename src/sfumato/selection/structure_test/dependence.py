@@ -73,10 +73,15 @@ def _statistics(
 
 
 def _neighbour_distance(space: Euclidean, rows: Matrix, axes: Array) -> float:
-    """It is low for clusters that leave the columns uncorrelated, such as five blobs in a plane."""
+    """It is low for clusters that leave the columns uncorrelated, such as five blobs in a plane.
+
+    It is relative to the rows' spread. Columns that are less correlated than by chance, such as
+    principal components, have short leading axes, and that is no crowding.
+    """
     points = rows.with_values(space.project(rows, axes).T)
     distances = Euclidean.plain(len(axes)).pairwise(points, points)
-    return float(np.sqrt(nearest(distances, min(_CROWDING_NEIGHBOURS, rows.n_rows))[1]).mean())
+    closest = nearest(distances, min(_CROWDING_NEIGHBOURS, rows.n_rows))[1]
+    return float(np.sqrt(closest / (distances.mean() + 1e-30)).mean())
 
 
 def _length_r2(counts: Sparse, points: Array) -> Array:
