@@ -15,7 +15,10 @@ def shared_data():
 
 
 def pytest_collection_modifyitems(items):
-    """Worker processes and Triton's interpreter would take a third of `make test`."""
+    """`make test` leaves out the statistical checks, and what needs other programs or real data."""
     for item in items:
-        if {"cluster", "card"} & set(getattr(item, "fixturenames", ())):
+        is_slow = item.path.parent.name in ("quality", "gpu", "dask")
+        if is_slow or {"cluster", "browser", "shared_data"} & set(
+            getattr(item, "fixturenames", ())
+        ):
             item.add_marker(pytest.mark.slow)

@@ -67,6 +67,7 @@ def run_command(command):
     return subprocess.run(shell, env={**os.environ, "PATH": path}).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(examples(page.read_text("utf-8")))], ids=lambda p: p.name
 )

@@ -77,6 +77,7 @@ def test_the_listed_attributes_are_those_that_a_fit_sets(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.slow
 def test_the_example_runs(name, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

@@ -93,6 +93,7 @@ def test_pickle_clone_and_two_threads(name):
     ] == blas_before
 
 
+@pytest.mark.slow
 def test_pipeline_in_a_parallel_grid_search():
     table, labels = mixed_table()
     pipeline = make_pipeline(ReliefF(8), WeightedKernelFCM(random_state=0))
