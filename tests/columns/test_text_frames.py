@@ -52,7 +52,9 @@ def assert_fitted_alike(method, cells, table):
     for field in "names", "kinds", "roles", "reasons":
         assert list(getattr(found.columns_, field)) == list(getattr(expected.columns_, field))
     assert found.columns_.named_changes() == expected.columns_.named_changes()
-    assert_allclose(found.membership_, expected.membership_, atol=1e-6)
+    # The same cells can be added up in another order, and float32 then ends EM a step apart.
+    tolerance = 5e-3 if found.columns_.single_precision else 1e-6
+    assert_allclose(found.membership_, expected.membership_, atol=tolerance)
     return found, expected
 
 
@@ -169,3 +171,13 @@ def test_open_bands_are_no_negative_numbers_and_names_of_regions_no_postcodes():
     columns = sfumato.LatentClass(2, random_state=0).fit(cells).columns_
     assert columns.vocabulary.levels(columns.names.index("age")) == ["50-", "55-", "60-"]
     assert "state_fips" not in columns.left_out()
+
+
+def test_an_empty_string_is_no_answer_that_routes_past_boxes():
+    rng = np.random.default_rng(0)
+    boxes = {f"Sides - {x}": rng.choice([x, ""], 200) for x in ("Corn", "Peas", "Rolls", "Yams")}
+    cells = pd.DataFrame({"Gravy": rng.choice(["Lots", "Some"], 200), **boxes}, dtype=object)
+    cells.iloc[:30] = ""
+    cells["Home"] = rng.choice(["Owns", "Rents"], 200)
+    table = sfumato.read_table(io.BytesIO(cells.to_csv(index=False).encode()))
+    assert_fitted_alike(sfumato.LatentClass, cells, table)

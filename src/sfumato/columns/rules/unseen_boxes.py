@@ -189,7 +189,8 @@ class _Survey(NamedTuple):
         Chance must not explain it. Any answer but a no needs far more evidence.
         """
         for name in self._nearest_answers(before) if is_empty.any() else ():
-            codes, values = pd.factorize(pd.Series(self.columns[name], copy=False))
+            cells = self.columns[name]  # a frame's blank can be the empty string
+            codes, values = pd.factorize(pd.Series(cells, copy=False).mask(holds(cells, _BLANK)))
             if len(values) > _MAX_FILTER_ANSWERS:
                 continue
             n_rows = np.bincount(codes + 1, minlength=len(values) + 1)[1:]

@@ -55,7 +55,7 @@ def cluster_chart(
 
 def write_charts(book: Book, charts: Sequence[Any]) -> None:
     """Add the sheet Charts, with one under the other. No chart is cut when it is printed."""
-    sheet, row, page_starts = book.add_sheet("Charts", [_WIDTH / 7]), 0, [0]
+    sheet, row, page_starts = book.add_sheet("Charts", [_WIDTH / 7 + 4]), 0, [0]
     sheet.raw.set_default_row(0.75 * _ROW_HEIGHT)  # in points
     for chart in charts:
         n_rows = chart.height // _ROW_HEIGHT + 2
@@ -63,4 +63,5 @@ def write_charts(book: Book, charts: Sequence[Any]) -> None:
             page_starts.append(row)
         sheet.raw.insert_chart(row, 0, chart)
         row += n_rows
+    sheet.raw.print_area(0, 0, row, 0)
     sheet.raw.set_h_pagebreaks(page_starts[1:])
