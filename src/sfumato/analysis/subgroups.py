@@ -59,11 +59,13 @@ def _holds_groups(scored: ScoredTable, is_member: Array) -> bool:
         return False
     order = rng.permutation(rows.n_rows)
     halves = rows.take(np.sort(order[::2])), rows.take(np.sort(order[1::2]))
-    return any(
-        np.mean([_held_out_valley(inner, *pair, n_parts) for pair in (halves, halves[::-1])])
-        < _MAX_VALLEY_HEIGHT
-        for n_parts in _NUMBERS
-    )
+    return any(_has_deep_valley(inner, *halves, n_parts) for n_parts in _NUMBERS)
+
+
+def _has_deep_valley(estimator: Any, first: Matrix, second: Matrix, n_parts: int) -> bool:
+    """Whether the valley is deep on average over both halves. One half can rule that out."""
+    room = 2 * _MAX_VALLEY_HEIGHT - _held_out_valley(estimator, first, second, n_parts)
+    return room > 0 and _held_out_valley(estimator, second, first, n_parts) < room
 
 
 def _held_out_valley(estimator: Any, training: Matrix, held_out: Matrix, n_parts: int) -> float:

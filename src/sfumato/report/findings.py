@@ -211,12 +211,13 @@ def examine(
         description = describe_scored(scored, terms=terms, answers=answers)
         between = in_between(scored, _N_EXAMPLE_ROWS)
         unusual, n_unusual = _unusual_rows(scored, description.names, anonymous)
+        is_mixed = looks_mixed(scored)  # blends call for `Admixture`, and not for more clusters
         findings = Findings(
             description=description,
             stability=_stability(scored, comparison, rng),
             choice=comparison.choice if comparison else _choice_of_k(scored, rng),
             lineage=_lineage(scored, answers, comparison, terms),
-            splittable=clusters_with_groups(scored),
+            splittable=[] if is_mixed else clusters_with_groups(scored),
             coinciding=coinciding_pairs(membership_products(scored.membership[sample].T, None)),
             layout=project_rows(scored, MAP_ROWS, rng),
             between=between,
@@ -224,7 +225,7 @@ def examine(
             unusual=unusual,
             n_unusual=n_unusual,
             row_names=row_names(scored, [*between.examples.tolist(), *unusual["row"]]),
-            looks_mixed=looks_mixed(scored),
+            looks_mixed=is_mixed,
             repeated_id=repeated_id(scored.table),
             estimates=estimates_of(scored, anonymous, terms) if has_estimates(model) else None,
             **shared,

@@ -37,10 +37,13 @@ def choose_n_clusters(sample: Sample, settings: PipelineSettings, request: FitRe
     """
     sample, sums = _prepared(sample)
     given, (structure, p_values) = request.settings.n_clusters, judge_structure(sample, sums)
+    is_given = DEFAULT_MAX_K < given <= sample.rows.n_rows
+    if is_given and structure != "continuum":
+        return Choice(given, {}, structure, p_values=p_values)
     n_clusters, scores, tied = estimate_n_clusters(sample, settings)
     if structure == "continuum" and n_clusters > DEFAULT_MAX_K:
         structure = "groups"
-    if DEFAULT_MAX_K < given <= sample.rows.n_rows:
+    if is_given:
         return Choice(given, {}, structure, p_values=p_values)
     if structure == "none":
         n_clusters, tied = 1, (1,)

@@ -13,7 +13,6 @@ import numpy as np
 from sfumato.arrays import Array, spans
 from sfumato.blocks.matrix import Matrix
 from sfumato.engines.data import LocalData, Statistics
-from sfumato.engines.threads import parallel_map
 from sfumato.families.base import as_lanes
 from sfumato.families.identification import n_cells
 from sfumato.families.latent_class import LatentClasses
@@ -44,18 +43,13 @@ def bootstrap_p_value(
     n_patterns = n_cells(family) * len(np.unique(observed, axis=0))
     batches = spans(1 + n_bootstraps, _TABLES_AT_A_TIME if n_patterns <= len(cells) else 1)
 
-    def ratios_of(job: tuple[slice, np.random.Generator]) -> Array:
-        batch, rng = job
-        tables = [
-            _simulate(family, len(cells), rng) if number else cells
-            for number in range(batch.start, batch.stop)
-        ]
+    ratios: list[float] = []
+    for batch in batches:
+        numbers = range(batch.start, batch.stop)
+        tables = [_simulate(family, len(cells), rng) if number else cells for number in numbers]
         patterns, counts = _as_patterns(family, np.array(tables), observed)
-        return _likelihood_ratios(settings, family, patterns, counts, rng)
-
-    jobs = list(zip(batches, rng.spawn(len(batches)), strict=True))
-    ratios = np.concatenate(parallel_map(ratios_of, jobs))
-    return float(np.mean(ratios >= ratios[0]))
+        ratios.extend(_likelihood_ratios(settings, family, patterns, counts, rng))
+    return float(np.mean(np.array(ratios) >= ratios[0]))
 
 
 def _unweighted(rows: Matrix, rng: np.random.Generator) -> Matrix:
