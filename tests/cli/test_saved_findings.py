@@ -16,6 +16,8 @@ from sfumato.cli import fit as fitting
 from sfumato.cli import main
 from sfumato.cli.arguments import ESTIMATORS
 
+pytestmark = pytest.mark.slow
+
 openpyxl = pytest.importorskip("openpyxl")
 
 RELEASED = Path(__file__).parents[1] / "files" / "version_2"

@@ -22,6 +22,8 @@ from sfumato import FCM, KernelFCM, ReliefF, WeightedKernelFCM, datasets
 from sfumato.engines import jit
 from tests.core.support import TEXTBOOK, every_clusterer, make, mixed_table
 
+pytestmark = pytest.mark.slow
+
 _RANDOM_START = (
     "The check reorders the rows, which changes the random start, as it does for KMeans."
 )
@@ -51,7 +53,6 @@ def expected_failures(estimator):
     ],
     expected_failed_checks=expected_failures,
 )
-@pytest.mark.slow
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -93,7 +94,6 @@ def test_pickle_clone_and_two_threads(name):
     ] == blas_before
 
 
-@pytest.mark.slow
 def test_pipeline_in_a_parallel_grid_search():
     table, labels = mixed_table()
     pipeline = make_pipeline(ReliefF(8), WeightedKernelFCM(random_state=0))

@@ -13,6 +13,8 @@ from scipy.optimize import linear_sum_assignment
 
 from sfumato import FCM, Admixture, LatentClass, WeightedKernelFCM, read_table
 
+pytestmark = pytest.mark.slow
+
 N_ROWS, N_CLUSTERS = 150, 3
 SCALE = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
 LEVELS = ["oak", "dark, elm", 'a "fir"', "épicéa"]
