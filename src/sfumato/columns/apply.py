@@ -85,9 +85,10 @@ def is_text(cells: Any) -> bool:
 
 def text_array(cells: Any) -> pa.Array:
     try:
-        return pa.array(cells, pa.string(), from_pandas=True)
+        texts = pa.array(cells, pa.string(), from_pandas=True)
     except pa.ArrowTypeError:  # there are numbers among the strings
-        return pa.array(pd.Series(cells, copy=False).astype("string"), pa.string())
+        texts = pa.array(pd.Series(cells, copy=False).astype("string"), pa.string())
+    return texts.cast(pa.string())  # older pyarrow keeps the type of a column that it backs
 
 
 def _parse(codebook: Codebook, columns: Cells) -> dict[Any, Any]:

@@ -180,7 +180,8 @@ def _multivariate_terms(
     width, (a, b) = len(covariance), np.triu_indices(len(covariance))
     patterns, inverse = np.unique(observed, axis=0, return_inverse=True)
     has_both = patterns[:, :, None] & patterns[:, None]
-    precisions = (np.linalg.inv(np.where(has_both, covariance, np.eye(width))) * has_both)[inverse]
+    precisions = np.linalg.inv(np.where(has_both, covariance, np.eye(width))) * has_both
+    precisions = precisions[inverse.ravel()]
     slopes, halved = np.einsum("rab,rb->ra", precisions, offsets), np.where(a == b, 0.5, 1)
     squares = slopes[:, :, None] * slopes[:, None]
     scores = np.hstack([slopes, (squares - precisions)[:, a, b] * halved])
