@@ -293,6 +293,7 @@ def _goes_by_bic(model: Any) -> bool:
 def _choice_by_bic(models: dict[int, LatentClass], rows: Matrix) -> Choice:
     """The lowest BIC among the compared models, and the result of the test for structure."""
     first = next(iter(models.values()))
+    # Given a number beyond its range, the choice only tests for structure.
     tested = choose_n_clusters_in(first, rows, make_rng(first.random_state), DEFAULT_MAX_K + 1)
     bics = {k: model.bic_ for k, model in models.items()}
     return choice_by_bic(bics, tested.structure, tested.p_values)

@@ -213,7 +213,7 @@ def penalised(squares: float, n_clusters: int) -> float:
     return float(np.log(squares + 1e-30) + _MIN_GAIN * n_clusters)
 
 
-def settled(path: list[Solution]) -> Solution:
+def fewest_with_best_effects(path: list[Solution]) -> Solution:
     """The first solution that has the effects of the best one.
 
     Further clusters only cut through noise, and can then spare some for wrongly matched types.

@@ -15,7 +15,7 @@ from sfumato.default.adjustment.interactions import (
     cluster_effects,
     find_interactions,
 )
-from sfumato.default.adjustment.regression import Regression, settled
+from sfumato.default.adjustment.regression import Regression, fewest_with_best_effects
 from sfumato.default.sample import ROWS_PER_CLUSTER, Sample
 from sfumato.transforms.adjustment import Adjustment, Design, dense_cells
 from sfumato.transforms.projection import Projection
@@ -46,7 +46,7 @@ def adjusted(sample: Sample, n_clusters: int | None = None) -> Sample:
     path = regression.path(n_clusters)
     interactions = find_interactions(regression, path)
     if interactions is None:
-        resp = regression.responsibilities(path[-1] if is_given else settled(path))
+        resp = regression.responsibilities(path[-1] if is_given else fewest_with_best_effects(path))
     else:
         resp = regression.one_hot(interactions.solution.labels, len(interactions.has_own))
     step = _fit_adjustment(sample, design, regression, resp, interactions)

@@ -38,7 +38,7 @@ def bimodality_p_value(sample: Sample, axes: Array, rng: np.random.Generator) ->
 def spread_heaps(column: Array, rng: np.random.Generator) -> Array:
     """Undo rounding: spread each common value as far as the next that is at least half as common.
 
-    That is 1 for whole numbers, and 5 or 10 for those that people prefer. A lone point mass, such
+    That is 1 for whole numbers, and 5 or 10 for those that people prefer. An isolated value, such
     as the 0 of an amount, has no such neighbour and becomes infinite.
     """
     values, index, counts = np.unique(column, return_inverse=True, return_counts=True)
