@@ -192,3 +192,12 @@ def test_anonymous_figures_keep_their_errors_and_give_no_outlier_away():
     assert sfumato.relate(model, table, outcomes="income").outcomes["se"].max() > 10_000
     related = sfumato.relate(model, table, outcomes="income", anonymous=True)
     assert related.outcomes["se"].max() < 1000
+
+
+def test_relate_notes_missing_weights_and_needs_no_training_sizes():
+    table = SYMPTOMS.assign(days=np.arange(600) % 17)
+    model = LatentClass(2, ignore=["days"], n_init=2, random_state=0)
+    model.fit(table, sample_weight=np.linspace(0.5, 2, 600))
+    assert "fitted with weights" in repr(sfumato.relate(model, table, outcomes="days"))
+    del model.training_sizes_  # as in a model file of format 1
+    assert "fitted with weights" not in repr(sfumato.relate(model, table, outcomes="days"))

@@ -114,7 +114,7 @@ def after_split(estimator: Any, cluster: int, inner: Any, rows: Matrix, table: E
 
 def after_merge(estimator: Any, step: Merge) -> Any:
     """A copy of the estimator after the merge, from what it holds of its training rows."""
-    model, sizes = estimator.model_, _training_sizes(estimator)
+    model, sizes = estimator.model_, training_sizes_of(estimator)
     weights = sizes[1, :, None] + 1e-9  # a cluster may be empty
 
     def mean(by_cluster: Array) -> Array:
@@ -167,7 +167,7 @@ def _with_step(estimator: Any, step: Step, prototypes: Array, centres: Array) ->
     return changed
 
 
-def _training_sizes(estimator: Any) -> Array:
+def training_sizes_of(estimator: Any) -> Array:
     """`training_sizes_`, or the counts of rows in a model file of format 1, which lacks them."""
     if hasattr(estimator, "training_sizes_"):
         return estimator.training_sizes_

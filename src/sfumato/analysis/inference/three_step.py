@@ -21,6 +21,7 @@ from sfumato.analysis.significance import LEAST_BASE, LEVEL
 from sfumato.analysis.suppression import suppressed
 from sfumato.arrays import Array
 from sfumato.engines.threads import running
+from sfumato.estimators.nesting import training_sizes_of
 from sfumato.estimators.weights import are_frequency_weights, weight_marks
 from sfumato.wording import counted, listed, spelled
 
@@ -120,7 +121,7 @@ def relate(
         )
     if clipped := list(dict.fromkeys(v.name for v in predictors + responses if v.is_clipped)):
         notes.append(f"Outliers in {listed(clipped)} were clipped, so as not to give them away.")
-    if rows.weights is None and not np.array_equal(*model.training_sizes_[:2]):
+    if rows.weights is None and not np.array_equal(*training_sizes_of(model)[:2]):
         notes.append("The model was fitted with weights, but these figures have none.")
     if scored.rows.n_rows < scored.n_rows:
         notes.append(f"These figures are of a sample of {counted(scored.rows.n_rows, 'row')}.")
